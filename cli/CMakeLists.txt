@@ -1,0 +1,23 @@
+find_package(CLI11 REQUIRED)
+find_package(spdlog REQUIRED)
+
+add_executable(lamina_cli
+  bench.cpp
+  console.cpp
+  eval.cpp
+  main.cpp
+  options.cpp
+  predict.cpp
+  progress.cpp
+  summary.cpp
+  trace.cpp
+  train.cpp)
+lamina_configure(lamina_cli)
+lamina_build_quickly(lamina_cli 1)
+target_link_libraries(lamina_cli PRIVATE lamina::lamina CLI11::CLI11 spdlog::spdlog)
+target_compile_definitions(lamina_cli PRIVATE LAMINA_VERSION="${PROJECT_VERSION}")
+set_target_properties(lamina_cli PROPERTIES
+  OUTPUT_NAME lamina
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+  INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS lamina_cli)

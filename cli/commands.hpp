@@ -1,0 +1,55 @@
+#pragma once
+
+// Each command returns the program's exit status, or throws.
+
+#include <string>
+#include <vector>
+
+#include "cli/options.hpp"
+
+namespace lamina::cli {
+
+constexpr int exit_success = 0;
+constexpr int exit_failed = 1;
+constexpr int exit_bad_input = 2;
+constexpr int exit_unavailable = 3;
+
+struct TrainOptions : CommonOptions {
+  std::string config;
+  std::string out;
+  std::string weights;
+};
+int train(const TrainOptions& options);
+
+struct EvalOptions : CommonOptions {
+  std::string model;
+  std::string data;
+};
+int eval(const EvalOptions& options);
+
+struct PredictOptions : CommonOptions {
+  std::string model;
+  std::vector<std::string> inputs;
+  Index top = 1;
+  std::string out;
+};
+int predict(const PredictOptions& options);
+
+/// For the commands that take only a config or a model.
+struct NetworkOptions : CommonOptions {
+  std::string config;
+};
+int summary(const NetworkOptions& options);
+int bench(const NetworkOptions& options);
+
+struct TraceOptions : CommonOptions {
+  std::string config;
+  std::string weights;
+  std::string features;
+  std::string labels;
+  std::string out;
+  bool activations = false;
+};
+int trace(const TraceOptions& options);
+
+}  // namespace lamina::cli

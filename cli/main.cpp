@@ -1,0 +1,157 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <memory>
+#include <new>
+
+#include <CLI/CLI.hpp>
+
+#include "cli/commands.hpp"
+#include "cli/console.hpp"
+#include "core/text.hpp"
+#include "core/threads.hpp"
+#include "nn/config_json.hpp"
+
+namespace lamina::cli {
+namespace {
+
+template <class Enum>
+CLI::IsMember one_of() {
+  const auto names = names_of(Enum{});
+  return CLI::IsMember(std::vector<std::string>(names.begin(), names.end()));
+}
+
+void add_common_options(CLI::App& command, CommonOptions& options) {
+  CLI::App& group = *command.add_option_group("Common options");
+  group.add_option("--helpers", options.helpers, "Which code runs the layers")
+      ->check(one_of<Helpers>());
+  group
+      .add_option("--workspace", options.workspace, "One planned arena, or an allocation per value")
+      ->check(one_of<WorkspaceMode>());
+  group.add_option("--threads", options.threads, "Default: the CPUs that this process may use")
+      ->check(CLI::Range(Index{1}, max_threads));
+  group.add_option("--set", options.settings, "Override a config value; may be repeated")
+      ->type_name("PATH.TO.KEY=VALUE")
+      ->allow_extra_args(false);
+  group.add_flag("--json", options.json, "Print the result as JSON");
+}
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "lamina " LAMINA_VERSION);
+    app_.require_subcommand(1);
+    app_.footer(
+        "Exit status: 0 success, 1 a failed check or a score that is not finite, 2 bad\n"
+        "usage or input, 3 the helpers asked for cannot run here.\n\n"
+        "Example:\n  lamina train config.json --out run");
+    add_train();
+    add_eval();
+    add_predict();
+    add_summary_and_bench();
+    add_trace();
+  }
+
+  int run(int argc, char** argv) {
+    if (argc > 1 && argv[1][0] != '-' && std::ranges::count(names_, argv[1]) == 0) {
+      throw InputError(unknown_name("command", argv[1], names_));
+    }
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? exit_success : exit_bad_input;
+    }
+    finish_output();
+    return status_;
+  }
+
+ private:
+  template <class Options>
+  std::pair<CLI::App&, Options&> add(int (*action)(const Options&), const char* name,
+                                     const char* description, const char* example) {
+    auto options = std::make_shared<Options>();
+    CLI::App& command = *app_.add_subcommand(name, description);
+    command.footer(fmt::format("Example:\n  lamina {} {}", name, example));
+    command.callback([this, action, options] { status_ = action(*options); });
+    add_common_options(command, *options);
+    names_.emplace_back(name);
+    return {command, *options};
+  }
+
+  void add_train() {
+    auto [command, options] = add(train, "train", "Train the network of a config on its data",
+                                  "config.json --out run --set training.epochs=5");
+    command.add_option("CONFIG", options.config, "A JSON config")->required();
+    command.add_option("--out", options.out, "The folder for model.safetensors and metrics.jsonl")
+        ->required();
+    command.add_option("--weights", options.weights, "Start from a model or a safetensors file");
+  }
+
+  void add_eval() {
+    auto [command, options] = add(eval, "eval", "Measure a model's accuracy on labelled data",
+                                  "run/model.safetensors config.json --json");
+    command.add_option("MODEL", options.model, "A model file")->required();
+    command
+        .add_option("DATA", options.data, "A config: its test data, else validation, else train")
+        ->required();
+  }
+
+  void add_predict() {
+    auto [command, options] = add(predict, "predict", "Run a model on new examples",
+                                  "run/model.safetensors images.npy --top 3");
+    command.add_option("MODEL", options.model, "A model file")->required();
+    command.add_option("INPUT", options.inputs, ".npy or IDX files")->required();
+    command.add_option("--top", options.top, "How many classes to give for each example")
+        ->check(CLI::Range(Index{1}, Shape::max_elements).description("AT LEAST 1"));
+    command.add_option("--out", options.out, "Write the [N, n_out] outputs to a .npy file");
+  }
+
+  void add_summary_and_bench() {
+    for (auto [command, options] :
+         {add(summary, "summary", "Show layers, shapes, parameters, memory and helpers",
+              "config.json --set training.batch_size=128"),
+          add(bench, "bench", "Time training steps and inference on random data",
+              "config.json --threads 2 --json")}) {
+      command.add_option("CONFIG", options.config, "A JSON config or a model file")->required();
+    }
+  }
+
+  void add_trace() {
+    auto [command, options] = add(
+        trace, "trace", "Save the output, score and gradients of one training-mode pass",
+        "config.json --weights w.safetensors --features x.npy --labels y.npy --out t.safetensors");
+    command.add_option("CONFIG", options.config, "A JSON config")->required();
+    command.add_option("--weights", options.weights, "Default: the weights that the seed gives");
+    command.add_option("--features", options.features, "One batch, as .npy or IDX")->required();
+    command.add_option("--labels", options.labels, "Its class ids or targets")->required();
+    command.add_option("--out", options.out, "The safetensors file to write")->required();
+    command.add_flag("--activations", options.activations, "Add every layer's output");
+  }
+
+  CLI::App app_{"Lamina trains neural networks that are described in JSON.", "lamina"};
+  std::vector<std::string_view> names_;
+  int status_ = exit_success;
+};
+
+int fail(std::string_view message, int status) {
+  log_error(message);
+  return status;
+}
+
+}  // namespace
+}  // namespace lamina::cli
+
+int main(int argc, char** argv) {
+  using namespace lamina::cli;
+  try {
+    return CommandLine().run(argc, argv);
+  } catch (const lamina::DivergenceError& error) {
+    return fail(error.what(), exit_failed);
+  } catch (const lamina::UnavailableError& error) {
+    return fail(error.what(), exit_unavailable);
+  } catch (const std::bad_alloc&) {
+    return fail("out of memory; use a smaller batch size or network", exit_bad_input);
+  } catch (const std::exception& error) {
+    return fail(error.what(), exit_bad_input);
+  }
+}

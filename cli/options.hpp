@@ -1,0 +1,30 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include <lamina/config.hpp>
+#include <lamina/network.hpp>
+
+namespace lamina::cli {
+
+/// The options that every command takes. All but `json` override the config.
+struct CommonOptions {
+  std::string helpers;
+  std::string workspace;
+  Index threads = 0;
+  std::vector<std::string> settings;  ///< each is "path.to.key=value"
+  bool json = false;
+};
+
+[[nodiscard]] Config load_config(const std::string& path, const CommonOptions& options);
+/// A model file stands for a config that has only its network.
+[[nodiscard]] Config load_config_or_model(const std::string& path, const CommonOptions& options);
+/// For a command that has no config.
+[[nodiscard]] RuntimeConfig runtime_of(const CommonOptions& options);
+
+/// Does nothing if `path` is empty. Logs the tensors that did not match.
+void load_weights(MultiLayerNetwork& network, const std::string& path);
+
+}  // namespace lamina::cli

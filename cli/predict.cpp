@@ -1,0 +1,111 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+
+#include <nlohmann/json.hpp>
+
+#include <lamina/array_files.hpp>
+#include <lamina/layers/output.hpp>
+#include "cli/commands.hpp"
+#include "cli/console.hpp"
+#include "core/text.hpp"
+
+namespace lamina::cli {
+namespace {
+
+struct Guess {
+  Index id;
+  double probability;
+};
+
+/// The `count` likeliest classes of one example, best first, with ties to the lower id.
+std::vector<Guess> best_guesses(TensorView output, bool are_logits, Index count) {
+  std::vector<Guess> guesses;
+  for (Index id = 0; id < output.size(); ++id) guesses.push_back({id, output.at(id)});
+  if (are_logits) {
+    const double largest = std::ranges::max(guesses, {}, &Guess::probability).probability;
+    double sum = 0;
+    for (Guess& guess : guesses) sum += guess.probability = std::exp(guess.probability - largest);
+    for (Guess& guess : guesses) guess.probability /= sum;
+  }
+  count = std::min(count, output.size());
+  std::ranges::partial_sort(guesses, guesses.begin() + count, {}, [](const Guess& guess) {
+    return std::pair(std::isnan(guess.probability) ? 1 : -guess.probability, guess.id);
+  });
+  guesses.resize(count);
+  return guesses;
+}
+
+/// Calls `visit(input file, row, guesses)` for every example.
+template <class Visit>
+void for_predictions(const MultiLayerNetwork& network, const PredictOptions& options,
+                     const std::vector<Tensor>& outputs, const Visit& visit) {
+  const bool are_logits =
+      network.config().layers.back().config.get_if<Output>()->activation == Activation::identity;
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    for (Index row = 0; row < outputs[i].shape()[0]; ++row) {
+      visit(options.inputs[i], row, best_guesses(outputs[i].rows(row, 1), are_logits, options.top));
+    }
+  }
+}
+
+void print_predictions(const MultiLayerNetwork& network, const PredictOptions& options,
+                       const std::vector<Tensor>& outputs) {
+  const std::vector<std::string>& classes = network.class_names();
+  if (!options.json) {
+    for_predictions(
+        network, options, outputs, [&](const auto& file, Index row, const auto& guesses) {
+          std::string line = fmt::format("{}[{}]", printable(file), row);
+          for (const Guess& guess : guesses) {
+            line += fmt::format("\t{}\t{:.4f}", printable(classes[guess.id]), guess.probability);
+          }
+          print_line(line);
+        });
+    return;
+  }
+  Json predictions = Json::array();
+  for_predictions(network, options, outputs, [&](const auto& file, Index row, const auto& guesses) {
+    Json top = Json::array();
+    for (const Guess& guess : guesses) {
+      top.push_back(
+          {{"id", guess.id}, {"class", classes[guess.id]}, {"probability", guess.probability}});
+    }
+    predictions.push_back({{"input", file}, {"row", row}, {"top", std::move(top)}});
+  });
+  print_json({{"predictions", std::move(predictions)}});
+}
+
+Tensor joined(const std::vector<Tensor>& parts) {
+  Index rows = 0;
+  for (const Tensor& part : parts) rows += part.shape()[0];
+  Tensor all(parts.front().shape().example().batched(rows), parts.front().dtype());
+  std::byte* to = all.bytes().data();
+  for (const Tensor& part : parts) to = std::ranges::copy(part.bytes(), to).out;
+  return all;
+}
+
+}  // namespace
+
+int predict(const PredictOptions& options) {
+  const auto extension = std::filesystem::path(options.out).extension();
+  if (!options.out.empty() && extension != ".npy" && extension != ".NPY") {
+    throw InputError(options.out + ": --out writes NumPy's format; end the name with .npy");
+  }
+  const auto network = MultiLayerNetwork::load(options.model, runtime_of(options));
+  std::vector<Tensor> outputs;
+  for (const std::string& path : options.inputs) {
+    const Tensor features = read_array(path);
+    outputs.push_back(naming(path, [&] { return network.output(features); }));
+  }
+  if (!options.out.empty()) {
+    const Tensor all = joined(outputs);
+    write_npy(options.out, all);
+    log_info(fmt::format("wrote {} outputs to {}", to_string(all.shape()), options.out));
+  }
+  if (options.out.empty() || options.json) print_predictions(network, options, outputs);
+  return exit_success;
+}
+
+}  // namespace lamina::cli

@@ -1,0 +1,148 @@
+#include <fmt/format.h>
+
+#include <map>
+
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.hpp"
+#include "cli/console.hpp"
+#include "core/text.hpp"
+#include "nn/plan.hpp"
+#include "optim/updater.hpp"
+
+namespace lamina::cli {
+namespace {
+
+Index count_values(const Layer& layer, bool statistics) {
+  Index count = 0;
+  for (const ParameterSpec& spec : layer.parameters) {
+    if (spec.is_statistic == statistics) count += spec.shape.elements();
+  }
+  return count;
+}
+
+Json describe_layers(const Blueprint& blueprint, const Plan& plan) {
+  const auto layers = blueprint.graph.layers();
+  Json rows = Json::array();
+  for (const Step& step : plan.steps) {
+    for (Index i = step.layers.begin; i < step.layers.end; ++i) {
+      const Layer& layer = layers[i];
+      const Shape& shape = layer.output_shape;
+      rows.push_back(
+          {{"name", layer.name},
+           {"type", layer.config.type()},
+           {"activation", names_of(layer.activation)[static_cast<int>(layer.activation)]},
+           {"output_shape", std::vector(shape.begin(), shape.end())},
+           {"parameters", count_values(layer, false)},
+           {"flops", layer.flops},
+           {"helper", step.backend->name()},
+           {"algorithm", i == step.layers.begin ? step.helper->requirements().algorithm
+                                                : "fused into " + layers[step.layers.begin].name},
+           {"declined", blueprint.assignments[i].passed_over}});
+    }
+  }
+  return rows;
+}
+
+std::size_t workspace_bytes(const Plan& plan) {
+  std::size_t bytes = 0;
+  for (const Arena& arena : plan.arenas) bytes += arena.bytes;
+  return bytes;
+}
+
+Json describe(const Config& config) {
+  const Blueprint blueprint(config.network, config.runtime);
+  const Index batch = config.training.batch_size;
+  const Plan training = make_plan(blueprint, PlanKey::training(batch));
+  Index trained = 0;
+  Index statistics = 0;
+  double flops = 0;
+  Json backends = Json::object();
+  for (const Layer& layer : blueprint.graph.layers()) {
+    trained += count_values(layer, false);
+    statistics += count_values(layer, true);
+    flops += layer.flops;
+    const Backend& backend = *blueprint.assignments[layer.index].backend;
+    backends[std::string(backend.name())] = backend.description();
+  }
+  const DType dtype = config.network.dtype;
+  const std::size_t values = bytes_of(trained + statistics, dtype);
+  const std::size_t state = bytes_of(trained, dtype) * state_names(config.network.updater).size();
+  const std::size_t features = training.bytes_of(training.values.front());
+  const std::size_t inference = workspace_bytes(make_plan(blueprint, {.batch = batch}));
+  return {{"input", std::vector(config.network.input.begin(), config.network.input.end())},
+          {"dtype", to_string(dtype)},
+          {"batch_size", batch},
+          {"threads", blueprint.threads},
+          {"backends", backends},
+          {"layers", describe_layers(blueprint, training)},
+          {"parameters", trained},
+          {"flops", flops},
+          {"memory_bytes",
+           {{"parameters", values},
+            {"training", 2 * values + state + features + workspace_bytes(training)},
+            {"inference", values + features + inference}}}};
+}
+
+std::string shape_text(const Json& sizes) {
+  return to_string(Shape(sizes.get<std::vector<Index>>()));
+}
+
+void print_layers(const Json& summary) {
+  Table table({"layer", "type", "activation", "output", ">parameters", ">MFLOPs", "helper"});
+  table.add({"input", "", "", shape_text(summary["input"])});
+  for (const Json& layer : summary["layers"]) {
+    const auto algorithm = layer["algorithm"].get<std::string>();
+    const auto flops = layer["flops"].get<double>();
+    table.add({layer["name"], layer["type"],
+               layer["activation"] == "identity" ? "" : layer["activation"],
+               shape_text(layer["output_shape"]), dump_json(layer["parameters"]),
+               flops == 0 ? "" : fmt::format("{:.3f}", flops / 1e6),
+               layer["helper"].get<std::string>() + (algorithm.empty() ? "" : ", " + algorithm)});
+  }
+  table.print();
+}
+
+/// Each reason once, with the layers that it holds for.
+void print_declined(const Json& layers) {
+  std::map<std::string, std::vector<std::string>> names_by_reason;
+  for (const Json& layer : layers) {
+    for (const Json& reason : layer["declined"]) names_by_reason[reason].push_back(layer["name"]);
+  }
+  for (const auto& [reason, names] : names_by_reason) {
+    const std::string where =
+        names.size() == layers.size() ? "any layer" : fmt::to_string(fmt::join(names, ", "));
+    print_line(printable(fmt::format("not used:   {} (for {})", reason, where)));
+  }
+}
+
+void print_text(const Json& summary) {
+  print_layers(summary);
+  const Json& memory = summary["memory_bytes"];
+  print_line(fmt::format("\nparameters: {} in {} ({})", summary["parameters"].get<Index>(),
+                         summary["dtype"].get<std::string>(), format_bytes(memory["parameters"])));
+  print_line(fmt::format("MFLOPs:     {:.3f} for one example's forward pass",
+                         summary["flops"].get<double>() / 1e6));
+  print_line(fmt::format("memory:     {} to train and {} to predict, at a batch of {}",
+                         format_bytes(memory["training"]), format_bytes(memory["inference"]),
+                         summary["batch_size"].get<Index>()));
+  print_line(fmt::format("threads:    {}", summary["threads"].get<Index>()));
+  for (const auto& [name, description] : summary["backends"].items()) {
+    print_line(fmt::format("{:<11} {}", name + ":", description.get<std::string>()));
+  }
+  print_declined(summary["layers"]);
+}
+
+}  // namespace
+
+int summary(const NetworkOptions& options) {
+  const Json description = describe(load_config_or_model(options.config, options));
+  if (options.json) {
+    print_json(description);
+  } else {
+    print_text(description);
+  }
+  return exit_success;
+}
+
+}  // namespace lamina::cli

@@ -1,0 +1,48 @@
+#include <fmt/core.h>
+
+#include <cmath>
+#include <utility>
+
+#include <nlohmann/json.hpp>
+
+#include <lamina/array_files.hpp>
+#include "cli/commands.hpp"
+#include "cli/console.hpp"
+#include "core/safetensors.hpp"
+#include "nn/batch.hpp"
+#include "nn/engine.hpp"
+
+namespace lamina::cli {
+
+int trace(const TraceOptions& options) {
+  const Config config = load_config(options.config, options);
+  MultiLayerNetwork network(config.network, config.runtime);
+  load_weights(network, options.weights);
+  const DataSet batch{read_array(options.features), read_array(options.labels)};
+  check_files(engine_of(network).graph(), batch, options.features, options.labels);
+
+  Gradients gradients = network.gradients(batch);
+  Safetensors file;
+  file.tensors["output"] = std::move(gradients.output);
+  file.tensors["score"] = Tensor(TensorView({}, &gradients.score), config.network.dtype);
+  for (auto& [name, tensor] : gradients.parameters)
+    file.tensors[name + ".grad"] = std::move(tensor);
+  if (options.activations) {
+    for (auto& [name, tensor] : network.activations(batch.features, Mode::training)) {
+      file.tensors[name + ".output"] = std::move(tensor);
+    }
+  }
+  write_safetensors(options.out, file);
+
+  if (options.json) {
+    print_json(
+        {{"score", gradients.score}, {"file", options.out}, {"tensors", file.tensors.size()}});
+  } else {
+    print_line(fmt::format("score: {}", gradients.score));
+  }
+  // A trace is how one finds where a NaN starts, so one is no failure here.
+  if (!std::isfinite(gradients.score)) log_warning("the score is not finite");
+  return exit_success;
+}
+
+}  // namespace lamina::cli

@@ -1,0 +1,6 @@
+include(${CMAKE_CURRENT_LIST_DIR}/openblas.cmake)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(ZLIB REQUIRED)
+find_package(fmt REQUIRED)
+find_package(hwy REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)

@@ -1,0 +1,16 @@
+lamina_library(core
+  device.cpp
+  element_format.cpp
+  fields.cpp
+  files.cpp
+  json.cpp
+  planner.cpp
+  random.cpp
+  safetensors.cpp
+  shape.cpp
+  tensor.cpp
+  text.cpp
+  threads.cpp)
+target_link_libraries(lamina_core PRIVATE OpenMP::OpenMP_CXX)
+# Fused multiply-adds would make a seed's weights depend on the compiler and the processor.
+set_source_files_properties(random.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)

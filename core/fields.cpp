@@ -1,0 +1,186 @@
+#include "core/fields.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include <nlohmann/json.hpp>
+
+#include <lamina/error.hpp>
+#include "core/text.hpp"
+
+namespace lamina {
+namespace {
+
+bool within(double value, const Bounds& bounds) {
+  return std::isfinite(value) && (bounds.excludes_low ? value > bounds.low : value >= bounds.low) &&
+         (bounds.excludes_high ? value < bounds.high : value <= bounds.high);
+}
+
+std::string describe(std::string_view kind, const Bounds& bounds) {
+  std::string text(kind);
+  if (std::isfinite(bounds.low)) {
+    text += fmt::format(" {} {}", bounds.excludes_low ? "above" : "of at least", bounds.low);
+  }
+  if (std::isfinite(bounds.high)) {
+    text += fmt::format(" and {} {}", bounds.excludes_high ? "below" : "at most", bounds.high);
+  }
+  return text;
+}
+
+/// Other programs write 32 as 32.0, and people write 1e3.
+bool is_whole(const Json& json) {
+  return json.is_number() && std::trunc(json.get<double>()) == json.get<double>();
+}
+
+}  // namespace
+
+Field Field::reader(const Json& json, std::string path) {
+  return {&json, nullptr, std::move(path)};
+}
+Field Field::writer(Json& json) { return {&json, &json, ""}; }
+
+bool Field::is_object() const { return source_->is_object(); }
+bool Field::is_array() const { return source_->is_array(); }
+bool Field::is_string() const { return source_->is_string(); }
+bool Field::is_number() const { return source_->is_number(); }
+bool Field::has(std::string_view key) const { return source_->contains(key); }
+std::size_t Field::size() const { return source_->size(); }
+
+std::vector<std::string> Field::keys() const {
+  std::vector<std::string> names;
+  for (const auto& item : source_->items()) names.push_back(item.key());
+  return names;
+}
+
+Field Field::member(std::string_view key) const {
+  if (!reading()) return writer((*sink_)[std::string(key)]);
+  return reader(source_->at(key), fmt::format("{}{}{}", path_, path_.empty() ? "" : ".", key));
+}
+
+Field Field::element(std::size_t index) const {
+  if (!reading()) return writer((*sink_)[index]);
+  return reader(source_->at(index), fmt::format("{}[{}]", path_, index));
+}
+
+void Field::as_object() const {
+  if (!reading()) *sink_ = Json::object();
+  if (!is_object()) expected("an object in { }");
+}
+
+void Field::as_array() const {
+  if (!reading()) *sink_ = Json::array();
+  if (!is_array()) expected("a list in [ ]");
+}
+
+void Field::transfer(bool& value) const {
+  if (!reading()) *sink_ = value;
+  if (!source_->is_boolean()) expected("true or false");
+  value = source_->get<bool>();
+}
+
+void Field::transfer(std::string& value) const {
+  if (!reading()) *sink_ = value;
+  if (!is_string()) expected("text in double quotes");
+  value = source_->get<std::string>();
+}
+
+void Field::transfer(std::uint64_t& value) const {
+  if (!reading()) *sink_ = value;
+  constexpr Bounds exact_in_a_double{.low = 0, .high = 0x1p53};
+  if (!source_->is_number_unsigned() &&
+      !(is_whole(*source_) && within(source_->get<double>(), exact_in_a_double))) {
+    expected("a whole number of at least 0");
+  }
+  value = source_->get<std::uint64_t>();
+}
+
+// Numbers are written unchecked: reading them back checks them, and knows their path.
+void Field::transfer(Index& value, Bounds bounds) const {
+  if (!reading()) {
+    *sink_ = value;
+  } else if (is_whole(*source_) && within(source_->get<double>(), bounds)) {
+    value = source_->get<Index>();
+  } else {
+    expected(describe("a whole number", bounds));
+  }
+}
+
+void Field::transfer(double& value, Bounds bounds) const {
+  if (!reading()) {
+    *sink_ = value;
+  } else if (is_number() && within(source_->get<double>(), bounds)) {
+    value = source_->get<double>();
+  } else {
+    expected(describe("a finite number", bounds));
+  }
+}
+
+void Field::transfer_choice(std::size_t& index, std::span<const std::string_view> names,
+                            std::string_view kind) const {
+  if (!reading()) {
+    *sink_ = index < names.size() ? names[index] : "invalid";
+    return;
+  }
+  if (!is_string()) expected(fmt::format("one of \"{}\"", fmt::join(names, "\", \"")));
+  const auto& word = source_->get_ref<const std::string&>();
+  index = std::ranges::find(names, word) - names.begin();
+  if (index == names.size()) fail(unknown_name(kind, word, names));
+}
+
+void Field::fail(std::string_view problem) const {
+  throw InputError(path_.empty() ? std::string(problem) : fmt::format("{}: {}", path_, problem));
+}
+
+void Field::expected(std::string_view what) const {
+  constexpr std::size_t longest = 60;
+  std::string found =
+      source_->is_number_float() ? fmt::to_string(source_->get<double>()) : dump_json(*source_);
+  if (found.size() > longest) found = found.substr(0, longest) + "...";
+  fail(fmt::format("expected {}, but found {}", what, found));
+}
+
+Object::Object(Field field) : field_(std::move(field)) { field_.as_object(); }
+
+bool Object::visit(std::string_view key) {
+  known_.push_back(key);
+  return !reading() || field_.has(key);
+}
+
+void Object::type(std::size_t& index, std::span<const std::string_view> names,
+                  std::string_view kind, bool has_default) {
+  if (!visit("type")) {
+    if (has_default) return;
+    const std::vector<std::string> keys = field_.keys();
+    field_.fail(fmt::format("the key \"type\" is missing (found: {}); add it, with one of: {}",
+                            fmt::join(keys, ", "), fmt::join(names, ", ")));
+  }
+  field_.member("type").transfer_choice(index, names, kind);
+}
+
+void Object::finish() const {
+  if (!reading()) return;
+  for (const std::string& key : field_.keys()) {
+    if (std::ranges::find(known_, key) == known_.end()) {
+      field_.member(key).fail(unknown_name("key", key, known_));
+    }
+  }
+  if (missing_) field_.fail(fmt::format("the key \"{}\" is missing; add it", *missing_));
+}
+
+void transfer(const Field& field, std::filesystem::path& path) {
+  std::string text = path.string();
+  field.transfer(text);
+  path = text;
+}
+
+void transfer(const Field& field, DType& dtype) {
+  const std::array names{to_string(DType::float32), to_string(DType::float64)};
+  auto index = static_cast<std::size_t>(dtype);
+  field.transfer_choice(index, names);
+  dtype = static_cast<DType>(index);
+}
+
+}  // namespace lamina

@@ -1,0 +1,174 @@
+#pragma once
+
+// Strict JSON fields. A type lists its fields once, in `fields(Object&, T&)`, and that one list
+// both reads and writes it. Reading refuses unknown keys, and every error gives its JSON path.
+
+#include <cstdint>
+#include <filesystem>
+#include <limits>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include <lamina/tensor.hpp>
+#include "core/json.hpp"
+
+namespace lamina {
+
+/// The numbers that a field accepts.
+struct Bounds {
+  double low = -std::numeric_limits<double>::infinity();
+  double high = std::numeric_limits<double>::infinity();
+  bool excludes_low = false;
+  bool excludes_high = false;
+};
+
+constexpr Bounds non_negative{.low = 0};
+constexpr Bounds positive{.low = 0, .excludes_low = true};
+constexpr Bounds zero_to_one{.low = 0, .high = 1};
+constexpr Bounds zero_to_below_one{.low = 0, .high = 1, .excludes_high = true};
+/// Sizes stay within 31 bits, so that the product of two cannot overflow.
+constexpr Bounds size_from_zero{.low = 0, .high = std::numeric_limits<std::int32_t>::max()};
+constexpr Bounds size_from_one{.low = 1, .high = size_from_zero.high};
+
+/// One place in a JSON document that is being read or written.
+class Field {
+ public:
+  [[nodiscard]] static Field reader(const Json& json, std::string path);
+  [[nodiscard]] static Field writer(Json& json);
+
+  [[nodiscard]] bool reading() const { return sink_ == nullptr; }
+  [[nodiscard]] bool is_object() const;
+  [[nodiscard]] bool is_array() const;
+  [[nodiscard]] bool is_string() const;
+  [[nodiscard]] bool is_number() const;
+  [[nodiscard]] bool has(std::string_view key) const;
+  [[nodiscard]] std::size_t size() const;
+  [[nodiscard]] std::vector<std::string> keys() const;
+  /// When writing, these create the member, which must be complete before the next is made.
+  [[nodiscard]] Field member(std::string_view key) const;
+  [[nodiscard]] Field element(std::size_t index) const;
+
+  /// Reading checks that it is one, and writing makes it an empty one.
+  void as_object() const;
+  void as_array() const;
+
+  void transfer(bool& value) const;
+  void transfer(std::string& value) const;
+  void transfer(std::uint64_t& value) const;
+  void transfer(Index& value, Bounds bounds) const;
+  void transfer(double& value, Bounds bounds = {}) const;
+  /// One of `names`, held as its index.
+  void transfer_choice(std::size_t& index, std::span<const std::string_view> names,
+                       std::string_view kind = "value") const;
+
+  [[noreturn]] void fail(std::string_view problem) const;
+  /// Fails with "expected `what`, but found ...".
+  [[noreturn]] void expected(std::string_view what) const;
+
+ private:
+  Field(const Json* source, Json* sink, std::string path)
+      : source_(source), sink_(sink), path_(std::move(path)) {}
+
+  const Json* source_;
+  Json* sink_;
+  std::string path_;
+};
+
+/// The members of one JSON object, as a field list names them.
+class Object {
+ public:
+  explicit Object(Field field);
+
+  [[nodiscard]] const Field& field() const { return field_; }
+  [[nodiscard]] bool reading() const { return field_.reading(); }
+
+  template <class T, class... Rules>
+  void required(std::string_view key, T& value, const Rules&... rules) {
+    if (visit(key)) {
+      transfer(field_.member(key), value, rules...);
+    } else if (!missing_) {
+      missing_ = key;
+    }
+  }
+  /// If the key is absent, `value` keeps its default.
+  template <class T, class... Rules>
+  void optional(std::string_view key, T& value, const Rules&... rules) {
+    if (visit(key)) transfer(field_.member(key), value, rules...);
+  }
+  /// An empty value is not written.
+  template <class T, class... Rules>
+  void optional(std::string_view key, std::optional<T>& value, const Rules&... rules) {
+    if ((reading() || value) && visit(key)) {
+      transfer(field_.member(key), value ? *value : value.emplace(), rules...);
+    }
+  }
+  /// The "type" key. It decides which other keys exist, so it is checked at once.
+  void type(std::size_t& index, std::span<const std::string_view> names, std::string_view kind,
+            bool has_default = false);
+
+  /// Refuses unknown keys, and only then missing ones: a misspelt key is both.
+  void finish() const;
+
+ private:
+  bool visit(std::string_view key);
+
+  Field field_;
+  std::vector<std::string_view> known_;
+  std::optional<std::string_view> missing_;
+};
+
+template <class T, class... Rules>
+  requires requires(const Field& field, T& value, Rules... rules) {
+    field.transfer(value, rules...);
+  }
+void transfer(const Field& field, T& value, const Rules&... rules) {
+  field.transfer(value, rules...);
+}
+
+void transfer(const Field& field, std::filesystem::path& path);
+/// float32 or float64.
+void transfer(const Field& field, DType& dtype);
+
+/// An enum whose `names_of(E)` lists its names in the order of its enumerators.
+template <class E>
+  requires requires(E value) { names_of(value); }
+void transfer(const Field& field, E& value) {
+  auto index = static_cast<std::size_t>(value);
+  field.transfer_choice(index, names_of(value));
+  value = static_cast<E>(index);
+}
+
+/// A struct with a field list.
+template <class T>
+  requires requires(Object& object, T& value) { fields(object, value); }
+void transfer(const Field& field, T& value) {
+  Object object(field);
+  fields(object, value);
+  object.finish();
+}
+
+template <class T, class... Rules>
+void transfer(const Field& field, std::vector<T>& values, const Rules&... rules) {
+  field.as_array();
+  if (field.reading()) values.assign(field.size(), T{});
+  for (std::size_t i = 0; i < values.size(); ++i) transfer(field.element(i), values[i], rules...);
+}
+
+/// One of several structs, told apart by their static `type` names. Without a "type" key,
+/// `value` keeps the type that it has.
+template <class... Types>
+void transfer_tagged(Object& object, std::variant<Types...>& value, std::string_view kind) {
+  static constexpr std::string_view names[] = {Types::type...};
+  std::size_t index = value.index();
+  object.type(index, names, kind, /*has_default=*/true);
+  if (object.reading()) ((Types::type == names[index] ? void(value = Types{}) : void()), ...);
+  std::visit([&](auto& chosen) { fields(object, chosen); }, value);
+}
+
+}  // namespace lamina

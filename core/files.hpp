@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace lamina {
+
+struct CloseFile {
+  void operator()(std::FILE* file) const { std::fclose(file); }
+};
+
+/// A file open for reading. Its errors leave the path out: callers add it once, with `naming`.
+class InputFile {
+ public:
+  explicit InputFile(const std::filesystem::path& path);
+
+  /// Throws if the file is a pipe or the like, whose size is not known.
+  [[nodiscard]] std::uint64_t size() const;
+  [[nodiscard]] int descriptor() const;
+  /// Fills `bytes`, or throws because the file is cut short.
+  void read(std::span<std::byte> bytes);
+  /// Stops early at the end of the file.
+  [[nodiscard]] std::string read_up_to(std::size_t count);
+
+ private:
+  std::size_t read_some(void* to, std::size_t count);
+
+  std::unique_ptr<std::FILE, CloseFile> file_;
+};
+
+/// A file that is written as it goes, such as a log. Errors name the path.
+class OutputFile {
+ public:
+  explicit OutputFile(std::filesystem::path path);
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  void write(std::span<const std::byte> bytes);
+  void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
+  /// Lets other programs see what has been written.
+  void flush();
+  /// Syncs the file to disk and gives it the name `target` in one step.
+  void commit_as(const std::filesystem::path& target);
+
+ private:
+  std::filesystem::path path_;
+  std::unique_ptr<std::FILE, CloseFile> file_;
+};
+
+/// Replaces a file whole or not at all: until `commit`, the bytes go to a temporary beside it.
+class AtomicFile {
+ public:
+  explicit AtomicFile(const std::filesystem::path& target);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  void write(std::span<const std::byte> bytes) { temporary_.write(bytes); }
+  void write(std::string_view text) { temporary_.write(text); }
+  void commit() { temporary_.commit_as(target_); }
+
+ private:
+  std::filesystem::path target_;
+  OutputFile temporary_;
+};
+
+}  // namespace lamina

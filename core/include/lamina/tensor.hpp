@@ -1,0 +1,121 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include <lamina/shape.hpp>
+
+namespace lamina {
+
+/// A network computes in `float32` or `float64`. Data may also be `int64` or `uint8`.
+enum class DType { float32, float64, int64, uint8 };
+
+[[nodiscard]] std::string_view to_string(DType dtype);
+[[nodiscard]] std::size_t size_of(DType dtype);
+
+template <class T>
+constexpr DType dtype_of() {
+  if constexpr (std::is_same_v<T, float>) {
+    return DType::float32;
+  } else if constexpr (std::is_same_v<T, double>) {
+    return DType::float64;
+  } else if constexpr (std::is_same_v<T, std::int64_t>) {
+    return DType::int64;
+  } else {
+    static_assert(std::is_same_v<T, std::uint8_t>, "use float, double, int64_t or uint8_t");
+    return DType::uint8;
+  }
+}
+
+/// Read-only, row-major values that something else owns.
+class TensorView {
+ public:
+  TensorView(const Shape& shape, DType dtype, const void* data)
+      : shape_(shape), dtype_(dtype), data_(static_cast<const std::byte*>(data)) {}
+  template <class T>
+  TensorView(const Shape& shape, const T* data) : TensorView(shape, dtype_of<T>(), data) {}
+
+  [[nodiscard]] const Shape& shape() const { return shape_; }
+  [[nodiscard]] DType dtype() const { return dtype_; }
+  [[nodiscard]] Index size() const { return shape_.elements(); }
+  [[nodiscard]] std::span<const std::byte> bytes() const;
+
+  /// Throws InputError unless T is the tensor's type.
+  template <class T>
+  [[nodiscard]] std::span<const T> values() const {
+    require_dtype(dtype_of<T>());
+    return {reinterpret_cast<const T*>(data_), static_cast<std::size_t>(size())};
+  }
+  /// The value at a row-major position, whatever the tensor's type.
+  [[nodiscard]] double at(Index position) const;
+  /// `count` entries of the first axis, from `first` on.
+  [[nodiscard]] TensorView rows(Index first, Index count) const;
+
+ private:
+  void require_dtype(DType wanted) const;
+
+  Shape shape_;
+  DType dtype_;
+  const std::byte* data_;
+};
+
+/// Row-major values in host memory. Copying one copies its values.
+class Tensor {
+ public:
+  /// Has the shape [0].
+  Tensor() = default;
+  /// Holds zeros.
+  explicit Tensor(const Shape& shape, DType dtype = DType::float32);
+  explicit Tensor(TensorView source);
+  /// Copies `source`, casting each value to `dtype`, which must be float32 or float64.
+  Tensor(TensorView source, DType dtype);
+  template <class T>
+  Tensor(const Shape& shape, const std::vector<T>& values)
+      : Tensor(TensorView(require_size(shape, values.size()), values.data())) {}
+
+  [[nodiscard]] const Shape& shape() const { return shape_; }
+  [[nodiscard]] DType dtype() const { return dtype_; }
+  [[nodiscard]] Index size() const { return shape_.elements(); }
+  [[nodiscard]] std::span<const std::byte> bytes() const { return bytes_; }
+  [[nodiscard]] std::span<std::byte> bytes() { return bytes_; }
+
+  /// Throws InputError unless T is the tensor's type.
+  template <class T>
+  [[nodiscard]] std::span<const T> values() const {
+    return view().values<T>();
+  }
+  template <class T>
+  [[nodiscard]] std::span<T> values() {
+    return {reinterpret_cast<T*>(bytes_.data()), view().values<T>().size()};
+  }
+  [[nodiscard]] double at(Index position) const { return view().at(position); }
+  [[nodiscard]] TensorView rows(Index first, Index count) const {
+    return view().rows(first, count);
+  }
+
+  /// Leaves the values unspecified. It allocates only to grow past its largest size so far.
+  void resize(const Shape& shape, DType dtype);
+
+  [[nodiscard]] TensorView view() const { return {shape_, dtype_, bytes_.data()}; }
+  operator TensorView() const { return view(); }
+
+  /// The same shape, type and bits.
+  friend bool operator==(const Tensor&, const Tensor&) = default;
+
+ private:
+  static Shape require_size(const Shape& shape, std::size_t count);
+
+  Shape shape_{0};
+  DType dtype_ = DType::float32;
+  std::vector<std::byte> bytes_;
+};
+
+using NamedTensors = std::map<std::string, Tensor, std::less<>>;
+
+}  // namespace lamina

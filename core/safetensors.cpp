@@ -1,0 +1,194 @@
+#include "core/safetensors.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include <nlohmann/json.hpp>
+
+#include <lamina/error.hpp>
+#include "core/element_format.hpp"
+#include "core/files.hpp"
+#include "core/text.hpp"
+
+namespace lamina {
+namespace {
+
+// A header may hold thousands of tensors, so it uses the JSON type that sorts its keys.
+using Header = nlohmann::json;
+using Kind = ElementFormat::Kind;
+
+constexpr std::uint64_t max_header_bytes = std::uint64_t{32} << 20;
+constexpr std::size_t length_bytes = sizeof(std::uint64_t);
+constexpr const char* metadata_key = "__metadata__";
+
+struct StoredType {
+  std::string_view name;
+  ElementFormat format;
+};
+
+constexpr std::array<StoredType, 12> stored_types{{
+    {"F64", {Kind::floating, 8}},
+    {"F32", {Kind::floating, 4}},
+    {"F16", {Kind::floating, 2}},
+    {"I64", {Kind::signed_integer, 8}},
+    {"I32", {Kind::signed_integer, 4}},
+    {"I16", {Kind::signed_integer, 2}},
+    {"I8", {Kind::signed_integer, 1}},
+    {"U64", {Kind::unsigned_integer, 8}},
+    {"U32", {Kind::unsigned_integer, 4}},
+    {"U16", {Kind::unsigned_integer, 2}},
+    {"U8", {Kind::unsigned_integer, 1}},
+    {"BOOL", {Kind::boolean, 1}},
+}};
+
+struct Entry {
+  std::string name;
+  Shape shape;
+  ElementFormat format;
+  std::pair<std::uint64_t, std::uint64_t> offsets;
+};
+
+[[noreturn]] void fail_as_damaged(std::string_view cause) {
+  throw InputError(fmt::format("the file is damaged ({}); copy or download it again", cause));
+}
+
+/// The header's length, if the file starts with a plausible one and then a JSON object.
+std::optional<std::uint64_t> read_header_length(InputFile& file) {
+  const std::string start = file.read_up_to(length_bytes + 1);
+  if (start.size() <= length_bytes || start.back() != '{') return std::nullopt;
+  std::uint64_t length = 0;
+  std::memcpy(&length, start.data(), length_bytes);
+  if (length == 0 || length >> 32U != 0) return std::nullopt;
+  return length;
+}
+
+std::vector<Index> whole_numbers(const Header& list) {
+  if (!list.is_array() || !std::ranges::all_of(list, &Header::is_number_unsigned)) {
+    fail_as_damaged("a shape or an offset is not a list of whole numbers");
+  }
+  return list.get<std::vector<Index>>();
+}
+
+Entry parse_entry(const std::string& name, const Header& json) {
+  const auto type_name = json.at("dtype").get<std::string>();
+  const auto* type = std::ranges::find(stored_types, type_name, &StoredType::name);
+  if (type == stored_types.end()) {
+    throw InputError(
+        fmt::format("the tensor \"{}\" has the type {}; save it as F32 or F64", name, type_name));
+  }
+  const Shape shape(whole_numbers(json.at("shape")));
+  const std::vector<Index> offsets = whole_numbers(json.at("data_offsets"));
+  if (offsets.size() != 2 || offsets[0] < 0 || offsets[1] < offsets[0] ||
+      offsets[1] - offsets[0] != shape.elements() * static_cast<Index>(type->format.bytes)) {
+    fail_as_damaged(fmt::format("the offsets of \"{}\" do not fit its shape", name));
+  }
+  return {name, shape, type->format, {offsets[0], offsets[1]}};
+}
+
+/// The entries in the order of their bytes.
+std::vector<Entry> parse_header(const std::string& text, Safetensors& contents) {
+  std::vector<Entry> entries;
+  try {
+    const Header header = Header::parse(text);
+    for (const auto& [name, value] : header.items()) {
+      if (name == metadata_key) {
+        if (!value.is_null()) value.get_to(contents.metadata);
+      } else {
+        entries.push_back(parse_entry(name, value));
+      }
+    }
+  } catch (const Header::exception&) {
+    fail_as_damaged("its header is not the JSON that safetensors uses");
+  }
+  std::ranges::sort(entries, {}, &Entry::offsets);
+  return entries;
+}
+
+void check_size(std::uint64_t promised, std::uint64_t actual) {
+  if (actual < promised) {
+    throw InputError(fmt::format("the file is truncated: it has {} of {} bytes; copy it again",
+                                 actual, promised));
+  }
+}
+
+Safetensors read_contents(InputFile file) {
+  const std::optional<std::uint64_t> length = read_header_length(file);
+  if (!length) {
+    throw InputError(
+        "not a safetensors file; give a model that Lamina saved, or weights that the "
+        "safetensors library saved");
+  }
+  if (*length > max_header_bytes) {
+    throw InputError(fmt::format("its header of {} is past the limit of {}", format_bytes(*length),
+                                 format_bytes(max_header_bytes)));
+  }
+  check_size(length_bytes + *length, file.size());
+  std::string header(*length, '{');  // whose first byte is already read
+  file.read(std::as_writable_bytes(std::span(header)).subspan(1));
+  Safetensors contents;
+  const std::vector<Entry> entries = parse_header(header, contents);
+
+  std::uint64_t data_bytes = 0;
+  for (const Entry& entry : entries) {
+    if (entry.offsets.first != data_bytes) fail_as_damaged("its tensors overlap or leave gaps");
+    data_bytes = entry.offsets.second;
+  }
+  check_size(length_bytes + *length + data_bytes, file.size());
+  for (const Entry& entry : entries) {
+    contents.tensors[entry.name] =
+        read_tensor(entry.shape, entry.format, [&](auto bytes) { file.read(bytes); });
+  }
+  return contents;
+}
+
+std::string header_of(const Safetensors& contents) {
+  Header header = Header::object();
+  if (!contents.metadata.empty()) header[metadata_key] = contents.metadata;
+  std::size_t offset = 0;
+  for (const auto& [name, tensor] : contents.tensors) {
+    const auto format = ElementFormat::of(tensor.dtype());
+    header[name] = {{"dtype", std::ranges::find(stored_types, format, &StoredType::format)->name},
+                    {"shape", std::vector(tensor.shape().begin(), tensor.shape().end())},
+                    {"data_offsets", {offset, offset + tensor.bytes().size()}}};
+    offset += tensor.bytes().size();
+  }
+  std::string text = header.dump(-1, ' ', /*ensure_ascii=*/false, Header::error_handler_t::replace);
+  text.append(-text.size() % length_bytes, ' ');  // aligns the values for readers that map the file
+  return text;
+}
+
+}  // namespace
+
+Safetensors read_safetensors(const std::filesystem::path& path) {
+  return naming(path.string(), [&] { return read_contents(InputFile(path)); });
+}
+
+void write_safetensors(const std::filesystem::path& path, const Safetensors& contents) {
+  const std::string header = header_of(contents);
+  const std::uint64_t length = header.size();
+  AtomicFile file(path);
+  file.write(std::as_bytes(std::span(&length, 1)));
+  file.write(header);
+  for (const auto& [name, tensor] : contents.tensors) file.write(tensor.bytes());
+  file.commit();
+}
+
+bool looks_like_safetensors(const std::filesystem::path& path) {
+  // Looking at a pipe would use up its first bytes.
+  if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) return false;
+  try {
+    InputFile file(path);
+    return read_header_length(file).has_value();
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+}  // namespace lamina

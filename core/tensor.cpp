@@ -1,0 +1,101 @@
+#include <lamina/tensor.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <new>
+
+#include <lamina/error.hpp>
+#include "core/dtype.hpp"
+#include "core/text.hpp"
+
+namespace lamina {
+
+std::string_view to_string(DType dtype) {
+  constexpr std::array names{"float32", "float64", "int64", "uint8"};
+  return names.at(static_cast<std::size_t>(dtype));
+}
+
+std::size_t size_of(DType dtype) {
+  return with_type(dtype, []<class T>() { return sizeof(T); });
+}
+
+void cast_values(TensorView source, DType dtype, void* destination, double divisor) {
+  with_type(source.dtype(), [&]<class From>() {
+    with_float_type(dtype, [&]<class To>() {
+      std::ranges::transform(
+          source.values<From>(), static_cast<To*>(destination),
+          [by = static_cast<To>(divisor)](From value) { return static_cast<To>(value) / by; });
+    });
+  });
+}
+
+bool all_finite(TensorView tensor) {
+  return with_type(tensor.dtype(), [&]<class T>() {
+    return std::ranges::all_of(tensor.values<T>(), [](T value) { return std::isfinite(value); });
+  });
+}
+
+std::span<const std::byte> TensorView::bytes() const { return {data_, bytes_of(size(), dtype_)}; }
+
+double TensorView::at(Index position) const {
+  if (position < 0 || position >= size()) {
+    throw InputError(
+        fmt::format("position {} is outside a tensor of shape {}", position, to_string(shape_)));
+  }
+  return with_type(dtype_, [&]<class T>() { return static_cast<double>(values<T>()[position]); });
+}
+
+TensorView TensorView::rows(Index first, Index count) const {
+  const Shape row = shape_.example();
+  if (first < 0 || count < 0 || count > shape_[0] - first) {
+    throw InputError(fmt::format("{} rows from row {} are outside a tensor of shape {}", count,
+                                 first, to_string(shape_)));
+  }
+  return {row.batched(count), dtype_, data_ + bytes_of(first * row.elements(), dtype_)};
+}
+
+void TensorView::require_dtype(DType wanted) const {
+  if (wanted != dtype_) {
+    throw InputError(
+        fmt::format("the tensor holds {}, not {}; use at(), or cast it to a new Tensor",
+                    to_string(dtype_), to_string(wanted)));
+  }
+}
+
+Tensor::Tensor(const Shape& shape, DType dtype) { resize(shape, dtype); }
+
+Tensor::Tensor(TensorView source) : Tensor(source.shape(), source.dtype()) {
+  std::ranges::copy(source.bytes(), bytes_.begin());
+}
+
+Tensor::Tensor(TensorView source, DType dtype) : Tensor(source.shape(), dtype) {
+  if (!is_floating(dtype)) {
+    throw InputError(fmt::format("cannot cast to {}; use float32 or float64", to_string(dtype)));
+  }
+  cast_values(source, dtype, bytes_.data());
+}
+
+void Tensor::resize(const Shape& shape, DType dtype) {
+  const std::size_t bytes = bytes_of(shape.elements(), dtype);
+  try {
+    bytes_.resize(bytes);
+  } catch (const std::bad_alloc&) {
+    throw Error(fmt::format("out of memory: a {} tensor of shape {} needs {}", to_string(dtype),
+                            to_string(shape), format_bytes(bytes)));
+  }
+  shape_ = shape;
+  dtype_ = dtype;
+}
+
+Shape Tensor::require_size(const Shape& shape, std::size_t count) {
+  if (static_cast<std::size_t>(shape.elements()) != count) {
+    throw InputError(fmt::format("the shape {} takes {} values, but {} were given",
+                                 to_string(shape), shape.elements(), count));
+  }
+  return shape;
+}
+
+}  // namespace lamina

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include <lamina/error.hpp>
+
+namespace lamina {
+
+/// The index of the name that `word` is most likely a misspelling of. `names` is not empty.
+[[nodiscard]] std::size_t nearest(std::string_view word, std::span<const std::string_view> names);
+
+/// As in `unknown key "kernal"; did you mean "kernel"? Valid: n_out, kernel`.
+[[nodiscard]] std::string unknown_name(std::string_view kind, std::string_view word,
+                                       std::span<const std::string_view> names);
+
+/// As in "1.5 MiB".
+[[nodiscard]] std::string format_bytes(std::size_t bytes);
+
+/// Runs `action`. If it throws InputError, the message gains `place` (a file, or a JSON path).
+template <class Action>
+decltype(auto) naming(std::string_view place, const Action& action) {
+  try {
+    return action();
+  } catch (const InputError& error) {
+    throw InputError(std::string(place) + ": " + error.what());
+  }
+}
+
+}  // namespace lamina

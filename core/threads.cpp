@@ -1,0 +1,125 @@
+#include "core/threads.hpp"
+
+#include <omp.h>
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <fstream>
+#include <locale>
+#include <string>
+
+#include "core/arithmetic.hpp"
+
+namespace lamina {
+namespace {
+
+namespace fs = std::filesystem;
+
+#if defined(__x86_64__)
+using FloatControl = unsigned;
+constexpr FloatControl flush_bits = 0x8040;  // flush-to-zero and denormals-are-zero
+FloatControl float_control() { return _mm_getcsr(); }
+void set_float_control(FloatControl bits) { _mm_setcsr(bits); }
+#elif defined(__aarch64__)
+using FloatControl = std::uint64_t;
+constexpr FloatControl flush_bits = FloatControl{1} << 24;
+FloatControl float_control() {
+  FloatControl bits = 0;
+  asm volatile("mrs %0, fpcr" : "=r"(bits));
+  return bits;
+}
+void set_float_control(FloatControl bits) { asm volatile("msr fpcr, %0" : : "r"(bits)); }
+#else
+using FloatControl = unsigned;
+constexpr FloatControl flush_bits = 0;
+FloatControl float_control() { return 0; }
+void set_float_control(FloatControl /*bits*/) {}
+#endif
+
+class DenormalScope {
+ public:
+  explicit DenormalScope(Denormals denormals) : previous_(float_control()) {
+    set_float_control(denormals == Denormals::flush ? previous_ | flush_bits
+                                                    : previous_ & ~flush_bits);
+  }
+  DenormalScope(const DenormalScope&) = delete;
+  DenormalScope& operator=(const DenormalScope&) = delete;
+  ~DenormalScope() { set_float_control(previous_); }
+
+ private:
+  FloatControl previous_;
+};
+
+std::ifstream open_numbers(const fs::path& file) {
+  std::ifstream stream(file);
+  stream.imbue(std::locale::classic());
+  return stream;
+}
+
+/// The whole CPUs that one cgroup's quota is worth. "max", -1 and a missing file mean no limit.
+Index quota_of(const fs::path& group) {
+  Index quota = 0;
+  Index period = 0;
+  if (!(open_numbers(group / "cpu.max") >> quota >> period)) {
+    open_numbers(group / "cpu.cfs_quota_us") >> quota;
+    open_numbers(group / "cpu.cfs_period_us") >> period;
+  }
+  return quota > 0 && period > 0 ? ceil_div(quota, period) : max_threads;
+}
+
+/// A quota anywhere on the way down from the mount point binds the group.
+Index tightest_quota(fs::path folder, const fs::path& group) {
+  Index cpus = quota_of(folder);
+  for (const fs::path& part : group.relative_path())
+    cpus = std::min(cpus, quota_of(folder /= part));
+  return cpus;
+}
+
+}  // namespace
+
+int cpus_within_quota(int visible, const fs::path& root) {
+  const fs::path mount = root / "sys/fs/cgroup";
+  Index cpus = std::min<Index>(visible, quota_of(mount));
+  std::ifstream lines(root / "proc/self/cgroup");
+  for (std::string id, controllers, group; std::getline(lines, id, ':') &&
+                                           std::getline(lines, controllers, ':') &&
+                                           std::getline(lines, group);) {
+    if (controllers.empty()) {
+      cpus = std::min(cpus, tightest_quota(mount, group));
+    } else if (("," + controllers + ",").find(",cpu,") != std::string::npos) {
+      cpus = std::min(cpus, tightest_quota(mount / "cpu", group));
+    }
+  }
+  return static_cast<int>(std::max<Index>(cpus, 1));
+}
+
+int available_cpus() { return cpus_within_quota(omp_get_num_procs(), "/"); }
+
+void detail::run_tasks(int threads, Index tasks, Denormals denormals, TaskFunction function,
+                       const void* body) {
+  // Tasks are handed out one at a time, so a core that is interrupted holds nobody up.
+  std::atomic<Index> next = 0;
+  const auto work = [&](int worker) {
+    const DenormalScope scope(denormals);
+    for (Index task = next++; task < tasks; task = next++) function(body, task, worker);
+  };
+  if (threads <= 1 || tasks <= 1) {
+    work(0);
+    return;
+  }
+  // Always the whole team: OpenMP reallocates its team whenever the size changes.
+#pragma omp parallel num_threads(threads)
+  work(omp_get_thread_num());
+}
+
+SerialLibraryCalls::SerialLibraryCalls() : previous_(omp_get_max_threads()) {
+  omp_set_num_threads(1);
+}
+
+SerialLibraryCalls::~SerialLibraryCalls() { omp_set_num_threads(previous_); }
+
+}  // namespace lamina

@@ -1,0 +1,18 @@
+lamina_library(cpu_helpers
+  bands.cpp
+  batch_norm.cpp
+  conv2d.cpp
+  correlation.cpp
+  cpu_backend.cpp
+  dense.cpp
+  elementwise.cpp
+  lrn.cpp
+  matrix_product.cpp
+  pool2d.cpp
+  simd/kernels.cpp
+  update.cpp
+  weight_gradient.cpp)
+target_link_libraries(lamina_cpu_helpers PUBLIC lamina_layers lamina_optim PRIVATE hwy::hwy)
+# The kernels say where they fuse. Left to itself, the compiler may round a loop's tail differently
+# from its body, and an example's result would depend on its place in the batch.
+target_compile_options(lamina_cpu_helpers PRIVATE -ffp-contract=off)

@@ -1,0 +1,178 @@
+#include "layers/batch_norm.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include <lamina/layers/batch_norm.hpp>
+#include "cpu_helpers/column_totals.hpp"
+#include "cpu_helpers/helpers.hpp"
+
+namespace lamina::cpu {
+namespace {
+
+/// Each direction is two passes: one that sums down the channels, and one that maps every value as
+/// (x - centre) * slope + offset. `centre` is the mean rounded to T, and `offset` makes up for that
+/// rounding, so that a mean far from zero costs no precision.
+template <class T>
+class BatchNormHelper final : public ChannelsLastHelper<T> {
+ public:
+  BatchNormHelper(const HelperRequest& request, const InstructionSet& set)
+      : ChannelsLastHelper<T>(set),
+        settings_(request.layer->settings<BatchNorm>()),
+        activation_(fuse_activation(request, this->needs_)),
+        training_(request.mode == Mode::training),
+        from_batch_(batch_norm::uses_batch_statistics(request)),
+        channels_(request.layer->output_shape[0]),
+        tasks_(request.batch * pixels_of(request.layer->output_shape), channels_, request.threads),
+        mean_(this->needs_.saved_bytes, channels_),
+        variance_(this->needs_.saved_bytes, channels_),
+        centre_(this->needs_.saved_bytes, channels_),
+        scale_(this->needs_.saved_bytes, channels_),
+        slope_(this->needs_.forward_scratch_bytes, channels_),
+        offset_(this->needs_.forward_scratch_bytes, channels_),
+        sums_(tasks_, this->needs_.forward_scratch_bytes),
+        products_(tasks_, this->needs_.forward_scratch_bytes) {
+    this->needs_.backward_scratch_bytes = this->needs_.forward_scratch_bytes;
+    this->needs_.backward_reads_input = true;
+  }
+
+ private:
+  void forward(Operands<T> step) const override {
+    double* mean = mean_.in(step.saved());
+    double* variance = variance_.in(step.saved());
+    if (from_batch_) {
+      measure(step, mean, variance);
+    } else {
+      std::copy_n(step.parameter(batch_norm::running_mean), channels_, mean);
+      std::copy_n(step.parameter(batch_norm::running_var), channels_, variance);
+    }
+    if (training_) propose_running_statistics(step, mean, variance);
+
+    T* centre = centre_.in(step.saved());
+    T* scale = scale_.in(step.saved());
+    T* offset = offset_.in(step.scratch());
+    for (Index c = 0; c < channels_; ++c) {
+      centre[c] = static_cast<T>(mean[c]);
+      scale[c] = static_cast<T>(step.parameter(batch_norm::weight)[c] / deviation(variance[c]));
+      offset[c] =
+          static_cast<T>(step.parameter(batch_norm::bias)[c] - (mean[c] - centre[c]) * scale[c]);
+    }
+    tasks_.run([&](const Chunk& chunk) {
+      T* y = step.output() + chunk.offset();
+      this->kernels_.column_affine(step.input() + chunk.offset(), nullptr, chunk.rows, centre,
+                                   scale, offset, nullptr, y);
+      this->kernels_.activate(activation_, y, chunk.rows, y);
+    });
+  }
+
+  /// In one pass. Sums of squares cancel badly about zero, so each chunk sums about its own first
+  /// row, and the chunks are then moved, in double, to the batch's first row.
+  void measure(Operands<T> step, double* mean, double* variance) const {
+    const T* origin = step.input();
+    void* scratch = step.scratch();
+    tasks_.run([&](const Chunk& chunk) {
+      const T* x = origin + chunk.offset();
+      T* sums = sums_.chunk_sums(chunk, scratch);
+      T* squares = products_.chunk_sums(chunk, scratch);
+      this->kernels_.column_moments(x, chunk.rows, x, sums, squares);
+      const auto rows = static_cast<double>(chunk.rows.count);
+      const auto shift = [&](Index c) { return static_cast<double>(x[c]) - origin[c]; };
+      sums_.add(chunk, scratch, [&](Index c) { return sums[c] + rows * shift(c); });
+      products_.add(chunk, scratch, [&](Index c) {
+        return squares[c] + shift(c) * (2.0 * sums[c] + rows * shift(c));
+      });
+    });
+    const double* sums = sums_.finish(scratch);
+    const double* squares = products_.finish(scratch);
+    for (Index c = 0; c < channels_; ++c) {
+      const double shift = sums[c] / count();
+      mean[c] = origin[c] + shift;
+      variance[c] = std::max(squares[c] / count() - shift * shift, 0.0);  // keeps a NaN
+    }
+  }
+
+  void propose_running_statistics(Operands<T> step, const double* mean,
+                                  const double* variance) const {
+    const double decay = from_batch_ ? settings_.decay : 1;
+    const auto blend = [&](std::size_t statistic, const double* batch, double correction) {
+      for (Index c = 0; c < channels_; ++c) {
+        step.next_statistic(statistic)[c] = static_cast<T>(decay * step.parameter(statistic)[c] +
+                                                           (1 - decay) * correction * batch[c]);
+      }
+    };
+    blend(batch_norm::running_mean, mean, 1);
+    blend(batch_norm::running_var, variance, from_batch_ ? count() / (count() - 1) : 1);
+  }
+
+  void backward(Operands<T> step) const override {
+    const T* centre = centre_.in(step.saved());
+    void* scratch = step.scratch();
+    tasks_.run([&](const Chunk& chunk) {
+      T* upstream = step.output_gradient() + chunk.offset();
+      if (activation_ != Activation::identity) {
+        this->kernels_.activate_backward(activation_, step.output() + chunk.offset(), upstream,
+                                         chunk.rows, upstream);
+      }
+      this->kernels_.column_covariance(step.input() + chunk.offset(), upstream, chunk.rows, centre,
+                                       sums_.chunk_sums(chunk, scratch),
+                                       products_.chunk_sums(chunk, scratch));
+      sums_.add(chunk, scratch);
+      products_.add(chunk, scratch);
+    });
+    finish_channels(step);
+    if (step.input_gradient() == nullptr) return;
+    tasks_.run([&](const Chunk& chunk) {
+      const Index at = chunk.offset();
+      this->kernels_.column_affine(step.input() + at, step.output_gradient() + at, chunk.rows,
+                                   centre, slope_.in(scratch), offset_.in(scratch),
+                                   scale_.in(step.saved()), step.input_gradient() + at);
+    });
+  }
+
+  /// Writes the parameters' gradients, and the coefficients of what reaches x through the
+  /// statistics.
+  void finish_channels(Operands<T> step) const {
+    const double* sums = sums_.finish(step.scratch());
+    const double* products = products_.finish(step.scratch());
+    for (Index c = 0; c < channels_; ++c) {
+      const double rounding = mean_.in(step.saved())[c] - centre_.in(step.saved())[c];
+      const double sigma = deviation(variance_.in(step.saved())[c]);
+      const double weight_gradient = (products[c] - rounding * sums[c]) / sigma;
+      step.gradient(batch_norm::weight)[c] = static_cast<T>(weight_gradient);
+      step.gradient(batch_norm::bias)[c] = static_cast<T>(sums[c]);
+
+      const double share = from_batch_ ? -scale_.in(step.saved())[c] / count() : 0;
+      const double slope = share * weight_gradient / sigma;
+      slope_.in(step.scratch())[c] = static_cast<T>(slope);
+      offset_.in(step.scratch())[c] = static_cast<T>(share * sums[c] - slope * rounding);
+    }
+  }
+
+  [[nodiscard]] double count() const { return static_cast<double>(tasks_.rows()); }
+  [[nodiscard]] double deviation(double variance) const {
+    return std::sqrt(variance + settings_.eps);
+  }
+
+  BatchNorm settings_;
+  Activation activation_;
+  bool training_;
+  bool from_batch_;
+  Index channels_;
+  RowTasks tasks_;
+  Slot<double> mean_;
+  Slot<double> variance_;
+  Slot<T> centre_;
+  Slot<T> scale_;
+  Slot<T> slope_;
+  Slot<T> offset_;
+  ColumnTotals<T> sums_;
+  ColumnTotals<T> products_;
+};
+
+}  // namespace
+
+HelperChoice make_batch_norm(const HelperRequest& request, const InstructionSet& set) {
+  return make_helper<BatchNormHelper>(request, set);
+}
+
+}  // namespace lamina::cpu

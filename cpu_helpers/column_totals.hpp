@@ -1,0 +1,89 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+
+#include "cpu_helpers/tasks.hpp"
+#include "layers/helper.hpp"
+
+namespace lamina::cpu {
+
+/// One sum per column over a pass of RowTasks. A kernel sums each chunk in T, and chunks add up in
+/// double, so float32 keeps its precision over millions of rows.
+template <class T>
+class ColumnTotals {
+ public:
+  ColumnTotals(const RowTasks& tasks, std::size_t& scratch_bytes)
+      : tasks_(tasks.count()),
+        columns_(tasks.columns()),
+        chunk_sums_(scratch_bytes, columns_, tasks.threads()),
+        task_sums_(scratch_bytes, columns_, tasks_) {}
+
+  /// Where a kernel puts a chunk's sums.
+  [[nodiscard]] T* chunk_sums(const Chunk& chunk, void* scratch) const {
+    return chunk_sums_.in(scratch, chunk.worker);
+  }
+
+  /// Adds `term(column)` to the sums of the chunk's task.
+  template <class Term>
+  void add(const Chunk& chunk, void* scratch, const Term& term) const {
+    double* sums = task_sums_.in(scratch, chunk.task);
+    if (chunk.starts_task) std::fill_n(sums, columns_, 0.0);
+    for (Index c = 0; c < columns_; ++c) sums[c] += term(c);
+  }
+  /// Adds `chunk_sums` as they are.
+  void add(const Chunk& chunk, void* scratch) const {
+    add(chunk, scratch, [sums = chunk_sums(chunk, scratch)](Index c) { return sums[c]; });
+  }
+
+  /// Call it once, after the pass.
+  [[nodiscard]] const double* finish(void* scratch) const {
+    double* totals = task_sums_.in(scratch);
+    for (Index task = 1; task < tasks_; ++task) {
+      const double* sums = task_sums_.in(scratch, task);
+      for (Index c = 0; c < columns_; ++c) totals[c] += sums[c];
+    }
+    return totals;
+  }
+
+ private:
+  Index tasks_;
+  Index columns_;
+  Slot<T> chunk_sums_;
+  Slot<double> task_sums_;
+};
+
+/// The backward pass of a fused bias and activation, in one trip through the gradient.
+template <class T>
+class BiasActivationBackward {
+ public:
+  BiasActivationBackward(const Kernels<T>& kernels, Activation activation, const RowTasks& tasks,
+                         std::size_t& scratch_bytes)
+      : kernels_(kernels), activation_(activation), tasks_(tasks), totals_(tasks, scratch_bytes) {}
+
+  /// Turns `upstream` into the gradient before the activation. `bias_gradient` may be null.
+  void run(const T* output, T* upstream, T* bias_gradient, void* scratch) const {
+    if (activation_ == Activation::identity && bias_gradient == nullptr) return;
+    tasks_.run([&](const Chunk& chunk) {
+      T* gradient = upstream + chunk.offset();
+      if (activation_ != Activation::identity) {
+        kernels_.activate_backward(activation_, output + chunk.offset(), gradient, chunk.rows,
+                                   gradient);
+      }
+      if (bias_gradient == nullptr) return;
+      kernels_.column_sums(gradient, chunk.rows, totals_.chunk_sums(chunk, scratch));
+      totals_.add(chunk, scratch);
+    });
+    if (bias_gradient != nullptr) {
+      std::copy_n(totals_.finish(scratch), tasks_.columns(), bias_gradient);
+    }
+  }
+
+ private:
+  const Kernels<T>& kernels_;
+  Activation activation_;
+  RowTasks tasks_;
+  ColumnTotals<T> totals_;
+};
+
+}  // namespace lamina::cpu

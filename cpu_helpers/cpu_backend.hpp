@@ -1,0 +1,15 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "layers/backend.hpp"
+
+namespace lamina {
+
+/// One back end for each instruction set that this machine can run, best first.
+[[nodiscard]] std::span<const std::unique_ptr<const Backend>> cpu_backends();
+
+[[nodiscard]] inline const Backend& cpu_backend() { return *cpu_backends().front(); }
+
+}  // namespace lamina

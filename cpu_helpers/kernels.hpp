@@ -1,0 +1,162 @@
+#pragma once
+
+// The vector kernels, as a table of functions for each instruction set. Each runs on one thread and
+// on a block that its caller has sized for the cache. Callers need no Highway header.
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+#include <lamina/layer_config.hpp>
+#include "core/arithmetic.hpp"
+#include "layers/window.hpp"
+#include "optim/updater.hpp"
+
+namespace lamina::cpu {
+
+constexpr Index cache_line = 64;
+/// The rows of a product's register tile: what leaves room for two vectors per row in 16 registers,
+/// and for four in 32.
+constexpr Index tile_rows = 6;
+
+/// A block of a row-major matrix. A channels-last batch is one of [pixels, channels].
+struct Rows {
+  Index count = 0;
+  Index columns = 0;
+  Index stride = columns;
+};
+
+/// c(i, j) = sum over k of a(i, k) * b(k, j), where a(i, k) = a[a_rows[i] + a_depth[k]].
+///
+/// Offsets from tables make one kernel serve dense layers and all three passes of a convolution,
+/// with no im2col: a row is the corner of a window, and a depth is a place within it.
+template <class T>
+struct Product {
+  const T* a;
+  std::span<const Index> a_rows;
+  std::span<const Index> a_depth;
+  /// Packed as [panel][depth][panel_width], with zeros up to the end of the last vector.
+  const T* b;
+  Index panel_width;
+  Index columns;
+  /// Row i starts at c[c_rows[i]].
+  T* c;
+  const Index* c_rows;
+  /// Either adds to c, or overwrites it and adds `bias` (one per column) unless that is null.
+  bool accumulate = false;
+  const T* bias = nullptr;
+};
+
+/// The table of a plain matrix: 0, stride, 2 * stride, and so on.
+[[nodiscard]] inline std::vector<Index> strided_offsets(Index count, Index stride) {
+  std::vector<Index> offsets(count);
+  for (Index i = 0; i < count; ++i) offsets[i] = i * stride;
+  return offsets;
+}
+
+/// Channels-last pooling of one image.
+struct Pooling {
+  Window window;
+  Index channels = 0;
+  bool count_padding = false;
+  /// The bytes from one output pixel's winners to the next one's.
+  Index winner_stride = 0;
+
+  /// The cell that won a maximum is saved as a byte where it fits, else as a float.
+  [[nodiscard]] bool winners_are_bytes() const { return window.taps() <= 256; }
+};
+
+template <class T>
+struct Normalisation {
+  T k;
+  T alpha;
+  T beta;
+  Index reach;  ///< channels to each side
+};
+
+/// The part of a dropout mask that covers a block, whose value (r, c) has the position
+/// first + r + c * column_step within its example.
+struct MaskBlock {
+  std::uint64_t key;
+  std::uint32_t threshold;
+  double scale;
+  Index first;
+  Index column_step;
+};
+
+template <class T>
+struct Kernels {
+  Index lanes;
+  /// The most vectors across one panel of a product.
+  Index panel_vectors;
+  /// How much of a product's depth is summed in registers at a time.
+  Index depth_block;
+
+  void (*multiply)(const Product<T>& product);
+  /// Packs rows of [depth, columns] as `Product::b`.
+  void (*pack)(const T* from, Rows rows, Index panel_width, T* panels);
+  void (*transpose)(const T* from, Rows rows, T* to, Index to_stride);
+  /// to += from
+  void (*add)(const T* from, Index count, T* to);
+
+  /// `from` and `to` may be the same.
+  void (*activate)(Activation activation, const T* from, Rows rows, T* to);
+  void (*activate_backward)(Activation activation, const T* output, const T* upstream, Rows rows,
+                            T* to);
+  void (*dropout)(const MaskBlock& mask, const T* from, Rows rows, T* to);
+  /// Of one example.
+  T (*cross_entropy)(const T* logits, const T* targets, Index classes);
+  void (*cross_entropy_backward)(const T* logits, const T* targets, Index classes, T scale, T* to);
+
+  // Each of these gives or takes one value per column.
+  void (*column_sums)(const T* x, Rows rows, T* sums);
+  /// The sums of d and d^2, where d = x - centre.
+  void (*column_moments)(const T* x, Rows rows, const T* centre, T* sums, T* squares);
+  /// The sums of g and g * (x - centre).
+  void (*column_covariance)(const T* x, const T* g, Rows rows, const T* centre, T* sums,
+                            T* products);
+  /// to = (x - centre) * slope + offset, plus g * scale unless g is null.
+  void (*column_affine)(const T* x, const T* g, Rows rows, const T* centre, const T* slope,
+                        const T* offset, const T* scale, T* to);
+
+  // Forward fills output row `row`, and backward fills input row `row`. `winners` may be null going
+  // forward.
+  void (*max_pool)(const Pooling& pooling, Index row, const T* input, T* output, void* winners);
+  void (*max_pool_backward)(const Pooling& pooling, Index row, const T* upstream,
+                            const void* winners, T* to);
+  void (*average_pool)(const Pooling& pooling, Index row, const T* input, T* output);
+  void (*average_pool_backward)(const Pooling& pooling, Index row, const T* upstream, T* to);
+
+  // `scratch` holds rows.count * (rows.columns + 2 * reach) values going forward, and twice that
+  // going backward.
+  void (*lrn)(const Normalisation<T>& settings, const T* x, Rows rows, T* scratch, T* to);
+  void (*lrn_backward)(const Normalisation<T>& settings, const T* x, const T* upstream, Rows rows,
+                       T* scratch, T* to);
+
+  /// Returns the penalty, and adds its gradient unless `gradients` is null.
+  T (*regularize)(const T* values, Index count, T l1, T l2, T* gradients);
+  void (*update)(const UpdateRule& rule, double weight_decay, const T* gradients, Index count,
+                 T* values, T* velocities);
+
+  /// The width that cuts `columns` into the fewest panels, as evenly as it can.
+  [[nodiscard]] Index panel_width(Index columns) const {
+    return Blocks::up_to(columns, panel_vectors * lanes, lanes).size();
+  }
+};
+
+struct InstructionSet {
+  std::string_view name;
+  std::tuple<Kernels<float>, Kernels<double>> tables;
+
+  template <class T>
+  [[nodiscard]] const Kernels<T>& kernels() const {
+    return std::get<Kernels<T>>(tables);
+  }
+};
+
+/// Those that this machine can run, best first. There is always one.
+[[nodiscard]] std::span<const InstructionSet> instruction_sets();
+
+}  // namespace lamina::cpu

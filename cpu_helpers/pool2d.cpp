@@ -1,0 +1,87 @@
+#include <lamina/layers/pool2d.hpp>
+
+#include "cpu_helpers/helpers.hpp"
+#include "cpu_helpers/tasks.hpp"
+
+namespace lamina::cpu {
+namespace {
+
+template <class T>
+class PoolHelper final : public ChannelsLastHelper<T> {
+ public:
+  PoolHelper(const HelperRequest& request, const InstructionSet& set)
+      : ChannelsLastHelper<T>(set),
+        is_max_(request.layer->settings<Pool2D>().mode == PoolMode::max),
+        pooling_{.window = request.layer->window,
+                 .channels = request.layer->output_shape[0],
+                 .count_padding = request.layer->settings<Pool2D>().count_padding},
+        batch_(request.batch),
+        input_size_(request.layer->input_shape().elements()),
+        output_size_(request.layer->output_shape.elements()),
+        threads_(request.threads) {
+    if (!is_max_ || !request.backward) return;
+    pooling_.winner_stride = round_up(pooling_.channels, this->kernels_.lanes) *
+                             (pooling_.winners_are_bytes() ? 1 : Index{sizeof(T)});
+    winner_bytes_ = pixels_of(request.layer->output_shape) * pooling_.winner_stride;
+    this->needs_.saved_bytes = batch_ * winner_bytes_;
+  }
+
+ private:
+  void forward(Operands<T> step) const override {
+    for_rows(pooling_.window.rows.output, [&](Index image, Index row) {
+      const T* input = step.input() + image * input_size_;
+      T* output = step.output() + image * output_size_;
+      if (is_max_) {
+        this->kernels_.max_pool(pooling_, row, input, output, winners(step, image));
+      } else {
+        this->kernels_.average_pool(pooling_, row, input, output);
+      }
+    });
+  }
+
+  void backward(Operands<T> step) const override {
+    for_rows(pooling_.window.rows.input, [&](Index image, Index row) {
+      const T* upstream = step.output_gradient() + image * output_size_;
+      T* gradient = step.input_gradient() + image * input_size_;
+      if (is_max_) {
+        this->kernels_.max_pool_backward(pooling_, row, upstream, winners(step, image), gradient);
+      } else {
+        this->kernels_.average_pool_backward(pooling_, row, upstream, gradient);
+      }
+    });
+  }
+
+  template <class Body>
+  void for_rows(Index height, const Body& body) const {
+    RowTasks(batch_ * height, input_size_ / pooling_.window.rows.input, threads_)
+        .run([&](const Chunk& chunk) {
+          for (Index i = chunk.first_row; i < chunk.first_row + chunk.rows.count; ++i) {
+            body(i / height, i % height);
+          }
+        });
+  }
+
+  [[nodiscard]] void* winners(Operands<T> step, Index image) const {
+    if (winner_bytes_ == 0) return nullptr;
+    return static_cast<std::byte*>(step.saved()) + image * winner_bytes_;
+  }
+
+  bool is_max_;
+  Pooling pooling_;
+  Index batch_;
+  Index input_size_;
+  Index output_size_;
+  Index winner_bytes_ = 0;  ///< of one image
+  int threads_;
+};
+
+}  // namespace
+
+HelperChoice make_pool2d(const HelperRequest& request, const InstructionSet& set) {
+  if (request.layer->window.taps() > Index{1} << 24) {
+    return Declined{"float32 cannot number the cells of a window past 2^24"};
+  }
+  return make_helper<PoolHelper>(request, set);
+}
+
+}  // namespace lamina::cpu

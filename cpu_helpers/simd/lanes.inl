@@ -1,0 +1,104 @@
+// Vector types, and loops that write a body once for whole vectors and for the tail.
+
+#undef LAMINA_LAMBDA
+/// Lambdas do not inherit their function's instruction set on every compiler.
+#define LAMINA_LAMBDA HWY_ATTR __attribute__((always_inline))
+
+template <class T>
+using Tag = hn::ScalableTag<T>;
+template <class T>
+using Vector = hn::Vec<Tag<T>>;
+/// 32-bit integers, as many as a vector of T has lanes.
+template <class T>
+using IntTag = hn::Rebind<std::int32_t, Tag<T>>;
+
+template <class T>
+constexpr Index lanes = hn::MaxLanes(Tag<T>{});
+
+template <class T>
+HWY_INLINE Vector<T> splat(T value) {
+  return hn::Set(Tag<T>{}, value);
+}
+
+template <class T>
+HWY_INLINE Vector<T> zeros() {
+  return hn::Zero(Tag<T>{});
+}
+
+template <class T>
+HWY_INLINE T sum_of(Vector<T> vector) {
+  return hn::GetLane(hn::SumOfLanes(Tag<T>{}, vector));
+}
+
+template <class T>
+HWY_INLINE Vector<T> from_integers(hn::Vec<IntTag<T>> integers) {
+  if constexpr (sizeof(T) == sizeof(std::int32_t)) {
+    return hn::ConvertTo(Tag<T>{}, integers);
+  } else {
+    return hn::PromoteTo(Tag<T>{}, integers);
+  }
+}
+
+template <class T>
+HWY_INLINE hn::Vec<IntTag<T>> to_integers(Vector<T> vector) {
+  if constexpr (sizeof(T) == sizeof(std::int32_t)) {
+    return hn::ConvertTo(IntTag<T>{}, vector);
+  } else {
+    return hn::DemoteTo(IntTag<T>{}, vector);
+  }
+}
+
+/// Access to a whole vector of memory.
+template <class T>
+struct Whole {
+  HWY_INLINE Vector<T> load(const T* from) const { return hn::LoadU(Tag<T>{}, from); }
+  HWY_INLINE void store(Vector<T> vector, T* to) const { hn::StoreU(vector, Tag<T>{}, to); }
+  HWY_INLINE Vector<T> select(Vector<T> inside, Vector<T> /*outside*/) const { return inside; }
+};
+
+/// Access to the first `count` lanes. It touches no memory past them, and loads zeros there.
+template <class T>
+struct Tail {
+  Index count;
+
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2 && !HWY_IS_ASAN
+  HWY_INLINE Vector<T> load(const T* from) const {
+    return hn::MaskedLoad(hn::FirstN(Tag<T>{}, count), Tag<T>{}, from);
+  }
+  HWY_INLINE void store(Vector<T> vector, T* to) const {
+    hn::BlendedStore(vector, hn::FirstN(Tag<T>{}, count), Tag<T>{}, to);
+  }
+#else  // no masked access, or none that AddressSanitizer can see
+  HWY_INLINE Vector<T> load(const T* from) const {
+    T values[lanes<T>] = {};
+    std::memcpy(values, from, std::min(count, lanes<T>) * sizeof(T));
+    return hn::LoadU(Tag<T>{}, values);
+  }
+  HWY_INLINE void store(Vector<T> vector, T* to) const {
+    T values[lanes<T>];
+    hn::StoreU(vector, Tag<T>{}, values);
+    std::memcpy(to, values, std::min(count, lanes<T>) * sizeof(T));
+  }
+#endif
+  HWY_INLINE Vector<T> select(Vector<T> inside, Vector<T> outside) const {
+    return hn::IfThenElse(hn::FirstN(Tag<T>{}, count), inside, outside);
+  }
+};
+
+/// Calls `body(position, access)` for each vector of `count` values.
+template <class T, class Body>
+HWY_INLINE void for_vectors(Index count, const Body& body) {
+  Index i = 0;
+  for (; i + lanes<T> <= count; i += lanes<T>) body(i, Whole<T>{});
+  if (i < count) body(i, Tail<T>{count - i});
+}
+
+/// The same over a block, for a body that does not care where rows end.
+template <class T, class Body>
+HWY_INLINE void for_block(Rows rows, const Body& body) {
+  if (rows.stride == rows.columns) rows = {1, rows.count * rows.columns};
+  for (Index r = 0; r < rows.count; ++r) {
+    for_vectors<T>(rows.columns,
+                   [&](Index c, auto access) LAMINA_LAMBDA { body(r * rows.stride + c, access); });
+  }
+}

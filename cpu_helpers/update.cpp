@@ -1,0 +1,79 @@
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "cpu_helpers/helpers.hpp"
+#include "cpu_helpers/tasks.hpp"
+#include "optim/update_kernel.hpp"
+
+namespace lamina::cpu {
+namespace {
+
+constexpr Index most_tasks = 2 * enough_tasks;
+/// The most that one kernel call takes, which bounds the rounding of a float32 penalty.
+constexpr Index piece_values = 8192;
+
+/// Calls `body(task, segment, range)` for pieces that cover every segment, in one parallel region.
+template <class Body>
+void for_pieces(const FlatParameters& flat, const Body& body) {
+  if (flat.segments.empty()) return;
+  const Blocks tasks = Blocks::split(flat.segments.back().range.end, most_tasks, piece_values);
+  run_tasks(flat.threads, tasks.count(), [&](Index task, int /*worker*/) {
+    const Range share = tasks[task];
+    auto segment = std::ranges::upper_bound(flat.segments, share.begin, {},
+                                            [](const Segment& s) { return s.range.end; });
+    for (; segment != flat.segments.end() && segment->range.begin < share.end; ++segment) {
+      const Index end = std::min(share.end, segment->range.end);
+      for (Index i = std::max(share.begin, segment->range.begin); i < end; i += piece_values) {
+        body(task, *segment, Range{i, std::min(i + piece_values, end)});
+      }
+    }
+  });
+}
+
+/// Null stays null.
+template <class T>
+T* advance(void* buffer, Index count) {
+  return buffer == nullptr ? nullptr : static_cast<T*>(buffer) + count;
+}
+
+class VectorUpdate final : public UpdateKernel {
+ public:
+  explicit VectorUpdate(const InstructionSet& set) : set_(set) {}
+
+  [[nodiscard]] double regularize(const FlatParameters& flat) const override {
+    if (std::ranges::none_of(flat.segments, &Segment::is_penalised)) return 0;
+    std::array<double, most_tasks> penalties{};
+    with_float_type(flat.dtype, [&]<class T>() {
+      for_pieces(flat, [&](Index task, const Segment& segment, Range piece) {
+        if (!segment.is_penalised()) return;
+        penalties[task] += set_.kernels<T>().regularize(
+            advance<T>(flat.values, piece.begin), piece.size(), static_cast<T>(segment.l1),
+            static_cast<T>(segment.l2), advance<T>(flat.gradients, piece.begin));
+      });
+    });
+    return std::accumulate(penalties.begin(), penalties.end(), 0.0);
+  }
+
+  void update(const UpdateRule& rule, const FlatParameters& flat) const override {
+    void* velocities = flat.state.empty() ? nullptr : flat.state.front();
+    with_float_type(flat.dtype, [&]<class T>() {
+      for_pieces(flat, [&](Index /*task*/, const Segment& segment, Range piece) {
+        set_.kernels<T>().update(
+            rule, segment.weight_decay, advance<T>(flat.gradients, piece.begin), piece.size(),
+            advance<T>(flat.values, piece.begin), advance<T>(velocities, piece.begin));
+      });
+    });
+  }
+
+ private:
+  const InstructionSet& set_;
+};
+
+}  // namespace
+
+std::unique_ptr<UpdateKernel> make_update_kernel(const InstructionSet& set) {
+  return std::make_unique<VectorUpdate>(set);
+}
+
+}  // namespace lamina::cpu

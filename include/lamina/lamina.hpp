@@ -1,0 +1,9 @@
+#pragma once
+
+// All of Lamina's public interface.
+
+#include <lamina/array_files.hpp>
+#include <lamina/config.hpp>
+#include <lamina/error.hpp>
+#include <lamina/layers.hpp>
+#include <lamina/network.hpp>

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "core/device.hpp"
+#include "layers/helper.hpp"
+
+namespace lamina {
+
+class UpdateKernel;
+
+/// A change of layout, as a step of a plan. Its backward pass changes the gradient back.
+struct ConversionRequest {
+  Shape example;
+  Layout to = Layout::nchw;
+  DType dtype = DType::float32;
+  Index batch = 1;
+  int threads = 1;
+};
+
+/// A family of helpers that run on one device. Back ends last as long as the program.
+class Backend {
+ public:
+  Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  virtual ~Backend() = default;
+
+  /// As in `runtime.helpers`.
+  [[nodiscard]] virtual std::string_view name() const = 0;
+  /// What it runs on: the instruction set or the card, and library versions.
+  [[nodiscard]] virtual std::string description() const = 0;
+  [[nodiscard]] virtual const Device& device() const { return host_device(); }
+
+  /// Looks the layer's type up in its table of factories.
+  [[nodiscard]] virtual HelperChoice make_helper(const HelperRequest& request) const = 0;
+  /// Needed only of a back end whose helpers use a layout other than NCHW.
+  [[nodiscard]] virtual std::unique_ptr<Helper> make_conversion(
+      const ConversionRequest& request) const;
+  /// Updates the parameters of the layers that this back end runs.
+  [[nodiscard]] virtual const UpdateKernel& update_kernel() const = 0;
+};
+
+}  // namespace lamina

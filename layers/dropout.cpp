@@ -1,0 +1,50 @@
+#include <lamina/layers/dropout.hpp>
+
+#include "layers/dropout_mask.hpp"
+#include "layers/layer.hpp"
+#include "layers/reference_maths.hpp"
+
+namespace lamina {
+namespace {
+
+void list_fields(Object& object, Dropout& settings) {
+  object.optional("rate", settings.rate, zero_to_below_one);
+}
+
+void resolve(Layer& layer, const Defaults& /*defaults*/) {
+  layer.output_shape = layer.input_shape();
+}
+
+template <class T>
+class Reference final : public reference::ReferenceHelper<T> {
+  using reference::ReferenceHelper<T>::ReferenceHelper;
+
+  void forward(Operands<T> step) const override {
+    apply_mask(step.iteration(), step.input(), step.output());
+  }
+
+  void backward(Operands<T> step) const override {
+    apply_mask(step.iteration(), step.output_gradient(), step.input_gradient());
+  }
+
+  void apply_mask(Index iteration, const T* from, T* to) const {
+    const bool training = this->request_.mode == Mode::training;
+    const DropoutMask mask(this->request_.seed, this->layer_.index,
+                           training ? this->layer_.template settings<Dropout>().rate : 0);
+    const Index size = this->in_.channels * this->in_.pixels;
+    for (Index n = 0; n < this->in_.batch; ++n) {
+      const std::uint64_t key = mask.key(iteration, n);
+      for (Index i = 0; i < size; ++i) {
+        to[n * size + i] = from[n * size + i] * static_cast<T>(mask.factor(key, i));
+      }
+    }
+  }
+};
+
+}  // namespace
+
+LayerType dropout_type() {
+  return {Dropout::type, settings_fields<Dropout, list_fields>, resolve, make_helper<Reference>};
+}
+
+}  // namespace lamina

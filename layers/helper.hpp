@@ -1,0 +1,175 @@
+#pragma once
+
+// The one interface through which a layer's maths runs, be it the reference or a fast path.
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <variant>
+
+#include <lamina/layer_config.hpp>
+#include "core/device.hpp"
+#include "core/dtype.hpp"
+#include "core/layout.hpp"
+
+namespace lamina {
+
+struct Layer;
+
+/// What a plan asks a helper to do. The layers outlive the helper.
+struct HelperRequest {
+  const Layer* layer = nullptr;
+  /// The layers after it that it may fuse. Each is the only reader of the one before.
+  std::span<const Layer> followers{};
+  DType dtype = DType::float32;
+  Index batch = 1;
+  Mode mode = Mode::inference;
+  /// Whether backward will run, and whether it must give the gradient of the input.
+  bool backward = false;
+  bool input_gradient = false;
+  /// The layout in which the input arrives. Asking for another costs a conversion.
+  Layout input_layout = Layout::nchw;
+  int threads = 1;
+  std::uint64_t seed = 0;
+};
+
+/// What a helper needs from the plan. Gradients have the layouts of their values.
+struct Requirements {
+  Layout input_layout = Layout::nchw;
+  Layout output_layout = Layout::nchw;
+  /// How many of the request's followers it runs too.
+  std::size_t fused_followers = 0;
+  /// The output is the input, so the plan drops the step.
+  bool is_identity = false;
+  bool backward_reads_input = false;
+  bool backward_reads_output = false;
+  /// Kept from forward to backward.
+  std::size_t saved_bytes = 0;
+  std::size_t forward_scratch_bytes = 0;
+  std::size_t backward_scratch_bytes = 0;
+  /// A few words for `lamina summary`.
+  std::string algorithm{};
+};
+
+/// The memory of one call, all on the helper's device. Whatever a helper must write holds garbage
+/// beforehand: gradients are overwritten, never added to.
+struct StepMemory {
+  std::span<void* const> inputs{};
+  void* output = nullptr;
+  std::span<void* const> parameters{};
+  /// In training mode, one for each parameter. Backward writes the gradients, and forward writes
+  /// the next value of each running statistic. Parameters themselves are never written.
+  std::span<void* const> parameter_gradients{};
+  /// Backward may overwrite it.
+  void* output_gradient = nullptr;
+  std::span<void* const> input_gradients{};
+  void* saved = nullptr;
+  void* scratch = nullptr;
+  /// For an output layer, unless it only predicts: [batch, n_out] in, and a loss per example out.
+  const void* targets = nullptr;
+  void* losses = nullptr;
+  Index iteration = 0;
+};
+
+/// Holds no memory of its own that changes, so that many threads can run one helper at once.
+class Helper {
+ public:
+  Helper() = default;
+  Helper(const Helper&) = delete;
+  Helper& operator=(const Helper&) = delete;
+  virtual ~Helper() = default;
+
+  [[nodiscard]] const Requirements& requirements() const { return needs_; }
+  virtual void run_forward(const StepMemory& memory) const = 0;
+  virtual void run_backward(const StepMemory& memory) const = 0;
+
+ protected:
+  Requirements needs_;
+};
+
+struct Declined {
+  std::string reason;
+};
+
+using HelperChoice = std::variant<std::unique_ptr<Helper>, Declined>;
+using HelperFactory = HelperChoice (*)(const HelperRequest& request);
+
+/// StepMemory, typed.
+template <class T>
+class Operands {
+ public:
+  explicit Operands(const StepMemory& memory) : memory_(&memory) {}
+
+  [[nodiscard]] const T* input(std::size_t i = 0) const { return at(memory_->inputs, i); }
+  [[nodiscard]] T* output() const { return static_cast<T*>(memory_->output); }
+  /// Null past the last parameter, as for a missing bias.
+  [[nodiscard]] const T* parameter(std::size_t i) const { return at(memory_->parameters, i); }
+  [[nodiscard]] T* gradient(std::size_t i) const { return at(memory_->parameter_gradients, i); }
+  [[nodiscard]] T* next_statistic(std::size_t i) const { return gradient(i); }
+  [[nodiscard]] T* output_gradient() const { return static_cast<T*>(memory_->output_gradient); }
+  /// Null if nobody reads it.
+  [[nodiscard]] T* input_gradient(std::size_t i = 0) const {
+    return at(memory_->input_gradients, i);
+  }
+  [[nodiscard]] void* saved() const { return memory_->saved; }
+  [[nodiscard]] void* scratch() const { return memory_->scratch; }
+  [[nodiscard]] const T* targets() const { return static_cast<const T*>(memory_->targets); }
+  [[nodiscard]] T* losses() const { return static_cast<T*>(memory_->losses); }
+  [[nodiscard]] Index iteration() const { return memory_->iteration; }
+
+ private:
+  static T* at(std::span<void* const> pointers, std::size_t i) {
+    return i < pointers.size() ? static_cast<T*>(pointers[i]) : nullptr;
+  }
+
+  const StepMemory* memory_;
+};
+
+/// The base of helpers that are written once for both precisions.
+template <class T>
+class TypedHelper : public Helper {
+ public:
+  void run_forward(const StepMemory& memory) const final { forward(Operands<T>(memory)); }
+  void run_backward(const StepMemory& memory) const final { backward(Operands<T>(memory)); }
+
+ private:
+  virtual void forward(Operands<T> step) const = 0;
+  virtual void backward(Operands<T> step) const = 0;
+};
+
+/// The factory of `H<float>` or `H<double>`. It is static because GCC 12 otherwise merges its
+/// instances for templates of one name in different files' unnamed namespaces.
+template <template <class> class H, class... Arguments>
+static HelperChoice make_helper(const HelperRequest& request, const Arguments&... arguments) {
+  return with_float_type(request.dtype, [&]<class T>() -> HelperChoice {
+    return std::make_unique<H<T>>(request, arguments...);
+  });
+}
+
+/// For a layer that changes nothing in this plan. It is never run.
+[[nodiscard]] HelperChoice make_identity(const HelperRequest& request);
+
+/// A typed part of a helper's scratch or saved memory, with one copy or one for each worker.
+template <class T>
+class Slot {
+ public:
+  Slot() = default;
+  /// Adds its size to `total_bytes`.
+  Slot(std::size_t& total_bytes, Index count, Index copies = 1)
+      : offset_(total_bytes), stride_(aligned(count * sizeof(T))) {
+    total_bytes += stride_ * copies;
+  }
+
+  [[nodiscard]] T* in(void* memory, Index copy = 0) const {
+    return reinterpret_cast<T*>(static_cast<std::byte*>(memory) + offset_ + stride_ * copy);
+  }
+
+ private:
+  std::size_t offset_ = 0;
+  std::size_t stride_ = 0;
+};
+
+}  // namespace lamina

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <any>
+#include <concepts>
+#include <string_view>
+#include <utility>
+
+#include <lamina/shape.hpp>
+
+namespace lamina {
+
+/// `softmax` runs over the channels of each pixel.
+enum class Activation { identity, relu, elu, tanh, sigmoid, softmax };
+
+/// Normal, with variance 2 / (fan_in + fan_out) or 2 / fan_in.
+enum class WeightInit { xavier, he };
+
+/// In `training`, dropout drops and batch norm uses the batch's own statistics.
+enum class Mode { inference, training };
+
+/// What a layer uses for the settings that it leaves unset.
+struct Defaults {
+  /// Reaches `conv2d`, `dense` and `activation` layers only.
+  Activation activation = Activation::identity;
+  WeightInit weight_init = WeightInit::xavier;
+  double bias_init = 0;
+  double l1 = 0;
+  double l2 = 0;
+  double weight_decay = 0;
+};
+
+/// Written as `3` or as `{rows, columns}`.
+struct Size2D {
+  constexpr Size2D(Index both = 0) : rows(both), columns(both) {}
+  constexpr Size2D(Index down, Index across) : rows(down), columns(across) {}
+
+  Index rows;
+  Index columns;
+};
+
+/// Written as `1`, as `{rows, columns}` or as `Padding::same()`.
+struct Padding {
+  constexpr Padding(Index both = 0) : size(both) {}
+  constexpr Padding(Index rows, Index columns) : size(rows, columns) {}
+
+  /// Gives ceil(input / stride) outputs. An odd cell goes to the bottom or the right.
+  [[nodiscard]] static constexpr Padding same() {
+    Padding padding(0);
+    padding.is_same = true;
+    return padding;
+  }
+
+  Size2D size;
+  bool is_same = false;
+};
+
+/// A struct that describes a layer, such as Conv2D. `type` is its name in JSON.
+template <class T>
+concept LayerSettings = requires {
+  { *&T::type } -> std::same_as<const std::string_view&>;
+};
+
+/// Holds the settings of a layer of any type.
+class LayerConfig {
+ public:
+  LayerConfig() = default;
+  template <LayerSettings T>
+  LayerConfig(T settings) : type_(T::type), settings_(std::move(settings)) {}
+
+  [[nodiscard]] std::string_view type() const { return type_; }
+  /// Null unless the layer is a T.
+  template <LayerSettings T>
+  [[nodiscard]] const T* get_if() const {
+    return std::any_cast<T>(&settings_);
+  }
+  template <LayerSettings T>
+  [[nodiscard]] T* get_if() {
+    return std::any_cast<T>(&settings_);
+  }
+
+ private:
+  std::string_view type_;
+  std::any settings_;
+};
+
+}  // namespace lamina

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <lamina/layer_config.hpp>
+#include "core/fields.hpp"
+#include "layers/helper.hpp"
+#include "layers/window.hpp"
+
+namespace lamina {
+
+struct ParameterSpec {
+  std::string name;  ///< within its layer, such as "weight"
+  Shape shape;
+  /// It starts as normal random numbers with this mean and deviation.
+  double mean = 0;
+  double deviation = 0;
+  double l1 = 0;
+  double l2 = 0;
+  double weight_decay = 0;
+  /// A running statistic has no gradient. Its helper gives its next value instead.
+  bool is_statistic = false;
+};
+
+/// Stands for the network's input among the indices of layers.
+constexpr Index network_input = -1;
+
+/// A layer in its place in a network, with its defaults applied and its shapes known. Shapes are
+/// those of one example: [C, H, W] or [features].
+struct Layer {
+  std::string name;
+  Index index = 0;
+  LayerConfig config;
+  std::vector<Index> inputs{};
+  std::vector<Shape> input_shapes{};
+
+  // Its type's `resolve` fills in the rest.
+  Shape output_shape{};
+  Activation activation = Activation::identity;
+  Window window{};  ///< for layers with a kernel
+  std::vector<ParameterSpec> parameters{};
+  /// Multiplications and additions in one example's forward pass, by the direct method.
+  double flops = 0;
+  /// Whether its helper computes the loss.
+  bool is_output = false;
+
+  template <LayerSettings T>
+  [[nodiscard]] const T& settings() const {
+    return *config.get_if<T>();
+  }
+  /// Throws InputError unless there is exactly one input.
+  [[nodiscard]] const Shape& input_shape() const;
+  /// For layers with a weight and perhaps a bias.
+  [[nodiscard]] bool has_bias() const { return parameters.size() > 1; }
+};
+
+/// Everything that is particular to one type of layer, apart from its fast helpers.
+struct LayerType {
+  std::string_view name;
+  /// The field list. When reading, it first makes `config` a layer of this type.
+  void (*fields)(Object& object, LayerConfig& config);
+  /// The shape rule and the parameters. Throws InputError.
+  void (*resolve)(Layer& layer, const Defaults& defaults);
+  HelperFactory reference;
+};
+
+[[nodiscard]] std::span<const LayerType> layer_types();
+[[nodiscard]] std::vector<std::string_view> layer_type_names();
+/// Throws an InputError that gives the nearest name.
+[[nodiscard]] const LayerType& layer_type(std::string_view name);
+
+/// Adapts the field list of a settings struct to `LayerType::fields`.
+template <LayerSettings T, void (*List)(Object&, T&)>
+void settings_fields(Object& object, LayerConfig& config) {
+  if (object.reading()) config = T{};
+  List(object, *config.get_if<T>());
+}
+
+std::span<const std::string_view> names_of(Activation activation);
+std::span<const std::string_view> names_of(WeightInit init);
+
+/// The keys that `network.defaults` shares with every layer that has a weight.
+template <class Settings>
+void weight_fields(Object& object, Settings& settings) {
+  object.optional("weight_init", settings.weight_init);
+  object.optional("bias_init", settings.bias_init);
+  object.optional("l1", settings.l1, non_negative);
+  object.optional("l2", settings.l2, non_negative);
+  object.optional("weight_decay", settings.weight_decay, non_negative);
+}
+
+/// `weight` is [outputs, ...]. A convolution gives the product of its strides, by which fewer
+/// outputs see each input.
+void add_weight_and_bias(Layer& layer, const Defaults& rules, const Shape& weight, bool bias,
+                         double stride_area);
+
+/// As above, with the layer's own settings laid over the defaults.
+template <class Settings>
+void add_weight_and_bias(Layer& layer, const Settings& settings, const Defaults& defaults,
+                         const Shape& weight, double stride_area = 1) {
+  const Defaults rules{.weight_init = settings.weight_init.value_or(defaults.weight_init),
+                       .bias_init = settings.bias_init.value_or(defaults.bias_init),
+                       .l1 = settings.l1.value_or(defaults.l1),
+                       .l2 = settings.l2.value_or(defaults.l2),
+                       .weight_decay = settings.weight_decay.value_or(defaults.weight_decay)};
+  add_weight_and_bias(layer, rules, weight, settings.bias, stride_area);
+}
+
+}  // namespace lamina

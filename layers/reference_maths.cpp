@@ -1,0 +1,182 @@
+#include "layers/reference_maths.hpp"
+
+#include <cblas.h>
+
+#include <algorithm>
+#include <cmath>
+#include <type_traits>
+
+#include "core/arithmetic.hpp"
+#include "core/threads.hpp"
+
+namespace lamina::reference {
+namespace {
+
+template <class T>
+T function_of(Activation activation, T x) {
+  switch (activation) {
+    case Activation::relu: return x < 0 ? 0 : x;
+    case Activation::elu: return x < 0 ? std::expm1(x) : x;
+    case Activation::tanh: return std::tanh(x);
+    case Activation::sigmoid: return 1 / (1 + std::exp(-x));
+    default: return x;
+  }
+}
+
+/// The gradient of an activation's input, from its output `y` and that output's gradient.
+template <class T>
+T gradient_of(Activation activation, T y, T gradient) {
+  switch (activation) {
+    case Activation::relu: return y <= 0 ? 0 : gradient;
+    case Activation::elu: return y < 0 ? gradient * (y + 1) : gradient;
+    case Activation::tanh: return gradient * (1 - y * y);
+    case Activation::sigmoid: return gradient * y * (1 - y);
+    default: return gradient;
+  }
+}
+
+template <class T>
+void softmax(const Extent& extent, T* values) {
+  for (Index n = 0; n < extent.batch; ++n) {
+    for (Index p = 0; p < extent.pixels; ++p) {
+      const auto value = [&](Index c) -> T& { return values[extent.at(n, c, p)]; };
+      T largest = value(0);
+      for (Index c = 1; c < extent.channels; ++c) largest = std::max(largest, value(c));
+      double sum = 0;
+      for (Index c = 0; c < extent.channels; ++c) sum += value(c) = std::exp(value(c) - largest);
+      for (Index c = 0; c < extent.channels; ++c) value(c) /= static_cast<T>(sum);
+    }
+  }
+}
+
+template <class T>
+void softmax_backward(const Extent& extent, const T* output, T* gradient) {
+  for (Index n = 0; n < extent.batch; ++n) {
+    for (Index p = 0; p < extent.pixels; ++p) {
+      double expected = 0;
+      for (Index c = 0; c < extent.channels; ++c) {
+        expected += output[extent.at(n, c, p)] * gradient[extent.at(n, c, p)];
+      }
+      for (Index c = 0; c < extent.channels; ++c) {
+        const Index i = extent.at(n, c, p);
+        gradient[i] = output[i] * (gradient[i] - static_cast<T>(expected));
+      }
+    }
+  }
+}
+
+template <class T>
+constexpr auto blas_gemm() {
+  if constexpr (std::is_same_v<T, float>) {
+    return cblas_sgemm;
+  } else {
+    return cblas_dgemm;
+  }
+}
+
+template <class T>
+Matrix<T> weight_of(const HelperRequest& request, Operands<T> step) {
+  const Shape& shape = request.layer->parameters.front().shape;
+  return {step.parameter(0), shape[0], shape[1]};
+}
+
+}  // namespace
+
+std::string blas_description() { return openblas_get_config(); }
+
+// OpenBLAS's own threading would ignore `runtime.threads`, so each task is a serial call for one
+// block of the result.
+template <class T>
+void matmul(const Matrix<T>& a, const Matrix<T>& b, T* result, Write write, int threads) {
+  constexpr Index block_side = 256;
+  const Index depth = a.is_transposed ? a.rows : a.columns;
+  const Blocks rows = Blocks::up_to(a.is_transposed ? a.columns : a.rows, block_side);
+  const Blocks columns = Blocks::up_to(b.is_transposed ? b.rows : b.columns, block_side);
+  const auto order = [](const Matrix<T>& m) { return m.is_transposed ? CblasTrans : CblasNoTrans; };
+  const auto narrow = [](Index size) { return static_cast<blasint>(size); };
+  parallel_for(threads, rows.count() * columns.count(), Denormals::keep, [&](Index task, int) {
+    const SerialLibraryCalls serial;
+    const Range down = rows[task / columns.count()];
+    const Range across = columns[task % columns.count()];
+    blas_gemm<T>()(CblasRowMajor, order(a), order(b), narrow(down.size()), narrow(across.size()),
+                   narrow(depth), 1, a.values + down.begin * (a.is_transposed ? 1 : a.columns),
+                   narrow(a.columns), b.values + across.begin * (b.is_transposed ? b.columns : 1),
+                   narrow(b.columns), write == Write::add ? 1 : 0,
+                   result + down.begin * columns.total() + across.begin, narrow(columns.total()));
+  });
+}
+
+template <class T>
+void activate(Activation activation, const Extent& extent, T* values) {
+  if (activation == Activation::softmax) {
+    softmax(extent, values);
+  } else {
+    for (Index i = 0; i < extent.size(); ++i) values[i] = function_of(activation, values[i]);
+  }
+}
+
+template <class T>
+void activate_backward(Activation activation, const Extent& extent, const T* output, T* gradient) {
+  if (activation == Activation::softmax) {
+    softmax_backward(extent, output, gradient);
+  } else {
+    for (Index i = 0; i < extent.size(); ++i) {
+      gradient[i] = gradient_of(activation, output[i], gradient[i]);
+    }
+  }
+}
+
+template <class T>
+void add_bias(const Extent& extent, const T* bias, T* values) {
+  if (bias == nullptr) return;
+  for (Index c = 0; c < extent.channels; ++c) {
+    extent.for_channel(c, [&](Index i) { values[i] += bias[c]; });
+  }
+}
+
+template <class T>
+void bias_gradient(const Extent& extent, const T* output_gradient, T* gradient) {
+  if (gradient == nullptr) return;
+  for (Index c = 0; c < extent.channels; ++c) {
+    double sum = 0;
+    extent.for_channel(c, [&](Index i) { sum += output_gradient[i]; });
+    gradient[c] = static_cast<T>(sum);
+  }
+}
+
+template <class T>
+void linear_forward(const HelperRequest& request, Operands<T> step, T* result) {
+  const Matrix<T> weight = weight_of(request, step);
+  const Matrix<T> input{step.input(), request.batch, weight.columns};
+  matmul(input, weight.transposed(), result, Write::overwrite, request.threads);
+  add_bias({request.batch, {weight.rows}}, step.parameter(1), result);
+}
+
+template <class T>
+void linear_backward(const HelperRequest& request, Operands<T> step, const T* result_gradient) {
+  const Matrix<T> weight = weight_of(request, step);
+  const Matrix<T> input{step.input(), request.batch, weight.columns};
+  const Matrix<T> upstream{result_gradient, request.batch, weight.rows};
+  matmul(upstream.transposed(), input, step.gradient(0), Write::overwrite, request.threads);
+  bias_gradient({request.batch, {weight.rows}}, result_gradient, step.gradient(1));
+  if (request.input_gradient) {
+    matmul(upstream, weight, step.input_gradient(), Write::overwrite, request.threads);
+  }
+}
+
+template void matmul(const Matrix<float>&, const Matrix<float>&, float*, Write, int);
+template void matmul(const Matrix<double>&, const Matrix<double>&, double*, Write, int);
+template void activate(Activation, const Extent&, float*);
+template void activate(Activation, const Extent&, double*);
+template void activate_backward(Activation, const Extent&, const float*, float*);
+template void activate_backward(Activation, const Extent&, const double*, double*);
+template void add_bias(const Extent&, const float*, float*);
+template void add_bias(const Extent&, const double*, double*);
+template void bias_gradient(const Extent&, const float*, float*);
+template void bias_gradient(const Extent&, const double*, double*);
+template void linear_forward(const HelperRequest&, Operands<float>, float*);
+template void linear_forward(const HelperRequest&, Operands<double>, double*);
+template void linear_backward(const HelperRequest&, Operands<float>, const float*);
+template void linear_backward(const HelperRequest&, Operands<double>, const double*);
+
+}  // namespace lamina::reference

@@ -1,0 +1,94 @@
+#pragma once
+
+// What the layers' reference helpers share. All of it is NCHW, and plain before it is fast.
+
+#include <string>
+
+#include "layers/helper.hpp"
+#include "layers/layer.hpp"
+
+namespace lamina::reference {
+
+/// The library that multiplies the reference's matrices, with its version.
+[[nodiscard]] std::string blas_description();
+
+/// A row-major matrix as an operand of `matmul`, perhaps to be read transposed.
+template <class T>
+struct Matrix {
+  const T* values;
+  Index rows;
+  Index columns;
+  bool is_transposed = false;
+
+  [[nodiscard]] Matrix transposed() const { return {values, rows, columns, !is_transposed}; }
+};
+
+enum class Write { overwrite, add };
+
+/// result = a * b, or result += a * b.
+template <class T>
+void matmul(const Matrix<T>& a, const Matrix<T>& b, T* result, Write write, int threads);
+
+/// The sizes of a batch, [batch, channels, pixels]. Flat features are channels of one pixel.
+struct Extent {
+  Extent(Index examples, const Shape& example)
+      : batch(examples), channels(example[0]), pixels(pixels_of(example)) {}
+
+  [[nodiscard]] Index size() const { return batch * channels * pixels; }
+  [[nodiscard]] Index at(Index example, Index channel, Index pixel) const {
+    return (example * channels + channel) * pixels + pixel;
+  }
+  /// Calls `visit(position)` for every value of one channel.
+  template <class Visit>
+  void for_channel(Index channel, const Visit& visit) const {
+    for (Index n = 0; n < batch; ++n) {
+      for (Index p = 0; p < pixels; ++p) visit(at(n, channel, p));
+    }
+  }
+
+  Index batch;
+  Index channels;
+  Index pixels;
+};
+
+/// In place.
+template <class T>
+void activate(Activation activation, const Extent& extent, T* values);
+
+/// Turns the gradient of an activation's output into that of its input, in place.
+template <class T>
+void activate_backward(Activation activation, const Extent& extent, const T* output, T* gradient);
+
+/// Both do nothing if the layer has no bias.
+template <class T>
+void add_bias(const Extent& extent, const T* bias, T* values);
+template <class T>
+void bias_gradient(const Extent& extent, const T* output_gradient, T* gradient);
+
+/// The product and bias of a dense or an output layer, and their gradients.
+template <class T>
+void linear_forward(const HelperRequest& request, Operands<T> step, T* result);
+template <class T>
+void linear_backward(const HelperRequest& request, Operands<T> step, const T* result_gradient);
+
+/// The base of reference helpers. They keep their input and output for backward.
+template <class T>
+class ReferenceHelper : public TypedHelper<T> {
+ public:
+  explicit ReferenceHelper(const HelperRequest& request)
+      : request_(request),
+        layer_(*request.layer),
+        in_(request.batch, layer_.input_shape()),
+        out_(request.batch, layer_.output_shape) {
+    this->needs_.backward_reads_input = true;
+    this->needs_.backward_reads_output = true;
+  }
+
+ protected:
+  HelperRequest request_;
+  const Layer& layer_;
+  Extent in_;
+  Extent out_;
+};
+
+}  // namespace lamina::reference

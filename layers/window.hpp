@@ -1,0 +1,37 @@
+#pragma once
+
+#include <lamina/layer_config.hpp>
+#include "core/fields.hpp"
+
+namespace lamina {
+
+/// How a kernel slides along one axis. Tap k of output o reads the input at
+/// o * stride + k * dilation - before.
+struct WindowAxis {
+  Index input = 0;
+  Index output = 0;
+  Index kernel = 0;
+  Index stride = 1;
+  Index dilation = 1;
+  Index before = 0;  ///< padding above or to the left
+  Index after = 0;
+};
+
+struct Window {
+  WindowAxis rows;
+  WindowAxis columns;
+
+  [[nodiscard]] Index taps() const { return rows.kernel * columns.kernel; }
+  [[nodiscard]] Shape output_shape(Index channels) const {
+    return {channels, rows.output, columns.output};
+  }
+};
+
+/// Throws InputError unless `image` is [C, H, W] and, once padded, holds the kernel.
+[[nodiscard]] Window slide_window(const Shape& image, Size2D kernel, Size2D stride, Padding padding,
+                                  Size2D dilation = 1);
+
+void transfer(const Field& field, Size2D& size, Bounds bounds = size_from_one);
+void transfer(const Field& field, Padding& padding);
+
+}  // namespace lamina

@@ -1,0 +1,16 @@
+lamina_library(nn
+  backends.cpp
+  batch.cpp
+  config.cpp
+  engine.cpp
+  evaluation.cpp
+  executor.cpp
+  graph.cpp
+  model_file.cpp
+  network.cpp
+  network_config.cpp
+  parameters.cpp
+  plan.cpp)
+target_link_libraries(lamina_nn
+  PUBLIC lamina_layers lamina_optim lamina_data
+  PRIVATE lamina_cpu_helpers ZLIB::ZLIB)

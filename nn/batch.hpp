@@ -1,0 +1,30 @@
+#pragma once
+
+// What a network accepts as features and labels, and how they become its own type.
+
+#include <filesystem>
+
+#include <lamina/data_set.hpp>
+#include "nn/graph.hpp"
+
+namespace lamina {
+
+/// Returns the number of examples. Throws InputError if there are none, or they do not fit `input`.
+Index check_features(const Shape& input, TensorView features);
+void check_labels(Index examples, Index classes, TensorView labels);
+/// Both checks, with errors that name the file at fault.
+void check_files(const Graph& graph, const DataSet& data, const std::filesystem::path& features,
+                 const std::filesystem::path& labels);
+
+/// Checked features as `dtype`: themselves if they already are, else a cast that lives in
+/// `staging`.
+[[nodiscard]] TensorView stage_features(TensorView features, DType dtype, Tensor& staging);
+/// Checked labels as targets of [N, classes].
+void stage_targets(TensorView labels, Index classes, DType dtype, Tensor& targets);
+
+/// The first position of the largest value in one row of [N, classes].
+[[nodiscard]] Index top_class(TensorView rows, Index example);
+/// The class that checked labels give an example.
+[[nodiscard]] Index class_of(TensorView labels, Index classes, Index example);
+
+}  // namespace lamina

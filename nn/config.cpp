@@ -1,0 +1,146 @@
+#include <lamina/config.hpp>
+
+#include <nlohmann/json.hpp>
+
+#include <lamina/array_files.hpp>
+#include "core/text.hpp"
+#include "core/threads.hpp"
+#include "layers/layer.hpp"
+#include "nn/batch.hpp"
+#include "nn/config_json.hpp"
+#include "nn/graph.hpp"
+
+namespace lamina {
+
+std::span<const std::string_view> names_of(Helpers /*helpers*/) {
+  static constexpr std::string_view names[] = {"auto", "reference", "cpu", "cudnn"};
+  return names;
+}
+
+std::span<const std::string_view> names_of(WorkspaceMode /*mode*/) {
+  static constexpr std::string_view names[] = {"enabled", "none"};
+  return names;
+}
+
+static std::span<const std::string_view> names_of(DataFormat /*format*/) {
+  static constexpr std::string_view names[] = {"idx", "npy"};
+  return names;
+}
+
+static void fields(Object& object, DataSource& source) {
+  object.required("type", source.type);
+  object.required("features", source.features);
+  object.required("labels", source.labels);
+}
+
+static void fields(Object& object, DataConfig& data) {
+  object.optional("train", data.train);
+  object.optional("validation", data.validation);
+  object.optional("test", data.test);
+}
+
+static void fields(Object& object, TrainingConfig& training) {
+  object.optional("batch_size", training.batch_size, size_from_one);
+  object.optional("epochs", training.epochs, size_from_zero);
+  object.optional("shuffle", training.shuffle);
+}
+
+/// One mode for both, or an object.
+static void transfer(const Field& field, Workspaces& modes) {
+  if (field.reading() ? !field.is_object() : modes.training == modes.inference) {
+    transfer(field, modes.training);
+    modes.inference = modes.training;
+    return;
+  }
+  Object object(field);
+  object.optional("training", modes.training);
+  object.optional("inference", modes.inference);
+  object.finish();
+}
+
+/// `runtime.helpers`, which is two members of RuntimeConfig.
+struct HelperChoices {
+  RuntimeConfig& runtime;
+};
+
+/// One choice for all, or an object from layer type (or "default") to a choice.
+static void transfer(const Field& field, HelperChoices& choices) {
+  auto& by_type = choices.runtime.helpers_by_type;
+  if (field.reading() ? !field.is_object() : by_type.empty()) {
+    transfer(field, choices.runtime.helpers);
+    return;
+  }
+  Object object(field);
+  object.optional("default", choices.runtime.helpers);
+  if (!field.reading()) {
+    for (auto& [type, choice] : by_type) object.optional(type, choice);
+    return;
+  }
+  for (const LayerType& type : layer_types()) {
+    std::optional<Helpers> choice;
+    object.optional(type.name, choice);
+    if (choice) by_type.emplace(type.name, *choice);
+  }
+  object.finish();
+}
+
+static void fields(Object& object, RuntimeConfig& runtime) {
+  HelperChoices choices{runtime};
+  object.optional("helpers", choices);
+  object.optional("workspace", runtime.workspace);
+  object.optional("threads", runtime.threads, Bounds{.low = 1, .high = max_threads});
+}
+
+static void fields(Object& object, Config& config) {
+  object.required("network", config.network);
+  object.optional("data", config.data);
+  object.optional("training", config.training);
+  object.optional("runtime", config.runtime);
+}
+
+void check_values(const RuntimeConfig& config) {
+  Json json;
+  write_fields(config, json);
+  (void)read_fields<RuntimeConfig>(json, "runtime");
+}
+
+Config parse_config(const Json& json, const std::filesystem::path& folder) {
+  auto config = read_fields<Config>(json, "");
+  (void)Graph(config.network);
+  for (auto* source : {&config.data.train, &config.data.validation, &config.data.test}) {
+    if (!*source) continue;
+    (*source)->features = folder / (*source)->features;
+    (*source)->labels = folder / (*source)->labels;
+  }
+  return config;
+}
+
+RuntimeConfig parse_runtime_only(const Json& json) {
+  RuntimeConfig runtime;
+  Object object(Field::reader(json, ""));
+  object.optional("runtime", runtime);
+  object.finish();
+  return runtime;
+}
+
+Config Config::load(const std::filesystem::path& path) {
+  const Json json = read_json(path);
+  return naming(path.string(), [&] { return parse_config(json, path.parent_path()); });
+}
+
+Config Config::from_json(std::string_view text) { return parse_config(parse_json(text), {}); }
+
+std::string Config::to_json() const {
+  Json json;
+  write_fields(*this, json);
+  return dump_json(json, 2);
+}
+
+DataSet load_data(const DataSource& source, const NetworkConfig& network) {
+  const auto read = source.type == DataFormat::idx ? read_idx : read_npy;
+  DataSet data{read(source.features), read(source.labels)};
+  check_files(Graph(network), data, source.features, source.labels);
+  return data;
+}
+
+}  // namespace lamina

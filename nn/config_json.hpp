@@ -1,0 +1,38 @@
+#pragma once
+
+// Configs from parsed JSON, for front ends that change the JSON first.
+
+#include <filesystem>
+
+#include <lamina/config.hpp>
+#include "core/fields.hpp"
+
+namespace lamina {
+
+void fields(Object& object, NetworkConfig& config);
+
+/// Throws the InputError that reading its JSON would. Shapes are left to Graph.
+void check_values(const NetworkConfig& config);
+void check_values(const RuntimeConfig& config);
+
+/// Relative paths in it are taken from `folder`.
+[[nodiscard]] Config parse_config(const Json& json, const std::filesystem::path& folder);
+/// A config that has only a `runtime` section, or nothing.
+[[nodiscard]] RuntimeConfig parse_runtime_only(const Json& json);
+
+std::span<const std::string_view> names_of(Helpers helpers);
+std::span<const std::string_view> names_of(WorkspaceMode mode);
+
+template <class T>
+void write_fields(T value, Json& json) {
+  transfer(Field::writer(json), value);
+}
+
+template <class T>
+[[nodiscard]] T read_fields(const Json& json, std::string path) {
+  T value;
+  transfer(Field::reader(json, std::move(path)), value);
+  return value;
+}
+
+}  // namespace lamina

@@ -1,0 +1,129 @@
+#include "nn/engine.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include <lamina/error.hpp>
+#include "nn/batch.hpp"
+
+namespace lamina {
+namespace {
+
+constexpr std::size_t cached_plans = 32;
+
+/// As many examples as keep the largest activation near 16 million values.
+Index inference_batch(const Graph& graph) {
+  Index largest = graph.input().elements();
+  for (const Layer& layer : graph.layers()) {
+    largest = std::max(largest, layer.output_shape.elements());
+  }
+  return std::clamp<Index>((Index{1} << 24) / largest, 1, 256);
+}
+
+[[noreturn]] void fail_as_diverged(const IterationReport& report, const DataSet& batch) {
+  const bool data_is_finite = all_finite(batch.features) && all_finite(batch.labels);
+  throw DivergenceError(fmt::format("the score is not finite ({}) at iteration {} (epoch {}); {}",
+                                    std::abs(report.score), report.iteration, report.epoch,
+                                    data_is_finite
+                                        ? "lower the learning rate, or scale the features down"
+                                        : "that batch holds NaN or infinity, so clean the data"));
+}
+
+}  // namespace
+
+Engine::Engine(Blueprint blueprint)
+    : blueprint_(std::move(blueprint)),
+      parameters_(blueprint_),
+      inference_batch_(inference_batch(graph())),
+      training_executor_(blueprint_.workspace.training) {}
+
+Index Engine::check(TensorView features, const std::optional<TensorView>& labels) const {
+  const Index examples = check_features(graph().input(), features);
+  if (labels) check_labels(examples, graph().classes(), *labels);
+  return examples;
+}
+
+std::shared_ptr<const Plan> Engine::plan(const PlanKey& key) {
+  const std::scoped_lock lock(cache_mutex_);
+  const auto found = std::ranges::find(plans_, key, [](const auto& plan) { return plan->key; });
+  if (found != plans_.end()) {
+    std::rotate(found, found + 1, plans_.end());
+  } else {
+    plans_.push_back(std::make_shared<const Plan>(make_plan(blueprint_, key)));
+    if (plans_.size() > cached_plans) plans_.erase(plans_.begin());
+  }
+  return plans_.back();
+}
+
+double Engine::run_training(const PlanKey& key, const Pass& pass) {
+  parameters_.reserve_gradients();
+  return training_executor_.run(*plan(key), parameters_, progress_.iteration, pass);
+}
+
+double Engine::run_inference(const PlanKey& key, const Pass& pass) {
+  std::unique_ptr<Executor> executor;
+  if (const std::scoped_lock lock(cache_mutex_); !idle_executors_.empty()) {
+    executor = std::move(idle_executors_.back());
+    idle_executors_.pop_back();
+  }
+  if (!executor) executor = std::make_unique<Executor>(blueprint_.workspace.inference);
+  const double loss = executor->run(*plan(key), parameters_, progress_.iteration, pass);
+  const std::scoped_lock lock(cache_mutex_);
+  idle_executors_.push_back(std::move(executor));
+  return loss;
+}
+
+double Engine::run(const PlanKey& key, const Pass& pass) {
+  if (key.mode == Mode::inference) return run_inference(key, pass);
+  const std::scoped_lock lock(training_mutex_);
+  return run_training(key, pass);
+}
+
+double Engine::infer(const Pass& pass) {
+  const Blocks parts(pass.features.shape()[0], inference_batch_);
+  double total_loss = 0;
+  for (Index i = 0; i < parts.count(); ++i) {
+    const Range rows = parts[i];
+    Pass part{.features = pass.features.rows(rows.begin, rows.size()), .probe = pass.probe};
+    if (pass.labels) part.labels = pass.labels->rows(rows.begin, rows.size());
+    if (pass.output != nullptr) {
+      part.output = static_cast<std::byte*>(pass.output) +
+                    bytes_of(rows.begin * graph().classes(), graph().dtype());
+    }
+    total_loss += run_inference({.batch = rows.size()}, part) * static_cast<double>(rows.size());
+  }
+  return total_loss / static_cast<double>(parts.total());
+}
+
+Gradients Engine::gradients(const PlanKey& key, const DataSet& batch, Probe* probe) {
+  Gradients result{.output = Tensor({key.batch, graph().classes()}, graph().dtype())};
+  const std::scoped_lock lock(training_mutex_);
+  result.score =
+      run_training(key, {batch.features, batch.labels, result.output.bytes().data(), probe});
+  result.score += parameters_.add_penalty_gradients();
+  for (const Parameters::Entry& entry : parameters_.entries()) {
+    if (!entry.spec->is_statistic) result.parameters[entry.name] = parameters_.gradient(entry);
+  }
+  return result;
+}
+
+IterationReport Engine::train(const DataSet& batch, Probe* probe) {
+  const UpdateRule rule =
+      update_rule(graph().config().updater, progress_.iteration, progress_.epoch);
+  IterationReport report{.iteration = progress_.iteration,
+                         .epoch = progress_.epoch,
+                         .examples = check(batch.features, batch.labels),
+                         .learning_rate = rule.rate};
+  report.score = run_training(PlanKey::training(report.examples),
+                              {.features = batch.features, .labels = batch.labels, .probe = probe});
+  report.score += parameters_.add_penalty_gradients();
+  if (!std::isfinite(report.score)) fail_as_diverged(report, batch);
+  parameters_.update(rule);
+  ++progress_.iteration;
+  return report;
+}
+
+}  // namespace lamina

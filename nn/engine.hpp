@@ -1,0 +1,68 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include <lamina/network.hpp>
+#include "nn/executor.hpp"
+
+namespace lamina {
+
+/// The inside of a MultiLayerNetwork: its parameters, its cache of plans and the memory to run
+/// them.
+class Engine {
+ public:
+  /// The parameters start as zeros.
+  explicit Engine(Blueprint blueprint);
+
+  [[nodiscard]] const Blueprint& blueprint() const { return blueprint_; }
+  [[nodiscard]] const Graph& graph() const { return blueprint_.graph; }
+  [[nodiscard]] Parameters& parameters() { return parameters_; }
+  [[nodiscard]] const Parameters& parameters() const { return parameters_; }
+
+  /// How far training has come.
+  struct Progress {
+    Index iteration = 0;
+    Index epoch = 0;
+  };
+  [[nodiscard]] Progress& progress() { return progress_; }
+  [[nodiscard]] const Progress& progress() const { return progress_; }
+
+  /// Checks the features and labels, and returns the number of examples.
+  Index check(TensorView features, const std::optional<TensorView>& labels = {}) const;
+  [[nodiscard]] std::shared_ptr<const Plan> plan(const PlanKey& key);
+
+  // These three are safe from many threads.
+
+  /// One pass over the whole batch. Returns the mean loss.
+  double run(const PlanKey& key, const Pass& pass);
+  /// In inference mode, a part of the examples at a time. Returns the mean loss.
+  double infer(const Pass& pass);
+  [[nodiscard]] Gradients gradients(const PlanKey& key, const DataSet& batch,
+                                    Probe* probe = nullptr);
+
+  /// Throws DivergenceError, before it changes anything, if the score is not finite.
+  IterationReport train(const DataSet& batch, Probe* probe = nullptr);
+
+ private:
+  double run_training(const PlanKey& key, const Pass& pass);
+  double run_inference(const PlanKey& key, const Pass& pass);
+
+  Blueprint blueprint_;
+  Parameters parameters_;
+  Progress progress_;
+  Index inference_batch_;
+
+  std::mutex cache_mutex_;
+  std::vector<std::shared_ptr<const Plan>> plans_;  ///< the most recently used last
+  std::vector<std::unique_ptr<Executor>> idle_executors_;
+
+  /// Training-mode passes share the gradient buffers, so they take turns.
+  std::mutex training_mutex_;
+  Executor training_executor_;
+};
+
+[[nodiscard]] Engine& engine_of(MultiLayerNetwork& network);
+
+}  // namespace lamina

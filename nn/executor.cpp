@@ -1,0 +1,172 @@
+#include "nn/executor.hpp"
+
+#include <algorithm>
+
+#include "nn/batch.hpp"
+
+namespace lamina {
+
+/// The state of one pass.
+class Executor::Run {
+ public:
+  Run(Executor& owner, const Plan& plan, const Parameters& parameters, Index iteration,
+      const Pass& pass)
+      : owner_(owner),
+        plan_(plan),
+        parameters_(parameters),
+        iteration_(iteration),
+        pass_(pass),
+        features_(stage_features(pass.features, plan.dtype, owner.features_)) {}
+  Run(const Run&) = delete;
+  Run& operator=(const Run&) = delete;
+  ~Run() { owner_.separate_blocks_.clear(); }
+
+  double run() {
+    reserve_memory();
+    const Value& output = plan_.values[plan_.steps.back().output];
+    const Device& device = output.backend->device();
+    if (pass_.labels) {
+      stage_targets(*pass_.labels, output.example[0], plan_.dtype, owner_.targets_);
+      device.upload(address(plan_.targets), owner_.targets_.bytes().data(), plan_.bytes_of(output));
+    }
+    for (Index i = 0; i < std::ssize(plan_.steps); ++i) call(plan_.steps[i], Direction::forward, i);
+    for (Index i = std::ssize(plan_.steps) - 1; i >= 0 && plan_.key.backward; --i) {
+      const Step& step = plan_.steps[i];
+      if (step.runs_backward) call(step, Direction::backward, plan_.backward_time(i));
+    }
+    if (pass_.output != nullptr) {
+      device.download(pass_.output, address(output.data), plan_.bytes_of(output));
+    }
+    return pass_.labels ? mean_loss(device) : 0;
+  }
+
+ private:
+  void reserve_memory() {
+    if (owner_.mode_ == WorkspaceMode::none) {
+      owner_.separate_blocks_.resize(plan_.blocks.size());
+      return;
+    }
+    owner_.arena_starts_.clear();
+    for (const auto& [device, bytes] : plan_.arenas) {
+      auto arena = std::ranges::find(owner_.arenas_, device, &OwnedArena::device);
+      if (arena == owner_.arenas_.end()) arena = owner_.arenas_.insert(arena, {device});
+      if (arena->buffer.size() < bytes) {
+        arena->buffer = {};  // first, so that the old and the new never exist together
+        arena->buffer = Buffer(*device, bytes);
+      }
+      owner_.arena_starts_.push_back(arena->buffer.data());
+    }
+  }
+
+  void* address(BlockId id) {
+    if (id == no_block) return nullptr;
+    const Block& block = plan_.blocks[id];
+    if (owner_.mode_ == WorkspaceMode::enabled) {
+      return owner_.arena_starts_[block.arena] + block.offset;
+    }
+    Buffer& buffer = owner_.separate_blocks_[id];
+    if (buffer.size() == 0)
+      buffer = Buffer(*plan_.arenas[block.arena].device, block.lifetime.bytes);
+    return buffer.data();
+  }
+
+  /// Null outside the block's lifetime, so that a helper cannot read what it did not ask to keep.
+  void* address_at(BlockId id, Index time) {
+    if (id == no_block) return nullptr;
+    const Lifetime& lifetime = plan_.blocks[id].lifetime;
+    return lifetime.first <= time && time <= lifetime.last ? address(id) : nullptr;
+  }
+
+  void* data_at(Index value, Index time) {
+    // Helpers get their inputs as const.
+    if (value == 0) return const_cast<std::byte*>(features_.bytes().data());
+    return address_at(plan_.values[value].data, time);
+  }
+
+  StepMemory memory_of(const Step& step, Direction direction, Index time) {
+    const bool forward = direction == Direction::forward;
+    owner_.inputs_.clear();
+    owner_.input_gradients_.clear();
+    for (const Index input : step.inputs) {
+      owner_.inputs_.push_back(data_at(input, time));
+      owner_.input_gradients_.push_back(address_at(plan_.values[input].gradient, time));
+    }
+    StepMemory memory{.inputs = owner_.inputs_,
+                      .output = data_at(step.output, time),
+                      .output_gradient = address_at(plan_.values[step.output].gradient, time),
+                      .input_gradients = owner_.input_gradients_,
+                      .saved = address(step.saved),
+                      .scratch = address(forward ? step.forward_scratch : step.backward_scratch),
+                      .iteration = iteration_};
+    if (step.layers.size() > 0) {
+      memory.parameters = parameters_.values_of(step.layers.begin);
+      if (plan_.key.mode == Mode::training) {
+        memory.parameter_gradients = parameters_.gradients_of(step.layers.begin);
+      }
+    }
+    if (&step == &plan_.steps.back() && pass_.labels) {
+      memory.targets = address(plan_.targets);
+      memory.losses = address(plan_.losses);
+    }
+    return memory;
+  }
+
+  void call(const Step& step, Direction direction, Index time) {
+    const StepMemory memory = memory_of(step, direction, time);
+    const StepCall event{plan_, step, direction, memory};
+    if (pass_.probe != nullptr) pass_.probe->before(event);
+    if (direction == Direction::forward) {
+      step.helper->run_forward(memory);
+    } else {
+      step.helper->run_backward(memory);
+    }
+    if (pass_.probe != nullptr) pass_.probe->after(event);
+    if (owner_.mode_ == WorkspaceMode::none) {
+      for (const BlockId id : plan_.expiring[time]) owner_.separate_blocks_[id] = {};
+    }
+  }
+
+  double mean_loss(const Device& device) {
+    Tensor& losses = owner_.losses_;
+    losses.resize({plan_.key.batch}, plan_.dtype);
+    device.download(losses.bytes().data(), address(plan_.losses), losses.bytes().size());
+    double sum = 0;
+    for (Index n = 0; n < plan_.key.batch; ++n) sum += losses.at(n);
+    return sum / static_cast<double>(plan_.key.batch);
+  }
+
+  Executor& owner_;
+  const Plan& plan_;
+  const Parameters& parameters_;
+  Index iteration_;
+  const Pass& pass_;
+  TensorView features_;
+};
+
+double Executor::run(const Plan& plan, const Parameters& parameters, Index iteration,
+                     const Pass& pass) {
+  return Run(*this, plan, parameters, iteration, pass).run();
+}
+
+Tensor read_value(const Plan& plan, Index value, const void* memory) {
+  const Value& source = plan.values[value];
+  Tensor stored(source.example.batched(plan.key.batch), plan.dtype);
+  source.backend->device().download(stored.bytes().data(), memory, stored.bytes().size());
+  if (source.layout == Layout::nchw) return stored;
+
+  Tensor result(stored.shape(), plan.dtype);
+  const Index channels = source.example[0];
+  const Index pixels = pixels_of(source.example);
+  with_float_type(plan.dtype, [&]<class T>() {
+    const T* from = stored.values<T>().data();
+    const std::span<T> to = result.values<T>();
+    for (Index n = 0; n < plan.key.batch; ++n) {
+      for (Index p = 0; p < pixels; ++p) {
+        for (Index c = 0; c < channels; ++c) to[(n * channels + c) * pixels + p] = *from++;
+      }
+    }
+  });
+  return result;
+}
+
+}  // namespace lamina

@@ -1,0 +1,102 @@
+#include "nn/graph.hpp"
+
+#include <fmt/core.h>
+
+#include <map>
+#include <string>
+#include <utility>
+
+#include "core/text.hpp"
+#include "nn/config_json.hpp"
+
+namespace lamina {
+namespace {
+
+constexpr std::size_t max_layers = 10000;
+
+using Names = std::map<std::string, Index, std::less<>>;
+
+void claim_name(const Layer& layer, Names& names) {
+  // Model files keep the updater's state under "updater.".
+  if (layer.name == "input" || (layer.name + ".").starts_with("updater.")) {
+    throw InputError(fmt::format("the name \"{}\" is reserved; choose another", layer.name));
+  }
+  if (const auto [owner, is_new] = names.emplace(layer.name, layer.index); !is_new) {
+    throw InputError(fmt::format("layer {} already has the name \"{}\"; choose another",
+                                 owner->second, layer.name));
+  }
+}
+
+Index find_input(const std::string& name, const Names& earlier) {
+  if (const auto found = earlier.find(name); found != earlier.end()) return found->second;
+  std::vector<std::string_view> names;
+  for (const auto& entry : earlier) names.emplace_back(entry.first);
+  throw InputError("\"inputs\" takes earlier layers only: " + unknown_name("layer", name, names));
+}
+
+/// Matrix libraries count in 32 bits.
+void check_example_size(const Shape& shape) {
+  if (static_cast<double>(shape.elements()) > size_from_one.high) {
+    throw InputError(
+        fmt::format("{} is past the limit of 2^31 - 1 values for one example", to_string(shape)));
+  }
+}
+
+}  // namespace
+
+std::string place_of(const Layer& layer) {
+  const bool is_named = layer.name != std::to_string(layer.index);
+  return fmt::format("network.layers[{}] ({}{})", layer.index, layer.config.type(),
+                     is_named ? fmt::format(" \"{}\"", layer.name) : "");
+}
+
+Graph::Graph(NetworkConfig config) : config_(std::move(config)), readers_(config_.layers.size()) {
+  if (config_.layers.size() > max_layers) {
+    throw InputError(fmt::format("network.layers: past the limit of {} layers", max_layers));
+  }
+  check_values(config_);
+  naming("network.input", [&] { check_example_size(input()); });
+
+  Names names{{"input", network_input}};
+  for (const auto& [settings, wiring] : config_.layers) {
+    const Index index = std::ssize(layers_);
+    Layer layer{.name = wiring.name.empty() ? std::to_string(index) : wiring.name,
+                .index = index,
+                .config = settings};
+    naming(place_of(layer), [&, &sources = wiring.inputs] {
+      for (const std::string& source : sources) layer.inputs.push_back(find_input(source, names));
+      if (sources.empty()) layer.inputs.push_back(index == 0 ? network_input : index - 1);
+      for (const Index source : layer.inputs) {
+        layer.input_shapes.push_back(source == network_input ? input()
+                                                             : layers_[source].output_shape);
+        if (source != network_input) ++readers_[source];
+      }
+      claim_name(layer, names);
+      layer_type(layer.config.type()).resolve(layer, config_.defaults);
+      check_example_size(layer.output_shape);
+    });
+    layers_.push_back(std::move(layer));
+  }
+  check_ends();
+}
+
+void Graph::check_ends() const {
+  if (layers_.empty() || !layers_.back().is_output) {
+    throw InputError(
+        "network.layers: the last layer must be an output layer; end the list with "
+        "{\"type\": \"output\", \"n_out\": <the number of classes>}");
+  }
+  for (const Layer& layer : layers().first(layers_.size() - 1)) {
+    if (layer.is_output) {
+      throw InputError(place_of(layer) + ": only the last layer may be an output; make it dense");
+    }
+    if (readers_[layer.index] == 0) {
+      throw InputError(
+          fmt::format("{}: no layer reads its output of {}; remove it, or name it in a later "
+                      "layer's \"inputs\"",
+                      place_of(layer), to_string(layer.output_shape)));
+    }
+  }
+}
+
+}  // namespace lamina

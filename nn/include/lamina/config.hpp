@@ -1,0 +1,52 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <lamina/data_set.hpp>
+#include <lamina/network_config.hpp>
+#include <lamina/runtime_config.hpp>
+
+namespace lamina {
+
+enum class DataFormat { idx, npy };
+
+struct DataSource {
+  DataFormat type = DataFormat::npy;
+  std::filesystem::path features{};
+  std::filesystem::path labels{};
+};
+
+struct DataConfig {
+  std::optional<DataSource> train{};
+  std::optional<DataSource> validation{};
+  std::optional<DataSource> test{};
+};
+
+struct TrainingConfig {
+  Index batch_size = 32;
+  Index epochs = 1;
+  bool shuffle = true;
+};
+
+/// A whole config file.
+struct Config {
+  NetworkConfig network{};
+  DataConfig data{};
+  TrainingConfig training{};
+  RuntimeConfig runtime{};
+
+  /// Makes the data's paths relative to the file's folder. Throws an InputError that gives the file
+  /// and the JSON path of the fault.
+  [[nodiscard]] static Config load(const std::filesystem::path& path);
+  /// Leaves paths as they are written.
+  [[nodiscard]] static Config from_json(std::string_view text);
+  [[nodiscard]] std::string to_json() const;
+};
+
+/// Reads the files, and checks that they fit `network`. Throws an InputError that names the file.
+[[nodiscard]] DataSet load_data(const DataSource& source, const NetworkConfig& network);
+
+}  // namespace lamina

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <lamina/layer_config.hpp>
+#include <lamina/tensor.hpp>
+#include <lamina/updater.hpp>
+
+namespace lamina {
+
+/// A layer's place in a network.
+struct Wiring {
+  /// Its index, if empty.
+  std::string name{};
+  /// Names of earlier layers, or "input". The layer before it, if empty.
+  std::vector<std::string> inputs{};
+};
+
+struct LayerEntry {
+  LayerConfig config{};
+  Wiring wiring{};
+};
+
+/// The `network` section of a config.
+struct NetworkConfig {
+  class Builder;
+
+  std::uint64_t seed = 0;
+  DType dtype = DType::float32;
+  /// One example: [C, H, W] or [features].
+  Shape input{};
+  Defaults defaults{};
+  Updater updater{};
+  std::vector<LayerEntry> layers{};
+
+  [[nodiscard]] static Builder builder();
+  /// Throws an InputError that gives the JSON path of the fault.
+  [[nodiscard]] static NetworkConfig from_json(std::string_view text);
+  [[nodiscard]] std::string to_json() const;
+
+  /// Whether both give the same JSON.
+  friend bool operator==(const NetworkConfig& left, const NetworkConfig& right) {
+    return left.to_json() == right.to_json();
+  }
+};
+
+class NetworkConfig::Builder {
+ public:
+  Builder& seed(std::uint64_t value) { return set(config_.seed, value); }
+  Builder& dtype(DType value) { return set(config_.dtype, value); }
+  Builder& input(const Shape& value) { return set(config_.input, value); }
+  Builder& updater(const Updater& value) { return set(config_.updater, value); }
+
+  // The defaults, which hold for layers added before and after.
+  Builder& activation(Activation value) { return set(config_.defaults.activation, value); }
+  Builder& weight_init(WeightInit value) { return set(config_.defaults.weight_init, value); }
+  Builder& bias_init(double value) { return set(config_.defaults.bias_init, value); }
+  Builder& l1(double value) { return set(config_.defaults.l1, value); }
+  Builder& l2(double value) { return set(config_.defaults.l2, value); }
+  Builder& weight_decay(double value) { return set(config_.defaults.weight_decay, value); }
+
+  Builder& layer(LayerConfig config, Wiring wiring = {}) {
+    config_.layers.push_back({std::move(config), std::move(wiring)});
+    return *this;
+  }
+
+  /// Checks values and shapes, and throws the InputError that the same network in JSON would.
+  [[nodiscard]] NetworkConfig build() const;
+
+ private:
+  template <class T>
+  Builder& set(T& field, const T& value) {
+    field = value;
+    return *this;
+  }
+
+  NetworkConfig config_;
+};
+
+inline NetworkConfig::Builder NetworkConfig::builder() { return {}; }
+
+}  // namespace lamina

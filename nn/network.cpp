@@ -1,0 +1,212 @@
+#include <lamina/network.hpp>
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "core/text.hpp"
+#include "nn/engine.hpp"
+#include "nn/model_file.hpp"
+
+namespace lamina {
+namespace {
+
+/// Copies each layer's output as it is made.
+class OutputCollector final : public Probe {
+ public:
+  OutputCollector(const Graph& graph, NamedTensors& outputs) : graph_(graph), outputs_(outputs) {}
+
+  void after(const StepCall& call) override {
+    if (call.step.layers.size() == 0) return;
+    outputs_[graph_.layers()[call.step.layers.begin].name] =
+        read_value(call.plan, call.step.output, call.memory.output);
+  }
+
+ private:
+  const Graph& graph_;
+  NamedTensors& outputs_;
+};
+
+[[noreturn]] void fail_as_empty() {
+  throw InputError("the iterator gave no batches; check that its reset() starts a new pass");
+}
+
+WeightReport match_weights(const Parameters& parameters, const NamedTensors& tensors) {
+  WeightReport report;
+  for (const Parameters::Entry& entry : parameters.entries()) {
+    const auto found = tensors.find(entry.name);
+    if (found != tensors.end()) check_shape(entry, found->second.shape());
+    (found == tensors.end() ? report.unchanged : report.loaded).push_back(entry.name);
+  }
+  for (const auto& item : tensors) {
+    if (parameters.find(item.first) == nullptr) report.skipped.push_back(item.first);
+  }
+  if (report.loaded.empty()) {
+    throw InputError(fmt::format(
+        "none of its tensors has a name that the network has, such as \"{}\"; name the layers as "
+        "the file does{}",
+        report.unchanged.front(),
+        report.skipped.empty() ? "" : fmt::format(" (it has \"{}\")", report.skipped.front())));
+  }
+  return report;
+}
+
+}  // namespace
+
+Engine& engine_of(MultiLayerNetwork& network) { return *network.engine_; }
+
+MultiLayerNetwork::MultiLayerNetwork(std::unique_ptr<Engine> engine) : engine_(std::move(engine)) {
+  for (Index id = 0; id < engine_->graph().classes(); ++id) {
+    class_names_.push_back(std::to_string(id));
+  }
+}
+
+MultiLayerNetwork::MultiLayerNetwork(const NetworkConfig& config, const RuntimeConfig& runtime)
+    : MultiLayerNetwork(std::make_unique<Engine>(Blueprint(config, runtime))) {
+  engine_->parameters().initialise();
+}
+
+MultiLayerNetwork::MultiLayerNetwork(MultiLayerNetwork&& other) noexcept = default;
+MultiLayerNetwork& MultiLayerNetwork::operator=(MultiLayerNetwork&& other) noexcept = default;
+MultiLayerNetwork::~MultiLayerNetwork() = default;
+
+MultiLayerNetwork MultiLayerNetwork::load(const std::filesystem::path& path,
+                                          const RuntimeConfig& runtime) {
+  Model model = read_model(path);
+  MultiLayerNetwork network(std::make_unique<Engine>(Blueprint(model.network, runtime)));
+  naming(path.string(), [&] {
+    restore_tensors(*network.engine_, model.tensors);
+    network.set_class_names(std::move(model.class_names));
+  });
+  network.engine_->progress() = model.progress;
+  return network;
+}
+
+void MultiLayerNetwork::save(const std::filesystem::path& path) const {
+  write_model(path, {config(), class_names_, engine_->progress(), tensors_of(*engine_)});
+}
+
+MultiLayerNetwork MultiLayerNetwork::clone() const {
+  MultiLayerNetwork copy(std::make_unique<Engine>(engine_->blueprint()));
+  restore_tensors(*copy.engine_, tensors_of(*engine_));
+  copy.engine_->progress() = engine_->progress();
+  copy.class_names_ = class_names_;
+  return copy;
+}
+
+double MultiLayerNetwork::fit(const DataSet& batch) {
+  const IterationReport report = engine_->train(batch);
+  for (const auto& listener : listeners_) listener->on_iteration(*this, report);
+  return report.score;
+}
+
+void MultiLayerNetwork::fit(DataSetIterator& data, Index epochs) {
+  if (epochs < 0)
+    throw InputError(fmt::format("cannot train for {} epochs; give 0 or more", epochs));
+  DataSet batch;
+  for (Index done = 0; done < epochs; ++done) {
+    const Engine::Progress start = engine_->progress();
+    data.reset(start.epoch);
+    while (data.next(batch)) fit(batch);
+    if (iteration() == start.iteration) fail_as_empty();
+    ++engine_->progress().epoch;
+    for (const auto& listener : listeners_) listener->on_epoch_end(*this, start.epoch);
+  }
+}
+
+void MultiLayerNetwork::add_listener(std::shared_ptr<TrainingListener> listener) {
+  if (!listener) throw InputError("the listener is null; make one with std::make_shared");
+  listeners_.push_back(std::move(listener));
+}
+
+Tensor MultiLayerNetwork::output(TensorView features) const {
+  Tensor result({engine_->check(features), engine_->graph().classes()}, config().dtype);
+  engine_->infer({.features = features, .output = result.bytes().data()});
+  return result;
+}
+
+NamedTensors MultiLayerNetwork::activations(TensorView features, Mode mode) const {
+  NamedTensors outputs;
+  OutputCollector collector(engine_->graph(), outputs);
+  engine_->run({.batch = engine_->check(features), .mode = mode, .fuse = false},
+               {.features = features, .probe = &collector});
+  return outputs;
+}
+
+double MultiLayerNetwork::score(const DataSet& data, Mode mode) const {
+  const Index examples = engine_->check(data.features, data.labels);
+  const Pass pass{data.features, data.labels};
+  const double loss = mode == Mode::inference
+                          ? engine_->infer(pass)
+                          : engine_->run({.batch = examples, .mode = mode}, pass);
+  return loss + engine_->parameters().penalty();
+}
+
+Gradients MultiLayerNetwork::gradients(const DataSet& batch) const {
+  return engine_->gradients(PlanKey::training(engine_->check(batch.features, batch.labels)), batch);
+}
+
+void MultiLayerNetwork::add_to(Evaluation& evaluation, const DataSet& data) const {
+  const Blocks parts(engine_->check(data.features, data.labels), 1024);
+  Tensor outputs;
+  for (Index i = 0; i < parts.count(); ++i) {
+    const Range rows = parts[i];
+    const TensorView labels = data.labels.rows(rows.begin, rows.size());
+    outputs.resize({rows.size(), evaluation.classes()}, config().dtype);
+    const double loss = engine_->infer(
+        {data.features.rows(rows.begin, rows.size()), labels, outputs.bytes().data()});
+    evaluation.add(outputs, labels, loss);
+  }
+}
+
+Evaluation MultiLayerNetwork::evaluate(const DataSet& data) const {
+  Evaluation evaluation(engine_->graph().classes(), engine_->parameters().penalty());
+  add_to(evaluation, data);
+  return evaluation;
+}
+
+Evaluation MultiLayerNetwork::evaluate(DataSetIterator& data) const {
+  Evaluation evaluation(engine_->graph().classes(), engine_->parameters().penalty());
+  data.reset(0);
+  for (DataSet batch; data.next(batch);) add_to(evaluation, batch);
+  if (evaluation.examples() == 0) fail_as_empty();
+  return evaluation;
+}
+
+std::vector<std::string> MultiLayerNetwork::parameter_names() const {
+  std::vector<std::string> names;
+  for (const Parameters::Entry& entry : engine_->parameters().entries())
+    names.push_back(entry.name);
+  return names;
+}
+
+Tensor MultiLayerNetwork::parameter(std::string_view name) const {
+  return engine_->parameters().value(engine_->parameters().at(name));
+}
+
+void MultiLayerNetwork::set_parameter(std::string_view name, TensorView values) {
+  engine_->parameters().set_value(engine_->parameters().at(name), values);
+}
+
+WeightReport MultiLayerNetwork::load_weights(const std::filesystem::path& path) {
+  const NamedTensors tensors = read_weights(path);
+  WeightReport report =
+      naming(path.string(), [&] { return match_weights(engine_->parameters(), tensors); });
+  for (const std::string& name : report.loaded) set_parameter(name, tensors.at(name));
+  return report;
+}
+
+void MultiLayerNetwork::set_class_names(std::vector<std::string> names) {
+  if (names.size() != class_names_.size()) {
+    throw InputError(
+        fmt::format("the network has {} classes, but {} names were given; give one each",
+                    class_names_.size(), names.size()));
+  }
+  class_names_ = std::move(names);
+}
+
+const NetworkConfig& MultiLayerNetwork::config() const { return engine_->graph().config(); }
+Index MultiLayerNetwork::iteration() const { return engine_->progress().iteration; }
+Index MultiLayerNetwork::epoch() const { return engine_->progress().epoch; }
+
+}  // namespace lamina

@@ -1,0 +1,68 @@
+#include <lamina/network_config.hpp>
+
+#include <algorithm>
+
+#include <nlohmann/json.hpp>
+
+#include "core/text.hpp"
+#include "layers/layer.hpp"
+#include "nn/config_json.hpp"
+#include "nn/graph.hpp"
+#include "optim/updater.hpp"
+
+namespace lamina {
+
+static void transfer(const Field& field, Shape& shape) {
+  std::vector<Index> sizes(shape.begin(), shape.end());
+  if (field.reading() && !(field.is_array() && (field.size() == 1 || field.size() == 3))) {
+    field.expected("[channels, height, width] or [features]");
+  }
+  transfer(field, sizes, size_from_one);
+  shape = naming("network.input", [&] { return Shape(sizes); });
+}
+
+static void fields(Object& object, Defaults& defaults) {
+  object.optional("activation", defaults.activation);
+  weight_fields(object, defaults);
+}
+
+static void fields(Object& object, LayerEntry& entry) {
+  static const std::vector<std::string_view> names = layer_type_names();
+  std::size_t type = std::ranges::find(names, entry.config.type()) - names.begin();
+  object.type(type, names, "layer type");
+  if (type == names.size()) return;  // only when writing; reading it back gives the error
+  if (object.reading() || !entry.wiring.name.empty()) object.optional("name", entry.wiring.name);
+  if (object.reading() || !entry.wiring.inputs.empty()) {
+    object.optional("inputs", entry.wiring.inputs);
+  }
+  layer_types()[type].fields(object, entry.config);
+}
+
+void fields(Object& object, NetworkConfig& config) {
+  object.optional("seed", config.seed);
+  object.optional("dtype", config.dtype);
+  object.required("input", config.input);
+  object.optional("defaults", config.defaults);
+  object.optional("updater", config.updater);
+  object.required("layers", config.layers);
+}
+
+void check_values(const NetworkConfig& config) {
+  Json json;
+  write_fields(config, json);
+  (void)read_fields<NetworkConfig>(json, "network");
+}
+
+NetworkConfig NetworkConfig::from_json(std::string_view text) {
+  return Graph(read_fields<NetworkConfig>(parse_json(text), "network")).config();
+}
+
+std::string NetworkConfig::to_json() const {
+  Json json;
+  write_fields(*this, json);
+  return dump_json(json);
+}
+
+NetworkConfig NetworkConfig::Builder::build() const { return Graph(config_).config(); }
+
+}  // namespace lamina

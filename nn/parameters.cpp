@@ -1,0 +1,202 @@
+#include "nn/parameters.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/random.hpp"
+#include "core/text.hpp"
+
+namespace lamina {
+
+Parameters::Parameters(const Blueprint& blueprint)
+    : blueprint_(blueprint),
+      dtype_(blueprint.graph.dtype()),
+      state_names_(lamina::state_names(blueprint.graph.config().updater)) {
+  for (const Layer& layer : blueprint.graph.layers()) {
+    first_entry_.push_back(entries_.size());
+    const Backend* backend = blueprint.assignments[layer.index].backend;
+    for (const ParameterSpec& spec : layer.parameters) {
+      const std::size_t partition =
+          std::ranges::find(partitions_, backend, &Partition::backend) - partitions_.begin();
+      if (partition == partitions_.size()) partitions_.push_back({backend});
+      entries_.push_back({layer.name + "." + spec.name, &spec, layer.index, partition});
+    }
+  }
+  for (const Entry& entry : entries_) by_name_.emplace(entry.name, &entry);
+  place(/*statistics=*/false);
+  place(/*statistics=*/true);
+  for (Partition& partition : partitions_) partition.values = zeros(partition, partition.size);
+  value_addresses_ = addresses(&Partition::values);
+}
+
+void Parameters::place(bool statistics) {
+  const auto alignment = static_cast<Index>(memory_alignment / size_of(dtype_));
+  for (Entry& entry : entries_) {
+    const ParameterSpec& spec = *entry.spec;
+    if (spec.is_statistic != statistics) continue;
+    Partition& partition = partitions_[entry.partition];
+    entry.range = {partition.size, partition.size + spec.shape.elements()};
+    partition.size = round_up(entry.range.end, alignment);
+    if (statistics) continue;
+    partition.segments.push_back({entry.range, spec.l1, spec.l2, spec.weight_decay});
+    partition.trained = partition.size;
+  }
+}
+
+Buffer Parameters::zeros(const Partition& partition, Index count) const {
+  const Device& device = partition.backend->device();
+  Buffer buffer(device, bytes_of(count, dtype_));
+  if (count > 0) device.zero(buffer.data(), buffer.size());
+  return buffer;
+}
+
+std::vector<void*> Parameters::addresses(Buffer Partition::* buffer) const {
+  std::vector<void*> all;
+  all.reserve(entries_.size());
+  for (const Entry& entry : entries_) {
+    all.push_back((partitions_[entry.partition].*buffer).data() +
+                  bytes_of(entry.range.begin, dtype_));
+  }
+  return all;
+}
+
+void Parameters::reserve_gradients() {
+  if (!gradient_addresses_.empty()) return;
+  for (Partition& partition : partitions_) partition.gradients = zeros(partition, partition.size);
+  gradient_addresses_ = addresses(&Partition::gradients);
+}
+
+void Parameters::reserve_state() {
+  for (Partition& partition : partitions_) {
+    while (partition.state.size() < state_names_.size()) {
+      partition.state.push_back(zeros(partition, partition.trained));
+      partition.state_addresses.push_back(partition.state.back().data());
+    }
+  }
+  has_state_ = true;
+}
+
+const Parameters::Entry* Parameters::find(std::string_view name) const {
+  const auto found = by_name_.find(name);
+  return found == by_name_.end() ? nullptr : found->second;
+}
+
+const Parameters::Entry& Parameters::at(std::string_view name) const {
+  if (const Entry* entry = find(name)) return *entry;
+  std::vector<std::string_view> names;
+  names.reserve(entries_.size());
+  for (const Entry& entry : entries_) names.emplace_back(entry.name);
+  throw InputError(unknown_name("parameter", name, names));
+}
+
+// Each tensor has a stream of its own, so changing one layer leaves the others' weights alone.
+void Parameters::initialise() {
+  for (const Entry& entry : entries_) {
+    const std::uint64_t layer_key =
+        stream_key(blueprint_.graph.config().seed, Stream::weights, entry.layer);
+    Random random(derive_key(layer_key, &entry - &entries_[first_entry_[entry.layer]]));
+    const ParameterSpec& spec = *entry.spec;
+    set_value(entry, random.normal_tensor(spec.shape, dtype_, spec.mean, spec.deviation));
+  }
+}
+
+Tensor Parameters::read(const Entry& entry, const Buffer& buffer) const {
+  Tensor tensor(entry.spec->shape, dtype_);
+  if (buffer.size() == 0) return tensor;
+  partitions_[entry.partition].backend->device().download(
+      tensor.bytes().data(), buffer.data() + bytes_of(entry.range.begin, dtype_),
+      tensor.bytes().size());
+  return tensor;
+}
+
+void Parameters::write(const Entry& entry, TensorView values, const Buffer& buffer) {
+  check_shape(entry, values.shape());
+  Tensor cast;
+  if (values.dtype() != dtype_) values = cast = Tensor(values, dtype_);
+  partitions_[entry.partition].backend->device().upload(
+      buffer.data() + bytes_of(entry.range.begin, dtype_), values.bytes().data(),
+      values.bytes().size());
+}
+
+Tensor Parameters::value(const Entry& entry) const {
+  return read(entry, partitions_[entry.partition].values);
+}
+
+Tensor Parameters::gradient(const Entry& entry) const {
+  return read(entry, partitions_[entry.partition].gradients);
+}
+
+Tensor Parameters::state(const Entry& entry, std::size_t slot) const {
+  if (!has_state_) return Tensor(entry.spec->shape, dtype_);
+  return read(entry, partitions_[entry.partition].state[slot]);
+}
+
+void Parameters::set_value(const Entry& entry, TensorView values) {
+  write(entry, values, partitions_[entry.partition].values);
+}
+
+void Parameters::set_state(const Entry& entry, std::size_t slot, TensorView values) {
+  reserve_state();
+  write(entry, values, partitions_[entry.partition].state[slot]);
+}
+
+std::span<void* const> Parameters::of_layer(const std::vector<void*>& all, Index layer) const {
+  return std::span(all).subspan(first_entry_[layer],
+                                blueprint_.graph.layers()[layer].parameters.size());
+}
+
+std::span<void* const> Parameters::values_of(Index layer) const {
+  return of_layer(value_addresses_, layer);
+}
+
+std::span<void* const> Parameters::gradients_of(Index layer) const {
+  return of_layer(gradient_addresses_, layer);
+}
+
+FlatParameters Parameters::flat(const Partition& partition) const {
+  return {.dtype = dtype_,
+          .segments = partition.segments,
+          .values = partition.values.data(),
+          .threads = blueprint_.threads};
+}
+
+double Parameters::regularize(bool add_gradients) const {
+  double penalty = 0;
+  for (const Partition& partition : partitions_) {
+    FlatParameters view = flat(partition);
+    if (add_gradients) view.gradients = partition.gradients.data();
+    penalty += partition.backend->update_kernel().regularize(view);
+  }
+  return penalty;
+}
+
+double Parameters::penalty() const { return regularize(false); }
+double Parameters::add_penalty_gradients() { return regularize(true); }
+
+void Parameters::update(const UpdateRule& rule) {
+  reserve_state();
+  for (const Partition& partition : partitions_) {
+    FlatParameters view = flat(partition);
+    view.gradients = partition.gradients.data();
+    view.state = partition.state_addresses;
+    partition.backend->update_kernel().update(rule, view);
+
+    const std::size_t start = bytes_of(partition.trained, dtype_);
+    if (start == partition.values.size()) continue;
+    partition.backend->device().copy(partition.values.data() + start,
+                                     partition.gradients.data() + start,
+                                     partition.values.size() - start);
+  }
+}
+
+void check_shape(const Parameters::Entry& entry, const Shape& shape) {
+  if (shape != entry.spec->shape) {
+    throw InputError(
+        fmt::format("\"{}\" is {} in the network, but the values given are {}; use values made for "
+                    "this network",
+                    entry.name, to_string(entry.spec->shape), to_string(shape)));
+  }
+}
+
+}  // namespace lamina

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "nn/backends.hpp"
+#include "optim/update_kernel.hpp"
+
+namespace lamina {
+
+/// A network's parameters, their gradients and the updater's state, as flat buffers with named
+/// parts. Each back end has its own buffers, on its own device.
+class Parameters {
+ public:
+  struct Entry {
+    std::string name;  ///< such as "0.weight"
+    const ParameterSpec* spec = nullptr;
+    Index layer = 0;
+    std::size_t partition = 0;
+    Range range{};
+  };
+
+  /// All zeros. The blueprint must outlive it.
+  explicit Parameters(const Blueprint& blueprint);
+
+  /// In the order of the layers.
+  [[nodiscard]] std::span<const Entry> entries() const { return entries_; }
+  /// Null if there is none.
+  [[nodiscard]] const Entry* find(std::string_view name) const;
+  /// Throws an InputError that gives the nearest name.
+  [[nodiscard]] const Entry& at(std::string_view name) const;
+  [[nodiscard]] std::span<const std::string_view> state_names() const { return state_names_; }
+
+  /// Draws the first values from the config's seed.
+  void initialise();
+
+  [[nodiscard]] Tensor value(const Entry& entry) const;
+  /// After a backward pass. For a running statistic it is the next value.
+  [[nodiscard]] Tensor gradient(const Entry& entry) const;
+  /// Whether the updater has state yet. If not, it is all zeros.
+  [[nodiscard]] bool has_state() const { return has_state_; }
+  [[nodiscard]] Tensor state(const Entry& entry, std::size_t slot) const;
+  /// Both cast to the network's type, and throw InputError for a wrong shape.
+  void set_value(const Entry& entry, TensorView values);
+  void set_state(const Entry& entry, std::size_t slot, TensorView values);
+
+  /// A network that only predicts never pays for these.
+  void reserve_gradients();
+  [[nodiscard]] std::span<void* const> values_of(Index layer) const;
+  [[nodiscard]] std::span<void* const> gradients_of(Index layer) const;
+
+  /// The l1 and l2 part of the score.
+  [[nodiscard]] double penalty() const;
+  /// Returns the penalty too.
+  [[nodiscard]] double add_penalty_gradients();
+  /// Applies the gradients, and moves the running statistics to their next values.
+  void update(const UpdateRule& rule);
+
+ private:
+  struct Partition {
+    const Backend* backend = nullptr;
+    std::vector<Segment> segments{};
+    /// The trained values come first, and the running statistics after them.
+    Index trained = 0;
+    Index size = 0;
+    Buffer values{};
+    Buffer gradients{};
+    std::vector<Buffer> state{};
+    std::vector<void*> state_addresses{};
+  };
+
+  void place(bool statistics);
+  void reserve_state();
+  [[nodiscard]] Buffer zeros(const Partition& partition, Index count) const;
+  [[nodiscard]] std::vector<void*> addresses(Buffer Partition::* buffer) const;
+  [[nodiscard]] std::span<void* const> of_layer(const std::vector<void*>& all, Index layer) const;
+  [[nodiscard]] FlatParameters flat(const Partition& partition) const;
+  [[nodiscard]] double regularize(bool add_gradients) const;
+  [[nodiscard]] Tensor read(const Entry& entry, const Buffer& buffer) const;
+  void write(const Entry& entry, TensorView values, const Buffer& buffer);
+
+  const Blueprint& blueprint_;
+  DType dtype_;
+  std::span<const std::string_view> state_names_;
+  std::vector<Partition> partitions_;
+  std::vector<Entry> entries_;
+  std::map<std::string_view, const Entry*> by_name_;
+  std::vector<std::size_t> first_entry_;  ///< of each layer
+  std::vector<void*> value_addresses_;    ///< one for each entry
+  std::vector<void*> gradient_addresses_;
+  bool has_state_ = false;
+};
+
+/// Throws an InputError that gives both shapes.
+void check_shape(const Parameters::Entry& entry, const Shape& shape);
+
+}  // namespace lamina

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <span>
+
+#include "core/arithmetic.hpp"
+#include "optim/updater.hpp"
+
+namespace lamina {
+
+/// Where one trained tensor lies in the flat buffers, and how it is regularised.
+struct Segment {
+  Range range;
+  double l1 = 0;
+  double l2 = 0;
+  double weight_decay = 0;
+
+  [[nodiscard]] bool is_penalised() const { return l1 != 0 || l2 != 0; }
+};
+
+/// All that an updater sees of a network. The buffers are on the kernel's device.
+struct FlatParameters {
+  DType dtype = DType::float32;
+  /// In order of position. The gaps between them hold zeros in every buffer.
+  std::span<const Segment> segments{};
+  void* values = nullptr;
+  void* gradients = nullptr;
+  /// One buffer for each of the updater's `state_names`.
+  std::span<void* const> state{};
+  int threads = 1;
+};
+
+/// The arithmetic of training that does not belong to a layer. The base class is the reference.
+class UpdateKernel {
+ public:
+  UpdateKernel() = default;
+  UpdateKernel(const UpdateKernel&) = delete;
+  UpdateKernel& operator=(const UpdateKernel&) = delete;
+  virtual ~UpdateKernel() = default;
+
+  /// Returns the l1 and l2 penalty, and adds its gradient to `gradients` unless that is null.
+  [[nodiscard]] virtual double regularize(const FlatParameters& parameters) const;
+  /// Applies the gradients and the weight decay.
+  virtual void update(const UpdateRule& rule, const FlatParameters& parameters) const;
+};
+
+}  // namespace lamina
