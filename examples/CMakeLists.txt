@@ -1,0 +1,7 @@
+add_library(lamina_workloads STATIC workloads.cpp)
+lamina_configure(lamina_workloads)
+target_link_libraries(lamina_workloads PUBLIC lamina::lamina)
+
+add_executable(train_and_predict train_and_predict.cpp)
+lamina_configure(train_and_predict)
+target_link_libraries(train_and_predict PRIVATE lamina::lamina)

@@ -243,6 +243,7 @@ class MemoryBuilder {
       use(plan_.losses, *last.backend, bytes_of(plan_.key.batch, plan_.dtype), time);
     }
     use_data(last.output, end_of_time());
+    use_gradient(0, end_of_time());
   }
 
   void lay_out(std::size_t arena) {

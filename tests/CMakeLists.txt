@@ -1,0 +1,39 @@
+find_package(Catch2 2.13 REQUIRED)
+
+add_library(lamina_test_support STATIC
+  support/files.cpp
+  support/main.cpp
+  support/networks.cpp
+  support/random_networks.cpp)
+lamina_configure(lamina_test_support)
+lamina_build_quickly(lamina_test_support 0)
+target_link_libraries(lamina_test_support PUBLIC lamina::lamina Catch2::Catch2)
+target_compile_definitions(lamina_test_support PRIVATE
+  LAMINA_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+  LAMINA_PROGRAM="$<TARGET_FILE:lamina_cli>")
+
+# One test program, <name>_test, as one CTest test.
+function(lamina_test name)
+  add_executable(${name}_test ${ARGN})
+  lamina_configure(${name}_test)
+  lamina_build_quickly(${name}_test 0)
+  target_link_libraries(${name}_test PRIVATE lamina_test_support)
+  add_test(NAME ${name} COMMAND ${name}_test)
+endfunction()
+
+lamina_test(core core_test.cpp data_test.cpp)
+target_link_libraries(core_test PRIVATE ZLIB::ZLIB)
+lamina_test(layers known_values_test.cpp layer_table_test.cpp)
+lamina_test(network config_test.cpp model_file_test.cpp network_test.cpp training_test.cpp)
+target_link_libraries(network_test PRIVATE lamina_workloads)
+lamina_test(allocation allocation_test.cpp)
+lamina_test(cli cli_test.cpp)
+add_dependencies(cli_test lamina_cli)
+
+add_test(NAME includes COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}
+  -P ${CMAKE_CURRENT_SOURCE_DIR}/includes.cmake)
+add_test(NAME readme COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/readme_test.sh ${PROJECT_BINARY_DIR})
+
+if(TARGET lamina_cudnn)
+  add_subdirectory(cudnn)
+endif()

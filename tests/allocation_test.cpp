@@ -1,0 +1,98 @@
+// Counts every allocation in the process, those of OpenMP and the C library included. That replaces
+// malloc, so it is a program of its own.
+
+#include <atomic>
+#include <cerrno>
+#include <cstddef>
+
+#include <catch2/catch.hpp>
+
+#include "tests/support/networks.hpp"
+
+namespace {
+std::atomic<long> allocations = 0;
+}
+
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming,readability-inconsistent-declaration-parameter-name)
+#ifdef __SANITIZE_ADDRESS__
+extern "C" void __sanitizer_malloc_hook(const volatile void* /*memory*/, std::size_t /*size*/) {
+  ++allocations;
+}
+#else
+extern "C" {
+void* __libc_malloc(std::size_t size);
+void* __libc_calloc(std::size_t count, std::size_t size);
+void* __libc_realloc(void* memory, std::size_t size);
+void* __libc_memalign(std::size_t alignment, std::size_t size);
+
+void* malloc(std::size_t size) noexcept { return ++allocations, __libc_malloc(size); }
+void* calloc(std::size_t count, std::size_t size) noexcept {
+  return ++allocations, __libc_calloc(count, size);
+}
+void* realloc(void* memory, std::size_t size) noexcept {
+  return ++allocations, __libc_realloc(memory, size);
+}
+void* memalign(std::size_t alignment, std::size_t size) noexcept {
+  return ++allocations, __libc_memalign(alignment, size);
+}
+void* aligned_alloc(std::size_t alignment, std::size_t size) noexcept {
+  return memalign(alignment, size);
+}
+int posix_memalign(void** memory, std::size_t alignment, std::size_t size) noexcept {
+  *memory = memalign(alignment, size);
+  return *memory == nullptr ? ENOMEM : 0;
+}
+}
+#endif
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming,readability-inconsistent-declaration-parameter-name)
+
+namespace lamina::test {
+namespace {
+
+/// In an epoch after the first, fetching its batches included. It ends on a shorter batch.
+long allocations_in_an_epoch(const RuntimeConfig& runtime) {
+  NetworkConfig config =
+      network_of({3, 24, 24},
+                 {Conv2D{.n_out = 16, .kernel = 3}, BatchNorm{}, ActivationLayer{Activation::relu},
+                  LRN{}, Conv2D{.n_out = 8, .kernel = 3, .stride = 2}, Pool2D{.kernel = 2},
+                  Dropout{}, Dense{.n_out = 9}});
+  config.defaults.l2 = 1e-3;
+  DataSet data = random_data(config, 20);
+  data.features = Tensor(data.features, DType::float32);  // so that each batch is cast
+  InMemoryIterator batches(data, {.batch_size = 8});
+  MultiLayerNetwork network(config, runtime);
+  DataSet batch;
+  long before = 0;
+  for (Index epoch = 0; epoch < 2; ++epoch) {
+    before = allocations;
+    for (batches.reset(epoch); batches.next(batch);) network.fit(batch);
+  }
+  return allocations - before;
+}
+
+TEST_CASE("a training step allocates nothing with the workspace enabled") {
+  RuntimeConfig runtime{.helpers = Helpers::cpu, .threads = GENERATE(1, 3)};
+  CHECK(allocations_in_an_epoch(runtime) == 0);
+  runtime.workspace.inference = WorkspaceMode::none;
+  CHECK(allocations_in_an_epoch(runtime) == 0);
+  runtime.workspace.training = WorkspaceMode::none;
+  CHECK(allocations_in_an_epoch(runtime) > 50);
+}
+
+TEST_CASE("a prediction allocates only its result with the workspace enabled") {
+  const NetworkConfig config = network_of({3, 8, 8}, {Conv2D{.n_out = 4, .kernel = 3}});
+  const Tensor features = random_data(config, 2).features;
+  const auto count = [&](WorkspaceMode mode) {
+    const MultiLayerNetwork network(config,
+                                    {.helpers = Helpers::cpu, .workspace = {.inference = mode}});
+    (void)network.output(features);
+    const long before = allocations;
+    (void)network.output(features);
+    return allocations - before;
+  };
+  CHECK(count(WorkspaceMode::enabled) == 1);
+  CHECK(count(WorkspaceMode::none) > 1);
+}
+
+}  // namespace
+}  // namespace lamina::test
