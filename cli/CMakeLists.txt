@@ -11,7 +11,8 @@ add_executable(lamina_cli
   progress.cpp
   summary.cpp
   trace.cpp
-  train.cpp)
+  train.cpp
+  validate.cpp)
 lamina_configure(lamina_cli)
 lamina_build_quickly(lamina_cli 1)
 target_link_libraries(lamina_cli PRIVATE lamina::lamina CLI11::CLI11 spdlog::spdlog)

@@ -59,11 +59,12 @@ class StepTimer final : public Probe {
   explicit StepTimer(const Plan& plan)
       : forward_(plan.steps.size()), backward_(plan.steps.size()) {}
 
-  void before(const StepCall& /*call*/) override { start_ = Clock::now(); }
-  void after(const StepCall& call) override {
+  void call(const StepCall& call) override {
+    const Clock::time_point start = Clock::now();
+    call.run();
     call.step.backend->device().synchronize();
     auto& times = call.direction == Direction::forward ? forward_ : backward_;
-    times[&call.step - call.plan.steps.data()].push_back(milliseconds_since(start_));
+    times[&call.step - call.plan.steps.data()].push_back(milliseconds_since(start));
   }
 
   [[nodiscard]] double forward_ms(std::size_t step) const { return median(forward_[step]); }
@@ -72,7 +73,6 @@ class StepTimer final : public Probe {
  private:
   std::vector<Times> forward_;
   std::vector<Times> backward_;
-  Clock::time_point start_;
 };
 
 Json describe_steps(const Graph& graph, const Plan& plan, const StepTimer& timer) {
@@ -129,7 +129,7 @@ void print_text(const Json& result) {
     steps.add(
         {row["name"], row["type"], row["helper"], ms(row["forward_ms"]), ms(row["backward_ms"])});
   }
-  steps.print();
+  print_line(steps.to_text());
 
   const auto examples = result["batch_size"].get<double>();
   print_line(fmt::format("\nbatch of {}, {}, {} threads", examples,
@@ -142,7 +142,7 @@ void print_text(const Json& result) {
                 ms(time["stdev"]), dump_json(time["runs"]),
                 fmt::format("{:.0f}", examples * 1e3 / time["median"].get<double>())});
   }
-  totals.print();
+  print_line(totals.to_text());
 }
 
 }  // namespace

@@ -52,4 +52,14 @@ struct TraceOptions : CommonOptions {
 };
 int trace(const TraceOptions& options);
 
+struct ValidateOptions : CommonOptions {
+  std::string config;
+  std::string weights;
+  std::vector<std::string> layers;
+  bool data = false;
+  /// How the program was started, for the command that reproduces a failure.
+  std::string program;
+};
+int validate(const ValidateOptions& options);
+
 }  // namespace lamina::cli

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -12,6 +14,13 @@
 
 namespace lamina::cli {
 namespace {
+
+constexpr const char* erase_line = "\r\x1b[K";
+
+int terminal_width() {
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
 
 void log(spdlog::level::level_enum level, std::string_view message) {
   static spdlog::logger logger("lamina", std::make_shared<spdlog::sinks::stderr_color_sink_st>());
@@ -32,34 +41,32 @@ void log_info(std::string_view message) { log(spdlog::level::info, message); }
 void log_warning(std::string_view message) { log(spdlog::level::warn, message); }
 void log_error(std::string_view message) { log(spdlog::level::err, message); }
 
-std::string printable(std::string_view text) {
-  std::string result(text);
-  std::ranges::replace_if(result, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
-  return result;
+StatusLine::StatusLine() : on_terminal_(isatty(STDERR_FILENO) != 0) {}
+
+bool StatusLine::is_due() const {
+  using namespace std::chrono_literals;
+  return std::chrono::steady_clock::now() - last_shown_ >= (on_terminal_ ? 100ms : 10s);
 }
 
-Table::Table(std::vector<std::string> headings) {
-  for (std::string& heading : headings) {
-    to_the_right_.push_back(heading.starts_with('>'));
-    if (to_the_right_.back()) heading.erase(0, 1);
+void StatusLine::show(std::string_view status, double done) {
+  last_shown_ = std::chrono::steady_clock::now();
+  if (!on_terminal_) {
+    log_info(status);
+    return;
   }
-  add(std::move(headings));
+  const int room = terminal_width() - 1;  // a line that wraps cannot be redrawn
+  const int cells = std::clamp(room - static_cast<int>(status.size()) - 3, 0, 30);
+  const int filled = static_cast<int>(cells * std::clamp(done, 0.0, 1.0));
+  std::string line = printable(status);
+  if (cells > 0) line = fmt::format("[{:#<{}}{:.<{}}] {}", "", filled, "", cells - filled, line);
+  std::fputs((erase_line + line.substr(0, room)).c_str(), stderr);
+  is_drawn_ = true;
 }
 
-void Table::print() const {
-  std::vector<std::size_t> widths(to_the_right_.size());
-  for (const auto& row : rows_) {
-    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
-  for (const auto& row : rows_) {
-    std::string line;
-    for (std::size_t i = 0; i < row.size(); ++i) {
-      const std::string cell = printable(row[i]);
-      line += to_the_right_[i] ? fmt::format("{:>{}}  ", cell, widths[i])
-                               : fmt::format("{:<{}}  ", cell, widths[i]);
-    }
-    print_line(line.erase(line.find_last_not_of(' ') + 1));
-  }
+void StatusLine::clear() {
+  if (is_drawn_) std::fputs(erase_line, stderr);
+  is_drawn_ = false;
+  last_shown_ = std::chrono::steady_clock::now();
 }
 
 }  // namespace lamina::cli

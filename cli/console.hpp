@@ -2,11 +2,11 @@
 
 // Results go to standard output, and everything else to standard error.
 
-#include <string>
+#include <chrono>
 #include <string_view>
-#include <vector>
 
 #include "core/json.hpp"
+#include "core/text.hpp"
 
 namespace lamina::cli {
 
@@ -19,21 +19,25 @@ void log_info(std::string_view message);
 void log_warning(std::string_view message);
 void log_error(std::string_view message);
 
-/// Text from a user's file, with the control characters that a terminal would obey replaced.
-[[nodiscard]] std::string printable(std::string_view text);
-
-/// Columns of text, padded to line up.
-class Table {
+/// Shows how a long job is going: a bar that is redrawn on a terminal, else a line now and then.
+class StatusLine {
  public:
-  /// A heading that starts with '>' aligns its column to the right.
-  explicit Table(std::vector<std::string> headings);
+  StatusLine();
+  StatusLine(const StatusLine&) = delete;
+  StatusLine& operator=(const StatusLine&) = delete;
+  ~StatusLine() { clear(); }
 
-  void add(std::vector<std::string> row) { rows_.push_back(std::move(row)); }
-  void print() const;
+  /// Whether enough time has gone by to show anything new.
+  [[nodiscard]] bool is_due() const;
+  /// `done` runs from 0 to 1.
+  void show(std::string_view status, double done);
+  /// Makes way for a line that stays.
+  void clear();
 
  private:
-  std::vector<bool> to_the_right_;
-  std::vector<std::vector<std::string>> rows_;
+  bool on_terminal_;
+  bool is_drawn_ = false;
+  std::chrono::steady_clock::time_point last_shown_ = std::chrono::steady_clock::now();
 };
 
 }  // namespace lamina::cli

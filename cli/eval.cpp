@@ -60,7 +60,7 @@ void print_confusion(const Evaluation& evaluation, const Names& classes) {
     }
     table.add(row);
   }
-  table.print();
+  print_line(table.to_text());
 }
 
 void print_text(const Evaluation& evaluation, const Names& classes) {
@@ -74,7 +74,7 @@ void print_text(const Evaluation& evaluation, const Names& classes) {
   }
   table.add(
       {"mean", share(evaluation.precision()), share(evaluation.recall()), share(evaluation.f1())});
-  table.print();
+  print_line(table.to_text());
   print_line();
   print_confusion(evaluation, classes);
 }

@@ -38,7 +38,7 @@ void add_common_options(CLI::App& command, CommonOptions& options) {
 
 class CommandLine {
  public:
-  CommandLine() {
+  explicit CommandLine(const char* program) {
     app_.set_version_flag("--version", "lamina " LAMINA_VERSION);
     app_.require_subcommand(1);
     app_.footer(
@@ -50,6 +50,7 @@ class CommandLine {
     add_predict();
     add_summary_and_bench();
     add_trace();
+    add_validate(program);
   }
 
   int run(int argc, char** argv) {
@@ -128,6 +129,17 @@ class CommandLine {
     command.add_flag("--activations", options.activations, "Add every layer's output");
   }
 
+  void add_validate(const char* program) {
+    auto [command, options] =
+        add(validate, "validate", "Check the fast helpers against the reference, on this machine",
+            "config.json --helpers cpu --layers conv2d pool2d");
+    options.program = program;
+    command.add_option("CONFIG", options.config, "A JSON config or a trained model")->required();
+    command.add_option("--layers", options.layers, "The layer types to check; default: all");
+    command.add_option("--weights", options.weights, "A model or a safetensors file");
+    command.add_flag("--data", options.data, "Use the config's training data, and not random data");
+  }
+
   CLI::App app_{"Lamina trains neural networks that are described in JSON.", "lamina"};
   std::vector<std::string_view> names_;
   int status_ = exit_success;
@@ -144,7 +156,7 @@ int fail(std::string_view message, int status) {
 int main(int argc, char** argv) {
   using namespace lamina::cli;
   try {
-    return CommandLine().run(argc, argv);
+    return CommandLine(argv[0]).run(argc, argv);
   } catch (const lamina::DivergenceError& error) {
     return fail(error.what(), exit_failed);
   } catch (const lamina::UnavailableError& error) {

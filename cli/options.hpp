@@ -11,10 +11,10 @@ namespace lamina::cli {
 
 /// The options that every command takes. All but `json` override the config.
 struct CommonOptions {
-  std::string helpers;
-  std::string workspace;
+  std::string helpers{};
+  std::string workspace{};
   Index threads = 0;
-  std::vector<std::string> settings;  ///< each is "path.to.key=value"
+  std::vector<std::string> settings{};  ///< each is "path.to.key=value"
   bool json = false;
 };
 

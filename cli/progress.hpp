@@ -4,16 +4,14 @@
 #include <string>
 
 #include <lamina/network.hpp>
+#include "cli/console.hpp"
 
 namespace lamina::cli {
 
-/// Shows training on standard error: a bar that is redrawn on a terminal, else a line now and then.
+/// Shows the score, the speed and the time left while a network trains.
 class Progress {
  public:
   Progress(Index epochs, Index examples_per_epoch);
-  Progress(const Progress&) = delete;
-  Progress& operator=(const Progress&) = delete;
-  ~Progress() { clear(); }
 
   void add(const IterationReport& report);
   /// Leaves a line for the epoch, with `remark` at its end.
@@ -24,16 +22,12 @@ class Progress {
  private:
   using Clock = std::chrono::steady_clock;
 
-  void clear();
   [[nodiscard]] std::string status(Index epoch, double score) const;
-  void draw(const std::string& status);
 
   Index epochs_;
   Index examples_per_epoch_;
-  bool on_terminal_;
-  bool bar_is_drawn_ = false;
+  StatusLine line_;
   Clock::time_point start_ = Clock::now();
-  Clock::time_point last_shown_ = start_;
   Index examples_done_ = 0;
   double recent_score_ = 0;
   double total_score_ = 0;  ///< of this epoch's examples

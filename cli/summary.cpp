@@ -28,17 +28,15 @@ Json describe_layers(const Blueprint& blueprint, const Plan& plan) {
     for (Index i = step.layers.begin; i < step.layers.end; ++i) {
       const Layer& layer = layers[i];
       const Shape& shape = layer.output_shape;
-      rows.push_back(
-          {{"name", layer.name},
-           {"type", layer.config.type()},
-           {"activation", names_of(layer.activation)[static_cast<int>(layer.activation)]},
-           {"output_shape", std::vector(shape.begin(), shape.end())},
-           {"parameters", count_values(layer, false)},
-           {"flops", layer.flops},
-           {"helper", step.backend->name()},
-           {"algorithm", i == step.layers.begin ? step.helper->requirements().algorithm
-                                                : "fused into " + layers[step.layers.begin].name},
-           {"declined", blueprint.assignments[i].passed_over}});
+      rows.push_back({{"name", layer.name},
+                      {"type", layer.config.type()},
+                      {"activation", name_of(layer.activation)},
+                      {"output_shape", std::vector(shape.begin(), shape.end())},
+                      {"parameters", count_values(layer, false)},
+                      {"flops", layer.flops},
+                      {"helper", step.backend->name()},
+                      {"algorithm", algorithm_of(blueprint.graph, step, i)},
+                      {"declined", blueprint.assignments[i].passed_over}});
     }
   }
   return rows;
@@ -100,7 +98,7 @@ void print_layers(const Json& summary) {
                flops == 0 ? "" : fmt::format("{:.3f}", flops / 1e6),
                layer["helper"].get<std::string>() + (algorithm.empty() ? "" : ", " + algorithm)});
   }
-  table.print();
+  print_line(table.to_text());
 }
 
 /// Each reason once, with the layers that it holds for.

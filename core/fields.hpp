@@ -144,6 +144,11 @@ void transfer(const Field& field, E& value) {
   value = static_cast<E>(index);
 }
 
+template <class E>
+[[nodiscard]] std::string_view name_of(E value) {
+  return names_of(value)[static_cast<std::size_t>(value)];
+}
+
 /// A struct with a field list.
 template <class T>
   requires requires(Object& object, T& value) { fields(object, value); }

@@ -65,4 +65,36 @@ std::string format_bytes(std::size_t bytes) {
   return fmt::format("{:.1f} {}", amount, units[unit]);
 }
 
+std::string printable(std::string_view text) {
+  std::string result(text);
+  std::ranges::replace_if(result, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
+  return result;
+}
+
+Table::Table(std::vector<std::string> headings) {
+  for (std::string& heading : headings) {
+    to_the_right_.push_back(heading.starts_with('>'));
+    if (to_the_right_.back()) heading.erase(0, 1);
+  }
+  add(std::move(headings));
+}
+
+std::string Table::to_text() const {
+  std::vector<std::size_t> widths(to_the_right_.size());
+  for (const auto& row : rows_) {
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  std::vector<std::string> lines;
+  for (const auto& row : rows_) {
+    std::string& line = lines.emplace_back();
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      const std::string cell = printable(row[i]);
+      line += to_the_right_[i] ? fmt::format("{:>{}}  ", cell, widths[i])
+                               : fmt::format("{:<{}}  ", cell, widths[i]);
+    }
+    line.erase(line.find_last_not_of(' ') + 1);
+  }
+  return fmt::to_string(fmt::join(lines, "\n"));
+}
+
 }  // namespace lamina

@@ -4,6 +4,8 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include <lamina/error.hpp>
 
@@ -18,6 +20,24 @@ namespace lamina {
 
 /// As in "1.5 MiB".
 [[nodiscard]] std::string format_bytes(std::size_t bytes);
+
+/// Text from a user's file, with the control characters that a terminal would obey replaced.
+[[nodiscard]] std::string printable(std::string_view text);
+
+/// Columns of text, padded to line up.
+class Table {
+ public:
+  /// A heading that starts with '>' aligns its column to the right.
+  explicit Table(std::vector<std::string> headings);
+
+  void add(std::vector<std::string> row) { rows_.push_back(std::move(row)); }
+  /// Without a line break at the end.
+  [[nodiscard]] std::string to_text() const;
+
+ private:
+  std::vector<bool> to_the_right_;
+  std::vector<std::vector<std::string>> rows_;
+};
 
 /// Runs `action`. If it throws InputError, the message gains `place` (a file, or a JSON path).
 template <class Action>

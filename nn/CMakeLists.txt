@@ -10,7 +10,8 @@ lamina_library(nn
   network.cpp
   network_config.cpp
   parameters.cpp
-  plan.cpp)
+  plan.cpp
+  probe.cpp)
 target_link_libraries(lamina_nn
   PUBLIC lamina_layers lamina_optim lamina_data
   PRIVATE lamina_cpu_helpers ZLIB::ZLIB)

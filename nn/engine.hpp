@@ -64,5 +64,6 @@ class Engine {
 };
 
 [[nodiscard]] Engine& engine_of(MultiLayerNetwork& network);
+[[nodiscard]] const Engine& engine_of(const MultiLayerNetwork& network);
 
 }  // namespace lamina

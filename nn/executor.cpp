@@ -114,13 +114,11 @@ class Executor::Run {
   void call(const Step& step, Direction direction, Index time) {
     const StepMemory memory = memory_of(step, direction, time);
     const StepCall event{plan_, step, direction, memory};
-    if (pass_.probe != nullptr) pass_.probe->before(event);
-    if (direction == Direction::forward) {
-      step.helper->run_forward(memory);
+    if (pass_.probe == nullptr) {
+      event.run();
     } else {
-      step.helper->run_backward(memory);
+      pass_.probe->call(event);
     }
-    if (pass_.probe != nullptr) pass_.probe->after(event);
     if (owner_.mode_ == WorkspaceMode::none) {
       for (const BlockId id : plan_.expiring[time]) owner_.separate_blocks_[id] = {};
     }
@@ -146,27 +144,6 @@ class Executor::Run {
 double Executor::run(const Plan& plan, const Parameters& parameters, Index iteration,
                      const Pass& pass) {
   return Run(*this, plan, parameters, iteration, pass).run();
-}
-
-Tensor read_value(const Plan& plan, Index value, const void* memory) {
-  const Value& source = plan.values[value];
-  Tensor stored(source.example.batched(plan.key.batch), plan.dtype);
-  source.backend->device().download(stored.bytes().data(), memory, stored.bytes().size());
-  if (source.layout == Layout::nchw) return stored;
-
-  Tensor result(stored.shape(), plan.dtype);
-  const Index channels = source.example[0];
-  const Index pixels = pixels_of(source.example);
-  with_float_type(plan.dtype, [&]<class T>() {
-    const T* from = stored.values<T>().data();
-    const std::span<T> to = result.values<T>();
-    for (Index n = 0; n < plan.key.batch; ++n) {
-      for (Index p = 0; p < pixels; ++p) {
-        for (Index c = 0; c < channels; ++c) to[(n * channels + c) * pixels + p] = *from++;
-      }
-    }
-  });
-  return result;
 }
 
 }  // namespace lamina

@@ -5,30 +5,9 @@
 
 #include "nn/parameters.hpp"
 #include "nn/plan.hpp"
+#include "nn/probe.hpp"
 
 namespace lamina {
-
-enum class Direction { forward, backward };
-
-/// One call of one step.
-struct StepCall {
-  const Plan& plan;
-  const Step& step;
-  Direction direction;
-  const StepMemory& memory;
-};
-
-/// Sees every call of a pass, those of dropped steps included, while its memory is alive.
-class Probe {
- public:
-  virtual ~Probe() = default;
-
-  virtual void before(const StepCall& /*call*/) {}
-  virtual void after(const StepCall& /*call*/) {}
-};
-
-/// Copies a value of the plan, or its gradient, from `memory` into an NCHW tensor on the host.
-[[nodiscard]] Tensor read_value(const Plan& plan, Index value, const void* memory);
 
 /// What one pass takes and gives. The features and labels have been checked.
 struct Pass {

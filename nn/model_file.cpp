@@ -19,10 +19,6 @@ constexpr std::string_view state_prefix = "updater.";
 constexpr const char* version_key = "format_version";
 constexpr const char* checksum_key = "checksum";
 
-std::string state_name(const Parameters::Entry& entry, std::string_view slot) {
-  return fmt::format("{}{}.{}", state_prefix, entry.name, slot);
-}
-
 std::string checksum_of(const Safetensors& file) {
   uLong sum = crc32_z(0, nullptr, 0);
   const auto add = [&](const auto& bytes) {
@@ -79,6 +75,10 @@ void verify(const Safetensors& file) {
 }
 
 }  // namespace
+
+std::string state_name(const Parameters::Entry& entry, std::string_view slot) {
+  return fmt::format("{}{}.{}", state_prefix, entry.name, slot);
+}
 
 NamedTensors tensors_of(const Engine& engine) {
   const Parameters& parameters = engine.parameters();

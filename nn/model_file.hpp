@@ -19,6 +19,9 @@ struct Model {
   NamedTensors tensors{};
 };
 
+/// As in "updater.0.weight.velocity".
+[[nodiscard]] std::string state_name(const Parameters::Entry& entry, std::string_view slot);
+
 [[nodiscard]] NamedTensors tensors_of(const Engine& engine);
 /// Throws InputError if a parameter is missing or has the wrong shape.
 void restore_tensors(Engine& engine, const NamedTensors& tensors);

@@ -16,7 +16,8 @@ class OutputCollector final : public Probe {
  public:
   OutputCollector(const Graph& graph, NamedTensors& outputs) : graph_(graph), outputs_(outputs) {}
 
-  void after(const StepCall& call) override {
+  void call(const StepCall& call) override {
+    call.run();
     if (call.step.layers.size() == 0) return;
     outputs_[graph_.layers()[call.step.layers.begin].name] =
         read_value(call.plan, call.step.output, call.memory.output);
@@ -54,6 +55,7 @@ WeightReport match_weights(const Parameters& parameters, const NamedTensors& ten
 }  // namespace
 
 Engine& engine_of(MultiLayerNetwork& network) { return *network.engine_; }
+const Engine& engine_of(const MultiLayerNetwork& network) { return *network.engine_; }
 
 MultiLayerNetwork::MultiLayerNetwork(std::unique_ptr<Engine> engine) : engine_(std::move(engine)) {
   for (Index id = 0; id < engine_->graph().classes(); ++id) {
@@ -63,7 +65,7 @@ MultiLayerNetwork::MultiLayerNetwork(std::unique_ptr<Engine> engine) : engine_(s
 
 MultiLayerNetwork::MultiLayerNetwork(const NetworkConfig& config, const RuntimeConfig& runtime)
     : MultiLayerNetwork(std::make_unique<Engine>(Blueprint(config, runtime))) {
-  engine_->parameters().initialise();
+  engine_->parameters().initialise(config.seed);
 }
 
 MultiLayerNetwork::MultiLayerNetwork(MultiLayerNetwork&& other) noexcept = default;

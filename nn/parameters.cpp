@@ -91,10 +91,9 @@ const Parameters::Entry& Parameters::at(std::string_view name) const {
 }
 
 // Each tensor has a stream of its own, so changing one layer leaves the others' weights alone.
-void Parameters::initialise() {
+void Parameters::initialise(std::uint64_t seed) {
   for (const Entry& entry : entries_) {
-    const std::uint64_t layer_key =
-        stream_key(blueprint_.graph.config().seed, Stream::weights, entry.layer);
+    const std::uint64_t layer_key = stream_key(seed, Stream::weights, entry.layer);
     Random random(derive_key(layer_key, &entry - &entries_[first_entry_[entry.layer]]));
     const ParameterSpec& spec = *entry.spec;
     set_value(entry, random.normal_tensor(spec.shape, dtype_, spec.mean, spec.deviation));
@@ -141,9 +140,12 @@ void Parameters::set_state(const Entry& entry, std::size_t slot, TensorView valu
   write(entry, values, partitions_[entry.partition].state[slot]);
 }
 
+std::span<const Parameters::Entry> Parameters::entries_of(Index layer) const {
+  return entries().subspan(first_entry_[layer], blueprint_.graph.layers()[layer].parameters.size());
+}
+
 std::span<void* const> Parameters::of_layer(const std::vector<void*>& all, Index layer) const {
-  return std::span(all).subspan(first_entry_[layer],
-                                blueprint_.graph.layers()[layer].parameters.size());
+  return std::span(all).subspan(first_entry_[layer], entries_of(layer).size());
 }
 
 std::span<void* const> Parameters::values_of(Index layer) const {

@@ -28,14 +28,15 @@ class Parameters {
 
   /// In the order of the layers.
   [[nodiscard]] std::span<const Entry> entries() const { return entries_; }
+  [[nodiscard]] std::span<const Entry> entries_of(Index layer) const;
   /// Null if there is none.
   [[nodiscard]] const Entry* find(std::string_view name) const;
   /// Throws an InputError that gives the nearest name.
   [[nodiscard]] const Entry& at(std::string_view name) const;
   [[nodiscard]] std::span<const std::string_view> state_names() const { return state_names_; }
 
-  /// Draws the first values from the config's seed.
-  void initialise();
+  /// Draws the first values.
+  void initialise(std::uint64_t seed);
 
   [[nodiscard]] Tensor value(const Entry& entry) const;
   /// After a backward pass. For a running statistic it is the next value.

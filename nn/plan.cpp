@@ -268,10 +268,15 @@ std::size_t Plan::bytes_of(const Value& value) const {
   return lamina::bytes_of(value.example.batched(key.batch).elements(), dtype);
 }
 
+std::string algorithm_of(const Graph& graph, const Step& step, Index layer) {
+  if (layer == step.layers.begin) return step.helper->requirements().algorithm;
+  return "fused into " + graph.layers()[step.layers.begin].name;
+}
+
 Plan make_plan(const Blueprint& blueprint, const PlanKey& key) {
   // Refuses a vast batch before any helper sizes its memory from it.
   for (const Layer& layer : blueprint.graph.layers()) (void)layer.output_shape.batched(key.batch);
-  Plan plan{.key = key, .dtype = blueprint.graph.dtype()};
+  Plan plan{.key = key, .dtype = blueprint.graph.dtype(), .threads = blueprint.threads};
   MemoryBuilder(plan, StepBuilder(blueprint, plan).build()).build();
   return plan;
 }

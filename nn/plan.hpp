@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "core/arithmetic.hpp"
@@ -76,6 +77,7 @@ struct Step {
 struct Plan {
   PlanKey key;
   DType dtype = DType::float32;
+  int threads = 1;
   std::vector<Value> values{};  ///< the first is the features
   std::vector<Step> steps{};    ///< the last is the output layer
   std::vector<Block> blocks{};
@@ -88,6 +90,9 @@ struct Plan {
   [[nodiscard]] Index backward_time(Index step) const { return 2 * std::ssize(steps) - 1 - step; }
   [[nodiscard]] std::size_t bytes_of(const Value& value) const;
 };
+
+/// How a step runs one of its layers, as in "direct" or "fused into stem". It may be empty.
+[[nodiscard]] std::string algorithm_of(const Graph& graph, const Step& step, Index layer);
 
 /// The blueprint must outlive the plan.
 [[nodiscard]] Plan make_plan(const Blueprint& blueprint, const PlanKey& key);

@@ -7,3 +7,4 @@
 #include <lamina/error.hpp>
 #include <lamina/layers.hpp>
 #include <lamina/network.hpp>
+#include <lamina/validation.hpp>

@@ -17,13 +17,12 @@ class FeatureGradient final : public Probe {
   /// If given, `upstream` replaces the gradient that reaches the first layer.
   explicit FeatureGradient(const Tensor* upstream = nullptr) : upstream_(upstream) {}
 
-  void before(const StepCall& call) override {
+  void call(const StepCall& call) override {
     const bool is_first_layer = call.step.layers.begin == 0 && call.step.layers.size() > 0;
-    if (upstream_ == nullptr || call.direction == Direction::forward || !is_first_layer) return;
-    call.step.backend->device().upload(call.memory.output_gradient, upstream_->bytes().data(),
-                                       upstream_->bytes().size());
-  }
-  void after(const StepCall& call) override {
+    if (upstream_ != nullptr && call.direction == Direction::backward && is_first_layer) {
+      write_value(call.plan, call.step.output, *upstream_, call.memory.output_gradient);
+    }
+    call.run();
     if (call.direction == Direction::backward && call.step.inputs.front() == 0) {
       gradient = read_value(call.plan, 0, call.memory.input_gradients.front());
     }
@@ -37,7 +36,8 @@ class FeatureGradient final : public Probe {
 
 class FirstOutput final : public Probe {
  public:
-  void after(const StepCall& call) override {
+  void call(const StepCall& call) override {
+    call.run();
     if (call.step.layers.end == 1)
       output = read_value(call.plan, call.step.output, call.memory.output);
   }
@@ -93,7 +93,7 @@ std::unique_ptr<Engine> make_engine(const NetworkConfig& config, const Backend& 
   for (const Assignment& assignment : engine->blueprint().assignments) {
     if (assignment.backend != &backend) throw std::logic_error(assignment.passed_over.front());
   }
-  engine->parameters().initialise();
+  engine->parameters().initialise(config.seed);
   Random random(config.seed);
   for (const Parameters::Entry& entry : engine->parameters().entries()) {
     const ParameterSpec& spec = *entry.spec;

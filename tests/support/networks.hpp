@@ -39,8 +39,7 @@ namespace lamina::test {
 
 /// The first layer's output in `mode`.
 [[nodiscard]] Tensor first_output(Engine& engine, TensorView features, Mode mode = Mode::inference);
-/// The gradient of the features, given that of the first layer's output, which must have one
-/// channel.
+/// The gradient of the features, given that of the first layer's output.
 [[nodiscard]] Tensor first_input_gradient(Engine& engine, const Tensor& features,
                                           const Tensor& upstream);
 

@@ -107,6 +107,7 @@ class MultiLayerNetwork {
 
  private:
   friend Engine& engine_of(MultiLayerNetwork& network);
+  friend const Engine& engine_of(const MultiLayerNetwork& network);
 
   explicit MultiLayerNetwork(std::unique_ptr<Engine> engine);
   void add_to(Evaluation& evaluation, const DataSet& data) const;

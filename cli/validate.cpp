@@ -1,0 +1,96 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include <lamina/validation.hpp>
+#include "cli/commands.hpp"
+#include "cli/console.hpp"
+#include "core/safetensors.hpp"
+#include "nn/config_json.hpp"
+
+namespace lamina::cli {
+namespace {
+
+/// One word for a POSIX shell, whatever it holds.
+std::string shell_word(std::string_view word) {
+  constexpr std::string_view plain =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=./:,";
+  if (!word.empty() && word.find_first_not_of(plain) == std::string_view::npos) {
+    return std::string(word);
+  }
+  std::string text = "'";
+  for (const char letter : word) text += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return text + "'";
+}
+
+std::string command_for(const CaseResult& result, const ValidateOptions& options,
+                        const std::string& threads) {
+  std::vector<std::string> words{options.program, "validate", options.config};
+  if (!options.weights.empty()) words.insert(words.end(), {"--weights", options.weights});
+  if (options.data) words.emplace_back("--data");
+  for (const std::string& setting : options.settings) words.insert(words.end(), {"--set", setting});
+  words.insert(words.end(),
+               {"--helpers", std::string(name_of(result.helpers)), "--workspace",
+                std::string(name_of(result.workspace)), "--threads", threads, "--layers"});
+  words.insert(words.end(), result.layer_types.begin(), result.layer_types.end());
+  std::ranges::transform(words, words.begin(), shell_word);
+  return fmt::to_string(fmt::join(words, " "));
+}
+
+void use_training_data(TestCase& test, const Config& config, const std::string& path) {
+  if (!config.data.train) {
+    throw InputError(path +
+                     ": data.train: --data needs it; give a config, with a model as --weights");
+  }
+  test.training = std::make_shared<InMemoryIterator>(
+      load_data(*config.data.train, config.network),
+      BatchOptions{config.training.batch_size, config.training.shuffle, config.network.seed});
+  auto batch = std::make_shared<DataSet>();
+  test.training->next(*batch);
+  test.batch = batch;
+}
+
+std::vector<TestCase> cases_of(const Config& config, const ValidateOptions& options) {
+  // What a config trains with does not limit what may be validated. Only the flags do.
+  const Helpers helpers = runtime_of({.helpers = options.helpers}).helpers;
+  TestCase prototype{
+      .helpers = helpers, .layer_types = options.layers, .batch_size = config.training.batch_size};
+  if (options.data) use_training_data(prototype, config, options.config);
+  std::vector<TestCase> cases = standard_cases(config.network, prototype);
+  std::erase_if(cases, [&](const TestCase& test) {
+    return !options.workspace.empty() && name_of(test.workspace) != options.workspace;
+  });
+  return cases;
+}
+
+ValidationReport run_cases(const Config& config, const ValidateOptions& options) {
+  const std::vector<TestCase> cases = cases_of(config, options);
+  log_info(fmt::format("validating {} cases in {}, at a batch of {}", cases.size(),
+                       to_string(config.network.dtype), config.training.batch_size));
+  StatusLine line;
+  const ValidationOptions settings{
+      .threads = config.runtime.threads, .on_progress = [&](std::string_view work, double done) {
+        if (line.is_due()) line.show(fmt::format("{:3.0f}%  {}", 100 * done, work), done);
+      }};
+  const bool is_model = looks_like_safetensors(options.config);
+  if (options.weights.empty() && !is_model)
+    return lamina::validate(config.network, cases, settings);
+  MultiLayerNetwork network(config.network, {Helpers::reference});
+  load_weights(network, options.weights.empty() ? options.config : options.weights);
+  return lamina::validate(network, cases, settings);
+}
+
+}  // namespace
+
+int validate(const ValidateOptions& options) {
+  ValidationReport report = run_cases(load_config_or_model(options.config, options), options);
+  for (CaseResult& result : report.cases) {
+    if (result.failure) {
+      result.failure->reproduce = command_for(result, options, report.environment["threads"]);
+    }
+  }
+  print_line(options.json ? report.to_json() : report.to_text());
+  return report.passed() ? exit_success : exit_failed;
+}
+
+}  // namespace lamina::cli

@@ -1,0 +1,11 @@
+lamina_library(validation
+  cases.cpp
+  comparator.cpp
+  recording.cpp
+  replay.cpp
+  report.cpp
+  snapshot.cpp
+  trial.cpp
+  validator.cpp)
+target_link_libraries(lamina_validation PUBLIC lamina_nn)
+target_compile_definitions(lamina_validation PRIVATE LAMINA_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,148 @@
+#include "validation/cases.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include <lamina/error.hpp>
+#include <lamina/layers/output.hpp>
+#include "core/random.hpp"
+#include "nn/batch.hpp"
+#include "nn/config_json.hpp"
+#include "validation/recording.hpp"
+#include "validation/trial.hpp"
+
+namespace lamina {
+namespace validation {
+namespace {
+
+Random random_for(const Graph& graph, Index number) {
+  return Random(stream_key(graph.config().seed, Stream::synthetic_data, number));
+}
+
+DataSet synthetic_batch(const Graph& graph, Index examples, Index number) {
+  Random random = random_for(graph, number);
+  DataSet batch{random.uniform_tensor(graph.input().batched(examples), graph.dtype())};
+  stage_targets(random.class_ids(examples, graph.classes()), graph.classes(), graph.dtype(),
+                batch.labels);
+  return batch;
+}
+
+void draw(Engine& engine, std::uint64_t seed) {
+  Parameters& parameters = engine.parameters();
+  parameters.initialise(seed);
+  Random random(stream_key(seed, Stream::synthetic_data, -1));
+  for (const Parameters::Entry& entry : parameters.entries()) {
+    const ParameterSpec& spec = *entry.spec;
+    if (spec.deviation > 0) continue;
+    parameters.set_value(entry, random.uniform_tensor(spec.shape, engine.graph().dtype(),
+                                                      spec.mean - 0.2, spec.mean + 0.2));
+  }
+}
+
+bool has_dead_layer(Engine& engine, const DataSet& batch) {
+  const Recording recording =
+      record(engine, {.batch = batch.size(), .mode = Mode::training}, batch);
+  // The output layer is left out, because a sure softmax is nearly all zero and alive.
+  return std::any_of(
+      recording.layers.begin(), recording.layers.end() - 1,
+      [](const LayerRecord& layer) { return is_nearly_all_zero(layer.output.values); });
+}
+
+Helpers helpers_named(std::string_view name) {
+  const auto names = names_of(Helpers{});
+  return static_cast<Helpers>(std::ranges::find(names, name) - names.begin());
+}
+
+}  // namespace
+
+std::shared_ptr<const DataSet> batch_of(const TestCase& test, const Graph& graph) {
+  if (test.batch) return test.batch;
+  return std::make_shared<const DataSet>(synthetic_batch(graph, test.batch_size, 0));
+}
+
+std::vector<DataSet> training_batches_of(const TestCase& test, const Graph& graph) {
+  std::vector<DataSet> batches;
+  for (Index epoch = 0; std::ssize(batches) < training_steps; ++epoch) {
+    if (!test.training) {
+      batches.push_back(synthetic_batch(graph, test.batch_size, epoch + 1));
+      continue;
+    }
+    test.training->reset(epoch);
+    for (DataSet batch; std::ssize(batches) < training_steps && test.training->next(batch);) {
+      batches.push_back(batch);
+    }
+    if (std::ssize(batches) <= epoch) throw InputError("the training iterator gave no batches");
+  }
+  return batches;
+}
+
+IntegerCase integer_case(const Graph& graph, const Layer& layer) {
+  constexpr Index examples = 4;
+  NetworkConfig network = graph.config();
+  network.input = layer.input_shape();
+  const std::vector<std::string> inputs(layer.inputs.size(), "input");
+  network.layers = {{layer.config, {layer.name, inputs}},
+                    {Output{.n_out = 2}, {layer.name + "'s loss"}}};
+  Random random = random_for(graph, layer.index);
+  Tensor features = random.uniform_tensor(network.input.batched(examples), DType::float64, -2, 3);
+  for (double& value : features.values<double>()) value = std::floor(value);
+  return {network, {features, random.class_ids(examples, 2)}};
+}
+
+std::string draw_weights(Engine& engine, const DataSet& batch) {
+  constexpr std::uint64_t attempts = 16;
+  const std::uint64_t own = engine.graph().config().seed;
+  engine.check(batch.features, batch.labels);
+  for (std::uint64_t attempt = 0; attempt < attempts; ++attempt) {
+    draw(engine, own + attempt);
+    if (has_dead_layer(engine, batch)) continue;
+    if (attempt == 0) return "";
+    return fmt::format(
+        "The network's seed leaves a layer's output nearly all zero, so the weights "
+        "are drawn from the seed {}.",
+        own + attempt);
+  }
+  draw(engine, own);
+  return "";
+}
+
+std::vector<const Backend*> backends_of(const RuntimeConfig& runtime, const Graph& graph) {
+  std::vector<const Backend*> backends;
+  for (const Candidate& candidate : preference_of(runtime)(graph.layers().front())) {
+    if (candidate.backend != nullptr) backends.push_back(candidate.backend);
+  }
+  if (backends.empty()) {
+    throw InputError(
+        "the reference cannot be validated against itself; use the helpers cpu, cudnn or auto");
+  }
+  return backends;
+}
+
+}  // namespace validation
+
+std::vector<TestCase> standard_cases(const NetworkConfig& network, const TestCase& prototype) {
+  const Graph graph(network);
+  const auto types = validation::layer_types_in(network, prototype.layer_types);
+  std::vector<std::vector<std::string>> choices;
+  choices.reserve(types.size() + 1);
+  for (const std::string& type : types) choices.push_back({type});
+  if (types.size() > 1) choices.push_back(prototype.layer_types);
+
+  std::vector<TestCase> cases;
+  for (const Backend* backend : validation::backends_of({prototype.helpers}, graph)) {
+    for (const std::vector<std::string>& choice : choices) {
+      for (const WorkspaceMode mode : {WorkspaceMode::none, WorkspaceMode::enabled}) {
+        TestCase& test = cases.emplace_back(prototype);
+        test.helpers = validation::helpers_named(backend->name());
+        test.layer_types = choice;
+        test.workspace = mode;
+        test.name = validation::default_name(test);
+      }
+    }
+  }
+  return cases;
+}
+
+}  // namespace lamina

@@ -1,0 +1,37 @@
+#pragma once
+
+// What a validation runs on: its data, its weights and its back ends.
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <lamina/validation.hpp>
+#include "nn/engine.hpp"
+
+namespace lamina::validation {
+
+constexpr Index training_steps = 6;
+
+/// The case's own batch, or else seeded uniform features with one-hot labels.
+[[nodiscard]] std::shared_ptr<const DataSet> batch_of(const TestCase& test, const Graph& graph);
+/// `training_steps` batches. A short iterator runs for several epochs.
+[[nodiscard]] std::vector<DataSet> training_batches_of(const TestCase& test, const Graph& graph);
+
+/// A network of just this layer and an output, and features of a few small integers. They are full
+/// of the ties and exact zeros that real values never hit.
+struct IntegerCase {
+  NetworkConfig network;
+  DataSet batch;
+};
+[[nodiscard]] IntegerCase integer_case(const Graph& graph, const Layer& layer);
+
+/// Gives an untrained network weights that can show faults. Returns a note if it left its seed.
+[[nodiscard]] std::string draw_weights(Engine& engine, const DataSet& batch);
+
+/// Those that `runtime.helpers` stands for and that can run here. Throws UnavailableError if one
+/// that it names cannot, and InputError if it names the reference.
+[[nodiscard]] std::vector<const Backend*> backends_of(const RuntimeConfig& runtime,
+                                                      const Graph& graph);
+
+}  // namespace lamina::validation

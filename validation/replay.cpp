@@ -1,0 +1,224 @@
+#include "validation/replay.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+namespace lamina::validation {
+namespace {
+
+/// What fills a helper's memory before each run, so that reading any of it first shows: NaN, a huge
+/// number, and zero.
+constexpr std::array<unsigned char, 3> poisons{0xff, 0x7f, 0x00};
+
+/// One tensor that a call writes.
+struct Product {
+  std::string name;
+  void* memory;
+  const Expected* expected;
+  /// Its value in the plan, unless it belongs to a parameter.
+  Index value = -1;
+};
+
+/// 1, 2, 3 and so on, as far as float32 counts.
+Tensor counting(const Shape& shape, DType dtype) {
+  Tensor tensor(shape, dtype);
+  with_float_type(dtype, [&]<class T>() {
+    Index count = 0;
+    for (T& value : tensor.values<T>()) value = static_cast<T>(++count % (Index{1} << 24));
+  });
+  return tensor;
+}
+
+class Replayer final : public Probe {
+ public:
+  Replayer(const Engine& engine, const Recording& recording, const ReplayOptions& options,
+           Trial& trial)
+      : layers_(engine.graph().layers()), recording_(recording), options_(options), trial_(trial) {}
+
+  void call(const StepCall& call) override {
+    const Range covered = call.step.layers;
+    if (covered.size() == 0) {
+      if (options_.check_conversions) check_conversion(call);
+    } else if (call.step.backend == &trial_.backend()) {
+      check_step(call, site_of(call, layers_.subspan(covered.begin, covered.size())));
+    }
+  }
+
+ private:
+  [[nodiscard]] Site site_of(const StepCall& call, std::span<const Layer> layers) const {
+    const bool forward = call.direction == Direction::forward;
+    return {forward ? options_.forward_phase : options_.backward_phase, options_.stage, layers};
+  }
+
+  void check_step(const StepCall& call, const Site& site) {
+    const bool forward = call.direction == Direction::forward;
+    if (forward) give_inputs(call, site.layers.front());
+    const std::vector<Product> products = forward ? forward_products(call, site.layers)
+                                                  : backward_products(call, site.layers.front());
+    first_run_.resize(std::max(first_run_.size(), products.size()));
+    const int runs = call.step.is_dropped() ? 1 : options_.runs;
+    for (int run = 0; run < runs; ++run) {
+      if (!forward) give_upstream(call, site.layers.back());
+      poison(call, products, poisons[run % poisons.size()]);
+      call.run();
+      for (std::size_t i = 0; i < products.size(); ++i) {
+        check_product(call, site, products[i], run, first_run_[i]);
+      }
+    }
+    for (const Product& product : products) put_expected(call, product);
+  }
+
+  void check_product(const StepCall& call, Site site, const Product& product, int run,
+                     Tensor& first) {
+    if (!trial_.runs(site.phase)) return;
+    Tensor& actual = run == 0 ? first : later_run_;
+    if (product.value >= 0) {
+      read_value(call.plan, product.value, product.memory, actual);
+    } else {
+      actual.resize(product.expected->values.shape(), call.plan.dtype);
+      call.step.backend->device().download(actual.bytes().data(), product.memory,
+                                           actual.bytes().size());
+    }
+    if (run == 0) {
+      trial_.check(site, product.name, actual, *product.expected);
+    } else {
+      site.stage += fmt::format(", run {} of the helper against its first", run + 1);
+      trial_.check_identical(site, product.name, actual, first);
+    }
+  }
+
+  void give_inputs(const StepCall& call, const Layer& layer) {
+    for (std::size_t i = 0; i < layer.inputs.size(); ++i) {
+      const Index value = call.step.inputs[i];
+      // The features are the caller's, and a step under test has already left the recorded output.
+      if (value == 0 || value == last_put_) continue;
+      const Index source = layer.inputs[i];
+      write_value(
+          call.plan, value,
+          source == network_input ? recording_.features : recording_.layers[source].output.values,
+          call.memory.inputs[i]);
+    }
+  }
+
+  void give_upstream(const StepCall& call, const Layer& last) const {
+    if (last.is_output) return;
+    write_value(call.plan, call.step.output, recording_.layers[last.index].output_gradient,
+                call.memory.output_gradient);
+  }
+
+  /// Backward may read the output, where one flipped ReLU would change whole sums, and the updater
+  /// reads the gradients.
+  void put_expected(const StepCall& call, const Product& product) {
+    const Tensor& expected = product.expected->values;
+    if (product.value < 0) {
+      const Tensor cast(expected, call.plan.dtype);
+      call.step.backend->device().upload(product.memory, cast.bytes().data(), cast.bytes().size());
+    } else if (call.direction == Direction::forward && !call.step.is_dropped()) {
+      write_value(call.plan, product.value, expected, product.memory);
+      last_put_ = product.value;
+    }
+  }
+
+  [[nodiscard]] std::vector<Product> forward_products(const StepCall& call,
+                                                      std::span<const Layer> layers) const {
+    const Layer& last = layers.back();
+    std::vector<Product> products{{last.name + ".output", call.memory.output,
+                                   &recording_.layers[last.index].output, call.step.output}};
+    if (call.plan.key.mode == Mode::training) add_parameters(call, layers.front(), products);
+    return products;
+  }
+
+  [[nodiscard]] std::vector<Product> backward_products(const StepCall& call,
+                                                       const Layer& layer) const {
+    std::vector<Product> products;
+    add_parameters(call, layer, products);
+    for (std::size_t i = 0; i < layer.inputs.size(); ++i) {
+      if (call.memory.input_gradients[i] == nullptr) continue;
+      products.push_back({layer.name + ".input.grad", call.memory.input_gradients[i],
+                          &recording_.layers[layer.index].input_gradients[i], call.step.inputs[i]});
+    }
+    return products;
+  }
+
+  /// Forward gives the next running statistics, and backward the gradients.
+  void add_parameters(const StepCall& call, const Layer& layer,
+                      std::vector<Product>& products) const {
+    for (std::size_t i = 0; i < layer.parameters.size(); ++i) {
+      const ParameterSpec& spec = layer.parameters[i];
+      if (spec.is_statistic != (call.direction == Direction::forward)) continue;
+      products.push_back(
+          {fmt::format("{}.{}{}", layer.name, spec.name, spec.is_statistic ? "" : ".grad"),
+           call.memory.parameter_gradients[i], &recording_.layers[layer.index].parameters[i]});
+    }
+  }
+
+  void poison(const StepCall& call, const std::vector<Product>& products, unsigned char byte) {
+    if (call.step.is_dropped()) return;
+    const Requirements& needs = call.step.helper->requirements();
+    const bool forward = call.direction == Direction::forward;
+    poison_.assign(std::size_t{1} << 16, byte);
+    const auto fill = [&](void* memory, std::size_t bytes) {
+      for (std::size_t done = 0; done < bytes; done += poison_.size()) {
+        call.step.backend->device().upload(static_cast<std::byte*>(memory) + done, poison_.data(),
+                                           std::min(poison_.size(), bytes - done));
+      }
+    };
+    fill(call.memory.scratch, forward ? needs.forward_scratch_bytes : needs.backward_scratch_bytes);
+    if (forward) fill(call.memory.saved, needs.saved_bytes);
+    for (const Product& product : products) {
+      fill(product.memory, bytes_of(product.expected->values.size(), call.plan.dtype));
+    }
+  }
+
+  /// A change of layout or device must move distinct numbers to the right places. It is blamed on
+  /// the layer that it serves.
+  void check_conversion(const StepCall& call) {
+    const Plan& plan = call.plan;
+    const bool forward = call.direction == Direction::forward;
+    const Index from = forward ? call.step.inputs.front() : call.step.output;
+    const Index to = forward ? call.step.output : call.step.inputs.front();
+    void* source = forward ? call.memory.inputs.front() : call.memory.output_gradient;
+    const Tensor original = read_value(plan, from, source);
+    const bool is_features = forward && from == 0;  // which are the caller's
+    const Tensor pattern = is_features ? original : counting(original.shape(), plan.dtype);
+    if (!is_features) write_value(plan, from, pattern, source);
+    call.run();
+    read_value(plan, to, forward ? call.memory.output : call.memory.input_gradients.front(),
+               later_run_);
+    if (!is_features) write_value(plan, from, original, source);  // backward may still read it
+    trial_.check_identical(site_of(call, layers_.subspan(served_layer(call), 1)),
+                           "its change of layout or device", later_run_, pattern);
+  }
+
+  [[nodiscard]] Index served_layer(const StepCall& call) const {
+    const Step* next = &call.step;
+    while (next->layers.size() == 0) ++next;
+    const Index reader = next->layers.begin;
+    return next->backend == &trial_.backend() ? reader
+                                              : std::max<Index>(layers_[reader].inputs.front(), 0);
+  }
+
+  std::span<const Layer> layers_;
+  const Recording& recording_;
+  const ReplayOptions& options_;
+  Trial& trial_;
+  Index last_put_ = -1;
+  std::vector<Tensor> first_run_;
+  Tensor later_run_;
+  std::vector<unsigned char> poison_;
+};
+
+}  // namespace
+
+double replay(Engine& engine, const PlanKey& key, const DataSet& batch, const Recording& recording,
+              const ReplayOptions& options, Trial& trial) {
+  Replayer replayer(engine, recording, options, trial);
+  const double loss =
+      engine.run(key, {.features = batch.features, .labels = batch.labels, .probe = &replayer});
+  return trial.tests(engine.graph().layers().back()) ? loss : recording.loss;
+}
+
+}  // namespace lamina::validation

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+
+#include "validation/recording.hpp"
+#include "validation/trial.hpp"
+
+namespace lamina::validation {
+
+struct ReplayOptions {
+  /// The phases that get what the two directions find.
+  Phase forward_phase = Phase::forward;
+  Phase backward_phase = Phase::backward;
+  std::string stage{};
+  /// How many times each call runs. The runs must give the same bits.
+  int runs = 1;
+  bool check_conversions = true;
+};
+
+/// Runs a plan of `engine`, whose state is that of the recording, and compares each step under test
+/// with the recording. Every such step gets the recorded input and upstream gradient, so a fault
+/// stays in its own layer, and the other layers need not run at all.
+///
+/// Afterwards the engine's gradients under test are the recorded ones. Returns the loss: the
+/// recorded one, unless the output layer is under test.
+double replay(Engine& engine, const PlanKey& key, const DataSet& batch, const Recording& recording,
+              const ReplayOptions& options, Trial& trial);
+
+}  // namespace lamina::validation

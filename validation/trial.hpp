@@ -1,0 +1,70 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include <lamina/validation.hpp>
+#include "nn/backends.hpp"
+#include "validation/comparator.hpp"
+
+namespace lamina::validation {
+
+/// Where a comparison is made.
+struct Site {
+  Phase phase;
+  std::string stage;
+  /// The layer that made the tensor, then any that are fused with it.
+  std::span<const Layer> layers;
+};
+
+/// One case while it runs: which layers it tests, and what it has found.
+class Trial {
+ public:
+  /// Throws InputError if the network lacks one of the case's layer types, or a helper declines.
+  Trial(TestCase test, const Backend& backend, const NetworkConfig& network,
+        std::optional<Index> threads);
+
+  [[nodiscard]] const TestCase& test() const { return test_; }
+  [[nodiscard]] const Backend& backend() const { return *backend_; }
+  [[nodiscard]] const CaseResult& result() const { return result_; }
+  [[nodiscard]] bool runs(Phase phase) const { return result_.phases.contains(phase); }
+  [[nodiscard]] bool tests(const Layer& layer) const;
+
+  /// The case's network, with the back end on the layers under test and the reference on the rest.
+  [[nodiscard]] const Blueprint& blueprint() const { return blueprint_; }
+  /// The same choice of helpers on another network, or only its part for one type of layer.
+  [[nodiscard]] Blueprint blueprint_for(const NetworkConfig& network,
+                                        std::string_view only_type = "") const;
+
+  /// Each notes the error, and the first that is past the limit. They ignore a phase that does not
+  /// run.
+  void check(const Site& site, const std::string& tensor, TensorView actual, TensorView expected,
+             double scale);
+  void check(const Site& site, const std::string& tensor, TensorView actual,
+             const Expected& expected) {
+    check(site, tensor, actual, expected.values, expected.scale);
+  }
+  /// Allows no difference at all.
+  void check_identical(const Site& site, const std::string& tensor, TensorView actual,
+                       TensorView expected);
+
+ private:
+  void note(const Site& site, const std::string& tensor, TensorView actual, TensorView expected,
+            const Difference& difference, double limit);
+
+  TestCase test_;
+  const Backend* backend_;
+  RuntimeConfig runtime_;
+  Blueprint blueprint_;
+  CaseResult result_;
+};
+
+/// As in "cpu conv2d+pool2d, workspace none".
+[[nodiscard]] std::string default_name(const TestCase& test);
+
+/// `wanted`, or all if it is empty, without repeats and in the network's order. Throws InputError
+/// for one that the network lacks.
+[[nodiscard]] std::vector<std::string> layer_types_in(const NetworkConfig& network,
+                                                      const std::vector<std::string>& wanted);
+
+}  // namespace lamina::validation
