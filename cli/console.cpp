@@ -45,7 +45,7 @@ StatusLine::StatusLine() : on_terminal_(isatty(STDERR_FILENO) != 0) {}
 
 bool StatusLine::is_due() const {
   using namespace std::chrono_literals;
-  return std::chrono::steady_clock::now() - last_shown_ >= (on_terminal_ ? 100ms : 10s);
+  return std::chrono::steady_clock::now() - last_shown_ >= (on_terminal_ ? 100ms : 5s);
 }
 
 void StatusLine::show(std::string_view status, double done) {

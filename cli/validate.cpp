@@ -51,10 +51,9 @@ void use_training_data(TestCase& test, const Config& config, const std::string& 
 }
 
 std::vector<TestCase> cases_of(const Config& config, const ValidateOptions& options) {
-  // What a config trains with does not limit what may be validated. Only the flags do.
-  const Helpers helpers = runtime_of({.helpers = options.helpers}).helpers;
-  TestCase prototype{
-      .helpers = helpers, .layer_types = options.layers, .batch_size = config.training.batch_size};
+  TestCase prototype{.helpers = config.runtime.helpers,
+                     .layer_types = options.layers,
+                     .batch_size = config.training.batch_size};
   if (options.data) use_training_data(prototype, config, options.config);
   std::vector<TestCase> cases = standard_cases(config.network, prototype);
   std::erase_if(cases, [&](const TestCase& test) {

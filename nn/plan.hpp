@@ -24,6 +24,9 @@ struct PlanKey {
   [[nodiscard]] static PlanKey training(Index batch) {
     return {.batch = batch, .mode = Mode::training, .backward = true};
   }
+  [[nodiscard]] static PlanKey to_the_features(Index batch) {
+    return {.batch = batch, .mode = Mode::training, .backward = true, .feature_gradient = true};
+  }
   friend bool operator==(const PlanKey&, const PlanKey&) = default;
 };
 

@@ -151,8 +151,46 @@ TEST_CASE_METHOD(Project, "bench reports whole steps and each step of the plan")
   CHECK(result["layers"][0]["type"] == "conv2d+activation");
 }
 
+TEST_CASE_METHOD(Project, "validate makes a case for each layer type, on a config or a model") {
+  const Json report = run_json("validate c.json");
+  CHECK(report["passed"] == true);
+  REQUIRE(report["cases"].size() == 8);
+  CHECK(report["cases"][0]["name"] == "cpu conv2d, workspace none");
+  CHECK(report["cases"][7]["name"] == "cpu all, workspace enabled");
+  CHECK(report["cases"][7]["phases"].size() == 4);
+  CHECK(report["cases"][7]["max_relative_error"] > 0);
+  CHECK(report["cases"][7]["algorithms"]["1"] == "fused into stem");
+  CHECK(report["environment"].contains("processor"));
+
+  run("train c.json --out run");
+  CHECK_THAT(run("validate run/model.safetensors --helpers cpu --layers conv2d output"),
+             Contains("cpu conv2d+output") && Contains("PASSED: 6 of 6"));
+  CHECK_THAT(run("validate c.json --weights run/model.safetensors --data --workspace none"),
+             Contains("PASSED: 4 of 4"));
+}
+
+TEST_CASE_METHOD(Project, "a failed validation exits with 1, and its command repeats it") {
+  // The CPU helpers flush denormals and the reference does not, so these features tell them apart.
+  write_npy(*this / "it's tiny.npy", Tensor({50, 32}, std::vector<float>(1600, 1e-40F)));
+  const Outcome outcome =
+      lamina(R"(validate c.json --json --data --set "data.train.features=it's tiny.npy" )"
+             "--set network.layers.0.bias=false");
+  REQUIRE(outcome.status == 1);
+  const Json failure = Json::parse(outcome.out)["cases"][0]["failure"];
+  CHECK(failure["layer"] == "stem");
+  CHECK(failure["tensor"] == "stem.output");
+  CHECK(failure["index"].size() == 4);
+
+  const auto command = failure["reproduce"].get<std::string>();
+  const Outcome again = lamina(command.substr(command.find(" validate ")));
+  CHECK(again.status == 1);
+  CHECK_THAT(again.out,
+             Contains("FAILED: 0 of 1") && Contains("stem.output at [") && Contains(command));
+}
+
 TEST_CASE_METHOD(Project, "every command has help with an example") {
-  for (const char* command : {"train", "eval", "predict", "summary", "trace", "bench"}) {
+  for (const char* command :
+       {"train", "eval", "predict", "summary", "trace", "bench", "validate"}) {
     CHECK_THAT(run(fmt::format("{} --help", command)),
                Contains(fmt::format("Example:\n  lamina {} ", command)) && Contains("--threads"));
   }
@@ -203,6 +241,9 @@ TEST_CASE_METHOD(Project, "bad usage exits with 2") {
       {"train c.json --out x.npy", "x.npy: cannot make this folder"},
       {"eval c.json c.json", "not a safetensors file"},
       {"predict c.json x.npy --out p.txt", ".npy"},
+      {"validate c.json --layers lrn", "the network has no lrn layer"},
+      {"validate c.json --layers conv", "mean \"conv2d\""},
+      {"validate c.json --helpers reference", "against itself"},
       {"summary x.npy", "not valid JSON"},
   }));
   const Outcome outcome = lamina(arguments);

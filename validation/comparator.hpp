@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include <lamina/validation.hpp>
@@ -13,6 +14,8 @@ struct Precision {
   /// A result that cancels to nearly nothing keeps the rounding of the terms that it came from. So
   /// no tensor is measured against less than this share of those.
   double floor_share;
+  /// Below this share of them, a tensor is truly zero and holds only rounding.
+  double zero_share;
   /// Past these, correct helpers disagree: squares overflow, and a softmax cannot resolve its
   /// logits.
   double largest_value;
@@ -20,8 +23,16 @@ struct Precision {
 };
 
 [[nodiscard]] constexpr Precision precision_of(DType dtype) {
-  if (dtype == DType::float64) return {1e-9, 1e-4, 1e150, 1e150};
-  return {2e-4, 1e-2, 1e15, 100};
+  if (dtype == DType::float64) return {1e-9, 1e-4, 1e-10, 1e150, 1e150};
+  return {2e-4, 1e-2, 1e-5, 1e15, 100};
+}
+
+/// The scale of a tensor that may cancel, such as the gradient of a bias before batch norm. `own`
+/// is its largest magnitude, and `others` that of the tensors beside it.
+[[nodiscard]] constexpr double scale_among(double own, double others, DType dtype) {
+  const Precision precision = precision_of(dtype);
+  if (own <= precision.zero_share * others) return others;
+  return std::max(own, precision.floor_share * others);
 }
 
 /// A tensor of the reference, and the magnitude that differences from it are measured against.

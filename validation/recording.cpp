@@ -26,7 +26,6 @@ class Recorder final : public Probe {
       : layers_(engine.graph().layers()),
         parameters_(engine.parameters()),
         dtype_(engine.graph().dtype()),
-        share_(precision_of(dtype_).floor_share),
         recording_(recording) {}
 
   void call(const StepCall& call) override {
@@ -57,11 +56,12 @@ class Recorder final : public Probe {
     LayerRecord& record = recording_.layers.emplace_back();
     record.output = measured(read_value(call.plan, call.step.output, call.memory.output));
     largest_outputs_.push_back(record.output.scale);
-    record.output.scale = std::max(record.output.scale, share_ * largest_input);
+    record.output.scale =
+        std::max(record.output.scale, precision_of(dtype_).floor_share * largest_input);
 
     record.parameters.resize(layer.parameters.size());
     if (call.plan.key.mode == Mode::inference) return;
-    raise_scales(layer, /*statistics=*/true, statistic_floor(read_parameters(layer, true), dtype_));
+    raise_scales(layer, /*statistics=*/true, deviation_beside(read_parameters(layer, true)));
   }
 
   void backward(const StepCall& call, const Layer& layer) {
@@ -74,16 +74,32 @@ class Recorder final : public Probe {
       largest_upstream = largest_magnitude(record.output_gradient);
       upstream_sum = typical_channel_sum(record.output_gradient);
     }
+    const double largest_term = std::max(largest_upstream, uncancelled_gradient(call, layer));
     call.run();
     for (std::size_t i = 0; i < layer.inputs.size(); ++i) {
       Expected& gradient = record.input_gradients.emplace_back();
       if (call.memory.input_gradients[i] == nullptr) continue;
       gradient =
           measured(read_value(call.plan, call.step.inputs[i], call.memory.input_gradients[i]));
-      gradient.scale = std::max(gradient.scale, share_ * largest_upstream);
+      gradient.scale = scale_among(gradient.scale, largest_term, dtype_);
     }
     const double largest_gradient = read_parameters(layer, /*statistics=*/false);
-    raise_scales(layer, /*statistics=*/false, share_ * std::max(largest_gradient, upstream_sum));
+    raise_scales(layer, /*statistics=*/false, std::max(largest_gradient, upstream_sum));
+  }
+
+  /// Batch norm divides the upstream gradient by a deviation that may be tiny, and then examples
+  /// cancel each other. The first example's gradient alone shows how large those terms are.
+  [[nodiscard]] double uncancelled_gradient(const StepCall& call, const Layer& layer) const {
+    void* const gradient = call.memory.input_gradients.front();
+    if (gradient == nullptr || std::ranges::none_of(layer.parameters, &ParameterSpec::is_statistic))
+      return 0;
+    const Tensor& upstream = recording_.layers[layer.index].output_gradient;
+    Tensor first_alone(upstream.shape(), upstream.dtype());
+    std::ranges::copy(upstream.rows(0, 1).bytes(), first_alone.bytes().begin());
+    write_value(call.plan, call.step.output, first_alone, call.memory.output_gradient);
+    call.run();
+    write_value(call.plan, call.step.output, upstream, call.memory.output_gradient);
+    return largest_magnitude(read_value(call.plan, call.step.inputs.front(), gradient));
   }
 
   /// Returns the largest magnitude among them.
@@ -99,17 +115,17 @@ class Recorder final : public Probe {
     return largest;
   }
 
-  void raise_scales(const Layer& layer, bool statistics, double floor) {
+  void raise_scales(const Layer& layer, bool statistics, double others) {
     for (std::size_t i = 0; i < layer.parameters.size(); ++i) {
       double& scale = recording_.layers[layer.index].parameters[i].scale;
-      if (layer.parameters[i].is_statistic == statistics) scale = std::max(scale, floor);
+      if (layer.parameters[i].is_statistic == statistics)
+        scale = scale_among(scale, others, dtype_);
     }
   }
 
   std::span<const Layer> layers_;
   const Parameters& parameters_;
   DType dtype_;
-  double share_;
   Recording& recording_;
   std::vector<double> largest_outputs_;
 };
@@ -135,10 +151,6 @@ bool is_nearly_all_zero(TensorView tensor) {
 
 Expected expected_score(double score) {
   return {Tensor(TensorView({}, &score)), std::max(std::abs(score), 1.0)};
-}
-
-double statistic_floor(double largest_statistic, DType dtype) {
-  return precision_of(dtype).floor_share * std::sqrt(largest_statistic);
 }
 
 }  // namespace lamina::validation

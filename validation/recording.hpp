@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <vector>
 
 #include "nn/engine.hpp"
@@ -37,6 +38,8 @@ struct Recording {
 
 /// A running mean that cancels to zero is measured against the deviation beside it, which is the
 /// root of `largest_statistic`.
-[[nodiscard]] double statistic_floor(double largest_statistic, DType dtype);
+[[nodiscard]] inline double deviation_beside(double largest_statistic) {
+  return std::sqrt(largest_statistic);
+}
 
 }  // namespace lamina::validation

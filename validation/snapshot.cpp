@@ -12,7 +12,6 @@ namespace lamina::validation {
 Snapshot::Snapshot(const Engine& engine)
     : tensors(tensors_of(engine)), progress(engine.progress()) {
   const DType dtype = engine.graph().dtype();
-  const double share = precision_of(dtype).floor_share;
   const Parameters& parameters = engine.parameters();
   double largest_state = 0;
   for (const auto& [name, tensor] : tensors) {
@@ -20,7 +19,7 @@ Snapshot::Snapshot(const Engine& engine)
     if (parameters.find(name) == nullptr) largest_state = std::max(largest_state, largest);
   }
   for (auto& [name, scale] : scales) {
-    if (parameters.find(name) == nullptr) scale = std::max(scale, share * largest_state);
+    if (parameters.find(name) == nullptr) scale = scale_among(scale, largest_state, dtype);
   }
   for (const Layer& layer : engine.graph().layers()) {
     double largest_value = 0;
@@ -30,9 +29,9 @@ Snapshot::Snapshot(const Engine& engine)
       largest = std::max(largest, scales[entry.name]);
     }
     for (const Parameters::Entry& entry : parameters.entries_of(layer.index)) {
-      scales[entry.name] = std::max(
-          scales[entry.name], entry.spec->is_statistic ? statistic_floor(largest_statistic, dtype)
-                                                       : share * largest_value);
+      const double others =
+          entry.spec->is_statistic ? deviation_beside(largest_statistic) : largest_value;
+      scales[entry.name] = scale_among(scales[entry.name], others, dtype);
     }
   }
 }

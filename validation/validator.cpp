@@ -20,12 +20,6 @@ constexpr int repeated_runs = 3;
 /// Once the score has grown by this much, two correct runs drift apart.
 constexpr double explosion = 10;
 
-PlanKey to_the_features(Index batch) {
-  PlanKey key = PlanKey::training(batch);
-  key.feature_gradient = true;
-  return key;
-}
-
 /// One step of the reference's training.
 struct ReferenceStep {
   Snapshot after;
@@ -169,7 +163,7 @@ class Session {
   }
 
   void check_one_pass(const Snapshot& start, const DataSet& batch) {
-    const Recording recording = record(*reference_, to_the_features(batch.size()), batch);
+    const Recording recording = record(*reference_, PlanKey::to_the_features(batch.size()), batch);
     require_evidence(recording);
     const double score = recording.loss + reference_->parameters().penalty();
     stage("training mode", [&](Trial& trial) {
@@ -180,7 +174,7 @@ class Session {
       }
       // Training never needs the gradient of the features, so this is another plan.
       if (trial.runs(Phase::backward) && trial.tests(graph_.layers().front())) {
-        replay(*engine, to_the_features(batch.size()), batch, recording, options, trial);
+        replay(*engine, PlanKey::to_the_features(batch.size()), batch, recording, options, trial);
       }
       if (!trial.runs(Phase::score)) return;
       const double loss = engine->run({.batch = batch.size(), .mode = Mode::training},
@@ -207,7 +201,7 @@ class Session {
       Engine reference(Blueprint(network, {Helpers::reference, {}, {}, options_.threads}));
       reference.parameters().initialise(network.seed);
       const Snapshot start(reference);
-      const PlanKey key = to_the_features(batch.size());
+      const PlanKey key = PlanKey::to_the_features(batch.size());
       const Recording recording = record(reference, key, batch);
       for (Trial* trial : trials_) {
         if (!trial->tests(layer) || !trial->runs(Phase::backward)) continue;

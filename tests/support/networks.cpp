@@ -45,12 +45,6 @@ class FirstOutput final : public Probe {
   Tensor output;
 };
 
-PlanKey to_the_features(Index batch) {
-  PlanKey key = PlanKey::training(batch);
-  key.feature_gradient = true;
-  return key;
-}
-
 /// NaN if there is one.
 double largest_magnitude(const std::vector<double>& values) {
   double largest = 0;
@@ -106,7 +100,7 @@ std::unique_ptr<Engine> make_engine(const NetworkConfig& config, const Backend& 
 
 NamedTensors trace(Engine& engine, const DataSet& batch) {
   FeatureGradient probe;
-  const Gradients result = engine.gradients(to_the_features(batch.size()), batch, &probe);
+  const Gradients result = engine.gradients(PlanKey::to_the_features(batch.size()), batch, &probe);
   NamedTensors tensors{{"score", Tensor(TensorView({}, &result.score))},
                        {"output", result.output},
                        {"prediction", result.output},
@@ -129,8 +123,8 @@ Tensor first_output(Engine& engine, TensorView features, Mode mode) {
 Tensor first_input_gradient(Engine& engine, const Tensor& features, const Tensor& upstream) {
   const Index examples = engine.check(features);
   FeatureGradient probe(&upstream);
-  (void)engine.gradients(to_the_features(examples), {features, Tensor({examples}, DType::int64)},
-                         &probe);
+  (void)engine.gradients(PlanKey::to_the_features(examples),
+                         {features, Tensor({examples}, DType::int64)}, &probe);
   return probe.gradient;
 }
 
