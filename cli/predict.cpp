@@ -23,6 +23,7 @@ struct Guess {
 /// The `count` likeliest classes of one example, best first, with ties to the lower id.
 std::vector<Guess> best_guesses(TensorView output, bool are_logits, Index count) {
   std::vector<Guess> guesses;
+  guesses.reserve(output.size());
   for (Index id = 0; id < output.size(); ++id) guesses.push_back({id, output.at(id)});
   if (are_logits) {
     const double largest = std::ranges::max(guesses, {}, &Guess::probability).probability;

@@ -34,6 +34,7 @@ add_dependencies(cli_test lamina_cli)
 add_test(NAME includes COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}
   -P ${CMAKE_CURRENT_SOURCE_DIR}/includes.cmake)
 add_test(NAME readme COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/readme_test.sh ${PROJECT_BINARY_DIR})
+set_tests_properties(readme PROPERTIES SKIP_RETURN_CODE 77 RUN_SERIAL ON)
 
 if(TARGET lamina_cudnn)
   add_subdirectory(cudnn)
