@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <numeric>
+#include <utility>
 
 #include "core/device.hpp"
 
@@ -13,7 +14,8 @@ namespace lamina {
 ArenaLayout plan_arena(std::span<const Lifetime> blocks) {
   std::vector<std::size_t> by_size(blocks.size());
   std::iota(by_size.begin(), by_size.end(), 0);
-  std::ranges::stable_sort(by_size, std::greater{}, [&](std::size_t i) { return blocks[i].bytes; });
+  std::ranges::sort(by_size, std::greater{},
+                    [&](std::size_t i) { return std::pair(blocks[i].bytes, i); });
 
   ArenaLayout layout{.offsets = std::vector<std::size_t>(blocks.size())};
   const auto offset_of = [&](std::size_t i) { return layout.offsets[i]; };

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <zlib.h>
 
 #include <array>
 #include <optional>

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <zlib.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -8,8 +10,6 @@
 #include <string>
 
 #include "core/element_format.hpp"
-
-struct gzFile_s;
 
 namespace lamina {
 
