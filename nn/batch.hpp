@@ -16,8 +16,7 @@ void check_labels(Index examples, Index classes, TensorView labels);
 void check_files(const Graph& graph, const DataSet& data, const std::filesystem::path& features,
                  const std::filesystem::path& labels);
 
-/// Checked features as `dtype`: themselves if they already are, else a cast that lives in
-/// `staging`.
+/// Checked features as `dtype`: themselves if they already are, else a cast in `staging`.
 [[nodiscard]] TensorView stage_features(TensorView features, DType dtype, Tensor& staging);
 /// Checked labels as targets of [N, classes].
 void stage_targets(TensorView labels, Index classes, DType dtype, Tensor& targets);

@@ -9,8 +9,7 @@
 
 namespace lamina {
 
-/// The inside of a MultiLayerNetwork: its parameters, its cache of plans and the memory to run
-/// them.
+/// The inside of a MultiLayerNetwork: parameters, cached plans and the memory to run them.
 class Engine {
  public:
   /// The parameters start as zeros.

@@ -4,6 +4,7 @@ lamina_library(validation
   recording.cpp
   replay.cpp
   report.cpp
+  session.cpp
   snapshot.cpp
   trial.cpp
   validator.cpp)

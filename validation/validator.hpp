@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "validation/snapshot.hpp"
+#include "nn/engine.hpp"
 #include "validation/trial.hpp"
 
 namespace lamina::validation {

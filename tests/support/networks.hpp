@@ -32,9 +32,8 @@ namespace lamina::test {
                                                   const Backend& backend,
                                                   const RuntimeConfig& runtime = {});
 
-/// All that one training-mode pass gives: "score", "output", "features.grad", "<parameter>.grad"
-/// and
-/// "<statistic>.next". It adds the inference-mode "prediction".
+/// All that one training-mode pass gives ("score", "output", "features.grad", "<parameter>.grad",
+/// "<statistic>.next"), and the inference-mode "prediction".
 [[nodiscard]] NamedTensors trace(Engine& engine, const DataSet& batch);
 
 /// The first layer's output in `mode`.
