@@ -21,6 +21,7 @@ add_subdirectory(layers)
 add_subdirectory(optim)
 add_subdirectory(data)
 add_subdirectory(cpu_helpers)
+add_subdirectory(cudnn_helpers)
 add_subdirectory(nn)
 add_subdirectory(validation)
 

@@ -13,5 +13,5 @@ lamina_library(nn
   plan.cpp
   probe.cpp)
 target_link_libraries(lamina_nn
-  PUBLIC lamina_layers lamina_optim lamina_data
+  PUBLIC lamina_layers lamina_optim lamina_data lamina_cudnn_loader
   PRIVATE lamina_cpu_helpers ZLIB::ZLIB)

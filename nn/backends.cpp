@@ -7,6 +7,7 @@
 #include <lamina/error.hpp>
 #include "core/threads.hpp"
 #include "cpu_helpers/cpu_backend.hpp"
+#include "cudnn_helpers/loader.hpp"
 #include "layers/reference_maths.hpp"
 #include "nn/config_json.hpp"
 #include "optim/update_kernel.hpp"
@@ -27,20 +28,24 @@ class ReferenceBackend final : public Backend {
   UpdateKernel update_;
 };
 
-Candidate cudnn_candidate() { return {.obstacle = "cudnn: this build has no cuDNN helpers"}; }
+Candidate cudnn_candidate(const CudnnOptions& options) {
+  const auto found = cudnn_backend(options);
+  if (const auto* backend = std::get_if<const Backend*>(&found)) return {*backend};
+  return {.obstacle = fmt::format("cudnn: {}", std::get<std::string>(found))};
+}
 
-std::vector<Candidate> candidates_of(Helpers helpers) {
+std::vector<Candidate> candidates_of(Helpers helpers, const CudnnOptions& cudnn) {
   switch (helpers) {
-    case Helpers::automatic: return {cudnn_candidate(), {&cpu_backend()}};
+    case Helpers::automatic: return {cudnn_candidate(cudnn), {&cpu_backend()}};
     case Helpers::cpu: return {{&cpu_backend()}};
-    case Helpers::cudnn: return {cudnn_candidate()};
+    case Helpers::cudnn: return {cudnn_candidate(cudnn)};
     default: return {};
   }
 }
 
-void require_available(Helpers helpers) {
+void require_available(Helpers helpers, const CudnnOptions& cudnn) {
   if (helpers == Helpers::automatic) return;
-  for (const Candidate& candidate : candidates_of(helpers)) {
+  for (const Candidate& candidate : candidates_of(helpers, cudnn)) {
     if (candidate.backend == nullptr) {
       throw UnavailableError(candidate.obstacle + "; use the helpers \"auto\" or \"cpu\"");
     }
@@ -74,11 +79,12 @@ const Backend& reference_backend() {
 
 Preference preference_of(const RuntimeConfig& runtime) {
   check_values(runtime);
-  require_available(runtime.helpers);
-  for (const auto& entry : runtime.helpers_by_type) require_available(entry.second);
+  require_available(runtime.helpers, runtime.cudnn);
+  for (const auto& entry : runtime.helpers_by_type) require_available(entry.second, runtime.cudnn);
   return [runtime](const Layer& layer) {
     const auto found = runtime.helpers_by_type.find(layer.config.type());
-    return candidates_of(found == runtime.helpers_by_type.end() ? runtime.helpers : found->second);
+    return candidates_of(found == runtime.helpers_by_type.end() ? runtime.helpers : found->second,
+                         runtime.cudnn);
   };
 }
 

@@ -84,11 +84,18 @@ static void transfer(const Field& field, HelperChoices& choices) {
   object.finish();
 }
 
+static void fields(Object& object, CudnnOptions& options) {
+  object.optional("tf32", options.tf32);
+  object.optional("timed_search", options.timed_search);
+  object.optional("deterministic", options.deterministic);
+}
+
 static void fields(Object& object, RuntimeConfig& runtime) {
   HelperChoices choices{runtime};
   object.optional("helpers", choices);
   object.optional("workspace", runtime.workspace);
   object.optional("threads", runtime.threads, Bounds{.low = 1, .high = max_threads});
+  object.optional("cudnn", runtime.cudnn);
 }
 
 static void fields(Object& object, Config& config) {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include <lamina/cudnn_options.hpp>
 #include <lamina/shape.hpp>
 
 namespace lamina {
@@ -28,6 +29,7 @@ struct RuntimeConfig {
   Workspaces workspace{};
   /// If unset, the CPUs that affinity and the cgroup quota allow.
   std::optional<Index> threads{};
+  CudnnOptions cudnn{};
 };
 
 }  // namespace lamina

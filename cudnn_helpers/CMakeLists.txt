@@ -1,0 +1,88 @@
+option(LAMINA_CUDNN "Build the cuDNN helpers if the CUDA Toolkit and cuDNN 9 are found" ON)
+include(find_cudnn.cmake)
+lamina_find_cudnn(obstacle)
+
+# A digest of everything that decides the layout of the objects that cross into the module.
+function(lamina_cudnn_fingerprint result)
+  set(patterns core/*.hpp layers/*.hpp optim/*.hpp)
+  list(TRANSFORM patterns PREPEND ${PROJECT_SOURCE_DIR}/)
+  file(GLOB_RECURSE headers ${patterns} module.hpp cudnn_options.hpp)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${headers})
+  set(text "${PROJECT_VERSION} ${CMAKE_CXX_COMPILER_ID} ${LAMINA_SANITIZE}")
+  foreach(header IN LISTS headers)
+    file(SHA1 ${header} digest)
+    string(APPEND text " ${digest}")
+  endforeach()
+  string(SHA1 digest "${text}")
+  set(${result} ${digest} PARENT_SCOPE)
+endfunction()
+
+lamina_cudnn_fingerprint(fingerprint)
+set(module_name ${CMAKE_SHARED_MODULE_PREFIX}lamina_cudnn${CMAKE_SHARED_MODULE_SUFFIX})
+set(install_folder ${CMAKE_INSTALL_FULL_LIBDIR}/lamina)
+file(RELATIVE_PATH folder_from_program ${CMAKE_INSTALL_FULL_BINDIR} ${install_folder})
+if(obstacle)
+  set(has_module false)
+else()
+  set(has_module true)
+endif()
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+configure_file(build_info.hpp.in ${generated}/cudnn_helpers/build_info.hpp @ONLY)
+
+lamina_library(cudnn_loader loader.cpp)
+target_include_directories(lamina_cudnn_loader PRIVATE ${generated})
+target_link_libraries(lamina_cudnn_loader PUBLIC lamina_layers PRIVATE ${CMAKE_DL_LIBS})
+
+if(obstacle)
+  message(STATUS "The cuDNN helpers are left out: ${obstacle}")
+  return()
+endif()
+
+# Machine code for Turing, Ampere and Hopper, and PTX that the driver compiles for any later card.
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90 CACHE STRING "The cards to build for")
+endif()
+enable_language(CUDA)
+
+# All but the launch of kernels, which the tests replace along with the libraries' compute calls.
+add_library(lamina_cudnn_helpers OBJECT
+  batch_norm.cpp
+  card.cpp
+  conv2d.cpp
+  convolution.cpp
+  dense.cpp
+  descriptors.cpp
+  elementwise.cpp
+  lrn.cpp
+  module.cpp
+  pool2d.cpp
+  status.cpp
+  update.cpp)
+lamina_configure(lamina_cudnn_helpers)
+# This code only queues work for the card.
+lamina_build_quickly(lamina_cudnn_helpers 1)
+set_target_properties(lamina_cudnn_helpers PROPERTIES CXX_VISIBILITY_PRESET hidden)
+target_include_directories(lamina_cudnn_helpers PUBLIC include PRIVATE ${generated})
+target_link_libraries(lamina_cudnn_helpers PUBLIC lamina_layers lamina_optim lamina::cudnn_library)
+
+# A module carries private copies of the few functions that it needs from Lamina's libraries.
+function(lamina_cudnn_module target)
+  add_library(${target} MODULE ${ARGN})
+  lamina_configure(${target})
+  target_link_libraries(${target} PRIVATE lamina_cudnn_helpers)
+  target_link_options(${target} PRIVATE
+    LINKER:--exclude-libs,ALL LINKER:--as-needed LINKER:--no-undefined)
+endfunction()
+
+lamina_cudnn_module(lamina_cudnn launch.cu)
+target_link_libraries(lamina_cudnn PRIVATE CUDA::cublas CUDA::cudart)
+# CMake knows nvcc's flag for C++20 only from 3.25.2 on.
+target_compile_options(lamina_cudnn PRIVATE
+  $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20 -Xcompiler=-Wall,-Wextra
+    $<$<BOOL:${LAMINA_WERROR}>:-Werror=all-warnings -Xcompiler=-Werror>>)
+set_target_properties(lamina_cudnn PROPERTIES
+  CUDA_RUNTIME_LIBRARY None
+  CUDA_VISIBILITY_PRESET hidden
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+  INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS lamina_cudnn LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/lamina)

@@ -1,0 +1,18 @@
+#pragma once
+
+namespace lamina {
+
+/// The `runtime.cudnn` section of a config. Each change from a default trades exactness for speed.
+struct CudnnOptions {
+  /// Lets float32 convolutions and dense layers round their operands to 10 bits of mantissa.
+  bool tf32 = false;
+  /// Times cuDNN's convolution algorithms once per shape, FFT and Winograd included. Two runs may
+  /// then choose differently.
+  bool timed_search = false;
+  /// If false, convolutions may use algorithms that add in no fixed order.
+  bool deterministic = true;
+
+  friend bool operator==(const CudnnOptions&, const CudnnOptions&) = default;
+};
+
+}  // namespace lamina

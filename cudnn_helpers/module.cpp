@@ -1,0 +1,84 @@
+#include "cudnn_helpers/module.hpp"
+
+#include <algorithm>
+#include <array>
+#include <list>
+#include <mutex>
+
+#include <lamina/layers.hpp>
+#include "cudnn_helpers/build_info.hpp"
+#include "cudnn_helpers/helpers.hpp"
+#include "optim/update_kernel.hpp"
+
+namespace lamina::cudnn {
+namespace {
+
+struct Entry {
+  std::string_view type;
+  HelperChoice (*factory)(const HelperRequest&, const Context&);
+};
+
+constexpr std::array table{
+    Entry{ActivationLayer::type, make_activation},
+    Entry{BatchNorm::type, make_batch_norm},
+    Entry{Conv2D::type, make_conv2d},
+    Entry{Dense::type, make_dense},
+    Entry{Dropout::type, make_dropout},
+    Entry{LRN::type, make_lrn},
+    Entry{Output::type, make_output},
+    Entry{Pool2D::type, make_pool2d},
+};
+
+class CudnnBackend final : public Backend {
+ public:
+  CudnnBackend(const Context& context, const UpdateKernel& update)
+      : context_(context), update_(update) {}
+
+  [[nodiscard]] const CudnnOptions& options() const { return context_.options; }
+
+  [[nodiscard]] std::string_view name() const override { return "cudnn"; }
+  [[nodiscard]] std::string description() const override { return context_.card.description(); }
+  [[nodiscard]] const Device& device() const override { return context_.card; }
+  [[nodiscard]] const UpdateKernel& update_kernel() const override { return update_; }
+
+  [[nodiscard]] HelperChoice make_helper(const HelperRequest& request) const override {
+    const auto* entry = std::ranges::find(table, request.layer->config.type(), &Entry::type);
+    if (entry == table.end()) return Declined{"it has no helper for this type of layer"};
+    try {
+      return entry->factory(request, context_);
+    } catch (const Unsupported& unsupported) {
+      return Declined{unsupported.what()};
+    }
+  }
+
+ private:
+  Context context_;
+  const UpdateKernel& update_;
+};
+
+/// The card, and a back end for each set of options that has been asked for.
+class Backends {
+ public:
+  const Backend& with(const CudnnOptions& options) {
+    const std::scoped_lock lock(mutex_);
+    const auto found = std::ranges::find(made_, options, &CudnnBackend::options);
+    return found != made_.end() ? *found : made_.emplace_back(Context{card_, options}, *update_);
+  }
+
+ private:
+  Card card_;
+  std::unique_ptr<UpdateKernel> update_ = make_update_kernel(card_);
+  std::mutex mutex_;
+  std::list<CudnnBackend> made_;
+};
+
+}  // namespace
+}  // namespace lamina::cudnn
+
+const char* lamina_cudnn_fingerprint() { return lamina::cudnn::build_info::fingerprint; }
+
+const lamina::Backend* lamina_cudnn_backend(const lamina::CudnnOptions& options) {
+  // Never destroyed: at exit, CUDA may have shut down first, and a static network may outlive it.
+  static auto* const backends = new lamina::cudnn::Backends;
+  return &backends->with(options);
+}
