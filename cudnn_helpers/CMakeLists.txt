@@ -61,7 +61,6 @@ add_library(lamina_cudnn_helpers OBJECT
 lamina_configure(lamina_cudnn_helpers)
 # This code only queues work for the card.
 lamina_build_quickly(lamina_cudnn_helpers 1)
-set_target_properties(lamina_cudnn_helpers PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_include_directories(lamina_cudnn_helpers PUBLIC include PRIVATE ${generated})
 target_link_libraries(lamina_cudnn_helpers PUBLIC lamina_layers lamina_optim lamina::cudnn_library)
 
@@ -71,7 +70,8 @@ function(lamina_cudnn_module target)
   lamina_configure(${target})
   target_link_libraries(${target} PRIVATE lamina_cudnn_helpers)
   target_link_options(${target} PRIVATE
-    LINKER:--exclude-libs,ALL LINKER:--as-needed LINKER:--no-undefined)
+    LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map
+    LINKER:--as-needed LINKER:--no-undefined)
 endfunction()
 
 lamina_cudnn_module(lamina_cudnn launch.cu)
@@ -82,7 +82,6 @@ target_compile_options(lamina_cudnn PRIVATE
     $<$<BOOL:${LAMINA_WERROR}>:-Werror=all-warnings -Xcompiler=-Werror>>)
 set_target_properties(lamina_cudnn PROPERTIES
   CUDA_RUNTIME_LIBRARY None
-  CUDA_VISIBILITY_PRESET hidden
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
   INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS lamina_cudnn LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/lamina)

@@ -90,6 +90,11 @@ class ConvHelper final : public CardHelper<T> {
 }  // namespace
 
 HelperChoice make_conv2d(const HelperRequest& request, const Context& context) {
+  if (request.mode == Mode::training && !request.backward) {
+    // A layer's back end is chosen from such a request, so a missing algorithm must show now.
+    (void)choose_algorithm<cudnnConvolutionBwdFilterAlgo_t>(request, context);
+    (void)choose_algorithm<cudnnConvolutionBwdDataAlgo_t>(request, context);
+  }
   return make_helper<ConvHelper>(request, context);
 }
 

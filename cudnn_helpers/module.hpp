@@ -9,9 +9,8 @@ extern "C" {
 
 /// A digest of the headers and settings that the two sides share. C++ objects cross the boundary,
 /// so nothing else may be called unless it equals the loader's own.
-[[gnu::visibility("default")]] const char* lamina_cudnn_fingerprint();
+const char* lamina_cudnn_fingerprint();
 
 /// The same options give the same back end. Throws an Error that says why no card is usable.
-[[gnu::visibility("default")]] const lamina::Backend* lamina_cudnn_backend(
-    const lamina::CudnnOptions& options);
+const lamina::Backend* lamina_cudnn_backend(const lamina::CudnnOptions& options);
 }
