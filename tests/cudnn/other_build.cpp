@@ -1,0 +1,3 @@
+// The module of some other build of Lamina. Tests also use it as a driver that has no card.
+
+extern "C" const char* lamina_cudnn_fingerprint() { return "another build"; }

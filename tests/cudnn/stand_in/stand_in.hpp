@@ -1,0 +1,40 @@
+#pragma once
+
+// A stand-in for the calls of CUDA, cuBLAS and cuDNN that need a card. It follows their documents,
+// computes on the host, and shares no code with Lamina's reference. Descriptors are the real
+// library's. It shows that the helpers keep to our reading of the rules, and nothing about cuDNN.
+
+#include <cstddef>
+#include <stdexcept>
+
+namespace stand_in {
+
+/// A call that the real libraries would refuse, or worse, accept with a wrong result. It is thrown
+/// and not returned, so that no caller can overlook it.
+class Refusal : public std::logic_error {
+ public:
+  using std::logic_error::logic_error;
+};
+
+struct Controls {
+  std::size_t capacity = std::size_t{4} << 30;
+  bool allows_non_deterministic = false;
+  bool lacks_deterministic_backward_data = false;
+  /// Added to the workspace of every convolution algorithm.
+  std::size_t extra_workspace = 0;
+};
+
+/// Totals since the program started.
+struct Ledger {
+  long allocations = 0;
+  std::size_t bytes_in_use = 0;
+  std::size_t bytes_uploaded = 0;
+  std::size_t bytes_downloaded = 0;
+  long estimated_searches = 0;
+  long timed_searches = 0;
+};
+
+Controls& controls();
+Ledger& ledger();
+
+}  // namespace stand_in
