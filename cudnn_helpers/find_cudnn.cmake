@@ -1,4 +1,4 @@
-# Sets `obstacle` to the reason why the module cannot be built here, or defines lamina::cudnn_library.
+# Defines lamina::cudnn_library, or sets `obstacle` to the reason why the module cannot be built.
 function(lamina_find_cudnn obstacle)
   if(NOT LAMINA_CUDNN)
     set(${obstacle} "LAMINA_CUDNN is off" PARENT_SCOPE)
@@ -23,6 +23,10 @@ function(lamina_find_cudnn obstacle)
     return()
   endif()
 
+  # The toolkit's own nvcc need not be on the PATH.
+  if(NOT DEFINED ENV{CUDACXX} AND CUDAToolkit_NVCC_EXECUTABLE)
+    set(ENV{CUDACXX} ${CUDAToolkit_NVCC_EXECUTABLE})
+  endif()
   include(CheckLanguage)
   check_language(CUDA)
   if(NOT CMAKE_CUDA_COMPILER)

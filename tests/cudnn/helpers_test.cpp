@@ -185,7 +185,7 @@ TEST_CASE("threads predict at once, and each keeps its own current card") {
 
 TEST_CASE("the probes hold on the stand-in, and a replay notices one changed value") {
   Recording recording = record(stand_in_backend());
-  CHECK(failures(recording.findings) == std::vector<std::string>{});
+  CHECK_THAT(failures(recording.findings), Catch::Equals(std::vector<std::string>{}));
   recording.vectors.tensors.at("lrn.float64.out.layer").values<double>()[3] += 1e-8;
   const std::vector<Finding> findings = replay(recording.vectors, reference_backend());
   CHECK(findings.size() == recording.findings.size());

@@ -26,6 +26,7 @@ struct BackwardData {
           "run");
   }
 
+  float host[4] = {};
   Card card;
   Buffer w{card, 4};
   Buffer dy{card, 16};
@@ -41,21 +42,18 @@ struct BackwardData {
 TEST_CASE("the stand-in refuses each kind of wrong call") {
   BackwardData call;
   REQUIRE_NOTHROW(call.run());
-  float host[4] = {};
-  const auto [rule, spoil] =
-      GENERATE(table<std::string, std::function<void(BackwardData&, float*)>>({
-          {"a host pointer", [](auto& c, float* memory) { c.result = memory; }},
-          {"must be on the host", [](auto& c, float*) { c.alpha = c.w.data(); }},
-          {"out of bounds", [](auto& c, float*) { c.result = c.dx.data() + 4; }},
-          {"was freed", [](auto& c, float*) { c.dx = {}; }},
-          {"overlaps", [](auto& c, float*) { c.result = c.dy.data(); }},
-          {"workspace is too small", [](auto& c, float*) { --c.workspace_bytes; }},
-          {"the tensor's own type", [](auto& c, float*) { c.alpha = &one<double>; }},
-          {"mixes types", [](auto& c, float*) { c.dy_type = DType::float64; }},
-          {"non-deterministic",
-           [](auto& c, float*) { c.algorithm = CUDNN_CONVOLUTION_BWD_DATA_ALGO_0; }},
-      }));
-  spoil(call, host);
+  const auto [rule, spoil] = GENERATE(table<std::string, std::function<void(BackwardData&)>>({
+      {"a host pointer", [](auto& c) { c.result = c.host; }},
+      {"must be on the host", [](auto& c) { c.alpha = c.w.data(); }},
+      {"out of bounds", [](auto& c) { c.result = c.dx.data() + 4; }},
+      {"was freed", [](auto& c) { c.dx = {}; }},
+      {"overlaps", [](auto& c) { c.result = c.dy.data(); }},
+      {"workspace is too small", [](auto& c) { --c.workspace_bytes; }},
+      {"the tensor's own type", [](auto& c) { c.alpha = &one<double>; }},
+      {"mixes types", [](auto& c) { c.dy_type = DType::float64; }},
+      {"non-deterministic", [](auto& c) { c.algorithm = CUDNN_CONVOLUTION_BWD_DATA_ALGO_0; }},
+  }));
+  spoil(call);
   CHECK_THROWS_WITH(call.run(), Contains(rule));
 }
 
