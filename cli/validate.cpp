@@ -67,10 +67,13 @@ ValidationReport run_cases(const Config& config, const ValidateOptions& options)
   log_info(fmt::format("validating {} cases in {}, at a batch of {}", cases.size(),
                        to_string(config.network.dtype), config.training.batch_size));
   StatusLine line;
-  const ValidationOptions settings{
-      .threads = config.runtime.threads, .on_progress = [&](std::string_view work, double done) {
-        if (line.is_due()) line.show(fmt::format("{:3.0f}%  {}", 100 * done, work), done);
-      }};
+  const ValidationOptions settings{.threads = config.runtime.threads,
+                                   .cudnn = config.runtime.cudnn,
+                                   .on_progress = [&](std::string_view work, double done) {
+                                     if (line.is_due())
+                                       line.show(fmt::format("{:3.0f}%  {}", 100 * done, work),
+                                                 done);
+                                   }};
   const bool is_model = looks_like_safetensors(options.config);
   if (options.weights.empty() && !is_model)
     return lamina::validate(config.network, cases, settings);

@@ -69,7 +69,9 @@ Trial::Trial(TestCase test, const Backend& backend, const NetworkConfig& network
              std::optional<Index> threads)
     : test_(std::move(test)),
       backend_(&backend),
-      runtime_{.workspace = {test_.workspace, test_.workspace}, .threads = threads},
+      runtime_{.helpers = test_.elsewhere,
+               .workspace = {test_.workspace, test_.workspace},
+               .threads = threads},
       blueprint_(blueprint_for(network)) {
   if (test_.name.empty()) test_.name = default_name(test_);
   if (test_.phases.empty()) throw InputError(test_.name + ": it has no phase; give at least one");
@@ -95,13 +97,14 @@ bool Trial::tests(const Layer& layer) const {
 }
 
 Blueprint Trial::blueprint_for(const NetworkConfig& network, std::string_view only_type) const {
+  const Preference elsewhere = preference_of(runtime_);
   Blueprint blueprint(network, runtime_, [&](const Layer& layer) {
     const bool chosen = tests(layer) && (only_type.empty() || layer.config.type() == only_type);
-    return chosen ? std::vector<Candidate>{{backend_}} : std::vector<Candidate>{};
+    return chosen ? std::vector<Candidate>{{backend_}} : elsewhere(layer);
   });
   for (const Layer& layer : blueprint.graph.layers()) {
     const Assignment& assignment = blueprint.assignments[layer.index];
-    if (assignment.passed_over.empty()) continue;
+    if (assignment.passed_over.empty() || !tests(layer)) continue;
     throw InputError(
         fmt::format("{}: its helper declined ({}), so the reference would be compared with itself; "
                     "validate the "

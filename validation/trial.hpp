@@ -30,7 +30,7 @@ class Trial {
   [[nodiscard]] bool runs(Phase phase) const { return result_.phases.contains(phase); }
   [[nodiscard]] bool tests(const Layer& layer) const;
 
-  /// The case's network, with the back end on the layers under test and the reference on the rest.
+  /// The case's network, with the back end on the layers under test.
   [[nodiscard]] const Blueprint& blueprint() const { return blueprint_; }
   /// The same choice of helpers on another network, or only its part for one type of layer.
   [[nodiscard]] Blueprint blueprint_for(const NetworkConfig& network,

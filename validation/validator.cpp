@@ -23,8 +23,13 @@ std::vector<Trial> trials_of(const Graph& graph, const std::vector<TestCase>& ca
     if (test.helpers == Helpers::automatic) {
       throw InputError("a case tests one back end; name it, or use standard_cases");
     }
+    if (test.elsewhere == Helpers::automatic ||
+        (test.elsewhere == test.helpers && test.helpers != Helpers::reference)) {
+      throw InputError("a case's other layers need the reference or another back end, by name");
+    }
     if (test.batch_size < 1) throw InputError("a case's batch_size must be at least 1");
-    const Backend* backend = backends_of({test.helpers, {}, {}, options.threads}, graph).front();
+    const Backend* backend =
+        backends_of({.helpers = test.helpers, .cudnn = options.cudnn}, graph).front();
     trials.emplace_back(test, *backend, graph.config(), options.threads);
   }
   return trials;

@@ -40,6 +40,9 @@ struct TestCase {
   Helpers helpers = Helpers::cpu;
   /// The types of layer that use its helpers, such as "conv2d". Empty means all.
   std::vector<std::string> layer_types{};
+  /// What the other layers run: `reference`, or the back end that is not under test. It shows in
+  /// the conversions between the two, in the score and in free-running training.
+  Helpers elsewhere = Helpers::reference;
   WorkspaceMode workspace = WorkspaceMode::enabled;
   std::vector<Phase> phases{Phase::forward, Phase::score, Phase::backward, Phase::training};
   /// Whether to start from what one epoch of `training` on the reference makes of the network.
@@ -115,6 +118,7 @@ struct ValidationReport {
 
 struct ValidationOptions {
   std::optional<Index> threads{};
+  CudnnOptions cudnn{};
   /// Called before each piece of work, with the share that is done.
   std::function<void(std::string_view work, double done)> on_progress{};
 };
