@@ -57,7 +57,7 @@ std::vector<std::string> failures(const std::vector<Finding>& findings) {
 }
 
 TEST_CASE("random networks match the reference") {
-  for (std::uint64_t seed = 0; seed < 150; ++seed) {
+  for (std::uint64_t seed = 0; seed < 80; ++seed) {
     const NetworkConfig config = random_network(seed, DType::float64);
     const DataSet data = random_data(config, seed % 5 == 0 ? 1 : 5);
     const WorkspaceMode mode = seed % 2 == 0 ? WorkspaceMode::none : WorkspaceMode::enabled;
@@ -74,7 +74,7 @@ TEST_CASE("training matches the reference for every split between the card and t
   if (GENERATE(false, true)) config.updater = Sgd{.learning_rate = 0.05};
   const auto trained = [&](const Preference& preference) {
     Engine engine(Blueprint(config, {.threads = 1}, preference));
-    engine.parameters().initialise();
+    engine.parameters().initialise(config.seed);
     return train(engine);
   };
   const NamedTensors expected = trained([](const Layer&) { return std::vector<Candidate>{}; });

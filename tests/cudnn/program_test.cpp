@@ -87,6 +87,21 @@ TEST_CASE("a model trained through the module is the reference's") {
   CHECK_THAT(mismatch(trained("cudnn"), trained("reference"), 1e-10), Catch::Equals(""));
 }
 
+TEST_CASE("validate passes the helpers, names the stand-in, and fails them with TF32") {
+  const Project project;
+  const Json report = project.run("validate c.json --helpers cudnn");
+  CHECK(report["passed"] == true);
+  CHECK(report["cases"].size() == 18);
+  CHECK_THAT(report.dump(), Contains("stand-in") && Contains("implicit_precomp_gemm"));
+
+  const std::string float32 =
+      "validate c.json --helpers cudnn --layers conv2d --set network.dtype=float32";
+  CHECK(project.run(float32)["passed"] == true);
+  CHECK(project.lamina(float32 + " --set runtime.cudnn.tf32=true", with_module(STAND_IN_MODULE))
+            .status == 1);
+  CHECK(project.lamina(float32, with_module(REAL_MODULE)).status == 3);
+}
+
 TEST_CASE("an error crosses from the module into the program") {
   const Outcome outcome = Project().lamina(
       "train c.json --helpers cudnn --out run --set network.layers.5.n_out=100000000",
