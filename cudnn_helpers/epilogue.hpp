@@ -46,7 +46,9 @@ class ActivationFunction {
   }
 
   [[nodiscard]] bool is_identity() const { return activation_ == Activation::identity; }
-  [[nodiscard]] bool backward_reads_x() const { return function_ != nullptr; }
+  /// ReLU has the same slope at y as at x, so y can stand for both.
+  [[nodiscard]] bool is_relu() const { return activation_ == Activation::relu; }
+  [[nodiscard]] bool backward_reads_x() const { return function_ != nullptr && !is_relu(); }
 
   void forward(const Turn& turn, const T* x, T* y) const {
     if (is_identity()) {
@@ -70,7 +72,7 @@ class ActivationFunction {
             "run a softmax backward");
     } else {
       check(cudnnActivationBackward(turn.cudnn(), function_, &one<T>, values_, y, values_, dy,
-                                    values_, x, &zero<T>, values_, dx),
+                                    values_, is_relu() ? y : x, &zero<T>, values_, dx),
             "run an activation backward");
     }
   }
@@ -82,20 +84,19 @@ class ActivationFunction {
   ActivationDescriptor function_;
 };
 
-/// The activation at the end of a layer. It cannot run in place, because cuDNN's backward pass
-/// reads its input as well as its output.
+/// The activation at the end of a layer. Only ReLU runs in place, because cuDNN's backward pass
+/// reads the input as well as the output.
 template <class T>
 class FinalActivation {
  public:
   FinalActivation(const HelperRequest& request, Requirements& needs) : function_(request) {
-    if (function_.is_identity()) return;
-    input_ = Slot<T>(needs.saved_bytes, output_values(request));
-    needs.backward_reads_output = true;
+    if (!is_in_place()) input_ = Slot<T>(needs.saved_bytes, output_values(request));
+    if (!function_.is_identity()) needs.backward_reads_output = true;
   }
 
   /// Where the layer puts its result before `forward`.
   [[nodiscard]] T* input(Operands<T> step) const {
-    return function_.is_identity() ? step.output() : input_.in(step.saved());
+    return is_in_place() ? step.output() : input_.in(step.saved());
   }
 
   void forward(const Turn& turn, Operands<T> step) const {
@@ -112,6 +113,8 @@ class FinalActivation {
   }
 
  private:
+  [[nodiscard]] bool is_in_place() const { return function_.is_identity() || function_.is_relu(); }
+
   ActivationFunction<T> function_;
   Slot<T> input_;
 };

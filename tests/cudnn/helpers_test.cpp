@@ -133,6 +133,16 @@ TEST_CASE("algorithms follow the options, and are searched for once per shape") 
         "forward implicit_precomp_gemm, filter algo_3, data algo_0");
 }
 
+// The validator relies on this: it puts the reference's output in place before backward, so that a
+// ReLU which rounding has flipped is no fault.
+TEST_CASE("a ReLU's slope comes from its output, with no copy of its input") {
+  const auto engine = make_engine(
+      network_of({4}, {Dense{.n_out = 6, .activation = Activation::relu}}), stand_in_backend());
+  const Requirements& needs = engine->plan(PlanKey::training(2))->steps[1].helper->requirements();
+  CHECK(needs.backward_reads_output);
+  CHECK(needs.saved_bytes == 0);
+}
+
 TEST_CASE("TF32 is opt-in") {
   const LayerConfig layer = GENERATE(LayerConfig(Conv2D{.n_out = 64, .kernel = 1, .bias = false}),
                                      LayerConfig(Dense{.n_out = 64, .bias = false}));

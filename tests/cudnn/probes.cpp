@@ -82,6 +82,8 @@ std::vector<Question> questions() {
        {5},
        1},
       {"relu", "ReLU's slope at 0 is 0", ActivationLayer{relu}, Features::ties},
+      {"relu_in_place", "ReLU may overwrite x, and take y for x in backward",
+       Dense{.n_out = 6, .activation = relu}},
       {"relu_nan", "NaN passes through ReLU", ActivationLayer{relu}, Features::one_nan},
       {"elu_nan", "NaN passes through ELU", ActivationLayer{elu}, Features::one_nan},
       {"elu", "ELU's gradient may overwrite dy", Dense{.n_out = 6, .activation = elu}},

@@ -1,4 +1,5 @@
-// cuDNN's activations and softmax. Their backward passes may write over dy.
+// cuDNN's activations and softmax. Both backward passes may write over dy, and an activation over
+// x.
 
 #include <algorithm>
 #include <cmath>
@@ -25,13 +26,11 @@ class Function {
     }
   }
 
-  /// cuDNN may read either x or y, so they must agree.
+  /// cuDNN may read x or y, so a wrong one of either must spoil some result.
   [[nodiscard]] double slope(double x, double y) const {
-    require(std::isnan(x) || value(x) == y || std::abs(value(x) - y) < 1e-6 * (1 + std::abs(y)),
-            "y is not the activation of x");
     switch (mode_) {
-      case CUDNN_ACTIVATION_RELU: return x > 0 ? 1 : 0;
-      case CUDNN_ACTIVATION_ELU: return x > 0 ? 1 : coefficient_ * std::exp(x);
+      case CUDNN_ACTIVATION_RELU: return x > 0 && y > 0 ? 1 : 0;
+      case CUDNN_ACTIVATION_ELU: return x > 0 ? 1 : std::fmin(y, 0) + coefficient_;
       case CUDNN_ACTIVATION_TANH: return (1 - y) * (1 + y);
       default: return y - y * y;
     }
@@ -58,9 +57,9 @@ void for_each_group(const Dimensions& tensor, cudnnSoftmaxAlgorithm_t algorithm,
   }
 }
 
-void require_same_or_apart(const Array& dx, const Array& dy) {
-  if (dx.address() != dy.address())
-    require_apart(dx.address(), dx.bytes(), dy.address(), dy.bytes());
+void require_same_or_apart(const Array& result, const Array& operand) {
+  if (result.address() == operand.address()) return;
+  require_apart(result.address(), result.bytes(), operand.address(), operand.bytes());
 }
 
 }  // namespace
@@ -78,7 +77,8 @@ cudnnStatus_t cudnnActivationForward(cudnnHandle_t handle, cudnnActivationDescri
   Array y = Array::result(y_shape, y_data, alpha, beta);
   require_alike({x, y});
   for (long i = 0; i < x.count(); ++i) y[i] += function.value(x[i]);
-  return y.store({&x});
+  require_same_or_apart(y, x);
+  return y.store({});
 }
 
 cudnnStatus_t cudnnActivationBackward(cudnnHandle_t handle, cudnnActivationDescriptor_t descriptor,
