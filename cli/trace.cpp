@@ -25,8 +25,9 @@ int trace(const TraceOptions& options) {
   Safetensors file;
   file.tensors["output"] = std::move(gradients.output);
   file.tensors["score"] = Tensor(TensorView({}, &gradients.score), config.network.dtype);
-  for (auto& [name, tensor] : gradients.parameters)
+  for (auto& [name, tensor] : gradients.parameters) {
     file.tensors[name + ".grad"] = std::move(tensor);
+  }
   if (options.activations) {
     for (auto& [name, tensor] : network.activations(batch.features, Mode::training)) {
       file.tensors[name + ".output"] = std::move(tensor);

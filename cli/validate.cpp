@@ -70,13 +70,15 @@ ValidationReport run_cases(const Config& config, const ValidateOptions& options)
   const ValidationOptions settings{.threads = config.runtime.threads,
                                    .cudnn = config.runtime.cudnn,
                                    .on_progress = [&](std::string_view work, double done) {
-                                     if (line.is_due())
+                                     if (line.is_due()) {
                                        line.show(fmt::format("{:3.0f}%  {}", 100 * done, work),
                                                  done);
+                                     }
                                    }};
   const bool is_model = looks_like_safetensors(options.config);
-  if (options.weights.empty() && !is_model)
+  if (options.weights.empty() && !is_model) {
     return lamina::validate(config.network, cases, settings);
+  }
   MultiLayerNetwork network(config.network, {Helpers::reference});
   load_weights(network, options.weights.empty() ? options.config : options.weights);
   return lamina::validate(network, cases, settings);

@@ -22,8 +22,9 @@ void check_sizes(std::span<const Index> sizes) {
   }
   Index elements = 1;
   for (const Index size : sizes) {
-    if (size < 0)
+    if (size < 0) {
       throw InputError(fmt::format("the shape {} has a negative size", describe(sizes)));
+    }
     // An empty axis counts as 1, so that the product of any other axes is bounded too.
     if (__builtin_mul_overflow(elements, std::max<Index>(size, 1), &elements) ||
         elements > Shape::max_elements) {

@@ -74,8 +74,9 @@ Index quota_of(const fs::path& group) {
 /// A quota anywhere on the way down from the mount point binds the group.
 Index tightest_quota(fs::path folder, const fs::path& group) {
   Index cpus = quota_of(folder);
-  for (const fs::path& part : group.relative_path())
+  for (const fs::path& part : group.relative_path()) {
     cpus = std::min(cpus, quota_of(folder /= part));
+  }
   return cpus;
 }
 

@@ -45,8 +45,9 @@ class Linear {
       kernels_.transpose(transposed + chunk.first_row, {outputs_, chunk.rows.count, batch_}, rows,
                          outputs_);
       if (const T* bias = step.parameter(1)) {
-        for (Index r = 0; r < chunk.rows.count; ++r)
+        for (Index r = 0; r < chunk.rows.count; ++r) {
           kernels_.add(bias, outputs_, rows + r * outputs_);
+        }
       }
       kernels_.activate(activation_, rows, chunk.rows, rows);
     });

@@ -117,8 +117,9 @@ class OutputHelper final : public CardHelper<T> {
     T* result = logits_.in(step.saved());
     linear_.forward(turn, step, result);
     activation_.forward(turn, result, step.output());
-    if (step.targets() != nullptr)
+    if (step.targets() != nullptr) {
       turn.launch(batch_, CrossEntropy<T>{logits(step), step.losses()});
+    }
   }
 
   void backward(const Turn& turn, Operands<T> step) const override {

@@ -56,8 +56,9 @@ void add_weight_and_bias(Layer& layer, const Defaults& rules, const Shape& weigh
                               .l1 = rules.l1,
                               .l2 = rules.l2,
                               .weight_decay = rules.weight_decay});
-  if (bias)
+  if (bias) {
     layer.parameters.push_back({.name = "bias", .shape = {weight[0]}, .mean = rules.bias_init});
+  }
   layer.flops = 2 * size * static_cast<double>(pixels_of(layer.output_shape));
 }
 

@@ -38,8 +38,7 @@ Window slide_window(const Shape& image, Size2D kernel, Size2D stride, Padding pa
   if (image.rank() != 3) {
     throw InputError(
         fmt::format("it needs images of [C, H, W], but its input is {}; put it before any dense "
-                    "layer, and give "
-                    "network.input three sizes",
+                    "layer, and give network.input three sizes",
                     to_string(image)));
   }
   const auto along = [&](Index input, Index Size2D::* axis, std::string_view unit) {

@@ -65,8 +65,9 @@ class Executor::Run {
       return owner_.arena_starts_[block.arena] + block.offset;
     }
     Buffer& buffer = owner_.separate_blocks_[id];
-    if (buffer.size() == 0)
+    if (buffer.size() == 0) {
       buffer = Buffer(*plan_.arenas[block.arena].device, block.lifetime.bytes);
+    }
     return buffer.data();
   }
 

@@ -22,8 +22,9 @@ constexpr const char* checksum_key = "checksum";
 std::string checksum_of(const Safetensors& file) {
   uLong sum = crc32_z(0, nullptr, 0);
   const auto add = [&](const auto& bytes) {
-    if (!bytes.empty())
+    if (!bytes.empty()) {
       sum = crc32_z(sum, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+    }
   };
   for (const auto& [key, value] : file.metadata) {
     if (key == checksum_key) continue;
@@ -128,8 +129,7 @@ Model read_model(const std::filesystem::path& path) {
     if (!is_model(file)) {
       throw InputError(
           "the file holds tensors but no Lamina network; describe the network in a config, and "
-          "give "
-          "this file as its weights (--weights)");
+          "give this file as its weights (--weights)");
     }
     verify(file);
     constexpr Bounds count{.low = 0, .high = 0x1p53};

@@ -177,8 +177,9 @@ Evaluation MultiLayerNetwork::evaluate(DataSetIterator& data) const {
 
 std::vector<std::string> MultiLayerNetwork::parameter_names() const {
   std::vector<std::string> names;
-  for (const Parameters::Entry& entry : engine_->parameters().entries())
+  for (const Parameters::Entry& entry : engine_->parameters().entries()) {
     names.push_back(entry.name);
+  }
   return names;
 }
 

@@ -18,8 +18,9 @@ void change_layout(const Plan& plan, const Shape& example, const void* from, Lay
       for (Index i = 0; i < strips.count(); ++i) {
         const Range strip = strips[i];
         for (Index c = 0; c < columns; ++c) {
-          for (Index r = strip.begin; r < strip.end; ++r)
+          for (Index r = strip.begin; r < strip.end; ++r) {
             result[c * rows + r] = source[r * columns + c];
+          }
         }
       }
     });

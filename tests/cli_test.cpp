@@ -32,8 +32,9 @@ class Project : public TempFolder {
     data = random_data(Config::load(*this / "c.json").network, 50);
     for (Index n = 0; n < 50; ++n) {
       const Index label = data.labels.values<Index>()[n];
-      for (float& value : data.features.values<float>().subspan(n * 32 + label * 16, 16))
+      for (float& value : data.features.values<float>().subspan(n * 32 + label * 16, 16)) {
         value += 1;
+      }
     }
     write_npy(*this / "x.npy", data.features);
     write_npy(*this / "y.npy", data.labels);

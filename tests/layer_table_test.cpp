@@ -202,8 +202,9 @@ TEST_CASE("NaN and infinity pass through every helper as through the reference")
                                     -std::numeric_limits<double>::infinity());
   const auto kinds = [](const Tensor& tensor) {
     std::string text;
-    for (const double x : values_of(tensor))
+    for (const double x : values_of(tensor)) {
       text += std::isnan(x) ? 'n' : std::isinf(x) ? 'i' : '.';
+    }
     return text;
   };
   for (const Row& row : layer_table()) {

@@ -42,8 +42,9 @@ TEST_CASE("a model file has the promised names") {
   network.fit(random_data(network.config(), 3));
   network.save(folder / "m.safetensors");
   Names names;
-  for (const auto& item : read_safetensors(folder / "m.safetensors").tensors)
+  for (const auto& item : read_safetensors(folder / "m.safetensors").tensors) {
     names.push_back(item.first);
+  }
   CHECK(names == Names{"0.bias", "0.running_mean", "0.running_var", "0.weight", "1.bias",
                        "1.weight", "updater.0.bias.velocity", "updater.0.weight.velocity",
                        "updater.1.bias.velocity", "updater.1.weight.velocity"});

@@ -93,8 +93,9 @@ TEST_CASE("eight threads that share a model each get the serial answer") {
     threads.reserve(callers);
     for (Index i = 0; i < callers; ++i) {
       threads.emplace_back([&, i] {
-        for (int n = 0; n < 10; ++n)
+        for (int n = 0; n < 10; ++n) {
           matches[i] += network.output(data[i].features) == outputs[i] ? 1 : 0;
+        }
         matches[i] += network.gradients(data[i]).parameters == gradients[i] ? 1 : 0;
       });
     }

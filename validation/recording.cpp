@@ -91,8 +91,10 @@ class Recorder final : public Probe {
   /// cancel each other. The first example's gradient alone shows how large those terms are.
   [[nodiscard]] double uncancelled_gradient(const StepCall& call, const Layer& layer) const {
     void* const gradient = call.memory.input_gradients.front();
-    if (gradient == nullptr || std::ranges::none_of(layer.parameters, &ParameterSpec::is_statistic))
+    if (gradient == nullptr ||
+        std::ranges::none_of(layer.parameters, &ParameterSpec::is_statistic)) {
       return 0;
+    }
     const Tensor& upstream = recording_.layers[layer.index].output_gradient;
     Tensor first_alone(upstream.shape(), upstream.dtype());
     std::ranges::copy(upstream.rows(0, 1).bytes(), first_alone.bytes().begin());
@@ -118,8 +120,9 @@ class Recorder final : public Probe {
   void raise_scales(const Layer& layer, bool statistics, double others) {
     for (std::size_t i = 0; i < layer.parameters.size(); ++i) {
       double& scale = recording_.layers[layer.index].parameters[i].scale;
-      if (layer.parameters[i].is_statistic == statistics)
+      if (layer.parameters[i].is_statistic == statistics) {
         scale = scale_among(scale, others, dtype_);
+      }
     }
   }
 

@@ -45,8 +45,9 @@ std::string describe(const CaseResult& result, const Failure& failure) {
       "  error:     {:.2e}\n",
       name_of(failure.phase), failure.stage, printable(failure.tensor),
       fmt::join(failure.index, ", "), failure.actual, failure.expected, failure.error);
-  if (!failure.reproduce.empty())
+  if (!failure.reproduce.empty()) {
     text += fmt::format("  reproduce: {}\n", printable(failure.reproduce));
+  }
   return text;
 }
 
@@ -119,8 +120,9 @@ std::map<std::string, std::string> validation::describe_environment(std::span<co
 
 double CaseResult::max_relative_error() const {
   double largest = 0;
-  for (const auto& entry : phases)
+  for (const auto& entry : phases) {
     largest = validation::worse(largest, entry.second.max_relative_error);
+  }
   return largest;
 }
 

@@ -133,8 +133,7 @@ class Session {
     if (!is_in_range(recording)) {
       throw InputError(
           "the reference itself gives NaN, infinity or values too large to compare; look for them "
-          "in "
-          "the data and the weights");
+          "in the data and the weights");
     }
     std::vector<bool> is_alive;
     for (const Layer& layer : graph_.layers()) {
@@ -227,8 +226,7 @@ class Session {
         is_calm = false;
         note(
             fmt::format("The reference's score exploded at step {} (from {:.3g} to over ten times "
-                        "that), so from "
-                        "there on each step starts from the reference's state.",
+                        "that), so from there on each step starts from the reference's state.",
                         step, first_score));
       }
       if (is_calm) calm_steps.push_back(std::move(expected));

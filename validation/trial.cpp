@@ -86,8 +86,9 @@ Trial::Trial(TestCase test, const Backend& backend, const NetworkConfig& network
   const Index batch = test_.batch ? test_.batch->size() : test_.batch_size;
   for (const Step& step : make_plan(blueprint_, PlanKey::training(batch)).steps) {
     for (Index i = step.layers.begin; i < step.layers.end; ++i) {
-      if (tests(layers[i]))
+      if (tests(layers[i])) {
         result_.algorithms[layers[i].name] = algorithm_of(blueprint_.graph, step, i);
+      }
     }
   }
 }
@@ -107,8 +108,7 @@ Blueprint Trial::blueprint_for(const NetworkConfig& network, std::string_view on
     if (assignment.passed_over.empty() || !tests(layer)) continue;
     throw InputError(
         fmt::format("{}: its helper declined ({}), so the reference would be compared with itself; "
-                    "validate the "
-                    "other layer types",
+                    "validate the other layer types",
                     place_of(layer), assignment.passed_over.front()));
   }
   return blueprint;
@@ -124,8 +124,9 @@ void Trial::check(const Site& site, const std::string& tensor, TensorView actual
 void Trial::check_identical(const Site& site, const std::string& tensor, TensorView actual,
                             TensorView expected) {
   if (!runs(site.phase)) return;
-  if (std::memcmp(actual.bytes().data(), expected.bytes().data(), actual.bytes().size()) == 0)
+  if (std::memcmp(actual.bytes().data(), expected.bytes().data(), actual.bytes().size()) == 0) {
     return;
+  }
   note(site, tensor, actual, expected,
        compare(actual, expected, largest_magnitude(expected), std::nullopt, blueprint_.threads), 0);
 }

@@ -48,8 +48,9 @@ ValidationReport run_trials(const Engine& network, std::span<Trial> trials,
     });
     (group == groups.end() ? groups.emplace_back() : *group).push_back(&trial);
   }
-  for (const std::vector<Trial*>& group : groups)
+  for (const std::vector<Trial*>& group : groups) {
     run_session(network, group, options, report.notes);
+  }
   for (const Trial& trial : trials) report.cases.push_back(trial.result());
   return report;
 }

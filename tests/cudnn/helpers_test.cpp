@@ -181,15 +181,17 @@ TEST_CASE("threads predict at once, and each keeps its own current card") {
   const auto predict = [&](int card) {
     cudaSetDevice(card);
     Tensor output({6, 3});
-    for (int i = 0; i < 50; ++i)
+    for (int i = 0; i < 50; ++i) {
       engine->infer({.features = data.features, .output = output.bytes().data()});
+    }
     cudaGetDevice(&card);
     return std::pair(output, card);
   };
   const Tensor expected = predict(0).first;
   std::vector<std::future<std::pair<Tensor, int>>> results;
-  for (const int card : {0, 1, 0, 1})
+  for (const int card : {0, 1, 0, 1}) {
     results.push_back(std::async(std::launch::async, predict, card));
+  }
   for (int i = 0; i < 4; ++i) CHECK((results[i].get() == std::pair(expected, i % 2)));
 }
 

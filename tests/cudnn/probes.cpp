@@ -122,8 +122,9 @@ class Experiment {
   [[nodiscard]] NamedTensors inputs() const {
     const DataSet data = random_data(config_, question_.batch);
     std::vector<double> values = values_of(data.features);
-    for (Index i = 0; i < std::ssize(values); ++i)
+    for (Index i = 0; i < std::ssize(values); ++i) {
       values[i] = feature(question_.features, values[i], i);
+    }
     NamedTensors tensors{{"features", Tensor(Tensor(data.features.shape(), values), config_.dtype)},
                          {"labels", data.labels}};
     add_parameters(*make_engine(config_, reference_backend()), tensors);

@@ -38,8 +38,9 @@ class FirstOutput final : public Probe {
  public:
   void call(const StepCall& call) override {
     call.run();
-    if (call.step.layers.end == 1)
+    if (call.step.layers.end == 1) {
       output = read_value(call.plan, call.step.output, call.memory.output);
+    }
   }
 
   Tensor output;

@@ -51,8 +51,9 @@ void for_each_group(const Dimensions& tensor, cudnnSoftmaxAlgorithm_t algorithm,
   const long step = mode == CUDNN_SOFTMAX_MODE_CHANNEL ? tensor.plane() : 1;
   for (long group = 0; group < tensor.n * step; ++group) {
     std::vector<long> positions;
-    for (long i = group % step; i < example; i += step)
+    for (long i = group % step; i < example; i += step) {
       positions.push_back(group / step * example + i);
+    }
     visit(positions);
   }
 }
