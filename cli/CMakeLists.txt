@@ -22,3 +22,6 @@ set_target_properties(lamina_cli PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
   INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS lamina_cli)
+if(TARGET lamina_cudnn)
+  add_dependencies(lamina_cli lamina_cudnn) # the module that it loads
+endif()

@@ -317,6 +317,20 @@ TEST_CASE("a planted fault is caught, and blamed on its own layer") {
   }
 }
 
+TEST_CASE("an error that is within the limit at each step is caught as it builds up") {
+  const Fault fault{"", "dense", Phase::training, "", {}, after_forward([](auto values) {
+                      for (double& value : values) value *= 1 + 9e-10;
+                    })};
+  const ValidationReport report = validate_with(FaultyBackend(fault));
+  const auto dense =
+      std::ranges::find(report.cases, "cpu dense, workspace none", &CaseResult::name);
+  REQUIRE(dense != report.cases.end());
+  CHECK(dense->phases.at(Phase::forward).passed);
+  const Failure failure = dense->failure.value_or(Failure{});
+  CHECK_THAT(failure.stage, Catch::Contains("free-running"));
+  CHECK(failure.layer == "dense");
+}
+
 TEST_CASE("a failure gives the index and both values") {
   const Fault fault{"", "dense", Phase::forward,
                     "", {},      after_forward([](auto values) { values[9] += 0.25; })};

@@ -71,6 +71,15 @@ TEST_CASE("training that explodes is resynchronised, and the report says so") {
   CHECK(has_note(overflowing, "first weights again"));
 }
 
+TEST_CASE("training that magnifies rounding at a sane score raises no false alarm") {
+  NetworkConfig config = example("fashion_mnist").network;
+  config.dtype = DType::float64;
+  const ValidationReport report = validate(config, {{.layer_types = {"conv2d"}, .batch_size = 2}});
+  INFO(report.to_text());
+  CHECK(report.passed());
+  CHECK(has_note(report, "magnifies rounding"));
+}
+
 TEST_CASE("a model that is sure of its own data raises no false alarm") {
   NetworkConfig config = small_network(DType::float32);
   config.updater = Nesterovs{.learning_rate = 0.2};

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include <lamina/error.hpp>
+#include "core/random.hpp"
 #include "nn/model_file.hpp"
 #include "validation/cases.hpp"
 #include "validation/replay.hpp"
@@ -33,6 +34,15 @@ double finish_step(Engine& engine) {
   engine.parameters().update(
       update_rule(engine.graph().config().updater, progress.iteration++, progress.epoch));
   return penalty;
+}
+
+/// Returns the score.
+double train_or_nan(Engine& engine, const DataSet& batch) {
+  try {
+    return engine.train(batch).score;
+  } catch (const DivergenceError&) {
+    return std::numeric_limits<double>::quiet_NaN();
+  }
 }
 
 /// The layer to name when a whole network's score is off, and none of its steps was.
@@ -231,8 +241,33 @@ class Session {
       }
       if (is_calm) calm_steps.push_back(std::move(expected));
     }
-    stage("free-running training",
-          [&](Trial& trial) { run_freely(trial, start, batches, calm_steps); });
+    const std::size_t stable = count_stable_steps(start, batches, calm_steps);
+    stage("free-running training", [&](Trial& trial) {
+      run_freely(trial, start, batches, std::span(calm_steps).first(stable));
+    });
+  }
+
+  /// Training can magnify rounding while its score stays sane, as batch norm does on tiny batches.
+  /// So the reference runs once more from weights that differ in their last bits, and only the
+  /// steps on which it stays far inside the limit can judge a helper.
+  [[nodiscard]] std::size_t count_stable_steps(Snapshot start, const std::vector<DataSet>& batches,
+                                               std::span<const ReferenceStep> steps) const {
+    if (steps.empty()) return 0;
+    Random random(0);
+    for (auto& item : start.tensors) {
+      for (double& value : item.second.values<double>())
+        value *= 1 + 1e-15 * (random.uniform() - 0.5);
+    }
+    Trial twin({.limit = precision_.limit / 100}, reference_backend(), graph_.config(),
+               options_.threads);
+    const std::size_t stable = run_freely(twin, start, batches, steps);
+    if (stable < steps.size()) {
+      note(
+          fmt::format("This training magnifies rounding, so from step {} on each step starts from "
+                      "the reference's state.",
+                      stable));
+    }
+    return stable;
   }
 
   /// If training has taken the reference past what its precision can compare, it goes back to its
@@ -273,23 +308,20 @@ class Session {
     });
   }
 
-  /// Trains exactly as `fit` does, with nothing replaced.
-  static void run_freely(Trial& trial, const Snapshot& start, const std::vector<DataSet>& batches,
-                         const std::vector<ReferenceStep>& expected) {
-    if (!trial.runs(Phase::training) || expected.empty()) return;
+  /// Trains exactly as `fit` does, with nothing replaced. Returns how many steps agreed.
+  static std::size_t run_freely(Trial& trial, const Snapshot& start,
+                                const std::vector<DataSet>& batches,
+                                std::span<const ReferenceStep> expected) {
+    if (!trial.runs(Phase::training) || expected.empty()) return 0;
     const auto engine = start.restore(trial.blueprint());
     for (std::size_t step = 0; step < expected.size(); ++step) {
       const std::string stage = fmt::format("free-running step {}", step);
-      try {
-        check_score(trial, Phase::training, stage, engine->train(batches[step]).score,
-                    expected[step].score);
-      } catch (const DivergenceError&) {
-        check_score(trial, Phase::training, stage, std::numeric_limits<double>::quiet_NaN(),
-                    expected[step].score);
-        return;
-      }
+      check_score(trial, Phase::training, stage, train_or_nan(*engine, batches[step]),
+                  expected[step].score);
       check_state(trial, stage, *engine, expected[step].after, /*everywhere=*/true);
+      if (!trial.result().phases.at(Phase::training).passed) return step;
     }
+    return expected.size();
   }
 
   std::vector<Trial*> trials_;
