@@ -10,7 +10,7 @@ int main() try {
 
   MultiLayerNetwork network(NetworkConfig::builder()
                                 .input({1, 28, 28})
-                                .updater(Nesterovs{.learning_rate = 0.02})
+                                .updater(Nesterovs{.learning_rate = 0.005})
                                 .layer(Conv2D{.n_out = 16, .kernel = 5, .stride = 2})
                                 .layer(BatchNorm{.activation = Activation::relu})
                                 .layer(Pool2D{.kernel = 2})
