@@ -40,7 +40,7 @@ class RunFolder {
   void finish() { live_metrics_.commit_as(metrics_); }
 
  private:
-  static const fs::path& prepared(const fs::path& folder) {
+  static fs::path prepared(const fs::path& folder) {
     std::error_code error;
     fs::create_directories(folder, error);
     if (error) {

@@ -248,6 +248,7 @@ class MemoryBuilder {
 
   void lay_out(std::size_t arena) {
     std::vector<Lifetime> lifetimes;
+    lifetimes.reserve(plan_.blocks.size());
     for (const Block& block : plan_.blocks) {
       lifetimes.push_back(block.arena == arena ? block.lifetime : Lifetime{});
     }

@@ -58,8 +58,8 @@ TEST_CASE("the planner never overlaps live blocks") {
 }
 
 TEST_CASE("the planner reuses dead memory") {
-  std::vector<Lifetime> chain;
-  for (Index step = 0; step < 10; ++step) chain.push_back({1024, step, step + 1});
+  std::vector<Lifetime> chain(10);
+  for (Index step = 0; step < 10; ++step) chain[step] = {1024, step, step + 1};
   CHECK(plan_arena(chain).bytes == 2048);
 }
 

@@ -1,10 +1,10 @@
 lamina_library(validation
   cases.cpp
   comparator.cpp
+  phases.cpp
   recording.cpp
   replay.cpp
   report.cpp
-  session.cpp
   snapshot.cpp
   trial.cpp
   validator.cpp)

@@ -4,7 +4,7 @@
 
 #include <lamina/error.hpp>
 #include "validation/cases.hpp"
-#include "validation/session.hpp"
+#include "validation/phases.hpp"
 
 namespace lamina {
 namespace validation {
@@ -49,7 +49,7 @@ ValidationReport run_trials(const Engine& network, std::span<Trial> trials,
     (group == groups.end() ? groups.emplace_back() : *group).push_back(&trial);
   }
   for (const std::vector<Trial*>& group : groups) {
-    run_session(network, group, options, report.notes);
+    run_phases(network, group, options, report.notes);
   }
   for (const Trial& trial : trials) report.cases.push_back(trial.result());
   return report;

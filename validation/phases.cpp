@@ -1,4 +1,4 @@
-#include "validation/session.hpp"
+#include "validation/phases.hpp"
 
 #include <fmt/core.h>
 
@@ -79,10 +79,10 @@ void check_state(Trial& trial, const std::string& stage, const Engine& engine,
   }
 }
 
-class Session {
+class PhaseRunner {
  public:
-  Session(const Engine& network, std::vector<Trial*> trials, const ValidationOptions& options,
-          std::vector<std::string>& notes)
+  PhaseRunner(const Engine& network, std::vector<Trial*> trials, const ValidationOptions& options,
+              std::vector<std::string>& notes)
       : trials_(std::move(trials)),
         options_(options),
         notes_(notes),
@@ -335,9 +335,9 @@ class Session {
 
 }  // namespace
 
-void run_session(const Engine& network, std::vector<Trial*> trials,
-                 const ValidationOptions& options, std::vector<std::string>& notes) {
-  Session(network, std::move(trials), options, notes).run();
+void run_phases(const Engine& network, std::vector<Trial*> trials, const ValidationOptions& options,
+                std::vector<std::string>& notes) {
+  PhaseRunner(network, std::move(trials), options, notes).run();
 }
 
 }  // namespace lamina::validation
