@@ -29,7 +29,9 @@ class Host final : public Device {
     return memory;
   }
   void release(void* memory) const noexcept override { std::free(memory); }
-  void zero(void* memory, std::size_t bytes) const override { std::memset(memory, 0, bytes); }
+  void fill(void* memory, unsigned char value, std::size_t bytes) const override {
+    std::memset(memory, value, bytes);
+  }
   void copy(void* to, const void* from, std::size_t bytes) const override {
     std::memcpy(to, from, bytes);
   }

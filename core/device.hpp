@@ -24,7 +24,9 @@ class Device {
   /// Throws an Error that gives the size if there is no room.
   [[nodiscard]] virtual void* allocate(std::size_t bytes) const = 0;
   virtual void release(void* memory) const noexcept = 0;
-  virtual void zero(void* memory, std::size_t bytes) const = 0;
+  /// Sets every byte to `value`.
+  virtual void fill(void* memory, unsigned char value, std::size_t bytes) const = 0;
+  void zero(void* memory, std::size_t bytes) const { fill(memory, 0, bytes); }
   /// Within the device.
   virtual void copy(void* to, const void* from, std::size_t bytes) const = 0;
   /// From the host. The host's memory may be reused once this returns.

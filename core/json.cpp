@@ -104,7 +104,7 @@ class Inspector : public nlohmann::json_sax<Json> {
   std::size_t values_ = 0;
 };
 
-void check_size(std::string_view text) {
+void check_json_size(std::string_view text) {
   if (text.size() > limits::json_bytes) {
     throw InputError(
         fmt::format("too large for a config: the limit is {}", format_bytes(limits::json_bytes)));
@@ -114,7 +114,7 @@ void check_size(std::string_view text) {
 }  // namespace
 
 Json parse_json(std::string_view text) {
-  check_size(text);
+  check_json_size(text);
   Inspector inspector(/*strict=*/true);
   Json::sax_parse(text, &inspector, Json::input_format_t::json, /*strict=*/true,
                   /*ignore_comments=*/true);
@@ -129,7 +129,7 @@ void check_json_limits(std::string_view text) {
 Json read_json(const std::filesystem::path& path) {
   return naming(path.string(), [&] {
     const std::string bytes = InputFile(path).read_up_to(limits::json_bytes + 1);
-    check_size(bytes);
+    check_json_size(bytes);
     return parse_json(
         to_utf8(bytes, "UTF-8", "as it is, it is not valid JSON, so save it as UTF-8"));
   });

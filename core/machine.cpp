@@ -1,9 +1,11 @@
 #include "core/machine.hpp"
 
 #include <fmt/core.h>
+#include <sched.h>
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <array>
 #include <fstream>
 #include <limits>
 #include <locale>
@@ -39,6 +41,12 @@ std::string processor_name() {
     if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
   }
   return "unknown";
+}
+
+int visible_cpus() {
+  std::array<cpu_set_t, 8> mask{};  // Linux is built for 8,192 CPUs at most
+  if (sched_getaffinity(0, sizeof mask, mask.data()) != 0) return 1;
+  return CPU_COUNT_S(sizeof mask, mask.data());
 }
 
 std::vector<fs::path> cgroups_of(std::string_view controller, const fs::path& root) {

@@ -12,6 +12,9 @@ namespace lamina {
 
 [[nodiscard]] std::string processor_name();
 
+/// The CPUs in this thread's affinity mask. It allocates nothing.
+[[nodiscard]] int visible_cpus();
+
 /// The folders of the cgroups (v1 or v2) whose `controller` binds this process: each one from the
 /// mount point down to its own. `root` stands for "/".
 [[nodiscard]] std::vector<std::filesystem::path> cgroups_of(std::string_view controller,

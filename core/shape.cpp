@@ -11,7 +11,7 @@
 namespace lamina {
 namespace {
 
-std::string describe(std::span<const Index> sizes) {
+std::string describe_sizes(std::span<const Index> sizes) {
   return fmt::format("[{}]", fmt::join(sizes, ", "));
 }
 
@@ -23,13 +23,13 @@ void check_sizes(std::span<const Index> sizes) {
   Index elements = 1;
   for (const Index size : sizes) {
     if (size < 0) {
-      throw InputError(fmt::format("the shape {} has a negative size", describe(sizes)));
+      throw InputError(fmt::format("the shape {} has a negative size", describe_sizes(sizes)));
     }
     // An empty axis counts as 1, so that the product of any other axes is bounded too.
     if (__builtin_mul_overflow(elements, std::max<Index>(size, 1), &elements) ||
         elements > Shape::max_elements) {
       throw InputError(fmt::format("the shape {} is past the limit of 2^40 values in one tensor",
-                                   describe(sizes)));
+                                   describe_sizes(sizes)));
     }
   }
 }
@@ -65,6 +65,6 @@ Shape Shape::batched(Index count) const {
   return Shape(std::span(sizes.data(), rank_ + 1));
 }
 
-std::string to_string(const Shape& shape) { return describe({shape.begin(), shape.end()}); }
+std::string to_string(const Shape& shape) { return describe_sizes({shape.begin(), shape.end()}); }
 
 }  // namespace lamina

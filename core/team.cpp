@@ -11,7 +11,7 @@ namespace lamina {
 namespace {
 
 /// The first byte of every message.
-enum Kind : char {
+enum Mark : char {
   plain = 'p',
   dismissal = 'x',
   bad_input = 'i',
@@ -20,7 +20,7 @@ enum Kind : char {
   other_error = 'e'
 };
 
-std::string marked(Kind kind, std::string_view text) { return std::string(1, kind).append(text); }
+std::string marked(Mark mark, std::string_view text) { return std::string(1, mark).append(text); }
 
 std::string message_for_current_exception() {
   try {

@@ -1,6 +1,5 @@
 #include "core/threads.hpp"
 
-#include <omp.h>
 #include <pthread.h>
 #include <sys/resource.h>
 #if defined(__x86_64__)
@@ -19,6 +18,7 @@
 #include "core/arithmetic.hpp"
 #include "core/limits.hpp"
 #include "core/machine.hpp"
+#include "core/worker_pool.hpp"
 
 namespace lamina {
 namespace {
@@ -77,8 +77,8 @@ Index quota_of(const fs::path& group) {
   return quota > 0 && period > 0 ? ceil_div(quota, period) : limits::threads;
 }
 
-/// OpenMP ends the process if it cannot start a thread, so stacks get half of `ulimit -v` at most.
-Index threads_within_address_space() {
+/// How many threads have their stacks within one of `parts` equal parts of `ulimit -v`.
+Index threads_within_address_space(rlim_t parts) {
   rlimit space{};
   pthread_attr_t defaults;
   if (getrlimit(RLIMIT_AS, &space) != 0 || pthread_attr_init(&defaults) != 0)
@@ -87,8 +87,50 @@ Index threads_within_address_space() {
   pthread_attr_getstacksize(&defaults, &stack_bytes);
   pthread_attr_destroy(&defaults);
   return static_cast<Index>(
-      std::clamp<rlim_t>(space.rlim_cur / 2 / stack_bytes, 1, limits::threads));
+      std::clamp<rlim_t>(space.rlim_cur / parts / stack_bytes, 1, limits::threads));
 }
+
+/// The tasks of one parallel region. A worker starts on a run of its own, so that it reads memory in
+/// order, and finds what it wrote in the last step still in its cache. It then helps with the
+/// others' runs, so the tasks get done whether or not every worker comes.
+class Region {
+ public:
+  Region(int threads, Index tasks, Denormals denormals, detail::TaskFunction function,
+         const void* body)
+      : count_(std::min<Index>(threads, most_runs)),
+        tasks_(tasks),
+        denormals_(denormals),
+        function_(function),
+        body_(body) {
+    for (Index run = 0; run < count_; ++run) runs_[run].next = start_of(run);
+  }
+
+  void work(int worker) {
+    const DenormalScope scope(denormals_);
+    for (Index visited = 0; visited < count_; ++visited) {
+      const Index run = (worker + visited) % count_;
+      const Index end = start_of(run + 1);
+      const std::atomic_ref next(runs_[run].next);
+      if (next.load(std::memory_order_relaxed) >= end) continue;
+      for (Index task = next++; task < end; task = next++) function_(body_, task, worker);
+    }
+  }
+
+ private:
+  static constexpr Index most_runs = 64;
+  struct alignas(64) Run {
+    Index next;
+  };
+
+  [[nodiscard]] Index start_of(Index run) const { return ceil_div(tasks_ * run, count_); }
+
+  Index count_;
+  Index tasks_;
+  Denormals denormals_;
+  detail::TaskFunction function_;
+  const void* body_;
+  std::array<Run, most_runs> runs_;
+};
 
 }  // namespace
 
@@ -99,13 +141,13 @@ int cpus_within_quota(int visible, const fs::path& root) {
 }
 
 int available_cpus() {
-  return std::min(cpus_within_quota(omp_get_num_procs(), "/"),
-                  static_cast<int>(threads_within_address_space()));
+  return std::min(cpus_within_quota(visible_cpus(), "/"),
+                  static_cast<int>(threads_within_address_space(8)));
 }
 
 int thread_count(std::optional<Index> wanted) {
   if (!wanted) return available_cpus();
-  if (const Index most = threads_within_address_space(); *wanted > most) {
+  if (const Index most = threads_within_address_space(2); *wanted > most) {
     throw InputError(fmt::format(
         "runtime.threads: {} is past the limit of {} that ulimit -v leaves room for; ask for fewer",
         *wanted, most));
@@ -120,35 +162,11 @@ void detail::run_tasks(int threads, Index tasks, Denormals denormals, TaskFuncti
     for (Index task = 0; task < tasks; ++task) function(body, task, 0);
     return;
   }
-  // A worker starts on a run of tasks of its own, so that it reads memory in order, and finds what
-  // it wrote in the last step still in its cache. It then helps with the others' runs, so a core
-  // that is interrupted holds nobody up.
-  struct alignas(64) Run {
-    Index next;
-  };
-  std::array<Run, 64> runs;
-  const Index count = std::min<Index>(threads, runs.size());
-  const auto start_of = [&](Index run) { return ceil_div(tasks * run, count); };
-  for (Index run = 0; run < count; ++run) runs[run].next = start_of(run);
-  // Always the whole team: OpenMP reallocates its team whenever the size changes.
-#pragma omp parallel num_threads(threads)
-  {
-    const DenormalScope scope(denormals);
-    const int worker = omp_get_thread_num();
-    for (Index visited = 0; visited < count; ++visited) {
-      const Index run = (worker + visited) % count;
-      const Index end = start_of(run + 1);
-      const std::atomic_ref next(runs[run].next);
-      if (next.load(std::memory_order_relaxed) >= end) continue;
-      for (Index task = next++; task < end; task = next++) function(body, task, worker);
-    }
-  }
+  threads = static_cast<int>(std::min<Index>(threads, tasks));
+  Region region(threads, tasks, denormals, function, body);
+  run_with_workers(
+      threads,
+      {[](void* context, int seat) { static_cast<Region*>(context)->work(seat); }, &region});
 }
-
-SerialLibraryCalls::SerialLibraryCalls() : previous_(omp_get_max_threads()) {
-  omp_set_num_threads(1);
-}
-
-SerialLibraryCalls::~SerialLibraryCalls() { omp_set_num_threads(previous_); }
 
 }  // namespace lamina

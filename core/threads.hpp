@@ -7,7 +7,8 @@
 
 namespace lamina {
 
-/// The CPUs that this process may use, by its affinity and its cgroup's quota.
+/// The CPUs that this process may use, by its affinity and its cgroup's quota, and no more than
+/// have their stacks in an eighth of `ulimit -v`.
 [[nodiscard]] int available_cpus();
 
 /// `wanted`, or else the available CPUs. Throws InputError if their stacks could not fit.
@@ -39,17 +40,5 @@ void parallel_for(int threads, Index tasks, Denormals denormals, const Body& bod
       },
       &body);
 }
-
-/// While one lives, OpenMP libraries that this thread calls (OpenBLAS) stay on this thread.
-class SerialLibraryCalls {
- public:
-  SerialLibraryCalls();
-  SerialLibraryCalls(const SerialLibraryCalls&) = delete;
-  SerialLibraryCalls& operator=(const SerialLibraryCalls&) = delete;
-  ~SerialLibraryCalls();
-
- private:
-  int previous_;
-};
 
 }  // namespace lamina

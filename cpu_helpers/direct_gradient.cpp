@@ -10,7 +10,7 @@ namespace {
 // A tile this large pays for copying both operands, and still fits the second-level cache.
 constexpr Index tile_depth = 400;
 constexpr Index tile_row_bytes = 768;
-constexpr Index band_outputs = 256;
+constexpr Index gradient_band_outputs = 256;
 
 /// The forward product with its two tables swapped, so that the taps are its rows and a band's
 /// outputs are its depth.
@@ -23,7 +23,7 @@ class DirectGradient final : public FilterGradient<T> {
   explicit DirectGradient(const PassRequest<T>& request)
       : kernels_(request.kernels),
         sweep_(request.sweep),
-        bands_(sweep_, band_outputs, Bands<T>::Reading::copy),
+        bands_(sweep_, gradient_band_outputs, Bands<T>::Reading::copy),
         threads_(request.threads),
         panel_width_(kernels_.panel_width(sweep_.destination_channels)),
         planes_(Blocks::up_to(bands_.planes(), tile_depth / bands_.depth_of({0, 1}).size())),

@@ -1,4 +1,4 @@
-// Counts every allocation in the process, those of OpenMP and the C library included. That replaces
+// Counts every allocation in the process, those of the C library included. That replaces
 // malloc, so it is a program of its own.
 
 #include <atomic>

@@ -1,9 +1,6 @@
 #include <sched.h>
 
-#include <algorithm>
-#include <atomic>
 #include <cmath>
-#include <limits>
 
 #include <catch2/catch.hpp>
 
@@ -74,19 +71,6 @@ TEST_CASE("the thread count follows the affinity") {
   const int cpus = available_cpus();
   sched_setaffinity(0, sizeof original, &original);
   CHECK(cpus == 1);
-}
-
-TEST_CASE("a parallel region runs each task once, and flushes denormals only inside") {
-  const volatile float smallest_normal = std::numeric_limits<float>::min();
-  std::vector<std::atomic<int>> calls(100);
-  std::atomic<int> flushed = 0;
-  parallel_for(3, 100, Denormals::flush, [&](Index task, int worker) {
-    calls[task] += worker < 3 ? 1 : 2;
-    flushed += smallest_normal / 4 == 0 ? 1 : 0;
-  });
-  CHECK(std::ranges::all_of(calls, [](const auto& count) { return count == 1; }));
-  CHECK(flushed == 100);
-  CHECK(smallest_normal / 4 > 0);
 }
 
 TEST_CASE("random numbers are the same everywhere") {

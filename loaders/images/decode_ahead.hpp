@@ -1,12 +1,8 @@
 #pragma once
 
-#include <condition_variable>
-#include <deque>
 #include <functional>
-#include <map>
-#include <mutex>
+#include <memory>
 #include <optional>
-#include <thread>
 #include <vector>
 
 #include "loaders/images/picture.hpp"
@@ -14,13 +10,16 @@
 namespace lamina {
 
 /// Loads the images that coming batches need, on threads of the lowest priority. They use the time
-/// that training leaves, and seldom take a core from it: its whole team would wait at the next
-/// barrier. So that they cannot hold training up either, nobody waits for their results.
+/// that training leaves, and seldom take a core from it. So that they cannot hold training up
+/// either, nobody waits for their results, and it does no harm if none can start.
 class DecodeAhead {
  public:
   using Load = std::function<Picture(Index example)>;
 
   DecodeAhead(Load load, int threads);
+  DecodeAhead(const DecodeAhead&) = delete;
+  DecodeAhead& operator=(const DecodeAhead&) = delete;
+  ~DecodeAhead();
 
   /// Replaces the list of examples to load, soonest first, and forgets all others.
   void want(const std::vector<Index>& examples);
@@ -28,15 +27,16 @@ class DecodeAhead {
   [[nodiscard]] std::optional<Picture> take(Index example);
 
  private:
-  void work(const std::stop_token& stop);
+  class Crew;
+
+  /// The child of a fork has none of the threads, and one may have held the lock. So it can neither
+  /// use nor destroy its parent's crew.
+  void abandon_if_forked();
+  Crew& crew();
 
   Load load_;
-  std::mutex mutex_;
-  std::condition_variable_any has_work_;
-  std::deque<Index> queue_;
-  /// All that a worker has started on. Unset, it is still being loaded or could not be.
-  std::map<Index, std::optional<Picture>> started_;
-  std::vector<std::jthread> workers_;
+  int threads_;
+  std::unique_ptr<Crew> crew_;
 };
 
 }  // namespace lamina
