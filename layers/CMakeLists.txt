@@ -22,6 +22,8 @@ foreach(name IN LISTS layer_names)
   string(APPEND layer_declarations "LayerType ${name}_type();\n")
   string(APPEND layer_entries "${name}_type(), ")
 endforeach()
+# They all use the same names for their parts.
+set_property(SOURCE ${layer_sources} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 configure_file(layers.hpp.in include/lamina/layers.hpp @ONLY)
 configure_file(layer_list.cpp.in layer_list.cpp @ONLY)
 
@@ -30,6 +32,7 @@ lamina_library(layers
   ${CMAKE_CURRENT_BINARY_DIR}/layer_list.cpp
   assembly.cpp
   backend.cpp
+  blas.cpp
   convolution.cpp
   custom/field_list.cpp
   custom/passes.cpp
@@ -41,7 +44,15 @@ lamina_library(layers
   window.cpp)
 target_include_directories(lamina_layers PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}/include>)
-find_path(LAMINA_OPENBLAS_INCLUDE_DIR cblas.h PATH_SUFFIXES openblas-openmp openblas REQUIRED)
+target_link_libraries(lamina_layers PUBLIC lamina_core PRIVATE ${CMAKE_DL_LIBS})
+
+# Debian keeps each flavour of OpenBLAS in a folder of its own. The default one starts threads as it
+# loads, and the serial one gives wrong results if two threads call it, so the OpenMP one is asked for.
+find_library(LAMINA_OPENBLAS NAMES libopenblaso.so.0 libopenblas.so.0 PATH_SUFFIXES openblas-openmp)
+find_path(LAMINA_OPENBLAS_INCLUDE_DIR cblas.h PATH_SUFFIXES openblas-openmp openblas)
+if(NOT LAMINA_OPENBLAS OR NOT LAMINA_OPENBLAS_INCLUDE_DIR)
+  message(FATAL_ERROR "Lamina needs what Debian calls libopenblas-openmp-dev")
+endif()
 target_include_directories(lamina_layers SYSTEM PRIVATE ${LAMINA_OPENBLAS_INCLUDE_DIR})
-target_link_libraries(lamina_layers PUBLIC lamina_core PRIVATE lamina::libopenblaso)
+set_property(SOURCE blas.cpp PROPERTY COMPILE_DEFINITIONS LAMINA_OPENBLAS="${LAMINA_OPENBLAS}")
 lamina_install(DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/include/ TYPE INCLUDE)

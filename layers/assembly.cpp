@@ -6,9 +6,9 @@ namespace lamina {
 namespace {
 
 template <class T>
-class Reference final : public reference::ReferenceHelper<T> {
+class AssemblyReference final : public reference::ReferenceHelper<T> {
  public:
-  explicit Reference(const HelperRequest& request)
+  explicit AssemblyReference(const HelperRequest& request)
       : reference::ReferenceHelper<T>(request), corners_(corners_of(*request.layer)) {}
 
  private:
@@ -64,7 +64,7 @@ std::vector<Cell> corners_of(const Layer& layer) {
 }
 
 HelperChoice make_reference_assembly(const HelperRequest& request) {
-  return make_helper<Reference>(request);
+  return make_helper<AssemblyReference>(request);
 }
 
 }  // namespace lamina

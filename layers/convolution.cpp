@@ -16,9 +16,9 @@ using reference::Write;
 
 /// Unrolls one group of one example at a time into a matrix of patches (im2col), and multiplies.
 template <class T>
-class Reference final : public reference::ReferenceHelper<T> {
+class ConvolutionReference final : public reference::ReferenceHelper<T> {
  public:
-  explicit Reference(const HelperRequest& request)
+  explicit ConvolutionReference(const HelperRequest& request)
       : reference::ReferenceHelper<T>(request),
         groups_(groups_of(this->layer_)),
         inputs_(this->in_.channels / groups_),
@@ -125,7 +125,7 @@ void check_filters(const Layer& layer, Index n_out, Index groups) {
 }
 
 HelperChoice make_reference_convolution(const HelperRequest& request) {
-  return make_helper<Reference>(request);
+  return make_helper<ConvolutionReference>(request);
 }
 
 }  // namespace lamina

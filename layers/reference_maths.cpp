@@ -1,14 +1,8 @@
 #include "layers/reference_maths.hpp"
 
-#include <cblas.h>
-
 #include <algorithm>
 #include <cmath>
 #include <numbers>
-#include <type_traits>
-
-#include "core/arithmetic.hpp"
-#include "core/threads.hpp"
 
 namespace lamina::reference {
 namespace {
@@ -93,45 +87,12 @@ void softmax_backward(const Extent& extent, const T* output, T* gradient) {
 }
 
 template <class T>
-constexpr auto blas_gemm() {
-  if constexpr (std::is_same_v<T, float>) {
-    return cblas_sgemm;
-  } else {
-    return cblas_dgemm;
-  }
-}
-
-template <class T>
 Matrix<T> weight_of(const HelperRequest& request, Operands<T> step) {
   const Shape& shape = request.layer->parameters.front().shape;
   return {step.parameter(0), shape[0], shape[1]};
 }
 
 }  // namespace
-
-std::string blas_description() { return openblas_get_config(); }
-
-// OpenBLAS's own threading would ignore `runtime.threads`, so each task is a serial call for one
-// block of the result.
-template <class T>
-void matmul(const Matrix<T>& a, const Matrix<T>& b, T* result, Write write, int threads) {
-  constexpr Index block_side = 256;
-  const Index depth = a.is_transposed ? a.rows : a.columns;
-  const Blocks rows = Blocks::up_to(a.is_transposed ? a.columns : a.rows, block_side);
-  const Blocks columns = Blocks::up_to(b.is_transposed ? b.rows : b.columns, block_side);
-  const auto order = [](const Matrix<T>& m) { return m.is_transposed ? CblasTrans : CblasNoTrans; };
-  const auto narrow = [](Index size) { return static_cast<blasint>(size); };
-  parallel_for(threads, rows.count() * columns.count(), Denormals::keep, [&](Index task, int) {
-    const SerialLibraryCalls serial;
-    const Range down = rows[task / columns.count()];
-    const Range across = columns[task % columns.count()];
-    blas_gemm<T>()(CblasRowMajor, order(a), order(b), narrow(down.size()), narrow(across.size()),
-                   narrow(depth), 1, a.values + down.begin * (a.is_transposed ? 1 : a.columns),
-                   narrow(a.columns), b.values + across.begin * (b.is_transposed ? b.columns : 1),
-                   narrow(b.columns), write == Write::add ? 1 : 0,
-                   result + down.begin * columns.total() + across.begin, narrow(columns.total()));
-  });
-}
 
 template <class T>
 void activate(Activation activation, const Extent& extent, T* values) {
@@ -191,8 +152,6 @@ void linear_backward(const HelperRequest& request, Operands<T> step, const T* re
   }
 }
 
-template void matmul(const Matrix<float>&, const Matrix<float>&, float*, Write, int);
-template void matmul(const Matrix<double>&, const Matrix<double>&, double*, Write, int);
 template void activate(Activation, const Extent&, float*);
 template void activate(Activation, const Extent&, double*);
 template void activate_backward(Activation, const Extent&, const float*, float*);

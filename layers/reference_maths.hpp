@@ -3,33 +3,13 @@
 // What the layers' reference helpers share. All of it is NCHW, and plain before it is fast.
 
 #include <algorithm>
-#include <string>
 
 #include "layers/activation_function.hpp"
+#include "layers/blas.hpp"
 #include "layers/helper.hpp"
 #include "layers/layer.hpp"
 
 namespace lamina::reference {
-
-/// The library that multiplies the reference's matrices, with its version.
-[[nodiscard]] std::string blas_description();
-
-/// A row-major matrix as an operand of `matmul`, perhaps to be read transposed.
-template <class T>
-struct Matrix {
-  const T* values;
-  Index rows;
-  Index columns;
-  bool is_transposed = false;
-
-  [[nodiscard]] Matrix transposed() const { return {values, rows, columns, !is_transposed}; }
-};
-
-enum class Write { overwrite, add };
-
-/// result = a * b, or result += a * b.
-template <class T>
-void matmul(const Matrix<T>& a, const Matrix<T>& b, T* result, Write write, int threads);
 
 /// The sizes of a batch, [batch, channels, pixels]. Flat features are channels of one pixel.
 struct Extent {

@@ -147,7 +147,38 @@ TEST_CASE_METHOD(Capped, "what would not fit in memory is refused before it is r
              4'000'000'012);
   CHECK_THAT(refusal("predict m.safetensors x.idx"), Contains("that free memory sets"));
 }
+
+TEST_CASE_METHOD(Capped, "in a small address space, only the reference is refused") {
+  const auto within = [&](Index kibibytes, const std::string& arguments) {
+    return lamina(arguments, fmt::format("ulimit -v {} && timeout -s KILL 60", kibibytes));
+  };
+  const NetworkConfig config = network_of({300}, {Dense{.n_out = 600}}, DType::float32);
+  MultiLayerNetwork(config).save(*this / "wide.safetensors");
+  write_npy(*this / "x.npy", random_data(config, 50).features);
+  CHECK(within(250'000, "--version").status == 0);
+  const std::string predict = "predict wide.safetensors x.npy --helpers cpu";
+  CHECK(within(250'000, predict).out == run(predict));
+  CHECK_THAT(within(250'000, predict + " --threads 100").err, Contains("ulimit -v"));
+
+  // OpenBLAS would try for ever at any size that held its code but not all of its buffers.
+  const std::string validate = "validate wide.safetensors --helpers cpu --threads 3";
+  CHECK(within(250'000, validate).status == 2);
+  for (Index kibibytes = 250'000; kibibytes < 900'000; kibibytes += 50'000) {
+    const Outcome outcome = within(kibibytes, validate);
+    CAPTURE(kibibytes, outcome.status, outcome.err);
+    if (outcome.status != 0) CHECK_THAT(outcome.err, Contains("ulimit -v"));
+  }
+  CHECK(within(900'000, validate).status == 0);
+}
 #endif
+
+TEST_CASE_METHOD(Capped, "without OpenBLAS, only the reference is unavailable") {
+  const char* without = "LAMINA_OPENBLAS=./missing.so";
+  CHECK(lamina("bench m.safetensors --helpers cpu", without).status == 0);
+  const Outcome outcome = lamina("validate m.safetensors --helpers cpu", without);
+  CHECK(outcome.status == 3);
+  CHECK_THAT(outcome.err, Contains("install libopenblas0-openmp"));
+}
 
 TEST_CASE_METHOD(Capped, "100,000 classes are evaluated without a square of that side") {
   const NetworkConfig config = network_of({2}, {Output{.n_out = 100'000}}, DType::float32);
