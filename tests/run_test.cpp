@@ -1,5 +1,7 @@
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <spawn.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -218,6 +220,19 @@ TEST_CASE_METHOD(Runs, "a signal saves and stops a run, which holds its folder u
   }
   CHECK_THAT(read_file(*this / "run/report.html"), Contains("Stopped after"));
   check_ends_as_if_unbroken("run/metrics.jsonl", options);
+}
+
+TEST_CASE_METHOD(Runs, "SIGTERM ends a run that is stuck, and the run can resume") {
+  // Its log is a pipe that nobody reads.
+  const fs::path log = *this / ".background";
+  REQUIRE(mkfifo(log.c_str(), 0600) == 0);
+  const int pipe = open(log.c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC);
+  Background run(*this, std::string("train c.json --out run") + endless);
+  run.wait_until_larger(*this / "run/checkpoint.safetensors", 0);
+  while (::write(pipe, "x", 1) == 1) continue;
+  CHECK(run.end_with(SIGTERM) == -1);
+  close(pipe);
+  check_ends_as_if_unbroken("run/metrics.jsonl");
 }
 
 TEST_CASE_METHOD(Runs, "resuming starts afresh, leaves a finished run alone, and adds epochs") {

@@ -23,8 +23,8 @@ class RunStore {
 
   /// The logs reach the disk first, so a checkpoint never counts on lines that a power cut took.
   void save_checkpoint(const MultiLayerNetwork& network, RunState& state);
-  void save_best(const MultiLayerNetwork& network) const { network.save(files().best()); }
-  void save_model(const MultiLayerNetwork& network) const { network.save(files().model()); }
+  void save_best(const MultiLayerNetwork& network) const;
+  void save_model(const MultiLayerNetwork& network) const;
   void save_report(std::string_view html) const;
   /// Marks the run as finished. `state.logs` stays as it is, so that a run that is given more
   /// epochs later loses the lines that only its end wrote.
