@@ -1,4 +1,22 @@
+# Each family of kernels, simd/<name>.inl, is a unit of its own, so that an edit compiles only that.
+set(families product activations winograd columns depthwise dropout lrn pooling update)
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+set(kernel_sources simd/kernels.cpp simd/tensor_kernels.cpp)
+foreach(name IN LISTS families)
+  file(CONFIGURE OUTPUT ${generated}/${name}_kernels.cpp @ONLY CONTENT [[
+#define LAMINA_FAMILY_FILE "cpu_helpers/simd/@name@.inl"
+#define LAMINA_ADD_FAMILY add_@name@_kernels
+#include "cpu_helpers/simd/family.inl"
+]])
+  list(APPEND kernel_sources ${generated}/${name}_kernels.cpp)
+  string(APPEND family_declarations "void add_${name}_kernels(std::int64_t, InstructionSet&);\n")
+  string(APPEND family_entries "add_${name}_kernels, ")
+endforeach()
+configure_file(simd/family_list.hpp.in ${generated}/cpu_helpers/simd/family_list.hpp @ONLY)
+set_property(SOURCE ${kernel_sources} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+
 lamina_library(cpu_helpers
+  ${kernel_sources}
   bands.cpp
   batch_norm.cpp
   branches.cpp
@@ -15,13 +33,12 @@ lamina_library(cpu_helpers
   matrix_product.cpp
   peak.cpp
   pool2d.cpp
-  simd/kernels.cpp
-  simd/tensor_kernels.cpp
   tensor_ops.cpp
   update.cpp
   winograd_filter.cpp
   winograd_gradient.cpp
   winograd_tiles.cpp)
+target_include_directories(lamina_cpu_helpers PRIVATE ${generated})
 target_link_libraries(lamina_cpu_helpers PUBLIC lamina_layers lamina_optim PRIVATE hwy::hwy)
 # The kernels say where they fuse. Left to itself, the compiler may round a loop's tail differently
 # from its body, and an example's result would depend on its place in the batch.
@@ -29,6 +46,5 @@ target_compile_options(lamina_cpu_helpers PRIVATE -ffp-contract=off)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   # Highway marks its NEON functions "+crypto", and GCC will not inline them into std::array's,
   # which are not. No kernel uses those instructions, so a processor need not have them.
-  set_property(SOURCE simd/kernels.cpp simd/tensor_kernels.cpp
-    PROPERTY COMPILE_OPTIONS -march=armv8-a+crypto)
+  set_property(SOURCE ${kernel_sources} PROPERTY COMPILE_OPTIONS -march=armv8-a+crypto)
 endif()

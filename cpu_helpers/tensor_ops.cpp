@@ -27,7 +27,7 @@ constexpr Index least_shared_bytes = Index{1} << 22;
 constexpr Index least_shared_powers = Index{1} << 18;
 constexpr Index least_shared_keys = Index{1} << 18;
 
-constexpr Index task_values = Index{1} << 16;
+constexpr Index scalar_task_values = Index{1} << 16;
 /// An output this large would not stay in the cache beside its input.
 constexpr Index least_streamed_bytes = Index{1} << 24;
 
@@ -67,7 +67,7 @@ void apply_scalar_to(std::span<const T> input, ScalarOp op, T scalar, int thread
   const cpu::Stores stores = streams ? cpu::Stores::streaming : cpu::Stores::cached;
   const Index size = std::ssize(input);
   const Blocks tasks(size,
-                     threads == 1 ? size : std::max(task_values, size / (16 * Index{threads})));
+                     threads == 1 ? size : std::max(scalar_task_values, size / (16 * Index{threads})));
   const auto kernel = best_kernels<T>().apply_scalar;
   parallel_for(threads, tasks.count(), Denormals::keep, [&](Index task, int /*worker*/) {
     const Range part = tasks[task];

@@ -248,3 +248,16 @@ void activate_backward(Activation activation, const T* kept, const T* upstream, 
     });
   }
 }
+
+#include "cpu_helpers/simd/losses.inl"
+
+template <class T>
+void fill(Kernels<T>& table) {
+  table.activate = activate<T>;
+  table.activate_backward = activate_backward<T>;
+  table.cross_entropy = cross_entropy<T>;
+  table.cross_entropy_backward = cross_entropy_backward<T>;
+  table.binary_cross_entropy = binary_cross_entropy<T>;
+  table.squared_error = squared_error<T>;
+  table.weigh_errors = weigh_errors<T>;
+}

@@ -98,3 +98,12 @@ void add(const T* a, const T* b, Index count, T* to) {
     access.store(hn::Add(access.load(a + i), access.load(b + i)), to + i);
   });
 }
+
+template <class T>
+void fill(Kernels<T>& table) {
+  table.add = add<T>;
+  table.column_sums = column_sums<T>;
+  table.column_moments = column_moments<T>;
+  table.column_covariance = column_covariance<T>;
+  table.column_affine = column_affine<T>;
+}

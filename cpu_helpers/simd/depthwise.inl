@@ -124,3 +124,10 @@ void repeat(const T* from, Index count, Index times, T* to) {
     }
   }
 }
+
+template <class T>
+void fill(Kernels<T>& table) {
+  table.depthwise = depthwise<T>;
+  table.depthwise_weights = depthwise_weights<T>;
+  table.repeat = repeat<T>;
+}

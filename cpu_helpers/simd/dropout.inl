@@ -32,3 +32,8 @@ void dropout(const MaskBlock& mask, const T* from, Rows rows, T* to) {
     });
   }
 }
+
+template <class T>
+void fill(Kernels<T>& table) {
+  table.dropout = dropout<T>;
+}

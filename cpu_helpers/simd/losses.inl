@@ -1,4 +1,4 @@
-// The losses of one example.
+// The losses of one example. They are a part of activations.inl, whose softmax they use.
 
 template <class T>
 T cross_entropy(const T* logits, const T* targets, Index classes) {

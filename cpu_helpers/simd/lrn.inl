@@ -102,3 +102,9 @@ void lrn_backward(const Normalisation<T>& settings, const T* x, const T* upstrea
     access.store(hn::MulAdd(weight, terms.window_sum(r, c, access), access.load(to + i)), to + i);
   });
 }
+
+template <class T>
+void fill(Kernels<T>& table) {
+  table.lrn = lrn<T>;
+  table.lrn_backward = lrn_backward<T>;
+}

@@ -166,3 +166,11 @@ void average_pool_backward(const Pooling& pooling, Index row, const T* upstream,
                      });
                    });
 }
+
+template <class T>
+void fill(Kernels<T>& table) {
+  table.max_pool = max_pool<T>;
+  table.max_pool_backward = max_pool_backward<T>;
+  table.average_pool = average_pool<T>;
+  table.average_pool_backward = average_pool_backward<T>;
+}

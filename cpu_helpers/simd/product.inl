@@ -289,3 +289,14 @@ void transpose(const T* from, Rows rows, T* to, Index to_stride) {
     }
   }
 }
+
+template <class T>
+void fill(Kernels<T>& table) {
+  table.lanes = lanes<T>;
+  table.panel_vectors = panel_vectors;
+  table.cache_bytes = (HWY_TARGET == HWY_AVX3 ? 1024 : 512) * Index{1024};
+  table.multiply = multiply<T>;
+  table.pack = pack<T>;
+  table.transpose = transpose<T>;
+  table.spin = spin<T>;
+}

@@ -12,10 +12,7 @@
 #include <vector>
 
 #include "cpu_helpers/kernels.hpp"
-
-// As in kernels.cpp.
-#define HWY_DISABLED_TARGETS \
-  (HWY_SSSE3 | HWY_AVX3_DL | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
+#include "cpu_helpers/simd/targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu_helpers/simd/tensor_kernels.cpp"
@@ -64,12 +61,8 @@ HWY_EXPORT(tensor_kernel_set);
 std::span<const TensorKernelSet> tensor_kernel_sets() {
   static const std::vector<TensorKernelSet> sets = [] {
     std::vector<TensorKernelSet> found;
-    const auto& table = HWY_DISPATCH_TABLE(tensor_kernel_set);
     for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
-      // Not Highway's global choice, which belongs to the host program.
-      hwy::ChosenTarget chosen;
-      chosen.Update(target);
-      found.push_back(table[std::size(table) == 1 ? 0 : chosen.GetIndex()]());
+      found.push_back(for_target(HWY_DISPATCH_TABLE(tensor_kernel_set), target)());
     }
     return found;
   }();

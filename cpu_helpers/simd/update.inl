@@ -75,3 +75,10 @@ void update(UpdateRule rule, UpdatePiece<T> piece) {
     });
   }
 }
+
+template <class T>
+void fill(Kernels<T>& table) {
+  table.regularize = regularize<T>;
+  table.sum_of_squares = sum_of_squares<T>;
+  table.update = update<T>;
+}

@@ -145,3 +145,8 @@ TransformKernel<T> transform_kernel(Transform transform) {
   if (transform.points == 6) return kernel_of<T, 6>(transform);
   return transform.points == 4 ? kernel_of<T, 4>(transform) : kernel_of<T, 1>(transform);
 }
+
+template <class T>
+void fill(Kernels<T>& table) {
+  table.transform_kernel = transform_kernel<T>;
+}
