@@ -107,9 +107,9 @@ void Card::release(void* memory) const noexcept {
   }
 }
 
-void Card::zero(void* memory, std::size_t bytes) const {
+void Card::fill(void* memory, unsigned char value, std::size_t bytes) const {
   const Turn turn(*this);
-  check(cudaMemsetAsync(memory, 0, bytes, stream_), "clear memory");
+  check(cudaMemsetAsync(memory, value, bytes, stream_), "fill memory");
 }
 
 void Card::copy(void* to, const void* from, std::size_t bytes) const {

@@ -39,7 +39,7 @@ class Card final : public Device {
 
   [[nodiscard]] void* allocate(std::size_t bytes) const override;
   void release(void* memory) const noexcept override;
-  void zero(void* memory, std::size_t bytes) const override;
+  void fill(void* memory, unsigned char value, std::size_t bytes) const override;
   void copy(void* to, const void* from, std::size_t bytes) const override;
   void upload(void* to, const void* from, std::size_t bytes) const override;
   void download(void* to, const void* from, std::size_t bytes) const override;

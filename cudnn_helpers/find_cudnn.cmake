@@ -5,6 +5,12 @@ function(lamina_find_cudnn obstacle)
     return()
   endif()
 
+  find_library(driver libcuda.so.1 PATHS /usr/lib/wsl/lib ENV LD_LIBRARY_PATH NO_CACHE)
+  if(LAMINA_MINIMAL AND NOT driver)
+    set(${obstacle} "LAMINA_MINIMAL is on, and this machine has no NVIDIA driver" PARENT_SCOPE)
+    return()
+  endif()
+
   # 12 is the first toolkit with C++20.
   find_package(CUDAToolkit 12 QUIET)
   if(NOT CUDAToolkit_FOUND OR NOT TARGET CUDA::cublas)

@@ -88,7 +88,8 @@ Entry search_folders() {
     }
   }
   throw Error(first_failure.value_or(
-      fmt::format("{} is neither beside the program nor in {}, and {} does not give its path",
+      fmt::format("{} is neither beside the program nor in {}, and {} does not give its path; "
+ "scripts/build makes it where the CUDA Toolkit and cuDNN 9 are installed",
                   build::module_name, build::install_folder, module_variable)));
 }
 
@@ -96,7 +97,6 @@ Entry find_module() {
   if (const char* path = std::getenv(module_variable); path != nullptr && *path != '\0') {
     return open_module(fs::absolute(path));
   }
-  if (!build::has_module) throw Error("this build was made without CUDA and cuDNN");
   if (!has_driver()) throw Error("this machine has no NVIDIA driver (libcuda.so.1)");
   return search_folders();
 }

@@ -179,16 +179,13 @@ class Replayer final : public Probe {
     }
   }
 
-  void poison(const StepCall& call, const std::vector<Product>& products, unsigned char byte) {
+  static void poison(const StepCall& call, const std::vector<Product>& products,
+                     unsigned char byte) {
     if (call.step.is_dropped()) return;
     const Requirements& needs = call.step.helper->requirements();
     const bool forward = call.direction == Direction::forward;
-    poison_.assign(std::size_t{1} << 16, byte);
     const auto fill = [&](void* memory, std::size_t bytes) {
-      for (std::size_t done = 0; done < bytes; done += poison_.size()) {
-        call.step.backend->device().upload(static_cast<std::byte*>(memory) + done, poison_.data(),
-                                           std::min(poison_.size(), bytes - done));
-      }
+      if (bytes > 0) call.step.backend->device().fill(memory, byte, bytes);
     };
     fill(call.memory.scratch, forward ? needs.forward_scratch_bytes : needs.backward_scratch_bytes);
     if (forward) fill(call.memory.saved, needs.saved_bytes);
@@ -246,7 +243,6 @@ class Replayer final : public Probe {
   Index last_put_ = -1;
   std::vector<Tensor> first_run_;
   Tensor later_run_;
-  std::vector<unsigned char> poison_;
 };
 
 }  // namespace

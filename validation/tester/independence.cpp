@@ -9,7 +9,7 @@
 namespace lamina::tester {
 namespace {
 
-constexpr double limit = validation::precision_of(DType::float64).limit;
+constexpr double independence_limit = validation::precision_of(DType::float64).limit;
 
 void copy_example(const Tensor& from, Tensor& to, Index example) {
   const std::span<const std::byte> bytes = from.rows(example, 1).bytes();
@@ -32,7 +32,7 @@ LayerCheck check_among_others(const Subject& subject, Work work) {
   Runner runner = subject.reference(sample, work);
   const Results expected = runner.run(sample);
   require_finite(expected);
-  Comparison comparison(limit);
+  Comparison comparison(independence_limit);
   for (Index example = 0; example < sample.batch(); ++example) {
     const Results actual = runner.run(among_others(subject, sample, example, random));
     const auto compare = [&](const std::string& what, const Tensor& now, const Tensor& before) {
@@ -60,7 +60,7 @@ LayerCheck check_alone(const Subject& subject) {
   Sample alone = sample;
   for (Tensor& input : alone.inputs) input = Tensor(input.rows(last, 1));
   alone.upstream = Tensor(alone.upstream.rows(last, 1));
-  Comparison comparison(limit);
+  Comparison comparison(independence_limit);
   comparison.add("in a batch of its own, the last example's output",
                  subject.reference(alone, Work::evaluation).run(alone).output,
                  together.output.rows(last, 1), validation::largest_magnitude(together.output));

@@ -34,14 +34,14 @@ LayerTestReport test_layer(const LayerTest& test) {
   const tester::Subject subject(test);
   LayerTestReport report{.test = subject.test(),
                          .layer_json = tester::json_of(test.layer),
-                         .output = subject.layer().output_shape,
-                         .environment = environment_of(subject)};
+                         .output = subject.layer().output_shape};
   report.modules.reserve(test.modules.size());
   for (const TestModule module : test.modules) {
     const Stopwatch stopwatch;
     tester::Checks checks = run_module(module, subject, report);
     report.modules.push_back({module, std::move(checks), stopwatch.milliseconds() / 1000});
   }
+  report.environment = environment_of(subject);  // OpenBLAS has given its version by now
   return report;
 }
 

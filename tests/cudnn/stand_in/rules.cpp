@@ -32,7 +32,7 @@ std::vector<std::vector<unsigned char>>& allocations() {
 
 std::atomic<bool> is_busy = false;
 
-cudaStream_t stream_of(const void* handle) {
+cudaStream_t stream_of_handle(const void* handle) {
   require(handle != nullptr, "a null handle");
   return static_cast<const Handle*>(handle)->stream;
 }
@@ -108,7 +108,7 @@ Call::Call(cudaStream_t stream) {
   require(!is_busy.exchange(true), "two threads at once");
 }
 
-Call::Call(const void* handle) : Call(stream_of(handle)) {}
+Call::Call(const void* handle) : Call(stream_of_handle(handle)) {}
 
 Call::~Call() { is_busy = false; }
 
