@@ -7,11 +7,19 @@ option(LAMINA_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(LAMINA_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(LAMINA_BUILD_BENCHMARKS "Build the kernel benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(LAMINA_INSTALL "Add Lamina to what is installed" ${PROJECT_IS_TOP_LEVEL})
+option(LAMINA_MINIMAL
+  "Leave out the tests, benchmarks, converters and MPI, and the cuDNN helpers if there is no driver" OFF)
+option(LAMINA_UNITY "Compile the sources of a folder several at a time" ON)
 option(LAMINA_WERROR "Treat warnings as errors" OFF)
 set(LAMINA_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+if(LAMINA_MINIMAL) # these hide the options, which keep their values for a later, full build
+  set(LAMINA_BUILD_TESTS OFF)
+  set(LAMINA_BUILD_BENCHMARKS OFF)
 endif()
 
 include(GNUInstallDirs)
@@ -42,8 +50,10 @@ lamina_install(TARGETS lamina EXPORT lamina-core-targets)
 lamina_install(DIRECTORY include/ TYPE INCLUDE)
 
 add_subdirectory(loaders)
-add_subdirectory(cluster)
-add_subdirectory(converters)
+if(NOT LAMINA_MINIMAL)
+  add_subdirectory(cluster)
+  add_subdirectory(converters)
+endif()
 if(LAMINA_BUILD_PROGRAM)
   add_subdirectory(cli)
 endif()

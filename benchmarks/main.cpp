@@ -23,7 +23,7 @@
 namespace lamina::benchmarks {
 namespace {
 
-std::string name_of(const Case& timed, int threads) {
+std::string full_name(const Case& timed, int threads) {
   std::string name = timed.family;
   for (const auto& key : timed.keys) name += fmt::format("/{}", key.second);
   return fmt::format("{}/threads:{}", name, threads);
@@ -60,7 +60,7 @@ class Runner {
     } catch (const std::exception& error) {
       workload_.reset();
       failure_ = error.what();
-      fmt::print(stderr, "FAILED {}: {}\n", name_of(timed, threads), failure_);
+      fmt::print(stderr, "FAILED {}: {}\n", full_name(timed, threads), failure_);
     }
   }
 
@@ -95,7 +95,7 @@ int run(std::vector<char*> arguments) {
   const std::set<int> teams{1, available_cpus()};
   for (const Case& timed : cases) {
     for (const int threads : teams) {
-      const std::string name = name_of(timed, threads);
+      const std::string name = full_name(timed, threads);
       reporter.expect(name, timed);
       const auto body = [&, threads](benchmark::State& state) {
         runner.run(state, timed, threads);

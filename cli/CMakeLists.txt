@@ -3,11 +3,11 @@ if(NOT TARGET lamina::loaders)
 endif()
 find_package(absl REQUIRED)
 find_package(CLI11 REQUIRED)
-find_package(spdlog REQUIRED)
 find_library(LAMINA_isal_LIBRARY isal REQUIRED)
 find_path(LAMINA_PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
 
-add_executable(lamina_cli
+# All that is the same whichever optional parts are built; see optional_parts.hpp.
+add_library(lamina_commands OBJECT
   bench.cpp
   console.cpp
   data.cpp
@@ -50,31 +50,40 @@ add_executable(lamina_cli
   trace.cpp
   train.cpp
   validate.cpp)
+lamina_configure(lamina_commands)
+lamina_build_quickly(lamina_commands 1)
+target_link_libraries(lamina_commands
+  PUBLIC lamina::loaders absl::strings PRIVATE CLI11::CLI11 ${LAMINA_isal_LIBRARY})
+target_include_directories(lamina_commands SYSTEM PRIVATE ${LAMINA_PROTOZERO_INCLUDE_DIR})
+target_compile_definitions(lamina_commands PUBLIC LAMINA_VERSION="${PROJECT_VERSION}")
+
+add_executable(lamina_cli)
 lamina_configure(lamina_cli)
 lamina_build_quickly(lamina_cli 1)
-target_link_libraries(lamina_cli PRIVATE lamina::loaders CLI11::CLI11 spdlog::spdlog
-  absl::strings ${LAMINA_isal_LIBRARY})
-target_include_directories(lamina_cli SYSTEM PRIVATE ${LAMINA_PROTOZERO_INCLUDE_DIR})
-target_compile_definitions(lamina_cli PRIVATE LAMINA_VERSION="${PROJECT_VERSION}")
+target_link_libraries(lamina_cli PRIVATE lamina_commands)
 set_target_properties(lamina_cli PROPERTIES
   OUTPUT_NAME lamina
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
   INSTALL_RPATH_USE_LINK_PATH ON)
-if(TARGET lamina::mpi)
-  target_link_libraries(lamina_cli PRIVATE lamina::mpi)
-endif()
-set_property(SOURCE info.cpp launch.cpp PROPERTY COMPILE_DEFINITIONS
-  LAMINA_HAS_MPI=$<TARGET_EXISTS:lamina_mpi>
-  LAMINA_HAS_CONVERTERS=$<TARGET_EXISTS:lamina_converters>)
 lamina_install(TARGETS lamina_cli)
 lamina_install(FILES completion.bash RENAME lamina
   DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
-if(TARGET lamina_converters)
-  target_sources(lamina_cli PRIVATE convert.cpp)
-  target_link_libraries(lamina_cli PRIVATE lamina::converters)
-else()
-  target_sources(lamina_cli PRIVATE no_convert.cpp)
-endif()
+
+# Links <source>.cpp and lamina::<part> if that part is built, or else no_<source>.cpp. Where it is
+# built, the stand-in is still compiled, so that warnings and the lint reach it.
+function(lamina_optional_part part source)
+  add_library(lamina_no_${source} OBJECT no_${source}.cpp)
+  lamina_configure(lamina_no_${source})
+  target_link_libraries(lamina_no_${source} PRIVATE lamina)
+  if(TARGET lamina::${part})
+    target_sources(lamina_cli PRIVATE ${source}.cpp)
+    target_link_libraries(lamina_cli PRIVATE lamina::${part})
+  else()
+    target_link_libraries(lamina_cli PRIVATE lamina_no_${source})
+  endif()
+endfunction()
+lamina_optional_part(mpi mpi)
+lamina_optional_part(converters convert)
 if(TARGET lamina_cudnn)
   add_dependencies(lamina_cli lamina_cudnn) # the module that it loads
 endif()

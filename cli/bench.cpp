@@ -247,7 +247,7 @@ void print_steps(const Json& rows) {
   print_line(steps.to_text());
 }
 
-void print_text(const Json& result) {
+void print_bench(const Json& result) {
   print_steps(result["layers"]);
   const Json& machine = result["machine"];
   const auto examples = result["batch_size"].get<double>();
@@ -288,7 +288,7 @@ int bench(const NetworkOptions& options) {
                            milliseconds(result["train_step_ms"]["median"]),
                            config.training.batch_size, team()->size()));
   } else {
-    print_text(result);
+    print_bench(result);
   }
   return exit_success;
 }

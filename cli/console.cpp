@@ -1,14 +1,12 @@
 #include "cli/console.hpp"
 
 #include <fmt/core.h>
-#include <spdlog/logger.h>
-#include <spdlog/sinks/stdout_color_sinks.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
-#include <memory>
+#include <cstdlib>
 
 #include <lamina/error.hpp>
 
@@ -24,11 +22,17 @@ int terminal_width() {
   return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
-void log(spdlog::level::level_enum level, std::string_view message) {
-  if (console_is_silent) return;
-  static spdlog::logger logger("lamina", std::make_shared<spdlog::sinks::stderr_color_sink_st>());
-  logger.set_pattern(level == spdlog::level::info ? "%v" : "%^%l%$: %v");
-  logger.log(level, "{}", printable(message));
+/// A failure to write is ignored: there is nowhere left to report it.
+void log(std::string_view prefix, std::string_view message) {
+  if (!console_is_silent) std::fputs(fmt::format("{}{}\n", prefix, printable(message)).c_str(), stderr);
+}
+
+/// `colour` is a terminal's code for it.
+std::string log_prefix(std::string_view level, int colour) {
+  const char* terminal = std::getenv("TERM");
+  const bool has_colours =
+      isatty(STDERR_FILENO) != 0 && terminal != nullptr && std::string_view(terminal) != "dumb";
+  return has_colours ? fmt::format("\x1b[1;{}m{}\x1b[m: ", colour, level) : fmt::format("{}: ", level);
 }
 
 }  // namespace
@@ -45,9 +49,9 @@ void finish_output() {
   if (std::fflush(stdout) != 0) throw Error("cannot write to standard output; is the disk full?");
 }
 
-void log_info(std::string_view message) { log(spdlog::level::info, message); }
-void log_warning(std::string_view message) { log(spdlog::level::warn, message); }
-void log_error(std::string_view message) { log(spdlog::level::err, message); }
+void log_info(std::string_view message) { log("", message); }
+void log_warning(std::string_view message) { log(log_prefix("warning", 33), message); }
+void log_error(std::string_view message) { log(log_prefix("error", 31), message); }
 
 StatusLine::StatusLine() : on_terminal_(isatty(STDERR_FILENO) != 0) {}
 

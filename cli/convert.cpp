@@ -8,6 +8,7 @@
 #include <lamina/converters.hpp>
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
+#include "cli/optional_parts.hpp"
 #include "core/files.hpp"
 #include "core/safetensors.hpp"
 
@@ -45,6 +46,8 @@ Conversion run_conversion(const ConvertOptions& options) {
 }
 
 }  // namespace
+
+bool has_converters() { return true; }
 
 int convert(const ConvertOptions& options) {
   Conversion result;

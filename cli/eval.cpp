@@ -21,7 +21,7 @@ namespace {
 using Names = std::vector<std::string>;
 
 /// By its extension or else its start: a config opens a brace.
-bool is_table(const std::filesystem::path& path) {
+bool is_table_file(const std::filesystem::path& path) {
   if (has_table_extension(path)) return true;
   const std::string extension = lower_case(path.extension().string());
   if (std::error_code ignored; extension == ".json" || !is_regular_file(path, ignored))
@@ -34,7 +34,7 @@ bool is_table(const std::filesystem::path& path) {
 Config config_of(const EvalOptions& options) {
   std::error_code ignored;
   const bool is_folder = std::filesystem::is_directory(options.data, ignored);
-  if (!is_folder && !is_table(options.data)) {
+  if (!is_folder && !is_table_file(options.data)) {
     Config config = load_config(options.data, options);
     if (!config.data.train && !config.data.validation && !config.data.test) {
       throw InputError(options.data + ": data: there is none to evaluate; add data.test");
@@ -128,7 +128,7 @@ void print_confusion(const Evaluation& evaluation, const Names& classes) {
   print_line(table.to_text());
 }
 
-void print_text(const Evaluation& evaluation, const Names& classes, Index top) {
+void print_evaluation(const Evaluation& evaluation, const Names& classes, Index top) {
   print_line(fmt::format("examples: {}\naccuracy: {:.4f}\nscore:    {:.4f}", evaluation.examples(),
                          evaluation.accuracy(), evaluation.score()));
   if (top > 0) {
@@ -171,7 +171,7 @@ int eval(const EvalOptions& options) {
   } else if (options.json) {
     print_json(to_json(evaluation, network.class_names(), options.top));
   } else {
-    print_text(evaluation, network.class_names(), options.top);
+    print_evaluation(evaluation, network.class_names(), options.top);
   }
   if (!std::isfinite(evaluation.score())) {
     throw DivergenceError("the score is not finite; look for NaN or infinity in the data");

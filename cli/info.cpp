@@ -9,6 +9,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
+#include "cli/optional_parts.hpp"
 #include "core/machine.hpp"
 #include "core/threads.hpp"
 #include "cpu_helpers/cpu_backend.hpp"
@@ -37,12 +38,12 @@ std::vector<Part> back_ends() {
 Part part_built_if(bool is_built, std::string_view name, std::string_view job,
                    std::string_view needs) {
   return {name, is_built,
-          is_built ? std::string(job) : fmt::format("this build was made without {}", needs)};
+          is_built ? std::string(job) : fmt::format("this build was made without {}; scripts/build adds this part", needs)};
 }
 
 std::vector<Part> optional_parts() {
-  return {part_built_if(LAMINA_HAS_MPI, "mpi", "training under mpirun", "MPI"),
-          part_built_if(LAMINA_HAS_CONVERTERS, "converters", "ONNX and Deeplearning4j",
+  return {part_built_if(has_mpi(), "mpi", "training under mpirun", "MPI"),
+          part_built_if(has_converters(), "converters", "ONNX and Deeplearning4j",
                         "ONNX, protobuf and libzip")};
 }
 

@@ -14,6 +14,10 @@ namespace lamina::cli {
 /// only rank 0 speaks, returns a status other than 0 or throws.
 int run_on_ranks(const std::function<int()>& command);
 
+/// For `run_with_mpi`.
+void set_team(std::shared_ptr<Team> team);
+void set_threads_of_rank(Index threads);
+
 /// Null unless several ranks are running.
 [[nodiscard]] const std::shared_ptr<Team>& team();
 

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <limits>
 #include <memory>
 #include <new>
@@ -243,6 +244,8 @@ int fail(std::string_view message, int status) {
 
 int main(int argc, char** argv) {
   using namespace lamina::cli;
+  // OpenBLAS would map 128 MiB for each CPU, for threads that it is never asked to start.
+  setenv("OMP_NUM_THREADS", "1", /*overwrite=*/1);
   try {
     return CommandLine(argv[0]).run(argc, argv);
   } catch (const lamina::DivergenceError& error) {

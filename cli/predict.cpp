@@ -100,7 +100,7 @@ std::string csv_of(const MultiLayerNetwork& model, const std::vector<Predictions
   return options.layer.empty() ? as_csv(model, all, options.top) : values_as_csv(all);
 }
 
-std::string json_of(const MultiLayerNetwork& model, const std::vector<Predictions>& all,
+std::string predictions_json(const MultiLayerNetwork& model, const std::vector<Predictions>& all,
                     const PredictOptions& options) {
   return options.layer.empty() ? as_json(model, all, options.top) : values_as_json(all);
 }
@@ -114,7 +114,7 @@ void write_out(const MultiLayerNetwork& model, const std::vector<Predictions>& a
     write_npy(options.out, outputs);
   } else {
     AtomicFile file(options.out);
-    file.write(type == ".csv" ? csv_of(model, all, options) : json_of(model, all, options) + "\n");
+    file.write(type == ".csv" ? csv_of(model, all, options) : predictions_json(model, all, options) + "\n");
     file.commit();
   }
   log_info(fmt::format("wrote {} outputs to {}", to_string(outputs.shape()), options.out));
@@ -134,7 +134,7 @@ int predict(const PredictOptions& options) {
       from_inputs(model, options.inputs, config.data, options.layer);
   if (!options.out.empty()) write_out(model, all, options);
   if (options.json) {
-    print_line(json_of(model, all, options));
+    print_line(predictions_json(model, all, options));
   } else if (options.out.empty() && options.layer.empty()) {
     print_as_text(model, all, options.top);
   } else if (options.out.empty()) {

@@ -126,7 +126,7 @@ void print_declined(const Json& layers) {
   }
 }
 
-void print_text(const Json& summary) {
+void print_summary(const Json& summary) {
   print_layers(summary);
   const Json& memory = summary["memory_bytes"];
   print_line(fmt::format("\nparameters: {} in {} ({})", summary["parameters"].get<Index>(),
@@ -151,7 +151,7 @@ int summary(const NetworkOptions& options) {
   if (options.json) {
     print_json(description);
   } else {
-    print_text(description);
+    print_summary(description);
   }
   return exit_success;
 }

@@ -10,6 +10,5 @@ execute_process(COMMAND dpkg-shlibdeps -O ${CPACK_LAMINA_PROGRAM} WORKING_DIRECT
 if(NOT found MATCHES "shlibs:Depends=([^\n]+)")
   message(FATAL_ERROR "dpkg-shlibdeps failed. Install dpkg-dev, or run cpack -G TGZ. ${complaints}")
 endif()
-# Any flavour of OpenBLAS has the same symbols, but only this one shares our threads.
-string(REGEX REPLACE "libopenblas0[^,]*" "libopenblas0-openmp" CPACK_DEBIAN_PACKAGE_DEPENDS
-  "${CMAKE_MATCH_1}")
+# The reference opens OpenBLAS as it runs, so the search does not find it.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "${CMAKE_MATCH_1}, libopenblas0-openmp")

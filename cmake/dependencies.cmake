@@ -24,10 +24,7 @@ endmacro()
 function(lamina_find_dependencies part result)
   set(missing "")
   if(part STREQUAL "core")
-    # Debian keeps each flavour of OpenBLAS in a folder of its own. The OpenMP one is asked for by
-    # name because the default one starts a second pool of threads beside ours.
-    lamina_need_library(openblaso libopenblas-openmp-dev openblas PATH_SUFFIXES openblas-openmp)
-    lamina_need_package(OpenMP "libomp-dev (for Clang)" COMPONENTS CXX)
+    lamina_need_package(Threads libc6-dev)
     lamina_need_package(ZLIB zlib1g-dev)
     lamina_need_package(fmt libfmt-dev)
     lamina_need_package(hwy libhwy-dev)

@@ -19,10 +19,6 @@ file(RELATIVE_PATH prefix_from_pc_file ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
 set(archives validation nn cudnn_loader cpu_helpers data optim layers core) # each before its needs
 list(TRANSFORM archives PREPEND -llamina_)
 list(JOIN archives " " archives)
-cmake_path(GET LAMINA_openblaso_LIBRARY PARENT_PATH blas_folder)
-string(REGEX MATCH "openblaso?\\.[^/]*$" blas_name ${LAMINA_openblaso_LIBRARY})
-cmake_path(GET blas_name STEM blas_name)
-set(openmp_flags ${OpenMP_CXX_FLAGS})
 configure_file(cmake/lamina.pc.in ${generated}/lamina.pc @ONLY)
 install(FILES ${generated}/lamina.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
@@ -45,7 +41,7 @@ set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
   "A program that trains networks described in JSON, and the C++ libraries behind it.")
 # What a program needs to link lamina::lamina, and then the other components.
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libfmt-dev, libhwy-dev, libopenblas-openmp-dev, zlib1g-dev")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libfmt-dev, libhwy-dev, zlib1g-dev")
 string(JOIN ", " CPACK_DEBIAN_PACKAGE_SUGGESTS dataset-fashion-mnist libcsv-dev libexif-dev
   libjpeg-dev libonnx-dev libopenmpi-dev libpng-dev libprotobuf-dev libutf8proc-dev libwebp-dev
   libzip-dev openmpi-bin)

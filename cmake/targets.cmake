@@ -1,3 +1,27 @@
+# Most of a source's time goes on its headers and their templates, so the sources of one folder are
+# compiled up to a dozen at a time. Their anonymous namespaces must therefore use different names.
+function(lamina_group_sources target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  get_property(sources TARGET ${target} PROPERTY SOURCES)
+  list(FILTER sources INCLUDE REGEX "^[^/$].*\\.cpp$") # not generated ones
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    string(MAKE_C_IDENTIFIER "in/${folder}" folder)
+    list(APPEND folders ${folder})
+    list(APPEND sources_${folder} ${source})
+  endforeach()
+  list(REMOVE_DUPLICATES folders)
+  foreach(folder IN LISTS folders)
+    list(LENGTH sources_${folder} count)
+    set(place 0)
+    foreach(source IN LISTS sources_${folder})
+      math(EXPR group "${place} * ((${count} + 11) / 12) / ${count}")
+      math(EXPR place "${place} + 1")
+      set_property(SOURCE ${source} PROPERTY UNITY_GROUP ${folder}${group})
+    endforeach()
+  endforeach()
+endfunction()
+
 # The settings of all of Lamina's own code. They are private, so none reaches a user's targets.
 function(lamina_configure target)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON)
@@ -8,6 +32,9 @@ function(lamina_configure target)
   target_compile_options(${target} PRIVATE $<$<CONFIG:>:-O3 -DNDEBUG>)
   target_compile_options(${target} PRIVATE
     $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra $<$<BOOL:${LAMINA_WERROR}>:-Werror>>)
+  if(LAMINA_UNITY)
+    lamina_group_sources(${target})
+  endif()
   if(LAMINA_SANITIZE)
     target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:
       -fsanitize=${LAMINA_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer>)

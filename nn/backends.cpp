@@ -8,7 +8,7 @@
 #include "core/threads.hpp"
 #include "cpu_helpers/cpu_backend.hpp"
 #include "cudnn_helpers/loader.hpp"
-#include "layers/reference_maths.hpp"
+#include "layers/blas.hpp"
 #include "nn/config_json.hpp"
 #include "optim/update_kernel.hpp"
 

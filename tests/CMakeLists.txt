@@ -1,5 +1,7 @@
 find_package(Catch2 2.13 REQUIRED)
 
+# Catch's implementation can be included only once in a unit, and must come first.
+set_property(SOURCE support/main.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 add_library(lamina_test_support STATIC
   support/files.cpp
   support/main.cpp
@@ -23,7 +25,7 @@ function(lamina_test name)
     ${test_LAUNCHER} ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:${name}_test>)
 endfunction()
 
-lamina_test(core core_test.cpp data_test.cpp tensor_ops_test.cpp)
+lamina_test(core core_test.cpp data_test.cpp pool_test.cpp tensor_ops_test.cpp)
 target_link_libraries(core_test PRIVATE ZLIB::ZLIB)
 lamina_test(layers
   branches_test.cpp
@@ -38,6 +40,15 @@ lamina_test(validation planted_faults_test.cpp validation_test.cpp)
 lamina_test(allocation allocation_test.cpp)
 if(NOT TARGET lamina_cli)
   return() # a cross build stops here
+endif()
+
+if(NOT LAMINA_SANITIZE) # sanitizers cannot be mixed, and their allocators do not outlive a fork
+  lamina_test(host host_test.cpp)
+  target_link_libraries(host_test PRIVATE lamina::loaders ${CMAKE_DL_LIBS})
+  # GCC 12's ThreadSanitizer cannot cope with the wide random addresses of recent kernels.
+  lamina_test(pool_races pool_test.cpp ../core/threads.cpp ../core/worker_pool.cpp LAUNCHER setarch -R)
+  target_compile_options(pool_races_test PRIVATE -fsanitize=thread)
+  target_link_options(pool_races_test PRIVATE -fsanitize=thread)
 endif()
 
 find_package(rapidcheck REQUIRED)

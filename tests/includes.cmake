@@ -7,7 +7,7 @@ set(rows "core" "layers,optim,data" "cpu_helpers,cudnn_helpers" "nn" "validation
 # Each library that only some folders may use, and then those folders.
 set(confined "cuda|cudnn|cublas|nccl=cudnn_helpers" "mpi.h=cluster|benchmarks" "hwy/=cpu_helpers"
   "png.h|jpeglib.h|webp/|libexif/|csv.h|stb/=loaders|examples" "onnx/|google/|zip.h=converters"
-  "spdlog/|CLI/=cli|benchmarks")
+  "CLI/=cli|benchmarks")
 set(row 0)
 foreach(names IN LISTS rows)
   string(REPLACE "," ";" names ${names})

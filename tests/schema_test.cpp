@@ -1,11 +1,10 @@
 #include <fmt/core.h>
 
+#include <cstdlib>
+#include <sstream>
+
 #include <catch2/catch.hpp>
 #include <nlohmann/json.hpp>
-#include <valijson/adapters/nlohmann_json_adapter.hpp>
-#include <valijson/schema.hpp>
-#include <valijson/schema_parser.hpp>
-#include <valijson/validator.hpp>
 
 #include "tests/support/files.hpp"
 #include "tests/support/networks.hpp"
@@ -13,23 +12,29 @@
 namespace lamina::test {
 namespace {
 
-using valijson::adapters::NlohmannJsonAdapter;
+using Configs = std::vector<std::string>;
 
 /// An independent validator's view of what `lamina schema` prints.
-class Editor {
+class Editor : public TempFolder {
  public:
-  Editor() {
-    const auto json = nlohmann::json::parse(TempFolder().run("schema"));
-    valijson::SchemaParser().populateSchema(NlohmannJsonAdapter(json), schema_);
+  /// For each config, its first complaint, or "accepted".
+  [[nodiscard]] std::vector<std::string> verdicts_on(const Configs& configs) const {
+    auto list = nlohmann::json::array();
+    for (const std::string& config : configs) {
+      list.push_back(nlohmann::json::parse(config, nullptr, true, /*ignore_comments=*/true));
+    }
+    write("configs.json", list.dump());
+    write("schema.json", run("schema"));
+    const std::string command =
+        fmt::format("cd '{}' && '{}' schema.json configs.json >verdicts", path().string(),
+                    source_path("tests/judge_configs.py").string());
+    REQUIRE(std::system(command.c_str()) == 0);
+    std::vector<std::string> verdicts;
+    std::istringstream lines(read_file(*this / "verdicts"));
+    for (std::string line; std::getline(lines, line);) verdicts.push_back(line);
+    REQUIRE(verdicts.size() == configs.size());
+    return verdicts;
   }
-
-  [[nodiscard]] bool accepts(const std::string& config) const {
-    const auto json = nlohmann::json::parse(config, nullptr, true, /*ignore_comments=*/true);
-    return valijson::Validator().validate(schema_, NlohmannJsonAdapter(json), nullptr);
-  }
-
- private:
-  valijson::Schema schema_;
 };
 
 std::string config_with(std::string_view layer, std::string_view more = "") {
@@ -41,28 +46,27 @@ std::string config_with(std::string_view layer, std::string_view more = "") {
 }  // namespace
 
 TEST_CASE_METHOD(Editor, "the schema accepts the configs that Lamina reads and writes") {
+  Configs configs{read_file(source_path("tests/fixtures/config_v1.json")),
+                  read_file(source_path("tests/fixtures/config_v1_tables.json")),
+                  config_with(R"({"type": "lrn"})", R"(, "$schema": "schema.json", "format_version": 1)")};
   for (const char* folder : {"examples", "benchmarks/networks"}) {
     for (const auto& file : std::filesystem::directory_iterator(source_path(folder))) {
-      if (file.path().extension() != ".json") continue;
-      CAPTURE(file.path());
-      CHECK(accepts(read_file(file)));
+      if (file.path().extension() == ".json") configs.push_back(read_file(file));
     }
   }
-  CHECK(accepts(read_file(source_path("tests/fixtures/config_v1.json"))));
-  CHECK(accepts(read_file(source_path("tests/fixtures/config_v1_tables.json"))));
   for (std::uint64_t seed = 0; seed < 20; ++seed) {
-    NetworkConfig network = random_network(seed, DType::float32);
-    network.seed = seed;  // Valijson takes numbers from 2^63 on for negative ones
-    const std::string config = Config{network}.to_json();
-    CAPTURE(config);
-    CHECK(accepts(config));
+    configs.push_back(Config{random_network(seed, DType::float32)}.to_json());
+  }
+  const std::vector<std::string> verdicts = verdicts_on(configs);
+  for (std::size_t i = 0; i < configs.size(); ++i) {
+    CAPTURE(configs[i]);
+    CHECK(verdicts[i] == "accepted");
   }
 }
 
 TEST_CASE_METHOD(Editor, "the schema refuses the slips that Lamina refuses") {
   const std::string lrn = R"({"type": "lrn"})";
-  REQUIRE(accepts(config_with(lrn, R"(, "$schema": "schema.json", "format_version": 1)")));
-  for (const std::string& config : {
+  const Configs configs{
            config_with(R"({"type": "conv2"})"),
            config_with(R"({"type": "conv2d", "n_out": 2})"),
            config_with(R"({"type": "conv2d", "n_out": 2, "kernel": [3]})"),
@@ -77,10 +81,12 @@ TEST_CASE_METHOD(Editor, "the schema refuses the slips that Lamina refuses") {
            config_with(lrn, R"(, "data": {"train": {"type": "csv", "path": "t.csv"}})"),
            config_with(lrn, R"(, "runtime": {"helpers": {"conv": "cpu"}})"),
            config_with(lrn, R"(, "format_version": 2)"),
-       }) {
-    CAPTURE(config);
-    CHECK_FALSE(accepts(config));
-    CHECK_THROWS_AS(Config::from_json(config), InputError);
+  };
+  const std::vector<std::string> verdicts = verdicts_on(configs);
+  for (std::size_t i = 0; i < configs.size(); ++i) {
+    CAPTURE(configs[i]);
+    CHECK(verdicts[i] != "accepted");
+    CHECK_THROWS_AS(Config::from_json(configs[i]), InputError);
   }
 }
 

@@ -59,7 +59,7 @@ Fitted min_max(JavaStream& stream, const Shape& input) {
   return {{.centre = lower, .scale = scale, .shift = {low}}, std::ranges::max(upper)};
 }
 
-void add_layer(Draft& draft, const FixedScaling& scaling) {
+void add_scaling(Draft& draft, const FixedScaling& scaling) {
   for (const Numbers* values : {&scaling.centre, &scaling.scale, &scaling.shift}) {
     if (std::ranges::all_of(*values, [](double value) { return std::isfinite(value); })) continue;
     throw InputError("it divides by zero, or holds a value that is not finite; fit it again");
@@ -72,13 +72,13 @@ void add_pixel_scaler(JavaStream& stream, Draft& draft, Findings& findings) {
   const double low = stream.number();
   const double high = stream.number();
   const double scale = (high - low) * (brightest_byte / stream.number());
-  if (scale != 1 || low != 0) add_layer(draft, {.scale = {scale}, .shift = {low}});
+  if (scale != 1 || low != 0) add_scaling(draft, {.scale = {scale}, .shift = {low}});
   findings.notice(
       "the model takes photos and bytes as they are, and floating-point pixels divided by 255");
 }
 
 void add_fitted(const Fitted& fitted, Draft& draft, Findings& findings) {
-  add_layer(draft, fitted.scaling);
+  add_scaling(draft, fitted.scaling);
   findings.notice("the normaliser is now the first layer, so give the model unnormalised values");
   const Shape& input = draft.shape_of(network_input);
   if (input.rank() != 3 || (input[0] != 1 && input[0] != 3) || fitted.largest <= 1) return;

@@ -50,7 +50,7 @@ Index product(std::span<const Index> sizes) {
                          [](Index left, Index right) { return calculate("Mul", left, right); });
 }
 
-Sizes reshape(const Sizes& sizes, Sizes target, bool keeps_zero) {
+Sizes reshaped_sizes(const Sizes& sizes, Sizes target, bool keeps_zero) {
   for (std::size_t i = 0; i < std::min(target.size(), sizes.size()); ++i) {
     if (target[i] == 0 && !keeps_zero) target[i] = sizes[i];
   }
@@ -161,7 +161,7 @@ Tensor concatenate(const Node& node, const Constants& constants) {
   return list_of(all);
 }
 
-Tensor arithmetic(std::string_view op, const Tensor& left, const Tensor& right) {
+Tensor fold_arithmetic(std::string_view op, const Tensor& left, const Tensor& right) {
   if (left.shape() != right.shape() && left.size() != 1 && right.size() != 1) {
     throw InputError("it is computed only on lists of one length");
   }
@@ -177,7 +177,7 @@ Tensor arithmetic(std::string_view op, const Tensor& left, const Tensor& right) 
   return {shape, results};
 }
 
-Tensor cast(const Tensor& source, ElementType type) {
+Tensor fold_cast(const Tensor& source, ElementType type) {
   const bool from_integers = !is_floating(source.dtype());
   if (from_integers && (type == ElementType::int64 || type == ElementType::int32)) return source;
   const auto is_large = [](double value) { return std::abs(value) > 0x1p24; };
@@ -220,13 +220,13 @@ std::optional<Tensor> compute(const Node& node, const Constants& constants) {
     return filled(Shape(integers_of(input(0))), node.get("value", Tensor(Shape{1})));
   }
   if (op == "Expand") return expand(input(0), integers_of(input(1)));
-  if (op == "Cast") return cast(input(0), static_cast<ElementType>(node.get<Index>("to", 0)));
+  if (op == "Cast") return fold_cast(input(0), static_cast<ElementType>(node.get<Index>("to", 0)));
   if (op == "Gather") return gather(input(0), input(1));
   if (op == "Concat") return concatenate(node, constants);
   if (op == "Slice") return slice(node, constants);
   if (op == "Transpose") return transposed(input(0), node.get<Sizes>("perm", {}));
   if (op == "Add" || op == "Sub" || op == "Mul" || op == "Div") {
-    return arithmetic(op, input(0), input(1));
+    return fold_arithmetic(op, input(0), input(1));
   }
   if (op == "Reshape" || op == "Flatten" || op == "Squeeze" || op == "Unsqueeze") {
     const Sizes list = constants.list(node, op == "Reshape" ? "shape" : "axes", 1);
@@ -249,7 +249,7 @@ Sizes sizes_after(const Node& node, Sizes sizes, Sizes list) {
   if (node.op == "Squeeze") return squeeze(std::move(sizes), list);
   if (node.op == "Unsqueeze") return unsqueeze(std::move(sizes), std::move(list));
   if (node.op == "Reshape") {
-    return reshape(sizes, std::move(list), node.get<Index>("allowzero", 0) != 0);
+    return reshaped_sizes(sizes, std::move(list), node.get<Index>("allowzero", 0) != 0);
   }
   const Index axis = axis_among(node.get<Index>("axis", 1), std::ssize(sizes));
   return {product(std::span(sizes).first(axis)), product(std::span(sizes).subspan(axis))};

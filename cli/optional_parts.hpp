@@ -1,0 +1,16 @@
+#pragma once
+
+// The program links mpi.cpp or no_mpi.cpp, and convert.cpp or no_convert.cpp. No other file depends
+// on the choice, so adding a part to a build compiles nothing again.
+
+#include <functional>
+
+namespace lamina::cli {
+
+[[nodiscard]] bool has_mpi();
+[[nodiscard]] bool has_converters();
+
+/// Starts and ends MPI around a command.
+int run_with_mpi(const std::function<int()>& command);
+
+}  // namespace lamina::cli
