@@ -41,21 +41,43 @@ expect 3 "CUDA failed to find a card" LD_DEBUG=files LD_DEBUG_OUTPUT=traces/of "
 echo "It loaded only its own libraries, the C library and NVIDIA's."
 trace=$(grep -l "calling init: $bundle/bin/liblamina_cudnn.so" traces/*)
 sed -n 's/.*calling init: //p' "$trace" >output
-grep -q "^$bundle/lib/libopenblas" output || fail "OpenBLAS did not come from the bundle"
 if grep -Ev "^$bundle/|/(ld-linux[^/]*|lib(c|m|dl|rt|pthread|cuda|cudart|cublas(Lt)?|cudnn[a-z_]*))\.so" output; then
   fail "the libraries above came from this machine"
 fi
 
 echo "The run step goes through on the stand-in, with a small network in place of the examples."
-mv "$bundle/examples/every_layer.json" .
-rm "$bundle"/examples/*
-mv every_layer.json "$bundle/examples/conv_pool.json"
-expect 4 "rehearsal" LAMINA_CUDNN_MODULE="$stand_in" "$bundle/gpu-check" run
-for name in {,graph-}probes bench-conv_pool{,-graph} \
-  validate-{conv_pool-float32,conv_pool-float64,timed-search,graph}; do
+find "$bundle/examples" -type f ! -name every_layer.json -delete
+cp "$bundle"/examples/{every_layer,small}.json
+rm traces/*
+expect 4 "rehearsal" LAMINA_CUDNN_MODULE="$stand_in" LD_DEBUG=files LD_DEBUG_OUTPUT=traces/of \
+  "$bundle/gpu-check" run
+for name in {,graph-}probes "Every layer" bench-small{,-graph} \
+  validate-{{layers,small}-float{32,64},timed-search,graph}; do
   grep -q "^$name: passed" results/report.txt || fail "$name did not pass"
 done
+[[ $(grep -m1 -E '^(Every layer|bench|race)' results/report.txt) == Every* ]] ||
+  fail "timing came before the verdict"
+[[ $(grep -ho 'calling init: .*libopenblas.*' traces/* | sort -u) == \
+  "calling init: $bundle/lib/libopenblas.so" ]] || fail "OpenBLAS did not come from the bundle alone"
 
 echo "The stand-in's vectors cannot pass for a card's."
 expect 2 "not recorded on a card" LAMINA_CUDNN_MODULE="$stand_in" \
   "$bundle/bin/lamina_cudnn_probe" replay results/stand_in_vectors.safetensors
+
+echo "A check that hangs holds up no other, and what it printed is kept."
+printf '#!/bin/sh\necho "stuck in $*"\nexec sleep 600\n' >"$bundle/bin/lamina_cudnn_probe"
+expect 1 "^probes: FAILED for lack of time" LAMINA_CUDNN_MODULE="$stand_in" CHECK_SECONDS=1 \
+  "$bundle/gpu-check" run hung layers
+grep -q "^Every layer: FAILED" hung/report.txt || fail "there was no verdict"
+grep -q "stuck in graphs" hung/log.txt || fail "the log of the check was lost"
+
+echo "A run that is killed keeps the results that it had."
+set -m # gives the run a process group of its own
+env -i PATH=/usr/bin:/bin LD_LIBRARY_PATH="$work/driver" TMPDIR="$work" \
+  LAMINA_CUDNN_MODULE="$stand_in" "$bundle/gpu-check" run killed layers >output 2>&1 &
+until grep -qs "/validate-layers-float32 <==" killed/log.txt; do
+  kill -0 $! || fail "the run ended with no result for the layers"
+  sleep 0.1
+done
+kill -KILL -- -$!
+grep -q "^validate-layers-float32: passed" killed/report.txt || fail "the result was lost"

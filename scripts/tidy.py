@@ -1,0 +1,110 @@
+"""Runs clang-tidy on each unit of a build tree, unless the same input has passed before.
+
+usage: tidy.py BUILD_FOLDER FILE...
+It checks the units that compile or include one of the files.
+"""
+
+import functools
+import hashlib
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+PASSED = ROOT / ".cache" / "tidy"
+TIDY = "clang-tidy-19"
+# After a line like this, readability-duplicate-include lets the next source include a header again.
+SEPARATOR = "#undef LAMINA_NEXT_SOURCE\n"
+
+
+@dataclass(frozen=True)
+class Unit:
+    """What one run of the compiler reads."""
+
+    flags: list[str]
+    sources: list[Path]
+    inputs: list[Path]
+
+
+def read_unit(entry: dict[str, str]) -> Unit:
+    compiler, *flags = shlex.split(entry["command"])
+    flags = flags[: flags.index("-o")]
+    file = Path(entry["file"])
+    sources = [file]
+    if file.parent.name == "Unity":
+        sources = [Path(name) for name in re.findall(r'#include "(.*)"', file.read_text())]
+    rule = subprocess.check_output([compiler, *flags, "-M", file], text=True)
+    inputs = [Path(name).resolve() for name in shlex.split(rule.replace("\\\n", " "))[1:]]
+    return Unit(flags, sources, inputs)
+
+
+@functools.cache
+def digest_of(file: Path) -> bytes:
+    return hashlib.sha256(file.read_bytes().replace(bytes(ROOT), b"")).digest()
+
+
+def stamp_of(unit: Unit, version: str) -> Path:
+    """The file that marks a pass. Its name depends on all that the verdict does."""
+    digest = hashlib.sha256((version + shlex.join(unit.flags).replace(str(ROOT), "")).encode())
+    for file in [Path(__file__), ROOT / ".clang-tidy", *unit.inputs]:
+        digest.update(digest_of(file))
+    return PASSED / digest.hexdigest()
+
+
+def findings_in(unit: Unit) -> str:
+    """The sources are joined, not included, since some checks look only at the main file."""
+    lines: list[str] = []
+    places: list[str] = []
+    for source in unit.sources:
+        own = [*source.read_text().splitlines(keepends=True), SEPARATOR]
+        lines += own
+        places += [f"{source}:{number}" for number in range(1, len(own) + 1)]
+    with tempfile.NamedTemporaryFile("w", suffix=".cpp") as joined:
+        joined.writelines(lines)
+        joined.flush()
+        command = [TIDY, "--quiet", f"--config-file={ROOT}/.clang-tidy", joined.name, "--"]
+        command += [*unit.flags, "-fno-caret-diagnostics"]
+        run = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    if run.returncode == 0:
+        return ""
+    text = re.sub(re.escape(joined.name) + r":(\d+)", lambda at: places[int(at[1]) - 1], run.stdout)
+    return text or f"{TIDY} ended with status {run.returncode} on {unit.sources[0]}\n"
+
+
+def passes(unit: Unit, version: str) -> bool:
+    stamp = stamp_of(unit, version)
+    if stamp.exists():
+        return True
+    findings = findings_in(unit)
+    print(findings, end="", flush=True)
+    if not findings:
+        stamp.touch()
+    return not findings
+
+
+def main(build: str, *names: str) -> int:
+    entries = json.loads(Path(build, "compile_commands.json").read_text())
+    chosen = {Path(name).resolve() for name in names}
+    version = subprocess.check_output([TIDY, "--version"], text=True).splitlines()[0]
+    PASSED.mkdir(parents=True, exist_ok=True)
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        units = pool.map(read_unit, [entry for entry in entries if entry["file"][-3:] != ".cu"])
+        wanted = [unit for unit in units if chosen.intersection(unit.inputs)]
+        for file in sorted(chosen.difference(*(unit.inputs for unit in wanted))):
+            if file.suffix == ".cpp":
+                print(f"lint: skipped {file.relative_to(ROOT)}, which is not built here")
+        # The largest go first, so that no core is left idle at the end.
+        wanted.sort(key=lambda unit: len(unit.sources), reverse=True)
+        verdicts = list(pool.map(functools.partial(passes, version=version), wanted))
+    return 0 if all(verdicts) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
