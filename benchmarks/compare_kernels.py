@@ -4,7 +4,6 @@ Every case's own figures go to standard error, and the Markdown summary to stand
 """
 
 import argparse
-import ctypes
 import json
 import math
 import statistics
@@ -17,6 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch_peers
+from allocator import keep_freed_memory
 from torch_peers import Call, Problem
 
 TRIALS = 5
@@ -105,15 +105,6 @@ def run_peer(result: Result) -> None:
         f"PyTorch {result.peer:.2f} us, {result.ratio:.2f}x",
         file=sys.stderr,
     )
-
-
-def keep_freed_memory() -> None:
-    """PyTorch allocates its results. Without this, it would fault their pages in at every call."""
-    trim_threshold, mmap_max = -1, -4  # from glibc's malloc.h
-    libc = ctypes.CDLL(None)
-    if hasattr(libc, "mallopt"):
-        libc.mallopt(mmap_max, 0)
-        libc.mallopt(trim_threshold, -1)
 
 
 def print_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -16,6 +16,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from allocator import keep_freed_memory
+
 LAYOUTS = ("contiguous", "channels_last")
 
 
@@ -52,6 +54,7 @@ def time_peer(job: str, path: Path, batch: int, threads: int) -> float:
     import torch
     from torch_network import Network
 
+    keep_freed_memory()
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)
     config = json.loads(path.read_text())["network"]
@@ -166,7 +169,7 @@ def main() -> None:
     parser.add_argument("configs", nargs="+", type=Path)
     parser.add_argument("--lamina", default="build/lamina", help="the program")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument(
         "--predict", type=int, action="append", metavar="BATCH",
         help="compare inference at this batch size, and not training; may be repeated",

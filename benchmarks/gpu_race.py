@@ -89,11 +89,14 @@ def main() -> None:
     torch.backends.cudnn.allow_tf32 = False
     torch.backends.cuda.matmul.allow_tf32 = False
     print(f"PyTorch {torch.__version__} on {arguments.device}")
+    failures = 0
     for name in GOALS:
         try:
             print(race(arguments, arguments.examples / f"{name}.json"), flush=True)
         except (ValueError, subprocess.CalledProcessError) as error:
-            sys.exit(f"error: {error}")
+            print(f"error: {name}: {error}", file=sys.stderr, flush=True)
+            failures += 1
+    sys.exit(1 if failures else 0)
 
 
 if __name__ == "__main__":

@@ -1,16 +1,22 @@
 # Each family of kernels, simd/<name>.inl, is a unit of its own, so that an edit compiles only that.
-set(families product activations winograd columns depthwise dropout lrn pooling update)
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 set(kernel_sources simd/kernels.cpp simd/tensor_kernels.cpp)
-foreach(name IN LISTS families)
-  file(CONFIGURE OUTPUT ${generated}/${name}_kernels.cpp @ONLY CONTENT [[
-#define LAMINA_FAMILY_FILE "cpu_helpers/simd/@name@.inl"
-#define LAMINA_ADD_FAMILY add_@name@_kernels
-#include "cpu_helpers/simd/family.inl"
-]])
-  list(APPEND kernel_sources ${generated}/${name}_kernels.cpp)
-  string(APPEND family_declarations "void add_${name}_kernels(std::int64_t, InstructionSet&);\n")
-  string(APPEND family_entries "add_${name}_kernels, ")
+macro(kernel_unit unit family types)
+  file(CONFIGURE OUTPUT ${generated}/${unit}_kernels.cpp CONTENT "\
+#define LAMINA_FAMILY_FILE \"cpu_helpers/simd/${family}.inl\"
+#define LAMINA_FAMILY_TYPES ${types}
+#define LAMINA_ADD_FAMILY add_${unit}_kernels
+#include \"cpu_helpers/simd/family.inl\"
+")
+  list(APPEND kernel_sources ${generated}/${unit}_kernels.cpp)
+  string(APPEND family_declarations "void add_${unit}_kernels(std::int64_t, InstructionSet&);\n")
+  string(APPEND family_entries "add_${unit}_kernels, ")
+endmacro()
+# The largest has a unit for each type, which two cores compile side by side.
+kernel_unit(winograd_float winograd float)
+kernel_unit(winograd_double winograd double)
+foreach(family IN ITEMS product activations columns depthwise dropout lrn pooling update)
+  kernel_unit(${family} ${family} "float, double")
 endforeach()
 configure_file(simd/family_list.hpp.in ${generated}/cpu_helpers/simd/family_list.hpp @ONLY)
 set_property(SOURCE ${kernel_sources} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)

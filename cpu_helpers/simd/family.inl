@@ -1,5 +1,5 @@
 // Compiles one family of kernels for each instruction set: Highway includes this file again for each.
-// CMake makes a unit for each family, which names its file and the function that this defines.
+// CMake makes a unit for each family, which names its file, its types and the function to define.
 
 #include <algorithm>
 #include <array>
@@ -36,10 +36,12 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 #include LAMINA_FAMILY_FILE
 
-void fill_tables(InstructionSet& set) {
-  fill(std::get<Kernels<float>>(set.tables));
-  fill(std::get<Kernels<double>>(set.tables));
+template <class... Types>
+void fill_each(InstructionSet& set) {
+  (fill(std::get<Kernels<Types>>(set.tables)), ...);
 }
+
+void fill_tables(InstructionSet& set) { fill_each<LAMINA_FAMILY_TYPES>(set); }
 
 }  // namespace
 }  // namespace lamina::cpu::HWY_NAMESPACE

@@ -97,14 +97,16 @@ struct Tail {
   HWY_INLINE void store(Vector<T> vector, T* to) const {
     hn::BlendedStore(vector, hn::FirstN(Tag<T>{}, count), Tag<T>{}, to);
   }
-#else  // no masked access, or none that AddressSanitizer can see
+#else
+  // There is no masked access, or none that AddressSanitizer can see. A copy of unknown length is
+  // slow anyway, and inlined in every unrolled loop it would be most of the code.
   template <class Value>
-  HWY_INLINE auto load(const Value* from) const {
+  HWY_NOINLINE auto load(const Value* from) const {
     Value values[lanes<T>] = {};
     std::memcpy(values, from, std::min(count, lanes<T>) * sizeof(Value));
     return hn::LoadU(LanesOf<T, Value>{}, values);
   }
-  HWY_INLINE void store(Vector<T> vector, T* to) const {
+  HWY_NOINLINE void store(Vector<T> vector, T* to) const {
     T values[lanes<T>];
     hn::StoreU(vector, Tag<T>{}, values);
     std::memcpy(to, values, std::min(count, lanes<T>) * sizeof(T));
