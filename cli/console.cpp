@@ -24,7 +24,8 @@ int terminal_width() {
 
 /// A failure to write is ignored: there is nowhere left to report it.
 void log(std::string_view prefix, std::string_view message) {
-  if (!console_is_silent) std::fputs(fmt::format("{}{}\n", prefix, printable(message)).c_str(), stderr);
+  if (!console_is_silent)
+    std::fputs(fmt::format("{}{}\n", prefix, printable(message)).c_str(), stderr);
 }
 
 /// `colour` is a terminal's code for it.
@@ -32,7 +33,8 @@ std::string log_prefix(std::string_view level, int colour) {
   const char* terminal = std::getenv("TERM");
   const bool has_colours =
       isatty(STDERR_FILENO) != 0 && terminal != nullptr && std::string_view(terminal) != "dumb";
-  return has_colours ? fmt::format("\x1b[1;{}m{}\x1b[m: ", colour, level) : fmt::format("{}: ", level);
+  return has_colours ? fmt::format("\x1b[1;{}m{}\x1b[m: ", colour, level)
+                     : fmt::format("{}: ", level);
 }
 
 }  // namespace

@@ -38,7 +38,9 @@ std::vector<Part> back_ends() {
 Part part_built_if(bool is_built, std::string_view name, std::string_view job,
                    std::string_view needs) {
   return {name, is_built,
-          is_built ? std::string(job) : fmt::format("this build was made without {}; scripts/build adds this part", needs)};
+          is_built
+              ? std::string(job)
+              : fmt::format("this build was made without {}; scripts/build adds this part", needs)};
 }
 
 std::vector<Part> optional_parts() {

@@ -101,7 +101,7 @@ std::string csv_of(const MultiLayerNetwork& model, const std::vector<Predictions
 }
 
 std::string predictions_json(const MultiLayerNetwork& model, const std::vector<Predictions>& all,
-                    const PredictOptions& options) {
+                             const PredictOptions& options) {
   return options.layer.empty() ? as_json(model, all, options.top) : values_as_json(all);
 }
 
@@ -114,7 +114,8 @@ void write_out(const MultiLayerNetwork& model, const std::vector<Predictions>& a
     write_npy(options.out, outputs);
   } else {
     AtomicFile file(options.out);
-    file.write(type == ".csv" ? csv_of(model, all, options) : predictions_json(model, all, options) + "\n");
+    file.write(type == ".csv" ? csv_of(model, all, options)
+                              : predictions_json(model, all, options) + "\n");
     file.commit();
   }
   log_info(fmt::format("wrote {} outputs to {}", to_string(outputs.shape()), options.out));

@@ -90,8 +90,8 @@ Index threads_within_address_space(rlim_t parts) {
       std::clamp<rlim_t>(space.rlim_cur / parts / stack_bytes, 1, limits::threads));
 }
 
-/// The tasks of one parallel region. A worker starts on a run of its own, so that it reads memory in
-/// order, and finds what it wrote in the last step still in its cache. It then helps with the
+/// The tasks of one parallel region. A worker starts on a run of its own, so that it reads memory
+/// in order, and finds what it wrote in the last step still in its cache. It then helps with the
 /// others' runs, so the tasks get done whether or not every worker comes.
 class Region {
  public:

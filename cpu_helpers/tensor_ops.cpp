@@ -66,8 +66,8 @@ void apply_scalar_to(std::span<const T> input, ScalarOp op, T scalar, int thread
       input.data() != output && std::cmp_greater_equal(input.size_bytes(), least_streamed_bytes);
   const cpu::Stores stores = streams ? cpu::Stores::streaming : cpu::Stores::cached;
   const Index size = std::ssize(input);
-  const Blocks tasks(size,
-                     threads == 1 ? size : std::max(scalar_task_values, size / (16 * Index{threads})));
+  const Blocks tasks(
+      size, threads == 1 ? size : std::max(scalar_task_values, size / (16 * Index{threads})));
   const auto kernel = best_kernels<T>().apply_scalar;
   parallel_for(threads, tasks.count(), Denormals::keep, [&](Index task, int /*worker*/) {
     const Range part = tasks[task];

@@ -89,7 +89,7 @@ Entry search_folders() {
   }
   throw Error(first_failure.value_or(
       fmt::format("{} is neither beside the program nor in {}, and {} does not give its path; "
- "scripts/build makes it where the CUDA Toolkit and cuDNN 9 are installed",
+                  "scripts/build makes it where the CUDA Toolkit and cuDNN 9 are installed",
                   build::module_name, build::install_folder, module_variable)));
 }
 

@@ -124,8 +124,8 @@ class OpenBlas {
   template <class Function>
   Function* required(const char* name) const {
     if (auto* function = symbol_in<Function>(library_, name)) return function;
-    throw UnavailableError(fmt::format(
-        "the reference's library has no {}; LAMINA_OPENBLAS must name OpenBLAS", name));
+    throw UnavailableError(
+        fmt::format("the reference's library has no {}; LAMINA_OPENBLAS must name OpenBLAS", name));
   }
 
   /// OpenBLAS keeps a buffer that is freed, and maps another only when all are in use.
@@ -171,12 +171,11 @@ void matmul(const Matrix<T>& a, const Matrix<T>& b, T* result, Write write, int 
   const auto multiply_block = [&](Index task, int /*worker*/) {
     const Range down = rows[task / columns.count()];
     const Range across = columns[task % columns.count()];
-    blas.multiply<T>(
-        CblasRowMajor, order(a), order(b), narrow(down.size()), narrow(across.size()),
-        narrow(depth), T{1}, a.values + down.begin * (a.is_transposed ? 1 : a.columns),
-        narrow(a.columns), b.values + across.begin * (b.is_transposed ? b.columns : 1),
-        narrow(b.columns), write == Write::add ? T{1} : T{0},
-        result + down.begin * columns.total() + across.begin, narrow(columns.total()));
+    blas.multiply<T>(CblasRowMajor, order(a), order(b), narrow(down.size()), narrow(across.size()),
+                     narrow(depth), T{1}, a.values + down.begin * (a.is_transposed ? 1 : a.columns),
+                     narrow(a.columns), b.values + across.begin * (b.is_transposed ? b.columns : 1),
+                     narrow(b.columns), write == Write::add ? T{1} : T{0},
+                     result + down.begin * columns.total() + across.begin, narrow(columns.total()));
   };
   const Index tasks = rows.count() * columns.count();
   blas.with_buffers(static_cast<int>(std::min<Index>(threads, tasks)), [&](int with_room) {

@@ -59,8 +59,8 @@ class Job {
   }
 
  private:
-  NetworkConfig config_ =
-      network_of({3, 12, 12}, {Conv2D{.n_out = 8, .kernel = 3}, Dense{.n_out = 600}}, DType::float32);
+  NetworkConfig config_ = network_of(
+      {3, 12, 12}, {Conv2D{.n_out = 8, .kernel = 3}, Dense{.n_out = 600}}, DType::float32);
   DataSet data_ = random_data(config_, 32);
   MultiLayerNetwork network_;
 };

@@ -46,9 +46,10 @@ std::string config_with(std::string_view layer, std::string_view more = "") {
 }  // namespace
 
 TEST_CASE_METHOD(Editor, "the schema accepts the configs that Lamina reads and writes") {
-  Configs configs{read_file(source_path("tests/fixtures/config_v1.json")),
-                  read_file(source_path("tests/fixtures/config_v1_tables.json")),
-                  config_with(R"({"type": "lrn"})", R"(, "$schema": "schema.json", "format_version": 1)")};
+  Configs configs{
+      read_file(source_path("tests/fixtures/config_v1.json")),
+      read_file(source_path("tests/fixtures/config_v1_tables.json")),
+      config_with(R"({"type": "lrn"})", R"(, "$schema": "schema.json", "format_version": 1)")};
   for (const char* folder : {"examples", "benchmarks/networks"}) {
     for (const auto& file : std::filesystem::directory_iterator(source_path(folder))) {
       if (file.path().extension() == ".json") configs.push_back(read_file(file));
@@ -67,20 +68,20 @@ TEST_CASE_METHOD(Editor, "the schema accepts the configs that Lamina reads and w
 TEST_CASE_METHOD(Editor, "the schema refuses the slips that Lamina refuses") {
   const std::string lrn = R"({"type": "lrn"})";
   const Configs configs{
-           config_with(R"({"type": "conv2"})"),
-           config_with(R"({"type": "conv2d", "n_out": 2})"),
-           config_with(R"({"type": "conv2d", "n_out": 2, "kernel": [3]})"),
-           config_with(R"({"type": "conv2d", "n_out": 2, "kernel": [3, 0]})"),
-           config_with(R"({"type": "pool2d", "kernel": 2, "padding": "valid"})"),
-           config_with(R"({"type": "dense", "n_out": 2, "kernel": 3})"),
-           config_with(R"({"type": "dense", "n_out": 2.5})"),
-           config_with(R"({"type": "dense", "n_out": 2, "activation": "ReLU"})"),
-           config_with(R"({"type": "dropout", "rate": 1})"),
-           config_with(lrn, R"(, "trainng": {})"),
-           config_with(lrn, R"(, "training": {"batch_size": 0})"),
-           config_with(lrn, R"(, "data": {"train": {"type": "csv", "path": "t.csv"}})"),
-           config_with(lrn, R"(, "runtime": {"helpers": {"conv": "cpu"}})"),
-           config_with(lrn, R"(, "format_version": 2)"),
+      config_with(R"({"type": "conv2"})"),
+      config_with(R"({"type": "conv2d", "n_out": 2})"),
+      config_with(R"({"type": "conv2d", "n_out": 2, "kernel": [3]})"),
+      config_with(R"({"type": "conv2d", "n_out": 2, "kernel": [3, 0]})"),
+      config_with(R"({"type": "pool2d", "kernel": 2, "padding": "valid"})"),
+      config_with(R"({"type": "dense", "n_out": 2, "kernel": 3})"),
+      config_with(R"({"type": "dense", "n_out": 2.5})"),
+      config_with(R"({"type": "dense", "n_out": 2, "activation": "ReLU"})"),
+      config_with(R"({"type": "dropout", "rate": 1})"),
+      config_with(lrn, R"(, "trainng": {})"),
+      config_with(lrn, R"(, "training": {"batch_size": 0})"),
+      config_with(lrn, R"(, "data": {"train": {"type": "csv", "path": "t.csv"}})"),
+      config_with(lrn, R"(, "runtime": {"helpers": {"conv": "cpu"}})"),
+      config_with(lrn, R"(, "format_version": 2)"),
   };
   const std::vector<std::string> verdicts = verdicts_on(configs);
   for (std::size_t i = 0; i < configs.size(); ++i) {

@@ -1,5 +1,6 @@
-// Compiles one family of kernels for each instruction set: Highway includes this file again for each.
-// CMake makes a unit for each family, which names its file, its types and the function to define.
+// Compiles one family of kernels for each instruction set: Highway includes this file again for
+// each. CMake makes a unit for each family, which names its file, its types and the function to
+// define.
 
 #include <algorithm>
 #include <array>
