@@ -1,7 +1,7 @@
 """Times `lamina train` on a machine that it shares, and prints a Markdown table.
 
 Each figure is the wall time of whole runs on Fashion-MNIST with the default threads, over that of
-the same runs with `--threads 1`. It exits with 1 if one misses its goal. Run nothing else meanwhile.
+the same runs with `--threads 1`. It exits with 1 if one misses its goal. Run nothing else.
 """
 
 import argparse

@@ -1,7 +1,7 @@
 """Runs clang-tidy on each unit of a build tree, unless the same input has passed before.
 
 usage: tidy.py BUILD_FOLDER FILE...
-It checks the units that compile or include one of the files.
+It checks the units that compile or include one of the files. Ninja must have built the tree.
 """
 
 import functools
@@ -13,6 +13,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,16 +34,32 @@ class Unit:
     inputs: list[Path]
 
 
-def read_unit(entry: dict[str, str]) -> Unit:
-    compiler, *flags = shlex.split(entry["command"])
-    flags = flags[: flags.index("-o")]
-    file = Path(entry["file"])
-    sources = [file]
-    if file.parent.name == "Unity":
-        sources = [Path(name) for name in re.findall(r'#include "(.*)"', file.read_text())]
-    rule = subprocess.check_output([compiler, *flags, "-M", file], text=True)
-    inputs = [Path(name).resolve() for name in shlex.split(rule.replace("\\\n", " "))[1:]]
-    return Unit(flags, sources, inputs)
+def inputs_by_object(build: Path) -> dict[str, list[Path]]:
+    """The files that each object was compiled from, which Ninja recorded as it built."""
+    listing = subprocess.check_output(["ninja", "-C", build, "-t", "deps"], text=True)
+    resolve = functools.cache(lambda name: (build / name.strip()).resolve())
+    records = [record.splitlines() for record in listing.split("\n\n") if record]
+    return {head.split(": #")[0]: [resolve(name) for name in names] for head, *names in records}
+
+
+def read_units(build: Path) -> Iterator[Unit]:
+    inputs = inputs_by_object(build)
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        file = Path(entry["file"])
+        if file.suffix == ".cu":
+            continue
+        words = shlex.split(entry["command"])
+        output = words.index("-o")
+        sources = [file]
+        if file.parent.name == "Unity":
+            sources = [Path(name) for name in re.findall(r'#include "(.*)"', file.read_text())]
+        yield Unit(words[1:output], sources, inputs[words[output + 1]])
+
+
+def config_of(unit: Unit) -> Path:
+    """A folder's own settings add to the root's."""
+    own = unit.sources[0].with_name(".clang-tidy")
+    return own if own.exists() else ROOT / ".clang-tidy"
 
 
 @functools.cache
@@ -53,7 +70,7 @@ def digest_of(file: Path) -> bytes:
 def stamp_of(unit: Unit, version: str) -> Path:
     """The file that marks a pass. Its name depends on all that the verdict does."""
     digest = hashlib.sha256((version + shlex.join(unit.flags).replace(str(ROOT), "")).encode())
-    for file in [Path(__file__), ROOT / ".clang-tidy", *unit.inputs]:
+    for file in [Path(__file__), ROOT / ".clang-tidy", config_of(unit), *unit.inputs]:
         digest.update(digest_of(file))
     return PASSED / digest.hexdigest()
 
@@ -66,10 +83,10 @@ def findings_in(unit: Unit) -> str:
         own = [*source.read_text().splitlines(keepends=True), SEPARATOR]
         lines += own
         places += [f"{source}:{number}" for number in range(1, len(own) + 1)]
-    with tempfile.NamedTemporaryFile("w", suffix=".cpp") as joined:
+    with tempfile.NamedTemporaryFile("w", suffix=".cpp", dir=PASSED) as joined:
         joined.writelines(lines)
         joined.flush()
-        command = [TIDY, "--quiet", f"--config-file={ROOT}/.clang-tidy", joined.name, "--"]
+        command = [TIDY, "--quiet", f"--config-file={config_of(unit)}", joined.name, "--"]
         command += [*unit.flags, "-fno-caret-diagnostics"]
         run = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     if run.returncode == 0:
@@ -90,19 +107,17 @@ def passes(unit: Unit, version: str) -> bool:
 
 
 def main(build: str, *names: str) -> int:
-    entries = json.loads(Path(build, "compile_commands.json").read_text())
     chosen = {Path(name).resolve() for name in names}
     version = subprocess.check_output([TIDY, "--version"], text=True).splitlines()[0]
+    units = [unit for unit in read_units(Path(build)) if chosen.intersection(unit.inputs)]
+    for file in sorted(chosen.difference(*(unit.inputs for unit in units))):
+        if file.suffix == ".cpp":
+            print(f"lint: skipped {file.relative_to(ROOT)}, which is not built here")
+    # The largest go first, so that no core is left idle at the end.
+    units.sort(key=lambda unit: len(unit.sources), reverse=True)
     PASSED.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        units = pool.map(read_unit, [entry for entry in entries if entry["file"][-3:] != ".cu"])
-        wanted = [unit for unit in units if chosen.intersection(unit.inputs)]
-        for file in sorted(chosen.difference(*(unit.inputs for unit in wanted))):
-            if file.suffix == ".cpp":
-                print(f"lint: skipped {file.relative_to(ROOT)}, which is not built here")
-        # The largest go first, so that no core is left idle at the end.
-        wanted.sort(key=lambda unit: len(unit.sources), reverse=True)
-        verdicts = list(pool.map(functools.partial(passes, version=version), wanted))
+        verdicts = list(pool.map(functools.partial(passes, version=version), units))
     return 0 if all(verdicts) else 1
 
 
