@@ -12,7 +12,6 @@
 #include <chrono>
 #include <csignal>
 #include <cstdint>
-#include <cstdlib>
 
 #include "core/limits.hpp"
 #include "core/machine.hpp"
@@ -22,12 +21,12 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-int knob(const char* name, int fallback) {
-  const char* text = std::getenv(name);
-  return text ? std::atoi(text) : fallback;
-}
-const int worker_spin = knob("W_SPIN", 100), worker_yield = knob("W_YIELD", 1);
-const int caller_spin = knob("C_SPIN", 100), caller_yield = knob("C_YIELD", 0);
+/// Longer than the gaps between the regions of a step, so that a worker is awake for the next one.
+constexpr std::chrono::microseconds spin_time(100);
+
+/// What a spinning thread does if another wants its core. An idle worker gives way. A caller does
+/// not, since it would get the core back a whole time slice later, with its step still to run.
+enum class Core { keep, give_way };
 
 void relax() {
 #if defined(__x86_64__)
@@ -42,14 +41,14 @@ void relax() {
 class Bell {
  public:
   template <class Condition>
-  void wait_until(const Condition& holds, int spin, bool yields) {
+  void wait_until(const Condition& holds, Core core) {
     if (holds()) return;
-    for (const auto end = Clock::now() + std::chrono::microseconds(spin); Clock::now() < end;) {
+    for (const auto end = Clock::now() + spin_time; Clock::now() < end;) {
       for (int i = 0; i < 64; ++i) {
         if (holds()) return;
         relax();
       }
-      if (yields) sched_yield();
+      if (core == Core::give_way) sched_yield();
     }
     for (is_asleep_ = 1; !holds(); is_asleep_ = 1) futex(FUTEX_WAIT_PRIVATE);
     is_asleep_ = 0;
@@ -101,7 +100,7 @@ class alignas(128) Worker {
   Worker* release() {
     Worker* next = next_;
     if (move(State::offered, State::idle)) return next;
-    done_bell_.wait_until([&] { return state_ == State::done; }, caller_spin, caller_yield);
+    done_bell_.wait_until([&] { return state_ == State::done; }, Core::keep);
     state_ = State::idle;
     return next;
   }
@@ -128,7 +127,7 @@ class alignas(128) Worker {
             const State state = self.state_;
             return state == State::offered || state == State::stopped;
           },
-          worker_spin, worker_yield);
+          Core::give_way);
       if (!self.move(State::offered, State::working)) continue;
       self.job_.run(self.job_.context, self.seat_);
       self.state_ = State::done;
