@@ -1,5 +1,5 @@
 # Most of a source's time goes on its headers and their templates, so the sources of one folder are
-# compiled up to a dozen at a time. Their anonymous namespaces must therefore use different names.
+# compiled up to two dozen at a time. Their anonymous namespaces must therefore use different names.
 function(lamina_group_sources target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   get_property(sources TARGET ${target} PROPERTY SOURCES)
@@ -15,7 +15,7 @@ function(lamina_group_sources target)
     list(LENGTH sources_${folder} count)
     set(place 0)
     foreach(source IN LISTS sources_${folder})
-      math(EXPR group "${place} * ((${count} + 11) / 12) / ${count}")
+      math(EXPR group "${place} * ((${count} + 23) / 24) / ${count}")
       math(EXPR place "${place} + 1")
       set_property(SOURCE ${source} PROPERTY UNITY_GROUP ${folder}${group})
     endforeach()
