@@ -54,3 +54,16 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   # which are not. No kernel uses those instructions, so a processor need not have them.
   set_property(SOURCE ${kernel_sources} PROPERTY COMPILE_OPTIONS -march=armv8-a+crypto)
 endif()
+if(LAMINA_SANITIZE MATCHES address)
+  include(CheckCXXSourceRuns)
+  # Sanitized kernels are the slowest units to compile, so those that cannot run here are left out.
+  check_cxx_source_runs([[int main() { return !__builtin_cpu_supports("avx512f"); }]] LAMINA_HAS_AVX512)
+  if(NOT LAMINA_HAS_AVX512)
+    target_compile_definitions(lamina_cpu_helpers PRIVATE LAMINA_SKIPPED_TARGETS=HWY_AVX3)
+  endif()
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    # The checks make huge functions, on which these analyses take a third of GCC's time.
+    set_property(SOURCE ${kernel_sources} APPEND PROPERTY COMPILE_OPTIONS
+      -fno-tree-pta -fira-region=one --param=ira-max-conflict-table-size=1)
+  endif()
+endif()

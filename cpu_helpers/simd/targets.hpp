@@ -5,10 +5,15 @@
 #include <cstddef>
 #include <cstdint>
 
+#ifndef LAMINA_SKIPPED_TARGETS
+#define LAMINA_SKIPPED_TARGETS 0
+#endif
+
 // The kernels keep arrays of vectors, which sizeless vectors do not allow, and gain nothing from
 // the in-between x86 sets.
-#define HWY_DISABLED_TARGETS \
-  (HWY_SSSE3 | HWY_AVX3_DL | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
+#define HWY_DISABLED_TARGETS                                                             \
+  (HWY_SSSE3 | HWY_AVX3_DL | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV | \
+   LAMINA_SKIPPED_TARGETS)
 
 #include <hwy/targets.h>
 
