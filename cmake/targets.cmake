@@ -80,8 +80,8 @@ function(lamina_component name target)
   endif()
 endfunction()
 
-# For front ends and tests. They spend their time in the libraries, and full optimisation of the
-# templates that they use would double the time of a build.
+# For code that spends its time in other libraries, such as front ends, tests and the validator.
+# Full optimisation of the templates that it uses would double the time of a build.
 function(lamina_build_quickly target level)
   target_compile_options(${target} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O${level}>)
 endfunction()
