@@ -16,7 +16,7 @@
 #include "core/timing.hpp"
 #include "cpu_helpers/cpu_backend.hpp"
 #include "data/rows.hpp"
-#include "nn/lone_layer.hpp"
+#include "nn/runtime/lone_layer.hpp"
 #include "validation/comparator.hpp"
 
 namespace {

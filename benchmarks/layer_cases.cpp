@@ -10,7 +10,7 @@
 #include <lamina/layers.hpp>
 #include "benchmarks/case.hpp"
 #include "benchmarks/layer_workload.hpp"
-#include "nn/lone_layer.hpp"
+#include "nn/runtime/lone_layer.hpp"
 
 namespace lamina::benchmarks {
 namespace {

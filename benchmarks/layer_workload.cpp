@@ -10,8 +10,8 @@
 #include "core/random.hpp"
 #include "core/threads.hpp"
 #include "cpu_helpers/cpu_backend.hpp"
-#include "nn/backends.hpp"
-#include "nn/lone_layer.hpp"
+#include "nn/plan/backends.hpp"
+#include "nn/runtime/lone_layer.hpp"
 #include "validation/comparator.hpp"
 
 namespace lamina::benchmarks {

@@ -13,7 +13,7 @@
 #include "cpu_helpers/cpu_backend.hpp"
 #include "cpu_helpers/peak.hpp"
 #include "data/rows.hpp"
-#include "nn/engine.hpp"
+#include "nn/runtime/engine.hpp"
 
 namespace lamina::cli {
 namespace {

@@ -13,7 +13,7 @@
 #include "core/files.hpp"
 #include "loaders/names.hpp"
 #include "loaders/prediction.hpp"
-#include "nn/engine.hpp"
+#include "nn/runtime/engine.hpp"
 
 namespace lamina::cli {
 namespace {

@@ -13,8 +13,8 @@
 #include "core/machine.hpp"
 #include "core/threads.hpp"
 #include "cpu_helpers/cpu_backend.hpp"
-#include "cudnn_helpers/loader.hpp"
-#include "nn/backends.hpp"
+#include "cudnn_helpers/runtime/loader.hpp"
+#include "nn/plan/backends.hpp"
 
 namespace lamina::cli {
 namespace {

@@ -16,7 +16,7 @@
 #include "core/text.hpp"
 #include "core/threads.hpp"
 #include "loaders/opened_data.hpp"
-#include "nn/config_json.hpp"
+#include "nn/config/config_json.hpp"
 
 namespace lamina::cli {
 namespace {

@@ -11,8 +11,8 @@
 #include "core/safetensors.hpp"
 #include "core/text.hpp"
 #include "data/data_fields.hpp"
-#include "nn/config_json.hpp"
-#include "nn/model_file.hpp"
+#include "nn/config/config_json.hpp"
+#include "nn/model/model_file.hpp"
 
 namespace lamina::cli {
 namespace {

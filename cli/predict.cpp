@@ -13,8 +13,8 @@
 #include "loaders/images/folder.hpp"
 #include "loaders/names.hpp"
 #include "loaders/prediction.hpp"
-#include "nn/engine.hpp"
-#include "nn/task.hpp"
+#include "nn/runtime/engine.hpp"
+#include "nn/tasks/task.hpp"
 
 namespace lamina::cli {
 namespace {

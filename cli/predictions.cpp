@@ -10,7 +10,7 @@
 #include <lamina/tensor_ops.hpp>
 #include "cli/console.hpp"
 #include "loaders/tables/records.hpp"
-#include "nn/task.hpp"
+#include "nn/tasks/task.hpp"
 
 namespace lamina::cli {
 namespace {

@@ -11,9 +11,9 @@
 #include "core/machine.hpp"
 #include "core/text.hpp"
 #include "loaders/examples.hpp"
-#include "nn/engine.hpp"
-#include "nn/memory_need.hpp"
-#include "nn/plan.hpp"
+#include "nn/plan/memory_need.hpp"
+#include "nn/plan/plan.hpp"
+#include "nn/runtime/engine.hpp"
 #include "optim/updater.hpp"
 
 namespace lamina::cli {

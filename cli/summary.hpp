@@ -1,6 +1,6 @@
 #pragma once
 
-#include "layers/layer.hpp"
+#include "layers/contract/layer.hpp"
 
 namespace lamina::cli {
 

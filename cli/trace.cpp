@@ -9,8 +9,8 @@
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "core/safetensors.hpp"
-#include "nn/batch.hpp"
-#include "nn/engine.hpp"
+#include "nn/runtime/batch.hpp"
+#include "nn/runtime/engine.hpp"
 
 namespace lamina::cli {
 

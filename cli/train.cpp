@@ -12,7 +12,7 @@
 #include "cli/run/ranks.hpp"
 #include "cli/run/run.hpp"
 #include "cli/run/signals.hpp"
-#include "nn/engine.hpp"
+#include "nn/runtime/engine.hpp"
 
 namespace lamina::cli {
 namespace {

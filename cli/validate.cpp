@@ -7,7 +7,7 @@
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "core/safetensors.hpp"
-#include "nn/config_json.hpp"
+#include "nn/config/config_json.hpp"
 
 namespace lamina::cli {
 namespace {

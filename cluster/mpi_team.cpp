@@ -8,7 +8,7 @@
 #include <lamina/error.hpp>
 #include "core/arithmetic.hpp"
 #include "core/dtype.hpp"
-#include "nn/engine.hpp"
+#include "nn/runtime/engine.hpp"
 
 namespace lamina {
 namespace {

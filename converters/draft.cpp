@@ -11,10 +11,10 @@
 #include "core/dtype.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
-#include "nn/config_json.hpp"
-#include "nn/graph.hpp"
-#include "nn/layer_json.hpp"
-#include "nn/task.hpp"
+#include "nn/config/config_json.hpp"
+#include "nn/config/layer_json.hpp"
+#include "nn/plan/graph.hpp"
+#include "nn/tasks/task.hpp"
 
 namespace lamina::converters {
 namespace {

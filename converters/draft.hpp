@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "layers/layer.hpp"
-#include "nn/model_file.hpp"
+#include "layers/contract/layer.hpp"
+#include "nn/model/model_file.hpp"
 
 namespace lamina::converters {
 

@@ -143,7 +143,7 @@ class Object {
   }
   /// As `optional`, but written only if it `is_set`.
   template <class T, class... Rules>
-  void seldom(std::string_view key, bool is_set, T& value, const Rules&... rules) {
+  void optional_if(std::string_view key, bool is_set, T& value, const Rules&... rules) {
     if (!writing() || is_set) optional(key, value, rules...);
   }
   /// The "type" key. It decides which other keys exist, so it is checked at once.

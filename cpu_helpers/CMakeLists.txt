@@ -23,27 +23,27 @@ set_property(SOURCE ${kernel_sources} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 
 lamina_library(cpu_helpers
   ${kernel_sources}
-  bands.cpp
-  batch_norm.cpp
-  branches.cpp
-  conv2d.cpp
+  convolution/bands.cpp
+  convolution/conv2d.cpp
+  convolution/depthwise.cpp
+  convolution/direct_filter.cpp
+  convolution/direct_gradient.cpp
+  convolution/winograd_filter.cpp
+  convolution/winograd_gradient.cpp
+  convolution/winograd_tiles.cpp
   cpu_backend.cpp
-  dense.cpp
-  depthwise.cpp
-  direct_filter.cpp
-  direct_gradient.cpp
-  elementwise.cpp
-  fusion.cpp
-  linear.cpp
-  lrn.cpp
+  layers/batch_norm.cpp
+  layers/branches.cpp
+  layers/dense.cpp
+  layers/elementwise.cpp
+  layers/fusion.cpp
+  layers/linear.cpp
+  layers/lrn.cpp
+  layers/pool2d.cpp
   matrix_product.cpp
   peak.cpp
-  pool2d.cpp
-  tensor_ops.cpp
-  update.cpp
-  winograd_filter.cpp
-  winograd_gradient.cpp
-  winograd_tiles.cpp)
+  tensor_ops/tensor_ops.cpp
+  update.cpp)
 target_include_directories(lamina_cpu_helpers PRIVATE ${generated})
 target_link_libraries(lamina_cpu_helpers PUBLIC lamina_layers lamina_optim PRIVATE hwy::hwy)
 # The kernels say where they fuse. Left to itself, the compiler may round a loop's tail differently

@@ -3,7 +3,7 @@
 #include <memory>
 #include <span>
 
-#include "layers/backend.hpp"
+#include "layers/contract/backend.hpp"
 
 namespace lamina {
 

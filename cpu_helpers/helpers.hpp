@@ -5,8 +5,8 @@
 #include <memory>
 
 #include "cpu_helpers/kernels.hpp"
-#include "layers/backend.hpp"
-#include "layers/layer.hpp"
+#include "layers/contract/backend.hpp"
+#include "layers/contract/layer.hpp"
 
 namespace lamina::cpu {
 

@@ -15,7 +15,7 @@
 #include <lamina/layer_config.hpp>
 #include "core/arithmetic.hpp"
 #include "cpu_helpers/sweep.hpp"
-#include "layers/window.hpp"
+#include "layers/builtin/window.hpp"
 #include "optim/updater.hpp"
 
 namespace lamina::cpu {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "cpu_helpers/kernels.hpp"
-#include "layers/helper.hpp"
+#include "layers/contract/helper.hpp"
 
 namespace lamina::cpu {
 

@@ -6,7 +6,7 @@ lamina_find_cudnn(obstacle)
 function(lamina_cudnn_fingerprint result)
   set(patterns core/*.hpp layers/*.hpp optim/*.hpp)
   list(TRANSFORM patterns PREPEND ${PROJECT_SOURCE_DIR}/)
-  file(GLOB_RECURSE headers ${patterns} module.hpp cudnn_options.hpp)
+  file(GLOB_RECURSE headers ${patterns} runtime/module.hpp cudnn_options.hpp)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${headers})
   set(text "${PROJECT_VERSION} ${CMAKE_CXX_COMPILER_ID} ${LAMINA_SANITIZE}")
   foreach(header IN LISTS headers)
@@ -24,7 +24,7 @@ file(RELATIVE_PATH folder_from_program ${CMAKE_INSTALL_FULL_BINDIR} ${install_fo
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 configure_file(build_info.hpp.in ${generated}/cudnn_helpers/build_info.hpp @ONLY)
 
-lamina_library(cudnn_loader loader.cpp)
+lamina_library(cudnn_loader runtime/loader.cpp)
 target_include_directories(lamina_cudnn_loader PRIVATE ${generated})
 target_link_libraries(lamina_cudnn_loader PUBLIC lamina_layers PRIVATE ${CMAKE_DL_LIBS})
 
@@ -41,23 +41,23 @@ enable_language(CUDA)
 
 # All but the launch of kernels, which the tests replace along with the libraries' compute calls.
 add_library(lamina_cudnn_helpers OBJECT
-  batch_norm.cpp
-  branches.cpp
-  card.cpp
-  conv2d.cpp
-  convolution.cpp
-  dense.cpp
-  descriptors.cpp
-  elementwise.cpp
-  global_pool.cpp
-  lrn.cpp
-  module.cpp
-  pool2d.cpp
-  ring.cpp
-  shared_batch_norm.cpp
-  status.cpp
-  step_graph.cpp
-  update.cpp)
+  layers/batch_norm.cpp
+  layers/branches.cpp
+  layers/conv2d.cpp
+  layers/convolution.cpp
+  layers/dense.cpp
+  layers/elementwise.cpp
+  layers/global_pool.cpp
+  layers/lrn.cpp
+  layers/pool2d.cpp
+  layers/shared_batch_norm.cpp
+  runtime/card.cpp
+  runtime/descriptors.cpp
+  runtime/module.cpp
+  runtime/ring.cpp
+  runtime/status.cpp
+  runtime/step_graph.cpp
+  runtime/update.cpp)
 lamina_configure(lamina_cudnn_helpers)
 # This code only queues work for the card.
 lamina_build_quickly(lamina_cudnn_helpers 1)
@@ -76,7 +76,7 @@ function(lamina_cudnn_module target)
   endif()
 endfunction()
 
-lamina_cudnn_module(lamina_cudnn launch.cu nccl.cpp)
+lamina_cudnn_module(lamina_cudnn runtime/launch.cu runtime/nccl.cpp)
 target_link_libraries(lamina_cudnn PRIVATE CUDA::cublas CUDA::cudart ${CMAKE_DL_LIBS})
 # CMake knows nvcc's flag for C++20 only from 3.25.2 on.
 target_compile_options(lamina_cudnn PRIVATE

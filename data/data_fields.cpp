@@ -94,8 +94,8 @@ void fields(Object& object, DataConfig& data) {
   object.optional("train", data.train);
   object.optional("validation", data.validation);
   object.optional("test", data.test);
-  object.seldom("images", data.images != ImageOptions{}, data.images);
-  object.seldom("table", data.table != TableOptions{}, data.table);
+  object.optional_if("images", data.images != ImageOptions{}, data.images);
+  object.optional_if("table", data.table != TableOptions{}, data.table);
   if (!object.reading()) return;
   for (const auto* source : {&data.train, &data.validation, &data.test}) {
     if (!*source || (*source)->type != DataFormat::split) continue;

@@ -1,23 +1,25 @@
-# The layer list. Each name has include/lamina/layers/<name>.hpp, and <name>.cpp, which defines
-# <name>_type(). The umbrella header and the registry are generated from it.
-set(layer_names
-  activation
-  add
-  batch_norm
-  concat
-  conv2d
-  dense
-  depthwise_conv2d
-  dropout
-  global_pool
-  lrn
-  output
-  pool2d
-  tile_assembly
+# The layer list. Each entry, <folder>/<name>, has include/lamina/layers/<name>.hpp, and
+# <folder>/<name>.cpp, which defines <name>_type(). The umbrella header and the registry are
+# generated from it.
+set(layer_list
+  builtin/activation
+  builtin/add
+  builtin/batch_norm
+  builtin/concat
+  builtin/conv2d
+  builtin/dense
+  builtin/depthwise_conv2d
+  builtin/dropout
+  builtin/global_pool
+  builtin/lrn
+  losses/output
+  builtin/pool2d
+  builtin/tile_assembly
 )
 
-foreach(name IN LISTS layer_names)
-  list(APPEND layer_sources ${name}.cpp)
+foreach(entry IN LISTS layer_list)
+  cmake_path(GET entry FILENAME name)
+  list(APPEND layer_sources ${entry}.cpp)
   string(APPEND layer_includes "#include <lamina/layers/${name}.hpp>\n")
   string(APPEND layer_declarations "LayerType ${name}_type();\n")
   string(APPEND layer_entries "${name}_type(), ")
@@ -30,18 +32,18 @@ configure_file(layer_list.cpp.in layer_list.cpp @ONLY)
 lamina_library(layers
   ${layer_sources}
   ${CMAKE_CURRENT_BINARY_DIR}/layer_list.cpp
-  assembly.cpp
-  backend.cpp
-  blas.cpp
-  convolution.cpp
+  builtin/assembly.cpp
+  builtin/blas.cpp
+  builtin/convolution.cpp
+  builtin/reference_maths.cpp
+  builtin/window.cpp
+  contract/backend.cpp
+  contract/layer.cpp
+  contract/registry.cpp
   custom/field_list.cpp
   custom/passes.cpp
   custom/registration.cpp
-  custom/setup.cpp
-  layer.cpp
-  reference_maths.cpp
-  registry.cpp
-  window.cpp)
+  custom/setup.cpp)
 target_include_directories(lamina_layers PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}/include>)
 target_link_libraries(lamina_layers PUBLIC lamina_core PRIVATE ${CMAKE_DL_LIBS})
@@ -54,5 +56,5 @@ if(NOT LAMINA_OPENBLAS OR NOT LAMINA_OPENBLAS_INCLUDE_DIR)
   message(FATAL_ERROR "Lamina needs what Debian calls libopenblas-openmp-dev")
 endif()
 target_include_directories(lamina_layers SYSTEM PRIVATE ${LAMINA_OPENBLAS_INCLUDE_DIR})
-set_property(SOURCE blas.cpp PROPERTY COMPILE_DEFINITIONS LAMINA_OPENBLAS="${LAMINA_OPENBLAS}")
+set_property(SOURCE builtin/blas.cpp PROPERTY COMPILE_DEFINITIONS LAMINA_OPENBLAS="${LAMINA_OPENBLAS}")
 lamina_install(DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/include/ TYPE INCLUDE)

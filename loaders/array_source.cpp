@@ -10,8 +10,8 @@
 #include "loaders/images/thumbnail.hpp"
 #include "loaders/images/transform.hpp"
 #include "loaders/source.hpp"
-#include "nn/batch.hpp"
-#include "nn/task.hpp"
+#include "nn/runtime/batch.hpp"
+#include "nn/tasks/task.hpp"
 
 namespace lamina {
 namespace {

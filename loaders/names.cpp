@@ -11,7 +11,7 @@
 
 #include <lamina/error.hpp>
 #include "core/limits.hpp"
-#include "nn/task.hpp"
+#include "nn/tasks/task.hpp"
 
 namespace lamina {
 namespace {

@@ -10,10 +10,10 @@
 #include "loaders/images/folder.hpp"
 #include "loaders/source.hpp"
 #include "loaders/split.hpp"
-#include "nn/config_json.hpp"
-#include "nn/graph.hpp"
-#include "nn/model_file.hpp"
-#include "nn/task.hpp"
+#include "nn/config/config_json.hpp"
+#include "nn/model/model_file.hpp"
+#include "nn/plan/graph.hpp"
+#include "nn/tasks/task.hpp"
 
 namespace lamina {
 namespace {

@@ -13,9 +13,9 @@
 #include "loaders/images/transform.hpp"
 #include "loaders/split.hpp"
 #include "loaders/tables/encoded_rows.hpp"
-#include "nn/batch.hpp"
-#include "nn/engine.hpp"
-#include "nn/task.hpp"
+#include "nn/runtime/batch.hpp"
+#include "nn/runtime/engine.hpp"
+#include "nn/tasks/task.hpp"
 
 namespace lamina {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <lamina/loaders.hpp>
 #include "loaders/opened_data.hpp"
-#include "nn/engine.hpp"
+#include "nn/runtime/engine.hpp"
 
 namespace lamina {
 namespace {

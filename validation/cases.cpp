@@ -8,8 +8,8 @@
 #include <lamina/error.hpp>
 #include <lamina/layers/output.hpp>
 #include "core/random.hpp"
-#include "nn/batch.hpp"
-#include "nn/config_json.hpp"
+#include "nn/config/config_json.hpp"
+#include "nn/runtime/batch.hpp"
 #include "validation/recording.hpp"
 #include "validation/trial.hpp"
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include <lamina/validation.hpp>
-#include "nn/engine.hpp"
+#include "nn/runtime/engine.hpp"
 
 namespace lamina::validation {
 

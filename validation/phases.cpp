@@ -9,8 +9,8 @@
 
 #include <lamina/error.hpp>
 #include "core/random.hpp"
-#include "nn/model_file.hpp"
-#include "nn/weights.hpp"
+#include "nn/model/model_file.hpp"
+#include "nn/model/weights.hpp"
 #include "validation/cases.hpp"
 #include "validation/replay.hpp"
 #include "validation/snapshot.hpp"

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <utility>
 
-#include "nn/batch.hpp"
+#include "nn/runtime/batch.hpp"
 
 namespace lamina::validation {
 namespace {

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <vector>
 
-#include "nn/engine.hpp"
+#include "nn/runtime/engine.hpp"
 #include "validation/comparator.hpp"
 
 namespace lamina::validation {

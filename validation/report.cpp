@@ -7,7 +7,7 @@
 #include <lamina/validation.hpp>
 #include "core/machine.hpp"
 #include "core/text.hpp"
-#include "nn/config_json.hpp"
+#include "nn/config/config_json.hpp"
 #include "validation/validator.hpp"
 
 namespace lamina {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "nn/model_file.hpp"
-#include "nn/weights.hpp"
+#include "nn/model/model_file.hpp"
+#include "nn/model/weights.hpp"
 #include "validation/recording.hpp"
 
 namespace lamina::validation {

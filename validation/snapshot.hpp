@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "nn/engine.hpp"
+#include "nn/runtime/engine.hpp"
 
 namespace lamina::validation {
 

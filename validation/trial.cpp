@@ -8,8 +8,8 @@
 #include <utility>
 
 #include <lamina/error.hpp>
-#include "nn/config_json.hpp"
-#include "nn/plan.hpp"
+#include "nn/config/config_json.hpp"
+#include "nn/plan/plan.hpp"
 
 namespace lamina::validation {
 namespace {

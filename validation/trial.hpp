@@ -4,7 +4,7 @@
 #include <string>
 
 #include <lamina/validation.hpp>
-#include "nn/backends.hpp"
+#include "nn/plan/backends.hpp"
 #include "validation/comparator.hpp"
 
 namespace lamina::validation {

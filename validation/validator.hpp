@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "nn/engine.hpp"
+#include "nn/runtime/engine.hpp"
 #include "validation/trial.hpp"
 
 namespace lamina::validation {

@@ -26,7 +26,7 @@ bool is_named_like_an_id(const std::string& name) {
                             lower) > 0;
 }
 
-/// Whole numbers that count the rows, or that are named like an id and seldom repeat.
+/// Whole numbers that count the rows, or that are named like an id and optional_if repeat.
 bool is_numeric_id(const Sheet& sheet, Index column) {
   std::vector<double> values;
   for (Index row = 0; row < sheet.rows(); ++row) {

@@ -6,7 +6,7 @@
 #include "cli/init/proposal.hpp"
 #include "core/files.hpp"
 #include "loaders/images/folder.hpp"
-#include "nn/config_json.hpp"
+#include "nn/config/config_json.hpp"
 
 namespace lamina::cli {
 namespace {

@@ -7,8 +7,8 @@
 #include <lamina/layers/output.hpp>
 #include "cli/console.hpp"
 #include "data/data_fields.hpp"
-#include "nn/config_json.hpp"
-#include "nn/layer_json.hpp"
+#include "nn/config/config_json.hpp"
+#include "nn/config/layer_json.hpp"
 
 namespace lamina::cli {
 namespace {

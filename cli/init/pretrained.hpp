@@ -3,7 +3,7 @@
 #include <string>
 
 #include "cli/init/proposal.hpp"
-#include "nn/model_file.hpp"
+#include "nn/model/model_file.hpp"
 
 namespace lamina::cli {
 

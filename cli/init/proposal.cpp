@@ -8,7 +8,7 @@
 #include "core/text.hpp"
 #include "data/data_fields.hpp"
 #include "loaders/names.hpp"
-#include "nn/config_json.hpp"
+#include "nn/config/config_json.hpp"
 
 namespace lamina::cli {
 namespace {

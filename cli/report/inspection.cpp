@@ -16,10 +16,10 @@
 #include "cli/run/signals.hpp"
 #include "core/random.hpp"
 #include "loaders/opened_data.hpp"
-#include "nn/batch.hpp"
-#include "nn/engine.hpp"
-#include "nn/output_watcher.hpp"
-#include "nn/task.hpp"
+#include "nn/model/output_watcher.hpp"
+#include "nn/runtime/batch.hpp"
+#include "nn/runtime/engine.hpp"
+#include "nn/tasks/task.hpp"
 
 namespace lamina::cli {
 namespace {

@@ -9,8 +9,8 @@
 #include "cli/report/html.hpp"
 #include "cli/report/style.hpp"
 #include "cli/summary.hpp"
-#include "layers/activation_function.hpp"
-#include "nn/engine.hpp"
+#include "layers/contract/activation_function.hpp"
+#include "nn/runtime/engine.hpp"
 
 namespace lamina::cli {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "cli/launch.hpp"
 #include "cli/run/differences.hpp"
-#include "nn/engine.hpp"
+#include "nn/runtime/engine.hpp"
 
 namespace lamina::cli {
 namespace {

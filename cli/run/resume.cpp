@@ -8,8 +8,8 @@
 #include "cli/console.hpp"
 #include "cli/run/differences.hpp"
 #include "data/data_fields.hpp"
-#include "nn/config_json.hpp"
-#include "nn/model_file.hpp"
+#include "nn/config/config_json.hpp"
+#include "nn/model/model_file.hpp"
 
 namespace lamina::cli {
 namespace {

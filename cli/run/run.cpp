@@ -10,7 +10,7 @@
 #include "cli/run/ranks.hpp"
 #include "cli/run/resume.hpp"
 #include "cli/run/signals.hpp"
-#include "nn/engine.hpp"
+#include "nn/runtime/engine.hpp"
 
 namespace lamina::cli {
 namespace {

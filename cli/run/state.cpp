@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include <lamina/error.hpp>
-#include "nn/config_json.hpp"
+#include "nn/config/config_json.hpp"
 
 namespace lamina::cli {
 namespace {

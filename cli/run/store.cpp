@@ -1,7 +1,7 @@
 #include "cli/run/store.hpp"
 
 #include "cli/run/signals.hpp"
-#include "nn/model_file.hpp"
+#include "nn/model/model_file.hpp"
 
 namespace lamina::cli {
 

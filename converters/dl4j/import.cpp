@@ -13,7 +13,7 @@
 #include "converters/dl4j/stream.hpp"
 #include "converters/dl4j/training.hpp"
 #include "core/limits.hpp"
-#include "nn/weights.hpp"
+#include "nn/model/weights.hpp"
 #include "optim/updater.hpp"
 
 namespace lamina::converters {

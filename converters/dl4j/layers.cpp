@@ -5,8 +5,8 @@
 #include <map>
 
 #include <lamina/layers.hpp>
-#include "layers/window.hpp"
-#include "nn/graph.hpp"
+#include "layers/builtin/window.hpp"
+#include "nn/plan/graph.hpp"
 
 namespace lamina::converters {
 namespace {

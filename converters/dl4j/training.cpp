@@ -11,7 +11,7 @@
 
 #include <lamina/layers.hpp>
 #include <lamina/network_config.hpp>
-#include "layers/layer.hpp"
+#include "layers/contract/layer.hpp"
 
 namespace lamina::converters {
 namespace {

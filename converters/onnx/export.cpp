@@ -13,7 +13,7 @@
 #include "converters/draft.hpp"
 #include "converters/findings.hpp"
 #include "data/data_fields.hpp"
-#include "nn/config_json.hpp"
+#include "nn/config/config_json.hpp"
 
 namespace lamina::converters {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "converters/onnx/file.hpp"
-#include "nn/graph.hpp"
+#include "nn/plan/graph.hpp"
 
 namespace lamina::converters {
 

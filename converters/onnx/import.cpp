@@ -11,8 +11,8 @@
 #include "converters/onnx/simplify.hpp"
 #include "converters/onnx/translation.hpp"
 #include "data/data_fields.hpp"
-#include "nn/config_json.hpp"
-#include "nn/task.hpp"
+#include "nn/config/config_json.hpp"
+#include "nn/tasks/task.hpp"
 
 namespace lamina::converters {
 namespace {

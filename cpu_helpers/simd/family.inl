@@ -15,8 +15,8 @@
 #include "cpu_helpers/simd/normal_tail.hpp"
 #include "cpu_helpers/simd/targets.hpp"
 #include "cpu_helpers/simd/winograd_matrices.hpp"
-#include "layers/activation_function.hpp"
-#include "layers/dropout_mask.hpp"
+#include "layers/builtin/dropout_mask.hpp"
+#include "layers/contract/activation_function.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu_helpers/simd/family.inl"

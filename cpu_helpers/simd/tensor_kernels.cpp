@@ -1,7 +1,7 @@
 // Compiles the tensor operations once for each instruction set: Highway includes this file again
 // for each.
 
-#include "cpu_helpers/tensor_kernels.hpp"
+#include "cpu_helpers/tensor_ops/tensor_kernels.hpp"
 
 #include <algorithm>
 #include <array>

@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "cudnn_helpers/kernels/step_state.hpp"
-#include "layers/activation_function.hpp"
-#include "layers/dropout_mask.hpp"
+#include "layers/builtin/dropout_mask.hpp"
+#include "layers/contract/activation_function.hpp"
 
 namespace lamina::cudnn {
 

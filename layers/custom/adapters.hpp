@@ -3,7 +3,7 @@
 // From the public interface of users' layers to the internal ones.
 
 #include <lamina/custom_layer.hpp>
-#include "layers/layer.hpp"
+#include "layers/contract/layer.hpp"
 
 namespace lamina::custom {
 

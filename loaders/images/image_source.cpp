@@ -18,7 +18,7 @@
 #include "loaders/images/transform.hpp"
 #include "loaders/names.hpp"
 #include "loaders/source.hpp"
-#include "nn/task.hpp"
+#include "nn/tasks/task.hpp"
 
 namespace lamina {
 namespace {

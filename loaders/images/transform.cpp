@@ -82,7 +82,8 @@ Picture ImageTransform::cover(const Picture& picture) const {
   return resized(whole, centre_of(whole.size, size_), size_, preprocessing_.filter);
 }
 
-/// Large enough that a crop seldom needs enlarging, and in the proportions that prediction gives.
+/// Large enough that a crop optional_if needs enlarging, and in the proportions that prediction
+/// gives.
 Picture ImageTransform::for_random_crops(const Picture& picture) const {
   const double zoom = std::min(1 / std::sqrt(augmentation_.resized_crop), 2.0);
   const Extent target = scaled(size_, zoom, zoom);

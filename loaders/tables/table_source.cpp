@@ -9,7 +9,7 @@
 #include "loaders/source.hpp"
 #include "loaders/tables/columns.hpp"
 #include "loaders/tables/encoded_rows.hpp"
-#include "nn/task.hpp"
+#include "nn/tasks/task.hpp"
 
 namespace lamina {
 namespace {

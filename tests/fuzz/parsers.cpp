@@ -10,7 +10,7 @@
 
 #include <lamina/loaders.hpp>
 #include "core/safetensors.hpp"
-#include "nn/graph.hpp"
+#include "nn/plan/graph.hpp"
 #include "tests/support/dl4j.hpp"
 #include "tests/support/networks.hpp"
 

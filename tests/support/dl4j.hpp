@@ -11,7 +11,7 @@
 #include <nlohmann/json.hpp>
 
 #include <lamina/converters.hpp>
-#include "nn/model_file.hpp"
+#include "nn/model/model_file.hpp"
 #include "tests/support/files.hpp"
 
 namespace lamina::test::dl4j {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include <lamina/lamina.hpp>
-#include "nn/engine.hpp"
+#include "nn/runtime/engine.hpp"
 
 namespace lamina::test {
 

@@ -10,7 +10,7 @@
 #include <lamina/layer_tester.hpp>
 #include "core/files.hpp"
 #include "core/text.hpp"
-#include "nn/config_json.hpp"
+#include "nn/config/config_json.hpp"
 
 namespace lamina {
 

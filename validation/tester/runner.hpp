@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "nn/lone_layer.hpp"
+#include "nn/runtime/lone_layer.hpp"
 #include "validation/tester/sample.hpp"
 
 namespace lamina::tester {

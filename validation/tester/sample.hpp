@@ -8,7 +8,7 @@
 
 #include <lamina/layer_tester.hpp>
 #include "core/random.hpp"
-#include "layers/layer.hpp"
+#include "layers/contract/layer.hpp"
 
 namespace lamina::tester {
 

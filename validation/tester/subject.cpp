@@ -11,8 +11,8 @@
 #include "core/machine.hpp"
 #include "core/text.hpp"
 #include "core/threads.hpp"
-#include "nn/config_json.hpp"
-#include "nn/layer_json.hpp"
+#include "nn/config/config_json.hpp"
+#include "nn/config/layer_json.hpp"
 
 namespace lamina {
 namespace tester {

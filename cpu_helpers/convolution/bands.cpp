@@ -1,0 +1,199 @@
+#include "cpu_helpers/convolution/bands.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+namespace lamina::cpu {
+namespace {
+
+template <class T>
+constexpr Index line_channels = cache_line / sizeof(T);
+
+/// A plain 1x1 convolution treats all pixels alike, so its batch may be one long row.
+Sweep flattened(Sweep sweep) {
+  if (!sweep.is_pointwise()) {
+    return sweep;
+  }
+  const Index pixels = sweep.batch * sweep.rows.outputs * sweep.columns.outputs;
+  for (auto [axis, size] : {std::pair(&sweep.rows, Index{1}), std::pair(&sweep.columns, pixels)}) {
+    axis->outputs = size;
+    axis->corners = axis->destination = {0, 1, size};
+  }
+  sweep.batch = 1;
+  return sweep;
+}
+
+}  // namespace
+
+template <class T>
+Bands<T>::Bands(const Sweep& sweep, Index outputs, Reading reading)
+    : sweep_(flattened(sweep)),
+      is_in_place_(reading == Reading::in_place_if_possible &&
+                   sweep.source_layout == Layout::nhwc && sweep.rows.is_unpadded_point() &&
+                   sweep.columns.is_unpadded_point()),
+      planes_(sweep.source_channels, sweep.source_layout == Layout::nchw
+                                         ? 1
+                                         : std::min(sweep.source_channels, line_channels<T>)),
+      columns_(sweep_.rows.outputs == 1 ? Blocks::up_to(sweep_.columns.outputs, outputs, tile_rows)
+                                        : Blocks::split(sweep_.columns.outputs, 1)),
+      rows_(Blocks::up_to(sweep_.rows.outputs, outputs / columns_.size())),
+      images_(
+          Blocks::up_to(sweep_.batch, outputs / (sweep_.rows.outputs * sweep_.columns.outputs))) {
+  if (columns_.count() == 1) columns_ = Blocks::split(columns_.total(), 1);
+  if (is_in_place_) {
+    pixel_size_ = sweep_.source_pixel();
+    row_size_ = sweep_.columns.corners.extent * pixel_size_;
+    image_size_ = sweep_.rows.corners.extent * row_size_;
+    plane_size_ = planes_.size();
+  } else {
+    pixel_size_ = planes_.size();
+    row_size_ = sweep_.columns.span(columns_.size()) * pixel_size_;
+    image_size_ = sweep_.rows.span(rows_.size()) * row_size_;
+    plane_size_ = image_size_ == 0 ? 0 : staggered<T>(images_.size() * image_size_);
+  }
+  list_outputs();
+  list_taps();
+}
+
+template <class T>
+void Bands<T>::list_outputs() {
+  const SweepAxis& rows = sweep_.rows;
+  const SweepAxis& columns = sweep_.columns;
+  for (Index image = 0; image < images_.size(); ++image) {
+    for (Index y = 0; y < rows_.size(); ++y) {
+      const Index destination_row = image * rows.destination.extent + y * rows.destination.step;
+      for (Index x = 0; x < columns_.size(); ++x) {
+        const Index corner = image * image_size_ + y * rows.corners.step * row_size_ +
+                             x * columns.corners.step * pixel_size_;
+        corner_offsets_.push_back(plane_size_ == 0 ? 0 : corner);
+        destination_offsets_.push_back(
+            (destination_row * columns.destination.extent + x * columns.destination.step) *
+            sweep_.destination_pixel());
+      }
+    }
+  }
+}
+
+template <class T>
+void Bands<T>::list_taps() {
+  const SweepAxis& rows = sweep_.rows;
+  const SweepAxis& columns = sweep_.columns;
+  for (Index plane = 0; plane < planes(); ++plane) {
+    const Range channels = planes_[plane];
+    for (Index i = 0; i < rows.taps; ++i) {
+      for (Index j = 0; j < columns.taps; ++j) {
+        const Index tap =
+            plane * plane_size_ + i * rows.spacing * row_size_ + j * columns.spacing * pixel_size_;
+        const Index weight = sweep_.weight_of_tap(i, j);
+        for (Index c = channels.begin; c < channels.end; ++c) {
+          tap_offsets_.push_back(tap + c - channels.begin);
+          weight_offsets_.push_back(weight + c * sweep_.source_weight_stride);
+        }
+      }
+    }
+  }
+}
+
+template <class T>
+Range Bands<T>::depth_of(Range planes) const {
+  const Index taps = sweep_.taps();
+  return {planes_[planes.begin].begin * taps, planes_[planes.end - 1].end * taps};
+}
+
+template <class T>
+typename Bands<T>::Band Bands<T>::operator[](Index index) const {
+  const Index strip = index / columns_.count();
+  return {images_[strip / rows_.count()], rows_[strip % rows_.count()],
+          columns_[index % columns_.count()]};
+}
+
+template <class T>
+std::span<const Index> Bands<T>::corner_offsets(const Band& band) const {
+  return std::span(corner_offsets_)
+      .first(band.images.size() * band.rows.size() * band.columns.size());
+}
+
+template <class T>
+Index Bands<T>::destination_start(const Band& band) const {
+  const Progression& rows = sweep_.rows.destination;
+  const Progression& columns = sweep_.columns.destination;
+  return ((band.images.begin * rows.extent + rows[band.rows.begin]) * columns.extent +
+          columns[band.columns.begin]) *
+         sweep_.destination_pixel();
+}
+
+template <class T>
+const T* Bands<T>::load(const Band& band, Range planes, const T* source, T* buffer) const {
+  const Index top = sweep_.rows.corners[band.rows.begin];
+  const Index left = sweep_.columns.corners[band.columns.begin];
+  if (is_in_place_) {
+    return source + band.images.begin * image_size_ + top * row_size_ + left * pixel_size_;
+  }
+  if (plane_size_ == 0) return buffer;
+  const Index height = sweep_.rows.span(band.rows.size());
+  const Range columns{left, left + sweep_.columns.span(band.columns.size())};
+  for (Index image = 0; image < band.images.size(); ++image) {
+    for (Index y = 0; y < height; ++y) {
+      load_row(band.images.begin + image, top + y, columns, planes, source,
+               buffer + image * image_size_ + y * row_size_);
+    }
+  }
+  return buffer;
+}
+
+template <class T>
+void Bands<T>::load_row(Index image, Index row, Range columns, Range planes, const T* source,
+                        T* lines) const {
+  const Index height = sweep_.rows.corners.extent;
+  const Index width = sweep_.columns.corners.extent;
+  Range inside{std::max<Index>(columns.begin, 0), std::min(columns.end, width)};
+  if (row < 0 || row >= height || inside.size() <= 0) inside = {columns.begin, columns.begin};
+  T* const to = lines + (inside.begin - columns.begin) * pixel_size_;
+  for (Index p = 0; inside.size() < columns.size() && p < planes.size(); ++p) {
+    const Index plane = p * plane_size_;
+    std::fill(lines + plane, to + plane, T{0});
+    std::fill(to + plane + inside.size() * pixel_size_,
+              lines + plane + columns.size() * pixel_size_, T{0});
+  }
+  if (inside.size() == 0) return;
+
+  const Index channels = sweep_.source_pixel();
+  if (sweep_.source_layout == Layout::nhwc) {
+    const T* from = source + ((image * height + row) * width + inside.begin) * channels;
+    copy_pixels(from, inside.size(), planes, to);
+    return;
+  }
+  for (Index plane = planes.begin; plane < planes.end; ++plane) {
+    std::copy_n(source + ((image * channels + plane) * height + row) * width + inside.begin,
+                inside.size(), to + (plane - planes.begin) * plane_size_);
+  }
+}
+
+// It reads in order, because the source may be far away in memory and the buffer is not.
+template <class T>
+void Bands<T>::copy_pixels(const T* from, Index count, Range planes, T* to) const {
+  const Index channels = sweep_.source_pixel();
+  if (pixel_size_ == channels) {
+    std::copy_n(from, count * channels, to);
+    return;
+  }
+  const Index first = planes_[planes.begin].begin;
+  const Index values = planes_[planes.end - 1].end - first;
+  const Index whole_lines = values / line_channels<T>;
+  const Index rest = values % line_channels<T>;
+  const Index plane_size = plane_size_;
+  for (Index x = 0; x < count; ++x) {
+    const T* pixel = from + x * channels + first;
+    T* place = to + x * pixel_size_;
+    for (Index line = 0; line < whole_lines; ++line) {  // a constant size compiles to vector moves
+      std::memcpy(place + line * plane_size, pixel + line * line_channels<T>, cache_line);
+    }
+    if (rest > 0) std::copy_n(pixel + values - rest, rest, place + whole_lines * plane_size);
+  }
+}
+
+template class Bands<float>;
+template class Bands<double>;
+
+}  // namespace lamina::cpu

@@ -1,0 +1,305 @@
+// The conv2d and depthwise_conv2d layers.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <optional>
+#include <vector>
+
+#include <lamina/layers/batch_norm.hpp>
+#include "cpu_helpers/convolution/convolution_passes.hpp"
+#include "cpu_helpers/convolution/winograd_tiles.hpp"
+#include "cpu_helpers/helpers.hpp"
+#include "cpu_helpers/layers/column_totals.hpp"
+#include "layers/builtin/batch_norm.hpp"
+#include "layers/builtin/convolution.hpp"
+
+namespace lamina::cpu {
+namespace {
+
+SweepAxis forward_axis(const WindowAxis& axis) {
+  return {.outputs = axis.output,
+          .taps = axis.kernel,
+          .spacing = axis.dilation,
+          .corners = {-axis.before, axis.stride, axis.input},
+          .kernel = {0, 1, axis.kernel},
+          .destination = {0, 1, axis.output}};
+}
+
+/// The inputs at phase, phase + stride and so on all meet the same taps, so their gradient is a
+/// sweep of stride 1 over the output's gradient, with those taps in reverse. No zero is multiplied.
+SweepAxis backward_axis(const WindowAxis& axis, Index phase) {
+  const Index common = std::gcd(axis.stride, axis.dilation);
+  const Index tap_step = axis.stride / common;
+  const auto distance = [&](Index tap) { return phase + axis.before - tap * axis.dilation; };
+  Index last = axis.kernel - 1;
+  while (last >= 0 && distance(last) % axis.stride != 0) --last;
+  return {.outputs = ceil_div(axis.input - phase, axis.stride),
+          .taps = last < 0 ? 0 : last / tap_step + 1,
+          .spacing = axis.dilation / common,
+          .corners = {distance(last) / axis.stride, 1, axis.output},
+          .kernel = {last, -tap_step, axis.kernel},
+          .destination = {phase, axis.stride, axis.input}};
+}
+
+/// A few channels fill too little of a cache line to gain from channels-last, so a first layer
+/// reads the images as they are.
+Layout input_layout(const HelperRequest& request) {
+  constexpr Index few_channels = 4;
+  const bool as_is = request.layer->input_shape()[0] <= few_channels && !request.input_gradient &&
+                     groups_of(*request.layer) == 1;
+  return as_is ? request.input_layout : Layout::nhwc;
+}
+
+Sweep forward_sweep(const HelperRequest& request) {
+  const Layer& layer = *request.layer;
+  const Index groups = groups_of(layer);
+  const Index inputs = layer.input_shape()[0] / groups;
+  return {.rows = forward_axis(layer.window.rows),
+          .columns = forward_axis(layer.window.columns),
+          .batch = request.batch,
+          .groups = groups,
+          .source_channels = inputs,
+          .source_layout = input_layout(request),
+          .destination_channels = layer.output_shape[0] / groups,
+          .source_weight_stride = layer.window.taps(),
+          .destination_weight_stride = inputs * layer.window.taps()};
+}
+
+/// One for each phase of the stride.
+std::vector<Sweep> backward_sweeps(const HelperRequest& request) {
+  const Sweep forward = forward_sweep(request);
+  const auto& [rows, columns] = request.layer->window;
+  std::vector<Sweep> sweeps;
+  for (Index y = 0; y < std::min(rows.stride, rows.input); ++y) {
+    for (Index x = 0; x < std::min(columns.stride, columns.input); ++x) {
+      sweeps.push_back({.rows = backward_axis(rows, y),
+                        .columns = backward_axis(columns, x),
+                        .batch = request.batch,
+                        .groups = forward.groups,
+                        .source_channels = forward.destination_channels,
+                        .destination_channels = forward.source_channels,
+                        .source_weight_stride = forward.destination_weight_stride,
+                        .destination_weight_stride = forward.source_weight_stride});
+    }
+  }
+  return sweeps;
+}
+
+/// How one pass runs. It follows from shapes alone, so that results repeat.
+template <class T>
+class Algorithm {
+ public:
+  Algorithm(const HelperRequest& request, const Kernels<T>& kernels, const Sweep& sweep)
+      : pass_{kernels, sweep, request.threads, request.mode == Mode::inference},
+        is_depthwise_(sweep.groups > 1 && sweep.groups == request.layer->input_shape()[0]) {
+    // A prediction must not depend on the size of its batch.
+    Sweep typical = sweep;
+    if (request.mode == Mode::inference) typical.batch = 1;
+    const Window& window = request.layer->window;
+    if (window.rows.stride == 1 && window.columns.stride == 1) {
+      points_ = choose_winograd<T>(typical, kernels.lanes);
+    }
+  }
+
+  [[nodiscard]] std::string name() const {
+    if (!points_) return is_depthwise_ ? "depthwise" : "direct";
+    return fmt::format("Winograd {}x{}", points_->rows - pass_.sweep.rows.taps + 1,
+                       points_->columns - pass_.sweep.columns.taps + 1);
+  }
+
+  [[nodiscard]] std::unique_ptr<Filter<T>> filter() const {
+    if (points_) return make_winograd_filter(pass_, *points_);
+    return is_depthwise_ ? make_depthwise_filter(pass_) : make_direct_filter(pass_);
+  }
+
+  /// What runs again if `filter` meets NaN or infinity, unless that is exact itself.
+  [[nodiscard]] std::unique_ptr<Filter<T>> exact_filter() const {
+    return points_ ? make_direct_filter(pass_) : nullptr;
+  }
+
+  [[nodiscard]] std::unique_ptr<FilterGradient<T>> gradient() const {
+    if (points_) return make_winograd_gradient(pass_, *points_);
+    return is_depthwise_ ? make_depthwise_gradient(pass_) : make_direct_gradient(pass_);
+  }
+
+ private:
+  PassRequest<T> pass_;
+  bool is_depthwise_;
+  std::optional<WinogradPoints> points_;
+};
+
+/// A filter that packs its weights into scratch memory on each call.
+template <class T>
+class PackingFilter {
+ public:
+  /// Raises `scratch_bytes` to what it needs.
+  PackingFilter(std::unique_ptr<Filter<T>> filter, std::size_t& scratch_bytes)
+      : filter_(std::move(filter)) {
+    std::size_t bytes = filter_->scratch_bytes();
+    packed_ = Slot<T>(bytes, filter_->packed_size());
+    scratch_bytes = std::max(scratch_bytes, bytes);
+  }
+
+  bool run(const T* source, const T* weights, const T* scales, const Finish<T>& finish,
+           void* scratch) const {
+    if (filter_->packed_size() == 0) return filter_->run(source, weights, finish, scratch);
+    filter_->pack(weights, scales, packed_.in(scratch), scratch);
+    return filter_->run(source, packed_.in(scratch), finish, scratch);
+  }
+
+ private:
+  std::unique_ptr<Filter<T>> filter_;
+  Slot<T> packed_;
+};
+
+template <class T>
+class Convolution : public ChannelsLastHelper<T> {
+ protected:
+  Convolution(const HelperRequest& request, const InstructionSet& set)
+      : ChannelsLastHelper<T>(set),
+        algorithm_(request, this->kernels_, forward_sweep(request)),
+        epilogue_(request, this->kernels_, Fusion::Reach::batch_norm, this->needs_) {
+    this->needs_.input_layout = input_layout(request);
+    this->needs_.algorithm = algorithm_.name();
+    if (auto exact = algorithm_.exact_filter()) {
+      exact_.emplace(std::move(exact), this->needs_.forward_scratch_bytes);
+    }
+  }
+
+  Algorithm<T> algorithm_;
+  Epilogue<T> epilogue_;
+  /// Winograd's transforms would turn one infinity into a whole tile of NaN.
+  std::optional<PackingFilter<T>> exact_;
+};
+
+/// Packs its weights once, with any batch norm that follows folded into them.
+template <class T>
+class InferenceConvolution final : public Convolution<T> {
+ public:
+  InferenceConvolution(const HelperRequest& request, const InstructionSet& set)
+      : Convolution<T>(request, set),
+        channels_(request.layer->output_shape[0]),
+        filter_(this->algorithm_.filter()),
+        packed_(this->needs_.prepared_bytes, filter_->packed_size()),
+        scales_(this->needs_.prepared_bytes, channels_),
+        bias_(this->needs_.prepared_bytes, channels_) {
+    std::size_t& scratch_bytes = this->needs_.forward_scratch_bytes;
+    scratch_bytes = std::max(scratch_bytes, filter_->scratch_bytes());
+  }
+
+ private:
+  void prepare(Operands<T> step) const override {
+    T* scales = scales_.in(step.prepared());
+    T* bias = bias_.in(step.prepared());
+    const Layer* norm = this->epilogue_.fusion().batch_norm;
+    for (Index c = 0; c < channels_; ++c) {
+      scales[c] = 1;
+      bias[c] = step.parameter(1) == nullptr ? 0 : step.parameter(1)[c];
+      if (norm == nullptr) continue;
+      const auto of_norm = [&](std::size_t i) -> double { return step.follower_parameter(i)[c]; };
+      const double variance = of_norm(batch_norm::running_var) + norm->settings<BatchNorm>().eps;
+      const double scale = of_norm(batch_norm::weight) / std::sqrt(variance);
+      scales[c] = static_cast<T>(scale);
+      bias[c] = static_cast<T>((bias[c] - of_norm(batch_norm::running_mean)) * scale +
+                               of_norm(batch_norm::bias));
+    }
+    filter_->pack(step.parameter(0), scales, packed_.in(step.prepared()), step.scratch());
+  }
+
+  void forward(Operands<T> step) const override {
+    this->epilogue_.forward(step, bias_.in(step.prepared()), [&](const Finish<T>& finish) {
+      if (filter_->run(step.input(), packed_.in(step.prepared()), finish, step.scratch())) return;
+      this->exact_->run(step.input(), step.parameter(0), scales_.in(step.prepared()), finish,
+                        step.scratch());
+    });
+  }
+
+  void backward(Operands<T> /*step*/) const override {}
+
+  Index channels_;
+  std::unique_ptr<Filter<T>> filter_;
+  Slot<T> packed_;
+  Slot<T> scales_;
+  Slot<T> bias_;
+};
+
+template <class T>
+class TrainingConvolution final : public Convolution<T> {
+ public:
+  TrainingConvolution(const HelperRequest& request, const InstructionSet& set)
+      : Convolution<T>(request, set),
+        filter_(this->algorithm_.filter(), this->needs_.forward_scratch_bytes),
+        bias_backward_(this->kernels_, this->epilogue_, this->needs_.backward_scratch_bytes) {
+    this->needs_.backward_reads_input = true;
+    if (request.backward) plan_backward(request);
+  }
+
+ private:
+  /// The parts run one after another, so they share one scratch.
+  void plan_backward(const HelperRequest& request) {
+    std::size_t& scratch_bytes = this->needs_.backward_scratch_bytes;
+    if (request.parameter_gradients) {
+      weight_gradient_ = this->algorithm_.gradient();
+      scratch_bytes = std::max(scratch_bytes, weight_gradient_->scratch_bytes());
+    }
+    if (!request.input_gradient) return;
+    for (const Sweep& sweep : backward_sweeps(request)) {
+      phases_.emplace_back(Algorithm<T>(request, this->kernels_, sweep).filter(), scratch_bytes);
+    }
+  }
+
+  void forward(Operands<T> step) const override {
+    this->epilogue_.forward(step, step.parameter(1), [&](const Finish<T>& finish) {
+      if (filter_.run(step.input(), step.parameter(0), nullptr, finish, step.scratch())) return;
+      this->exact_->run(step.input(), step.parameter(0), nullptr, finish, step.scratch());
+    });
+  }
+
+  void backward(Operands<T> step) const override {
+    const T* upstream = step.output_gradient();
+    bias_backward_.run(step);
+    if (weight_gradient_) {
+      weight_gradient_->run(step.input(), upstream, step.gradient(0), step.scratch());
+    }
+    for (const PackingFilter<T>& phase : phases_) {
+      phase.run(upstream, step.parameter(0), nullptr, {.sums = step.input_gradient()},
+                step.scratch());
+    }
+  }
+
+  PackingFilter<T> filter_;
+  BiasBackward<T> bias_backward_;
+  std::unique_ptr<FilterGradient<T>> weight_gradient_;
+  std::vector<PackingFilter<T>> phases_;
+};
+
+/// Bands hold their padding, which a vast dilation or padding could make larger than memory.
+bool is_mostly_padding(const Window& window) {
+  const auto padded = [](const WindowAxis& axis) {
+    return static_cast<double>(axis.input + axis.before + axis.after);
+  };
+  const auto image = static_cast<double>(window.rows.input * window.columns.input);
+  return padded(window.rows) * padded(window.columns) > 64 * image + 0x1p16;
+}
+
+}  // namespace
+
+HelperChoice make_conv2d(const HelperRequest& request, const InstructionSet& set) {
+  if (is_mostly_padding(request.layer->window)) {
+    return Declined{"the padded input is over 64 times the size of the input"};
+  }
+  // The input gradient keeps a filter for each phase of the stride.
+  constexpr Index most_phases = 4096;
+  const auto phases = [](const WindowAxis& axis) { return std::min(axis.stride, axis.input); };
+  if (const Window& window = request.layer->window;
+      phases(window.rows) * phases(window.columns) > most_phases) {
+    return Declined{"the stride is over 64 x 64"};
+  }
+  return request.mode == Mode::inference ? make_helper<InferenceConvolution>(request, set)
+                                         : make_helper<TrainingConvolution>(request, set);
+}
+
+}  // namespace lamina::cpu

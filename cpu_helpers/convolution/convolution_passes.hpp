@@ -1,0 +1,111 @@
+#pragma once
+
+// The two kinds of pass that make up a convolution. Each algorithm implements both.
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+
+#include "cpu_helpers/layers/fusion.hpp"
+#include "cpu_helpers/sweep.hpp"
+
+namespace lamina::cpu {
+
+/// Runs a sweep: the forward pass, or one phase of the input's gradient.
+template <class T>
+class Filter {
+ public:
+  Filter() = default;
+  Filter(const Filter&) = delete;
+  Filter& operator=(const Filter&) = delete;
+  virtual ~Filter() = default;
+
+  /// In values. If it is 0, `run` takes the weights as they are. If the request `packs_once`, the
+  /// packing does not depend on the batch size.
+  [[nodiscard]] virtual Index packed_size() const = 0;
+  [[nodiscard]] std::size_t scratch_bytes() const { return scratch_bytes_; }
+
+  /// `scales` has a factor for each destination channel, or is null.
+  virtual void pack(const T* weights, const T* scales, T* packed, void* scratch) const = 0;
+  /// A `finish` that does anything needs a destination with no gaps. Returns false if it met NaN or
+  /// infinity and may have spread them further than the direct method does.
+  virtual bool run(const T* source, const T* packed, const Finish<T>& finish,
+                   void* scratch) const = 0;
+
+ protected:
+  std::size_t scratch_bytes_ = 0;
+};
+
+/// The gradient of the weights of a forward sweep.
+template <class T>
+class FilterGradient {
+ public:
+  FilterGradient() = default;
+  FilterGradient(const FilterGradient&) = delete;
+  FilterGradient& operator=(const FilterGradient&) = delete;
+  virtual ~FilterGradient() = default;
+
+  [[nodiscard]] std::size_t scratch_bytes() const { return scratch_bytes_; }
+  virtual void run(const T* input, const T* upstream, T* gradient, void* scratch) const = 0;
+
+ protected:
+  std::size_t scratch_bytes_ = 0;
+};
+
+/// What any pass is made from.
+template <class T>
+struct PassRequest {
+  const Kernels<T>& kernels;
+  Sweep sweep;
+  int threads;
+  /// Whether one packing of the weights serves many runs.
+  bool packs_once = false;
+};
+
+/// Some channels on each side of one group.
+struct WeightBlock {
+  Range destinations;
+  Range sources;
+  Index width;  ///< at least the number of destinations
+};
+
+/// Copies a block's whole kernels to [source][kernel position][width], so that destinations lie
+/// across the lanes, with zeros after them. `scales` has a factor for each, or is null.
+template <class T>
+void stage_weights(const Kernels<T>& kernels, const Sweep& sweep, const T* weights, const T* scales,
+                   const WeightBlock& block, T* to) {
+  const Index taps = sweep.rows.kernel.extent * sweep.columns.kernel.extent;
+  const Index count = block.destinations.size();
+  const Index lines = block.sources.size() * taps;
+  const T* corner = weights + block.destinations.begin * sweep.destination_weight_stride +
+                    block.sources.begin * sweep.source_weight_stride;
+  if (count < block.width) std::fill_n(to, lines * block.width, T{0});
+  if (sweep.source_weight_stride == taps) {
+    kernels.transpose(corner, {count, lines, sweep.destination_weight_stride}, to, block.width);
+  } else if (taps == 1) {
+    kernels.pack(corner, {lines, count, sweep.source_weight_stride}, block.width, to);
+  } else {
+    for (Index c = 0; c < block.sources.size(); ++c) {
+      kernels.transpose(corner + c * sweep.source_weight_stride, {count, taps},
+                        to + c * taps * block.width, block.width);
+    }
+  }
+  for (Index line = 0; scales != nullptr && line < lines; ++line) {
+    for (Index k = 0; k < count; ++k)
+      to[line * block.width + k] *= scales[block.destinations.begin + k];
+  }
+}
+
+/// Any sweep, as products over padded bands of the source.
+template <class T>
+std::unique_ptr<Filter<T>> make_direct_filter(const PassRequest<T>& request);
+template <class T>
+std::unique_ptr<FilterGradient<T>> make_direct_gradient(const PassRequest<T>& request);
+
+/// For groups that have one channel on at least one side.
+template <class T>
+std::unique_ptr<Filter<T>> make_depthwise_filter(const PassRequest<T>& request);
+template <class T>
+std::unique_ptr<FilterGradient<T>> make_depthwise_gradient(const PassRequest<T>& request);
+
+}  // namespace lamina::cpu

@@ -1,0 +1,93 @@
+#pragma once
+
+// What the passes of a Winograd convolution share: the choice of tile, and the transforms of one.
+
+#include <optional>
+#include <string>
+
+#include "cpu_helpers/convolution/convolution_passes.hpp"
+
+namespace lamina::cpu {
+
+/// The points along each axis. A tile has points - taps + 1 outputs along it.
+struct WinogradPoints {
+  Index rows = 1;
+  Index columns = 1;
+
+  [[nodiscard]] Index count() const { return rows * columns; }
+};
+
+/// The points that should take the least time for this sweep, unless the direct method should.
+template <class T>
+[[nodiscard]] std::optional<WinogradPoints> choose_winograd(const Sweep& sweep, Index lanes);
+
+template <class T>
+std::unique_ptr<Filter<T>> make_winograd_filter(const PassRequest<T>& request,
+                                                WinogradPoints points);
+template <class T>
+std::unique_ptr<FilterGradient<T>> make_winograd_gradient(const PassRequest<T>& request,
+                                                          WinogradPoints points);
+
+/// The tiles of a batch, in row-major order. A transformed tile is a line of channels for each
+/// pair of points, and those lines are `point_step` apart.
+template <class T>
+class WinogradTiles {
+ public:
+  /// The most channels that a transform takes at a time.
+  static constexpr Index most_channels = 512 / sizeof(T);
+
+  WinogradTiles(const PassRequest<T>& request, WinogradPoints points, std::size_t& scratch_bytes);
+
+  [[nodiscard]] Index count() const { return sweep_.batch * down_.count() * across_.count(); }
+  [[nodiscard]] Index points() const { return points_.count(); }
+
+  /// A tile's outputs.
+  struct Place {
+    Index image = 0;
+    Range rows;
+    Range columns;
+  };
+  [[nodiscard]] Place place_of(Index tile) const;
+  /// Moves on to the next tile, which is quicker than dividing.
+  void advance(Place& place) const;
+  /// Of the first channel of its top left output.
+  [[nodiscard]] Index destination_of(const Place& place) const;
+
+  /// Where transformed tiles lie: each has a line of `channels` for each point.
+  struct Transformed {
+    T* first;
+    Index channels;
+    Index tile_step;
+    Index point_step;
+  };
+
+  [[nodiscard]] T* workspace(void* scratch, int worker) const {
+    return halfway_.in(scratch, worker);
+  }
+
+  // The pointers to images are those of the first channel to take.
+  void spread_inputs(Range tiles, const T* source, const Transformed& to, T* workspace) const;
+  void evaluate_outputs(Range tiles, const T* destination, const Transformed& to,
+                        T* workspace) const;
+  /// Returns false if it wrote NaN or infinity.
+  bool collect_outputs(Range tiles, const Transformed& from, const T* bias, T* destination,
+                       T* workspace) const;
+
+ private:
+  struct AxisKernels {
+    TransformKernel<T> spread;
+    TransformKernel<T> evaluate;
+    TransformKernel<T> collect;
+  };
+  static AxisKernels kernels_for(const Kernels<T>& kernels, Index points, Index outputs);
+
+  Sweep sweep_;
+  WinogradPoints points_;
+  Blocks down_;
+  Blocks across_;
+  AxisKernels vertical_;
+  AxisKernels horizontal_;
+  Slot<T> halfway_;  ///< a tile between its two transforms
+};
+
+}  // namespace lamina::cpu

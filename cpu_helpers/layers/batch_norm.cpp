@@ -1,0 +1,212 @@
+#include "layers/builtin/batch_norm.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include <lamina/layers/batch_norm.hpp>
+#include "cpu_helpers/helpers.hpp"
+#include "cpu_helpers/layers/column_totals.hpp"
+
+namespace lamina::cpu {
+namespace {
+
+/// Each direction is two passes: one that sums down the channels, and one that maps every value as
+/// (x - centre) * slope + offset. `centre` is the mean rounded to T, and `offset` makes up for that
+/// rounding, so that a mean far from zero costs no precision.
+template <class T>
+class BatchNormHelper final : public ChannelsLastHelper<T> {
+ public:
+  BatchNormHelper(const HelperRequest& request, const InstructionSet& set)
+      : ChannelsLastHelper<T>(set),
+        request_(request),
+        settings_(request.layer->settings<BatchNorm>()),
+        epilogue_(request, this->kernels_, Fusion::Reach::add, this->needs_),
+        clamp_(Clamp<T>::of(epilogue_.fusion().activation)),
+        training_(request.mode == Mode::training),
+        from_batch_(batch_norm::uses_batch_statistics(request)),
+        channels_(request.layer->output_shape[0]),
+        tasks_(epilogue_.pixels()),
+        mean_(this->needs_.saved_bytes, channels_),
+        variance_(this->needs_.saved_bytes, channels_),
+        centre_(this->needs_.saved_bytes, channels_),
+        scale_(this->needs_.saved_bytes, channels_),
+        slope_(this->needs_.forward_scratch_bytes, channels_),
+        offset_(this->needs_.forward_scratch_bytes, channels_),
+        whole_sums_(this->needs_.forward_scratch_bytes, 2 * channels_),
+        sums_(tasks_, this->needs_.forward_scratch_bytes),
+        products_(tasks_, this->needs_.forward_scratch_bytes) {
+    this->needs_.backward_scratch_bytes = this->needs_.forward_scratch_bytes;
+    this->needs_.backward_reads_input = true;
+    this->needs_.forward_in_place = !epilogue_.fusion().adds;
+    this->needs_.backward_in_place = true;
+  }
+
+ private:
+  void forward(Operands<T> step) const override {
+    double* mean = mean_.in(step.saved());
+    double* variance = variance_.in(step.saved());
+    if (from_batch_) {
+      measure(step, mean, variance);
+      if (request_.shares_statistics) {
+        batch_norm::combine_moments(*step.share(), std::span(mean, channels_),
+                                    std::span(variance, channels_));
+      }
+    } else {
+      std::copy_n(step.parameter(batch_norm::running_mean), channels_, mean);
+      std::copy_n(step.parameter(batch_norm::running_var), channels_, variance);
+    }
+    if (training_) propose_running_statistics(step, mean, variance);
+
+    T* centre = centre_.in(step.saved());
+    T* scale = scale_.in(step.saved());
+    T* offset = offset_.in(step.scratch());
+    for (Index c = 0; c < channels_; ++c) {
+      centre[c] = static_cast<T>(mean[c]);
+      scale[c] = static_cast<T>(step.parameter(batch_norm::weight)[c] / deviation(variance[c]));
+      offset[c] =
+          static_cast<T>(step.parameter(batch_norm::bias)[c] - (mean[c] - centre[c]) * scale[c]);
+    }
+    epilogue_.forward(step, nullptr, [&](const Finish<T>& finish) {
+      tasks_.run([&](const Chunk& chunk) {
+        const Index at = chunk.offset();
+        this->kernels_.column_affine(
+            step.input() + at, finish.addend == nullptr ? nullptr : finish.addend + at, chunk.rows,
+            {centre, scale, offset, nullptr, clamp_.value_or(Clamp<T>{})}, finish.sums + at);
+        if (!clamp_) finish.activate(at, chunk.rows);
+      });
+    });
+  }
+
+  /// In one pass. Sums of squares cancel badly about zero, so each chunk sums about its own first
+  /// row, and the chunks are then moved, in double, to the batch's first row.
+  void measure(Operands<T> step, double* mean, double* variance) const {
+    const T* origin = step.input();
+    void* scratch = step.scratch();
+    tasks_.run([&](const Chunk& chunk) {
+      const T* x = origin + chunk.offset();
+      T* sums = sums_.chunk_sums(chunk, scratch);
+      T* squares = products_.chunk_sums(chunk, scratch);
+      this->kernels_.column_moments(x, chunk.rows, x, sums, squares);
+      const auto rows = static_cast<double>(chunk.rows.count);
+      const auto shift = [&](Index c) { return static_cast<double>(x[c]) - origin[c]; };
+      sums_.add(chunk, scratch, [&](Index c) { return sums[c] + rows * shift(c); });
+      products_.add(chunk, scratch, [&](Index c) {
+        return squares[c] + shift(c) * (2.0 * sums[c] + rows * shift(c));
+      });
+    });
+    const double* sums = sums_.finish(scratch);
+    const double* squares = products_.finish(scratch);
+    for (Index c = 0; c < channels_; ++c) {
+      const auto rows = static_cast<double>(tasks_.rows());
+      const double shift = sums[c] / rows;
+      mean[c] = origin[c] + shift;
+      variance[c] = std::max(squares[c] / rows - shift * shift, 0.0);  // keeps a NaN
+    }
+  }
+
+  void propose_running_statistics(Operands<T> step, const double* mean,
+                                  const double* variance) const {
+    const double decay = from_batch_ ? settings_.decay : 1;
+    const auto blend = [&](std::size_t statistic, const double* batch, double correction) {
+      for (Index c = 0; c < channels_; ++c) {
+        step.next_statistic(statistic)[c] = static_cast<T>(decay * step.parameter(statistic)[c] +
+                                                           (1 - decay) * correction * batch[c]);
+      }
+    };
+    blend(batch_norm::running_mean, mean, 1);
+    blend(batch_norm::running_var, variance, from_batch_ ? count(step) / (count(step) - 1) : 1);
+  }
+
+  void backward(Operands<T> step) const override {
+    const T* centre = centre_.in(step.saved());
+    void* scratch = step.scratch();
+    tasks_.run([&](const Chunk& chunk) {
+      const Index at = chunk.offset();
+      const bool masks = clamp_ && epilogue_.fusion().activation != Activation::identity;
+      if (!clamp_) epilogue_.activation_backward(step, chunk);
+      this->kernels_.column_covariance(
+          step.input() + at, step.output_gradient() + at, masks ? step.output() + at : nullptr,
+          clamp_.value_or(Clamp<T>{}), chunk.rows, centre, sums_.chunk_sums(chunk, scratch),
+          products_.chunk_sums(chunk, scratch));
+      epilogue_.add_backward(step, chunk);
+      sums_.add(chunk, scratch);
+      products_.add(chunk, scratch);
+    });
+    const std::span gradients(whole_sums_.in(scratch), 2 * channels_);
+    find_parameter_gradients(step, gradients);
+    if (step.input_gradient() == nullptr) return;
+    if (from_batch_ && request_.shares_statistics)
+      batch_norm::combine_sums(*step.share(), gradients);
+    find_coefficients(step, gradients);
+    tasks_.run([&](const Chunk& chunk) {
+      const Index at = chunk.offset();
+      this->kernels_.column_affine(
+          step.input() + at, step.output_gradient() + at, chunk.rows,
+          {centre, slope_.in(scratch), offset_.in(scratch), scale_.in(step.saved())},
+          step.input_gradient() + at);
+    });
+  }
+
+  /// Also leaves them in `gradients`: those of the biases, and then those of the weights.
+  void find_parameter_gradients(Operands<T> step, std::span<double> gradients) const {
+    const double* sums = sums_.finish(step.scratch());
+    const double* products = products_.finish(step.scratch());
+    for (Index c = 0; c < channels_; ++c) {
+      const double sigma = deviation(variance_.in(step.saved())[c]);
+      gradients[c] = sums[c];
+      gradients[channels_ + c] = (products[c] - rounding(step, c) * sums[c]) / sigma;
+      step.gradient(batch_norm::bias)[c] = static_cast<T>(gradients[c]);
+      step.gradient(batch_norm::weight)[c] = static_cast<T>(gradients[channels_ + c]);
+    }
+  }
+
+  /// Of what reaches x through the statistics.
+  void find_coefficients(Operands<T> step, std::span<const double> gradients) const {
+    const double values = count(step);
+    for (Index c = 0; c < channels_; ++c) {
+      const double part = from_batch_ ? -scale_.in(step.saved())[c] / values : 0;
+      const double slope =
+          part * gradients[channels_ + c] / deviation(variance_.in(step.saved())[c]);
+      slope_.in(step.scratch())[c] = static_cast<T>(slope);
+      offset_.in(step.scratch())[c] =
+          static_cast<T>(part * gradients[c] - slope * rounding(step, c));
+    }
+  }
+
+  [[nodiscard]] double rounding(Operands<T> step, Index channel) const {
+    return mean_.in(step.saved())[channel] - centre_.in(step.saved())[channel];
+  }
+  [[nodiscard]] double count(Operands<T> step) const {
+    return static_cast<double>(batch_norm::examples_covered(request_, step.share()) *
+                               pixels_of(request_.layer->output_shape));
+  }
+  [[nodiscard]] double deviation(double variance) const {
+    return std::sqrt(variance + settings_.eps);
+  }
+
+  HelperRequest request_;
+  BatchNorm settings_;
+  Epilogue<T> epilogue_;
+  std::optional<Clamp<T>> clamp_;
+  bool training_;
+  bool from_batch_;
+  Index channels_;
+  RowTasks tasks_;
+  Slot<double> mean_;
+  Slot<double> variance_;
+  Slot<T> centre_;
+  Slot<T> scale_;
+  Slot<T> slope_;
+  Slot<T> offset_;
+  Slot<double> whole_sums_;
+  ColumnTotals<T> sums_;
+  ColumnTotals<T> products_;
+};
+
+}  // namespace
+
+HelperChoice make_batch_norm(const HelperRequest& request, const InstructionSet& set) {
+  return make_helper<BatchNormHelper>(request, set);
+}
+
+}  // namespace lamina::cpu

@@ -1,0 +1,138 @@
+#pragma once
+
+// What a helper does to its layer's result while that is still in the cache.
+
+#include <algorithm>
+
+#include "cpu_helpers/tasks.hpp"
+#include "layers/contract/activation_function.hpp"
+#include "layers/contract/layer.hpp"
+
+namespace lamina::cpu {
+
+/// The parts that a step runs after its layer's own maths, in this order.
+struct Fusion {
+  /// Inference only. The helper folds it into its weights and bias.
+  const Layer* batch_norm = nullptr;
+  /// An `add` layer, whose other input is the step's second.
+  bool adds = false;
+  Activation activation = Activation::identity;
+
+  enum class Reach { activation, add, batch_norm };
+  /// Takes what it can of the request's followers, up to `reach`, and records that in `needs`.
+  Fusion(const HelperRequest& request, Reach reach, Requirements& needs);
+};
+
+/// Where a forward pass puts its sums, and how it finishes a block of them.
+template <class T>
+struct Finish {
+  const Kernels<T>* kernels = nullptr;
+  /// For the pass itself to add. It may be null.
+  const T* bias = nullptr;
+  T* sums = nullptr;
+  const T* addend = nullptr;
+  /// Never softmax, so a block need not hold whole pixels.
+  Activation activation = Activation::identity;
+  T* output = sums;
+
+  [[nodiscard]] bool is_empty() const {
+    return addend == nullptr && activation == Activation::identity;
+  }
+
+  /// Set if it is all that there is to do, so that a kernel may do it in place of a call.
+  [[nodiscard]] std::optional<Clamp<T>> clamp() const {
+    return addend == nullptr && !is_empty() ? Clamp<T>::of(activation) : std::nullopt;
+  }
+
+  void operator()(Index offset, Rows block) const {
+    if (addend != nullptr) {
+      const bool is_dense = block.stride == block.columns;
+      for (Index r = 0; r < (is_dense ? 1 : block.count); ++r) {
+        const Index at = offset + r * block.stride;
+        kernels->add(sums + at, addend + at, block.columns * (is_dense ? block.count : 1),
+                     sums + at);
+      }
+    }
+    activate(offset, block);
+  }
+
+  void activate(Index offset, Rows block) const {
+    if (activation != Activation::identity) {
+      kernels->activate(activation, sums + offset, block, output + offset);
+    }
+  }
+};
+
+/// Runs a fusion's add and activation, in both directions, on a channels-last output.
+template <class T>
+class Epilogue {
+ public:
+  Epilogue(const HelperRequest& request, const Kernels<T>& kernels, Fusion::Reach reach,
+           Requirements& needs)
+      : kernels_(kernels),
+        fusion_(request, reach, needs),
+        pixels_(request.batch * pixels_of(request.layer->output_shape),
+                request.layer->output_shape[0], request.threads, least_task_pixels),
+        keeps_input_(request.backward && slope_needs_input(fusion_.activation)) {
+    needs.backward_reads_output = fusion_.activation != Activation::identity && !keeps_input_;
+    if (keeps_input_) input_ = Slot<T>(needs.saved_bytes, pixels_.rows() * pixels_.columns());
+  }
+
+  [[nodiscard]] const Fusion& fusion() const { return fusion_; }
+  /// A pass over the output.
+  [[nodiscard]] const RowTasks& pixels() const { return pixels_; }
+  [[nodiscard]] bool is_empty() const {
+    return !fusion_.adds && fusion_.activation == Activation::identity;
+  }
+
+  /// Calls `pass(finish)`, which fills `finish.sums` and calls `finish` on each part of them.
+  template <class Pass>
+  void forward(Operands<T> step, const T* bias, const Pass& pass) const {
+    const bool is_softmax = fusion_.activation == Activation::softmax;
+    pass(Finish<T>{.kernels = &kernels_,
+                   .bias = bias,
+                   .sums = kept(step),
+                   .addend = fusion_.adds ? step.input(1) : nullptr,
+                   .activation = is_softmax ? Activation::identity : fusion_.activation,
+                   .output = step.output()});
+    if (!is_softmax) return;
+    pixels_.run([&](const Chunk& chunk) {
+      T* rows = step.output() + chunk.offset();
+      kernels_.activate(Activation::softmax, rows, chunk.rows, rows);
+    });
+  }
+
+  /// Turns a chunk of the output's gradient into that of the sums, in place.
+  void backward(Operands<T> step, const Chunk& chunk) const {
+    activation_backward(step, chunk);
+    add_backward(step, chunk);
+  }
+
+  void activation_backward(Operands<T> step, const Chunk& chunk) const {
+    if (fusion_.activation == Activation::identity) return;
+    T* gradient = step.output_gradient() + chunk.offset();
+    kernels_.activate_backward(fusion_.activation, kept(step) + chunk.offset(), gradient,
+                               chunk.rows, gradient);
+  }
+
+  void add_backward(Operands<T> step, const Chunk& chunk) const {
+    if (!fusion_.adds || step.input_gradient(1) == nullptr) return;
+    std::copy_n(step.output_gradient() + chunk.offset(), chunk.size(),
+                step.input_gradient(1) + chunk.offset());
+  }
+
+ private:
+  static constexpr Index least_task_pixels = 32;
+
+  [[nodiscard]] T* kept(Operands<T> step) const {
+    return keeps_input_ ? input_.in(step.saved()) : step.output();
+  }
+
+  const Kernels<T>& kernels_;
+  Fusion fusion_;
+  RowTasks pixels_;
+  bool keeps_input_;
+  Slot<T> input_;
+};
+
+}  // namespace lamina::cpu

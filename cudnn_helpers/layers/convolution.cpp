@@ -1,0 +1,164 @@
+#include "cudnn_helpers/layers/convolution.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <vector>
+
+#include "core/text.hpp"
+#include "layers/builtin/convolution.hpp"
+
+namespace lamina::cudnn {
+namespace {
+
+/// cuDNN sometimes proposes a workspace that would fill the card.
+constexpr std::size_t workspace_limit = std::size_t{1} << 30;
+
+/// What differs between the passes. `names` follows cuDNN's enumeration. `direct` lists the
+/// algorithms that only multiply and add: FFT and Winograd round worse. `fallbacks` are
+/// deterministic, and are tried when nothing that cuDNN ranks will do.
+template <class Id>
+struct Pass;
+
+template <>
+struct Pass<cudnnConvolutionFwdAlgo_t> {
+  using Result = cudnnConvolutionFwdAlgoPerf_t;
+  static constexpr std::string_view title = "forward pass";
+  static constexpr std::array names{
+      "implicit_gemm", "implicit_precomp_gemm", "gemm", "direct", "fft", "fft_tiling",
+      "winograd",      "winograd_nonfused"};
+  static constexpr std::array fallbacks{CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM,
+                                        CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM};
+  static constexpr std::array direct{fallbacks[0], fallbacks[1], CUDNN_CONVOLUTION_FWD_ALGO_GEMM};
+  static constexpr auto estimate = cudnnGetConvolutionForwardAlgorithm_v7;
+  static constexpr auto measure = cudnnFindConvolutionForwardAlgorithm;
+  static constexpr auto workspace = cudnnGetConvolutionForwardWorkspaceSize;
+
+  static cudnnStatus_t call(auto query, const Turn& turn, const Convolution& c, auto... rest) {
+    return query(turn.cudnn(), c.x, c.w, c.operation, c.y, rest...);
+  }
+};
+
+template <>
+struct Pass<cudnnConvolutionBwdDataAlgo_t> {
+  using Result = cudnnConvolutionBwdDataAlgoPerf_t;
+  static constexpr std::string_view title = "input gradient";
+  static constexpr std::array names{"algo_0",     "algo_1",   "fft",
+                                    "fft_tiling", "winograd", "winograd_nonfused"};
+  static constexpr std::array fallbacks{CUDNN_CONVOLUTION_BWD_DATA_ALGO_1};
+  static constexpr std::array direct{fallbacks[0], CUDNN_CONVOLUTION_BWD_DATA_ALGO_0};
+  static constexpr auto estimate = cudnnGetConvolutionBackwardDataAlgorithm_v7;
+  static constexpr auto measure = cudnnFindConvolutionBackwardDataAlgorithm;
+  static constexpr auto workspace = cudnnGetConvolutionBackwardDataWorkspaceSize;
+
+  static cudnnStatus_t call(auto query, const Turn& turn, const Convolution& c, auto... rest) {
+    return query(turn.cudnn(), c.w, c.y, c.operation, c.x, rest...);
+  }
+};
+
+template <>
+struct Pass<cudnnConvolutionBwdFilterAlgo_t> {
+  using Result = cudnnConvolutionBwdFilterAlgoPerf_t;
+  static constexpr std::string_view title = "weight gradient";
+  static constexpr std::array names{
+      "algo_0", "algo_1", "fft", "algo_3", "winograd", "winograd_nonfused", "fft_tiling"};
+  static constexpr std::array fallbacks{CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1};
+  static constexpr std::array direct{fallbacks[0], CUDNN_CONVOLUTION_BWD_FILTER_ALGO_0,
+                                     CUDNN_CONVOLUTION_BWD_FILTER_ALGO_3};
+  static constexpr auto estimate = cudnnGetConvolutionBackwardFilterAlgorithm_v7;
+  static constexpr auto measure = cudnnFindConvolutionBackwardFilterAlgorithm;
+  static constexpr auto workspace = cudnnGetConvolutionBackwardFilterWorkspaceSize;
+
+  static cudnnStatus_t call(auto query, const Turn& turn, const Convolution& c, auto... rest) {
+    return query(turn.cudnn(), c.x, c.y, c.operation, c.w, rest...);
+  }
+};
+
+/// The algorithms that the options allow, best first.
+template <class Id>
+std::vector<Id> candidates(const Turn& turn, const Convolution& convolution,
+                           const CudnnOptions& options) {
+  using P = Pass<Id>;
+  // An algorithm may be listed once for each math type.
+  std::vector<typename P::Result> ranking(4 * P::names.size());
+  int count = 0;
+  check(P::call(options.timed_search ? P::measure : P::estimate, turn, convolution,
+                static_cast<int>(ranking.size()), &count, ranking.data()),
+        "rank convolution algorithms");
+  ranking.resize(count);
+
+  std::vector<Id> allowed;
+  for (const auto& result : ranking) {
+    if (result.status != CUDNN_STATUS_SUCCESS) continue;
+    if (options.deterministic && result.determinism != CUDNN_DETERMINISTIC) continue;
+    if (!options.timed_search && std::ranges::count(P::direct, result.algo) == 0) continue;
+    allowed.push_back(result.algo);
+  }
+  allowed.insert(allowed.end(), P::fallbacks.begin(), P::fallbacks.end());
+  return allowed;
+}
+
+template <class Id>
+Algorithm<Id> search(const Turn& turn, const HelperRequest& request, const CudnnOptions& options) {
+  using P = Pass<Id>;
+  const std::vector<Id> allowed = candidates<Id>(turn, Convolution(request, options), options);
+  // The ranking pairs each algorithm with a math type of its own choice, which could turn TF32 on.
+  // So ours stays, and support and workspace are asked for again, with untouched descriptors.
+  const Convolution convolution(request, options);
+  for (const Id id : allowed) {
+    std::size_t bytes = 0;
+    const cudnnStatus_t status = P::call(P::workspace, turn, convolution, id, &bytes);
+    if (status == CUDNN_STATUS_SUCCESS && bytes <= workspace_limit) {
+      return {id, P::names.at(id), bytes};
+    }
+  }
+  throw Unsupported(fmt::format("cuDNN has no {}algorithm for its {} within a workspace of {}",
+                                options.deterministic ? "deterministic " : "", P::title,
+                                format_bytes(workspace_limit)));
+}
+
+/// All that the choice of an algorithm depends on.
+std::vector<Index> key_of(const HelperRequest& request, const CudnnOptions& options) {
+  const Layer& layer = *request.layer;
+  const Shape& weight = layer.parameters.front().shape;
+  std::vector<Index> key(weight.begin(), weight.end());
+  for (const WindowAxis& axis : {layer.window.rows, layer.window.columns}) {
+    key.insert(key.end(), {axis.input, axis.stride, axis.dilation, axis.before, axis.after});
+  }
+  key.insert(key.end(), {groups_of(layer), request.batch, static_cast<Index>(request.dtype)});
+  for (const bool option : {options.tf32, options.timed_search, options.deterministic}) {
+    key.push_back(option ? 1 : 0);
+  }
+  return key;
+}
+
+}  // namespace
+
+Convolution::Convolution(const HelperRequest& request, const CudnnOptions& options)
+    : x(describe_batch(
+          request.dtype, request.batch,
+          extended_shape(request.layer->input_shapes.front()[0], request.layer->window))),
+      w(describe_filter(request.dtype, request.layer->parameters.front().shape)),
+      operation(describe_convolution(request.dtype, request.layer->window,
+                                     groups_of(*request.layer), options.tf32)),
+      y(describe_output(request)) {}
+
+template <class Id>
+Algorithm<Id> choose_algorithm(const HelperRequest& request, const Context& context) {
+  const Turn turn(context.card);  // guards the cache too
+  static std::map<std::vector<Index>, Algorithm<Id>> chosen;
+  const std::vector<Index> key = key_of(request, context.options);
+  if (const auto found = chosen.find(key); found != chosen.end()) return found->second;
+  return chosen.emplace(key, search<Id>(turn, request, context.options)).first->second;
+}
+
+template Algorithm<cudnnConvolutionFwdAlgo_t> choose_algorithm(const HelperRequest&,
+                                                               const Context&);
+template Algorithm<cudnnConvolutionBwdDataAlgo_t> choose_algorithm(const HelperRequest&,
+                                                                   const Context&);
+template Algorithm<cudnnConvolutionBwdFilterAlgo_t> choose_algorithm(const HelperRequest&,
+                                                                     const Context&);
+
+}  // namespace lamina::cudnn

@@ -1,0 +1,34 @@
+#pragma once
+
+// One convolution in cuDNN's terms, and the choice of its algorithms.
+
+#include <cstddef>
+#include <string_view>
+
+#include "cudnn_helpers/layers/helpers.hpp"
+
+namespace lamina::cudnn {
+
+struct Convolution {
+  Convolution(const HelperRequest& request, const CudnnOptions& options);
+
+  TensorDescriptor x;  ///< the extended input
+  FilterDescriptor w;
+  ConvolutionDescriptor operation;
+  TensorDescriptor y;
+};
+
+/// `Id` is cuDNN's enumeration for one of the three passes.
+template <class Id>
+struct Algorithm {
+  Id id{};
+  std::string_view name{};
+  std::size_t workspace_bytes = 0;
+};
+
+/// The best algorithm that the options allow. The choice for a shape lasts as long as the program,
+/// so that every plan and every network computes it alike. Throws Unsupported if there is none.
+template <class Id>
+[[nodiscard]] Algorithm<Id> choose_algorithm(const HelperRequest& request, const Context& context);
+
+}  // namespace lamina::cudnn

@@ -1,0 +1,70 @@
+#pragma once
+
+#include "cudnn_helpers/layers/helpers.hpp"
+
+namespace lamina::cudnn {
+
+/// The input of a convolution or a pooling as cuDNN sees it. Usually that is the input itself. If
+/// `same` padding has an odd cell, it is a copy in scratch memory with one more row or column.
+template <class T>
+class ExtendedInput {
+ public:
+  ExtendedInput(const HelperRequest& request, T filler, Requirements& needs)
+      : is_copy_(!is_symmetric(request.layer->window)),
+        original_(request.layer->input_shapes.front().batched(request.batch)),
+        extended_(extended_shape(original_[1], request.layer->window).batched(request.batch)),
+        filler_(filler) {
+    needs.backward_reads_input = true;
+    if (!is_copy_) return;
+    forward_copy_ = Slot<T>(needs.forward_scratch_bytes, extended_.elements());
+    backward_copy_ = Slot<T>(needs.backward_scratch_bytes, extended_.elements());
+    if (request.input_gradient) {
+      gradient_ = Slot<T>(needs.backward_scratch_bytes, extended_.elements());
+    }
+  }
+
+  [[nodiscard]] Shape example() const { return extended_.example(); }
+
+  [[nodiscard]] const T* for_forward(const Turn& turn, Operands<T> step) const {
+    return extend(turn, step, forward_copy_);
+  }
+  [[nodiscard]] const T* for_backward(const Turn& turn, Operands<T> step) const {
+    return extend(turn, step, backward_copy_);
+  }
+
+  /// Gives the step its input gradient. `write(T*)` computes that of the extended input.
+  template <class Write>
+  void write_gradient(const Turn& turn, Operands<T> step, const Write& write) const {
+    if (!is_copy_) return write(step.input_gradient());
+    T* gradient = gradient_.in(step.scratch());
+    write(gradient);
+    resize(turn, gradient, extended_, step.input_gradient(), original_);
+  }
+
+ private:
+  [[nodiscard]] const T* extend(const Turn& turn, Operands<T> step, const Slot<T>& slot) const {
+    if (!is_copy_) return step.input();
+    T* copy = slot.in(step.scratch());
+    resize(turn, step.input(), original_, copy, extended_);
+    return copy;
+  }
+
+  void resize(const Turn& turn, const T* from, const Shape& from_shape, T* to,
+              const Shape& to_shape) const {
+    turn.launch(to_shape.elements(), ResizePlanes<T>{.from = from,
+                                                     .from_size = {from_shape[2], from_shape[3]},
+                                                     .to = to,
+                                                     .to_size = {to_shape[2], to_shape[3]},
+                                                     .filler = filler_});
+  }
+
+  bool is_copy_;
+  Shape original_;
+  Shape extended_;
+  T filler_;
+  Slot<T> forward_copy_;
+  Slot<T> backward_copy_;
+  Slot<T> gradient_;
+};
+
+}  // namespace lamina::cudnn

@@ -1,0 +1,42 @@
+#include "cudnn_helpers/layers/helpers.hpp"
+
+namespace lamina::cudnn {
+namespace {
+
+template <class T>
+class LrnHelper final : public CardHelper<T> {
+ public:
+  LrnHelper(const HelperRequest& request, const Context& context)
+      : CardHelper<T>(context),
+        lrn_(describe_lrn(request.layer->settings<LRN>())),
+        values_(describe_output(request)) {
+    this->needs_.backward_reads_input = true;
+    this->needs_.backward_reads_output = true;
+  }
+
+ private:
+  void forward(const Turn& turn, Operands<T> step) const override {
+    check(cudnnLRNCrossChannelForward(turn.cudnn(), lrn_, CUDNN_LRN_CROSS_CHANNEL_DIM1, &one<T>,
+                                      values_, step.input(), &zero<T>, values_, step.output()),
+          "run an LRN");
+  }
+
+  void backward(const Turn& turn, Operands<T> step) const override {
+    check(cudnnLRNCrossChannelBackward(turn.cudnn(), lrn_, CUDNN_LRN_CROSS_CHANNEL_DIM1, &one<T>,
+                                       values_, step.output(), values_, step.output_gradient(),
+                                       values_, step.input(), &zero<T>, values_,
+                                       step.input_gradient()),
+          "run an LRN backward");
+  }
+
+  LrnDescriptor lrn_;
+  TensorDescriptor values_;
+};
+
+}  // namespace
+
+HelperChoice make_lrn(const HelperRequest& request, const Context& context) {
+  return make_helper<LrnHelper>(request, context);
+}
+
+}  // namespace lamina::cudnn

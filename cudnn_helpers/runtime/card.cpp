@@ -1,0 +1,160 @@
+#include "cudnn_helpers/runtime/card.hpp"
+
+#include <fmt/core.h>
+
+#include "core/text.hpp"
+
+namespace lamina::cudnn {
+namespace {
+
+constexpr int our_card = 0;
+/// What cuBLAS asks for on the newest cards. With none, it would allocate within a graph.
+constexpr std::size_t cublas_workspace_bytes = std::size_t{32} << 20;
+
+/// cuDNN and cuBLAS both write 9.19.0 as 91900.
+std::string dotted(std::size_t version) {
+  return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
+}
+
+/// CUDA writes 13.0 as 13000.
+std::string cuda_version(cudaError_t (*query)(int*)) {
+  int version = 0;
+  check(query(&version), "give its version");
+  return fmt::format("{}.{}", version / 1000, version / 10 % 100);
+}
+
+std::string describe(cublasHandle_t cublas) {
+  cudaDeviceProp card{};
+  check(cudaGetDeviceProperties(&card, our_card), "describe the card");
+  int cublas_version = 0;
+  check(cublasGetVersion(cublas, &cublas_version), "give its version");
+  return fmt::format("{} (compute {}.{}, {}), cuDNN {}, cuBLAS {}, CUDA {}, driver for CUDA {}",
+                     static_cast<const char*>(card.name), card.major, card.minor,
+                     format_bytes(card.totalGlobalMem), dotted(cudnnGetVersion()),
+                     dotted(cublas_version), cuda_version(cudaRuntimeGetVersion),
+                     cuda_version(cudaDriverGetVersion));
+}
+
+void require_card() {
+  int count = 0;
+  check(cudaGetDeviceCount(&count), "find a card");
+  if (count == 0) throw Error("CUDA finds no card");
+}
+
+[[noreturn]] void fail_as_full(std::size_t bytes) {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  (void)cudaGetLastError();
+  check(cudaMemGetInfo(&free, &total), "measure the card's memory");
+  throw Error(
+      fmt::format("out of card memory: {} are needed in one piece, and {} of {} are free; use a "
+                  "smaller batch size or network, or the helpers \"cpu\"",
+                  format_bytes(bytes), format_bytes(free), format_bytes(total)));
+}
+
+}  // namespace
+
+// The default stream would make the program's other streams wait for ours.
+Stream make_stream() {
+  return {
+      [](cudaStream_t* stream) { return cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking); },
+      "create a stream"};
+}
+
+// Selecting the card even if it is current also gives a new thread its context.
+CurrentCard::CurrentCard() {
+  check(cudaGetDevice(&previous_), "name the current card");
+  check(cudaSetDevice(our_card), "select the card");
+}
+
+CurrentCard::~CurrentCard() {
+  if (previous_ != our_card) (void)cudaSetDevice(previous_);
+}
+
+Card::Card() {
+  require_card();
+  const Turn turn(*this);
+  stream_ = make_stream();
+  cudnn_ = {cudnnCreate, "start"};
+  cublas_ = {cublasCreate, "start"};
+  check(cudnnSetStream(cudnn_, stream_), "take a stream");
+  check(cublasSetStream(cublas_, stream_), "take a stream");
+  // After the stream, because a new stream discards the workspace.
+  cublas_workspace_ = {[](void** memory) { return cudaMalloc(memory, cublas_workspace_bytes); },
+                       "allocate a workspace for cuBLAS"};
+  check(cublasSetWorkspace(cublas_, cublas_workspace_, cublas_workspace_bytes), "take a workspace");
+  check(launch(stream_, 1, Idle{}), "run code built for this CMAKE_CUDA_ARCHITECTURES");
+  description_ = describe(cublas_);
+}
+
+void* Card::allocate(std::size_t bytes) const {
+  const Turn turn(*this);
+  void* memory = nullptr;
+  const cudaError_t status = cudaMalloc(&memory, bytes);
+  if (status == cudaErrorMemoryAllocation) fail_as_full(bytes);
+  check(status, "allocate memory");
+  return memory;
+}
+
+void Card::release(void* memory) const noexcept {
+  try {
+    const Turn turn(*this);
+    synchronize();  // queued work may still use it
+    check(cudaFree(memory), "free memory");
+  } catch (const Error&) {
+    // Either the card has failed, which the next call reports, or the program is ending.
+    return;
+  }
+}
+
+void Card::fill(void* memory, unsigned char value, std::size_t bytes) const {
+  const Turn turn(*this);
+  check(cudaMemsetAsync(memory, value, bytes, stream_), "fill memory");
+}
+
+void Card::copy(void* to, const void* from, std::size_t bytes) const {
+  const Turn turn(*this);
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream_), "copy on the card");
+}
+
+void Card::upload(void* to, const void* from, std::size_t bytes) const {
+  const Turn turn(*this);
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, stream_), "copy to the card");
+  synchronize();  // if the caller's memory is pinned, it has not been read yet
+}
+
+void Card::download(void* to, const void* from, std::size_t bytes) const {
+  const Turn turn(*this);
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, stream_), "copy from the card");
+  synchronize();
+}
+
+void Card::synchronize() const {
+  const Turn turn(*this);
+  check(cudaStreamSynchronize(stream_), "finish its work");
+}
+
+ExecutableGraph Turn::capture(const StepState* state,
+                              const std::function<void()>& queue_work) const {
+  // In the default mode, another thread of the program could spoil the capture by allocating.
+  check(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeThreadLocal), "begin a capture");
+  card_.captured_state_ = state;
+  const auto end_capture = [&](cudaGraph_t* graph) {
+    card_.captured_state_ = nullptr;
+    return cudaStreamEndCapture(stream(), graph);
+  };
+  try {
+    queue_work();
+  } catch (...) {
+    // Until the capture ends, the stream would swallow all work.
+    cudaGraph_t partial = nullptr;
+    if (end_capture(&partial) == cudaSuccess) (void)cudaGraphDestroy(partial);
+    (void)cudaGetLastError();
+    throw;
+  }
+  const Owned<cudaGraph_t, cudaGraphDestroy> graph(end_capture, "end a capture");
+  return {[&](cudaGraphExec_t* result) { return cudaGraphInstantiateWithFlags(result, graph, 0); },
+          "make a graph executable"};
+}
+
+}  // namespace lamina::cudnn

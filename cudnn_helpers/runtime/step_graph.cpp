@@ -1,0 +1,178 @@
+// A training step as one CUDA graph.
+//
+// The host packs a step's state, targets and features into pinned memory, and a second stream
+// copies them to an inbox on the card. The graph first moves the state and the targets out of the
+// inbox, and reads the features in its forward pass only. So once it has reported its score, the
+// next batch may arrive while backward and the update go on.
+
+#include "cudnn_helpers/runtime/step_graph.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/dtype.hpp"
+
+namespace lamina::cudnn {
+namespace {
+
+using Event = Owned<cudaEvent_t, cudaEventDestroy>;
+using PinnedMemory = Owned<void*, cudaFreeHost>;
+
+Event make_event() {
+  return {
+      [](cudaEvent_t* event) { return cudaEventCreateWithFlags(event, cudaEventDisableTiming); },
+      "create an event"};
+}
+
+PinnedMemory make_pinned(std::size_t bytes) {
+  return {[&](void** memory) { return cudaMallocHost(memory, bytes); },
+          "pin host memory for a batch"};
+}
+
+/// Where each part lies in what the host sends. The state comes first.
+struct Packing {
+  explicit Packing(const CaptureRequest& request)
+      : features(targets + aligned(request.target_bytes)),
+        bytes(features + request.feature_bytes) {}
+
+  static constexpr std::size_t targets = aligned(sizeof(StepState));
+  std::size_t features;
+  std::size_t bytes;
+};
+
+class StepGraph final : public CapturedStep {
+ public:
+  StepGraph(const Turn& turn, const CardUpdate& update, const CaptureRequest& request)
+      : card_(turn.card()),
+        packing_(request),
+        outbox_(make_pinned(packing_.bytes)),
+        report_(make_pinned(sizeof(StepState))),
+        copy_stream_(make_stream()),
+        has_arrived_(make_event()),
+        has_reported_(make_event()),
+        inbox_(card_, packing_.bytes),
+        kept_(card_, packing_.features),
+        losses_(card_, bytes_of(request.batch, request.parameters.dtype)) {
+    graph_ = turn.capture(state(), [&] {
+      with_float_type(request.parameters.dtype,
+                      [&]<class T>() { queue_step<T>(turn, update, request); });
+    });
+  }
+
+  StepResult run(std::span<const std::byte> features, std::span<const std::byte> targets,
+                 Index iteration, const UpdateRule& rule) override {
+    pack({.rule = rule, .iteration = iteration, .launch = ++launches_}, features, targets);
+    const Turn turn(card_);
+    send(turn);
+    check(cudaGraphLaunch(graph_, turn.stream()), "launch a training step");
+    check(cudaEventSynchronize(has_reported_), "wait for the score");
+    // That an event within a graph is pending from the launch on is not documented.
+    if (report().launch != launches_) card_.synchronize();
+    return {report().score, report().norm};
+  }
+
+ private:
+  [[nodiscard]] StepState* state() const { return reinterpret_cast<StepState*>(kept_.data()); }
+
+  [[nodiscard]] StepState report() const {
+    StepState copy;
+    std::memcpy(&copy, report_, sizeof(copy));
+    return copy;
+  }
+
+  void pack(const StepState& first_state, std::span<const std::byte> features,
+            std::span<const std::byte> targets) const {
+    auto* start = static_cast<std::byte*>(static_cast<void*>(outbox_));
+    std::memcpy(start, &first_state, sizeof(first_state));
+    std::ranges::copy(targets, start + Packing::targets);
+    std::ranges::copy(features, start + packing_.features);
+  }
+
+  void send(const Turn& turn) const {
+    check(cudaMemcpyAsync(inbox_.data(), outbox_, packing_.bytes, cudaMemcpyHostToDevice,
+                          copy_stream_),
+          "copy a batch to the card");
+    check(cudaEventRecordWithFlags(has_arrived_, copy_stream_, cudaEventRecordDefault),
+          "record an event");
+    check(cudaStreamWaitEvent(turn.stream(), has_arrived_, cudaEventWaitDefault),
+          "wait for a batch");
+  }
+
+  template <class T>
+  void queue_step(const Turn& turn, const CardUpdate& update, const CaptureRequest& request) const {
+    const FlatParameters& flat = request.parameters;
+    card_.copy(kept_.data(), inbox_.data(), kept_.size());
+    request.queue_passes({.features = inbox_.data() + packing_.features,
+                          .targets = kept_.data() + Packing::targets,
+                          .losses = losses_.data()},
+                         [&] {
+                           queue_score<T>(turn, update, request);
+                           if (!request.clip_norm) queue_report(turn);
+                         });
+    (void)update.queue_penalty(turn, flat);
+    if (request.clip_norm) {
+      // A norm that is not finite must throw from this step, so the host has to wait for it.
+      turn.launch(1,
+                  ClipByNorm{state(), update.queue_squared_norm(turn, flat), *request.clip_norm});
+      queue_report(turn);
+    }
+    update.update({.kind = request.updater}, flat);
+    if (const Range statistics = request.statistics; statistics.size() > 0) {
+      turn.launch(statistics.size(),
+                  CopyIfSound<T>{state(), static_cast<const T*>(flat.gradients) + statistics.begin,
+                                 static_cast<T*>(flat.values) + statistics.begin});
+    }
+  }
+
+  /// It comes before backward, and so needs the penalty without its gradients.
+  template <class T>
+  void queue_score(const Turn& turn, const CardUpdate& update,
+                   const CaptureRequest& request) const {
+    FlatParameters values = request.parameters;
+    values.gradients = nullptr;
+    turn.launch(1, SetScore<T>{.state = state(),
+                               .losses = reinterpret_cast<const T*>(losses_.data()),
+                               .batch = request.batch,
+                               .penalty = update.queue_penalty(turn, values)});
+  }
+
+  void queue_report(const Turn& turn) const {
+    check(
+        cudaMemcpyAsync(report_, state(), sizeof(StepState), cudaMemcpyDeviceToHost, turn.stream()),
+        "copy the score from the card");
+    // Without the flag, the event would only order work within the graph.
+    check(cudaEventRecordWithFlags(has_reported_, turn.stream(), cudaEventRecordExternal),
+          "record an event");
+  }
+
+  const Card& card_;
+  Packing packing_;
+  Index launches_ = 0;
+  PinnedMemory outbox_;
+  PinnedMemory report_;
+  Stream copy_stream_;
+  Event has_arrived_;
+  Event has_reported_;
+  ExecutableGraph graph_;
+  // These are destroyed first, and freeing them waits for a step that still uses the rest.
+  Buffer inbox_;
+  Buffer kept_;  ///< the state and the targets of the step that is running
+  Buffer losses_;
+};
+
+}  // namespace
+
+std::unique_ptr<CapturedStep> GraphCapturer::capture(const CaptureRequest& request) const {
+  try {
+    return std::make_unique<StepGraph>(Turn(card_), update_, request);
+  } catch (const Error& error) {
+    throw Error(
+        fmt::format("the training step cannot be captured as a CUDA graph: {}; set "
+                    "runtime.cudnn.graph to false",
+                    error.what()));
+  }
+}
+
+}  // namespace lamina::cudnn

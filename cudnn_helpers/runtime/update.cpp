@@ -1,0 +1,131 @@
+#include "cudnn_helpers/runtime/update.hpp"
+
+#include <algorithm>
+
+#include "core/dtype.hpp"
+
+namespace lamina::cudnn {
+namespace {
+
+/// A sum starts as up to this many partial sums, and each fold leaves a 32nd of them.
+constexpr Index most_lanes = Index{32} * 32 * 32;
+constexpr Index sums_per_fold = 32;
+
+/// The updater's state by its meaning. Null where it keeps none.
+struct State {
+  void* mean_squares = nullptr;
+  void* momenta = nullptr;
+};
+
+State state_of(UpdateRule::Kind kind, const FlatParameters& flat) {
+  switch (kind) {
+    case UpdateRule::Kind::nesterovs: return {.momenta = flat.state[0]};
+    case UpdateRule::Kind::rmsprop: return {.mean_squares = flat.state[0]};
+    case UpdateRule::Kind::adam: return {.mean_squares = flat.state[0], .momenta = flat.state[1]};
+    case UpdateRule::Kind::sgd: break;
+  }
+  return {};
+}
+
+template <class T>
+void penalize(const Turn& turn, const Segment& segment, const FlatParameters& flat, double* sums,
+              Index lanes) {
+  const Range range = segment.range;
+  turn.launch(std::min(lanes, range.size()),
+              Penalize<T>{.weights = advance<T>(flat.values, range.begin),
+                          .gradients = advance<T>(flat.gradients, range.begin),
+                          .sums = sums,
+                          .count = range.size(),
+                          .lanes = lanes,
+                          .l1 = segment.l1,
+                          .l2 = segment.l2});
+}
+
+template <class T>
+void descend(const Turn& turn, const UpdateRule& rule, const Segment& segment,
+             const FlatParameters& flat) {
+  const Index first = segment.range.begin;
+  const State state = state_of(rule.kind, flat);
+  turn.launch(segment.range.size(),
+              Descend<T>{.rule = rule,
+                         .captured = turn.captured_state(),
+                         .weight_decay = segment.weight_decay,
+                         .rate_factor = segment.rate_factor,
+                         .weights = advance<T>(flat.values, first),
+                         .gradients = advance<T>(flat.gradients, first),
+                         .mean_squares = advance<T>(state.mean_squares, first),
+                         .momenta = advance<T>(state.momenta, first)});
+}
+
+}  // namespace
+
+CardUpdate::CardUpdate(const Card& card) : card_(card), sums_(card, most_lanes * sizeof(double)) {}
+
+double CardUpdate::regularize(const FlatParameters& flat) const {
+  const Turn turn(card_);
+  return fetch(queue_penalty(turn, flat));
+}
+
+double CardUpdate::squared_norm(const FlatParameters& flat) const {
+  const Turn turn(card_);
+  return fetch(queue_squared_norm(turn, flat));
+}
+
+// The gaps hold zeros, so neighbours with one weight decay and rate share a launch. Usually all do.
+void CardUpdate::update(const UpdateRule& rule, const FlatParameters& flat) const {
+  const Turn turn(card_);
+  for (auto next = flat.segments.begin(); next != flat.segments.end();) {
+    Segment run = *next;
+    for (; next != flat.segments.end() && next->weight_decay == run.weight_decay &&
+           next->rate_factor == run.rate_factor;
+         ++next) {
+      run.range.end = next->range.end;
+    }
+    with_float_type(flat.dtype, [&]<class T>() { descend<T>(turn, rule, run, flat); });
+  }
+}
+
+const double* CardUpdate::queue_penalty(const Turn& turn, const FlatParameters& flat) const {
+  Index longest = 0;
+  for (const Segment& segment : flat.segments) {
+    if (segment.is_penalised()) longest = std::max(longest, segment.range.size());
+  }
+  if (longest == 0) return nullptr;
+  const Index lanes = std::min(longest, most_lanes);
+  card_.zero(sums(), lanes * sizeof(double));
+  for (const Segment& segment : flat.segments) {
+    if (!segment.is_penalised()) continue;
+    with_float_type(flat.dtype,
+                    [&]<class T>() { penalize<T>(turn, segment, flat, sums(), lanes); });
+  }
+  return fold(turn, lanes);
+}
+
+// The gaps hold zeros, so one launch covers all segments.
+const double* CardUpdate::queue_squared_norm(const Turn& turn, const FlatParameters& flat) const {
+  if (flat.segments.empty()) return nullptr;
+  const Range all{flat.segments.front().range.begin, flat.segments.back().range.end};
+  const Index lanes = std::min(all.size(), most_lanes);
+  with_float_type(flat.dtype, [&]<class T>() {
+    turn.launch(lanes,
+                SumSquares<T>{advance<T>(flat.gradients, all.begin), sums(), all.size(), lanes});
+  });
+  return fold(turn, lanes);
+}
+
+const double* CardUpdate::fold(const Turn& turn, Index lanes) const {
+  while (lanes > 1) {
+    const Index fewer = ceil_div(lanes, sums_per_fold);
+    turn.launch(fewer, FoldSums{sums(), lanes, fewer});
+    lanes = fewer;
+  }
+  return sums();
+}
+
+double CardUpdate::fetch(const double* total) const {
+  double result = 0;
+  if (total != nullptr) card_.download(&result, total, sizeof(result));
+  return result;
+}
+
+}  // namespace lamina::cudnn

@@ -1,0 +1,172 @@
+#include <lamina/layers/batch_norm.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "core/team.hpp"
+#include "layers/builtin/batch_norm.hpp"
+#include "layers/builtin/reference_maths.hpp"
+#include "layers/contract/layer.hpp"
+
+namespace lamina {
+namespace {
+
+void list_fields(Object& object, BatchNorm& settings) {
+  object.optional("eps", settings.eps, positive);
+  object.optional("decay", settings.decay, zero_to_one);
+  object.optional("activation", settings.activation);
+}
+
+void resolve(Layer& layer, const Defaults& /*defaults*/) {
+  layer.output_shape = layer.input_shape();
+  layer.activation = layer.settings<BatchNorm>().activation;
+  layer.couples_examples = true;
+  const Shape channels{layer.output_shape[0]};
+  layer.parameters = {{.name = "weight", .shape = channels, .mean = 1},
+                      {.name = "bias", .shape = channels},
+                      {.name = "running_mean", .shape = channels, .is_statistic = true},
+                      {.name = "running_var", .shape = channels, .mean = 1, .is_statistic = true}};
+}
+
+template <class T>
+class Reference final : public reference::ReferenceHelper<T> {
+ public:
+  explicit Reference(const HelperRequest& request)
+      : reference::ReferenceHelper<T>(request),
+        from_batch_(batch_norm::uses_batch_statistics(request)),
+        channels_(this->in_.channels),
+        means_(this->needs_.saved_bytes, channels_),
+        variances_(this->needs_.saved_bytes, channels_),
+        sums_(this->needs_.backward_scratch_bytes, 2 * channels_) {}
+
+ private:
+  void forward(Operands<T> step) const override {
+    find_statistics(step);
+    for (Index c = 0; c < channels_; ++c) {
+      const double weight = step.parameter(batch_norm::weight)[c];
+      const double bias = step.parameter(batch_norm::bias)[c];
+      this->in_.for_channel(c, [&](Index i) {
+        step.output()[i] = static_cast<T>(normalised(step, c, i) * weight + bias);
+      });
+      if (this->request_.mode == Mode::training) propose_running_statistics(step, c);
+    }
+    this->activate_output(step);
+  }
+
+  void backward(Operands<T> step) const override {
+    T* upstream = step.output_gradient();
+    this->activation_backward(step, upstream);
+    const std::span sums(sums_.in(step.scratch()), 2 * channels_);
+    const std::span bias_gradient = sums.first(channels_);
+    const std::span weight_gradient = sums.last(channels_);
+    std::ranges::fill(sums, 0.0);
+    for (Index c = 0; c < channels_; ++c) {
+      this->in_.for_channel(c, [&](Index i) {
+        bias_gradient[c] += upstream[i];
+        weight_gradient[c] += upstream[i] * normalised(step, c, i);
+      });
+      step.gradient(batch_norm::bias)[c] = static_cast<T>(bias_gradient[c]);
+      step.gradient(batch_norm::weight)[c] = static_cast<T>(weight_gradient[c]);
+    }
+    if (!this->request_.input_gradient) return;
+
+    if (is_shared()) batch_norm::combine_sums(*step.share(), sums);
+    const double values = count(step);
+    for (Index c = 0; c < channels_; ++c) {
+      const double scale = step.parameter(batch_norm::weight)[c] / deviation(step, c);
+      this->in_.for_channel(c, [&](Index i) {
+        const double through_statistics =
+            from_batch_ ? (bias_gradient[c] + normalised(step, c, i) * weight_gradient[c]) / values
+                        : 0;
+        step.input_gradient()[i] = static_cast<T>(scale * (upstream[i] - through_statistics));
+      });
+    }
+  }
+
+  [[nodiscard]] const BatchNorm& settings() const {
+    return this->layer_.template settings<BatchNorm>();
+  }
+  [[nodiscard]] bool is_shared() const { return from_batch_ && this->request_.shares_statistics; }
+  [[nodiscard]] double count(Operands<T> step) const {
+    return static_cast<double>(batch_norm::examples_covered(this->request_, step.share()) *
+                               this->in_.pixels);
+  }
+  [[nodiscard]] double deviation(Operands<T> step, Index channel) const {
+    return std::sqrt(variances_.in(step.saved())[channel] + settings().eps);
+  }
+  [[nodiscard]] double normalised(Operands<T> step, Index channel, Index i) const {
+    return (step.input()[i] - means_.in(step.saved())[channel]) / deviation(step, channel);
+  }
+
+  void find_statistics(Operands<T> step) const {
+    const std::span means(means_.in(step.saved()), channels_);
+    const std::span variances(variances_.in(step.saved()), channels_);
+    if (!from_batch_) {
+      std::copy_n(step.parameter(batch_norm::running_mean), channels_, means.begin());
+      std::copy_n(step.parameter(batch_norm::running_var), channels_, variances.begin());
+      return;
+    }
+    const auto own_values = static_cast<double>(this->in_.batch * this->in_.pixels);
+    for (Index c = 0; c < channels_; ++c) {
+      double sum = 0;
+      this->in_.for_channel(c, [&](Index i) { sum += step.input()[i]; });
+      means[c] = sum / own_values;
+      double squares = 0;
+      this->in_.for_channel(c,
+                            [&](Index i) { squares += std::pow(step.input()[i] - means[c], 2); });
+      variances[c] = squares / own_values;
+    }
+    if (is_shared()) batch_norm::combine_moments(*step.share(), means, variances);
+  }
+
+  void propose_running_statistics(Operands<T> step, Index channel) const {
+    double mean = step.parameter(batch_norm::running_mean)[channel];
+    double variance = step.parameter(batch_norm::running_var)[channel];
+    if (from_batch_) {
+      const double decay = settings().decay;
+      const double unbiased =
+          variances_.in(step.saved())[channel] * count(step) / (count(step) - 1);
+      mean = decay * mean + (1 - decay) * means_.in(step.saved())[channel];
+      variance = decay * variance + (1 - decay) * unbiased;
+    }
+    step.next_statistic(batch_norm::running_mean)[channel] = static_cast<T>(mean);
+    step.next_statistic(batch_norm::running_var)[channel] = static_cast<T>(variance);
+  }
+
+  bool from_batch_;
+  Index channels_;
+  Slot<double> means_;
+  Slot<double> variances_;  ///< biased
+  Slot<double> sums_;
+};
+
+}  // namespace
+
+// In two rounds, because a sum of squares about anything but the mean would cancel.
+void batch_norm::combine_moments(const BatchShare& share, std::span<double> means,
+                                 std::span<double> variances) {
+  const std::vector<double> own_means(means.begin(), means.end());
+  for (double& mean : means) mean *= share.weight();
+  combine_sums(share, means);
+  for (std::size_t c = 0; c < means.size(); ++c) {
+    variances[c] = share.weight() * (variances[c] + std::pow(own_means[c] - means[c], 2));
+  }
+  combine_sums(share, variances);
+}
+
+void batch_norm::combine_sums(const BatchShare& share, std::span<double> sums) {
+  if (share.count == 0) std::ranges::fill(sums, 0.0);
+  share.team->sum(sums);
+}
+
+Index batch_norm::examples_covered(const HelperRequest& request, const BatchShare* share) {
+  return request.shares_statistics ? share->total : request.batch;
+}
+
+LayerType batch_norm_type() {
+  return {BatchNorm::type, settings_fields<BatchNorm, list_fields>, resolve,
+          make_reference<Reference>};
+}
+
+}  // namespace lamina

@@ -1,0 +1,35 @@
+#pragma once
+
+// What every batch norm helper must agree on.
+
+#include <cstddef>
+#include <span>
+
+#include "layers/contract/helper.hpp"
+#include "layers/contract/layer.hpp"
+
+namespace lamina::batch_norm {
+
+/// Positions among the layer's parameters.
+constexpr std::size_t weight = 0;
+constexpr std::size_t bias = 1;
+constexpr std::size_t running_mean = 2;
+constexpr std::size_t running_var = 3;
+
+/// One value per channel has no variance, so such a batch uses the running statistics too, as a
+/// frozen layer does.
+[[nodiscard]] inline bool uses_batch_statistics(const HelperRequest& request) {
+  return request.mode == Mode::training && !request.layer->is_frozen &&
+         (request.batch * pixels_of(request.layer->output_shape) > 1 || request.shares_statistics);
+}
+
+// For a request that `shares_statistics`. Every rank must make the same calls.
+
+/// Turns the means and biased variances of this rank's examples into those of the whole batch.
+void combine_moments(const BatchShare& share, std::span<double> means, std::span<double> variances);
+/// The same for sums over the examples.
+void combine_sums(const BatchShare& share, std::span<double> sums);
+/// The examples that the statistics cover.
+[[nodiscard]] Index examples_covered(const HelperRequest& request, const BatchShare* share);
+
+}  // namespace lamina::batch_norm

@@ -1,0 +1,131 @@
+#include "layers/builtin/convolution.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include <lamina/error.hpp>
+#include "core/limits.hpp"
+#include "layers/builtin/reference_maths.hpp"
+
+namespace lamina {
+namespace {
+
+using reference::Matrix;
+using reference::Write;
+
+/// Unrolls one group of one example at a time into a matrix of patches (im2col), and multiplies.
+template <class T>
+class ConvolutionReference final : public reference::ReferenceHelper<T> {
+ public:
+  explicit ConvolutionReference(const HelperRequest& request)
+      : reference::ReferenceHelper<T>(request),
+        groups_(groups_of(this->layer_)),
+        inputs_(this->in_.channels / groups_),
+        outputs_(this->out_.channels / groups_),
+        depth_(inputs_ * this->layer_.window.taps()),
+        patch_values_(Shape{depth_, this->out_.pixels}.elements()),
+        patches_(this->needs_.forward_scratch_bytes, patch_values_) {
+    this->needs_.backward_scratch_bytes = this->needs_.forward_scratch_bytes;
+    this->needs_.algorithm = "im2col";
+  }
+
+ private:
+  void forward(Operands<T> step) const override {
+    const auto& out = this->out_;
+    for (Index n = 0; n < out.batch; ++n) {
+      for (Index g = 0; g < groups_; ++g) {
+        matmul(weight(step, g), unroll(step, n, g), step.output() + out.at(n, g * outputs_, 0),
+               Write::overwrite, this->request_.threads);
+      }
+    }
+    reference::add_bias(out, step.parameter(1), step.output());
+    this->activate_output(step);
+  }
+
+  void backward(Operands<T> step) const override {
+    this->activation_backward(step, step.output_gradient());
+    reference::bias_gradient(this->out_, step.output_gradient(), step.gradient(1));
+    for (Index n = 0; n < this->out_.batch; ++n) {
+      for (Index g = 0; g < groups_; ++g) backward_group(step, n, g);
+    }
+  }
+
+  void backward_group(Operands<T> step, Index example, Index group) const {
+    const int threads = this->request_.threads;
+    const Matrix<T> upstream{step.output_gradient() + this->out_.at(example, group * outputs_, 0),
+                             outputs_, this->out_.pixels};
+    matmul(upstream, unroll(step, example, group).transposed(),
+           step.gradient(0) + group * outputs_ * depth_,
+           example == 0 ? Write::overwrite : Write::add, threads);
+    if (!this->request_.input_gradient) return;
+    T* patches = patches_.in(step.scratch());
+    T* image = step.input_gradient() + this->in_.at(example, group * inputs_, 0);
+    matmul(weight(step, group).transposed(), upstream, patches, Write::overwrite, threads);
+    std::fill_n(image, inputs_ * this->in_.pixels, T{0});
+    for_each_cell([&](Index patch, Index pixel) { image[pixel] += patches[patch]; });
+  }
+
+  [[nodiscard]] Matrix<T> weight(Operands<T> step, Index group) const {
+    return {step.parameter(0) + group * outputs_ * depth_, outputs_, depth_};
+  }
+
+  [[nodiscard]] Matrix<T> unroll(Operands<T> step, Index example, Index group) const {
+    const T* image = step.input() + this->in_.at(example, group * inputs_, 0);
+    T* patches = patches_.in(step.scratch());
+    std::fill_n(patches, patch_values_, T{0});
+    for_each_cell([&](Index patch, Index pixel) { patches[patch] = image[pixel]; });
+    return {patches, depth_, this->out_.pixels};
+  }
+
+  /// Calls `visit(position in the patches, position in the image)` for all but the padding.
+  template <class Visit>
+  void for_each_cell(const Visit& visit) const {
+    const auto& [rows, columns] = this->layer_.window;
+    for (Index tap = 0; tap < depth_; ++tap) {
+      const Index channel = tap / columns.kernel / rows.kernel;
+      const Index top = tap / columns.kernel % rows.kernel * rows.dilation - rows.before;
+      const Index left = tap % columns.kernel * columns.dilation - columns.before;
+      for (Index i = 0; i < rows.output; ++i) {
+        for (Index j = 0; j < columns.output; ++j) {
+          const Index y = top + i * rows.stride;
+          const Index x = left + j * columns.stride;
+          if (y < 0 || y >= rows.input || x < 0 || x >= columns.input) continue;
+          visit((tap * rows.output + i) * columns.output + j,
+                (channel * rows.input + y) * columns.input + x);
+        }
+      }
+    }
+  }
+
+  Index groups_;
+  Index inputs_;  ///< the channels of one group
+  Index outputs_;
+  Index depth_;
+  Index patch_values_;
+  Slot<T> patches_;
+};
+
+}  // namespace
+
+void check_filters(const Layer& layer, Index n_out, Index groups) {
+  const Index channels = layer.input_shape()[0];
+  if (channels % groups != 0 || n_out % groups != 0) {
+    throw InputError(fmt::format(
+        "groups is {}, which must divide both the {} channels of its input {} and its n_out of {}; "
+        "change one of them",
+        groups, channels, layer.describe_input(0), n_out));
+  }
+  if (Shape{channels / groups, layer.window.rows.kernel, layer.window.columns.kernel}.elements() >
+      limits::filter_values) {
+    throw InputError(fmt::format(
+        "one filter is past the limit of {} values; use a smaller kernel or fewer channels",
+        limits::filter_values));
+  }
+}
+
+HelperChoice make_reference_convolution(const HelperRequest& request) {
+  return make_helper<ConvolutionReference>(request);
+}
+
+}  // namespace lamina

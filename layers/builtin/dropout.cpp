@@ -1,0 +1,48 @@
+#include <lamina/layers/dropout.hpp>
+
+#include "layers/builtin/dropout_mask.hpp"
+#include "layers/builtin/reference_maths.hpp"
+#include "layers/contract/layer.hpp"
+
+namespace lamina {
+namespace {
+
+void list_fields(Object& object, Dropout& settings) {
+  object.optional("rate", settings.rate, zero_to_below_one);
+}
+
+void resolve(Layer& layer, const Defaults& /*defaults*/) {
+  layer.output_shape = layer.input_shape();
+}
+
+template <class T>
+class Reference final : public reference::ReferenceHelper<T> {
+  using reference::ReferenceHelper<T>::ReferenceHelper;
+
+  void forward(Operands<T> step) const override { apply_mask(step, step.input(), step.output()); }
+
+  void backward(Operands<T> step) const override {
+    apply_mask(step, step.output_gradient(), step.input_gradient());
+  }
+
+  void apply_mask(Operands<T> step, const T* from, T* to) const {
+    const bool training = this->request_.mode == Mode::training;
+    const DropoutMask mask(this->request_.seed, this->layer_.index,
+                           training ? this->layer_.template settings<Dropout>().rate : 0);
+    const Index size = this->in_.channels * this->in_.pixels;
+    for (Index n = 0; n < this->in_.batch; ++n) {
+      const std::uint64_t key = mask.key(step.iteration(), step.first_example() + n);
+      for (Index i = 0; i < size; ++i) {
+        to[n * size + i] = from[n * size + i] * static_cast<T>(mask.factor(key, i));
+      }
+    }
+  }
+};
+
+}  // namespace
+
+LayerType dropout_type() {
+  return {Dropout::type, settings_fields<Dropout, list_fields>, resolve, make_reference<Reference>};
+}
+
+}  // namespace lamina

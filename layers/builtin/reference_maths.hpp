@@ -1,0 +1,101 @@
+#pragma once
+
+// What the layers' reference helpers share. All of it is NCHW, and plain before it is fast.
+
+#include <algorithm>
+
+#include "layers/builtin/blas.hpp"
+#include "layers/contract/activation_function.hpp"
+#include "layers/contract/helper.hpp"
+#include "layers/contract/layer.hpp"
+
+namespace lamina::reference {
+
+/// The sizes of a batch, [batch, channels, pixels]. Flat features are channels of one pixel.
+struct Extent {
+  Extent(Index examples, const Shape& example)
+      : batch(examples), channels(example[0]), pixels(pixels_of(example)) {}
+
+  [[nodiscard]] Index size() const { return batch * channels * pixels; }
+  [[nodiscard]] Index at(Index example, Index channel, Index pixel) const {
+    return (example * channels + channel) * pixels + pixel;
+  }
+  /// Calls `visit(position)` for every value of one channel.
+  template <class Visit>
+  void for_channel(Index channel, const Visit& visit) const {
+    for (Index n = 0; n < batch; ++n) {
+      for (Index p = 0; p < pixels; ++p) visit(at(n, channel, p));
+    }
+  }
+
+  Index batch;
+  Index channels;
+  Index pixels;
+};
+
+/// In place.
+template <class T>
+void activate(Activation activation, const Extent& extent, T* values);
+
+/// Turns the gradient of an activation's output into that of its input, in place. `kept` is that
+/// output, or the input if `slope_needs_input`.
+template <class T>
+void activate_backward(Activation activation, const Extent& extent, const T* kept, T* gradient);
+
+/// Both do nothing if the layer has no bias.
+template <class T>
+void add_bias(const Extent& extent, const T* bias, T* values);
+template <class T>
+void bias_gradient(const Extent& extent, const T* output_gradient, T* gradient);
+
+/// The product and bias of a dense or an output layer, and their gradients.
+template <class T>
+void linear_forward(const HelperRequest& request, Operands<T> step, T* result);
+template <class T>
+void linear_backward(const HelperRequest& request, Operands<T> step, const T* result_gradient);
+
+/// The base of reference helpers. They keep their input and output for backward.
+template <class T>
+class ReferenceHelper : public TypedHelper<T> {
+ public:
+  explicit ReferenceHelper(const HelperRequest& request)
+      : request_(request),
+        layer_(*request.layer),
+        in_(request.batch, layer_.input_shapes.front()),
+        out_(request.batch, layer_.output_shape) {
+    this->needs_.backward_reads_input = true;
+    this->needs_.backward_reads_output = true;
+    if (keeps_activation_input())
+      activation_input_ = Slot<T>(this->needs_.saved_bytes, out_.size());
+  }
+
+ protected:
+  /// Applies the layer's activation to the output, in place.
+  void activate_output(Operands<T> step) const {
+    if (keeps_activation_input()) {
+      std::copy_n(step.output(), out_.size(), activation_input_.in(step.saved()));
+    }
+    activate(layer_.activation, out_, step.output());
+  }
+
+  /// Takes `gradient` back through that activation, in place.
+  void activation_backward(Operands<T> step, T* gradient) const {
+    activate_backward(layer_.activation, out_,
+                      keeps_activation_input() ? activation_input_.in(step.saved()) : step.output(),
+                      gradient);
+  }
+
+  HelperRequest request_;
+  const Layer& layer_;
+  Extent in_;  ///< of the first input
+  Extent out_;
+
+ private:
+  [[nodiscard]] bool keeps_activation_input() const {
+    return request_.backward && slope_needs_input(layer_.activation);
+  }
+
+  Slot<T> activation_input_;
+};
+
+}  // namespace lamina::reference

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "core/device.hpp"
+#include "layers/contract/helper.hpp"
+
+namespace lamina {
+
+class StepCapturer;
+class Sums;
+class Team;
+class UpdateKernel;
+
+/// A value that a step of the plan itself works on, such as a change of layout.
+struct ConversionRequest {
+  Shape example;
+  Layout to = Layout::nchw;
+  DType dtype = DType::float32;
+  Index batch = 1;
+  int threads = 1;
+};
+
+/// A family of helpers that run on one device. Back ends last as long as the program.
+class Backend {
+ public:
+  Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  virtual ~Backend() = default;
+
+  /// As in `runtime.helpers`.
+  [[nodiscard]] virtual std::string_view name() const = 0;
+  /// What it runs on: the instruction set or the card, and library versions.
+  [[nodiscard]] virtual std::string description() const = 0;
+  [[nodiscard]] virtual const Device& device() const { return host_device(); }
+
+  /// Looks the layer's type up in its table of factories.
+  [[nodiscard]] virtual HelperChoice make_helper(const HelperRequest& request) const = 0;
+  /// Where several steps read one value. Forward does nothing, and backward adds the output's
+  /// gradient to the input's, which is the one gradient that is not overwritten. The default is
+  /// plain code for the host.
+  [[nodiscard]] virtual std::unique_ptr<Helper> make_fork(const ConversionRequest& request) const;
+  /// Needed only of a back end whose helpers use a layout other than NCHW. Its backward pass
+  /// changes the gradient back.
+  [[nodiscard]] virtual std::unique_ptr<Helper> make_conversion(
+      const ConversionRequest& request) const;
+  /// Updates the parameters of the layers that this back end runs.
+  [[nodiscard]] virtual const UpdateKernel& update_kernel() const = 0;
+  /// Null unless it is to capture whole training steps, for a network that runs on it alone.
+  [[nodiscard]] virtual const StepCapturer* step_capturer() const { return nullptr; }
+  /// What adds up the ranks' gradients on its device: by default the team. Every rank calls it.
+  [[nodiscard]] virtual std::shared_ptr<Sums> make_sums(const std::shared_ptr<Team>& team) const;
+};
+
+}  // namespace lamina

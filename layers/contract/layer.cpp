@@ -1,0 +1,76 @@
+#include "layers/contract/layer.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include <lamina/error.hpp>
+#include "core/layout.hpp"
+
+namespace lamina {
+
+const Shape& Layer::input_shape() const {
+  if (input_shapes.size() != 1) {
+    throw InputError(
+        fmt::format("it takes one input, but \"inputs\" names {}, such as {} and {}; join them "
+                    "with an add or a "
+                    "concat layer first",
+                    input_shapes.size(), describe_input(0), describe_input(1)));
+  }
+  return input_shapes.front();
+}
+
+std::string Layer::describe_input(std::size_t i) const {
+  return fmt::format("\"{}\" {}", input_names[i], to_string(input_shapes[i]));
+}
+
+void Layer::require_several_inputs() const {
+  if (input_shapes.size() < 2) {
+    throw InputError(
+        fmt::format("it joins two or more layers, but reads only {}; name them all in \"inputs\"",
+                    describe_input(0)));
+  }
+}
+
+void fail_as_impostor(const LayerConfig& config) {
+  throw InputError(fmt::format(
+      "\"{}\" is a built-in layer type, but these settings are another struct; rename its type",
+      config.type()));
+}
+
+std::span<const std::string_view> names_of(Activation /*activation*/) {
+  static constexpr std::string_view names[] = {"identity", "relu",    "elu",   "tanh",
+                                               "sigmoid",  "softmax", "relu6", "leaky_relu",
+                                               "selu",     "gelu",    "swish", "softplus"};
+  return names;
+}
+
+std::span<const std::string_view> names_of(WeightInit /*init*/) {
+  static constexpr std::string_view names[] = {"xavier", "he"};
+  return names;
+}
+
+std::span<const std::string_view> names_of(PoolMode /*mode*/) {
+  static constexpr std::string_view names[] = {"max", "avg"};
+  return names;
+}
+
+void add_weight_and_bias(Layer& layer, const Defaults& rules, const Shape& weight, bool bias,
+                         double sparsity) {
+  const auto size = static_cast<double>(weight.elements());
+  const double fan_in = size / static_cast<double>(weight[0]);
+  const double fan_out = size / static_cast<double>(weight[1]) / sparsity;
+  const double variance = 2 / (rules.weight_init == WeightInit::he ? fan_in : fan_in + fan_out);
+  layer.parameters.push_back({.name = "weight",
+                              .shape = weight,
+                              .deviation = std::sqrt(variance),
+                              .l1 = rules.l1,
+                              .l2 = rules.l2,
+                              .weight_decay = rules.weight_decay});
+  if (bias) {
+    layer.parameters.push_back({.name = "bias", .shape = {weight[0]}, .mean = rules.bias_init});
+  }
+  layer.flops = 2 * size * static_cast<double>(pixels_of(layer.output_shape));
+}
+
+}  // namespace lamina

@@ -1,0 +1,266 @@
+#include "nn/model/model_file.hpp"
+
+#include <fmt/core.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <utility>
+
+#include <nlohmann/json.hpp>
+
+#include "core/limits.hpp"
+#include "core/safetensors.hpp"
+#include "core/text.hpp"
+#include "data/data_fields.hpp"
+#include "nn/config/config_json.hpp"
+#include "nn/model/weights.hpp"
+#include "nn/tasks/task.hpp"
+#include "nn/zoo/resnet.hpp"
+
+namespace lamina {
+namespace {
+
+constexpr Index format_version = 2;
+constexpr const char* version_key = "format_version";
+constexpr const char* checksum_key = "checksum";
+constexpr const char* batch_key = "batch";
+constexpr const char* run_key = "run";
+
+/// The CRC-32 of the metadata and then the tensors, though it learns the metadata last.
+class Checksum {
+ public:
+  /// Tensors come in the order of their names, each followed by its values.
+  void start_tensor(std::string_view name, DType dtype) {
+    add(name);
+    add(to_string(dtype));
+  }
+  void add_values(TensorView piece) { add(piece.bytes()); }
+
+  [[nodiscard]] std::string with(const Metadata& metadata) const {
+    Checksum head;
+    for (const auto& [key, value] : metadata) {
+      if (key == checksum_key) continue;
+      head.add(key);
+      head.add(value);
+    }
+    return fmt::format("crc32:{:08x}", crc32_combine(head.sum_, sum_, length_));
+  }
+
+ private:
+  void add(const auto& bytes) {
+    if (bytes.empty()) return;
+    sum_ = crc32_z(sum_, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+    length_ += std::ssize(bytes);
+  }
+
+  uLong sum_ = 0;
+  z_off_t length_ = 0;
+};
+
+const std::string& metadata_of(const Safetensors& file, const std::string& key) {
+  const auto found = file.metadata.find(key);
+  if (found == file.metadata.end()) {
+    throw InputError(
+        fmt::format("the file is damaged: its metadata lacks \"{}\"; copy it again", key));
+  }
+  return found->second;
+}
+
+template <class T, class... Rules>
+T parse_metadata(const Safetensors& file, const std::string& key, const Rules&... rules) {
+  const Json json = naming(key, [&] { return parse_json(metadata_of(file, key)); });
+  T value{};
+  transfer(Field::reader(json, key), value, rules...);
+  return value;
+}
+
+bool is_model(const Safetensors& file) {
+  return file.metadata.contains(version_key) && file.metadata.contains("network");
+}
+
+/// The version comes first, because a later one may have another kind of checksum.
+void verify(const Safetensors& file, const Checksum& tensors) {
+  if (const auto version = parse_metadata<Index>(file, version_key, size_from_one);
+      version > format_version) {
+    throw InputError(fmt::format(
+        "the model has format version {}, and this Lamina reads up to {}; use a newer Lamina",
+        version, format_version));
+  }
+  if (metadata_of(file, checksum_key) != tensors.with(file.metadata)) {
+    throw InputError(
+        "the checksum does not match, so the file is damaged or was edited; copy it again, or save "
+        "edited tensors without metadata and load them as weights");
+  }
+}
+
+struct CheckedFile : Safetensors {
+  NamedShapes shapes;
+};
+
+/// A model is verified, and any other file is taken as it is, less PyTorch's counts of batches.
+CheckedFile read_checked(const std::filesystem::path& path, bool keeps_tensors) {
+  CheckedFile file;
+  Checksum checksum;
+  file.metadata = read_safetensors(path, [&](const std::string& name, Tensor tensor) {
+    checksum.start_tensor(name, tensor.dtype());
+    checksum.add_values(tensor);
+    if (name.ends_with(".num_batches_tracked")) return;
+    file.shapes[name] = tensor.shape();
+    if (keeps_tensors) file.tensors[name] = std::move(tensor);
+  });
+  if (is_model(file)) naming(path.string(), [&] { verify(file, checksum); });
+  return file;
+}
+
+Model recognised_model(CheckedFile file) {
+  std::optional<NetworkConfig> network = resnet_with(file.shapes);
+  if (!network) {
+    throw InputError(
+        "the file holds tensors but no Lamina network, and is no ResNet of timm or torchvision; "
+        "describe the network in a config, and give this file as its weights (--weights)");
+  }
+  const Index classes = output_layer(*network).n_out;
+  return {.network = std::move(*network),
+          .class_names = numbered_classes(classes),
+          .tensors = std::move(file.tensors),
+          .preprocessing = {.images = imagenet_preprocessing()}};
+}
+
+/// So that a small file cannot have vast parameters allocated before its tensors are missed.
+NetworkConfig network_in(const CheckedFile& file) {
+  const Graph graph(NetworkConfig::from_json(metadata_of(file, "network")));
+  for (const Layer& layer : graph.layers()) {
+    for (const ParameterSpec& spec : layer.parameters) {
+      const std::string name = fmt::format("{}.{}", layer.name, spec.name);
+      const auto found = file.shapes.find(name);
+      if (found != file.shapes.end() && found->second == spec.shape) continue;
+      throw InputError(fmt::format(
+          "the tensor \"{}\" of {} is {}; copy the file again", name, to_string(spec.shape),
+          found == file.shapes.end() ? "missing" : "stored as " + to_string(found->second)));
+    }
+  }
+  return graph.config();
+}
+
+Model model_in(CheckedFile file) {
+  if (!is_model(file)) return recognised_model(std::move(file));
+  constexpr Bounds count{.low = 0, .high = 0x1p53};
+  const bool is_within_epoch = file.metadata.contains(batch_key);
+  return {.network = network_in(file),
+          .class_names = parse_metadata<std::vector<std::string>>(file, "class_names"),
+          .progress = {parse_metadata<Index>(file, "iteration", count),
+                       parse_metadata<Index>(file, "epoch", count),
+                       is_within_epoch ? parse_metadata<Index>(file, batch_key, count) : 0},
+          .tensors = std::move(file.tensors),
+          .preprocessing = parse_metadata<Preprocessing>(file, "preprocessing"),
+          .run = std::move(file.metadata[run_key])};
+}
+
+TensorSources sources_of(const Parameters& parameters) {
+  TensorSources sources;
+  for (const Parameters::Entry& entry : parameters.entries()) {
+    sources.emplace(entry.name, parameters.value_source(entry));
+    if (entry.role != Parameters::Role::trained || !parameters.has_state()) continue;
+    for (std::size_t slot = 0; slot < parameters.state_names().size(); ++slot) {
+      sources.emplace(state_name(entry, parameters.state_names()[slot]),
+                      parameters.state_source(entry, slot));
+    }
+  }
+  return sources;
+}
+
+/// Throws if the text could not be read back.
+template <class T>
+std::string stored_text(const T& value) {
+  Json json;
+  write_fields(value, json);
+  std::string text = dump_json(json);
+  // The header holds it as a string, beside the others.
+  if (dump_json(text).size() > limits::metadata_bytes) {
+    throw InputError(fmt::format(
+        "the names of the classes or the categories are past the limit of {} in a model; use "
+        "fewer or shorter ones",
+        format_bytes(limits::metadata_bytes)));
+  }
+  check_json_limits(text);
+  return text;
+}
+
+/// Writes `tensors` in the place of the model's own.
+void write_with(const std::filesystem::path& path, const Model& model,
+                const TensorSources& tensors) {
+  Metadata metadata{{version_key, std::to_string(format_version)},
+                    {"network", model.network.to_json()},
+                    {"class_names", stored_text(model.class_names)},
+                    {"preprocessing", stored_text(model.preprocessing)},
+                    {"iteration", std::to_string(model.progress.iteration)},
+                    {"epoch", std::to_string(model.progress.epoch)}};
+  if (model.progress.batch > 0) metadata[batch_key] = std::to_string(model.progress.batch);
+  if (!model.run.empty()) metadata[run_key] = model.run;
+
+  Checksum checksum;
+  for (const auto& [name, tensor] : tensors) {
+    checksum.start_tensor(name, tensor.dtype);
+    tensor.read([&](TensorView piece) { checksum.add_values(piece); });
+  }
+  metadata[checksum_key] = checksum.with(metadata);
+  write_safetensors(path, tensors, metadata);
+}
+
+}  // namespace
+
+void require_storable(const std::vector<std::string>& class_names) {
+  (void)stored_text(class_names);
+}
+void require_storable(const Preprocessing& preprocessing) { (void)stored_text(preprocessing); }
+
+std::vector<std::string> numbered_classes(Index count) {
+  std::vector<std::string> names(count);
+  for (Index id = 0; id < count; ++id) names[id] = std::to_string(id);
+  return names;
+}
+
+void restore_tensors(Engine& engine, const std::filesystem::path& path) {
+  read_safetensors(path, [&](const std::string& name, const Tensor& tensor) {
+    restore_tensor(engine.parameters(), name, tensor);
+  });
+}
+
+void write_model(const std::filesystem::path& path, const MultiLayerNetwork& network,
+                 const std::string& run) {
+  const Engine& engine = engine_of(network);
+  const Model model{.network = network.config(),
+                    .class_names = network.class_names(),
+                    .progress = engine.progress(),
+                    .preprocessing = preprocessing_of(network),
+                    .run = run};
+  write_with(path, model, sources_of(engine.parameters()));
+}
+
+void write_model(const std::filesystem::path& path, const Model& model) {
+  TensorSources sources;
+  for (const auto& item : model.tensors) {
+    const TensorView values = item.second;
+    sources.emplace(item.first, TensorSource{values.shape(), values.dtype(),
+                                             [values](const PieceSink& take) { take(values); }});
+  }
+  write_with(path, model, sources);
+}
+
+Model read_model(const std::filesystem::path& path) {
+  CheckedFile file = read_checked(path, /*keeps_tensors=*/true);
+  return naming(path.string(), [&] { return model_in(std::move(file)); });
+}
+
+Model read_model_without_tensors(const std::filesystem::path& path) {
+  CheckedFile file = read_checked(path, /*keeps_tensors=*/false);
+  return naming(path.string(), [&] { return model_in(std::move(file)); });
+}
+
+NamedTensors read_weights(const std::filesystem::path& path) {
+  CheckedFile file = read_checked(path, /*keeps_tensors=*/true);
+  (void)extract_updater_state(file.tensors);
+  return std::move(file.tensors);
+}
+
+}  // namespace lamina

@@ -1,0 +1,105 @@
+#include "nn/plan/backends.hpp"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include <lamina/error.hpp>
+#include "core/threads.hpp"
+#include "cpu_helpers/cpu_backend.hpp"
+#include "cudnn_helpers/runtime/loader.hpp"
+#include "layers/builtin/blas.hpp"
+#include "nn/config/config_json.hpp"
+#include "optim/update_kernel.hpp"
+
+namespace lamina {
+namespace {
+
+class ReferenceBackend final : public Backend {
+ public:
+  [[nodiscard]] std::string_view name() const override { return "reference"; }
+  [[nodiscard]] std::string description() const override { return reference::blas_description(); }
+  [[nodiscard]] HelperChoice make_helper(const HelperRequest& request) const override {
+    return layer_type(request.layer->config.type()).reference(request);
+  }
+  [[nodiscard]] const UpdateKernel& update_kernel() const override { return update_; }
+
+ private:
+  UpdateKernel update_;
+};
+
+Candidate cudnn_candidate(const CudnnOptions& options) {
+  const auto found = cudnn_backend(options);
+  if (const auto* backend = std::get_if<const Backend*>(&found)) return {*backend};
+  return {.obstacle = fmt::format("cudnn: {}", std::get<std::string>(found))};
+}
+
+std::vector<Candidate> candidates_of(Helpers helpers, const CudnnOptions& cudnn) {
+  switch (helpers) {
+    case Helpers::automatic: return {cudnn_candidate(cudnn), {&cpu_backend()}};
+    case Helpers::cpu: return {{&cpu_backend()}};
+    case Helpers::cudnn: return {cudnn_candidate(cudnn)};
+    default: return {};
+  }
+}
+
+void require_available(Helpers helpers, const CudnnOptions& cudnn) {
+  if (helpers == Helpers::automatic) return;
+  for (const Candidate& candidate : candidates_of(helpers, cudnn)) {
+    if (candidate.backend == nullptr) {
+      throw UnavailableError(candidate.obstacle + "; use the helpers \"auto\" or \"cpu\"");
+    }
+  }
+}
+
+Assignment assign(const HelperRequest& request, const std::vector<Candidate>& candidates) {
+  Assignment assignment{&reference_backend()};
+  for (const auto& [backend, obstacle] : candidates) {
+    if (backend == nullptr) {
+      assignment.passed_over.push_back(obstacle);
+      continue;
+    }
+    const HelperChoice choice = backend->make_helper(request);
+    const auto* declined = std::get_if<Declined>(&choice);
+    if (declined == nullptr) {
+      assignment.backend = backend;
+      break;
+    }
+    assignment.passed_over.push_back(fmt::format("{}: {}", backend->name(), declined->reason));
+  }
+  return assignment;
+}
+
+}  // namespace
+
+const Backend& reference_backend() {
+  static const ReferenceBackend backend;
+  return backend;
+}
+
+Preference preference_of(const RuntimeConfig& runtime) {
+  check_values(runtime);
+  require_available(runtime.helpers, runtime.cudnn);
+  for (const auto& entry : runtime.helpers_by_type) require_available(entry.second, runtime.cudnn);
+  return [runtime](const Layer& layer) {
+    const auto found = runtime.helpers_by_type.find(layer.config.type());
+    return candidates_of(found == runtime.helpers_by_type.end() ? runtime.helpers : found->second,
+                         runtime.cudnn);
+  };
+}
+
+Blueprint::Blueprint(NetworkConfig config, const RuntimeConfig& runtime,
+                     const Preference& preference)
+    : graph(std::move(config)),
+      workspace(runtime.workspace),
+      threads(thread_count(runtime.threads)) {
+  for (const Layer& layer : graph.layers()) {
+    assignments.push_back(assign({.layer = &layer, .dtype = graph.dtype(), .mode = Mode::training},
+                                 preference(layer)));
+  }
+}
+
+Blueprint::Blueprint(NetworkConfig config, const RuntimeConfig& runtime)
+    : Blueprint(std::move(config), runtime, preference_of(runtime)) {}
+
+}  // namespace lamina

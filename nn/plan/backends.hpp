@@ -1,0 +1,47 @@
+#pragma once
+
+// Which back end runs each layer.
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include <lamina/runtime_config.hpp>
+#include "layers/contract/backend.hpp"
+#include "nn/plan/graph.hpp"
+
+namespace lamina {
+
+[[nodiscard]] const Backend& reference_backend();
+
+/// A back end, or the reason why it cannot run on this machine.
+struct Candidate {
+  const Backend* backend = nullptr;
+  std::string obstacle{};
+};
+
+/// The fast back ends to try for a layer, best first. The reference takes what they decline.
+using Preference = std::function<std::vector<Candidate>(const Layer& layer)>;
+
+/// Throws UnavailableError if the config asks by name for a back end that cannot run here.
+[[nodiscard]] Preference preference_of(const RuntimeConfig& runtime);
+
+struct Assignment {
+  const Backend* backend = nullptr;
+  /// Why each better candidate was passed over, as in "cpu: the padded input is too large".
+  std::vector<std::string> passed_over{};
+};
+
+/// All that a plan is made from. A layer keeps one back end for all batch sizes and modes, so that
+/// its parameters have one home.
+struct Blueprint {
+  Blueprint(NetworkConfig config, const RuntimeConfig& runtime, const Preference& preference);
+  Blueprint(NetworkConfig config, const RuntimeConfig& runtime);
+
+  Graph graph;
+  Workspaces workspace;
+  int threads;
+  std::vector<Assignment> assignments;  ///< one for each layer
+};
+
+}  // namespace lamina

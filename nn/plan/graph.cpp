@@ -1,0 +1,166 @@
+#include "nn/plan/graph.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <string>
+#include <utility>
+
+#include "core/limits.hpp"
+#include "core/text.hpp"
+#include "nn/config/config_json.hpp"
+
+namespace lamina {
+namespace {
+
+using Names = std::map<std::string, Index, std::less<>>;
+
+std::string name_at(const NetworkConfig& config, std::size_t index) {
+  const std::string& name = config.layers[index].wiring.name;
+  return name.empty() ? std::to_string(index) : name;
+}
+
+void check_counts(const NetworkConfig& config) {
+  check_layer_count(config.layers.size());
+  std::size_t connections = 0;
+  for (const LayerEntry& entry : config.layers) {
+    connections += std::max<std::size_t>(entry.wiring.inputs.size(), 1);
+    if (entry.wiring.name.size() > limits::name_bytes) {
+      throw InputError(fmt::format("network.layers[{}].name: past the limit of {} bytes",
+                                   &entry - config.layers.data(), limits::name_bytes));
+    }
+  }
+  if (connections > limits::connections) {
+    throw InputError(fmt::format("network.layers: past the limit of {} inputs among all layers",
+                                 limits::connections));
+  }
+}
+
+void claim_name(const Layer& layer, Names& names) {
+  // Model files keep the updater's state under "updater.".
+  if (layer.name == "input" || (layer.name + ".").starts_with("updater.")) {
+    throw InputError(fmt::format("the name \"{}\" is reserved; choose another", layer.name));
+  }
+  if (const auto [owner, is_new] = names.emplace(layer.name, layer.index); !is_new) {
+    throw InputError(fmt::format("layer {} already has the name \"{}\"; choose another",
+                                 owner->second, layer.name));
+  }
+}
+
+Index find_input(const std::string& name, const Names& earlier, const NetworkConfig& config) {
+  if (const auto found = earlier.find(name); found != earlier.end()) return found->second;
+  for (std::size_t i = 0; i < config.layers.size(); ++i) {
+    if (name_at(config, i) != name) continue;
+    throw InputError(fmt::format(
+        "\"inputs\" takes earlier layers only, but \"{}\" is network.layers[{}]; move it up", name,
+        i));
+  }
+  std::vector<std::string_view> names;
+  for (const auto& entry : earlier) names.emplace_back(entry.first);
+  throw InputError("\"inputs\" takes earlier layers only: " + unknown_name("layer", name, names));
+}
+
+/// A layer that names no input reads the one before it.
+std::vector<Index> find_inputs(const std::vector<std::string>& sources, Index reader,
+                               const Names& earlier, const NetworkConfig& config) {
+  if (sources.empty()) return {reader == 0 ? network_input : reader - 1};
+  std::vector<Index> inputs;
+  inputs.reserve(sources.size());
+  for (const std::string& source : sources) inputs.push_back(find_input(source, earlier, config));
+  return inputs;
+}
+
+Index count_frozen_layers(const NetworkConfig& config) {
+  if (config.frozen_through.empty()) return 0;
+  std::vector<std::string> names;
+  while (names.size() < config.layers.size()) {
+    names.push_back(name_at(config, names.size()));
+    if (names.back() == config.frozen_through) return std::ssize(names);
+  }
+  const std::vector<std::string_view> known(names.begin(), names.end());
+  throw InputError(fmt::format("network.frozen_through: {}",
+                               unknown_name("layer", config.frozen_through, known)));
+}
+
+}  // namespace
+
+void check_layer_count(std::size_t count) {
+  if (count > limits::layers) {
+    throw InputError(fmt::format("network.layers: past the limit of {} layers", limits::layers));
+  }
+}
+
+void check_example_size(const Shape& shape) {
+  if (shape.elements() > limits::example_values) {
+    throw InputError(
+        fmt::format("{} is past the limit of 2^31 - 1 values for one example", to_string(shape)));
+  }
+}
+
+std::string place_of(const Layer& layer) {
+  const bool is_named = layer.name != std::to_string(layer.index);
+  return fmt::format("network.layers[{}] ({}{})", layer.index, layer.config.type(),
+                     is_named ? fmt::format(" \"{}\"", layer.name) : "");
+}
+
+Graph::Graph(NetworkConfig config) : config_(std::move(config)), readers_(config_.layers.size()) {
+  check_counts(config_);
+  check_values(config_);
+  naming("network.input", [&] { check_example_size(input()); });
+
+  const Index frozen_layers = count_frozen_layers(config_);
+  Names names{{"input", network_input}};
+  for (const auto& [settings, wiring] : config_.layers) {
+    const Index index = std::ssize(layers_);
+    Layer layer{.name = name_at(config_, index),
+                .index = index,
+                .config = settings,
+                .is_frozen = wiring.frozen || index < frozen_layers,
+                .learning_rate_factor = wiring.learning_rate_factor};
+    naming(place_of(layer), [&, &sources = wiring.inputs] {
+      layer.inputs = find_inputs(sources, index, names, config_);
+      for (const Index source : layer.inputs) {
+        layer.input_shapes.push_back(source == network_input ? input()
+                                                             : layers_[source].output_shape);
+        layer.input_names.push_back(source == network_input ? "input" : layers_[source].name);
+        if (source != network_input) ++readers_[source];
+      }
+      claim_name(layer, names);
+      layer_type(layer.config.type()).resolve(layer, config_.defaults);
+      check_example_size(layer.output_shape);
+    });
+    layers_.push_back(std::move(layer));
+  }
+  check_ends();
+}
+
+const Layer& Graph::layer_named(std::string_view name) const {
+  std::vector<std::string_view> names;
+  for (const Layer& layer : layers_) {
+    if (layer.name == name) return layer;
+    names.emplace_back(layer.name);
+  }
+  throw InputError(unknown_name("layer", name, names));
+}
+
+void Graph::check_ends() const {
+  if (layers_.empty() || !layers_.back().is_output) {
+    throw InputError(
+        "network.layers: the last layer must be an output layer; end the list with "
+        "{\"type\": \"output\", \"n_out\": <the number of classes>}");
+  }
+  for (const Layer& layer : layers().first(layers_.size() - 1)) {
+    if (layer.is_output) {
+      throw InputError(place_of(layer) + ": only the last layer may be an output; make it dense");
+    }
+    if (readers_[layer.index] == 0) {
+      throw InputError(
+          fmt::format("{}: no layer reads its output of {}; remove it, or name it in a later "
+                      "layer's \"inputs\"",
+                      place_of(layer), to_string(layer.output_shape)));
+    }
+  }
+}
+
+}  // namespace lamina

@@ -1,0 +1,273 @@
+#include "nn/plan/plan.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include <lamina/error.hpp>
+#include "nn/plan/plan_memory.hpp"
+
+namespace lamina {
+namespace {
+
+/// Moves a value between the host and a card, and its gradient back.
+class Transfer final : public Helper {
+ public:
+  Transfer(const Device& from, const Device& to, std::size_t bytes)
+      : from_(from), to_(to), bytes_(bytes) {
+    needs_.algorithm = &to == &host_device() ? "to the host" : "to the card";
+  }
+  void run_forward(const StepMemory& memory) const override {
+    move(from_, memory.inputs[0], to_, memory.output);
+  }
+  void run_backward(const StepMemory& memory) const override {
+    move(to_, memory.output_gradient, from_, memory.input_gradients[0]);
+  }
+
+ private:
+  void move(const Device& source, const void* from, const Device& destination, void* to) const {
+    if (&source == &host_device()) {
+      destination.upload(to, from, bytes_);
+    } else {
+      source.download(to, from, bytes_);
+    }
+  }
+
+  const Device& from_;
+  const Device& to_;
+  std::size_t bytes_;
+};
+
+/// Lists the steps, and says which values need a gradient.
+class StepBuilder {
+ public:
+  StepBuilder(const Blueprint& blueprint, Plan& plan)
+      : blueprint_(blueprint), layers_(blueprint.graph.layers()), plan_(plan) {}
+
+  void build() && {
+    add_value({.example = blueprint_.graph.input(),
+               .backend = &reference_backend(),
+               .needs_gradient = plan_.key.backward && plan_.key.feature_gradient});
+    while (value_of_layer_.size() < layers_.size()) add_layers(layers_[value_of_layer_.size()]);
+    insert_forks();
+  }
+
+ private:
+  Index add_value(Value value) {
+    if (!layout_matters(value.example)) value.layout = Layout::nchw;
+    value.origin = std::ssize(plan_.values);
+    plan_.values.push_back(value);
+    return value.origin;
+  }
+
+  [[nodiscard]] Index value_of(Index layer) const {
+    return layer == network_input ? 0 : value_of_layer_[layer];
+  }
+
+  [[nodiscard]] const Backend& backend_of(Index layer) const {
+    return *blueprint_.assignments[layer].backend;
+  }
+
+  [[nodiscard]] static bool is_trained(const Layer& layer) {
+    return !layer.parameters.empty() && !layer.is_frozen;
+  }
+
+  /// A frozen layer that passes no gradient on does in training just what it does in inference.
+  [[nodiscard]] Mode mode_of(const Layer& layer, const Step& step) const {
+    const bool is_fixed = layer.is_frozen && !layer.parameters.empty() && !step.runs_backward;
+    return is_fixed ? Mode::inference : plan_.key.mode;
+  }
+
+  /// Whether the layer after `last` may join a step that runs from `first` to `last`.
+  [[nodiscard]] bool may_follow(const Step& step, Index first, Index last) const {
+    if (blueprint_.graph.readers_of(last) != 1) return false;
+    const Layer& next = layers_[last + 1];
+    // A step that does not run backward could not pass a gradient on to a follower's other input.
+    const auto is_at_hand = [&](Index source) {
+      return source == last || (source < first && (step.runs_backward ||
+                                                   !plan_.values[value_of(source)].needs_gradient));
+    };
+    const bool is_fixed = mode_of(layers_[first], step) == Mode::inference &&
+                          (plan_.key.mode == Mode::inference || next.is_frozen);
+    return std::ranges::count(next.inputs, last) == 1 &&
+           std::ranges::all_of(next.inputs, is_at_hand) && (next.parameters.empty() || is_fixed) &&
+           &backend_of(next.index) == &backend_of(first);
+  }
+
+  [[nodiscard]] std::span<const Layer> followers_of(const Layer& layer, const Step& step) const {
+    constexpr Index most = 4;
+    Index last = layer.index;
+    while (plan_.key.fuse && last < layer.index + most && may_follow(step, layer.index, last))
+      ++last;
+    return layers_.subspan(layer.index + 1, last - layer.index);
+  }
+
+  /// Adds the step that starts at `layer`, after any conversions that it needs.
+  void add_layers(const Layer& layer) {
+    Step step{.helper = nullptr, .backend = &backend_of(layer.index)};
+    const bool input_gradient = std::ranges::any_of(
+        layer.inputs, [&](Index source) { return plan_.values[value_of(source)].needs_gradient; });
+    step.runs_backward = input_gradient || (plan_.key.backward && is_trained(layer));
+    step.helper = helper_for(layer, step, input_gradient);
+    const Requirements& needs = step.helper->requirements();
+    step.layers = {layer.index, layer.index + 1 + static_cast<Index>(needs.fused_followers)};
+    step.is_fixed =
+        std::ranges::none_of(layers_.subspan(layer.index, step.layers.size()), is_trained);
+
+    if (step.is_dropped()) {
+      step.output = value_of(layer.inputs.front());
+      step.inputs = {step.output};
+    } else {
+      for (const auto [reader, position] :
+           inputs_of(layers_.subspan(layer.index, step.layers.size()))) {
+        step.inputs.push_back(
+            deliver(value_of(layers_[reader].inputs[position]), *step.backend,
+                    reader == layer.index ? needs.input_layout : needs.output_layout));
+      }
+      step.output = add_value({layers_[step.layers.end - 1].output_shape, needs.output_layout,
+                               step.backend, step.runs_backward});
+    }
+    value_of_layer_.resize(step.layers.end, step.output);
+    plan_.steps.push_back(std::move(step));
+  }
+
+  /// Channels-last if any input arrives so. Devices exchange NCHW.
+  [[nodiscard]] Layout arriving_layout(const Layer& layer, const Backend& reader) const {
+    const auto is_channels_last = [&](Index source) {
+      const Value& input = plan_.values[value_of(source)];
+      return input.layout == Layout::nhwc && &input.backend->device() == &reader.device();
+    };
+    return std::ranges::any_of(layer.inputs, is_channels_last) ? Layout::nhwc : Layout::nchw;
+  }
+
+  [[nodiscard]] std::unique_ptr<Helper> helper_for(const Layer& layer, const Step& step,
+                                                   bool input_gradient) const {
+    HelperChoice choice =
+        step.backend->make_helper({.layer = &layer,
+                                   .followers = followers_of(layer, step),
+                                   .dtype = plan_.dtype,
+                                   .batch = plan_.key.batch,
+                                   .mode = mode_of(layer, step),
+                                   .backward = step.runs_backward,
+                                   .input_gradient = input_gradient,
+                                   .parameter_gradients = !layer.is_frozen,
+                                   .input_layout = arriving_layout(layer, *step.backend),
+                                   .threads = blueprint_.threads,
+                                   .seed = blueprint_.graph.config().seed,
+                                   .shares_statistics = plan_.key.shares_statistics});
+    if (const auto* declined = std::get_if<Declined>(&choice)) {
+      throw InputError(fmt::format(
+          "{}: its {} helper cannot run a batch of {}: {}; use a smaller batch, or other helpers",
+          place_of(layer), step.backend->name(), plan_.key.batch, declined->reason));
+    }
+    return std::get<std::unique_ptr<Helper>>(std::move(choice));
+  }
+
+  /// The value, on the reader's device and in `layout`. Devices exchange NCHW.
+  Index deliver(Index value, const Backend& reader, Layout layout) {
+    const Backend& writer = *plan_.values[value].backend;
+    if (&writer.device() != &reader.device()) {
+      value = convert(value, writer, Layout::nchw);
+      value = add_conversion(value, reader, Layout::nchw,
+                             std::make_unique<Transfer>(writer.device(), reader.device(),
+                                                        plan_.bytes_of(plan_.values[value])));
+    }
+    return convert(value, layout == Layout::nchw ? writer : reader, layout);
+  }
+
+  Index convert(Index value, const Backend& backend, Layout layout) {
+    const Shape example = plan_.values[value].example;
+    if (plan_.values[value].layout == layout || !layout_matters(example)) return value;
+    return add_conversion(value, backend, layout,
+                          backend.make_conversion(
+                              {example, layout, plan_.dtype, plan_.key.batch, blueprint_.threads}));
+  }
+
+  Index add_conversion(Index input, const Backend& backend, Layout layout,
+                       std::unique_ptr<Helper> helper) {
+    const bool backward = plan_.values[input].needs_gradient;
+    const Index output = add_value({plan_.values[input].example, layout, &backend, backward});
+    plan_.steps.push_back({.kind = StepKind::conversion,
+                           .helper = std::move(helper),
+                           .backend = &backend,
+                           .inputs = {input},
+                           .output = output,
+                           .runs_backward = backward});
+    return output;
+  }
+
+  /// A helper overwrites its input's gradient. So only a value's last reader, which runs backward
+  /// first, reads the value itself, and each of the others reads it through a fork.
+  void insert_forks() {
+    std::vector<bool> has_later_reader(plan_.values.size());
+    std::vector<Step> reversed;
+    for (Index at = std::ssize(plan_.steps) - 1; at >= 0; --at) {
+      Step& step = plan_.steps[at];
+      std::vector<Step> forks;
+      for (Index& input : step.inputs) {
+        if (step.is_dropped() || !plan_.values[input].needs_gradient) continue;
+        const bool is_shared = has_later_reader[input];
+        has_later_reader[input] = true;
+        if (is_shared) input = forks.emplace_back(fork_of(input)).output;
+      }
+      reversed.push_back(std::move(step));
+      std::ranges::move(forks, std::back_inserter(reversed));
+    }
+    std::ranges::reverse(reversed);
+    plan_.steps = std::move(reversed);
+  }
+
+  Step fork_of(Index input) {
+    const Value value = plan_.values[input];
+    plan_.values.push_back(value);
+    return {.kind = StepKind::fork,
+            .helper = value.backend->make_fork(
+                {value.example, value.layout, plan_.dtype, plan_.key.batch, blueprint_.threads}),
+            .backend = value.backend,
+            .inputs = {input},
+            .output = std::ssize(plan_.values) - 1,
+            .runs_backward = true};
+  }
+
+  const Blueprint& blueprint_;
+  std::span<const Layer> layers_;
+  Plan& plan_;
+  std::vector<Index> value_of_layer_;
+};
+
+}  // namespace
+
+std::size_t Plan::bytes_of(const Value& value) const {
+  return lamina::bytes_of(value.example.batched(key.batch).elements(), dtype);
+}
+
+std::vector<LayerInput> inputs_of(std::span<const Layer> layers) {
+  std::vector<LayerInput> inputs;
+  for (const Layer& layer : layers) {
+    for (std::size_t i = 0; i < layer.inputs.size(); ++i) {
+      if (layer.inputs[i] < layers.front().index) inputs.push_back({layer.index, i});
+    }
+  }
+  return inputs;
+}
+
+std::string algorithm_of(const Graph& graph, const Step& step, Index layer) {
+  if (layer == step.layers.begin) return step.helper->requirements().algorithm;
+  return "fused into " + graph.layers()[step.layers.begin].name;
+}
+
+Plan make_plan(const Blueprint& blueprint, const PlanKey& key) {
+  // Refuses a vast batch before any helper sizes its memory from it.
+  for (const Layer& layer : blueprint.graph.layers()) (void)layer.output_shape.batched(key.batch);
+  Plan plan{.key = key,
+            .dtype = blueprint.graph.dtype(),
+            .threads = blueprint.threads,
+            .output_layer = &blueprint.graph.layers().back()};
+  StepBuilder(blueprint, plan).build();
+  plan_memory(plan);
+  return plan;
+}
+
+}  // namespace lamina

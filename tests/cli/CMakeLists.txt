@@ -1,0 +1,6 @@
+lamina_test(cli cli_test.cpp limits_test.cpp schema_test.cpp test_layer_cli_test.cpp)
+target_link_libraries(cli_test PRIVATE ZLIB::ZLIB)
+if(LAMINA_SANITIZE)
+  set_property(SOURCE limits_test.cpp PROPERTY COMPILE_DEFINITIONS LAMINA_SANITIZED)
+endif()
+add_dependencies(cli_test lamina_cli)

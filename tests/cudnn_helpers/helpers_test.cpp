@@ -1,0 +1,272 @@
+// The helpers from end to end, through the stand-in.
+
+#include <cuda_runtime_api.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <future>
+
+#include <catch2/catch.hpp>
+
+#include "core/random.hpp"
+#include "cpu_helpers/cpu_backend.hpp"
+#include "tests/cudnn_helpers/probes.hpp"
+#include "tests/cudnn_helpers/support.hpp"
+
+namespace lamina::test {
+namespace {
+
+using Catch::Contains;
+using stand_in::ledger;
+
+/// The parameters and the updater's state after three steps, of which the last is shorter.
+NamedTensors train(Engine& engine) {
+  for (const Index batch : {4, 4, 3}) engine.train(random_data(engine.graph().config(), batch));
+  NamedTensors tensors;
+  const Parameters& parameters = engine.parameters();
+  for (const Parameters::Entry& entry : parameters.entries()) {
+    tensors[entry.name] = parameters.value(entry);
+    if (entry.spec->is_statistic) continue;
+    for (std::size_t slot = 0; slot < parameters.state_names().size(); ++slot) {
+      tensors[fmt::format("{}.{}", entry.name, parameters.state_names()[slot])] =
+          parameters.state(entry, slot);
+    }
+  }
+  return tensors;
+}
+
+std::string algorithms_of(const NetworkConfig& config, const CudnnOptions& options) {
+  const auto engine = make_engine(config, stand_in_backend(options));
+  PlanKey key = PlanKey::training(2);
+  key.feature_gradient = true;
+  const DataSet data = random_data(config, 2);
+  CHECK(
+      mismatch(trace(*engine, data), trace(*make_engine(config, reference_backend()), data), 1e-11)
+          .empty());
+  return engine->plan(key)->steps[1].helper->requirements().algorithm;
+}
+
+TEST_CASE("random networks match the reference") {
+  for (std::uint64_t seed = 0; seed < 80; ++seed) {
+    const NetworkConfig config = random_network(seed, DType::float64);
+    const DataSet data = random_data(config, seed % 5 == 0 ? 1 : 5);
+    const WorkspaceMode mode = seed % 2 == 0 ? WorkspaceMode::none : WorkspaceMode::enabled;
+    INFO(config.to_json());
+    CHECK_THAT(
+        mismatch(trace(*make_engine(config, stand_in_backend(), {.workspace = {mode, mode}}), data),
+                 trace(*make_engine(config, reference_backend()), data), 1e-9),
+        Catch::Equals(""));
+  }
+}
+
+TEST_CASE("training matches the reference however the card and the CPU share the layers") {
+  NetworkConfig config = every_layer();
+  config.updater =
+      GENERATE(as<Updater>{}, Nesterovs{.learning_rate = 0.05},
+               Sgd{.learning_rate = 0.05, .clip_value = 0.02}, Adam{.eps = 1e-4, .clip_norm = 0.1},
+               RmsProp{.eps = 1e-4, .clip_norm = 0.5, .clip_value = 0.02});
+  const auto trained = [&](const Preference& preference) {
+    Engine engine(Blueprint(config, {.threads = 1}, preference));
+    engine.parameters().initialise(config.seed);
+    return train(engine);
+  };
+  const NamedTensors expected = trained([](const Layer&) { return std::vector<Candidate>{}; });
+
+  // A bit for each layer: all on the card, each alone on either side, and some at random.
+  constexpr std::uint64_t all = ~std::uint64_t{0};
+  std::vector<std::uint64_t> splits{all};
+  Random random(config.updater.index());
+  for (std::size_t layer = 0; layer < config.layers.size(); ++layer) {
+    const std::uint64_t alone = std::uint64_t{1} << layer;
+    splits.insert(splits.end(), {alone, all - alone, random.bits(), random.bits()});
+  }
+  for (const std::uint64_t on_card : splits) {
+    const NamedTensors actual = trained([&](const Layer& layer) {
+      const bool chosen = (on_card >> layer.index & 1U) != 0;
+      return std::vector<Candidate>{{chosen ? &stand_in_backend() : &cpu_backend()}};
+    });
+    CAPTURE(on_card, config.updater.index());
+    CHECK_THAT(mismatch(actual, expected, 1e-11), Catch::Equals(""));
+  }
+}
+
+TEST_CASE("every built-in type of layer is in the test network, and has a helper") {
+  const auto engine = make_engine(every_layer(), stand_in_backend());
+  for (const LayerType& type : built_in_layer_types()) {
+    CAPTURE(type.name);
+    CHECK(std::ranges::any_of(engine->graph().layers(), [&](const Layer& layer) {
+      return layer.config.type() == type.name;
+    }));
+  }
+}
+
+TEST_CASE("a joining layer skips the inputs that need no gradient") {
+  const LayerConfig join = GENERATE(as<LayerConfig>{}, Add{}, Concat{}, TileAssembly{3});
+  const NetworkConfig config = NetworkConfig::builder()
+                                   .dtype(DType::float64)
+                                   .input({2, 3, 4})
+                                   .layer(Conv2D{.n_out = 2, .kernel = 1}, {"branch"})
+                                   .layer(join, {.inputs = {"input", "branch", "input"}})
+                                   .layer(Output{.n_out = 3})
+                                   .build();
+  CHECK_THAT(mismatch(train(*make_engine(config, stand_in_backend())),
+                      train(*make_engine(config, reference_backend())), 1e-11),
+             Catch::Equals(""));
+}
+
+TEST_CASE("each activation matches the reference wherever it may stand") {
+  const auto activation =
+      static_cast<Activation>(GENERATE(range(std::size_t{0}, names_of(Activation{}).size())));
+  const NetworkConfig config =
+      network_of({2, 3, 3}, {Conv2D{.n_out = 3, .kernel = 2, .activation = activation},
+                             DepthwiseConv2D{.kernel = 1, .activation = activation},
+                             BatchNorm{.activation = activation}, ActivationLayer{activation},
+                             Dense{.n_out = 5, .activation = activation},
+                             Output{.n_out = 3, .activation = activation, .loss = Loss::mse}});
+  const DataSet data = random_data(config, 4);
+  CAPTURE(name_of(activation));
+  CHECK_THAT(mismatch(trace(*make_engine(config, stand_in_backend()), data),
+                      trace(*make_engine(config, reference_backend()), data), 1e-11),
+             Catch::Equals(""));
+}
+
+TEST_CASE("the penalty and the norm cover a tensor that is longer than their partial sums") {
+  NetworkConfig config = network_of({500}, {Dense{.n_out = 70, .l1 = 0.1, .l2 = 0.3}});
+  config.updater = Sgd{.learning_rate = 1.0, .clip_norm = 1};
+  const DataSet data = random_data(config, 2);
+  const auto card = make_engine(config, stand_in_backend());
+  const auto reference = make_engine(config, reference_backend());
+  CHECK_THAT(mismatch(trace(*card, data), trace(*reference, data), 1e-11), Catch::Equals(""));
+  CHECK_THAT(mismatch(train(*card), train(*reference), 1e-11), Catch::Equals(""));
+}
+
+TEST_CASE("convolutions that differ only in their groups do not share a choice of algorithm") {
+  for (const Index groups : {1, 2}) {
+    const long searches = ledger().estimated_searches;
+    (void)algorithms_of(
+        network_of({3 * groups, 7, 9}, {Conv2D{.n_out = 4, .kernel = 2, .groups = groups}}), {});
+    CHECK(ledger().estimated_searches > searches);
+  }
+}
+
+TEST_CASE("a training step allocates nothing, and moves only the batch and its losses") {
+  const NetworkConfig config = network_of(
+      {2, 8, 8}, {Conv2D{.n_out = 4, .kernel = 3}, BatchNorm{}, LRN{}, Pool2D{.kernel = 2},
+                  Dropout{}, Dense{.n_out = 5}, ActivationLayer{Activation::relu}});
+  const Backend& backend = stand_in_backend();
+  const std::size_t in_use = ledger().bytes_in_use;
+  {
+    const auto engine = make_engine(config, backend);
+    const DataSet data = random_data(config, 4);
+    engine->train(data);
+    const stand_in::Ledger before = ledger();
+    constexpr std::size_t class_weights = 3;
+    engine->train(data);
+    CHECK(ledger().allocations == before.allocations);
+    CHECK(ledger().bytes_uploaded - before.bytes_uploaded ==
+          sizeof(double) * (4 * (2 * 8 * 8 + 3) + class_weights));
+    CHECK(ledger().bytes_downloaded - before.bytes_downloaded == sizeof(double) * 4);
+  }
+  CHECK(ledger().bytes_in_use == in_use);
+}
+
+TEST_CASE("algorithms follow the options, and are searched for once per shape") {
+  const NetworkConfig config = network_of({2, 13, 11}, {Conv2D{.n_out = 3, .kernel = 3}});
+  const long timed = ledger().timed_searches;
+  CHECK(algorithms_of(config, {}) == "forward implicit_precomp_gemm, filter algo_1, data algo_1");
+  const long estimated = ledger().estimated_searches;
+  (void)algorithms_of(config, {});
+  CHECK(ledger().estimated_searches == estimated);
+  CHECK(ledger().timed_searches == timed);
+
+  CHECK(algorithms_of(config, {.timed_search = true}) ==
+        "forward winograd, filter algo_1, data algo_1");
+  CHECK(ledger().timed_searches > timed);
+
+  const ScopedControls lenient({.allows_non_deterministic = true});
+  CHECK(algorithms_of(config, {.deterministic = false}) ==
+        "forward implicit_precomp_gemm, filter algo_3, data algo_0");
+}
+
+// The validator relies on this: it puts the reference's output in place before backward, so that a
+// ReLU which rounding has flipped is no fault.
+TEST_CASE("a ReLU's slope comes from its output, with no copy of its input") {
+  const auto engine = make_engine(
+      network_of({4}, {Dense{.n_out = 6, .activation = Activation::relu}}), stand_in_backend());
+  const Requirements& needs = engine->plan(PlanKey::training(2))->steps[1].helper->requirements();
+  CHECK(needs.backward_reads_output);
+  CHECK(needs.saved_bytes == 0);
+}
+
+TEST_CASE("TF32 is opt-in") {
+  const LayerConfig layer = GENERATE(LayerConfig(Conv2D{.n_out = 64, .kernel = 1, .bias = false}),
+                                     LayerConfig(Dense{.n_out = 64, .bias = false}));
+  const float value = 1 + 0x1p-12F;
+  const auto through_identity = [&](const CudnnOptions& options) {
+    const auto engine =
+        make_engine(network_of({64, 1, 1}, {layer}, DType::float32), stand_in_backend(options));
+    const Parameters::Entry& weight = engine->parameters().at("0.weight");
+    Tensor identity(weight.spec->shape);
+    for (Index i = 0; i < 64; ++i) identity.values<float>()[i * 65] = 1;
+    engine->parameters().set_value(weight, identity);
+    return first_output(*engine, Tensor({1, 64, 1, 1}, std::vector(64, value))).at(5);
+  };
+  CHECK(through_identity({.tf32 = true}) == 1);
+  CHECK(through_identity({}) == value);
+}
+
+TEST_CASE("running out of card memory gives the size, and leaves the network sound") {
+  const NetworkConfig config = every_layer();
+  const auto engine = make_engine(config, stand_in_backend());
+  const ScopedControls small({.capacity = ledger().bytes_in_use + (std::size_t{1} << 20)});
+  CHECK_THROWS_MATCHES(
+      Buffer(stand_in_backend().device(), std::size_t{3} << 20), Error,
+      Catch::Predicate<Error>([](const Error& error) {
+        return std::string_view(error.what()).starts_with("out of card memory: 3.0 MiB");
+      }));
+  CHECK_THROWS_WITH(engine->train(random_data(config, 2000)), Contains("smaller batch size"));
+  CHECK(cudaGetLastError() == cudaSuccess);
+  CHECK(train(*engine) == train(*make_engine(config, stand_in_backend())));
+}
+
+TEST_CASE("threads predict at once, and each keeps its own current card") {
+  const NetworkConfig config = every_layer(DType::float32);
+  const auto engine = make_engine(config, stand_in_backend());
+  const DataSet data = random_data(config, 6);
+  const auto predict = [&](int card) {
+    cudaSetDevice(card);
+    Tensor output({6, 3});
+    for (int i = 0; i < 50; ++i) {
+      engine->infer({.features = data.features, .output = output.bytes().data()});
+    }
+    cudaGetDevice(&card);
+    return std::pair(output, card);
+  };
+  const Tensor expected = predict(0).first;
+  std::vector<std::future<std::pair<Tensor, int>>> results;
+  for (const int card : {0, 1, 0, 1}) {
+    results.push_back(std::async(std::launch::async, predict, card));
+  }
+  for (int i = 0; i < 4; ++i) CHECK((results[i].get() == std::pair(expected, i % 2)));
+}
+
+TEST_CASE("the probes hold on the stand-in, and a replay notices one changed value") {
+  Recording recording = record(stand_in_backend());
+  CHECK_THAT(failures(recording.findings), Catch::Equals(std::vector<std::string>{}));
+  recording.vectors.tensors.at("lrn.float64.out.layer").values<double>()[3] += 1e-8;
+  const std::vector<Finding> findings = replay(recording.vectors, reference_backend());
+  CHECK(findings.size() == recording.findings.size());
+  REQUIRE(failures(findings).size() == 1);
+  CHECK_THAT(failures(findings).front(), Contains("lrn.float64"));
+}
+
+TEST_CASE("the probes would notice TF32") {
+  const auto lines = failures(record(stand_in_backend({.tf32 = true})).findings);
+  for (const char* probe : {"conv_exact.float32", "dense_exact.float32"}) {
+    CHECK(std::ranges::any_of(lines,
+                              [&](const std::string& line) { return line.starts_with(probe); }));
+  }
+}
+
+}  // namespace
+}  // namespace lamina::test

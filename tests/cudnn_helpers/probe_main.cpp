@@ -1,0 +1,83 @@
+// usage: lamina_cudnn_probe record FILE | replay FILE | graphs
+// `record` runs the probes on the cuDNN helpers and writes their vectors. `replay` checks the
+// reference and the cuDNN helpers against vectors from a card. `graphs` checks that the probes'
+// networks train alike with and without CUDA graphs.
+
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include <lamina/error.hpp>
+#include "cudnn_helpers/runtime/loader.hpp"
+#include "nn/plan/backends.hpp"
+#include "tests/cudnn_helpers/probes.hpp"
+
+namespace lamina::test {
+namespace {
+
+constexpr int exit_failed = 1;
+constexpr int exit_bad_input = 2;
+constexpr int exit_skipped = 77;
+
+const Backend& helpers(const CudnnOptions& options = {}) {
+  const auto found = cudnn_backend(options);
+  if (const auto* obstacle = std::get_if<std::string>(&found)) throw Error(*obstacle);
+  return *std::get<const Backend*>(found);
+}
+
+bool report(const Backend& backend, const std::vector<Finding>& findings) {
+  fmt::print("{}: {}\n", backend.name(), backend.description());
+  bool all_hold = !findings.empty();
+  for (const auto& [probe, claim, problem] : findings) {
+    fmt::print("{} {:<26} {}\n", problem.empty() ? "holds" : "FAILS", probe, claim);
+    if (problem.empty()) continue;
+    fmt::print("      {}\n", problem);
+    all_hold = false;
+  }
+  return all_hold;
+}
+
+int record_to(const std::filesystem::path& path) {
+  const Recording recording = record(helpers());
+  write_safetensors(path, recording.vectors);
+  return report(helpers(), recording.findings) ? 0 : exit_failed;
+}
+
+int check_graphs() {
+  return report(helpers(), compare_graphs(helpers({.graph = true}), helpers())) ? 0 : exit_failed;
+}
+
+int replay_from(const std::filesystem::path& path) {
+  if (!std::filesystem::exists(path)) {
+    fmt::print("skipped: no card has recorded {} yet; see scripts/gpu-check\n", path.string());
+    return exit_skipped;
+  }
+  Safetensors vectors = read_safetensors(path);
+  const std::string source = vectors.metadata["source"];
+  if (source.empty() || source.find("stand-in") != std::string::npos) {
+    throw InputError(fmt::format("{} was not recorded on a card", path.string()));
+  }
+  fmt::print("recorded on {}\n", source);
+  bool all_hold = true;
+  for (const Backend* backend : {&reference_backend(), &helpers()}) {
+    all_hold = report(*backend, replay(vectors, *backend)) && all_hold;
+  }
+  return all_hold ? 0 : exit_failed;
+}
+
+}  // namespace
+}  // namespace lamina::test
+
+int main(int argc, char** argv) {
+  using namespace lamina::test;
+  try {
+    const std::string_view command = argc == 3 ? argv[1] : "";
+    if (command == "record") return record_to(argv[2]);
+    if (command == "replay") return replay_from(argv[2]);
+    if (argc == 2 && std::string_view(argv[1]) == "graphs") return check_graphs();
+    std::fputs("usage: lamina_cudnn_probe record FILE | replay FILE | graphs\n", stderr);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "error: %s\n", error.what());
+  }
+  return exit_bad_input;
+}

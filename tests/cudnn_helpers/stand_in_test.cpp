@@ -1,0 +1,179 @@
+// The stand-in is of use only if it refuses what it claims to.
+
+#include <catch2/catch.hpp>
+
+#include "cudnn_helpers/runtime/card.hpp"
+#include "cudnn_helpers/runtime/descriptors.hpp"
+#include "tests/cudnn_helpers/support.hpp"
+
+namespace lamina::test {
+namespace {
+
+using Catch::Contains;
+using namespace cudnn;
+
+/// The arguments of a sound call for a convolution's input gradient.
+struct BackwardData {
+  static constexpr DType dtype = DType::float32;
+
+  void run() const {
+    check(cudnnConvolutionBackwardData(
+              Turn(card).cudnn(), alpha, describe_filter(dtype, {1, 1, 1, 1}), w.data(),
+              describe_batch(dy_type, 1, {1, 2, 2}), dy.data(),
+              describe_convolution(dtype, slide_window({1, 2, 2}, 1, 1, 0), groups, false),
+              algorithm, workspace.data(), workspace_bytes, &zero<float>,
+              describe_batch(dtype, 1, {input_channels, 2, 2}), result),
+          "run");
+  }
+
+  float host[4] = {};
+  Card card;
+  Buffer w{card, 4};
+  Buffer dy{card, 16};
+  Buffer dx{card, 16};
+  Buffer workspace{card, 5000};
+  std::size_t workspace_bytes = workspace.size();
+  const void* alpha = &one<float>;
+  DType dy_type = dtype;
+  Index groups = 1;
+  Index input_channels = 1;
+  cudnnConvolutionBwdDataAlgo_t algorithm = CUDNN_CONVOLUTION_BWD_DATA_ALGO_1;
+  void* result = dx.data();
+};
+
+TEST_CASE("the stand-in refuses each kind of wrong call") {
+  BackwardData call;
+  REQUIRE_NOTHROW(call.run());
+  const auto [rule, spoil] = GENERATE(table<std::string, std::function<void(BackwardData&)>>({
+      {"a host pointer", [](auto& c) { c.result = c.host; }},
+      {"must be on the host", [](auto& c) { c.alpha = c.w.data(); }},
+      {"out of bounds", [](auto& c) { c.result = c.dx.data() + 4; }},
+      {"was freed", [](auto& c) { c.dx = {}; }},
+      {"overlaps", [](auto& c) { c.result = c.dy.data(); }},
+      {"workspace is too small", [](auto& c) { --c.workspace_bytes; }},
+      {"the tensor's own type", [](auto& c) { c.alpha = &one<double>; }},
+      {"mixes types", [](auto& c) { c.dy_type = DType::float64; }},
+      {"times the groups", [](auto& c) { c.groups = 2; }},
+      {"do not divide", [](auto& c) { c.groups = c.input_channels = 2; }},
+      {"non-deterministic", [](auto& c) { c.algorithm = CUDNN_CONVOLUTION_BWD_DATA_ALGO_0; }},
+  }));
+  spoil(call);
+  CHECK_THROWS_WITH(call.run(), Contains(rule));
+}
+
+TEST_CASE("the stand-in checks copies and our own kernels too") {
+  const Card card;
+  const Buffer buffer(card, 4 * sizeof(float));
+  auto* values = reinterpret_cast<float*>(buffer.data());
+  float host[4] = {};
+  CHECK_THROWS_WITH(card.upload(values, values + 2, 4), Contains("a card pointer where a host"));
+  CHECK_THROWS_WITH(card.download(host, host + 2, 4), Contains("a host pointer where a card"));
+
+  const auto drop = [&](const float* from, Index count) {
+    Turn(card).launch(count, ApplyDropout<float>{from, values, DropoutMask(0, 0, 0.5), 0, 4});
+  };
+  CHECK_NOTHROW(drop(values, 4));
+  CHECK_THROWS_WITH(drop(values, 5), Contains("out of bounds"));
+  CHECK_THROWS_WITH(drop(host, 4), Contains("a host pointer"));
+}
+
+/// A card with a value on it, and one in pinned memory.
+struct Bench {
+  [[nodiscard]] ExecutableGraph capture(const std::function<void()>& queue_work) const {
+    return turn.capture(nullptr, queue_work);
+  }
+  void launch(const ExecutableGraph& graph) const {
+    check(cudaGraphLaunch(graph, turn.stream()), "launch");
+  }
+  [[nodiscard]] float* values() const { return reinterpret_cast<float*>(buffer.data()); }
+  [[nodiscard]] float* host() const { return static_cast<float*>(static_cast<void*>(pinned)); }
+  void double_first() const { turn.launch(1, AddValues<float>{values(), values(), values()}); }
+  void set_first(float value) const { card.upload(values(), &value, sizeof(value)); }
+  [[nodiscard]] float first() const {
+    float value = 0;
+    card.download(&value, values(), sizeof(value));
+    return value;
+  }
+
+  Card card;
+  Turn turn{card};
+  Buffer buffer{card, sizeof(float)};
+  Owned<void*, cudaFreeHost> pinned{[](void** p) { return cudaMallocHost(p, sizeof(float)); },
+                                    "pin"};
+  Owned<cudaEvent_t, cudaEventDestroy> event{
+      [](cudaEvent_t* e) { return cudaEventCreateWithFlags(e, 0); }, "create"};
+};
+
+TEST_CASE("the stand-in refuses what a capture forbids, and the stream then works again") {
+  const auto [rule, action] = GENERATE(table<std::string, std::function<void(Bench&)>>({
+      {"an allocation", [](auto& b) { (void)b.card.allocate(4); }},
+      {"freeing memory", [](auto& b) { cudaFree(b.values()); }},
+      {"a wait for a stream", [](auto& b) { b.card.synchronize(); }},
+      {"a wait for an event", [](auto& b) { cudaEventSynchronize(b.event); }},
+      {"a copy from memory that is not pinned", [](auto& b) { b.set_first(1); }},
+      {"a copy to memory that is not pinned", [](auto& b) { (void)b.first(); }},
+      {"a second capture", [](auto& b) { (void)b.capture([] {}); }},
+      {"cuBLAS with no workspace",
+       [](auto& b) {
+         cublasSetStream(b.turn.cublas(), b.turn.stream());
+         cublasSgemm(b.turn.cublas(), CUBLAS_OP_N, CUBLAS_OP_N, 1, 1, 1, &one<float>, b.values(), 1,
+                     b.values(), 1, &zero<float>, b.values(), 1);
+       }},
+  }));
+  Bench bench;
+  const auto queue_work = [&bench, &forbidden = action] { forbidden(bench); };
+  CHECK_THROWS_WITH(bench.capture(queue_work), Contains(rule + " during a capture"));
+  bench.set_first(3);
+  CHECK(bench.first() == 3);
+}
+
+TEST_CASE("a graph of the stand-in runs only when launched, on the addresses that it captured") {
+  Bench bench;
+  bench.set_first(3);
+  const ExecutableGraph graph = bench.capture([&] { bench.double_first(); });
+  CHECK(bench.first() == 3);
+  bench.launch(graph);
+  bench.launch(graph);
+  CHECK(bench.first() == 12);
+
+  bench.buffer = Buffer(bench.card, sizeof(float));
+  bench.launch(graph);
+  CHECK_THROWS_WITH(bench.card.synchronize(), Contains("was freed"));
+}
+
+TEST_CASE("the stand-in lets the host wait only for an external event of a graph") {
+  const Bench bench;
+  const auto graph_with = [&](unsigned flags) {
+    return bench.capture([&] {
+      cudaMemcpyAsync(bench.host(), bench.values(), 4, cudaMemcpyDeviceToHost, bench.turn.stream());
+      cudaEventRecordWithFlags(bench.event, bench.turn.stream(), flags);
+    });
+  };
+  bench.set_first(3);
+  bench.launch(graph_with(cudaEventRecordExternal));
+  CHECK(*bench.host() == 0);
+  cudaEventSynchronize(bench.event);
+  CHECK(*bench.host() == 3);
+
+  (void)graph_with(cudaEventRecordDefault);
+  CHECK_THROWS_WITH(cudaEventSynchronize(bench.event), Contains("keeps to itself"));
+}
+
+TEST_CASE("on the stand-in, a copy on another stream is of no use until it is waited for") {
+  const Bench bench;
+  const cudnn::Stream other = make_stream();
+  bench.set_first(3);
+  *bench.host() = 5;
+  cudaMemcpyAsync(bench.values(), bench.host(), 4, cudaMemcpyHostToDevice, other);
+  cudaEventRecordWithFlags(bench.event, other, cudaEventRecordDefault);
+  CHECK(std::isnan(bench.first()));
+  cudaStreamWaitEvent(bench.turn.stream(), bench.event, cudaEventWaitDefault);
+  CHECK(bench.first() == 5);
+}
+
+TEST_CASE("the stand-in says what it is") {
+  CHECK_THAT(stand_in_backend().description(), Contains("stand-in") && Contains("no card"));
+}
+
+}  // namespace
+}  // namespace lamina::test

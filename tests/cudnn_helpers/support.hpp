@@ -1,0 +1,48 @@
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "cudnn_helpers/runtime/module.hpp"
+#include "tests/cudnn_helpers/probes.hpp"
+#include "tests/cudnn_helpers/stand_in/stand_in.hpp"
+#include "tests/support/files.hpp"
+#include "tests/support/networks.hpp"
+
+namespace lamina::test {
+
+/// The cuDNN back end over the stand-in that is linked into this program.
+[[nodiscard]] inline const Backend& stand_in_backend(const CudnnOptions& options = {}) {
+  return *lamina_cudnn_backend(options);
+}
+
+[[nodiscard]] inline NetworkConfig every_layer(DType dtype = DType::float64) {
+  NetworkConfig config = Config::load(source_path("tests/cudnn_helpers/every_layer.json")).network;
+  config.dtype = dtype;
+  return config;
+}
+
+/// A line for each claim that does not hold.
+[[nodiscard]] inline std::vector<std::string> failures(const std::vector<Finding>& findings) {
+  std::vector<std::string> lines;
+  for (const Finding& finding : findings) {
+    if (!finding.problem.empty()) lines.push_back(finding.probe + ": " + finding.problem);
+  }
+  return lines;
+}
+
+/// Changes the stand-in's controls until the end of the scope.
+class ScopedControls {
+ public:
+  explicit ScopedControls(const stand_in::Controls& controls)
+      : previous_(std::exchange(stand_in::controls(), controls)) {}
+  ScopedControls(const ScopedControls&) = delete;
+  ScopedControls& operator=(const ScopedControls&) = delete;
+  ~ScopedControls() { stand_in::controls() = previous_; }
+
+ private:
+  stand_in::Controls previous_;
+};
+
+}  // namespace lamina::test

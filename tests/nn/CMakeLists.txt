@@ -1,0 +1,17 @@
+lamina_test(network
+  branches_test.cpp
+  config_test.cpp
+  memory_test.cpp
+  model_file_test.cpp
+  network_test.cpp
+  training_test.cpp)
+target_link_libraries(network_test PRIVATE lamina_workloads)
+lamina_test(allocation allocation_test.cpp)
+
+if(TARGET lamina_cli)
+  find_package(rapidcheck REQUIRED)
+  lamina_test(properties property_test.cpp)
+  target_link_libraries(properties_test PRIVATE rapidcheck)
+  lamina_test(fine_tuning fine_tuning_test.cpp)
+  add_dependencies(fine_tuning_test lamina_cli)
+endif()

@@ -1,0 +1,1 @@
+lamina_test(optim torch_values_test.cpp)

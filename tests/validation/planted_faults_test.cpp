@@ -1,0 +1,376 @@
+// Plants one fault at a time in one layer's helper. The validator must catch it, and blame that
+// layer and not another of its type.
+
+#include <algorithm>
+#include <cmath>
+#include <deque>
+#include <functional>
+
+#include <catch2/catch.hpp>
+
+#include "cpu_helpers/cpu_backend.hpp"
+#include "layers/builtin/batch_norm.hpp"
+#include "tests/support/networks.hpp"
+#include "validation/validator.hpp"
+
+namespace lamina::test {
+namespace {
+
+constexpr Index batch_size = 4;
+
+/// One call of the helper that has the fault, in float64.
+struct Call {
+  const Layer& layer;
+  const HelperRequest& request;
+  StepMemory memory;
+  std::function<void(const StepMemory&)> run_correctly;
+
+  void run() const { run_correctly(memory); }
+  [[nodiscard]] Operands<double> operands() const { return Operands<double>(memory); }
+  [[nodiscard]] std::span<double> output() const {
+    return {operands().output(),
+            static_cast<std::size_t>(request.batch * layer.output_shape.elements())};
+  }
+};
+
+using Action = std::function<void(const Call&)>;
+
+struct Fault {
+  std::string name;
+  std::string layer;
+  /// What the report must name.
+  Phase phase;
+  std::string tensor;
+  /// Changes the layer that the helper believes it runs.
+  std::function<void(Layer&)> misread{};
+  Action forward = &Call::run;
+  Action backward = &Call::run;
+  /// For a fault that is written for NCHW.
+  bool wraps_the_reference = false;
+};
+
+class FaultyHelper final : public Helper {
+ public:
+  FaultyHelper(const Fault& fault, const HelperRequest& request, std::unique_ptr<Helper> correct)
+      : fault_(fault), request_(request), correct_(std::move(correct)) {
+    needs_ = correct_->requirements();
+    needs_.forward_scratch_bytes += sizeof(double);
+  }
+
+  void run_prepare(const StepMemory& memory) const override { correct_->run_prepare(memory); }
+  void run_forward(const StepMemory& memory) const override {
+    fault_.forward(
+        {*request_.layer, request_, memory, [&](const auto& m) { correct_->run_forward(m); }});
+  }
+  void run_backward(const StepMemory& memory) const override {
+    fault_.backward(
+        {*request_.layer, request_, memory, [&](const auto& m) { correct_->run_backward(m); }});
+  }
+
+ private:
+  const Fault& fault_;
+  HelperRequest request_;
+  std::unique_ptr<Helper> correct_;
+};
+
+/// The CPU helpers. Tests override what they break.
+class WrappedBackend : public Backend {
+ public:
+  [[nodiscard]] std::string_view name() const override { return "cpu"; }
+  [[nodiscard]] std::string description() const override { return "with a planted fault"; }
+  [[nodiscard]] HelperChoice make_helper(const HelperRequest& request) const override {
+    return cpu_backend().make_helper(request);
+  }
+  [[nodiscard]] std::unique_ptr<Helper> make_conversion(
+      const ConversionRequest& request) const override {
+    return cpu_backend().make_conversion(request);
+  }
+  [[nodiscard]] const UpdateKernel& update_kernel() const override {
+    return cpu_backend().update_kernel();
+  }
+};
+
+class FaultyBackend final : public WrappedBackend {
+ public:
+  explicit FaultyBackend(const Fault& fault) : fault_(fault) {}
+
+  [[nodiscard]] HelperChoice make_helper(const HelperRequest& request) const override {
+    if (request.layer->name != fault_.layer) return WrappedBackend::make_helper(request);
+    HelperRequest changed = request;
+    changed.layer = &misread_.emplace_back(*request.layer);
+    if (fault_.misread) fault_.misread(misread_.back());
+    const Backend& base = fault_.wraps_the_reference ? reference_backend() : cpu_backend();
+    return std::make_unique<FaultyHelper>(fault_, changed, std::get<0>(base.make_helper(changed)));
+  }
+
+ private:
+  const Fault& fault_;
+  mutable std::deque<Layer> misread_;
+};
+
+/// Two layers of each type that a fault is planted in. No ReLU comes before a pool, so real values
+/// give no ties.
+NetworkConfig victim() {
+  auto builder =
+      NetworkConfig::builder().dtype(DType::float64).input({2, 14, 14}).updater(Nesterovs{1e-3});
+  for (const std::string number : {"1", "2"}) {
+    builder
+        .layer(Conv2D{.n_out = 5,
+                      .kernel = {2, 3},
+                      .padding = Padding::same(),
+                      .activation = Activation::elu},
+               {"conv" + number})
+        .layer(LRN{.alpha = 0.1}, {"lrn" + number})
+        .layer(BatchNorm{}, {"norm" + number})
+        .layer(Pool2D{.kernel = 2}, {"pool" + number});
+  }
+  return builder.layer(ActivationLayer{Activation::relu}, {"relu"})
+      .layer(Dense{.n_out = 7}, {"dense"})
+      .layer(Output{.n_out = 3}, {"head"})
+      .build();
+}
+
+ValidationReport validate_with(const Backend& backend) {
+  const NetworkConfig config = victim();
+  std::vector<validation::Trial> trials;
+  for (const TestCase& test : standard_cases(config, {.batch_size = batch_size})) {
+    trials.emplace_back(test, backend, config, 1);
+  }
+  return validation::run_trials(*make_engine(config, reference_backend()), trials, {.threads = 1});
+}
+
+void flip_kernel(const Call& call) {
+  const Index taps = call.layer.window.taps();
+  const double* weight = call.operands().parameter(0);
+  std::vector<double> flipped(weight, weight + call.layer.parameters[0].shape.elements());
+  for (auto filter = flipped.begin(); filter != flipped.end(); filter += taps) {
+    std::reverse(filter, filter + taps);
+  }
+  const std::vector<void*> parameters{flipped.data(), call.memory.parameters[1]};
+  StepMemory memory = call.memory;
+  memory.parameters = parameters;
+  call.run_correctly(memory);
+}
+
+void store_biased_variance(const Call& call) {
+  call.run();
+  if (call.request.mode == Mode::inference) return;
+  const auto count = static_cast<double>(call.request.batch * pixels_of(call.layer.output_shape));
+  for (Index c = 0; c < call.layer.output_shape[0]; ++c) {
+    const double kept = 0.9 * call.operands().parameter(batch_norm::running_var)[c];
+    double& next = call.operands().next_statistic(batch_norm::running_var)[c];
+    next = kept + (next - kept) * (count - 1) / count;
+  }
+}
+
+/// For 2x2 windows that do not overlap.
+void send_gradient_to_every_maximum(const Call& call) {
+  call.run();
+  const auto& [rows, columns] = call.layer.window;
+  const Operands<double> step = call.operands();
+  for (Index o = 0; o < std::ssize(call.output()); ++o) {
+    const Index plane = o / columns.output / rows.output;
+    const Index corner =
+        (plane * rows.input + o / columns.output % rows.output * 2) * columns.input +
+        o % columns.output * 2;
+    for (const Index i : {corner, corner + 1, corner + columns.input, corner + columns.input + 1}) {
+      if (step.input()[i] == step.output()[o]) step.input_gradient()[i] = step.output_gradient()[o];
+    }
+  }
+}
+
+void accumulate_bias_gradient(const Call& call) {
+  const double old = call.operands().gradient(1)[2];
+  call.run();
+  call.operands().gradient(1)[2] += old;
+}
+
+void read_stale_scratch(const Call& call) {
+  const double assumed_zero = *static_cast<const double*>(call.memory.scratch);
+  call.run();
+  call.output()[0] += assumed_zero;
+}
+
+void give_relu_a_slope_at_zero(const Call& call) {
+  call.run();
+  for (Index i = 0; i < std::ssize(call.output()); ++i) {
+    if (call.operands().input()[i] == 0) {
+      call.operands().input_gradient()[i] = call.operands().output_gradient()[i];
+    }
+  }
+}
+
+/// Runs the helper, then changes its output.
+Action after_forward(const std::function<void(std::span<double>)>& change) {
+  return [change](const Call& call) {
+    call.run();
+    change(call.output());
+  };
+}
+
+std::vector<Fault> faults() {
+  using enum Phase;
+  const Action correct = &Call::run;
+  return {
+      {"a flipped kernel", "conv2", forward, "conv2.output", {}, flip_kernel},
+      {"same padding shifted by one", "conv2", forward, "conv2.output",
+       [](Layer& layer) { std::swap(layer.window.rows.before, layer.window.rows.after); }},
+      {"LRN's alpha divided by n", "lrn2", forward, "lrn2.output",
+       [](Layer& layer) { layer.config.get_if<LRN>()->alpha /= 5; }},
+      {"a biased running variance",
+       "norm2",
+       forward,
+       "norm2.running_var",
+       {},
+       store_biased_variance},
+      {"a tie's gradient sent to every maximum",
+       "pool2",
+       backward,
+       "pool2.input.grad",
+       {},
+       correct,
+       send_gradient_to_every_maximum,
+       true},
+      {"a gradient accumulated and not overwritten",
+       "conv1",
+       backward,
+       "conv1.bias.grad",
+       {},
+       correct,
+       accumulate_bias_gradient},
+      {"a stale workspace read", "pool1", forward, "pool1.output", {}, read_stale_scratch},
+      {"one NaN", "norm1", forward, "norm1.output", {}, after_forward([](auto values) {
+         values[17] = std::nan("");
+       })},
+      {"an all-zero output", "lrn1", forward, "lrn1.output", {}, after_forward([](auto values) {
+         std::ranges::fill(values, 0);
+       })},
+      {"float32 arithmetic inside a float64 helper",
+       "dense",
+       forward,
+       "dense.output",
+       {},
+       after_forward([](auto values) {
+         for (double& value : values) value = static_cast<float>(value);
+       })},
+      {"one element off by 1e-6",
+       "conv2",
+       forward,
+       "conv2.output",
+       {},
+       after_forward([](auto values) { values.back() += 1e-6; })},
+      {"a fault in inference mode only",
+       "norm2",
+       forward,
+       "norm2.output",
+       {},
+       [](const Call& call) {
+         call.run();
+         if (call.request.mode == Mode::inference) call.output()[3] *= 1.001;
+       }},
+      {"a slope for ReLU at zero",
+       "relu",
+       backward,
+       "relu.input.grad",
+       {},
+       correct,
+       give_relu_a_slope_at_zero,
+       true},
+      {"a last bit that varies from run to run",
+       "lrn2",
+       training,
+       "lrn2.output",
+       {},
+       after_forward([calls = std::make_shared<int>()](auto values) {
+         if (++*calls % 2 == 0) values[0] = std::nextafter(values[0], 9.0);
+       })},
+      {"a wrong loss",
+       "head",
+       score,
+       "score",
+       {},
+       [](const Call& call) {
+         call.run();
+         if (call.memory.losses != nullptr) call.operands().losses()[0] *= 1.0001;
+       }},
+  };
+}
+
+TEST_CASE("with no fault planted, every case passes") {
+  const Fault none{.name = "none", .layer = "conv2", .phase = Phase::forward, .tensor = ""};
+  CHECK(validate_with(FaultyBackend(none)).passed());
+}
+
+TEST_CASE("a planted fault is caught, and blamed on its own layer") {
+  for (const Fault& fault : faults()) {
+    const ValidationReport report = validate_with(FaultyBackend(fault));
+    INFO(fault.name << "\n" << report.to_text());
+    int failures = 0;
+    for (const CaseResult& result : report.cases) {
+      REQUIRE(result.passed() != result.algorithms.contains(fault.layer));
+      if (!result.failure) continue;
+      ++failures;
+      CHECK(result.failure->layer == fault.layer);
+      CHECK(result.failure->phase == fault.phase);
+      CHECK(result.failure->tensor == fault.tensor);
+    }
+    CHECK(failures == 4);  // its type alone and all together, in both workspace modes
+  }
+}
+
+TEST_CASE("an error that is within the limit at each step is caught as it builds up") {
+  const Fault fault{"", "dense", Phase::training, "", {}, after_forward([](auto values) {
+                      for (double& value : values) value *= 1 + 9e-10;
+                    })};
+  const ValidationReport report = validate_with(FaultyBackend(fault));
+  const auto dense =
+      std::ranges::find(report.cases, "cpu dense, workspace none", &CaseResult::name);
+  REQUIRE(dense != report.cases.end());
+  CHECK(dense->phases.at(Phase::forward).passed);
+  const Failure failure = dense->failure.value_or(Failure{});
+  CHECK_THAT(failure.stage, Catch::Contains("free-running"));
+  CHECK(failure.layer == "dense");
+}
+
+TEST_CASE("a failure gives the index and both values") {
+  const Fault fault{"", "dense", Phase::forward,
+                    "", {},      after_forward([](auto values) { values[9] += 0.25; })};
+  const ValidationReport report = validate_with(FaultyBackend(fault));
+  const Failure failure = report.cases.back().failure.value_or(Failure{});
+  CHECK(failure.index == std::vector<Index>{1, 2});
+  CHECK(failure.actual - failure.expected == Approx(0.25));
+  CHECK_THAT(report.to_text(),
+             Catch::Contains("dense.output at [1, 2]") && Catch::Contains("FAILED: "));
+}
+
+TEST_CASE("a wrong updater is caught in the training phase") {
+  class HeavyMomentum final : public UpdateKernel {
+    void update(const UpdateRule& rule, const FlatParameters& parameters) const override {
+      UpdateKernel::update({rule.kind, rule.rate, rule.momentum + 1e-5}, parameters);
+    }
+  };
+  class Broken final : public WrappedBackend {
+    [[nodiscard]] const UpdateKernel& update_kernel() const override { return kernel_; }
+    HeavyMomentum kernel_;
+  };
+  const ValidationReport report = validate_with(Broken());
+  CHECK(report.cases.back().phases.at(Phase::backward).passed);
+  CHECK(!report.cases.back().phases.at(Phase::training).passed);
+}
+
+TEST_CASE("a wrong change of layout is caught") {
+  class Broken final : public WrappedBackend {
+    [[nodiscard]] std::unique_ptr<Helper> make_conversion(
+        const ConversionRequest& request) const override {
+      ConversionRequest backwards = request;
+      backwards.to = request.to == Layout::nchw ? Layout::nhwc : Layout::nchw;
+      return WrappedBackend::make_conversion(backwards);
+    }
+  };
+  const Failure failure = validate_with(Broken()).cases.front().failure.value_or(Failure{});
+  CHECK(failure.layer == "conv1");
+  CHECK_THAT(failure.tensor, Catch::Contains("layout"));
+}
+
+}  // namespace
+}  // namespace lamina::test
