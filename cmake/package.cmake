@@ -25,7 +25,7 @@ install(FILES ${generated}/lamina.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconf
 install(FILES README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 install(DIRECTORY examples DESTINATION ${CMAKE_INSTALL_DATADIR}/lamina FILES_MATCHING
-  PATTERN *.json PATTERN custom_layer.cpp PATTERN train_and_predict.cpp)
+  PATTERN *.json PATTERN *.cpp PATTERN fashion_photos.cpp EXCLUDE PATTERN workloads.cpp EXCLUDE)
 
 if(NOT PROJECT_IS_TOP_LEVEL OR NOT TARGET lamina_cli)
   return()
