@@ -89,11 +89,6 @@ std::unique_ptr<DataSetIterator> Examples::batches_of(std::vector<Index> example
   return std::make_unique<ExampleIterator>(reader(), std::move(examples), options, Mode::inference);
 }
 
-Index evaluation_batch(Index values_per_example) {
-  constexpr Index most_values = Index{1} << 21;
-  return std::clamp<Index>(most_values / values_per_example, 1, 1024);
-}
-
 void Digest::add_bytes(std::span<const std::byte> bytes) {
   if (bytes.empty()) return;
   sum_ = crc32_z(sum_, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());

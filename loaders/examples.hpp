@@ -8,6 +8,7 @@
 
 #include <lamina/data_set.hpp>
 #include "core/json.hpp"
+#include "nn/plan/evaluation_batch.hpp"
 
 namespace lamina {
 
@@ -62,9 +63,6 @@ class Examples {
   [[nodiscard]] virtual Index values_per_example() const = 0;
   [[nodiscard]] virtual std::unique_ptr<BatchReader> reader() const = 0;
 };
-
-/// How many examples one process reads at a time for an evaluation.
-[[nodiscard]] Index evaluation_batch(Index values_per_example);
 
 /// A running CRC-32, for fingerprints.
 class Digest {

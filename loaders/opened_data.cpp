@@ -5,14 +5,17 @@
 #include <nlohmann/json.hpp>
 
 #include "core/team.hpp"
+#include "core/text.hpp"
 #include "core/threads.hpp"
 #include "data/data_fields.hpp"
 #include "loaders/images/folder.hpp"
+#include "loaders/prediction.hpp"
 #include "loaders/source.hpp"
 #include "loaders/split.hpp"
 #include "nn/config/config_json.hpp"
 #include "nn/model/model_file.hpp"
 #include "nn/plan/graph.hpp"
+#include "nn/runtime/engine.hpp"
 #include "nn/tasks/task.hpp"
 
 namespace lamina {
@@ -65,6 +68,36 @@ void learn_or_inherit(Source& files, DataFormat format, const std::vector<Index>
   if (format != DataFormat::csv && model.preprocessing.images && own == ImagePreprocessing{}) {
     data.preprocessing.images = model.preprocessing.images;
   }
+}
+
+Subset set_to_evaluate(const DataConfig& data) {
+  if (data.test) return Subset::test;
+  if (data.validation) return Subset::validation;
+  if (data.train) return Subset::train;
+  throw InputError("data: there is none to evaluate; add data.test");
+}
+
+const DataSource& source_of(const DataConfig& data, Subset set) {
+  const auto given = [](const std::optional<DataSource>& source,
+                        std::string_view key) -> const DataSource& {
+    if (source) return *source;
+    throw InputError(fmt::format("data.{}: there is no such set; add it, or name another", key));
+  };
+  if (set == Subset::train) return given(data.train, "train");
+  return set == Subset::test ? given(data.test, "test") : given(data.validation, "validation");
+}
+
+const std::vector<Index>& rows_in(const Split& split, Subset set) {
+  if (set == Subset::train) return split.train;
+  return set == Subset::test ? split.test : split.validation;
+}
+
+/// A table that names no label has the one that the model was trained on.
+DataSource with_label(DataSource source, const MultiLayerNetwork& model) {
+  if (source.type == DataFormat::csv && source.label.empty()) {
+    source.label = naming(source.path.string(), [&] { return table_of(model).label; });
+  }
+  return source;
 }
 
 /// Comes last, so that one message names the unreadable images of all sets.
@@ -147,27 +180,31 @@ OpenedData open_data(const Config& config, const CheckProgress& progress, Team* 
   return finish(opening);
 }
 
-OpenedData open_test_data(const MultiLayerNetwork& model, const DataConfig& data,
-                          const RuntimeConfig& runtime, const CheckProgress& progress, Team* team) {
-  Config config{.network = model.config(), .data = with_folder_splits(data), .runtime = runtime};
-  config.data.images.cache_mib = std::min<Index>(data.images.cache_mib, 256);  // for one pass
+OpenedData open_one_set(const MultiLayerNetwork& model, const DataConfig& data,
+                        std::optional<Subset> set, const CheckProgress& progress, Team* team) {
+  const Config config{.network = model.config(),
+                      .data = with_folder_splits(data),
+                      .runtime = {.threads = engine_of(model).blueprint().threads}};
   const DataConfig& sources = config.data;
-  const auto& chosen = sources.test         ? sources.test
-                       : sources.validation ? sources.validation
-                                            : sources.train;
-  if (!chosen) throw InputError("data: there is none to evaluate; add data.test");
+  const Subset chosen = set ? *set : set_to_evaluate(sources);
+  const DataSource& source = source_of(sources, chosen);
   Opening opening{config, progress, team};
   opening.data.class_names = model.class_names();
   opening.data.preprocessing = preprocessing_of(model);
-  if (is_split(chosen) && sources.train) {
-    const auto files = open_source(*sources.train, opening);
+  if (sources.train && (chosen == Subset::train || source.type == DataFormat::split)) {
+    const auto files = open_source(with_label(*sources.train, model), opening);
     const Split split = split_rows(files->strata(), sources);
-    opening.data.test =
-        files->examples(sources.test ? split.test : split.validation, Mode::inference);
+    opening.data.test = files->examples(rows_in(split, chosen), Mode::inference);
   } else {
-    opening.data.test = open_whole(*chosen, opening);
+    opening.data.test = open_whole(with_label(source, model), opening);
   }
   return finish(opening);
+}
+
+OpenedData open_test_data(const MultiLayerNetwork& model, const DataConfig& data,
+                          const RuntimeConfig& /*runtime*/, const CheckProgress& progress,
+                          Team* team) {
+  return open_one_set(model, data, std::nullopt, progress, team);
 }
 
 }  // namespace lamina

@@ -7,9 +7,7 @@
 #include <string>
 #include <vector>
 
-#include <lamina/config.hpp>
-#include <lamina/error.hpp>
-#include <lamina/network.hpp>
+#include <lamina/loaders.hpp>
 #include "data/preprocessing.hpp"
 #include "loaders/examples.hpp"
 
@@ -46,6 +44,12 @@ using CheckProgress = std::function<void(Index done, Index total)>;
 [[nodiscard]] OpenedData open_data(const Config& config, const CheckProgress& progress = {},
                                    Team* team = nullptr);
 
+/// Opens one set as `test`, with the classes and the preprocessing of a trained model. If none is
+/// named, it is the test set of `data`, else its validation set, else its training set.
+[[nodiscard]] OpenedData open_one_set(const MultiLayerNetwork& model, const DataConfig& data,
+                                      std::optional<Subset> set, const CheckProgress& progress = {},
+                                      Team* team = nullptr);
+
 /// Opens as `test` the test set of `data`, else its validation set, else its training set, with the
 /// classes and the preprocessing of a trained model.
 [[nodiscard]] OpenedData open_test_data(const MultiLayerNetwork& model, const DataConfig& data,
@@ -54,21 +58,6 @@ using CheckProgress = std::function<void(Index done, Index total)>;
 
 /// The whole of each batch if there is no team.
 [[nodiscard]] Share share_in(const Team* team);
-
-/// Names every image that cannot be read.
-class UnreadableImages : public InputError {
- public:
-  explicit UnreadableImages(const std::vector<std::string>& lines);
-
-  /// Each is a file and its fault.
-  [[nodiscard]] const std::vector<std::string>& lines() const { return *lines_; }
-  [[nodiscard]] std::string summary() const { return summary_of(lines_->size()); }
-
- private:
-  static std::string summary_of(std::size_t count);
-
-  std::shared_ptr<const std::vector<std::string>> lines_;
-};
 
 /// If there are any, throws UnreadableImages or adds them and their count to `warnings`.
 void settle_unreadable(const std::vector<std::string>& lines, Unreadable rule,

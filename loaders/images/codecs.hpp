@@ -17,9 +17,6 @@ namespace lamina {
 /// Throws InputError past the limit. It comes before anything is allocated.
 void check_pixel_count(Extent size);
 
-/// From pixels of `channels` values and then an alpha.
-[[nodiscard]] Picture over_white(const std::uint8_t* pixels, Extent size, Index channels);
-
 /// From an EXIF block, with or without its "Exif" header. 1 if it gives none.
 [[nodiscard]] int exif_orientation(std::string_view block);
 

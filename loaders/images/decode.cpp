@@ -49,19 +49,10 @@ Picture decode_image(std::string_view bytes, Index enough_side) try {
 }
 
 void check_pixel_count(Extent size) {
-  if (size.height * size.width <= limits::image_pixels) return;
+  // A division, because the product of a caller's sizes may overflow.
+  if (size.height == 0 || size.width <= limits::image_pixels / size.height) return;
   throw InputError(fmt::format("{} x {} is past the limit of {} pixels; save it smaller",
                                size.width, size.height, limits::image_pixels));
-}
-
-Picture over_white(const std::uint8_t* pixels, Extent size, Index channels) {
-  Picture picture(size, channels);
-  std::uint8_t* to = picture.bytes.data();
-  for (Index i = 0; i < size.height * size.width; ++i, pixels += channels + 1) {
-    const int alpha = pixels[channels];
-    for (Index c = 0; c < channels; ++c) *to++ = 255 - ((255 - pixels[c]) * alpha + 127) / 255;
-  }
-  return picture;
 }
 
 int exif_orientation(std::string_view block) {

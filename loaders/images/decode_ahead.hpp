@@ -10,7 +10,7 @@
 namespace lamina {
 
 /// Loads the images that coming batches need, on threads of the lowest priority. They use the time
-/// that training leaves, and optional_if take a core from it. So that they cannot hold training up
+/// that training leaves, and seldom take a core from it. So that they cannot hold training up
 /// either, nobody waits for their results, and it does no harm if none can start.
 class DecodeAhead {
  public:

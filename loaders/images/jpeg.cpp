@@ -18,8 +18,6 @@
 namespace lamina {
 namespace {
 
-/// Each scan of a progressive file costs a pass over all pixels. Cameras and editors write ten.
-
 /// libjpeg shrinks by 2, 4 or 8 almost for free. It rounds sizes up, which stretches the picture a
 /// little, so a divisor is taken only if that is under half a per cent.
 int divisor_for(Extent size, Index enough_side) {
@@ -96,6 +94,7 @@ class JpegReader {
     if (level < 0 && std::ranges::count(lost_pixels, info->err->msg_code) > 0) fail(info);
   }
 
+  /// Each scan of a progressive file costs a pass over all pixels. Cameras and editors write ten.
   static void limit_scans(j_common_ptr info) {
     JpegReader& reader = self(info);
     if (reader.info_.input_scan_number <= limits::jpeg_scans) return;

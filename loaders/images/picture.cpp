@@ -14,12 +14,39 @@
 #include <stb/stb_image_resize.h>
 
 namespace lamina {
+namespace {
+
+/// Calls `convert(from, to)` for each pixel. Channels that are constants let it be unrolled.
+template <Index from_channels, Index to_channels, class Convert>
+Picture map_pixels(const PictureView& picture, const Convert& convert) {
+  const auto [height, width] = picture.size;
+  Picture result(picture.size, to_channels);
+  for (Index row = 0; row < height; ++row) {
+    const std::uint8_t* from = picture.at(row, 0);
+    std::uint8_t* to = result.at(row, 0);
+    for (Index x = 0; x < width; ++x) convert(from + x * from_channels, to + x * to_channels);
+  }
+  return result;
+}
+
+template <Index channels>
+Picture blend_with_white(const PictureView& picture) {
+  return map_pixels<channels + 1, channels>(picture,
+                                            [](const std::uint8_t* from, std::uint8_t* to) {
+                                              const int alpha = from[channels];
+                                              for (Index c = 0; c < channels; ++c)
+                                                to[c] = 255 - ((255 - from[c]) * alpha + 127) / 255;
+                                            });
+}
+
+}  // namespace
 
 Region centre_of(Extent whole, Extent part) {
   return {(whole.height - part.height) / 2, (whole.width - part.width) / 2, part};
 }
 
-Picture resized(const Picture& picture, const Region& region, Extent size, ResizeFilter filter) {
+Picture resized(const PictureView& picture, const Region& region, Extent size,
+                ResizeFilter filter) {
   naming("once it is scaled", [&] { check_pixel_count(size); });
   Picture result(size, picture.channels);
   if (size == region.size) {
@@ -32,27 +59,35 @@ Picture resized(const Picture& picture, const Region& region, Extent size, Resiz
   const auto narrow = [](Index value) { return static_cast<int>(value); };
   const int succeeded = stbir_resize_uint8_generic(
       picture.at(region.top, region.left), narrow(region.size.width), narrow(region.size.height),
-      narrow(picture.size.width * picture.channels), result.bytes.data(), narrow(size.width),
-      narrow(size.height), 0, narrow(picture.channels), STBIR_ALPHA_CHANNEL_NONE, 0,
-      STBIR_EDGE_CLAMP,
+      narrow(picture.stride), result.bytes.data(), narrow(size.width), narrow(size.height), 0,
+      narrow(picture.channels), STBIR_ALPHA_CHANNEL_NONE, 0, STBIR_EDGE_CLAMP,
       filter == ResizeFilter::bicubic ? STBIR_FILTER_CATMULLROM : STBIR_FILTER_TRIANGLE,
       STBIR_COLORSPACE_LINEAR, nullptr);
   if (succeeded == 0) throw std::bad_alloc();
   return result;
 }
 
+Picture in_colour(const PictureView& picture) {
+  return map_pixels<1, 3>(
+      picture, [](const std::uint8_t* grey, std::uint8_t* to) { std::fill_n(to, 3, *grey); });
+}
+
+Picture in_grey(const PictureView& picture, ChannelOrder order) {
+  // The weights of BT.601, in thousandths.
+  const int first = order == ChannelOrder::rgb ? 299 : 114;
+  const int last = order == ChannelOrder::rgb ? 114 : 299;
+  return map_pixels<3, 1>(picture, [=](const std::uint8_t* from, std::uint8_t* to) {
+    *to = (first * from[0] + 587 * from[1] + last * from[2] + 500) / 1000;
+  });
+}
+
+Picture over_white(const PictureView& picture) {
+  return picture.channels == 2 ? blend_with_white<1>(picture) : blend_with_white<3>(picture);
+}
+
 Picture with_channels(Picture picture, Index channels) {
   if (picture.channels == channels) return picture;
-  Picture result(picture.size, channels);
-  for (Index i = 0; i < picture.size.height * picture.size.width; ++i) {
-    if (channels == 3) {
-      std::fill_n(&result.bytes[3 * i], 3, picture.bytes[i]);
-    } else {
-      const std::uint8_t* rgb = &picture.bytes[3 * i];
-      result.bytes[i] = (299 * rgb[0] + 587 * rgb[1] + 114 * rgb[2] + 500) / 1000;  // BT.601
-    }
-  }
-  return result;
+  return channels == 3 ? in_colour(picture) : in_grey(picture, ChannelOrder::rgb);
 }
 
 Picture upright(Picture picture, int orientation) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include <lamina/data_config.hpp>
+#include <lamina/prediction.hpp>
 
 namespace lamina {
 
@@ -18,6 +19,19 @@ struct Region {
   Index top = 0;
   Index left = 0;
   Extent size{};
+};
+
+/// Rows of pixels that something else owns.
+struct PictureView {
+  const std::uint8_t* data = nullptr;
+  Extent size{};
+  Index channels = 0;
+  /// The bytes from the start of one row to the next.
+  Index stride = 0;
+
+  [[nodiscard]] const std::uint8_t* at(Index row, Index column) const {
+    return data + row * stride + column * channels;
+  }
 };
 
 /// Rows of pixels from the top, each one byte of grey or three of red, green and blue.
@@ -36,14 +50,21 @@ struct Picture {
   [[nodiscard]] const std::uint8_t* at(Index row, Index column) const {
     return bytes.data() + (row * size.width + column) * channels;
   }
+  operator PictureView() const { return {bytes.data(), size, channels, size.width * channels}; }
 };
 
 [[nodiscard]] Region centre_of(Extent whole, Extent part);
 
 /// One region at another size. Shrinking averages all the pixels that each new one covers.
-[[nodiscard]] Picture resized(const Picture& picture, const Region& region, Extent size,
+[[nodiscard]] Picture resized(const PictureView& picture, const Region& region, Extent size,
                               ResizeFilter filter);
 
+/// From grey.
+[[nodiscard]] Picture in_colour(const PictureView& picture);
+/// From three channels.
+[[nodiscard]] Picture in_grey(const PictureView& picture, ChannelOrder order);
+/// From pixels whose last channel is an alpha.
+[[nodiscard]] Picture over_white(const PictureView& picture);
 [[nodiscard]] Picture with_channels(Picture picture, Index channels);
 
 /// Turns a stored picture upright. `orientation` is EXIF's, from 1 to 8.

@@ -35,9 +35,7 @@ Picture decode_png(std::string_view bytes) {
   png.format &= PNG_FORMAT_FLAG_COLOR | PNG_FORMAT_FLAG_ALPHA;
   Picture picture(size, PNG_IMAGE_PIXEL_CHANNELS(png.format));
   check(png_image_finish_read(&png, nullptr, picture.bytes.data(), 0, nullptr));
-  if ((png.format & PNG_FORMAT_FLAG_ALPHA) != 0) {
-    picture = over_white(picture.bytes.data(), size, picture.channels - 1);
-  }
+  if ((png.format & PNG_FORMAT_FLAG_ALPHA) != 0) picture = over_white(picture);
   return upright(std::move(picture), exif_orientation(exif_chunk(bytes)));
 }
 

@@ -64,13 +64,16 @@ ImageTransform::ImageTransform(ImagePreprocessing preprocessing, const Shape& in
 Picture ImageTransform::prepare(std::string_view file) const {
   // At twice the size, JPEG's own coarse shrinking leaves no trace after the filter.
   const Index side = preprocessing_.shorter_side.value_or(std::max(size_.height, size_.width));
-  const Picture picture = with_channels(decode_image(file, 2 * side), input_[0]);
+  return resize(with_channels(decode_image(file, 2 * side), input_[0]));
+}
+
+Picture ImageTransform::resize(const PictureView& picture) const {
   if (augmentation_.resized_crop < 1) return for_random_crops(picture);
   if (preprocessing_.resize == Resize::crop) return cover(picture);
   return resized(picture, {.size = picture.size}, size_, preprocessing_.filter);
 }
 
-Picture ImageTransform::cover(const Picture& picture) const {
+Picture ImageTransform::cover(const PictureView& picture) const {
   const auto side = preprocessing_.shorter_side;
   const Extent target = side ? Extent{*side, *side} : size_;
   const double scale = covering_scale(picture.size, target);
@@ -82,9 +85,8 @@ Picture ImageTransform::cover(const Picture& picture) const {
   return resized(whole, centre_of(whole.size, size_), size_, preprocessing_.filter);
 }
 
-/// Large enough that a crop optional_if needs enlarging, and in the proportions that prediction
-/// gives.
-Picture ImageTransform::for_random_crops(const Picture& picture) const {
+/// Large enough that a crop seldom needs enlarging, and in the proportions that prediction gives.
+Picture ImageTransform::for_random_crops(const PictureView& picture) const {
   const double zoom = std::min(1 / std::sqrt(augmentation_.resized_crop), 2.0);
   const Extent target = scaled(size_, zoom, zoom);
   if (preprocessing_.resize == Resize::stretch) {

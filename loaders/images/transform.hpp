@@ -22,12 +22,14 @@ class ImageTransform {
 
   /// Decodes and resizes. Throws an InputError that leaves the path out.
   [[nodiscard]] Picture prepare(std::string_view file) const;
+  /// The second half of `prepare`, for a picture that has the input's channels.
+  [[nodiscard]] Picture resize(const PictureView& picture) const;
   /// Writes the [C, H, W] bytes of a prepared picture, augmented if there is a `key` to draw from.
   void finish(const Picture& prepared, std::optional<std::uint64_t> key, std::uint8_t* to) const;
 
  private:
-  [[nodiscard]] Picture cover(const Picture& picture) const;
-  [[nodiscard]] Picture for_random_crops(const Picture& picture) const;
+  [[nodiscard]] Picture cover(const PictureView& picture) const;
+  [[nodiscard]] Picture for_random_crops(const PictureView& picture) const;
   [[nodiscard]] Region random_crop(Extent whole, Random& random) const;
   void write(const Picture& picture, const Augmentation& augmentation, Random& random,
              std::uint8_t* to) const;

@@ -36,7 +36,8 @@ Picture decode_webp(std::string_view bytes) {
   int time = 0;
   check(decoder && WebPAnimDecoderGetInfo(decoder.get(), &canvas) != 0 &&
         WebPAnimDecoderGetNext(decoder.get(), &rgba, &time) != 0);
-  return upright(over_white(rgba, {canvas.canvas_height, canvas.canvas_width}, 3),
+  const Extent size{canvas.canvas_height, canvas.canvas_width};
+  return upright(over_white({rgba, size, 4, 4 * size.width}),
                  orientation_of(WebPAnimDecoderGetDemuxer(decoder.get())));
 }
 

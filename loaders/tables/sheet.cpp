@@ -27,8 +27,8 @@ std::string read_text(const std::filesystem::path& path, const std::string& enco
     throw InputError("this is a workbook or an archive; save the table in it as CSV");
   }
   std::string text = to_utf8(bytes, encoding,
-                             "save the table as CSV UTF-8, or name its encoding, as in --set "
-                             "data.table.encoding=windows-1252");
+                             "save the table as CSV UTF-8, or set data.table.encoding to its "
+                             "encoding, such as windows-1252");
   if (text.find('\0') != std::string::npos) {
     throw InputError(
         "it holds zero bytes, so it is not text, or is UTF-16 with no byte-order mark; save the "

@@ -1,0 +1,97 @@
+// A config's data sets as iterators that a caller can keep.
+
+#include <algorithm>
+#include <utility>
+
+#include <lamina/loaders.hpp>
+#include "core/team.hpp"
+#include "loaders/opened_data.hpp"
+#include "loaders/ranks.hpp"
+#include "nn/runtime/engine.hpp"
+
+namespace lamina {
+namespace {
+
+/// A single pass reads each cached image once, so a larger cache would gain it little.
+constexpr Index one_pass_cache_mib = 256;
+
+/// Keeps the examples alive for as long as their batches are read.
+class OwningIterator final : public DataSetIterator {
+ public:
+  OwningIterator(std::unique_ptr<const Examples> examples, const BatchOptions& options)
+      : examples_(std::move(examples)), batches_(examples_->training_batches(options)) {}
+  OwningIterator(std::unique_ptr<const Examples> examples, Share share)
+      : examples_(std::move(examples)), batches_(examples_->batches_in_order(share)) {}
+
+  void reset(Index epoch) override { batches_->reset(epoch); }
+  bool next(DataSet& batch) override { return batches_->next(batch); }
+  void skip(Index batches) override { batches_->skip(batches); }
+
+ private:
+  std::unique_ptr<const Examples> examples_;
+  std::unique_ptr<DataSetIterator> batches_;
+};
+
+std::unique_ptr<DataSetIterator> in_order(std::unique_ptr<const Examples> examples, Share share) {
+  if (!examples) return nullptr;
+  return std::make_unique<OwningIterator>(std::move(examples), share);
+}
+
+/// Calls `open` and passes its warnings on. If it fails on one rank, it fails on all.
+template <class Open>
+OpenedData open_on_all_ranks(Team* team, const DataCallbacks& callbacks, const Open& open) {
+  OpenedData data;
+  together(team, [&] {
+    data = open();
+    if (callbacks.on_warning) std::ranges::for_each(data.warnings, std::ref(callbacks.on_warning));
+    if (team != nullptr) require_same_data(*team, data);
+  });
+  return data;
+}
+
+std::unique_ptr<DataSetIterator> open_for_model(const MultiLayerNetwork& model,
+                                                const DataConfig& data, std::optional<Subset> set,
+                                                const DataCallbacks& callbacks) {
+  Team* team = engine_of(model).team();
+  OpenedData opened = open_on_all_ranks(
+      team, callbacks, [&] { return open_one_set(model, data, set, callbacks.on_progress, team); });
+  return in_order(std::move(opened.test), share_in(team));
+}
+
+}  // namespace
+
+DataIterators open_data_sets(MultiLayerNetwork& network, const Config& config,
+                             const DataCallbacks& callbacks) {
+  if (!config.data.train) throw InputError("data.train: there is no training data; add it");
+  Config for_network = config;
+  for_network.network = network.config();
+  Team* team = engine_of(network).team();
+  OpenedData data = open_on_all_ranks(
+      team, callbacks, [&] { return open_data(for_network, callbacks.on_progress, team); });
+  data.attach_to(network);
+  const BatchOptions options{config.training.batch_size, config.training.shuffle,
+                             network.config().seed, share_in(team)};
+  return {std::make_unique<OwningIterator>(std::move(data.train), options),
+          in_order(std::move(data.validation), options.share),
+          in_order(std::move(data.test), options.share)};
+}
+
+std::unique_ptr<DataSetIterator> training_batches(MultiLayerNetwork& network,
+                                                  const Config& config) {
+  return open_data_sets(network, config).train;
+}
+
+std::unique_ptr<DataSetIterator> evaluation_batches(const MultiLayerNetwork& model,
+                                                    const DataConfig& data, Subset set,
+                                                    const DataCallbacks& callbacks) {
+  return open_for_model(model, data, set, callbacks);
+}
+
+Evaluation evaluate(const MultiLayerNetwork& model, const DataConfig& data,
+                    std::optional<Subset> set, const DataCallbacks& callbacks) {
+  DataConfig for_one_pass = data;
+  for_one_pass.images.cache_mib = std::min(data.images.cache_mib, one_pass_cache_mib);
+  return model.evaluate(*open_for_model(model, for_one_pass, set, callbacks));
+}
+
+}  // namespace lamina

@@ -1,0 +1,50 @@
+#include "loaders/file_kinds.hpp"
+
+#include <lamina/loaders.hpp>
+#include "core/files.hpp"
+#include "core/text.hpp"
+#include "loaders/names.hpp"
+
+namespace lamina {
+namespace {
+
+constexpr std::string_view npy_start = "\x93NUM";
+
+std::string start_of(const std::filesystem::path& path, std::size_t bytes) {
+  return naming(path.string(), [&] { return InputFile(path).read_up_to(bytes); });
+}
+
+/// Whatever its name, a config opens a brace near its start.
+bool is_table_and_not_config(const std::filesystem::path& path) {
+  if (is_named_as_table(path)) return true;
+  std::error_code ignored;
+  if (lower_case_extension(path) == ".json" || !is_regular_file(path, ignored)) return false;
+  const std::string start = start_of(path, 1024);
+  return start.find('{') == std::string::npos && !start.starts_with(npy_start);
+}
+
+}  // namespace
+
+std::string lower_case_extension(const std::filesystem::path& path) {
+  return lower_case(path.extension().string());
+}
+
+bool is_named_as_table(const std::filesystem::path& path) {
+  const std::string extension = lower_case_extension(path);
+  return extension == ".csv" || extension == ".tsv" || extension == ".tab";
+}
+
+bool starts_as_array(const std::filesystem::path& path) {
+  const std::string start = start_of(path, npy_start.size());
+  return start == npy_start || start.starts_with('\0');
+}
+
+std::optional<DataSource> data_source_at(const std::filesystem::path& path) {
+  if (std::error_code ignored; is_directory(path, ignored)) {
+    return DataSource{.type = DataFormat::image_folder, .path = path};
+  }
+  if (is_table_and_not_config(path)) return DataSource{.type = DataFormat::csv, .path = path};
+  return std::nullopt;
+}
+
+}  // namespace lamina
