@@ -1,5 +1,5 @@
-if(NOT TARGET lamina::loaders)
-  message(FATAL_ERROR "The program needs the loaders. scripts/build installs their libraries")
+if(NOT TARGET lamina::training)
+  message(FATAL_ERROR "The program needs the loaders and the trainer. scripts/build installs their libraries")
 endif()
 find_package(absl REQUIRED)
 find_package(CLI11 REQUIRED)
@@ -12,14 +12,9 @@ add_library(lamina_commands OBJECT
   console.cpp
   data.cpp
   eval.cpp
+  flags.cpp
   info.cpp
-  init/column_survey.cpp
-  init/images.cpp
-  init/init.cpp
-  init/pretrained.cpp
-  init/proposal.cpp
-  init/table.cpp
-  init/table_network.cpp
+  init.cpp
   launch.cpp
   main.cpp
   options.cpp
@@ -53,7 +48,7 @@ add_library(lamina_commands OBJECT
 lamina_configure(lamina_commands)
 lamina_build_quickly(lamina_commands 1)
 target_link_libraries(lamina_commands
-  PUBLIC lamina::loaders absl::strings PRIVATE CLI11::CLI11 ${LAMINA_isal_LIBRARY})
+  PUBLIC lamina::training absl::strings PRIVATE CLI11::CLI11 ${LAMINA_isal_LIBRARY})
 target_include_directories(lamina_commands SYSTEM PRIVATE ${LAMINA_PROTOZERO_INCLUDE_DIR})
 target_compile_definitions(lamina_commands PUBLIC LAMINA_VERSION="${PROJECT_VERSION}")
 
@@ -86,8 +81,4 @@ lamina_optional_part(mpi mpi)
 lamina_optional_part(converters convert)
 if(TARGET lamina_cudnn)
   add_dependencies(lamina_cli lamina_cudnn) # the module that it loads
-endif()
-if(LAMINA_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  # Under AddressSanitizer, GCC 12 gives this warning falsely inside std::regex.
-  set_property(SOURCE init/column_survey.cpp PROPERTY COMPILE_OPTIONS -Wno-maybe-uninitialized)
 endif()

@@ -25,7 +25,7 @@ int terminal_width() {
 /// A failure to write is ignored: there is nowhere left to report it.
 void log(std::string_view prefix, std::string_view message) {
   if (!console_is_silent)
-    std::fputs(fmt::format("{}{}\n", prefix, printable(message)).c_str(), stderr);
+    std::fputs(fmt::format("{}{}\n", prefix, printable(with_flags(message))).c_str(), stderr);
 }
 
 /// `colour` is a terminal's code for it.

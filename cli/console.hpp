@@ -5,6 +5,7 @@
 #include <chrono>
 #include <string_view>
 
+#include "cli/flags.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
 

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <filesystem>
+#include <fstream>
 #include <sstream>
 
 #include <nlohmann/json.hpp>
@@ -9,8 +10,6 @@
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/optional_parts.hpp"
-#include "core/files.hpp"
-#include "core/safetensors.hpp"
 
 namespace lamina::cli {
 namespace {
@@ -19,8 +18,9 @@ enum class Format { model, onnx, deeplearning4j };
 
 /// By content, because Deeplearning4j's zips are often named .bin.
 Format format_of(const std::filesystem::path& path) {
-  if (looks_like_safetensors(path) || path.extension() == ".safetensors") return Format::model;
-  const std::string start = naming(path.string(), [&] { return InputFile(path).read_up_to(2); });
+  if (is_safetensors_file(path) || path.extension() == ".safetensors") return Format::model;
+  std::string start(2, '\0');
+  std::ifstream(path, std::ios::binary).read(start.data(), 2);  // the import reports any failure
   return start == "PK" || path.extension() == ".zip" ? Format::deeplearning4j : Format::onnx;
 }
 

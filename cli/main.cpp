@@ -5,6 +5,7 @@
 #include <limits>
 #include <memory>
 #include <new>
+#include <span>
 
 #include <CLI/CLI.hpp>
 
@@ -12,18 +13,15 @@
 #include "cli/console.hpp"
 #include "cli/info.hpp"
 #include "cli/launch.hpp"
-#include "core/limits.hpp"
 #include "core/text.hpp"
-#include "core/threads.hpp"
 #include "loaders/opened_data.hpp"
-#include "nn/config/config_json.hpp"
 
 namespace lamina::cli {
 namespace {
 
-template <class Enum>
-CLI::IsMember one_of() {
-  const auto names = names_of(Enum{});
+constexpr Index most_threads = 1024;  // as for runtime.threads
+
+CLI::IsMember one_of(std::span<const std::string_view> names) {
   return CLI::IsMember(std::vector<std::string>(names.begin(), names.end()));
 }
 
@@ -34,12 +32,12 @@ CLI::Validator at_least_one() {
 void add_common_options(CLI::App& command, CommonOptions& options) {
   CLI::App& group = *command.add_option_group("Common options");
   group.add_option("--helpers", options.helpers, "Which code runs the layers")
-      ->check(one_of<Helpers>());
+      ->check(one_of(helpers_names));
   group
       .add_option("--workspace", options.workspace, "One planned arena, or an allocation per value")
-      ->check(one_of<WorkspaceMode>());
+      ->check(one_of(workspace_names));
   group.add_option("--threads", options.threads, "Default: the CPUs that this process may use")
-      ->check(CLI::Range(Index{1}, limits::threads));
+      ->check(CLI::Range(Index{1}, most_threads));
   group.add_option("--set", options.settings, "Override a config value; may be repeated")
       ->type_name("PATH.TO.KEY=VALUE")
       ->allow_extra_args(false);
@@ -56,7 +54,7 @@ class CommandLine {
  public:
   explicit CommandLine(const char* program) {
     app_.set_version_flag(
-        "--version", [] { return info_text(available_cpus()); },
+        "--version", [] { return info_text({}); },
         "Print the version, and what can run on this machine");
     app_.require_subcommand(1);
     app_.footer(

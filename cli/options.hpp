@@ -1,14 +1,17 @@
 #pragma once
 
-#include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <lamina/config.hpp>
 #include <lamina/network.hpp>
-#include "core/json.hpp"
 
 namespace lamina::cli {
+
+// The values of --helpers and --workspace, in the order of the enumerators.
+inline constexpr std::string_view helpers_names[] = {"auto", "reference", "cpu", "cudnn"};
+inline constexpr std::string_view workspace_names[] = {"enabled", "none"};
 
 /// The options that every command takes. All but `json` override the config.
 struct CommonOptions {
@@ -19,6 +22,7 @@ struct CommonOptions {
   bool json = false;
 };
 
+[[nodiscard]] Overrides overrides_of(const CommonOptions& options);
 [[nodiscard]] Config load_config(const std::string& path, const CommonOptions& options);
 /// A model file stands for a config that has only its network.
 [[nodiscard]] Config load_config_or_model(const std::string& path, const CommonOptions& options);
@@ -26,8 +30,6 @@ struct CommonOptions {
 [[nodiscard]] RuntimeConfig runtime_of(const CommonOptions& options);
 /// Likewise, for one that reads images or tables.
 [[nodiscard]] Config data_and_runtime_of(const CommonOptions& options);
-/// A config's JSON, as the options change it.
-[[nodiscard]] Json with_settings(Json config, const CommonOptions& options);
 
 /// Reads "3,8,8", "[3, 8, 8]", "(3, 8, 8)" or "3x8x8". Callers check the rank and the sizes.
 [[nodiscard]] Shape parse_shape(std::string_view text);

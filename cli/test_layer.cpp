@@ -27,10 +27,11 @@ LayerConfig read_layer(const std::string& argument, std::size_t input_count) {
   const bool is_text =
       argument.find('{') != std::string::npos && !std::filesystem::exists(argument, ignored);
   const std::string place = is_text ? "LAYER_JSON" : argument;
-  const Json json =
-      is_text ? naming(place, [&] { return parse_json(argument); }) : read_json(argument);
+  const std::string text = is_text ? argument : read_json_text(argument);
   return naming(place, [&] {
-    LayerConfig layer = layer_from_json(dump_json(json));
+    LayerConfig layer = layer_from_json(text);
+    const Json json =
+        Json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
     if (json.contains("inputs") && json["inputs"].size() != input_count) {
       throw InputError(
           fmt::format("\"inputs\" names {}, but --input gives {}; give a shape for each",

@@ -6,8 +6,6 @@
 #include <lamina/validation.hpp>
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
-#include "core/safetensors.hpp"
-#include "nn/config/config_json.hpp"
 
 namespace lamina::cli {
 namespace {
@@ -24,15 +22,22 @@ std::string shell_word(std::string_view word) {
   return text + "'";
 }
 
+std::string flag_value(Helpers helpers) {
+  return std::string(helpers_names[static_cast<std::size_t>(helpers)]);
+}
+
+std::string flag_value(WorkspaceMode mode) {
+  return std::string(workspace_names[static_cast<std::size_t>(mode)]);
+}
+
 std::string command_for(const CaseResult& result, const ValidateOptions& options,
                         const std::string& threads) {
   std::vector<std::string> words{options.program, "validate", options.config};
   if (!options.weights.empty()) words.insert(words.end(), {"--weights", options.weights});
   if (options.data) words.emplace_back("--data");
   for (const std::string& setting : options.settings) words.insert(words.end(), {"--set", setting});
-  words.insert(words.end(),
-               {"--helpers", std::string(name_of(result.helpers)), "--workspace",
-                std::string(name_of(result.workspace)), "--threads", threads, "--layers"});
+  words.insert(words.end(), {"--helpers", flag_value(result.helpers), "--workspace",
+                             flag_value(result.workspace), "--threads", threads, "--layers"});
   words.insert(words.end(), result.layer_types.begin(), result.layer_types.end());
   std::ranges::transform(words, words.begin(), shell_word);
   return fmt::to_string(fmt::join(words, " "));
@@ -57,7 +62,7 @@ std::vector<TestCase> cases_of(const Config& config, const ValidateOptions& opti
   if (options.data) use_training_data(prototype, config, options.config);
   std::vector<TestCase> cases = standard_cases(config.network, prototype);
   std::erase_if(cases, [&](const TestCase& test) {
-    return !options.workspace.empty() && name_of(test.workspace) != options.workspace;
+    return !options.workspace.empty() && flag_value(test.workspace) != options.workspace;
   });
   return cases;
 }
@@ -75,7 +80,7 @@ ValidationReport run_cases(const Config& config, const ValidateOptions& options)
                                                  done);
                                      }
                                    }};
-  const bool takes_model = options.weights.empty() && looks_like_safetensors(options.config);
+  const bool takes_model = options.weights.empty() && is_safetensors_file(options.config);
   const std::string& weights = takes_model ? options.config : options.weights;
   if (weights.empty() && config.training.weights.empty() && config.training.start_from.empty()) {
     return lamina::validate(config.network, cases, settings);

@@ -22,6 +22,16 @@ list(JOIN archives " " archives)
 configure_file(cmake/lamina.pc.in ${generated}/lamina.pc @ONLY)
 install(FILES ${generated}/lamina.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
+function(lamina_install_pc_file component requires libraries)
+  if(TARGET lamina::${component})
+    configure_file(cmake/component.pc.in ${generated}/lamina-${component}.pc @ONLY)
+    install(FILES ${generated}/lamina-${component}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+  endif()
+endfunction()
+lamina_install_pc_file(loaders lamina
+  "-lcsv -lexif -ljpeg -lpng -lutf8proc -lwebp -lwebpdemux")
+lamina_install_pc_file(training lamina-loaders -lisal)
+
 install(FILES README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 install(DIRECTORY examples DESTINATION ${CMAKE_INSTALL_DATADIR}/lamina FILES_MATCHING
@@ -43,6 +53,6 @@ set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
 # What a program needs to link lamina::lamina, and then the other components.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libfmt-dev, libhwy-dev, zlib1g-dev")
 string(JOIN ", " CPACK_DEBIAN_PACKAGE_SUGGESTS dataset-fashion-mnist libcsv-dev libexif-dev
-  libjpeg-dev libonnx-dev libopenmpi-dev libpng-dev libprotobuf-dev libutf8proc-dev libwebp-dev
-  libzip-dev openmpi-bin)
+  libisal-dev libjpeg-dev libonnx-dev libopenmpi-dev libpng-dev libprotobuf-dev libutf8proc-dev
+  libwebp-dev libzip-dev openmpi-bin)
 include(CPack)

@@ -2,6 +2,7 @@ lamina_library(nn
   config/config.cpp
   config/layer_json.cpp
   config/network_config.cpp
+  config/overrides.cpp
   model/model_file.cpp
   model/network.cpp
   model/weights.cpp

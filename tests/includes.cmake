@@ -3,7 +3,7 @@
 cmake_minimum_required(VERSION 3.22)
 
 set(rows "core" "layers,optim,data" "cpu_helpers,cudnn_helpers" "nn" "validation,loaders,converters,cluster"
-  "include" "cli,examples,benchmarks")
+  "training" "include" "cli,examples,benchmarks")
 # Each library that only some folders may use, and then those folders.
 set(confined "cuda|cudnn|cublas|nccl=cudnn_helpers" "mpi.h=cluster|benchmarks" "hwy/=cpu_helpers"
   "png.h|jpeglib.h|webp/|libexif/|csv.h|stb/=loaders|examples" "onnx/|google/|zip.h=converters"

@@ -6,6 +6,7 @@
 
 #include <lamina/array_files.hpp>
 #include "core/limits.hpp"
+#include "core/safetensors.hpp"
 #include "core/text.hpp"
 #include "core/threads.hpp"
 #include "data/data_fields.hpp"
@@ -179,10 +180,11 @@ RuntimeConfig parse_runtime_only(const Json& json) {
   return runtime;
 }
 
-Config Config::load(const std::filesystem::path& path) {
-  const Json json = read_json(path);
-  return naming(path.string(), [&] { return parse_config(json, path.parent_path()); });
-}
+Config Config::load(const std::filesystem::path& path) { return load(path, {}); }
+
+bool is_safetensors_file(const std::filesystem::path& path) { return looks_like_safetensors(path); }
+
+std::string read_json_text(const std::filesystem::path& path) { return dump_json(read_json(path)); }
 
 Config Config::from_json(std::string_view text) { return parse_config(parse_json(text), {}); }
 

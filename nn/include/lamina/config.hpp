@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <lamina/data_config.hpp>
 #include <lamina/data_set.hpp>
@@ -42,6 +43,10 @@ struct TrainingConfig {
   RankStatistics rank_statistics = RankStatistics::global;
 };
 
+/// Changes to a config, in order, such as "training.epochs=5" and "network.layers[0].n_out=64".
+/// A value is JSON, or else text.
+using Overrides = std::vector<std::string>;
+
 /// A whole config file.
 struct Config {
   NetworkConfig network{};
@@ -52,12 +57,28 @@ struct Config {
   /// Makes its paths relative to the file's folder. Throws an InputError that gives the file
   /// and the JSON path of the fault.
   [[nodiscard]] static Config load(const std::filesystem::path& path);
+  [[nodiscard]] static Config load(const std::filesystem::path& path, const Overrides& overrides);
+  /// A config that has only the network of a model file.
+  [[nodiscard]] static Config of_model(const std::filesystem::path& path,
+                                       const Overrides& overrides = {});
   /// Leaves paths as they are written.
   [[nodiscard]] static Config from_json(std::string_view text);
   [[nodiscard]] std::string to_json() const;
   /// A JSON Schema of configs, which includes the layer types that the program has registered.
   [[nodiscard]] static std::string schema();
 };
+
+// For work that has no config file. An override of any other section is an InputError.
+[[nodiscard]] RuntimeConfig runtime_from(const Overrides& overrides);
+[[nodiscard]] Config data_and_runtime_from(const Overrides& overrides);
+
+/// Tells a model or bare weights from a config, by the file's first bytes. Throws InputError if it
+/// is a pickle.
+[[nodiscard]] bool is_safetensors_file(const std::filesystem::path& path);
+
+/// Reads a JSON file as a config is read, with comments and in any Unicode encoding, and gives it
+/// as plain JSON for a `from_json`.
+[[nodiscard]] std::string read_json_text(const std::filesystem::path& path);
 
 class MultiLayerNetwork;
 struct WeightReport;

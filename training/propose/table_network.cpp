@@ -1,4 +1,4 @@
-#include "cli/init/table_network.hpp"
+#include "training/propose/table_network.hpp"
 
 #include <fmt/core.h>
 
@@ -6,11 +6,11 @@
 #include <array>
 #include <cmath>
 
-#include "cli/init/proposal.hpp"
 #include "core/arithmetic.hpp"
 #include "data/rows.hpp"
+#include "training/propose/draft.hpp"
 
-namespace lamina::cli {
+namespace lamina::training {
 namespace {
 
 constexpr std::array penalties{100.0, 16.0, 4.0, 1.0};
@@ -113,4 +113,4 @@ double choose_penalty(TableNetwork network, const DataSet& rows) {
   return chosen;
 }
 
-}  // namespace lamina::cli
+}  // namespace lamina::training

@@ -6,17 +6,17 @@
 
 #include <nlohmann/json.hpp>
 
-#include "cli/commands.hpp"
+#include <lamina/propose.hpp>
 #include "core/json.hpp"
 
-namespace lamina::cli {
+namespace lamina::training {
 
 /// A config for some data, and what was found in the data.
-struct Proposal {
+struct Draft {
   Json network{};
   Json data{};
   Json training{};
-  /// For people, and the same for --json.
+  /// The findings for people, and the same for programs.
   std::vector<std::string> lines{};
   Json findings = Json::object();
 
@@ -29,14 +29,14 @@ struct Proposal {
 /// With a schedule that ends after `epochs` of `batches` each.
 [[nodiscard]] Json updater_for(Index batches, Index epochs, double rate);
 
-[[nodiscard]] Proposal propose_for_images(const InitOptions& options);
-[[nodiscard]] Proposal propose_for_table(const InitOptions& options);
+[[nodiscard]] Draft propose_for_images(const std::string& folder, const ProposeOptions& options);
+[[nodiscard]] Draft propose_for_table(const std::string& file, const ProposeOptions& options);
 
 /// As the config must give it: relative to the config's folder.
 [[nodiscard]] std::string path_in_config(const std::filesystem::path& path,
-                                         const InitOptions& options);
+                                         const ProposeOptions& options);
 
-/// The `data` section with --set applied, and its paths as they are from here.
-[[nodiscard]] DataConfig data_as_set(const Json& data, const InitOptions& options);
+/// The `data` section with the overrides applied, and its paths as they are from here.
+[[nodiscard]] DataConfig overridden_data(const Json& data, const ProposeOptions& options);
 
-}  // namespace lamina::cli
+}  // namespace lamina::training

@@ -7,7 +7,7 @@
 
 #include "loaders/tables/sheet.hpp"
 
-namespace lamina::cli {
+namespace lamina::training {
 
 /// The column that is named like a label, or else the last.
 [[nodiscard]] Index likely_label(const Sheet& sheet);
@@ -20,4 +20,4 @@ namespace lamina::cli {
 
 [[nodiscard]] Index count_empty_cells(const Sheet& sheet, Index column, bool is_numeric);
 
-}  // namespace lamina::cli
+}  // namespace lamina::training

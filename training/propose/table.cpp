@@ -2,20 +2,20 @@
 
 #include <algorithm>
 
-#include "cli/init/column_survey.hpp"
-#include "cli/init/proposal.hpp"
-#include "cli/init/table_network.hpp"
 #include "core/arithmetic.hpp"
 #include "core/random.hpp"
 #include "core/text.hpp"
 #include "loaders/split.hpp"
 #include "loaders/tables/columns.hpp"
 #include "loaders/tables/encoded_rows.hpp"
+#include "training/propose/column_survey.hpp"
+#include "training/propose/draft.hpp"
+#include "training/propose/table_network.hpp"
 
-namespace lamina::cli {
+namespace lamina::training {
 namespace {
 
-std::vector<std::string> choose_ignored(Proposal& proposal, const Sheet& sheet, Index label,
+std::vector<std::string> choose_ignored(Draft& draft, const Sheet& sheet, Index label,
                                         const TableOptions& options) {
   const NameIndex categorical(options.categorical);
   std::vector<std::string> ignored;
@@ -29,11 +29,11 @@ std::vector<std::string> choose_ignored(Proposal& proposal, const Sheet& sheet, 
     }
   }
   if (std::ssize(ignored) == sheet.columns() - 1) return {};  // something must be left
-  std::ranges::copy(lines, std::back_inserter(proposal.lines));
+  std::ranges::copy(lines, std::back_inserter(draft.lines));
   return ignored;
 }
 
-void add_columns(Proposal& proposal, const Sheet& sheet, const TablePreprocessing& table) {
+void add_columns(Draft& draft, const Sheet& sheet, const TablePreprocessing& table) {
   std::vector<std::string> numeric;
   std::vector<std::string> categorical;
   std::vector<std::string> with_gaps;
@@ -47,26 +47,25 @@ void add_columns(Proposal& proposal, const Sheet& sheet, const TablePreprocessin
   }
   const auto report = [&](std::string_view what, const std::vector<std::string>& names) {
     if (!names.empty())
-      proposal.lines.push_back(fmt::format("{}: {}", what, printable(listed(names, 12))));
+      draft.lines.push_back(fmt::format("{}: {}", what, printable(listed(names, 12))));
   };
   report("numeric columns", numeric);
   report("categorical columns", categorical);
   report(fmt::format("empty cells, to be filled: {}, in the columns", empty_cells), with_gaps);
-  proposal.data["table"]["empty_cells"] = empty_cells > 0 ? "fill" : "error";
-  proposal.findings.update(
+  draft.data["table"]["empty_cells"] = empty_cells > 0 ? "fill" : "error";
+  draft.findings.update(
       {{"numeric", numeric}, {"categorical", categorical}, {"empty_cells", empty_cells}});
 }
 
 /// Reports the label, and returns each row's class: 0 for regression.
-std::vector<Index> add_label(Proposal& proposal, const Sheet& sheet, Index label,
-                             bool is_regression) {
+std::vector<Index> add_label(Draft& draft, const Sheet& sheet, Index label, bool is_regression) {
   const std::string name = printable(in_quotes(sheet.names()[label]));
-  proposal.findings["label"] = sheet.names()[label];
-  proposal.findings["task"] = is_regression ? "regression" : "classification";
+  draft.findings["label"] = sheet.names()[label];
+  draft.findings["task"] = is_regression ? "regression" : "classification";
   if (is_regression) {
     const auto [least, most] = std::ranges::minmax(numeric_labels(sheet, label));
-    proposal.lines.push_back(fmt::format(
-        "label: {}, a number from {} to {} (regression); --label and --task choose otherwise", name,
+    draft.lines.push_back(fmt::format(
+        "label: {}, a number from {} to {} (regression); another label or task can be chosen", name,
         least, most));
     return std::vector<Index>(sheet.rows());
   }
@@ -75,13 +74,13 @@ std::vector<Index> add_label(Proposal& proposal, const Sheet& sheet, Index label
   if (count < 2 || (count > 10 && 2 * count > sheet.rows())) {
     throw InputError(
         fmt::format("the label {} has {} in {} rows, so there is nothing to learn; choose another "
-                    "with --label. The columns are {}",
+                    "label. The columns are {}",
                     name, count < 2 ? "one value" : fmt::format("{} values", count), sheet.rows(),
                     listed(sheet.names())));
   }
-  proposal.lines.push_back(
-      fmt::format("label: {} (classification); --label and --task choose otherwise", name));
-  proposal.add_classes(classes.names, classes.of_row);
+  draft.lines.push_back(
+      fmt::format("label: {} (classification); another label or task can be chosen", name));
+  draft.add_classes(classes.names, classes.of_row);
   return std::move(classes.of_row);
 }
 
@@ -96,29 +95,29 @@ Tensor labels_of(const Sheet& sheet, const TablePreprocessing& table,
   return {{std::ssize(rows)}, values};
 }
 
-Proposal propose(const Sheet& sheet, Json source, const InitOptions& options) {
+Draft draft_for(const Sheet& sheet, Json source, const ProposeOptions& options) {
   const Index label =
-      options.label.empty() ? likely_label(sheet) : sheet.column(options.label, "--label");
+      options.label.empty() ? likely_label(sheet) : sheet.column(options.label, "the label");
   const bool is_regression =
-      options.task.empty() ? looks_like_regression(sheet, label) : options.task == "regression";
-  Proposal proposal;
-  proposal.findings["examples"] = sheet.rows();
-  proposal.lines.push_back(fmt::format("{} rows of {} columns", sheet.rows(), sheet.columns()));
-  const std::vector<Index> strata = add_label(proposal, sheet, label, is_regression);
+      options.is_regression ? *options.is_regression : looks_like_regression(sheet, label);
+  Draft draft;
+  draft.findings["examples"] = sheet.rows();
+  draft.lines.push_back(fmt::format("{} rows of {} columns", sheet.rows(), sheet.columns()));
+  const std::vector<Index> strata = add_label(draft, sheet, label, is_regression);
   source["label"] = sheet.names()[label];
-  proposal.data["train"] = source;
-  proposal.add_split(strata);
+  draft.data["train"] = source;
+  draft.add_split(strata);
   const auto ignored =
-      choose_ignored(proposal, sheet, label, data_as_set(proposal.data, options).table);
-  proposal.findings["ignored"] = ignored;
-  proposal.data["table"] = {
+      choose_ignored(draft, sheet, label, overridden_data(draft.data, options).table);
+  draft.findings["ignored"] = ignored;
+  draft.data["table"] = {
       {"ignore", ignored}, {"empty_cells", "fill"}, {"unseen_categories", "ignore"}};
 
-  const DataConfig data = data_as_set(proposal.data, options);
+  const DataConfig data = overridden_data(draft.data, options);
   std::vector<Index> rows = split_rows(strata, data).train;
   const TablePreprocessing table = learn_columns(sheet, rows, label, is_regression, data.table);
   const EncodedRows encoded(sheet, all_rows(sheet.rows()), table, data.table);
-  add_columns(proposal, sheet, table);
+  add_columns(draft, sheet, table);
 
   const Index examples = std::ssize(rows);
   const Index batch_size = examples < 5000 ? 32 : 128;
@@ -129,27 +128,27 @@ Proposal propose(const Sheet& sheet, Json source, const InitOptions& options) {
   DataSet sample{.labels = labels_of(sheet, table, strata, rows)};
   encoded.gather(rows, DType::float32, sample.features);
   network.penalty = choose_penalty(network, sample);
-  proposal.network = network.to_json(examples, batch_size, epochs);
-  proposal.training = {{"batch_size", batch_size}, {"epochs", epochs}};
+  draft.network = network.to_json(examples, batch_size, epochs);
+  draft.training = {{"batch_size", batch_size}, {"epochs", epochs}};
   // A checkpoint waits for the disk, which takes longer than a small table's epoch.
   if (constexpr Index steps = 1000; examples < steps * batch_size) {
-    proposal.training["checkpoint_every"] = steps;
+    draft.training["checkpoint_every"] = steps;
   }
-  return proposal;
+  return draft;
 }
 
 }  // namespace
 
-Proposal propose_for_table(const InitOptions& options) {
+Draft propose_for_table(const std::string& file, const ProposeOptions& options) {
   const Json source{
-      {"type", "csv"}, {"path", path_in_config(options.data, options)}, {"label", options.label}};
+      {"type", "csv"}, {"path", path_in_config(file, options)}, {"label", options.label}};
   const DataConfig data =
-      data_as_set({{"train", source}, {"validation", {{"type", "split"}}}}, options);
-  return naming(options.data, [&] {
+      overridden_data({{"train", source}, {"validation", {{"type", "split"}}}}, options);
+  return naming(file, [&] {
     std::vector<std::string> expected;
     if (!options.label.empty()) expected.push_back(options.label);
-    return propose(Sheet(options.data, data.table, expected), source, options);
+    return draft_for(Sheet(file, data.table, expected), source, options);
   });
 }
 
-}  // namespace lamina::cli
+}  // namespace lamina::training

@@ -1,16 +1,16 @@
-#include "cli/init/pretrained.hpp"
+#include "training/propose/pretrained.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
 #include <lamina/layers/output.hpp>
-#include "cli/console.hpp"
+#include "core/text.hpp"
 #include "data/data_fields.hpp"
 #include "nn/config/config_json.hpp"
 #include "nn/config/layer_json.hpp"
 
-namespace lamina::cli {
+namespace lamina::training {
 namespace {
 
 /// No tensor of the file has this name, so the head starts fresh whatever its number of classes.
@@ -65,34 +65,34 @@ Pretrained::Pretrained(const std::string& path) : model_(read_model_without_tens
   const Graph graph(model_.network);
   const auto body = graph.layers().first(graph.layers().size() - 1);
   if (std::ranges::all_of(body, [](const Layer& layer) { return layer.parameters.empty(); })) {
-    throw InputError(path + ": it has no weights but its head's; leave --pretrained out");
+    throw InputError(path + ": it has no weights but its head's; do without a pretrained model");
   }
 }
 
-void Pretrained::propose(Proposal& proposal, Index classes, Index batch_size, Index batches,
-                         const InitOptions& options) const {
+void Pretrained::propose(Draft& draft, Index classes, Index batch_size, Index batches,
+                         const ProposeOptions& options) const {
   // A head alone learns in a few hundred steps.
   const Index epochs = std::clamp<Index>(ceil_div(400, batches), 3, 40);
   const NetworkConfig network = with_new_head(Graph(model_.network), classes);
-  proposal.network = without_defaults(parse_json(network.to_json()));
-  proposal.network["updater"] = updater_for(batches, epochs, 0.01);
-  proposal.training = {{"weights", path_in_config(options.pretrained, options)},
-                       {"batch_size", batch_size},
-                       {"epochs", epochs}};
-  proposal.lines.push_back(fmt::format(
+  draft.network = without_defaults(parse_json(network.to_json()));
+  draft.network["updater"] = updater_for(batches, epochs, 0.01);
+  draft.training = {{"weights", path_in_config(options.pretrained, options)},
+                    {"batch_size", batch_size},
+                    {"epochs", epochs}};
+  draft.lines.push_back(fmt::format(
       "pretrained: {} layers, frozen through {}, under a new head; to train more of them, name an "
       "earlier layer in network.frozen_through and lower the learning rate",
       network.layers.size() - 1, printable(network.frozen_through)));
-  proposal.findings["frozen_through"] = network.frozen_through;
+  draft.findings["frozen_through"] = network.frozen_through;
   if (!model_.preprocessing.images) {
-    proposal.lines.emplace_back(
+    draft.lines.emplace_back(
         "the model records no preprocessing; if it expects normalised pixels, set data.images.mean "
         "and data.images.std");
     return;
   }
   Json preprocessing;
   write_fields(model_.preprocessing, preprocessing);
-  proposal.data["images"].update(preprocessing["images"]);
+  draft.data["images"].update(preprocessing["images"]);
 }
 
-}  // namespace lamina::cli
+}  // namespace lamina::training

@@ -3,7 +3,7 @@
 #include <lamina/data_set.hpp>
 #include "core/json.hpp"
 
-namespace lamina::cli {
+namespace lamina::training {
 
 /// The output reads the columns themselves, beside two hidden layers. A strong penalty shrinks
 /// those layers to nothing, which leaves a linear model, and a weak one lets them fit any curve.
@@ -26,4 +26,4 @@ struct TableNetwork {
 /// one must win by more than chance would give, so noisy data gets the linear model.
 [[nodiscard]] double choose_penalty(TableNetwork network, const DataSet& rows);
 
-}  // namespace lamina::cli
+}  // namespace lamina::training

@@ -1,4 +1,4 @@
-#include "cli/init/column_survey.hpp"
+#include "training/propose/column_survey.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -9,7 +9,7 @@
 #include "loaders/tables/columns.hpp"
 #include "loaders/tables/number.hpp"
 
-namespace lamina::cli {
+namespace lamina::training {
 namespace {
 
 constexpr Index most_useful_categories = 1000;
@@ -26,7 +26,7 @@ bool is_named_like_an_id(const std::string& name) {
                             lower) > 0;
 }
 
-/// Whole numbers that count the rows, or that are named like an id and optional_if repeat.
+/// Whole numbers that count the rows, or that are named like an id and seldom repeat.
 bool is_numeric_id(const Sheet& sheet, Index column) {
   std::vector<double> values;
   for (Index row = 0; row < sheet.rows(); ++row) {
@@ -104,4 +104,4 @@ Index count_empty_cells(const Sheet& sheet, Index column, bool is_numeric) {
   return count;
 }
 
-}  // namespace lamina::cli
+}  // namespace lamina::training

@@ -2,16 +2,17 @@
 
 #include <algorithm>
 
-#include "cli/console.hpp"
-#include "cli/init/pretrained.hpp"
-#include "cli/init/proposal.hpp"
 #include "core/arithmetic.hpp"
+#include "core/text.hpp"
+#include "core/threads.hpp"
 #include "loaders/images/decode.hpp"
 #include "loaders/images/each_image.hpp"
 #include "loaders/images/folder.hpp"
 #include "loaders/names.hpp"
+#include "training/propose/draft.hpp"
+#include "training/propose/pretrained.hpp"
 
-namespace lamina::cli {
+namespace lamina::training {
 namespace {
 
 /// Larger pictures cost more time than a network that is trained from nothing gains by them.
@@ -35,18 +36,22 @@ bool has_colour(const Picture& picture) {
   return false;
 }
 
-Sample sample_of(const std::vector<std::string>& files, int threads) {
+void warn(const ProposeOptions& options, std::string_view warning) {
+  if (options.on_warning) options.on_warning(warning);
+}
+
+Sample sample_of(const std::vector<std::string>& files, const ProposeOptions& options) {
   const Index count = std::min(std::ssize(files), most_samples);
   const auto file = [&](Index i) -> auto& { return files[i * std::ssize(files) / count]; };
   std::vector<std::pair<Extent, bool>> seen(count);
-  const auto problems = for_each_image(threads, count, [&](Index i) {
+  const auto problems = for_each_image(thread_count(options.threads), count, [&](Index i) {
     const Picture picture = decode_image(read_image_file(file(i)));
     seen[i] = {picture.size, has_colour(picture)};
   });
   Sample sample;
   for (Index i = 0; i < count; ++i) {
     if (!problems[i].empty()) {
-      log_warning(fmt::format("{}: {}", file(i), problems[i]));
+      warn(options, fmt::format("{}: {}", file(i), problems[i]));
       continue;
     }
     sample.sizes.push_back(seen[i].first);
@@ -106,42 +111,42 @@ Json augmentation_for(Extent size, Index examples) {
   return {{"flip", false}, {"padded_crop", shift}, {"brightness", 0.1}, {"contrast", 0.1}};
 }
 
-void add_set(Proposal& proposal, const char* name, const DataSource& source,
-             const ImageFolder& train, const InitOptions& options) {
+void add_set(Draft& draft, const char* name, const DataSource& source, const ImageFolder& train,
+             const ProposeOptions& options) {
   const ImageFolder folder = list_image_folder(source.path);
   const NameIndex classes(train.classes);
   for (const std::string& found : folder.classes) {
     (void)naming((source.path / found).string(), [&] { return class_id(classes, found); });
   }
-  proposal.data[name] = {{"type", "image_folder"}, {"path", path_in_config(source.path, options)}};
-  proposal.lines.push_back(fmt::format("{}: {} images in {}", name, folder.files.size(),
-                                       printable(source.path.string())));
+  draft.data[name] = {{"type", "image_folder"}, {"path", path_in_config(source.path, options)}};
+  draft.lines.push_back(fmt::format("{}: {} images in {}", name, folder.files.size(),
+                                    printable(source.path.string())));
 }
 
-void add_sizes(Proposal& proposal, const Sample& sample, Extent input) {
+void add_sizes(Draft& draft, const Sample& sample, Extent input) {
   const auto text = [](Extent size) { return fmt::format("{}x{}", size.width, size.height); };
   const Extent least = sample.sizes.front();
   const Extent most = sample.sizes.back();
-  proposal.lines.push_back(
+  draft.lines.push_back(
       fmt::format("sizes: {}, in {}, in a sample of {}; the network takes {}",
                   least == most ? text(least) : fmt::format("{} to {}", text(least), text(most)),
                   sample.has_colour ? "colour" : "grey", sample.sizes.size(), text(input)));
-  proposal.findings["smallest"] = {least.height, least.width};
-  proposal.findings["largest"] = {most.height, most.width};
+  draft.findings["smallest"] = {least.height, least.width};
+  draft.findings["largest"] = {most.height, most.width};
 }
 
 }  // namespace
 
-Proposal propose_for_images(const InitOptions& options) {
-  if (!options.label.empty() || !options.task.empty()) {
+Draft propose_for_images(const std::string& folder, const ProposeOptions& options) {
+  if (!options.label.empty() || options.is_regression) {
     throw InputError(
-        options.data +
-        ": is a folder, whose own folders are the classes; --label and --task are for a table");
+        folder +
+        ": is a folder, whose own folders are the classes; a label and a task are for a table");
   }
-  const DataConfig sets = with_folder_splits(
-      {.train = DataSource{.type = DataFormat::image_folder, .path = options.data}});
+  const DataConfig sets =
+      with_folder_splits({.train = DataSource{.type = DataFormat::image_folder, .path = folder}});
   const ImageFolder train = list_image_folder(sets.train->path);
-  for (const std::string& warning : train.warnings) log_warning(warning);
+  for (const std::string& warning : train.warnings) warn(options, warning);
   if (train.classes.size() < 2) {
     throw InputError(
         fmt::format("{}: the only class is {}; give a folder that holds a folder for each of two "
@@ -149,45 +154,44 @@ Proposal propose_for_images(const InitOptions& options) {
                     sets.train->path.string(), in_quotes(train.classes.front())));
   }
   const Index examples = std::ssize(train.files);
-  Proposal proposal;
-  proposal.findings["examples"] = examples;
-  proposal.lines.push_back(
+  Draft draft;
+  draft.findings["examples"] = examples;
+  draft.lines.push_back(
       fmt::format("{} images in {}", examples, printable(sets.train->path.string())));
-  proposal.add_classes(train.classes, train.labels);
-  const int threads = options.threads > 0 ? thread_count(options.threads) : available_cpus();
-  const Sample sample = naming(options.data, [&] { return sample_of(train.files, threads); });
+  draft.add_classes(train.classes, train.labels);
+  const Sample sample = naming(folder, [&] { return sample_of(train.files, options); });
   std::optional<Pretrained> base;
-  if (!options.pretrained.empty()) base.emplace(options.pretrained);
+  if (!options.pretrained.empty()) base.emplace(options.pretrained.string());
   const Extent size = base ? Extent{base->input()[1], base->input()[2]}
                            : input_size(sample.sizes[sample.sizes.size() / 2]);
-  add_sizes(proposal, sample, size);
+  add_sizes(draft, sample, size);
 
-  proposal.data["train"] = {{"type", "image_folder"},
-                            {"path", path_in_config(sets.train->path, options)}};
+  draft.data["train"] = {{"type", "image_folder"},
+                         {"path", path_in_config(sets.train->path, options)}};
   if (sets.validation) {
-    add_set(proposal, "validation", *sets.validation, train, options);
+    add_set(draft, "validation", *sets.validation, train, options);
   } else {
-    proposal.add_split(train.labels);
+    draft.add_split(train.labels);
   }
-  if (sets.test) add_set(proposal, "test", *sets.test, train, options);
-  proposal.data["images"] = {
+  if (sets.test) add_set(draft, "test", *sets.test, train, options);
+  draft.data["images"] = {
       {"resize", "crop"}, {"augment", augmentation_for(size, examples)}, {"unreadable", "error"}};
-  proposal.lines.emplace_back(
+  draft.lines.emplace_back(
       "if a mirror image keeps its class, set data.images.augment.flip to true");
 
   const Index batch_size = examples < 1000 ? 16 : examples < many_examples ? 32 : 64;
   const Index batches = ceil_div(examples, batch_size);
   if (base) {
-    base->propose(proposal, std::ssize(train.classes), batch_size, batches, options);
-    return proposal;
+    base->propose(draft, std::ssize(train.classes), batch_size, batches, options);
+    return draft;
   }
   const Index steps = std::clamp<Index>(20 * batches, 600, 4000);
   const Index epochs = std::clamp<Index>(ceil_div(steps, batches), 5, 150);
-  proposal.training = {{"batch_size", batch_size}, {"epochs", epochs}};
-  proposal.network = {{"input", {sample.has_colour ? 3 : 1, size.height, size.width}},
-                      {"updater", updater_for(batches, epochs, 0.003)},
-                      {"layers", layers_for(size, examples, std::ssize(train.classes))}};
-  return proposal;
+  draft.training = {{"batch_size", batch_size}, {"epochs", epochs}};
+  draft.network = {{"input", {sample.has_colour ? 3 : 1, size.height, size.width}},
+                   {"updater", updater_for(batches, epochs, 0.003)},
+                   {"layers", layers_for(size, examples, std::ssize(train.classes))}};
+  return draft;
 }
 
-}  // namespace lamina::cli
+}  // namespace lamina::training

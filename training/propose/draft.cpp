@@ -1,4 +1,4 @@
-#include "cli/init/proposal.hpp"
+#include "training/propose/draft.hpp"
 
 #include <fmt/core.h>
 
@@ -9,8 +9,9 @@
 #include "data/data_fields.hpp"
 #include "loaders/names.hpp"
 #include "nn/config/config_json.hpp"
+#include "nn/config/overrides.hpp"
 
-namespace lamina::cli {
+namespace lamina::training {
 namespace {
 
 namespace fs = std::filesystem;
@@ -23,8 +24,7 @@ std::vector<Index> counts_of(const std::vector<Index>& labels) {
 
 }  // namespace
 
-void Proposal::add_classes(const std::vector<std::string>& names,
-                           const std::vector<Index>& labels) {
+void Draft::add_classes(const std::vector<std::string>& names, const std::vector<Index>& labels) {
   constexpr std::size_t most_shown = 30;
   const std::vector<Index> counts = counts_of(labels);
   const NameIndex places(names);
@@ -49,7 +49,7 @@ void Proposal::add_classes(const std::vector<std::string>& names,
       printable(in_quotes(names[least - counts.begin()])), *least));
 }
 
-void Proposal::add_split(const std::vector<Index>& strata) {
+void Draft::add_split(const std::vector<Index>& strata) {
   const double fraction = strata.size() < 10'000 ? 0.2 : 0.1;
   if (std::llround(fraction * static_cast<double>(std::ranges::max(counts_of(strata)))) == 0) {
     lines.emplace_back("validation: none, because there are too few examples");
@@ -72,16 +72,16 @@ Json updater_for(Index batches, Index epochs, double rate) {
             {"warmup_iterations", warmup}}}};
 }
 
-std::string path_in_config(const fs::path& path, const InitOptions& options) {
-  if (path.is_absolute()) return path.string();
+std::string path_in_config(const fs::path& path, const ProposeOptions& options) {
+  if (path.is_absolute() || options.out.empty()) return path.string();
   return fs::proximate(path, fs::absolute(options.out).parent_path()).string();
 }
 
-DataConfig data_as_set(const Json& data, const InitOptions& options) {
-  const Json json = with_settings({{"data", data}}, options);
-  auto config = naming("--set", [&] { return read_fields<DataConfig>(json["data"], "data"); });
-  anchor_paths(config, fs::path(options.out).parent_path());
+DataConfig overridden_data(const Json& data, const ProposeOptions& options) {
+  const Json json = with_overrides({{"data", data}}, options.overrides);
+  auto config = naming("overrides", [&] { return read_fields<DataConfig>(json["data"], "data"); });
+  anchor_paths(config, options.out.parent_path());
   return config;
 }
 
-}  // namespace lamina::cli
+}  // namespace lamina::training

@@ -1,0 +1,39 @@
+#include "cli/flags.hpp"
+
+namespace lamina::cli {
+namespace {
+
+struct Rewording {
+  std::string_view library;
+  std::string_view program;
+};
+
+constexpr Rewording rewordings[] = {
+    {"the override ", "--set "},
+    {"(with overrides)", "(with --set)"},
+    {"overrides: ", "--set: "},
+    {"another output folder", "another folder for --out"},
+    {"without resuming", "without --resume"},
+    {"resume it to go on", "add --resume to go on"},
+    {"as training.weights", "as --weights"},
+    {"the config would replace", "--out would replace"},
+    {"choose another label", "choose another with --label"},
+    {"a label and a task are", "--label and --task are"},
+    {"another label or task can be chosen", "--label and --task choose otherwise"},
+    {"a pretrained model is for", "--pretrained is for"},
+    {"do without a pretrained model", "leave --pretrained out"},
+};
+
+}  // namespace
+
+std::string with_flags(std::string_view message) {
+  std::string text(message);
+  for (const auto& [library, program] : rewordings) {
+    if (const std::size_t start = text.find(library); start != std::string::npos) {
+      text.replace(start, library.size(), program);
+    }
+  }
+  return text;
+}
+
+}  // namespace lamina::cli

@@ -1,0 +1,34 @@
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include <nlohmann/json.hpp>
+
+#include <lamina/propose.hpp>
+#include "cli/commands.hpp"
+#include "cli/console.hpp"
+
+namespace lamina::cli {
+
+int init(const InitOptions& options) {
+  if (options.out.empty()) throw InputError("--out is empty; name the config to write");
+  ProposeOptions settings{.out = options.out,
+                          .label = options.label,
+                          .pretrained = options.pretrained,
+                          .overrides = overrides_of(options),
+                          .on_warning = log_warning};
+  if (!options.task.empty()) settings.is_regression = options.task == "regression";
+  if (options.threads > 0) settings.threads = options.threads;
+  const Proposal proposal = propose(options.data, settings);
+  if (options.json) {
+    Json findings = Json::parse(proposal.findings_json);
+    findings["config"] = options.out;
+    print_json(findings);
+    return exit_success;
+  }
+  print_line(with_flags(proposal.findings_text));
+  print_line(fmt::format("wrote {}, for lamina train", printable(options.out)));
+  return exit_success;
+}
+
+}  // namespace lamina::cli

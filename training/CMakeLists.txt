@@ -1,0 +1,23 @@
+lamina_find_dependencies(training missing)
+find_path(LAMINA_PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp)
+if(NOT TARGET lamina::loaders OR missing OR NOT LAMINA_PROTOZERO_INCLUDE_DIR)
+  message(STATUS "Lamina's trainer is left out: it needs the loaders, libprotozero-dev ${missing}")
+  return()
+endif()
+
+lamina_library(training COMPONENT
+  propose/column_survey.cpp
+  propose/draft.cpp
+  propose/images.cpp
+  propose/pretrained.cpp
+  propose/propose.cpp
+  propose/table.cpp
+  propose/table_network.cpp
+  system_info.cpp)
+lamina_build_quickly(lamina_training 1)
+target_include_directories(lamina_training SYSTEM PRIVATE ${LAMINA_PROTOZERO_INCLUDE_DIR})
+target_link_libraries(lamina_training PUBLIC lamina_loaders PRIVATE lamina::libisal)
+if(LAMINA_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # Under AddressSanitizer, GCC 12 gives this warning falsely inside std::regex.
+  set_property(SOURCE propose/column_survey.cpp PROPERTY COMPILE_OPTIONS -Wno-maybe-uninitialized)
+endif()

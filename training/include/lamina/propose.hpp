@@ -1,0 +1,46 @@
+#pragma once
+
+// A first config for some data, as `lamina init` writes it. Link lamina::training.
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <lamina/config.hpp>
+
+namespace lamina {
+
+struct ProposeOptions {
+  /// If set, the config is written to this file, with paths that are relative to its folder.
+  std::filesystem::path out{};
+  /// A table's column to predict. By default it is "label", "target" or "class", or else the last.
+  std::string label{};
+  /// Whether that column holds amounts and not classes. By default its values decide.
+  std::optional<bool> is_regression{};
+  /// For images: a model to fine-tune.
+  std::filesystem::path pretrained{};
+  /// They change the proposed config, and those of `data` also how the data is read for it.
+  Overrides overrides{};
+  /// For decoding images. If unset, the CPUs that this process may use.
+  std::optional<Index> threads{};
+  /// Hears of files that are passed over.
+  std::function<void(std::string_view warning)> on_warning{};
+};
+
+struct Proposal {
+  /// Ready for `train`.
+  Config config{};
+  /// The text of its file, which leaves most defaults out.
+  std::string config_json{};
+  /// What was found in the data and what was chosen, as lines for people and as a JSON object.
+  std::string findings_text{};
+  std::string findings_json{};
+};
+
+/// `data` is a folder that holds a folder of images for each class, or a CSV. For a table, it
+/// trains a few small networks to choose among them, which takes about a second.
+Proposal propose(const std::filesystem::path& data, const ProposeOptions& options = {});
+
+}  // namespace lamina

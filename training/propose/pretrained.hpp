@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+
+#include "nn/model/model_file.hpp"
+#include "training/propose/draft.hpp"
+
+namespace lamina::training {
+
+/// A model for images that is to be fine-tuned.
+class Pretrained {
+ public:
+  /// Throws InputError unless the file is such a model.
+  explicit Pretrained(const std::string& path);
+
+  [[nodiscard]] const Shape& input() const { return model_.network.input; }
+
+  /// Gives a draft the model's frozen body, a new head, its preprocessing and a short training.
+  void propose(Draft& draft, Index classes, Index batch_size, Index batches,
+               const ProposeOptions& options) const;
+
+ private:
+  Model model_;
+};
+
+}  // namespace lamina::training

@@ -1,0 +1,96 @@
+#include <lamina/propose.hpp>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/files.hpp"
+#include "core/text.hpp"
+#include "loaders/images/folder.hpp"
+#include "nn/config/config_json.hpp"
+#include "nn/config/overrides.hpp"
+#include "training/propose/draft.hpp"
+
+namespace lamina::training {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// A layer or a source on a line of its own, and all that is inside those on that line.
+std::string laid_out(const Json& json, int depth = 0) {
+  if (!json.is_structured()) return dump_json(json);
+  std::vector<std::string> parts;
+  for (const auto& item : json.items()) {
+    const std::string key = json.is_object() ? dump_json(item.key()) + ": " : "";
+    parts.push_back(key + laid_out(item.value(), depth + 1));
+  }
+  const std::string_view brackets = json.is_object() ? "{}" : "[]";
+  const bool is_open =
+      std::ranges::any_of(json, &Json::is_object) && (depth < 2 || json.is_array());
+  if (!is_open) return fmt::format("{}{}{}", brackets[0], fmt::join(parts, ", "), brackets[1]);
+  const std::string start = fmt::format("\n{:{}}", "", 2 * depth + 2);
+  return fmt::format("{}{}{}{}{}", brackets[0], start, fmt::join(parts, "," + start),
+                     start.substr(0, start.size() - 2), brackets[1]);
+}
+
+void check_paths(const std::string& data, const ProposeOptions& options) {
+  std::error_code ignored;
+  if (!fs::exists(data, ignored)) {
+    throw InputError(data + ": there is no such file or folder; check the path");
+  }
+  if (fs::is_regular_file(data, ignored) && is_meant_as_image(data)) {
+    throw InputError(data +
+                     ": this is one image; give a folder that holds a folder for each class");
+  }
+  if (!options.pretrained.empty() && !fs::is_directory(data, ignored)) {
+    throw InputError(
+        data +
+        ": a pretrained model is for a folder of images; to go on with a model of a table, "
+        "give its file as a config's \"network\"");
+  }
+  if (fs::equivalent(options.pretrained, options.out, ignored)) {
+    throw InputError(options.out.string() +
+                     ": the config would replace the model; give it another name");
+  }
+  if (fs::equivalent(data, options.out, ignored)) {
+    throw InputError(options.out.string() +
+                     ": the config would replace the data; give it another name");
+  }
+  if (const std::string path = path_in_config(data, options); parse_json(dump_json(path)) != path) {
+    throw InputError(data + ": a config cannot hold this path, which is not UTF-8; rename it");
+  }
+}
+
+void write_config(const fs::path& path, std::string_view text) {
+  std::error_code reported_by_writing;
+  fs::create_directories(path.parent_path(), reported_by_writing);
+  AtomicFile file(path);
+  file.write(text);
+  file.commit();
+}
+
+}  // namespace
+}  // namespace lamina::training
+
+namespace lamina {
+
+Proposal propose(const std::filesystem::path& data, const ProposeOptions& options) {
+  training::check_paths(data.string(), options);
+  const training::Draft draft = std::filesystem::is_directory(data)
+                                    ? training::propose_for_images(data.string(), options)
+                                    : training::propose_for_table(data.string(), options);
+  const Json json = with_overrides({{"format_version", config_version},
+                                    {"network", draft.network},
+                                    {"data", draft.data},
+                                    {"training", draft.training}},
+                                   options.overrides);
+  Proposal proposal{
+      .config = naming("overrides", [&] { return parse_config(json, options.out.parent_path()); }),
+      .config_json = training::laid_out(json) + "\n",
+      .findings_text = fmt::to_string(fmt::join(draft.lines, "\n")),
+      .findings_json = dump_json(draft.findings, 2)};
+  if (!options.out.empty()) training::write_config(options.out, proposal.config_json);
+  return proposal;
+}
+
+}  // namespace lamina
