@@ -10,6 +10,7 @@
 #include <lamina/layers.hpp>
 #include "benchmarks/case.hpp"
 #include "benchmarks/layer_workload.hpp"
+#include "layers/builtin/window.hpp"
 #include "nn/runtime/lone_layer.hpp"
 
 namespace lamina::benchmarks {
@@ -36,7 +37,7 @@ Json describe(const LayerProblem& problem, const Layer& layer) {
   }
   if (!layer.parameters.empty()) json["weight"] = sizes_of(layer.parameters.front().shape);
   if (layer.config.type() == ActivationLayer::type || problem.inputs.size() > 1) return json;
-  for (const WindowAxis& axis : {layer.window.rows, layer.window.columns}) {
+  for (const WindowAxis& axis : {window_of(layer).rows, window_of(layer).columns}) {
     json["kernel"].push_back(axis.kernel);
     json["stride"].push_back(axis.stride);
     json["dilation"].push_back(axis.dilation);

@@ -13,7 +13,7 @@
 #include "cpu_helpers/cpu_backend.hpp"
 #include "cpu_helpers/peak.hpp"
 #include "data/rows.hpp"
-#include "nn/runtime/engine.hpp"
+#include "nn/model/network_state.hpp"
 
 namespace lamina::cli {
 namespace {
@@ -37,9 +37,7 @@ Work work_of(const Graph& graph, const Plan& plan, const Step& step, Direction d
   const bool forward = direction == Direction::forward;
   if (step.is_dropped() || (forward ? step.kind == StepKind::fork : !step.runs_backward)) return {};
   const Requirements& needs = step.helper->requirements();
-  const auto bytes = [&](Index value) {
-    return static_cast<double>(plan.bytes_of(plan.values[value]));
-  };
+  const auto bytes = [&](Index value) { return static_cast<double>(plan.values[value].bytes()); };
   Work work{.bytes = bytes(step.output) * (!forward && needs.backward_reads_output ? 2 : 1)};
   for (const Index input : step.inputs) {
     if (forward || plan.values[input].needs_gradient) work.bytes += bytes(input);
@@ -59,11 +57,11 @@ class StepTimer final : public Probe {
  public:
   StepTimer(const Graph& graph, const Json& machine) : graph_(graph), machine_(machine) {}
 
-  void call(const StepCall& call) override {
-    const Stopwatch watch;
-    call.run();
+  void before(const StepCall& /*call*/) override { watch_ = Stopwatch(); }
+
+  void after(const StepCall& call) override {
     call.step.backend->device().synchronize();
-    const double time = watch.milliseconds();
+    const double time = watch_.milliseconds();
     if (call.plan.key.batch != batch_ && batch_ != 0) return;  // a shorter last part
     batch_ = call.plan.key.batch;
     auto& times = call.direction == Direction::forward ? forward_ : backward_;
@@ -122,6 +120,7 @@ class StepTimer final : public Probe {
 
   const Graph& graph_;
   const Json& machine_;
+  Stopwatch watch_;
   Index batch_ = 0;
   std::vector<Times> forward_;
   std::vector<Times> backward_;
@@ -135,14 +134,15 @@ Json measure_machine(DType dtype, int threads) {
           {"peak_gb_per_s", bandwidth / 1e9}};
 }
 
-// Timing each step makes a card wait after it, so that is done apart from the whole passes. Those
+// Timing each step makes a GPU wait after it, so that is done apart from the whole passes. Those
 // runs also warm the caches and the arena up.
 void measure_training(MultiLayerNetwork& network, const DataSet& batch, Json& result) {
   Engine& engine = engine_of(network);
   const Json machine = result["machine"];
   StepTimer timer(engine.graph(), machine);
+  Solver& solver = state_of(network).solver;
   network.fit(batch);
-  time_calls(1, 400, [&] { engine.train(batch, &timer); });
+  time_calls(1, 400, [&] { solver.step(batch, &timer); });
   const Json times = statistics(time_calls(2, 2000, [&] { network.fit(batch); }));
 
   const auto plan = engine.plan(PlanKey::training(batch.size()));
@@ -152,7 +152,7 @@ void measure_training(MultiLayerNetwork& network, const DataSet& batch, Json& re
       flops += work_of(engine.graph(), *plan, step, direction).flops;
     }
   }
-  result["captured"] = engine.captures_step(batch.size());
+  result["captured"] = solver.captures_step(batch.size());
   result["train_step_ms"] = times;
   result["train_gflops"] = flops / times["median"].get<double>() / 1e6;
   result["layers"] = timer.rows(*plan);
@@ -164,7 +164,7 @@ void measure_inference(MultiLayerNetwork& network, const DataSet& batch, Json& r
   StepTimer timer(engine.graph(), machine);
   const auto infer = [&] { (void)network.output(batch.features); };
   infer();
-  time_calls(1, 100, [&] { engine.infer({.features = batch.features, .probe = &timer}); });
+  time_calls(1, 100, [&] { engine.infer({.batch = {batch.features}, .probe = &timer}); });
   result["inference_ms"] = statistics(time_calls(2, 500, infer));
   result["inference_part"] = timer.batch();
   result["inference_layers"] = timer.rows(*engine.plan({.batch = timer.batch()}));
@@ -173,14 +173,14 @@ void measure_inference(MultiLayerNetwork& network, const DataSet& batch, Json& r
 DataSet random_batch(const Graph& graph, Index examples) {
   Random random(stream_key(graph.config().seed, Stream::synthetic_data, 0));
   return {random.uniform_tensor(graph.input().batched(examples), graph.dtype()),
-          random.class_ids(examples, graph.classes())};
+          random_labels(graph, examples, random)};
 }
 
 /// Whole training steps only. The ranks must agree on their number, so rank 0's clock decides.
 Json measure_ranks(const Config& config) {
   MultiLayerNetwork network(config.network, config.runtime);
   Engine& engine = engine_of(network);
-  engine.join(team(), config.training.rank_statistics == RankStatistics::global);
+  network.join(team(), config.training.rank_statistics);
   const Range part = part_of({0, config.training.batch_size}, {team()->rank(), team()->size()});
   const DataSet batch = random_batch(engine.graph(), part.size());
   network.fit(batch);
@@ -210,7 +210,7 @@ Json measure(const Config& config) {
 
   MultiLayerNetwork network(config.network, config.runtime);
   Engine& engine = engine_of(network);
-  (void)engine.plan(PlanKey::training(examples));  // refuses a batch that cannot fit
+  network.require_memory_for(examples);
   const DataSet batch = random_batch(engine.graph(), examples);
   measure_training(network, batch, result);
   engine.release_memory();

@@ -31,7 +31,7 @@ function(lamina_configure target)
   # A parent project may have no build type, and kernels that are not optimised are useless.
   target_compile_options(${target} PRIVATE $<$<CONFIG:>:-O3 -DNDEBUG>)
   target_compile_options(${target} PRIVATE
-    $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra $<$<BOOL:${LAMINA_WERROR}>:-Werror>>)
+    $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Werror=switch $<$<BOOL:${LAMINA_WERROR}>:-Werror>>)
   if(LAMINA_UNITY)
     lamina_group_sources(${target})
   endif()
@@ -56,6 +56,8 @@ function(lamina_library name)
   set(target lamina_${name})
   add_library(${target} STATIC ${library_UNPARSED_ARGUMENTS})
   lamina_configure(${target})
+  # A shared library that has Lamina linked in does not export it.
+  set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
   if(library_COMPONENT)
     lamina_component(${name} ${target})
   else()

@@ -21,3 +21,10 @@ target_link_libraries(lamina_core PRIVATE Threads::Threads)
 set_source_files_properties(random.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 # A test links copies of these that ThreadSanitizer watches.
 set_property(SOURCE threads.cpp worker_pool.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+
+file(STRINGS include/lamina/version.hpp numbers REGEX "^#define")
+list(TRANSFORM numbers REPLACE "^#define [A-Z_]+ \"?([0-9.]+)\"?$" "\\1")
+if(NOT numbers STREQUAL
+    "${PROJECT_VERSION_MAJOR};${PROJECT_VERSION_MINOR};${PROJECT_VERSION_PATCH};${PROJECT_VERSION}")
+  message(FATAL_ERROR "<lamina/version.hpp> does not give the project's version, ${PROJECT_VERSION}")
+endif()

@@ -61,8 +61,13 @@ DType ElementFormat::dtype() const {
 }
 
 ElementFormat ElementFormat::of(DType dtype) {
-  const Kind integer = dtype == DType::uint8 ? Kind::unsigned_integer : Kind::signed_integer;
-  return {.kind = is_floating(dtype) ? Kind::floating : integer, .bytes = size_of(dtype)};
+  switch (dtype) {
+    case DType::float32:
+    case DType::float64: return {Kind::floating, size_of(dtype)};
+    case DType::int64: return {Kind::signed_integer, size_of(dtype)};
+    case DType::uint8: return {Kind::unsigned_integer, size_of(dtype)};
+  }
+  fail_as_unknown(dtype);
 }
 
 void decode_in_place(const ElementFormat& format, Tensor& tensor) {

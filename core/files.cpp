@@ -54,7 +54,15 @@ InputFile::InputFile(const fs::path& path) : file_(std::fopen(path.c_str(), "rbe
   }
 }
 
+InputFile::InputFile(std::span<const std::byte> bytes) : size_in_memory_(bytes.size()) {
+  if (bytes.empty()) throw InputError("there are no bytes; give those of a whole file");
+  // A stream that is open for reading never writes to its buffer.
+  file_.reset(fmemopen(const_cast<std::byte*>(bytes.data()), bytes.size(), "rb"));
+  if (!file_) throw Error(fmt::format("cannot read from memory: {}", last_error()));
+}
+
 std::uint64_t InputFile::size() const {
+  if (size_in_memory_) return *size_in_memory_;
   struct stat status{};
   if (fstat(descriptor(), &status) != 0 || !S_ISREG(status.st_mode)) {
     throw InputError("is not a plain file; save it to one first");

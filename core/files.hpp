@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -19,6 +20,8 @@ struct CloseFile {
 class InputFile {
  public:
   explicit InputFile(const std::filesystem::path& path);
+  /// Reads memory that outlives it. It has no descriptor.
+  explicit InputFile(std::span<const std::byte> bytes);
 
   /// Throws if the file is a pipe or the like, whose size is not known.
   [[nodiscard]] std::uint64_t size() const;
@@ -33,6 +36,7 @@ class InputFile {
   std::size_t read_some(void* to, std::size_t count);
 
   std::unique_ptr<std::FILE, CloseFile> file_;
+  std::optional<std::uint64_t> size_in_memory_;
 };
 
 /// Replaces a file whole or not at all: until `commit`, the bytes go to a temporary beside it.

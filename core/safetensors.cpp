@@ -185,7 +185,18 @@ std::string header_of(const TensorSources& tensors, const Metadata& metadata) {
   }
   std::string text = header.dump(-1, ' ', /*ensure_ascii=*/false, Header::error_handler_t::replace);
   text.append(-text.size() % length_bytes, ' ');  // aligns the values for readers that map the file
+  check_header_length(text.size());
   return text;
+}
+
+void write_contents(const std::string& header, const TensorSources& tensors,
+                    const std::function<void(std::span<const std::byte>)>& write) {
+  const std::uint64_t length = header.size();
+  write(std::as_bytes(std::span(&length, 1)));
+  write(std::as_bytes(std::span(header)));
+  for (const auto& [name, tensor] : tensors) {
+    tensor.read([&](TensorView piece) { write(piece.bytes()); });
+  }
 }
 
 }  // namespace
@@ -202,6 +213,10 @@ Metadata read_safetensors(const std::filesystem::path& path, const TensorSink& t
   return naming(path.string(), [&] { return read_contents(InputFile(path), take); });
 }
 
+Metadata read_safetensors(std::span<const std::byte> bytes, const TensorSink& take) {
+  return read_contents(InputFile(bytes), take);
+}
+
 void write_safetensors(const std::filesystem::path& path, const Safetensors& contents) {
   TensorSources sources;
   for (const auto& [name, tensor] : contents.tensors) {
@@ -213,16 +228,23 @@ void write_safetensors(const std::filesystem::path& path, const Safetensors& con
 
 void write_safetensors(const std::filesystem::path& path, const TensorSources& tensors,
                        const Metadata& metadata) {
-  const std::string header = header_of(tensors, metadata);
-  const std::uint64_t length = header.size();
-  naming(path.string(), [&] { check_header_length(length); });
+  const std::string header = naming(path.string(), [&] { return header_of(tensors, metadata); });
   AtomicFile file(path);
-  file.write(std::as_bytes(std::span(&length, 1)));
-  file.write(header);
-  for (const auto& [name, tensor] : tensors) {
-    tensor.read([&](TensorView piece) { file.write(piece.bytes()); });
-  }
+  write_contents(header, tensors, [&](std::span<const std::byte> bytes) { file.write(bytes); });
   file.commit();
+}
+
+std::vector<std::byte> safetensors_bytes(const TensorSources& tensors, const Metadata& metadata) {
+  const std::string header = header_of(tensors, metadata);
+  std::size_t size = length_bytes + header.size();
+  for (const auto& [name, tensor] : tensors)
+    size += bytes_of(tensor.shape.elements(), tensor.dtype);
+  std::vector<std::byte> all(size);
+  auto next = all.begin();
+  write_contents(header, tensors, [&](std::span<const std::byte> bytes) {
+    next = std::ranges::copy(bytes, next).out;
+  });
+  return all;
 }
 
 bool looks_like_safetensors(const std::filesystem::path& path) {

@@ -3,7 +3,9 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <span>
 #include <string>
+#include <vector>
 
 #include <lamina/tensor.hpp>
 
@@ -31,11 +33,16 @@ using TensorSources = std::map<std::string, TensorSource>;
 [[nodiscard]] Safetensors read_safetensors(const std::filesystem::path& path);
 /// Holds one tensor at a time, in the order of their names.
 Metadata read_safetensors(const std::filesystem::path& path, const TensorSink& take);
+/// The same for a file's contents. Its errors name no place.
+Metadata read_safetensors(std::span<const std::byte> bytes, const TensorSink& take);
 
 /// Replaces the file whole or not at all. Equal contents give equal bytes.
 void write_safetensors(const std::filesystem::path& path, const Safetensors& contents);
 void write_safetensors(const std::filesystem::path& path, const TensorSources& tensors,
                        const Metadata& metadata);
+/// What that file would hold.
+[[nodiscard]] std::vector<std::byte> safetensors_bytes(const TensorSources& tensors,
+                                                       const Metadata& metadata);
 
 /// Whether the file starts as a safetensors file does. Throws InputError if it is a pickle,
 /// or cannot be read.

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <new>
 
@@ -14,8 +13,22 @@
 namespace lamina {
 
 std::string_view to_string(DType dtype) {
-  constexpr std::array names{"float32", "float64", "int64", "uint8"};
-  return names.at(static_cast<std::size_t>(dtype));
+  switch (dtype) {
+    case DType::float32: return "float32";
+    case DType::float64: return "float64";
+    case DType::int64: return "int64";
+    case DType::uint8: return "uint8";
+  }
+  fail_as_unknown(dtype);
+}
+
+void fail_as_unknown(DType dtype) {
+  throw InputError(fmt::format("{} is not a DType; use float32, float64, int64 or uint8",
+                               static_cast<int>(dtype)));
+}
+
+void fail_as_not_floating(DType dtype) {
+  throw InputError(fmt::format("cannot compute in {}; use float32 or float64", to_string(dtype)));
 }
 
 std::size_t size_of(DType dtype) {
@@ -88,6 +101,22 @@ void Tensor::resize(const Shape& shape, DType dtype) {
   }
   shape_ = shape;
   dtype_ = dtype;
+}
+
+Tensor& Tensor::reshape(const Shape& shape) & {
+  if (shape.elements() != size()) {
+    throw InputError(fmt::format("a tensor of shape {} has {} values, but the shape {} takes {}",
+                                 to_string(shape_), size(), to_string(shape), shape.elements()));
+  }
+  shape_ = shape;
+  return *this;
+}
+
+std::shared_ptr<const void> Tensor::hand_over() {
+  auto owner = std::make_shared<std::vector<std::byte>>();
+  owner->swap(bytes_);
+  shape_ = {0};
+  return owner;
 }
 
 Shape Tensor::require_size(const Shape& shape, std::size_t count) {

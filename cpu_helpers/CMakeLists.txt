@@ -38,6 +38,7 @@ lamina_library(cpu_helpers
   layers/elementwise.cpp
   layers/fusion.cpp
   layers/linear.cpp
+  layers/losses.cpp
   layers/lrn.cpp
   layers/pool2d.cpp
   matrix_product.cpp

@@ -18,6 +18,7 @@ HelperChoice make_conv2d(const HelperRequest& request, const InstructionSet& set
 HelperChoice make_dense(const HelperRequest& request, const InstructionSet& set);
 HelperChoice make_dropout(const HelperRequest& request, const InstructionSet& set);
 HelperChoice make_global_pool(const HelperRequest& request, const InstructionSet& set);
+HelperChoice make_loss(const HelperRequest& request, const InstructionSet& set);
 HelperChoice make_lrn(const HelperRequest& request, const InstructionSet& set);
 HelperChoice make_output(const HelperRequest& request, const InstructionSet& set);
 HelperChoice make_pool2d(const HelperRequest& request, const InstructionSet& set);

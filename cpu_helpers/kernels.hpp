@@ -253,6 +253,11 @@ struct Kernels {
   /// to = (outputs - targets) * weights * scale
   void (*weigh_errors)(const T* outputs, const T* targets, const T* weights, Index count, T scale,
                        T* to);
+  /// The weighted sum of Huber's loss, or of the absolute errors if `delta` is 0.
+  T (*huber)(const T* outputs, const T* targets, const T* weights, Index count, T delta);
+  /// to = the slopes of those terms * weights * scale
+  void (*huber_backward)(const T* outputs, const T* targets, const T* weights, Index count, T delta,
+                         T scale, T* to);
 
   // Each of these gives or takes one value per column.
   void (*column_sums)(const T* x, Rows rows, double* sums);

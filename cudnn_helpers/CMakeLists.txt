@@ -48,6 +48,7 @@ add_library(lamina_cudnn_helpers OBJECT
   layers/dense.cpp
   layers/elementwise.cpp
   layers/global_pool.cpp
+  layers/losses.cpp
   layers/lrn.cpp
   layers/pool2d.cpp
   layers/shared_batch_norm.cpp

@@ -28,11 +28,11 @@ using InBothPrecisions =
 
 /// A new kernel needs only its name here.
 using Kernel =
-    InBothPrecisions<Activate, ActivateBackward, AddValues, ApplyDropout, CopyIfSound, CrossEntropy,
-                     CrossEntropyBackward, CutTile, Descend, DiscountPadding, FixedNormBackward,
-                     MapChannels, Penalize, PlaceTile, PlaneCovariance, PlaneMaximum, PlaneMean,
-                     PlaneMoments, ResizePlanes, SetScore, SpreadOverPlane, SumSquares, SumTerms,
-                     SumTermsBackward>;
+    InBothPrecisions<Activate, ActivateBackward, AddValues, ApplyDropout, ClearWeightless,
+                     CopyIfSound, CutTile, Descend, DiscountPadding, FixedNormBackward, MapChannels,
+                     Penalize, PlaceTile, PlaneCovariance, PlaneMaximum, PlaneMean, PlaneMoments,
+                     PositionLoss, PositionLossBackward, ResizePlanes, SetScore, SpreadOverPlane,
+                     SumPositions, SumSquares>;
 
 /// Queues `kernel` for the indices below `count`, which is at least 1.
 [[nodiscard]] cudaError_t launch(cudaStream_t stream, Index count, const Kernel& kernel);

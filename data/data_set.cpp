@@ -12,8 +12,26 @@
 #include "data/rows.hpp"
 
 namespace lamina {
+namespace {
 
-void gather_rows(const Tensor& source, std::span<const Index> rows, Tensor& batch) {
+Index count_examples(const Shape& features, const Shape& labels, const Shape& weights) {
+  if (features.rank() == 0 || labels.rank() == 0 || features[0] != labels[0]) {
+    throw InputError(fmt::format(
+        "the features are {} but the labels are {}; give one label for each example, along the "
+        "first axis",
+        to_string(features), to_string(labels)));
+  }
+  if (weights.elements() != 0 && weights != Shape{features[0]}) {
+    throw InputError(
+        fmt::format("the weights are {}, but should be [{}]; give one for each example",
+                    to_string(weights), features[0]));
+  }
+  return features[0];
+}
+
+}  // namespace
+
+void gather_rows(TensorView source, std::span<const Index> rows, Tensor& batch) {
   const Shape example = source.shape().example();
   const std::size_t row_bytes = bytes_of(example.elements(), source.dtype());
   batch.resize(example.batched(std::ssize(rows)), source.dtype());
@@ -40,37 +58,52 @@ Range part_of(Range batch, Share share) {
 }
 
 Index DataSet::size() const {
-  if (features.shape().rank() == 0 || labels.shape().rank() == 0 ||
-      features.shape()[0] != labels.shape()[0]) {
-    throw InputError(fmt::format(
-        "the features are {} but the labels are {}; give one label for each example, along the "
-        "first axis",
-        to_string(features.shape()), to_string(labels.shape())));
-  }
-  return features.shape()[0];
+  return count_examples(features.shape(), labels.shape(), weights.shape());
 }
 
-InMemoryIterator::InMemoryIterator(DataSet data, const BatchOptions& options)
-    : data_(std::move(data)), options_(options), order_(data_.size()) {
+detail::BatchOrder::BatchOrder(Index examples, const BatchOptions& options)
+    : options_(options), rows_(examples) {
   check_options(options);
   reset(0);
 }
 
-void InMemoryIterator::reset(Index epoch) {
+void detail::BatchOrder::reset(Index epoch) {
   position_ = 0;
-  std::iota(order_.begin(), order_.end(), 0);
-  if (options_.shuffle) Random(stream_key(options_.seed, Stream::shuffle, epoch)).shuffle(order_);
+  std::iota(rows_.begin(), rows_.end(), 0);
+  if (options_.shuffle) Random(stream_key(options_.seed, Stream::shuffle, epoch)).shuffle(rows_);
 }
 
-bool InMemoryIterator::next(DataSet& batch) {
-  const Index count = std::min(options_.batch_size, std::ssize(order_) - position_);
+bool detail::BatchOrder::next(TensorView features, TensorView labels, TensorView weights,
+                              DataSet& batch) {
+  const Index count = std::min(options_.batch_size, std::ssize(rows_) - position_);
   if (count == 0) return false;
   const Range part = part_of({position_, position_ + count}, options_.share);
-  const auto rows = std::span(order_).subspan(part.begin, part.size());
-  gather_rows(data_.features, rows, batch.features);
-  gather_rows(data_.labels, rows, batch.labels);
+  const auto rows = std::span(rows_).subspan(part.begin, part.size());
+  gather_rows(features, rows, batch.features);
+  gather_rows(labels, rows, batch.labels);
+  gather_rows(weights, rows.first(weights.size() == 0 ? 0 : rows.size()), batch.weights);
   position_ += count;
   return true;
 }
+
+InMemoryIterator::InMemoryIterator(DataSet data, const BatchOptions& options)
+    : data_(std::move(data)), order_(data_.size(), options) {}
+
+void InMemoryIterator::reset(Index epoch) { order_.reset(epoch); }
+
+bool InMemoryIterator::next(DataSet& batch) {
+  return order_.next(data_.features, data_.labels, data_.weights, batch);
+}
+
+ViewIterator::ViewIterator(TensorView features, TensorView labels, const BatchOptions& options,
+                           const std::optional<TensorView>& weights)
+    : features_(features),
+      labels_(labels),
+      weights_(weights.value_or(TensorView({0}, DType::float32, nullptr))),
+      order_(count_examples(features.shape(), labels.shape(), weights_.shape()), options) {}
+
+void ViewIterator::reset(Index epoch) { order_.reset(epoch); }
+
+bool ViewIterator::next(DataSet& batch) { return order_.next(features_, labels_, weights_, batch); }
 
 }  // namespace lamina

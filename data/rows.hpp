@@ -9,7 +9,7 @@
 namespace lamina {
 
 /// Makes `batch` those entries of the first axis of `source`, in that order.
-void gather_rows(const Tensor& source, std::span<const Index> rows, Tensor& batch);
+void gather_rows(TensorView source, std::span<const Index> rows, Tensor& batch);
 
 /// Throws InputError unless they make sense.
 void check_options(const BatchOptions& options);

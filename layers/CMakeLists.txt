@@ -11,6 +11,7 @@ set(layer_list
   builtin/depthwise_conv2d
   builtin/dropout
   builtin/global_pool
+  losses/loss
   builtin/lrn
   losses/output
   builtin/pool2d
@@ -41,9 +42,12 @@ lamina_library(layers
   contract/layer.cpp
   contract/registry.cpp
   custom/field_list.cpp
+  custom/loss.cpp
   custom/passes.cpp
   custom/registration.cpp
-  custom/setup.cpp)
+  custom/setup.cpp
+  losses/reference_loss.cpp
+  losses/settings.cpp)
 target_include_directories(lamina_layers PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}/include>)
 target_link_libraries(lamina_layers PUBLIC lamina_core PRIVATE ${CMAKE_DL_LIBS})

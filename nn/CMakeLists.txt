@@ -3,25 +3,36 @@ lamina_library(nn
   config/layer_json.cpp
   config/network_config.cpp
   config/overrides.cpp
+  model/fit.cpp
+  model/legacy.cpp
   model/model_file.cpp
   model/network.cpp
+  model/own_loops.cpp
+  model/prediction.cpp
   model/weights.cpp
   plan/backends.cpp
   plan/graph.cpp
   plan/memory_need.cpp
   plan/plan.cpp
   plan/plan_memory.cpp
+  plan/summary.cpp
   runtime/batch.cpp
   runtime/captured_steps.cpp
   runtime/engine.cpp
-  runtime/engine_team.cpp
+  runtime/execution.cpp
   runtime/executor.cpp
   runtime/gradient_sums.cpp
   runtime/lone_layer.cpp
   runtime/parameters.cpp
   runtime/prepared_weights.cpp
-  runtime/probe.cpp
+  runtime/ranks.cpp
+  runtime/solver.cpp
+  runtime/values.cpp
+  tasks/class_names.cpp
   tasks/evaluation.cpp
+  tasks/evaluation_text.cpp
+  tasks/labels.cpp
+  tasks/task.cpp
   zoo/resnet.cpp)
 target_link_libraries(lamina_nn
   PUBLIC lamina_layers lamina_optim lamina_data lamina_cudnn_loader

@@ -7,31 +7,28 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "optim/update_kernel.hpp"
 
 namespace lamina {
 
-/// Where a captured step keeps its batch, on its device.
-struct CapturedBatch {
-  const void* features = nullptr;
-  const void* targets = nullptr;
-  void* losses = nullptr;
-};
+/// Called between the two passes, with the place of each example's loss on the device.
+using AfterForward = std::function<void(const void* losses)>;
 
 /// All that stays the same from one step to the next. No buffer that it names may move afterwards.
 struct CaptureRequest {
   Index batch = 1;
-  std::size_t feature_bytes = 0;
-  std::size_t target_bytes = 0;
+  /// The size of each of the step's inputs, such as its features and its targets.
+  std::vector<std::size_t> input_bytes{};
   FlatParameters parameters{};
   /// The running statistics, whose next values are in the gradients' buffer.
   Range statistics{};
   UpdateRule::Kind updater = UpdateRule::Kind::sgd;
   std::optional<double> clip_norm{};
-  /// Queues the forward pass, calls `between`, and queues the backward pass. It must not allocate
-  /// on the device, copy to or from it, or wait for it.
-  std::function<void(const CapturedBatch& batch, const std::function<void()>& between)>
+  /// Queues copies of the inputs from these places on the device, and then both passes. It must not
+  /// allocate on the device, copy to or from the host, or wait.
+  std::function<void(std::span<const void* const> inputs, const AfterForward& after_forward)>
       queue_passes{};
 };
 
@@ -46,10 +43,10 @@ class CapturedStep {
  public:
   virtual ~CapturedStep() = default;
 
-  /// Takes the batch from the host, and returns as soon as the result is known. The rest of the
+  /// Takes the inputs from the host, and returns as soon as the result is known. The rest of the
   /// step precedes all later work on the device.
-  virtual StepResult run(std::span<const std::byte> features, std::span<const std::byte> targets,
-                         Index iteration, const UpdateRule& rule) = 0;
+  virtual StepResult run(std::span<const std::span<const std::byte>> inputs, Index iteration,
+                         const UpdateRule& rule) = 0;
 };
 
 class StepCapturer {

@@ -21,4 +21,3 @@ lamina_library(validation
   validator.cpp)
 lamina_build_quickly(lamina_validation 1)
 target_link_libraries(lamina_validation PUBLIC lamina_nn)
-target_compile_definitions(lamina_validation PRIVATE LAMINA_VERSION="${PROJECT_VERSION}")

@@ -24,8 +24,7 @@ Random random_for(const Graph& graph, Index number) {
 DataSet synthetic_batch(const Graph& graph, Index examples, Index number) {
   Random random = random_for(graph, number);
   DataSet batch{random.uniform_tensor(graph.input().batched(examples), graph.dtype())};
-  stage_targets(random.class_ids(examples, graph.classes()), graph.classes(), graph.dtype(),
-                batch.labels);
+  graph.task().targets(random_labels(graph, examples, random), graph.dtype(), batch.labels);
   return batch;
 }
 
@@ -112,7 +111,7 @@ IntegerCase integer_case(const Graph& graph, const Layer& layer) {
 std::string draw_weights(Engine& engine, const DataSet& batch) {
   constexpr std::uint64_t attempts = 16;
   const std::uint64_t own = engine.graph().config().seed;
-  engine.check(batch.features, batch.labels);
+  engine.check(batch);
   for (std::uint64_t attempt = 0; attempt < attempts; ++attempt) {
     draw(engine, own + attempt);
     if (has_dead_layer(engine, batch)) continue;

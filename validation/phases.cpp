@@ -11,6 +11,7 @@
 #include "core/random.hpp"
 #include "nn/model/model_file.hpp"
 #include "nn/model/weights.hpp"
+#include "nn/runtime/solver.hpp"
 #include "validation/cases.hpp"
 #include "validation/replay.hpp"
 #include "validation/snapshot.hpp"
@@ -90,7 +91,7 @@ class PhaseRunner {
     const Snapshot start(*reference_);
     if (any_runs(Phase::forward) || any_runs(Phase::score) || any_runs(Phase::backward)) {
       const auto batch = batch_of(shared, graph_);
-      reference_->check(batch->features, batch->labels);
+      reference_->check(*batch);
       check_one_pass(start, *batch);
       if (any_runs(Phase::forward)) check_inference(start, *batch);
       if (any_runs(Phase::backward)) check_integers();
@@ -119,11 +120,12 @@ class PhaseRunner {
   }
 
   void train_first(const TestCase& test) {
+    Solver solver(*reference_);
     if (test.training) {
       test.training->reset(0);
-      for (DataSet batch; test.training->next(batch);) reference_->train(batch);
+      for (DataSet batch; test.training->next(batch);) solver.step(batch);
     } else {
-      for (const DataSet& batch : training_batches_of(test, graph_)) reference_->train(batch);
+      for (const DataSet& batch : training_batches_of(test, graph_)) solver.step(batch);
     }
   }
 
@@ -141,7 +143,7 @@ class PhaseRunner {
     std::vector<bool> is_alive;
     for (const Layer& layer : graph_.layers()) {
       // A softmax of dead features is not zero, and a sure one nearly is.
-      const Index source = layer.is_output ? layer.inputs.front() : layer.index;
+      const Index source = layer.loss ? layer.inputs.front() : layer.index;
       is_alive.push_back(!is_nearly_all_zero(
           source == network_input ? recording.features : recording.layers[source].output.values));
     }
@@ -180,15 +182,15 @@ class PhaseRunner {
         replay(*engine, PlanKey::to_the_features(batch.size()), batch, recording, options, trial);
       }
       if (!trial.runs(Phase::score)) return;
-      const double loss = engine->run({.batch = batch.size(), .mode = Mode::training},
-                                      {batch.features, batch.labels});
+      const double loss =
+          engine->run({.batch = batch.size(), .mode = Mode::training, .loss = true}, {batch});
       check_score(trial, Phase::score, "the whole network", loss + engine->parameters().penalty(),
                   score);
     });
   }
 
   void check_inference(const Snapshot& start, const DataSet& batch) {
-    const PlanKey key{.batch = batch.size()};
+    const PlanKey key{.batch = batch.size(), .loss = true};
     const Recording recording = record(*reference_, key, batch);
     stage("inference mode", [&](Trial& trial) {
       if (!trial.runs(Phase::forward)) return;
@@ -200,7 +202,7 @@ class PhaseRunner {
   void check_integers() {
     for (const Layer& layer : graph_.layers()) {
       // A layer with several inputs only moves or adds values, so it has no ties.
-      if (!layer.parameters.empty() || layer.inputs.size() > 1) continue;
+      if (!layer.parameters.empty() || layer.inputs.size() > 1 || layer.loss) continue;
       const auto tests_it = [&](const Trial* trial) { return trial->tests(layer); };
       if (std::ranges::none_of(trials_, tests_it)) continue;
       const auto [network, batch] = integer_case(graph_, layer);
@@ -224,10 +226,10 @@ class PhaseRunner {
     if (!is_calm) note("In float32, every training step starts from the reference's state.");
     double first_score = 0;
     for (Index step = 0; step < training_steps; ++step) {
-      reference_->check(batches[step].features, batches[step].labels);
+      reference_->check(batches[step]);
       const auto [recording, was_rewound] = record_step(start, batches[step], step);
       const Snapshot before(*reference_);
-      const double score = reference_->finish_step(batches[step], recording.loss).score;
+      const double score = Solver(*reference_).finish_step(batches[step], recording.loss).score;
       ReferenceStep expected{Snapshot(*reference_), score};
       check_step(step, batches[step], before, recording, expected);
 
@@ -304,7 +306,8 @@ class PhaseRunner {
       const double loss =
           replay(*engine, PlanKey::training(batch.size()), batch, recording, options, trial);
       check_score(trial, Phase::training, options.stage,
-                  score_or_nan([&] { return engine->finish_step(batch, loss); }), expected.score);
+                  score_or_nan([&] { return Solver(*engine).finish_step(batch, loss); }),
+                  expected.score);
       check_state(trial, options.stage, *engine, expected.after, /*everywhere=*/false);
     });
   }
@@ -315,10 +318,11 @@ class PhaseRunner {
                                 std::span<const ReferenceStep> expected) {
     if (!trial.runs(Phase::training) || expected.empty()) return 0;
     const auto engine = start.restore(trial.blueprint());
+    Solver solver(*engine);
     for (std::size_t step = 0; step < expected.size(); ++step) {
       const std::string stage = fmt::format("free-running step {}", step);
       check_score(trial, Phase::training, stage,
-                  score_or_nan([&] { return engine->train(batches[step]); }), expected[step].score);
+                  score_or_nan([&] { return solver.step(batches[step]); }), expected[step].score);
       check_state(trial, stage, *engine, expected[step].after, /*everywhere=*/true);
       if (!trial.result().phases.at(Phase::training).passed) return step;
     }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "nn/runtime/batch.hpp"
+#include "nn/runtime/values.hpp"
 
 namespace lamina::validation {
 namespace {
@@ -20,7 +21,7 @@ double typical_channel_sum(TensorView gradient) {
   return std::sqrt(squares / static_cast<double>(gradient.shape()[1]));
 }
 
-class Recorder final : public Probe {
+class Recorder final : public StepRunner {
  public:
   Recorder(const Engine& engine, Recording& recording)
       : layers_(engine.graph().layers()),
@@ -66,10 +67,11 @@ class Recorder final : public Probe {
 
   void backward(const StepCall& call, const Layer& layer) {
     LayerRecord& record = recording_.layers[layer.index];
-    // The loss's gradient is the outputs less the targets, over the batch size.
-    double largest_upstream = 1 / static_cast<double>(call.plan.key.batch);
+    // The loss's gradient is the outputs less the targets, over the batch size and the positions.
+    double largest_upstream =
+        1 / static_cast<double>(call.plan.key.batch * pixels_of(layer.output_shape));
     double upstream_sum = std::sqrt(largest_upstream / static_cast<double>(layer.output_shape[0]));
-    if (!layer.is_output) {
+    if (!layer.loss) {
       record.output_gradient = read_value(call.plan, call.step.output, call.memory.output_gradient);
       largest_upstream = largest_magnitude(record.output_gradient);
       upstream_sum = typical_channel_sum(record.output_gradient);
@@ -134,12 +136,12 @@ class Recorder final : public Probe {
 
 Recording record(Engine& engine, PlanKey key, const DataSet& batch) {
   key.fuse = false;
+  key.loss = true;
   Tensor staging;
   Recording recording{.features =
                           Tensor(stage_features(batch.features, engine.graph().dtype(), staging))};
   Recorder recorder(engine, recording);
-  recording.loss =
-      engine.run(key, {.features = batch.features, .labels = batch.labels, .probe = &recorder});
+  recording.loss = engine.run(key, {.batch = batch, .runner = &recorder});
   return recording;
 }
 

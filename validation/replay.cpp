@@ -6,6 +6,8 @@
 #include <array>
 #include <vector>
 
+#include "nn/runtime/values.hpp"
+
 namespace lamina::validation {
 namespace {
 
@@ -32,7 +34,7 @@ Tensor counting(const Shape& shape, DType dtype, Index step = 1) {
   return tensor;
 }
 
-class Replayer final : public Probe {
+class Replayer final : public StepRunner {
  public:
   Replayer(const Engine& engine, const Recording& recording, const ReplayOptions& options,
            Trial& trial)
@@ -102,9 +104,11 @@ class Replayer final : public Probe {
     const std::vector<LayerInput> inputs = inputs_of(layers);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       const Index value = call.plan.values[call.step.inputs[i]].origin;
-      // The features are the caller's, and a step under test has already left the recorded output.
+      // Borrowed features are the caller's, and a step under test has already left the recorded
+      // output.
       const bool is_intact = call.memory.inputs[i] != call.memory.output || call.step.is_dropped();
-      if (value == 0 || (is_intact && (run > 0 || value == last_put_))) continue;
+      if (call.plan.values[value].is_borrowed || (is_intact && (run > 0 || value == last_put_)))
+        continue;
       const Index source = layers_[inputs[i].layer].inputs[inputs[i].position];
       write_value(
           call.plan, value,
@@ -114,7 +118,7 @@ class Replayer final : public Probe {
   }
 
   void give_upstream(const StepCall& call, const Layer& last) const {
-    if (last.is_output) return;
+    if (last.loss) return;
     write_value(call.plan, call.step.output, recording_.layers[last.index].output_gradient,
                 call.memory.output_gradient);
   }
@@ -203,13 +207,13 @@ class Replayer final : public Probe {
     const Index to = forward ? call.step.output : call.step.inputs.front();
     void* source = forward ? call.memory.inputs.front() : call.memory.output_gradient;
     const Tensor original = read_value(plan, from, source);
-    const bool is_features = forward && from == 0;  // which are the caller's
-    const Tensor pattern = is_features ? original : counting(original.shape(), plan.dtype);
-    if (!is_features) write_value(plan, from, pattern, source);
+    const bool is_borrowed = forward && plan.values[plan.values[from].origin].is_borrowed;
+    const Tensor pattern = is_borrowed ? original : counting(original.shape(), plan.dtype);
+    if (!is_borrowed) write_value(plan, from, pattern, source);
     call.run();
     read_value(plan, to, forward ? call.memory.output : call.memory.input_gradients.front(),
                later_run_);
-    if (!is_features) write_value(plan, from, original, source);  // backward may still read it
+    if (!is_borrowed) write_value(plan, from, original, source);  // backward may still read it
     trial_.check_identical(site_of(call, layers_.subspan(served_layer(call), 1)),
                            "its change of layout or device", later_run_, pattern);
   }
@@ -218,7 +222,7 @@ class Replayer final : public Probe {
   void check_fork(const StepCall& call) {
     const Plan& plan = call.plan;
     const Index value = call.step.output;
-    const Shape shape = plan.values[value].example.batched(plan.key.batch);
+    const Shape shape = plan.values[value].shape;
     write_value(plan, value, counting(shape, plan.dtype), call.memory.output_gradient);
     write_value(plan, value, counting(shape, plan.dtype, 2), call.memory.input_gradients.front());
     call.run();
@@ -250,8 +254,7 @@ class Replayer final : public Probe {
 double replay(Engine& engine, const PlanKey& key, const DataSet& batch, const Recording& recording,
               const ReplayOptions& options, Trial& trial) {
   Replayer replayer(engine, recording, options, trial);
-  const double loss =
-      engine.run(key, {.features = batch.features, .labels = batch.labels, .probe = &replayer});
+  const double loss = engine.run(key, {.batch = batch, .runner = &replayer});
   return trial.tests(engine.graph().layers().back()) ? loss : recording.loss;
 }
 

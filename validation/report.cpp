@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include <lamina/validation.hpp>
+#include <lamina/version.hpp>
 #include "core/machine.hpp"
 #include "core/text.hpp"
 #include "nn/config/config_json.hpp"

@@ -19,7 +19,7 @@ struct Snapshot {
   NamedTensors tensors;
   /// What differences from each tensor are measured against.
   std::map<std::string, double> scales;
-  Engine::Progress progress;
+  NetworkProgress progress;
 };
 
 }  // namespace lamina::validation

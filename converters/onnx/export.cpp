@@ -13,6 +13,7 @@
 #include "converters/draft.hpp"
 #include "converters/findings.hpp"
 #include "data/data_fields.hpp"
+#include "layers/builtin/window.hpp"
 #include "nn/config/config_json.hpp"
 
 namespace lamina::converters {
@@ -92,8 +93,9 @@ class LayerWriter {
   }
 
   std::string convolution(const std::string& x) {
-    Attributes attributes = window_attributes(layer_.window);
-    attributes["dilations"] = Sizes{layer_.window.rows.dilation, layer_.window.columns.dilation};
+    Attributes attributes = window_attributes(window_of(layer_));
+    attributes["dilations"] =
+        Sizes{window_of(layer_).rows.dilation, window_of(layer_).columns.dilation};
     attributes["group"] = layer_.input_shape()[0] / layer_.parameters.front().shape[1];
     return node("Conv", with_parameters(x), std::move(attributes));
   }
@@ -125,7 +127,7 @@ class LayerWriter {
 
   std::string pool(const std::string& x) {
     const auto& settings = layer_.settings<Pool2D>();
-    Attributes attributes = window_attributes(layer_.window);
+    Attributes attributes = window_attributes(window_of(layer_));
     if (settings.mode == PoolMode::max) return node("MaxPool", {x}, std::move(attributes));
     attributes["count_include_pad"] = Index{settings.count_padding};
     return node("AveragePool", {x}, std::move(attributes));

@@ -189,7 +189,7 @@ void add_output(Translation& state, const std::string& name) {
                         state.draft.layer(y.layer).config.type() == Dense::type;
   const Layer& head = state.draft.layer(is_dense ? y.layer : add_identity_head(state, y));
   state.draft.change(head.index, Output{.n_out = head.output_shape[0],
-                                        .bias = head.has_bias(),
+                                        .bias = head.parameters.size() > 1,
                                         .activation = head.activation,
                                         .loss = loss_for(head.activation, state.findings)});
 }

@@ -57,21 +57,21 @@ Sweep forward_sweep(const HelperRequest& request) {
   const Layer& layer = *request.layer;
   const Index groups = groups_of(layer);
   const Index inputs = layer.input_shape()[0] / groups;
-  return {.rows = forward_axis(layer.window.rows),
-          .columns = forward_axis(layer.window.columns),
+  return {.rows = forward_axis(window_of(layer).rows),
+          .columns = forward_axis(window_of(layer).columns),
           .batch = request.batch,
           .groups = groups,
           .source_channels = inputs,
           .source_layout = input_layout(request),
           .destination_channels = layer.output_shape[0] / groups,
-          .source_weight_stride = layer.window.taps(),
-          .destination_weight_stride = inputs * layer.window.taps()};
+          .source_weight_stride = window_of(layer).taps(),
+          .destination_weight_stride = inputs * window_of(layer).taps()};
 }
 
 /// One for each phase of the stride.
 std::vector<Sweep> backward_sweeps(const HelperRequest& request) {
   const Sweep forward = forward_sweep(request);
-  const auto& [rows, columns] = request.layer->window;
+  const auto& [rows, columns] = window_of(*request.layer);
   std::vector<Sweep> sweeps;
   for (Index y = 0; y < std::min(rows.stride, rows.input); ++y) {
     for (Index x = 0; x < std::min(columns.stride, columns.input); ++x) {
@@ -93,12 +93,12 @@ template <class T>
 class Algorithm {
  public:
   Algorithm(const HelperRequest& request, const Kernels<T>& kernels, const Sweep& sweep)
-      : pass_{kernels, sweep, request.threads, request.mode == Mode::inference},
+      : pass_{kernels, sweep, request.threads, request.only_predicts()},
         is_depthwise_(sweep.groups > 1 && sweep.groups == request.layer->input_shape()[0]) {
     // A prediction must not depend on the size of its batch.
     Sweep typical = sweep;
-    if (request.mode == Mode::inference) typical.batch = 1;
-    const Window& window = request.layer->window;
+    if (request.only_predicts()) typical.batch = 1;
+    const Window& window = window_of(*request.layer);
     if (window.rows.stride == 1 && window.columns.stride == 1) {
       points_ = choose_winograd<T>(typical, kernels.lanes);
     }
@@ -197,23 +197,25 @@ class InferenceConvolution final : public Convolution<T> {
     const Layer* norm = this->epilogue_.fusion().batch_norm;
     for (Index c = 0; c < channels_; ++c) {
       scales[c] = 1;
-      bias[c] = step.parameter(1) == nullptr ? 0 : step.parameter(1)[c];
+      bias[c] = step.parameter(bias_name) == nullptr ? 0 : step.parameter(bias_name)[c];
       if (norm == nullptr) continue;
-      const auto of_norm = [&](std::size_t i) -> double { return step.follower_parameter(i)[c]; };
+      const auto of_norm = [&](std::string_view name) -> double {
+        return step.follower_parameter(name)[c];
+      };
       const double variance = of_norm(batch_norm::running_var) + norm->settings<BatchNorm>().eps;
       const double scale = of_norm(batch_norm::weight) / std::sqrt(variance);
       scales[c] = static_cast<T>(scale);
       bias[c] = static_cast<T>((bias[c] - of_norm(batch_norm::running_mean)) * scale +
                                of_norm(batch_norm::bias));
     }
-    filter_->pack(step.parameter(0), scales, packed_.in(step.prepared()), step.scratch());
+    filter_->pack(step.parameter(weight_name), scales, packed_.in(step.prepared()), step.scratch());
   }
 
   void forward(Operands<T> step) const override {
     this->epilogue_.forward(step, bias_.in(step.prepared()), [&](const Finish<T>& finish) {
       if (filter_->run(step.input(), packed_.in(step.prepared()), finish, step.scratch())) return;
-      this->exact_->run(step.input(), step.parameter(0), scales_.in(step.prepared()), finish,
-                        step.scratch());
+      this->exact_->run(step.input(), step.parameter(weight_name), scales_.in(step.prepared()),
+                        finish, step.scratch());
     });
   }
 
@@ -252,9 +254,10 @@ class TrainingConvolution final : public Convolution<T> {
   }
 
   void forward(Operands<T> step) const override {
-    this->epilogue_.forward(step, step.parameter(1), [&](const Finish<T>& finish) {
-      if (filter_.run(step.input(), step.parameter(0), nullptr, finish, step.scratch())) return;
-      this->exact_->run(step.input(), step.parameter(0), nullptr, finish, step.scratch());
+    this->epilogue_.forward(step, step.parameter(bias_name), [&](const Finish<T>& finish) {
+      if (filter_.run(step.input(), step.parameter(weight_name), nullptr, finish, step.scratch()))
+        return;
+      this->exact_->run(step.input(), step.parameter(weight_name), nullptr, finish, step.scratch());
     });
   }
 
@@ -262,10 +265,10 @@ class TrainingConvolution final : public Convolution<T> {
     const T* upstream = step.output_gradient();
     bias_backward_.run(step);
     if (weight_gradient_) {
-      weight_gradient_->run(step.input(), upstream, step.gradient(0), step.scratch());
+      weight_gradient_->run(step.input(), upstream, step.gradient(weight_name), step.scratch());
     }
     for (const PackingFilter<T>& phase : phases_) {
-      phase.run(upstream, step.parameter(0), nullptr, {.sums = step.input_gradient()},
+      phase.run(upstream, step.parameter(weight_name), nullptr, {.sums = step.input_gradient()},
                 step.scratch());
     }
   }
@@ -288,18 +291,18 @@ bool is_mostly_padding(const Window& window) {
 }  // namespace
 
 HelperChoice make_conv2d(const HelperRequest& request, const InstructionSet& set) {
-  if (is_mostly_padding(request.layer->window)) {
+  if (is_mostly_padding(window_of(*request.layer))) {
     return Declined{"the padded input is over 64 times the size of the input"};
   }
   // The input gradient keeps a filter for each phase of the stride.
   constexpr Index most_phases = 4096;
   const auto phases = [](const WindowAxis& axis) { return std::min(axis.stride, axis.input); };
-  if (const Window& window = request.layer->window;
+  if (const Window& window = window_of(*request.layer);
       phases(window.rows) * phases(window.columns) > most_phases) {
     return Declined{"the stride is over 64 x 64"};
   }
-  return request.mode == Mode::inference ? make_helper<InferenceConvolution>(request, set)
-                                         : make_helper<TrainingConvolution>(request, set);
+  return request.only_predicts() ? make_helper<InferenceConvolution>(request, set)
+                                 : make_helper<TrainingConvolution>(request, set);
 }
 
 }  // namespace lamina::cpu

@@ -60,11 +60,12 @@ class BatchNormHelper final : public ChannelsLastHelper<T> {
     T* centre = centre_.in(step.saved());
     T* scale = scale_.in(step.saved());
     T* offset = offset_.in(step.scratch());
+    const T* weights = step.parameter(batch_norm::weight);
+    const T* biases = step.parameter(batch_norm::bias);
     for (Index c = 0; c < channels_; ++c) {
       centre[c] = static_cast<T>(mean[c]);
-      scale[c] = static_cast<T>(step.parameter(batch_norm::weight)[c] / deviation(variance[c]));
-      offset[c] =
-          static_cast<T>(step.parameter(batch_norm::bias)[c] - (mean[c] - centre[c]) * scale[c]);
+      scale[c] = static_cast<T>(weights[c] / deviation(variance[c]));
+      offset[c] = static_cast<T>(biases[c] - (mean[c] - centre[c]) * scale[c]);
     }
     epilogue_.forward(step, nullptr, [&](const Finish<T>& finish) {
       tasks_.run([&](const Chunk& chunk) {
@@ -107,10 +108,11 @@ class BatchNormHelper final : public ChannelsLastHelper<T> {
   void propose_running_statistics(Operands<T> step, const double* mean,
                                   const double* variance) const {
     const double decay = from_batch_ ? settings_.decay : 1;
-    const auto blend = [&](std::size_t statistic, const double* batch, double correction) {
+    const auto blend = [&](std::string_view statistic, const double* batch, double correction) {
+      const T* running = step.parameter(statistic);
+      T* next = step.next_statistic(statistic);
       for (Index c = 0; c < channels_; ++c) {
-        step.next_statistic(statistic)[c] = static_cast<T>(decay * step.parameter(statistic)[c] +
-                                                           (1 - decay) * correction * batch[c]);
+        next[c] = static_cast<T>(decay * running[c] + (1 - decay) * correction * batch[c]);
       }
     };
     blend(batch_norm::running_mean, mean, 1);
@@ -155,9 +157,9 @@ class BatchNormHelper final : public ChannelsLastHelper<T> {
       const double sigma = deviation(variance_.in(step.saved())[c]);
       gradients[c] = sums[c];
       gradients[channels_ + c] = (products[c] - rounding(step, c) * sums[c]) / sigma;
-      step.gradient(batch_norm::bias)[c] = static_cast<T>(gradients[c]);
-      step.gradient(batch_norm::weight)[c] = static_cast<T>(gradients[channels_ + c]);
     }
+    std::ranges::copy(gradients.first(channels_), step.gradient(batch_norm::bias));
+    std::ranges::copy(gradients.last(channels_), step.gradient(batch_norm::weight));
   }
 
   /// Of what reaches x through the statistics.

@@ -75,7 +75,7 @@ class BiasBackward {
 
   /// Turns the output's gradient into that of the sums, and writes the bias's if there is one.
   void run(Operands<T> step) const {
-    T* bias_gradient = step.gradient(1);
+    T* bias_gradient = step.gradient(bias_name);
     if (epilogue_.is_empty() && bias_gradient == nullptr) return;
     epilogue_.pixels().run([&](const Chunk& chunk) {
       epilogue_.backward(step, chunk);

@@ -18,7 +18,7 @@ Fusion::Fusion(const HelperRequest& request, Reach reach, Requirements& needs)
     ++taken;
     return &next;
   };
-  if (reach >= Reach::batch_norm && request.mode == Mode::inference) {
+  if (reach >= Reach::batch_norm && request.only_predicts()) {
     batch_norm = take(BatchNorm::type, 1);
   }
   if (reach >= Reach::add) adds = take(Add::type, 2) != nullptr;

@@ -41,7 +41,7 @@ Linear<T>::Linear(const HelperRequest& request, const Kernels<T>& kernels, Requi
       input_gradient_(kernels, {.rows = batch_, .columns = inputs_, .depth = outputs_},
                       request.threads, needs.backward_scratch_bytes) {
   needs.backward_reads_input = true;
-  if (request.mode != Mode::inference) return;
+  if (!request.only_predicts()) return;
   filter_ = make_direct_filter<T>(
       {kernels, sweep_of_rows(batch_, inputs_, outputs_), request.threads, /*packs_once=*/true});
   packed_ = Slot<T>(needs.prepared_bytes, filter_->packed_size());
@@ -50,7 +50,7 @@ Linear<T>::Linear(const HelperRequest& request, const Kernels<T>& kernels, Requi
 
 template <class T>
 void Linear<T>::prepare(Operands<T> step) const {
-  filter_->pack(step.parameter(0), nullptr, packed_.in(step.prepared()), step.scratch());
+  filter_->pack(step.parameter(weight_name), nullptr, packed_.in(step.prepared()), step.scratch());
 }
 
 template <class T>
@@ -61,9 +61,9 @@ void Linear<T>::forward(Operands<T> step, const Finish<T>& finish) const {
   }
   T* transposed = transposed_.in(step.scratch());
   if (is_transposed_) {
-    forward_.run(step.parameter(0), step.input(), transposed, step.scratch());
+    forward_.run(step.parameter(weight_name), step.input(), transposed, step.scratch());
   } else {
-    forward_.run(step.input(), step.parameter(0), finish.sums, step.scratch());
+    forward_.run(step.input(), step.parameter(weight_name), finish.sums, step.scratch());
   }
   examples_.run([&](const Chunk& chunk) {
     T* rows = finish.sums + chunk.offset();
@@ -81,10 +81,10 @@ void Linear<T>::forward(Operands<T> step, const Finish<T>& finish) const {
 template <class T>
 void Linear<T>::backward(Operands<T> step, const T* upstream) const {
   if (has_weight_gradient_) {
-    weight_gradient_.run(upstream, step.input(), step.gradient(0), step.scratch());
+    weight_gradient_.run(upstream, step.input(), step.gradient(weight_name), step.scratch());
   }
   if (T* gradient = step.input_gradient()) {
-    input_gradient_.run(upstream, step.parameter(0), gradient, step.scratch());
+    input_gradient_.run(upstream, step.parameter(weight_name), gradient, step.scratch());
   }
 }
 

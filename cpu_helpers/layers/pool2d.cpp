@@ -15,7 +15,7 @@ class PoolHelper final : public ChannelsLastHelper<T> {
   PoolHelper(const HelperRequest& request, const InstructionSet& set, const Pool2D& settings)
       : ChannelsLastHelper<T>(set),
         is_max_(settings.mode == PoolMode::max),
-        pooling_{.window = request.layer->window,
+        pooling_{.window = window_of(*request.layer),
                  .channels = request.layer->output_shape[0],
                  .count_padding = settings.count_padding},
         batch_(request.batch),
@@ -80,7 +80,7 @@ class PoolHelper final : public ChannelsLastHelper<T> {
 
 HelperChoice make_pooling(const HelperRequest& request, const InstructionSet& set,
                           const Pool2D& settings) {
-  if (request.layer->window.taps() > Index{1} << 24) {
+  if (window_of(*request.layer).taps() > Index{1} << 24) {
     return Declined{"float32 cannot number the cells of a window past 2^24"};
   }
   return make_helper<PoolHelper>(request, set, settings);

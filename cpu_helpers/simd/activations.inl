@@ -260,4 +260,6 @@ void fill(Kernels<T>& table) {
   table.binary_cross_entropy = binary_cross_entropy<T>;
   table.squared_error = squared_error<T>;
   table.weigh_errors = weigh_errors<T>;
+  table.huber = huber<T>;
+  table.huber_backward = huber_backward<T>;
 }

@@ -58,3 +58,30 @@ void weigh_errors(const T* outputs, const T* targets, const T* weights, Index co
     access.store(hn::Mul(hn::Mul(error, access.load(weights + i)), splat(scale)), to + i);
   });
 }
+
+template <class T>
+T huber(const T* outputs, const T* targets, const T* weights, Index count, T delta) {
+  Vector<T> loss = zeros<T>();
+  for_vectors<T>(count, [&](Index i, auto access) LAMINA_LAMBDA {
+    const Vector<T> size = hn::Abs(hn::Sub(access.load(outputs + i), access.load(targets + i)));
+    // With the size capped at delta, one formula gives the parabola and the line beyond it.
+    const Vector<T> capped = hn::Min(size, splat(delta));
+    const Vector<T> term =
+        delta == 0 ? size : hn::Mul(capped, hn::NegMulAdd(capped, splat(T{0.5}), size));
+    loss = hn::MulAdd(access.load(weights + i), term, loss);
+  });
+  return sum_of<T>(loss);
+}
+
+template <class T>
+void huber_backward(const T* outputs, const T* targets, const T* weights, Index count, T delta,
+                    T scale, T* to) {
+  const Vector<T> steepest = splat(delta == 0 ? T{1} : delta);
+  for_vectors<T>(count, [&](Index i, auto access) LAMINA_LAMBDA {
+    const Vector<T> error = hn::Sub(access.load(outputs + i), access.load(targets + i));
+    // The comparison is false for a NaN, which so passes through.
+    const Vector<T> slope =
+        hn::IfThenElse(hn::Gt(hn::Abs(error), splat(delta)), hn::CopySign(steepest, error), error);
+    access.store(hn::Mul(hn::Mul(slope, access.load(weights + i)), splat(scale)), to + i);
+  });
+}

@@ -39,7 +39,7 @@ class BatchNormHelper final : public CardHelper<T> {
   void forward(const Turn& turn, Operands<T> step) const override {
     if (is_training_) {
       // cuDNN moves the statistics in place, and the parameters must not change yet.
-      for (const std::size_t statistic : {running_mean, running_var}) {
+      for (const std::string_view statistic : {running_mean, running_var}) {
         turn.card().copy(step.next_statistic(statistic), step.parameter(statistic),
                          channels_ * sizeof(T));
       }

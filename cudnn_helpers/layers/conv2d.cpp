@@ -42,7 +42,7 @@ class ConvHelper final : public CardHelper<T> {
     const auto& [x, w, operation, y] = convolution_;
     T* result = activation_.input(step);
     check(cudnnConvolutionForward(turn.cudnn(), &one<T>, x, input_.for_forward(turn, step), w,
-                                  step.parameter(0), operation, forward_.id,
+                                  step.parameter(weight_name), operation, forward_.id,
                                   forward_workspace_.in(step.scratch()), forward_.workspace_bytes,
                                   &zero<T>, y, result),
           "run a convolution");
@@ -63,17 +63,17 @@ class ConvHelper final : public CardHelper<T> {
     check(cudnnConvolutionBackwardFilter(
               turn.cudnn(), &one<T>, x, input_.for_backward(turn, step), y, dy, operation,
               weight_gradient_.id, backward_workspace_.in(step.scratch()),
-              weight_gradient_.workspace_bytes, &zero<T>, w, step.gradient(0)),
+              weight_gradient_.workspace_bytes, &zero<T>, w, step.gradient(weight_name)),
           "compute a convolution's weight gradient");
   }
 
   void backward_data(const Turn& turn, Operands<T> step, const T* dy, T* dx) const {
     const auto& [x, w, operation, y] = convolution_;
-    check(
-        cudnnConvolutionBackwardData(turn.cudnn(), &one<T>, w, step.parameter(0), y, dy, operation,
-                                     input_gradient_.id, backward_workspace_.in(step.scratch()),
-                                     input_gradient_.workspace_bytes, &zero<T>, x, dx),
-        "compute a convolution's input gradient");
+    check(cudnnConvolutionBackwardData(turn.cudnn(), &one<T>, w, step.parameter(weight_name), y, dy,
+                                       operation, input_gradient_.id,
+                                       backward_workspace_.in(step.scratch()),
+                                       input_gradient_.workspace_bytes, &zero<T>, x, dx),
+          "compute a convolution's input gradient");
   }
 
   Convolution convolution_;

@@ -122,9 +122,9 @@ Algorithm<Id> search(const Turn& turn, const HelperRequest& request, const Cudnn
 /// All that the choice of an algorithm depends on.
 std::vector<Index> key_of(const HelperRequest& request, const CudnnOptions& options) {
   const Layer& layer = *request.layer;
-  const Shape& weight = layer.parameters.front().shape;
+  const Shape& weight = layer.parameter(weight_name).shape;
   std::vector<Index> key(weight.begin(), weight.end());
-  for (const WindowAxis& axis : {layer.window.rows, layer.window.columns}) {
+  for (const WindowAxis& axis : {window_of(layer).rows, window_of(layer).columns}) {
     key.insert(key.end(), {axis.input, axis.stride, axis.dilation, axis.before, axis.after});
   }
   key.insert(key.end(), {groups_of(layer), request.batch, static_cast<Index>(request.dtype)});
@@ -139,9 +139,9 @@ std::vector<Index> key_of(const HelperRequest& request, const CudnnOptions& opti
 Convolution::Convolution(const HelperRequest& request, const CudnnOptions& options)
     : x(describe_batch(
           request.dtype, request.batch,
-          extended_shape(request.layer->input_shapes.front()[0], request.layer->window))),
-      w(describe_filter(request.dtype, request.layer->parameters.front().shape)),
-      operation(describe_convolution(request.dtype, request.layer->window,
+          extended_shape(request.layer->input_shapes.front()[0], window_of(*request.layer)))),
+      w(describe_filter(request.dtype, request.layer->parameter(weight_name).shape)),
+      operation(describe_convolution(request.dtype, window_of(*request.layer),
                                      groups_of(*request.layer), options.tf32)),
       y(describe_output(request)) {}
 

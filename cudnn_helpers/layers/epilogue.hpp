@@ -15,15 +15,16 @@ class Bias {
         bias_(describe_channels(request.dtype, request.layer->output_shape)) {}
 
   void add(const Turn& turn, Operands<T> step, T* values) const {
-    if (step.parameter(1) == nullptr) return;
-    check(cudnnAddTensor(turn.cudnn(), &one<T>, bias_, step.parameter(1), &one<T>, values_, values),
+    if (step.parameter(bias_name) == nullptr) return;
+    check(cudnnAddTensor(turn.cudnn(), &one<T>, bias_, step.parameter(bias_name), &one<T>, values_,
+                         values),
           "add a bias");
   }
 
   void backward(const Turn& turn, Operands<T> step, const T* upstream) const {
-    if (step.gradient(1) == nullptr) return;
+    if (step.gradient(bias_name) == nullptr) return;
     check(cudnnConvolutionBackwardBias(turn.cudnn(), &one<T>, values_, upstream, &zero<T>, bias_,
-                                       step.gradient(1)),
+                                       step.gradient(bias_name)),
           "sum a bias gradient");
   }
 

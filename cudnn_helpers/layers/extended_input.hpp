@@ -10,9 +10,9 @@ template <class T>
 class ExtendedInput {
  public:
   ExtendedInput(const HelperRequest& request, T filler, Requirements& needs)
-      : is_copy_(!is_symmetric(request.layer->window)),
+      : is_copy_(!is_symmetric(window_of(*request.layer))),
         original_(request.layer->input_shapes.front().batched(request.batch)),
-        extended_(extended_shape(original_[1], request.layer->window).batched(request.batch)),
+        extended_(extended_shape(original_[1], window_of(*request.layer)).batched(request.batch)),
         filler_(filler) {
     needs.backward_reads_input = true;
     if (!is_copy_) return;

@@ -57,6 +57,7 @@ HelperChoice make_conv2d(const HelperRequest& request, const Context& context);
 HelperChoice make_dense(const HelperRequest& request, const Context& context);
 HelperChoice make_dropout(const HelperRequest& request, const Context& context);
 HelperChoice make_global_pool(const HelperRequest& request, const Context& context);
+HelperChoice make_loss(const HelperRequest& request, const Context& context);
 HelperChoice make_lrn(const HelperRequest& request, const Context& context);
 HelperChoice make_output(const HelperRequest& request, const Context& context);
 HelperChoice make_pool2d(const HelperRequest& request, const Context& context);

@@ -14,7 +14,7 @@ class PoolHelper final : public CardHelper<T> {
  public:
   PoolHelper(const HelperRequest& request, const Context& context, const Pool2D& settings)
       : CardHelper<T>(context),
-        window_(request.layer->window),
+        window_(window_of(*request.layer)),
         outputs_(output_values(request)),
         discounts_padding_(settings.mode == PoolMode::avg && !settings.count_padding &&
                            !is_symmetric(window_)),

@@ -95,7 +95,7 @@ class SharedBatchNorm final : public CardHelper<T> {
 
   void propose_running_statistics(const Turn& turn, Operands<T> step,
                                   std::span<const double> moments) const {
-    const auto blend = [&](std::size_t statistic, std::span<const double> batch,
+    const auto blend = [&](std::string_view statistic, std::span<const double> batch,
                            double correction) {
       std::vector<T> values = fetch(turn, step.parameter(statistic), channels_);
       for (Index c = 0; c < channels_; ++c) {

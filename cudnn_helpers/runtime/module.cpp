@@ -29,6 +29,7 @@ constexpr std::array table{
     Entry{DepthwiseConv2D::type, make_conv2d},
     Entry{Dropout::type, make_dropout},
     Entry{GlobalPool::type, make_global_pool},
+    Entry{LossLayer::type, make_loss},
     Entry{LRN::type, make_lrn},
     Entry{Output::type, make_output},
     Entry{Pool2D::type, make_pool2d},

@@ -1,9 +1,8 @@
 // A training step as one CUDA graph.
 //
-// The host packs a step's state, targets and features into pinned memory, and a second stream
-// copies them to an inbox on the card. The graph first moves the state and the targets out of the
-// inbox, and reads the features in its forward pass only. So once it has reported its score, the
-// next batch may arrive while backward and the update go on.
+// The host packs a step's state and inputs into pinned memory, and a second stream copies them to
+// an inbox on the GPU. The graph starts by moving all of that out of the inbox. So once it has
+// reported its score, the next batch may arrive while backward and the update go on.
 
 #include "cudnn_helpers/runtime/step_graph.hpp"
 
@@ -11,6 +10,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <vector>
 
 #include "core/dtype.hpp"
 
@@ -33,13 +33,15 @@ PinnedMemory make_pinned(std::size_t bytes) {
 
 /// Where each part lies in what the host sends. The state comes first.
 struct Packing {
-  explicit Packing(const CaptureRequest& request)
-      : features(targets + aligned(request.target_bytes)),
-        bytes(features + request.feature_bytes) {}
+  explicit Packing(const CaptureRequest& request) {
+    for (const std::size_t size : request.input_bytes) {
+      inputs.push_back(bytes);
+      bytes += aligned(size);
+    }
+  }
 
-  static constexpr std::size_t targets = aligned(sizeof(StepState));
-  std::size_t features;
-  std::size_t bytes;
+  std::vector<std::size_t> inputs;
+  std::size_t bytes = aligned(sizeof(StepState));
 };
 
 class StepGraph final : public CapturedStep {
@@ -53,17 +55,16 @@ class StepGraph final : public CapturedStep {
         has_arrived_(make_event()),
         has_reported_(make_event()),
         inbox_(card_, packing_.bytes),
-        kept_(card_, packing_.features),
-        losses_(card_, bytes_of(request.batch, request.parameters.dtype)) {
+        state_(card_, sizeof(StepState)) {
     graph_ = turn.capture(state(), [&] {
       with_float_type(request.parameters.dtype,
                       [&]<class T>() { queue_step<T>(turn, update, request); });
     });
   }
 
-  StepResult run(std::span<const std::byte> features, std::span<const std::byte> targets,
-                 Index iteration, const UpdateRule& rule) override {
-    pack({.rule = rule, .iteration = iteration, .launch = ++launches_}, features, targets);
+  StepResult run(std::span<const std::span<const std::byte>> inputs, Index iteration,
+                 const UpdateRule& rule) override {
+    pack({.rule = rule, .iteration = iteration, .launch = ++launches_}, inputs);
     const Turn turn(card_);
     send(turn);
     check(cudaGraphLaunch(graph_, turn.stream()), "launch a training step");
@@ -74,7 +75,7 @@ class StepGraph final : public CapturedStep {
   }
 
  private:
-  [[nodiscard]] StepState* state() const { return reinterpret_cast<StepState*>(kept_.data()); }
+  [[nodiscard]] StepState* state() const { return reinterpret_cast<StepState*>(state_.data()); }
 
   [[nodiscard]] StepState report() const {
     StepState copy;
@@ -82,12 +83,13 @@ class StepGraph final : public CapturedStep {
     return copy;
   }
 
-  void pack(const StepState& first_state, std::span<const std::byte> features,
-            std::span<const std::byte> targets) const {
+  void pack(const StepState& first_state,
+            std::span<const std::span<const std::byte>> inputs) const {
     auto* start = static_cast<std::byte*>(static_cast<void*>(outbox_));
     std::memcpy(start, &first_state, sizeof(first_state));
-    std::ranges::copy(targets, start + Packing::targets);
-    std::ranges::copy(features, start + packing_.features);
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      std::ranges::copy(inputs[i], start + packing_.inputs[i]);
+    }
   }
 
   void send(const Turn& turn) const {
@@ -103,14 +105,14 @@ class StepGraph final : public CapturedStep {
   template <class T>
   void queue_step(const Turn& turn, const CardUpdate& update, const CaptureRequest& request) const {
     const FlatParameters& flat = request.parameters;
-    card_.copy(kept_.data(), inbox_.data(), kept_.size());
-    request.queue_passes({.features = inbox_.data() + packing_.features,
-                          .targets = kept_.data() + Packing::targets,
-                          .losses = losses_.data()},
-                         [&] {
-                           queue_score<T>(turn, update, request);
-                           if (!request.clip_norm) queue_report(turn);
-                         });
+    card_.copy(state_.data(), inbox_.data(), state_.size());
+    std::vector<const void*> inputs;
+    inputs.reserve(packing_.inputs.size());
+    for (const std::size_t offset : packing_.inputs) inputs.push_back(inbox_.data() + offset);
+    request.queue_passes(inputs, [&](const void* losses) {
+      queue_score<T>(turn, update, request, losses);
+      if (!request.clip_norm) queue_report(turn);
+    });
     (void)update.queue_penalty(turn, flat);
     if (request.clip_norm) {
       // A norm that is not finite must throw from this step, so the host has to wait for it.
@@ -128,12 +130,12 @@ class StepGraph final : public CapturedStep {
 
   /// It comes before backward, and so needs the penalty without its gradients.
   template <class T>
-  void queue_score(const Turn& turn, const CardUpdate& update,
-                   const CaptureRequest& request) const {
+  void queue_score(const Turn& turn, const CardUpdate& update, const CaptureRequest& request,
+                   const void* losses) const {
     FlatParameters values = request.parameters;
     values.gradients = nullptr;
     turn.launch(1, SetScore<T>{.state = state(),
-                               .losses = reinterpret_cast<const T*>(losses_.data()),
+                               .losses = static_cast<const T*>(losses),
                                .batch = request.batch,
                                .penalty = update.queue_penalty(turn, values)});
   }
@@ -158,8 +160,7 @@ class StepGraph final : public CapturedStep {
   ExecutableGraph graph_;
   // These are destroyed first, and freeing them waits for a step that still uses the rest.
   Buffer inbox_;
-  Buffer kept_;  ///< the state and the targets of the step that is running
-  Buffer losses_;
+  Buffer state_;  ///< of the step that is running
 };
 
 }  // namespace

@@ -2,19 +2,19 @@
 
 // What every batch norm helper must agree on.
 
-#include <cstddef>
 #include <span>
+#include <string_view>
 
 #include "layers/contract/helper.hpp"
 #include "layers/contract/layer.hpp"
 
 namespace lamina::batch_norm {
 
-/// Positions among the layer's parameters.
-constexpr std::size_t weight = 0;
-constexpr std::size_t bias = 1;
-constexpr std::size_t running_mean = 2;
-constexpr std::size_t running_var = 3;
+/// The names of the layer's parameters.
+constexpr std::string_view weight = weight_name;
+constexpr std::string_view bias = bias_name;
+constexpr std::string_view running_mean = "running_mean";
+constexpr std::string_view running_var = "running_var";
 
 /// One value per channel has no variance, so such a batch uses the running statistics too, as a
 /// frozen layer does.

@@ -7,6 +7,7 @@
 #include <lamina/error.hpp>
 #include "core/limits.hpp"
 #include "layers/builtin/reference_maths.hpp"
+#include "layers/builtin/window.hpp"
 
 namespace lamina {
 namespace {
@@ -23,7 +24,7 @@ class ConvolutionReference final : public reference::ReferenceHelper<T> {
         groups_(groups_of(this->layer_)),
         inputs_(this->in_.channels / groups_),
         outputs_(this->out_.channels / groups_),
-        depth_(inputs_ * this->layer_.window.taps()),
+        depth_(inputs_ * window_of(this->layer_).taps()),
         patch_values_(Shape{depth_, this->out_.pixels}.elements()),
         patches_(this->needs_.forward_scratch_bytes, patch_values_) {
     this->needs_.backward_scratch_bytes = this->needs_.forward_scratch_bytes;
@@ -39,13 +40,13 @@ class ConvolutionReference final : public reference::ReferenceHelper<T> {
                Write::overwrite, this->request_.threads);
       }
     }
-    reference::add_bias(out, step.parameter(1), step.output());
+    reference::add_bias(out, step.parameter(bias_name), step.output());
     this->activate_output(step);
   }
 
   void backward(Operands<T> step) const override {
     this->activation_backward(step, step.output_gradient());
-    reference::bias_gradient(this->out_, step.output_gradient(), step.gradient(1));
+    reference::bias_gradient(this->out_, step.output_gradient(), step.gradient(bias_name));
     for (Index n = 0; n < this->out_.batch; ++n) {
       for (Index g = 0; g < groups_; ++g) backward_group(step, n, g);
     }
@@ -56,7 +57,7 @@ class ConvolutionReference final : public reference::ReferenceHelper<T> {
     const Matrix<T> upstream{step.output_gradient() + this->out_.at(example, group * outputs_, 0),
                              outputs_, this->out_.pixels};
     matmul(upstream, unroll(step, example, group).transposed(),
-           step.gradient(0) + group * outputs_ * depth_,
+           step.gradient(weight_name) + group * outputs_ * depth_,
            example == 0 ? Write::overwrite : Write::add, threads);
     if (!this->request_.input_gradient) return;
     T* patches = patches_.in(step.scratch());
@@ -67,7 +68,7 @@ class ConvolutionReference final : public reference::ReferenceHelper<T> {
   }
 
   [[nodiscard]] Matrix<T> weight(Operands<T> step, Index group) const {
-    return {step.parameter(0) + group * outputs_ * depth_, outputs_, depth_};
+    return {step.parameter(weight_name) + group * outputs_ * depth_, outputs_, depth_};
   }
 
   [[nodiscard]] Matrix<T> unroll(Operands<T> step, Index example, Index group) const {
@@ -81,7 +82,7 @@ class ConvolutionReference final : public reference::ReferenceHelper<T> {
   /// Calls `visit(position in the patches, position in the image)` for all but the padding.
   template <class Visit>
   void for_each_cell(const Visit& visit) const {
-    const auto& [rows, columns] = this->layer_.window;
+    const auto& [rows, columns] = window_of(this->layer_);
     for (Index tap = 0; tap < depth_; ++tap) {
       const Index channel = tap / columns.kernel / rows.kernel;
       const Index top = tap / columns.kernel % rows.kernel * rows.dilation - rows.before;
@@ -116,8 +117,8 @@ void check_filters(const Layer& layer, Index n_out, Index groups) {
         "change one of them",
         groups, channels, layer.describe_input(0), n_out));
   }
-  if (Shape{channels / groups, layer.window.rows.kernel, layer.window.columns.kernel}.elements() >
-      limits::filter_values) {
+  if (Shape{channels / groups, window_of(layer).rows.kernel, window_of(layer).columns.kernel}
+          .elements() > limits::filter_values) {
     throw InputError(fmt::format(
         "one filter is past the limit of {} values; use a smaller kernel or fewer channels",
         limits::filter_values));

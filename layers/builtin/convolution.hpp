@@ -2,6 +2,7 @@
 
 // What `conv2d` and `depthwise_conv2d` share.
 
+#include "layers/builtin/window.hpp"
 #include "layers/contract/layer.hpp"
 
 namespace lamina {
@@ -26,10 +27,10 @@ template <class Settings>
 void resolve_convolution(Layer& layer, const Settings& settings, const Defaults& defaults,
                          Index n_out, Index groups) {
   const Shape& input = layer.input_shape();
-  layer.window =
+  layer.geometry =
       slide_window(input, settings.kernel, settings.stride, settings.padding, settings.dilation);
   check_filters(layer, n_out, groups);
-  layer.output_shape = layer.window.output_shape(n_out);
+  layer.output_shape = window_of(layer).output_shape(n_out);
   layer.activation = settings.activation.value_or(defaults.activation);
   add_weight_and_bias(layer, settings, defaults,
                       {n_out, input[0] / groups, settings.kernel.rows, settings.kernel.columns},
@@ -39,7 +40,7 @@ void resolve_convolution(Layer& layer, const Settings& settings, const Defaults&
 
 /// Of a resolved convolution. A depthwise one has a group for each input channel.
 [[nodiscard]] inline Index groups_of(const Layer& layer) {
-  return layer.input_shape()[0] / layer.parameters.front().shape[1];
+  return layer.input_shape()[0] / layer.parameter(weight_name).shape[1];
 }
 
 [[nodiscard]] HelperChoice make_reference_convolution(const HelperRequest& request);

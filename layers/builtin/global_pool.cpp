@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "layers/builtin/reference_maths.hpp"
+#include "layers/builtin/window.hpp"
 #include "layers/contract/layer.hpp"
 
 namespace lamina {
@@ -15,7 +16,7 @@ void list_fields(Object& object, GlobalPool& settings) { object.optional("mode",
 void resolve(Layer& layer, const Defaults& /*defaults*/) {
   const Shape& input = layer.input_shape();
   require_image(input);
-  layer.window = slide_window(input, {input[1], input[2]}, 1, 0);
+  layer.geometry = slide_window(input, {input[1], input[2]}, 1, 0);
   layer.output_shape = {input[0]};
 }
 

@@ -7,6 +7,7 @@
 
 #include <lamina/error.hpp>
 #include "layers/builtin/reference_maths.hpp"
+#include "layers/builtin/window.hpp"
 #include "layers/contract/layer.hpp"
 
 namespace lamina {
@@ -16,7 +17,7 @@ namespace {
 void list_fields(Object& object, Pool2D& settings) {
   object.optional("mode", settings.mode);
   object.required("kernel", settings.kernel);
-  object.optional("stride", settings.stride);
+  object.optional("stride", static_cast<std::optional<Size2D>&>(settings.stride));
   object.optional("padding", settings.padding);
   object.optional("count_padding", settings.count_padding);
 }
@@ -31,9 +32,9 @@ void resolve(Layer& layer, const Defaults& /*defaults*/) {
         "[{}, {}]",
         padding.rows, padding.columns, kernel.rows, kernel.columns));
   }
-  layer.window =
+  layer.geometry =
       slide_window(layer.input_shape(), kernel, settings.stride.value_or(kernel), settings.padding);
-  layer.output_shape = layer.window.output_shape(layer.input_shape()[0]);
+  layer.output_shape = window_of(layer).output_shape(layer.input_shape()[0]);
 }
 
 template <class T>
@@ -69,7 +70,7 @@ class Reference final : public reference::ReferenceHelper<T> {
   /// Calls `visit(input position)` for the cells of one output's window, in row-major order.
   template <class Visit>
   void for_window(Index output, const Visit& visit) const {
-    const auto& [rows, columns] = this->layer_.window;
+    const auto& [rows, columns] = window_of(this->layer_);
     const Index plane = output / this->out_.pixels;
     const Index top = output / columns.output % rows.output * rows.stride - rows.before;
     const Index left = output % columns.output * columns.stride - columns.before;
@@ -91,7 +92,7 @@ class Reference final : public reference::ReferenceHelper<T> {
   }
 
   [[nodiscard]] T divisor(Index output) const {
-    if (settings().count_padding) return static_cast<T>(this->layer_.window.taps());
+    if (settings().count_padding) return static_cast<T>(window_of(this->layer_).taps());
     T cells = 0;
     for_window(output, [&](Index /*i*/) { ++cells; });
     return cells;

@@ -88,8 +88,8 @@ void softmax_backward(const Extent& extent, const T* output, T* gradient) {
 
 template <class T>
 Matrix<T> weight_of(const HelperRequest& request, Operands<T> step) {
-  const Shape& shape = request.layer->parameters.front().shape;
-  return {step.parameter(0), shape[0], shape[1]};
+  const Shape& shape = request.layer->parameter(weight_name).shape;
+  return {step.parameter(weight_name), shape[0], shape[1]};
 }
 
 }  // namespace
@@ -137,7 +137,7 @@ void linear_forward(const HelperRequest& request, Operands<T> step, T* result) {
   const Matrix<T> weight = weight_of(request, step);
   const Matrix<T> input{step.input(), request.batch, weight.columns};
   matmul(input, weight.transposed(), result, Write::overwrite, request.threads);
-  add_bias({request.batch, {weight.rows}}, step.parameter(1), result);
+  add_bias({request.batch, {weight.rows}}, step.parameter(bias_name), result);
 }
 
 template <class T>
@@ -145,8 +145,9 @@ void linear_backward(const HelperRequest& request, Operands<T> step, const T* re
   const Matrix<T> weight = weight_of(request, step);
   const Matrix<T> input{step.input(), request.batch, weight.columns};
   const Matrix<T> upstream{result_gradient, request.batch, weight.rows};
-  matmul(upstream.transposed(), input, step.gradient(0), Write::overwrite, request.threads);
-  bias_gradient({request.batch, {weight.rows}}, result_gradient, step.gradient(1));
+  matmul(upstream.transposed(), input, step.gradient(weight_name), Write::overwrite,
+         request.threads);
+  bias_gradient({request.batch, {weight.rows}}, result_gradient, step.gradient(bias_name));
   if (request.input_gradient) {
     matmul(upstream, weight, step.input_gradient(), Write::overwrite, request.threads);
   }

@@ -8,6 +8,7 @@
 
 #include <lamina/error.hpp>
 #include "core/arithmetic.hpp"
+#include "layers/contract/layer.hpp"
 
 namespace lamina {
 namespace {
@@ -32,6 +33,8 @@ WindowAxis slide(WindowAxis axis, bool same, std::string_view unit) {
 }
 
 }  // namespace
+
+const Window& window_of(const Layer& layer) { return std::any_cast<const Window&>(layer.geometry); }
 
 void require_image(const Shape& input) {
   if (input.rank() != 3) {

@@ -27,6 +27,11 @@ struct Window {
   }
 };
 
+struct Layer;
+
+/// The geometry of a resolved layer that has a kernel.
+[[nodiscard]] const Window& window_of(const Layer& layer);
+
 /// Throws InputError unless it is [C, H, W].
 void require_image(const Shape& input);
 

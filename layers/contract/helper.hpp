@@ -15,6 +15,7 @@
 #include "core/device.hpp"
 #include "core/dtype.hpp"
 #include "core/layout.hpp"
+#include "layers/contract/parameter.hpp"
 
 namespace lamina {
 
@@ -30,6 +31,9 @@ struct HelperRequest {
   DType dtype = DType::float32;
   Index batch = 1;
   Mode mode = Mode::inference;
+  /// For a layer that ends a network: whether it has labels, and computes its loss. Backward then
+  /// starts from the mean loss, and otherwise from a gradient of the output, as for any layer.
+  bool loss = false;
   /// Whether backward will run, and whether it must give the gradient of any input.
   bool backward = false;
   bool input_gradient = false;
@@ -41,6 +45,12 @@ struct HelperRequest {
   std::uint64_t seed = 0;
   /// Whether statistics over the batch must cover the other ranks' shares of it too.
   bool shares_statistics = false;
+
+  /// Only then may a helper prepare its weights, or fold a follower's parameters into them.
+  [[nodiscard]] bool only_predicts() const { return mode == Mode::inference && !backward; }
+  /// Whether a layer that ends a network runs backward as the plain layer that it is without a
+  /// loss.
+  [[nodiscard]] bool bypasses_loss() const { return backward && !loss; }
 };
 
 /// What a helper needs from the plan. Gradients have the layouts of their values.
@@ -57,7 +67,7 @@ struct Requirements {
   /// does. The plan does so if nothing else needs the overwritten values.
   bool forward_in_place = false;
   bool backward_in_place = false;
-  /// What `prepare` makes of the parameters, such as packed weights. It is for inference only, and
+  /// What `prepare` makes of the parameters, such as packed weights. It is for prediction only, and
   /// must not depend on the batch size, because plans share it until the parameters change.
   std::size_t prepared_bytes = 0;
   /// Kept from forward to backward.
@@ -68,16 +78,34 @@ struct Requirements {
   std::string algorithm{};
 };
 
+/// What a loss reads besides the values that it judges, and what it writes. All have the network's
+/// type. Example n's loss is the sum over its positions p of weights[n, p] times the loss there.
+struct LossMemory {
+  /// With the shape and the layout of the layer's output, and smoothed already. The negative log
+  /// likelihood is linear in them, so for it they hold the class weights too.
+  const void* targets = nullptr;
+  /// [batch, positions]. Where one is 0, so are the loss and its gradient, whatever the values.
+  const void* weights = nullptr;
+  /// [channels]: a factor for each term of any other loss.
+  const void* class_weights = nullptr;
+  /// [batch].
+  void* losses = nullptr;
+};
+
 /// The memory of one call, all on the helper's device. Whatever a helper must write holds garbage
 /// beforehand: gradients are overwritten, never added to.
 struct StepMemory {
   std::span<void* const> inputs{};
   void* output = nullptr;
+  /// The layer's parameters, and an address for each.
+  std::span<const ParameterSpec> parameter_specs{};
   std::span<void* const> parameters{};
-  /// Those of the fused followers, one after another. Only inference may fuse a layer that has any.
+  /// The same for the one fused follower that has any. Only prediction may fuse such a layer.
+  std::span<const ParameterSpec> follower_specs{};
   std::span<void* const> follower_parameters{};
-  /// In training mode, one for each parameter. Backward writes the gradients, and forward writes
-  /// the next value of each running statistic. Parameters themselves are never written.
+  /// One for each parameter, unless the helper only predicts. Backward writes the gradients, and in
+  /// training mode forward writes the next value of each running statistic. Parameters themselves
+  /// are never written.
   std::span<void* const> parameter_gradients{};
   /// Backward may overwrite it.
   void* output_gradient = nullptr;
@@ -85,10 +113,8 @@ struct StepMemory {
   void* prepared = nullptr;
   void* saved = nullptr;
   void* scratch = nullptr;
-  /// For an output layer, unless it only predicts: the targets (see loss.hpp), and a loss per
-  /// example.
-  const void* targets = nullptr;
-  void* losses = nullptr;
+  /// Set if the request has a `loss`.
+  LossMemory loss{};
   Index iteration = 0;
   /// Null unless other ranks have the rest of the batch.
   const BatchShare* share = nullptr;
@@ -129,13 +155,17 @@ class Operands {
 
   [[nodiscard]] const T* input(std::size_t i = 0) const { return at(memory_->inputs, i); }
   [[nodiscard]] T* output() const { return static_cast<T*>(memory_->output); }
-  /// Null past the last parameter, as for a missing bias.
-  [[nodiscard]] const T* parameter(std::size_t i) const { return at(memory_->parameters, i); }
-  [[nodiscard]] const T* follower_parameter(std::size_t i) const {
-    return at(memory_->follower_parameters, i);
+  /// Null if the layer has none of that name, as for a missing bias.
+  [[nodiscard]] const T* parameter(std::string_view name) const {
+    return at(memory_->parameters, find(memory_->parameter_specs, name));
   }
-  [[nodiscard]] T* gradient(std::size_t i) const { return at(memory_->parameter_gradients, i); }
-  [[nodiscard]] T* next_statistic(std::size_t i) const { return gradient(i); }
+  [[nodiscard]] const T* follower_parameter(std::string_view name) const {
+    return at(memory_->follower_parameters, find(memory_->follower_specs, name));
+  }
+  [[nodiscard]] T* gradient(std::string_view name) const {
+    return at(memory_->parameter_gradients, find(memory_->parameter_specs, name));
+  }
+  [[nodiscard]] T* next_statistic(std::string_view name) const { return gradient(name); }
   [[nodiscard]] T* output_gradient() const { return static_cast<T*>(memory_->output_gradient); }
   /// Null if nobody reads it.
   [[nodiscard]] T* input_gradient(std::size_t i = 0) const {
@@ -144,13 +174,25 @@ class Operands {
   [[nodiscard]] void* prepared() const { return memory_->prepared; }
   [[nodiscard]] void* saved() const { return memory_->saved; }
   [[nodiscard]] void* scratch() const { return memory_->scratch; }
-  [[nodiscard]] const T* targets() const { return static_cast<const T*>(memory_->targets); }
-  [[nodiscard]] T* losses() const { return static_cast<T*>(memory_->losses); }
+  [[nodiscard]] const T* targets() const { return static_cast<const T*>(memory_->loss.targets); }
+  [[nodiscard]] const T* loss_weights() const {
+    return static_cast<const T*>(memory_->loss.weights);
+  }
+  [[nodiscard]] const T* class_weights() const {
+    return static_cast<const T*>(memory_->loss.class_weights);
+  }
+  [[nodiscard]] T* losses() const { return static_cast<T*>(memory_->loss.losses); }
   [[nodiscard]] Index iteration() const { return memory_->iteration; }
   [[nodiscard]] const BatchShare* share() const { return memory_->share; }
   [[nodiscard]] Index first_example() const { return memory_->first_example; }
 
  private:
+  static std::size_t find(std::span<const ParameterSpec> specs, std::string_view name) {
+    for (std::size_t i = 0; i < specs.size(); ++i) {
+      if (specs[i].name == name) return i;
+    }
+    return static_cast<std::size_t>(-1);
+  }
   static T* at(std::span<void* const> pointers, std::size_t i) {
     return i < pointers.size() ? static_cast<T*>(pointers[i]) : nullptr;
   }

@@ -2,19 +2,30 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include <lamina/error.hpp>
 #include "core/layout.hpp"
+#include "core/random.hpp"
 
 namespace lamina {
+
+Tensor draw_normal(const ParameterSpec& spec, DType dtype, Random& random) {
+  return random.normal_tensor(spec.shape, dtype, spec.mean, spec.deviation);
+}
+
+const ParameterSpec& Layer::parameter(std::string_view parameter_name) const {
+  const auto found = std::ranges::find(parameters, parameter_name, &ParameterSpec::name);
+  if (found != parameters.end()) return *found;
+  throw Error(fmt::format("the layer \"{}\" has no parameter \"{}\"", name, parameter_name));
+}
 
 const Shape& Layer::input_shape() const {
   if (input_shapes.size() != 1) {
     throw InputError(
         fmt::format("it takes one input, but \"inputs\" names {}, such as {} and {}; join them "
-                    "with an add or a "
-                    "concat layer first",
+                    "with an add or a concat layer first",
                     input_shapes.size(), describe_input(0), describe_input(1)));
   }
   return input_shapes.front();
@@ -61,14 +72,15 @@ void add_weight_and_bias(Layer& layer, const Defaults& rules, const Shape& weigh
   const double fan_in = size / static_cast<double>(weight[0]);
   const double fan_out = size / static_cast<double>(weight[1]) / sparsity;
   const double variance = 2 / (rules.weight_init == WeightInit::he ? fan_in : fan_in + fan_out);
-  layer.parameters.push_back({.name = "weight",
+  layer.parameters.push_back({.name = std::string(weight_name),
                               .shape = weight,
                               .deviation = std::sqrt(variance),
                               .l1 = rules.l1,
                               .l2 = rules.l2,
                               .weight_decay = rules.weight_decay});
   if (bias) {
-    layer.parameters.push_back({.name = "bias", .shape = {weight[0]}, .mean = rules.bias_init});
+    layer.parameters.push_back(
+        {.name = std::string(bias_name), .shape = {weight[0]}, .mean = rules.bias_init});
   }
   layer.flops = 2 * size * static_cast<double>(pixels_of(layer.output_shape));
 }

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <any>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -8,23 +10,10 @@
 
 #include <lamina/layer_config.hpp>
 #include "core/fields.hpp"
-#include "layers/builtin/window.hpp"
 #include "layers/contract/helper.hpp"
+#include "layers/contract/loss_spec.hpp"
 
 namespace lamina {
-
-struct ParameterSpec {
-  std::string name;  ///< within its layer, such as "weight"
-  Shape shape;
-  /// It starts as normal random numbers with this mean and deviation.
-  double mean = 0;
-  double deviation = 0;
-  double l1 = 0;
-  double l2 = 0;
-  double weight_decay = 0;
-  /// A running statistic has no gradient. Its helper gives its next value instead.
-  bool is_statistic = false;
-};
 
 /// Stands for the network's input among the indices of layers.
 constexpr Index network_input = -1;
@@ -45,12 +34,13 @@ struct Layer {
   // Its type's `resolve` fills in the rest.
   Shape output_shape{};
   Activation activation = Activation::identity;
-  Window window{};  ///< for layers with a kernel
+  /// What the type works out from its shapes for its helpers, such as a convolution's Window.
+  std::any geometry{};
   std::vector<ParameterSpec> parameters{};
   /// Multiplications and additions in one example's forward pass, by the direct method.
   double flops = 0;
-  /// Whether its helper computes the loss.
-  bool is_output = false;
+  /// Set for a layer that ends a network.
+  std::optional<LossSpec> loss{};
   /// Whether, in training mode, an example's result depends on the others in its batch.
   bool couples_examples = false;
 
@@ -64,8 +54,8 @@ struct Layer {
   [[nodiscard]] std::string describe_input(std::size_t i) const;
   /// Throws InputError unless there are two or more.
   void require_several_inputs() const;
-  /// For layers with a weight and perhaps a bias.
-  [[nodiscard]] bool has_bias() const { return parameters.size() > 1; }
+  /// Throws Error if it has none of that name.
+  [[nodiscard]] const ParameterSpec& parameter(std::string_view parameter_name) const;
 };
 
 /// Everything that is particular to one type of layer, apart from the back ends' own helpers.

@@ -121,7 +121,7 @@ std::size_t FieldList::visit_choice(std::string_view key, std::size_t index,
   return choice.index;
 }
 
-void custom::transfer_settings(const detail::CustomType& type, Object& object,
+void custom::transfer_settings(const detail::SettingsType& type, Object& object,
                                LayerConfig& config) {
   if (!object.writing()) config = type.make();
   check_struct(type, config);

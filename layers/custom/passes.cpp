@@ -1,8 +1,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <exception>
-#include <new>
 
 #include "core/random.hpp"
 #include "layers/custom/adapters.hpp"
@@ -33,19 +31,6 @@ void check_index(std::string_view kind, std::size_t index, std::size_t count) {
   throw Error(fmt::format("there is no {} {}: it has {}, counted from 0", kind, index, count));
 }
 
-/// Runs a user's code. What it throws is nested in an Error that names the layer.
-template <class Action>
-decltype(auto) blaming(const Layer& layer, std::string_view code, const Action& action) {
-  try {
-    return action();
-  } catch (const std::bad_alloc&) {
-    throw;
-  } catch (const std::exception& error) {
-    std::throw_with_nested(Error(fmt::format("layer \"{}\" ({}), in {}: {}", layer.name,
-                                             layer.config.type(), code, error.what())));
-  }
-}
-
 template <class T>
 class Adapter final : public Helper {
  public:
@@ -74,8 +59,8 @@ class Adapter final : public Helper {
     const detail::PassState state{plan_, memory};
     const ForwardPass<T> pass(state);
     std::ranges::fill(pass.output(), T{0});
-    blaming(layer(), is_fast_ ? "its helper's forward" : "forward",
-            [&] { passes_.forward(layer().config, pass); });
+    custom::run_user_code(layer(), is_fast_ ? "its helper's forward" : "forward",
+                          [&] { passes_.forward(layer().config, pass); });
   }
 
   void run_backward(const StepMemory& memory) const override {
@@ -87,8 +72,8 @@ class Adapter final : public Helper {
     for (std::size_t i = 0; i < layer().parameters.size(); ++i) {
       std::ranges::fill(pass.parameter_gradient(i), T{0});
     }
-    blaming(layer(), is_fast_ ? "its helper's backward" : "backward",
-            [&] { passes_.backward(layer().config, pass); });
+    custom::run_user_code(layer(), is_fast_ ? "its helper's backward" : "backward",
+                          [&] { passes_.backward(layer().config, pass); });
   }
 
  private:
@@ -143,13 +128,14 @@ LayerPass::Located LayerPass::locate(Role role, std::size_t index) const {
               "a parameter's gradient"};
     case Role::output_gradient:
       return {memory.output_gradient, &plan.output, "the output's gradient"};
-    default: return {memory.output, &plan.output, "the output"};
+    case Role::output: break;
   }
+  return {memory.output, &plan.output, "the output"};
 }
 
 HelperChoice custom::adapt(const detail::Maths& maths, const HelperRequest& request, bool is_fast) {
   const Layer& layer = *request.layer;
-  std::string reason = blaming(layer, "its helper's decline", [&] {
+  std::string reason = custom::run_user_code(layer, "its helper's decline", [&] {
     return maths.decline(layer.config, {layer.input_shapes, request.dtype});
   });
   if (!reason.empty()) return Declined{std::move(reason)};

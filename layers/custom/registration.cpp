@@ -31,6 +31,13 @@ HelperFactory factory_of(const detail::Maths& maths, bool is_fast) {
   return [=](const HelperRequest& request) { return custom::adapt(maths, request, is_fast); };
 }
 
+void check_type_name(std::string_view name) {
+  custom::check_name("layer type", name);
+  if (name == "default") {
+    throw InputError("\"default\" is a key of runtime.helpers; give the layer type another name");
+  }
+}
+
 }  // namespace
 
 void custom::check_name(std::string_view kind, std::string_view name) {
@@ -41,23 +48,28 @@ void custom::check_name(std::string_view kind, std::string_view name) {
                                printable(name), kind));
 }
 
-void custom::check_struct(const detail::CustomType& type, const LayerConfig& config) {
+void custom::check_struct(const detail::SettingsType& type, const LayerConfig& config) {
   if (type.holds(config)) return;
   throw InputError(fmt::format(
       "another struct is registered as the layer type \"{}\"; give each its own name", type.name));
 }
 
 void detail::add_custom_type(const CustomType& type) {
-  custom::check_name("layer type", type.name);
-  if (type.name == "default") {
-    throw InputError("\"default\" is a key of runtime.helpers; give the layer type another name");
-  }
+  check_type_name(type.name);
   const std::scoped_lock lock(user_types().mutex);
   register_layer_type({.name = type.name,
                        .fields = std::bind_front(custom::transfer_settings, type),
                        .resolve = std::bind_front(custom::resolve, type),
                        .reference = factory_of(type.maths, /*is_fast=*/false)});
   user_types().entries[type.name] = {type.settings};
+}
+
+void detail::add_custom_loss(const SettingsType& type, const LossMaths& maths) {
+  check_type_name(type.name);
+  register_layer_type({.name = type.name,
+                       .fields = std::bind_front(custom::transfer_settings, type),
+                       .resolve = std::bind_front(custom::resolve_loss, type),
+                       .reference = std::bind_front(custom::adapt_loss, maths)});
 }
 
 void detail::add_custom_helper(std::string_view name, const std::type_info& settings,

@@ -17,6 +17,7 @@ void fields(Object& object, NetworkConfig& config);
 /// Throws the InputError that reading its JSON would. Shapes are left to Graph.
 void check_values(const NetworkConfig& config);
 void check_values(const RuntimeConfig& config);
+void check_values(const Updater& updater);
 
 /// A `network` that is a built-in name or a model's path becomes that network's JSON. A model also
 /// becomes `training.start_from`.

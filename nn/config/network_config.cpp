@@ -42,6 +42,12 @@ void check_values(const NetworkConfig& config) {
   (void)read_fields<NetworkConfig>(json, "network");
 }
 
+void check_values(const Updater& updater) {
+  Json json;
+  write_fields(updater, json);
+  (void)read_fields<Updater>(json, "network.updater");
+}
+
 NetworkConfig NetworkConfig::from_json(std::string_view text) {
   return Graph(read_fields<NetworkConfig>(parse_json(text), "network")).config();
 }

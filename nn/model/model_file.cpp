@@ -13,18 +13,21 @@
 #include "core/text.hpp"
 #include "data/data_fields.hpp"
 #include "nn/config/config_json.hpp"
+#include "nn/model/network_state.hpp"
 #include "nn/model/weights.hpp"
-#include "nn/tasks/task.hpp"
 #include "nn/zoo/resnet.hpp"
 
 namespace lamina {
 namespace {
 
-constexpr Index format_version = 2;
+constexpr Index format_version = 3;
 constexpr const char* version_key = "format_version";
 constexpr const char* checksum_key = "checksum";
 constexpr const char* batch_key = "batch";
+constexpr const char* rate_factor_key = "learning_rate_factor";
+constexpr const char* task_key = "task";
 constexpr const char* run_key = "run";
+constexpr std::string_view average_slot = "average";
 
 /// The CRC-32 of the metadata and then the tensors, though it learns the metadata last.
 class Checksum {
@@ -95,20 +98,27 @@ void verify(const Safetensors& file, const Checksum& tensors) {
 
 struct CheckedFile : Safetensors {
   NamedShapes shapes;
+  Checksum checksum;
 };
 
-/// A model is verified, and any other file is taken as it is, less PyTorch's counts of batches.
-CheckedFile read_checked(const std::filesystem::path& path, bool keeps_tensors) {
+/// It leaves PyTorch's counts of batches out.
+template <class Source>
+CheckedFile read_unverified(const Source& source, bool keeps_tensors) {
   CheckedFile file;
-  Checksum checksum;
-  file.metadata = read_safetensors(path, [&](const std::string& name, Tensor tensor) {
-    checksum.start_tensor(name, tensor.dtype());
-    checksum.add_values(tensor);
+  file.metadata = read_safetensors(source, [&](const std::string& name, Tensor tensor) {
+    file.checksum.start_tensor(name, tensor.dtype());
+    file.checksum.add_values(tensor);
     if (name.ends_with(".num_batches_tracked")) return;
     file.shapes[name] = tensor.shape();
     if (keeps_tensors) file.tensors[name] = std::move(tensor);
   });
-  if (is_model(file)) naming(path.string(), [&] { verify(file, checksum); });
+  return file;
+}
+
+/// A model is verified, and any other file is taken as it is.
+CheckedFile read_checked(const std::filesystem::path& path, bool keeps_tensors) {
+  CheckedFile file = read_unverified(path, keeps_tensors);
+  if (is_model(file)) naming(path.string(), [&] { verify(file, file.checksum); });
   return file;
 }
 
@@ -117,9 +127,9 @@ Model recognised_model(CheckedFile file) {
   if (!network) {
     throw InputError(
         "the file holds tensors but no Lamina network, and is no ResNet of timm or torchvision; "
-        "describe the network in a config, and give this file as its weights (--weights)");
+        "describe the network in a config, and give this file as its training.weights");
   }
-  const Index classes = output_layer(*network).n_out;
+  const Index classes = Task(*network).classes();
   return {.network = std::move(*network),
           .class_names = numbered_classes(classes),
           .tensors = std::move(file.tensors),
@@ -142,17 +152,34 @@ NetworkConfig network_in(const CheckedFile& file) {
   return graph.config();
 }
 
+NetworkProgress progress_in(const CheckedFile& file) {
+  constexpr Bounds count{.low = 0, .high = 0x1p53};
+  NetworkProgress progress{parse_metadata<Index>(file, "iteration", count),
+                           parse_metadata<Index>(file, "epoch", count)};
+  if (file.metadata.contains(batch_key))
+    progress.batch = parse_metadata<Index>(file, batch_key, count);
+  if (file.metadata.contains(rate_factor_key)) {
+    progress.learning_rate_factor = parse_metadata<double>(file, rate_factor_key, non_negative);
+  }
+  return progress;
+}
+
+std::optional<TaskKind> task_in(const CheckedFile& file) {
+  if (!file.metadata.contains(task_key)) return std::nullopt;
+  const Json name = metadata_of(file, task_key);
+  TaskKind kind{};
+  transfer(Field::reader(name, task_key), kind);
+  return kind;
+}
+
 Model model_in(CheckedFile file) {
   if (!is_model(file)) return recognised_model(std::move(file));
-  constexpr Bounds count{.low = 0, .high = 0x1p53};
-  const bool is_within_epoch = file.metadata.contains(batch_key);
   return {.network = network_in(file),
           .class_names = parse_metadata<std::vector<std::string>>(file, "class_names"),
-          .progress = {parse_metadata<Index>(file, "iteration", count),
-                       parse_metadata<Index>(file, "epoch", count),
-                       is_within_epoch ? parse_metadata<Index>(file, batch_key, count) : 0},
+          .progress = progress_in(file),
           .tensors = std::move(file.tensors),
           .preprocessing = parse_metadata<Preprocessing>(file, "preprocessing"),
+          .task = task_in(file),
           .run = std::move(file.metadata[run_key])};
 }
 
@@ -186,9 +213,8 @@ std::string stored_text(const T& value) {
   return text;
 }
 
-/// Writes `tensors` in the place of the model's own.
-void write_with(const std::filesystem::path& path, const Model& model,
-                const TensorSources& tensors) {
+/// For a file that has `tensors` in the place of the model's own.
+Metadata metadata_for(const Model& model, const TensorSources& tensors) {
   Metadata metadata{{version_key, std::to_string(format_version)},
                     {"network", model.network.to_json()},
                     {"class_names", stored_text(model.class_names)},
@@ -196,6 +222,10 @@ void write_with(const std::filesystem::path& path, const Model& model,
                     {"iteration", std::to_string(model.progress.iteration)},
                     {"epoch", std::to_string(model.progress.epoch)}};
   if (model.progress.batch > 0) metadata[batch_key] = std::to_string(model.progress.batch);
+  if (const double factor = model.progress.learning_rate_factor; factor != 1) {
+    metadata[rate_factor_key] = dump_json(factor);
+  }
+  if (model.task) metadata[task_key] = to_string(*model.task);
   if (!model.run.empty()) metadata[run_key] = model.run;
 
   Checksum checksum;
@@ -204,7 +234,15 @@ void write_with(const std::filesystem::path& path, const Model& model,
     tensor.read([&](TensorView piece) { checksum.add_values(piece); });
   }
   metadata[checksum_key] = checksum.with(metadata);
-  write_safetensors(path, tensors, metadata);
+  return metadata;
+}
+
+Model without_tensors(const MultiLayerNetwork& network) {
+  return {.network = network.config(),
+          .class_names = network.class_names(),
+          .progress = engine_of(network).progress(),
+          .preprocessing = network.preprocessing(),
+          .task = network.task().kind()};
 }
 
 }  // namespace
@@ -212,14 +250,34 @@ void write_with(const std::filesystem::path& path, const Model& model,
 void require_storable(const std::vector<std::string>& class_names) {
   (void)stored_text(class_names);
 }
-void require_storable(const Preprocessing& preprocessing) { (void)stored_text(preprocessing); }
 
-std::vector<std::string> numbered_classes(Index count) {
-  std::vector<std::string> names(count);
-  for (Index id = 0; id < count; ++id) names[id] = std::to_string(id);
-  return names;
+// Reading it back checks the bounds of values that a caller has set.
+void require_storable(const Preprocessing& preprocessing) {
+  (void)read_fields<Preprocessing>(parse_json(stored_text(preprocessing)), "preprocessing");
 }
 
+void restore_checkpoint(const std::filesystem::path& path, const Model& checked,
+                        MultiLayerNetwork& network, MultiLayerNetwork* average) {
+  NetworkState& state = state_of(network);
+  std::map<std::string, std::string> averaged;  // from the name in the file to the parameter's
+  for (const Parameters::Entry& entry : state.engine.parameters().entries()) {
+    averaged.emplace(state_name(entry, average_slot), entry.name);
+  }
+  bool has_average = false;
+  read_safetensors(path, [&](const std::string& name, const Tensor& tensor) {
+    restore_tensor(state.engine.parameters(), name, tensor);
+    const auto found = averaged.find(name);
+    if (average == nullptr || found == averaged.end()) return;
+    average->set_parameter(found->second, tensor);
+    has_average = true;
+  });
+  if (average != nullptr && !has_average) average->move_toward(network, 1);
+  if (checked.task) network.set_task(*checked.task);
+  state.engine.progress() = checked.progress;
+  state.last_batch.reset();
+}
+
+// LEGACY
 void restore_tensors(Engine& engine, const std::filesystem::path& path) {
   read_safetensors(path, [&](const std::string& name, const Tensor& tensor) {
     restore_tensor(engine.parameters(), name, tensor);
@@ -227,14 +285,28 @@ void restore_tensors(Engine& engine, const std::filesystem::path& path) {
 }
 
 void write_model(const std::filesystem::path& path, const MultiLayerNetwork& network,
-                 const std::string& run) {
-  const Engine& engine = engine_of(network);
-  const Model model{.network = network.config(),
-                    .class_names = network.class_names(),
-                    .progress = engine.progress(),
-                    .preprocessing = preprocessing_of(network),
-                    .run = run};
-  write_with(path, model, sources_of(engine.parameters()));
+                 const std::string& run, const MultiLayerNetwork* average) {
+  Model model = without_tensors(network);
+  model.run = run;
+  TensorSources sources = sources_of(engine_of(network).parameters());
+  if (average != nullptr) {
+    const Parameters& parameters = engine_of(*average).parameters();
+    for (const Parameters::Entry& entry : parameters.entries()) {
+      sources.emplace(state_name(entry, average_slot), parameters.value_source(entry));
+    }
+  }
+  write_safetensors(path, sources, metadata_for(model, sources));
+}
+
+std::vector<std::byte> model_bytes(const MultiLayerNetwork& network) {
+  const TensorSources sources = sources_of(engine_of(network).parameters());
+  return safetensors_bytes(sources, metadata_for(without_tensors(network), sources));
+}
+
+Model model_from_bytes(std::span<const std::byte> bytes) {
+  CheckedFile file = read_unverified(bytes, /*keeps_tensors=*/true);
+  if (is_model(file)) verify(file, file.checksum);
+  return model_in(std::move(file));
 }
 
 void write_model(const std::filesystem::path& path, const Model& model) {
@@ -244,7 +316,7 @@ void write_model(const std::filesystem::path& path, const Model& model) {
     sources.emplace(item.first, TensorSource{values.shape(), values.dtype(),
                                              [values](const PieceSink& take) { take(values); }});
   }
-  write_with(path, model, sources);
+  write_safetensors(path, sources, metadata_for(model, sources));
 }
 
 Model read_model(const std::filesystem::path& path) {

@@ -3,11 +3,16 @@
 // The model format, which docs/model-file.md describes.
 
 #include <filesystem>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
-#include "data/preprocessing.hpp"
-#include "nn/runtime/engine.hpp"
+#include <lamina/network.hpp>
+#include "data/preprocessing.hpp"  // LEGACY
+#include "nn/runtime/engine.hpp"   // LEGACY
+#include "nn/runtime/progress.hpp"
+#include "nn/tasks/class_names.hpp"
 
 namespace lamina {
 
@@ -15,16 +20,15 @@ namespace lamina {
 struct Model {
   NetworkConfig network;
   std::vector<std::string> class_names{};
-  Engine::Progress progress{};
+  NetworkProgress progress{};
   /// The parameters, and the updater's state if it has any.
   NamedTensors tensors{};
   Preprocessing preprocessing{};
-  /// What `lamina train` adds to make it a checkpoint. Empty in a plain model.
+  /// Empty in a model of an earlier format, and in one whose task is not settled.
+  std::optional<TaskKind> task{};
+  /// What a run adds to make it a checkpoint. Empty in a plain model.
   std::string run{};
 };
-
-/// "0", "1" and so on: the names of classes that have none.
-[[nodiscard]] std::vector<std::string> numbered_classes(Index count);
 
 // These throw InputError for what a model file could not hold, so that no training is spent first.
 void require_storable(const std::vector<std::string>& class_names);
@@ -32,17 +36,26 @@ void require_storable(const Preprocessing& preprocessing);
 
 // Errors name the file.
 
-/// Writes straight from the network's buffers.
+/// Writes straight from the network's buffers. A checkpoint has a `run`, and may also hold the
+/// parameters of an `average` of the same network, as "updater.<name>.average".
 void write_model(const std::filesystem::path& path, const MultiLayerNetwork& network,
-                 const std::string& run = {});
+                 const std::string& run = {}, const MultiLayerNetwork* average = nullptr);
 void write_model(const std::filesystem::path& path, const Model& model);
 /// It also takes the bare tensors of a built-in network.
 [[nodiscard]] Model read_model(const std::filesystem::path& path);
 /// Checks the whole file, but leaves `tensors` empty.
 [[nodiscard]] Model read_model_without_tensors(const std::filesystem::path& path);
-/// Gives an engine the tensors of a checked model of the same network, one at a time.
-void restore_tensors(Engine& engine, const std::filesystem::path& path);
+/// Gives a network the tensors, progress and task of a checkpoint of the same network, one tensor
+/// at a time. `checked` is what `read_model_without_tensors` gave. `average` gets the checkpoint's
+/// average or, if it has none, the network's own parameters.
+void restore_checkpoint(const std::filesystem::path& path, const Model& checked,
+                        MultiLayerNetwork& network, MultiLayerNetwork* average = nullptr);
+void restore_tensors(Engine& engine, const std::filesystem::path& path);  // LEGACY
 /// From a model or a bare safetensors file, without any updater state.
 [[nodiscard]] NamedTensors read_weights(const std::filesystem::path& path);
+
+// The same for a file's contents. Errors name no place.
+[[nodiscard]] std::vector<std::byte> model_bytes(const MultiLayerNetwork& network);
+[[nodiscard]] Model model_from_bytes(std::span<const std::byte> bytes);
 
 }  // namespace lamina

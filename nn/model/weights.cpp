@@ -16,8 +16,10 @@ constexpr std::string_view state_prefix = "updater.";
 
 /// Empty unless the output layer's weight differs from the file's in its classes alone.
 std::string difference_of_heads(const Engine& engine, const NamedTensors& tensors) {
+  const Layer& head = engine.graph().layers().back();
+  if (head.parameters.empty()) return "";
   const Parameters::Entry& weight =
-      engine.parameters().entries_of(engine.graph().layers().back().index).front();
+      engine.parameters().at(fmt::format("{}.{}", head.name, weight_name));
   const auto found = tensors.find(weight.name);
   if (found == tensors.end()) return "";
   const Shape& ours = weight.spec->shape;
@@ -35,7 +37,7 @@ WeightReport continue_model(MultiLayerNetwork& network, Model model) {
   WeightReport report = take_weights(engine, model.tensors, Head::stays_fresh);
   if (!report.unchanged.empty() || !report.skipped.empty()) return report;
   network.set_class_names(std::move(model.class_names));
-  set_preprocessing(network, std::move(model.preprocessing));
+  network.set_preprocessing(std::move(model.preprocessing));
   if (has_same_updater) {
     for (const auto& [name, tensor] : state) restore_tensor(engine.parameters(), name, tensor);
     engine.progress() = {model.progress.iteration, model.progress.epoch};
@@ -99,8 +101,7 @@ WeightReport take_weights(Engine& engine, const NamedTensors& tensors, Head head
   WeightReport report;
   if (head == Head::stays_fresh) report.head = difference_of_heads(engine, tensors);
   const auto has_place = [&](const Parameters::Entry* entry) {
-    return entry != nullptr &&
-           (report.head.empty() || !engine.graph().layers()[entry->layer].is_output);
+    return entry != nullptr && (report.head.empty() || !engine.graph().layers()[entry->layer].loss);
   };
   for (const Parameters::Entry& entry : parameters.entries()) {
     const bool is_taken = has_place(&entry) && tensors.contains(entry.name);
@@ -113,7 +114,7 @@ WeightReport take_weights(Engine& engine, const NamedTensors& tensors, Head head
   if (report.loaded.empty() && !report.head.empty()) {
     throw InputError(report.head + ", and nothing else fits; use weights made for this network");
   }
-  if (report.loaded.empty()) {
+  if (report.loaded.empty() && !report.unchanged.empty()) {
     throw InputError(fmt::format(
         "none of its tensors has a name that the network has, such as \"{}\"; name the layers as "
         "the file does{}",

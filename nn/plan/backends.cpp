@@ -39,8 +39,9 @@ std::vector<Candidate> candidates_of(Helpers helpers, const CudnnOptions& cudnn)
     case Helpers::automatic: return {cudnn_candidate(cudnn), {&cpu_backend()}};
     case Helpers::cpu: return {{&cpu_backend()}};
     case Helpers::cudnn: return {cudnn_candidate(cudnn)};
-    default: return {};
+    case Helpers::reference: break;
   }
+  return {};
 }
 
 void require_available(Helpers helpers, const CudnnOptions& cudnn) {
@@ -94,8 +95,11 @@ Blueprint::Blueprint(NetworkConfig config, const RuntimeConfig& runtime,
       workspace(runtime.workspace),
       threads(thread_count(runtime.threads)) {
   for (const Layer& layer : graph.layers()) {
-    assignments.push_back(assign({.layer = &layer, .dtype = graph.dtype(), .mode = Mode::training},
-                                 preference(layer)));
+    const HelperRequest request{.layer = &layer,
+                                .dtype = graph.dtype(),
+                                .mode = Mode::training,
+                                .loss = layer.loss.has_value()};
+    assignments.push_back(assign(request, preference(layer)));
   }
 }
 

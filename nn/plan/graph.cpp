@@ -144,15 +144,25 @@ const Layer& Graph::layer_named(std::string_view name) const {
   throw InputError(unknown_name("layer", name, names));
 }
 
+void Graph::set_learning_rate(const LearningRate& rate) {
+  Updater updater = config_.updater;
+  std::visit([&](auto& chosen) { chosen.learning_rate = rate; }, updater);
+  check_values(updater);
+  config_.updater = std::move(updater);
+}
+
 void Graph::check_ends() const {
-  if (layers_.empty() || !layers_.back().is_output) {
+  if (layers_.empty() || !layers_.back().loss) {
     throw InputError(
-        "network.layers: the last layer must be an output layer; end the list with "
+        "network.layers: the last layer must be an output layer or a loss; end the list with "
         "{\"type\": \"output\", \"n_out\": <the number of classes>}");
   }
   for (const Layer& layer : layers().first(layers_.size() - 1)) {
-    if (layer.is_output) {
-      throw InputError(place_of(layer) + ": only the last layer may be an output; make it dense");
+    if (layer.loss) {
+      throw InputError(place_of(layer) +
+                       (layer.parameters.empty()
+                            ? ": only the last layer may be a loss; move it to the end"
+                            : ": only the last layer may be an output; make it dense"));
     }
     if (readers_[layer.index] == 0) {
       throw InputError(

@@ -32,7 +32,7 @@ MemoryNeed memory_need(const Blueprint& blueprint, const Plan& plan, const Devic
     for (const ParameterSpec& spec : layer.parameters) {
       const std::size_t bytes = bytes_of(spec.shape.elements(), plan.dtype);
       need.parameters += bytes;
-      if (plan.key.mode == Mode::inference) continue;
+      if (plan.key.only_predicts()) continue;
       need.beside_parameters += bytes;
       if (!spec.is_statistic && !layer.is_frozen) need.updater_state += bytes * states;
     }
@@ -44,7 +44,8 @@ MemoryNeed memory_need(const Blueprint& blueprint, const Plan& plan, const Devic
   for (const Arena& arena : plan.arenas) {
     if (counts(*arena.device)) need.workspace += arena.bytes;
   }
-  if (counts(host_device())) need.features = plan.bytes_of(plan.values.front());
+  if (counts(host_device()))
+    need.features = plan.values[plan.value_of(PlanInput::Role::features)].bytes();
   return need;
 }
 
@@ -60,8 +61,8 @@ void require_room(const Blueprint& blueprint, const Plan& plan, const Device& de
   const Index batch = largest_batch(blueprint, plan.key, device, room / 10 * 9);
   throw InputError(fmt::format(
       "a batch of {} needs {} of {}memory to {}, and {} is available; {}", plan.key.batch,
-      format_bytes(needed), &device == &host_device() ? "" : "the card's ",
-      plan.key.mode == Mode::training ? "train" : "predict", format_bytes(room),
+      format_bytes(needed), &device == &host_device() ? "" : "the GPU's ",
+      plan.key.only_predicts() ? "predict" : "train", format_bytes(room),
       batch > 0 ? fmt::format("a batch size of {} would fit", batch)
                 : "no batch size would fit, so use a smaller network or input"));
 }

@@ -12,12 +12,12 @@
 namespace lamina {
 namespace {
 
-/// Moves a value between the host and a card, and its gradient back.
+/// Moves a value between the host and a GPU, and its gradient back.
 class Transfer final : public Helper {
  public:
   Transfer(const Device& from, const Device& to, std::size_t bytes)
       : from_(from), to_(to), bytes_(bytes) {
-    needs_.algorithm = &to == &host_device() ? "to the host" : "to the card";
+    needs_.algorithm = &to == &host_device() ? "to the host" : "to the GPU";
   }
   void run_forward(const StepMemory& memory) const override {
     move(from_, memory.inputs[0], to_, memory.output);
@@ -44,26 +44,87 @@ class Transfer final : public Helper {
 class StepBuilder {
  public:
   StepBuilder(const Blueprint& blueprint, Plan& plan)
-      : blueprint_(blueprint), layers_(blueprint.graph.layers()), plan_(plan) {}
+      : blueprint_(blueprint),
+        layers_(blueprint.graph.layers().first(
+            plan.key.last_layer.value_or(blueprint.graph.layers().back().index) + 1)),
+        plan_(plan) {}
 
   void build() && {
-    add_value({.example = blueprint_.graph.input(),
-               .backend = &reference_backend(),
-               .needs_gradient = plan_.key.backward && plan_.key.feature_gradient});
+    add_features();
     while (value_of_layer_.size() < layers_.size()) add_layers(layers_[value_of_layer_.size()]);
     insert_forks();
+    declare_results();
   }
 
  private:
+  [[nodiscard]] Shape batch_of(const Shape& example) const {
+    return example.batched(plan_.key.batch);
+  }
+
   Index add_value(Value value) {
-    if (!layout_matters(value.example)) value.layout = Layout::nchw;
+    if (value.layout != Layout::nchw && !layout_matters(value.shape.example())) {
+      value.layout = Layout::nchw;
+    }
     value.origin = std::ssize(plan_.values);
     plan_.values.push_back(value);
     return value.origin;
   }
 
+  Index add_input(PlanInput::Role role, const Value& value) {
+    return plan_.inputs.emplace_back(PlanInput{role, add_value(value)}).value;
+  }
+
+  /// They go straight to the device of the first layer. On the host they are read in place.
+  void add_features() {
+    const bool is_on_host = &backend_of(0).device() == &host_device();
+    features_ = add_input(PlanInput::Role::features,
+                          {.dtype = plan_.dtype,
+                           .shape = batch_of(blueprint_.graph.input()),
+                           .backend = is_on_host ? &reference_backend() : &backend_of(0),
+                           .needs_gradient = plan_.key.backward && plan_.key.feature_gradient,
+                           .is_borrowed = is_on_host});
+  }
+
+  [[nodiscard]] bool computes_loss(const Layer& layer) const {
+    return plan_.key.loss && layer.loss;
+  }
+
+  /// They lie on the device of the values that the loss judges.
+  LossValues add_loss_values(Value judged) {
+    using enum PlanInput::Role;
+    const auto beside = [&](const Shape& shape, Layout layout = Layout::nchw) {
+      return Value{judged.dtype, shape, layout, judged.backend};
+    };
+    const Shape example = judged.shape.example();
+    return {.targets = add_input(targets, beside(judged.shape, judged.layout)),
+            .weights = add_input(weights, beside(batch_of({pixels_of(example)}))),
+            .class_weights = add_input(class_weights, beside({example[0]})),
+            .losses = add_value(beside(batch_of({})))};
+  }
+
+  /// All but the layers' outputs come out at the end, so that a GPU is never waited for in between.
+  void declare_results() {
+    using enum PlanOutput::Role;
+    const PlanKey& key = plan_.key;
+    for (Index i = 0; i < std::ssize(plan_.steps) && key.layer_outputs; ++i) {
+      const Step& step = plan_.steps[i];
+      if (step.kind == StepKind::layers) plan_.outputs.push_back({layer_output, step.output, i});
+    }
+    const Index result = value_of(layers_.back().index);
+    plan_.outputs.push_back({output, result, plan_.end_time()});
+    for (const Step& step : plan_.steps) {
+      if (step.loss) plan_.outputs.push_back({losses, step.loss->losses, plan_.end_time()});
+    }
+    if (!key.backward) return;
+    if (key.feature_gradient)
+      plan_.outputs.push_back({feature_gradient, features_, plan_.end_time()});
+    if (!key.loss && plan_.values[result].needs_gradient) {
+      plan_.inputs.push_back({PlanInput::Role::output_gradient, result});
+    }
+  }
+
   [[nodiscard]] Index value_of(Index layer) const {
-    return layer == network_input ? 0 : value_of_layer_[layer];
+    return layer == network_input ? features_ : value_of_layer_[layer];
   }
 
   [[nodiscard]] const Backend& backend_of(Index layer) const {
@@ -82,15 +143,15 @@ class StepBuilder {
 
   /// Whether the layer after `last` may join a step that runs from `first` to `last`.
   [[nodiscard]] bool may_follow(const Step& step, Index first, Index last) const {
-    if (blueprint_.graph.readers_of(last) != 1) return false;
+    if (last + 1 == std::ssize(layers_) || blueprint_.graph.readers_of(last) != 1) return false;
     const Layer& next = layers_[last + 1];
     // A step that does not run backward could not pass a gradient on to a follower's other input.
     const auto is_at_hand = [&](Index source) {
       return source == last || (source < first && (step.runs_backward ||
                                                    !plan_.values[value_of(source)].needs_gradient));
     };
-    const bool is_fixed = mode_of(layers_[first], step) == Mode::inference &&
-                          (plan_.key.mode == Mode::inference || next.is_frozen);
+    const bool is_fixed = mode_of(layers_[first], step) == Mode::inference && !step.runs_backward &&
+                          (plan_.key.only_predicts() || next.is_frozen);
     return std::ranges::count(next.inputs, last) == 1 &&
            std::ranges::all_of(next.inputs, is_at_hand) && (next.parameters.empty() || is_fixed) &&
            &backend_of(next.index) == &backend_of(first);
@@ -126,9 +187,13 @@ class StepBuilder {
             deliver(value_of(layers_[reader].inputs[position]), *step.backend,
                     reader == layer.index ? needs.input_layout : needs.output_layout));
       }
-      step.output = add_value({layers_[step.layers.end - 1].output_shape, needs.output_layout,
-                               step.backend, step.runs_backward});
+      step.output = add_value({.dtype = plan_.dtype,
+                               .shape = batch_of(layers_[step.layers.end - 1].output_shape),
+                               .layout = needs.output_layout,
+                               .backend = step.backend,
+                               .needs_gradient = step.runs_backward});
     }
+    if (computes_loss(layer)) step.loss = add_loss_values(plan_.values[step.output]);
     value_of_layer_.resize(step.layers.end, step.output);
     plan_.steps.push_back(std::move(step));
   }
@@ -150,6 +215,7 @@ class StepBuilder {
                                    .dtype = plan_.dtype,
                                    .batch = plan_.key.batch,
                                    .mode = mode_of(layer, step),
+                                   .loss = computes_loss(layer),
                                    .backward = step.runs_backward,
                                    .input_gradient = input_gradient,
                                    .parameter_gradients = !layer.is_frozen,
@@ -172,23 +238,26 @@ class StepBuilder {
       value = convert(value, writer, Layout::nchw);
       value = add_conversion(value, reader, Layout::nchw,
                              std::make_unique<Transfer>(writer.device(), reader.device(),
-                                                        plan_.bytes_of(plan_.values[value])));
+                                                        plan_.values[value].bytes()));
     }
     return convert(value, layout == Layout::nchw ? writer : reader, layout);
   }
 
   Index convert(Index value, const Backend& backend, Layout layout) {
-    const Shape example = plan_.values[value].example;
-    if (plan_.values[value].layout == layout || !layout_matters(example)) return value;
-    return add_conversion(value, backend, layout,
-                          backend.make_conversion(
-                              {example, layout, plan_.dtype, plan_.key.batch, blueprint_.threads}));
+    const ConversionRequest request = conversion_of(plan_.values[value], layout);
+    if (plan_.values[value].layout == layout || !layout_matters(request.example)) return value;
+    return add_conversion(value, backend, layout, backend.make_conversion(request));
+  }
+
+  [[nodiscard]] ConversionRequest conversion_of(const Value& value, Layout layout) const {
+    return {value.shape.example(), layout, value.dtype, value.shape[0], blueprint_.threads};
   }
 
   Index add_conversion(Index input, const Backend& backend, Layout layout,
                        std::unique_ptr<Helper> helper) {
-    const bool backward = plan_.values[input].needs_gradient;
-    const Index output = add_value({plan_.values[input].example, layout, &backend, backward});
+    const Value source = plan_.values[input];
+    const bool backward = source.needs_gradient;
+    const Index output = add_value({source.dtype, source.shape, layout, &backend, backward});
     plan_.steps.push_back({.kind = StepKind::conversion,
                            .helper = std::move(helper),
                            .backend = &backend,
@@ -223,8 +292,7 @@ class StepBuilder {
     const Value value = plan_.values[input];
     plan_.values.push_back(value);
     return {.kind = StepKind::fork,
-            .helper = value.backend->make_fork(
-                {value.example, value.layout, plan_.dtype, plan_.key.batch, blueprint_.threads}),
+            .helper = value.backend->make_fork(conversion_of(value, value.layout)),
             .backend = value.backend,
             .inputs = {input},
             .output = std::ssize(plan_.values) - 1,
@@ -234,14 +302,21 @@ class StepBuilder {
   const Blueprint& blueprint_;
   std::span<const Layer> layers_;
   Plan& plan_;
+  Index features_ = 0;
   std::vector<Index> value_of_layer_;
 };
 
+template <class Port>
+Index first_with_role(const std::vector<Port>& ports, typename Port::Role role) {
+  const auto found = std::ranges::find(ports, role, &Port::role);
+  if (found == ports.end()) throw Error("the plan was asked for a value that it does not declare");
+  return found->value;
+}
+
 }  // namespace
 
-std::size_t Plan::bytes_of(const Value& value) const {
-  return lamina::bytes_of(value.example.batched(key.batch).elements(), dtype);
-}
+Index Plan::value_of(PlanInput::Role role) const { return first_with_role(inputs, role); }
+Index Plan::value_of(PlanOutput::Role role) const { return first_with_role(outputs, role); }
 
 std::vector<LayerInput> inputs_of(std::span<const Layer> layers) {
   std::vector<LayerInput> inputs;
@@ -262,9 +337,9 @@ Plan make_plan(const Blueprint& blueprint, const PlanKey& key) {
   // Refuses a vast batch before any helper sizes its memory from it.
   for (const Layer& layer : blueprint.graph.layers()) (void)layer.output_shape.batched(key.batch);
   Plan plan{.key = key,
+            .graph = &blueprint.graph,
             .dtype = blueprint.graph.dtype(),
-            .threads = blueprint.threads,
-            .output_layer = &blueprint.graph.layers().back()};
+            .threads = blueprint.threads};
   StepBuilder(blueprint, plan).build();
   plan_memory(plan);
   return plan;

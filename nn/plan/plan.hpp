@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,20 +16,32 @@ namespace lamina {
 struct PlanKey {
   Index batch = 1;
   Mode mode = Mode::inference;
+  /// Whether it takes labels, and gives each example's loss.
+  bool loss = false;
+  /// Backward starts from the mean loss or, without one, from a given gradient of the output.
   bool backward = false;
   /// Whether backward goes all the way to the features, which training does not need.
   bool feature_gradient = false;
   /// Without fusion, every layer's output exists.
   bool fuse = true;
+  /// Whether it gives all of those outputs. It needs a plan without fusion.
+  bool layer_outputs = false;
+  /// If set, the pass ends at this layer, and its output is that layer's.
+  std::optional<Index> last_layer{};
   /// Whether batch norm's statistics cover other ranks' examples too.
   bool shares_statistics = false;
 
   [[nodiscard]] static PlanKey training(Index batch) {
-    return {.batch = batch, .mode = Mode::training, .backward = true};
+    return {.batch = batch, .mode = Mode::training, .loss = true, .backward = true};
   }
   [[nodiscard]] static PlanKey to_the_features(Index batch) {
-    return {.batch = batch, .mode = Mode::training, .backward = true, .feature_gradient = true};
+    PlanKey key = training(batch);
+    key.feature_gradient = true;
+    return key;
   }
+  /// If not, the pass writes the parameters' gradient buffers.
+  [[nodiscard]] bool only_predicts() const { return mode == Mode::inference && !backward; }
+
   friend bool operator==(const PlanKey&, const PlanKey&) = default;
 };
 
@@ -47,19 +60,52 @@ struct Arena {
   std::size_t bytes = 0;
 };
 
-/// A batch that passes between steps.
+/// A tensor that goes into a plan, passes between its steps or comes out of it.
 struct Value {
-  Shape example;
+  DType dtype = DType::float32;
+  /// Of the whole batch, in the API's order of axes whatever the layout.
+  Shape shape;
   Layout layout = Layout::nchw;
   /// The back end that made it, on whose device it lies.
   const Backend* backend = nullptr;
   bool needs_gradient = false;
+  /// Whether it stays where the caller has it, and so has no block and is never written.
+  bool is_borrowed = false;
   /// The value whose data this is: itself, unless it comes from a fork.
   Index origin = 0;
-  /// None for the features, which stay where the caller has them, and for forks.
   BlockId data = no_block;
   /// None if nobody reads it.
   BlockId gradient = no_block;
+
+  [[nodiscard]] std::size_t bytes() const { return bytes_of(shape.elements(), dtype); }
+};
+
+/// What a pass must be given before its first step.
+struct PlanInput {
+  enum class Role { features, targets, weights, class_weights, output_gradient };
+
+  Role role;
+  /// An index into `Plan::values`. For `output_gradient`, the input is this value's gradient.
+  Index value;
+};
+
+/// What a pass can be asked for.
+struct PlanOutput {
+  enum class Role { layer_output, output, losses, feature_gradient };
+
+  Role role;
+  /// For `feature_gradient`, the output is this value's gradient.
+  Index value;
+  /// It must be taken right after the call at this time, or after the last call if there is none.
+  Index time;
+};
+
+/// The values of a step's LossMemory.
+struct LossValues {
+  Index targets;
+  Index weights;
+  Index class_weights;
+  Index losses;
 };
 
 enum class StepKind {
@@ -79,6 +125,8 @@ struct Step {
   /// Indices into `Plan::values`. A dropped identity's output is its input.
   std::vector<Index> inputs{};
   Index output = 0;
+  /// Set if it computes the loss, from which its backward pass then starts.
+  std::optional<LossValues> loss{};
   bool runs_backward = false;
   /// Whether training leaves all the parameters of its layers as they are.
   bool is_fixed = false;
@@ -95,20 +143,25 @@ struct Step {
 /// Time counts the calls: step i runs forward at i, and backward at 2 * steps - 1 - i.
 struct Plan {
   PlanKey key;
+  const Graph* graph = nullptr;
+  /// Of the parameters, and of what helpers compute in.
   DType dtype = DType::float32;
   int threads = 1;
-  const Layer* output_layer = nullptr;
-  std::vector<Value> values{};  ///< the first is the features
-  std::vector<Step> steps{};    ///< the last is the output layer
+  std::vector<Value> values{};
+  std::vector<Step> steps{};
+  std::vector<PlanInput> inputs{};
+  std::vector<PlanOutput> outputs{};  ///< in the order of time
   std::vector<Block> blocks{};
   std::vector<Arena> arenas{};  ///< one for each device
   /// For each time, the blocks that are dead after it.
   std::vector<std::vector<BlockId>> expiring{};
-  BlockId targets = no_block;
-  BlockId losses = no_block;
 
-  [[nodiscard]] Index backward_time(Index step) const { return 2 * std::ssize(steps) - 1 - step; }
-  [[nodiscard]] std::size_t bytes_of(const Value& value) const;
+  [[nodiscard]] Index backward_time(Index step) const { return end_time() - 1 - step; }
+  /// After the last call.
+  [[nodiscard]] Index end_time() const { return 2 * std::ssize(steps); }
+  // The first value of that role. Both throw Error if the plan has none.
+  [[nodiscard]] Index value_of(PlanInput::Role role) const;
+  [[nodiscard]] Index value_of(PlanOutput::Role role) const;
 };
 
 /// One input of one layer.

@@ -13,9 +13,9 @@ class MemoryBuilder {
     for (Index i = 0; i < std::ssize(plan_.steps); ++i) {
       if (!plan_.steps[i].is_dropped()) add_step(i);
     }
-    add_results();
+    add_inputs_and_outputs();
     share_in_place();
-    plan_.expiring.resize(end_of_time() + 1);
+    plan_.expiring.resize(plan_.end_time() + 1);
     for (BlockId id = 0; id < std::ssize(plan_.blocks); ++id) {
       plan_.expiring[plan_.blocks[id].lifetime.last].push_back(id);
     }
@@ -23,8 +23,6 @@ class MemoryBuilder {
   }
 
  private:
-  [[nodiscard]] Index end_of_time() const { return 2 * std::ssize(plan_.steps); }
-
   /// Makes `id` a block that is alive at `time`, creating it if there is none yet.
   void use(BlockId& id, const Backend& backend, std::size_t bytes, Index time) {
     if (bytes == 0) return;
@@ -38,14 +36,13 @@ class MemoryBuilder {
   }
 
   void use_data(Index index, Index time) {
-    const Index origin = plan_.values[index].origin;
-    Value& value = plan_.values[origin];
-    if (origin != 0) use(value.data, *value.backend, plan_.bytes_of(value), time);
+    Value& value = plan_.values[plan_.values[index].origin];
+    if (!value.is_borrowed) use(value.data, *value.backend, value.bytes(), time);
   }
 
   void use_gradient(Index index, Index time) {
     Value& value = plan_.values[index];
-    if (value.needs_gradient) use(value.gradient, *value.backend, plan_.bytes_of(value), time);
+    if (value.needs_gradient) use(value.gradient, *value.backend, value.bytes(), time);
   }
 
   std::size_t arena_of(const Device& device) {
@@ -62,6 +59,7 @@ class MemoryBuilder {
     use_data(step.output, forward);
     use(step.saved, *step.backend, needs.saved_bytes, forward);
     use(step.forward_scratch, *step.backend, needs.forward_scratch_bytes, forward);
+    use_loss(step, forward);
     if (!step.runs_backward) return;
 
     const Index backward = plan_.backward_time(forward);
@@ -70,25 +68,28 @@ class MemoryBuilder {
       use_gradient(input, backward);
     }
     if (needs.backward_reads_output) use_data(step.output, backward);
-    // The output layer starts from its loss, and not from a gradient.
-    if (&step != &plan_.steps.back()) use_gradient(step.output, backward);
+    use_loss(step, backward);
+    if (!step.loss) use_gradient(step.output, backward);
     use(step.saved, *step.backend, needs.saved_bytes, backward);
     use(step.backward_scratch, *step.backend, needs.backward_scratch_bytes, backward);
   }
 
-  /// What goes in before the first step and comes out after the last, so that a card is never
-  /// waited for in between.
-  void add_results() {
-    const Step& last = plan_.steps.back();
-    // The targets have a row of class weights after them.
-    const std::size_t target_bytes =
-        bytes_of((plan_.key.batch + 1) * plan_.values[last.output].example[0], plan_.dtype);
-    for (const Index time : {Index{0}, end_of_time()}) {
-      use(plan_.targets, *last.backend, target_bytes, time);
-      use(plan_.losses, *last.backend, bytes_of(plan_.key.batch, plan_.dtype), time);
+  void use_loss(const Step& step, Index time) {
+    if (!step.loss) return;
+    const auto [targets, weights, class_weights, losses] = *step.loss;
+    for (const Index value : {targets, weights, class_weights, losses}) use_data(value, time);
+  }
+
+  void add_inputs_and_outputs() {
+    for (const auto [role, value] : plan_.inputs) {
+      role == PlanInput::Role::output_gradient ? use_gradient(value, 0) : use_data(value, 0);
     }
-    use_data(last.output, end_of_time());
-    use_gradient(0, end_of_time());
+    for (const auto [role, value, time] : plan_.outputs) {
+      // It is taken after the call at that time has freed all that dies with it.
+      const Index last = std::min(time + 1, plan_.end_time());
+      role == PlanOutput::Role::feature_gradient ? use_gradient(value, last)
+                                                 : use_data(value, last);
+    }
   }
 
   // Each goes in the order of time, so that a chain of such steps ends up in one block.

@@ -7,9 +7,8 @@
 
 #include <lamina/error.hpp>
 #include "core/dtype.hpp"
+#include "core/random.hpp"
 #include "core/text.hpp"
-#include "layers/losses/loss.hpp"
-#include "nn/tasks/task.hpp"
 
 namespace lamina {
 namespace {
@@ -38,48 +37,75 @@ std::string_view remedy(const Shape& features, const Shape& input) {
   return "change the data or network.input";
 }
 
-/// For a single output, [N] holds targets too: numbers, or 0 and 1 for two classes.
-bool are_targets(const Shape& labels, Index classes) {
-  return labels.rank() == 2 ? labels[1] == classes : labels.rank() == 1 && classes == 1;
-}
-
-void check_class_ids(TensorView ids, Index classes) {
-  for (Index i = 0; i < ids.size(); ++i) {
-    const double id = ids.at(i);
-    if (id >= 0 && id < static_cast<double>(classes) && id == std::floor(id)) continue;
-    throw InputError(fmt::format(
-        "the label of example {} is {}, but class ids are whole numbers from 0 to {}; renumber the "
-        "labels from 0, or change the output layer's n_out",
-        i, id, classes - 1));
+void check_weights(Index examples, TensorView weights) {
+  if (weights.shape() != Shape{examples}) {
+    throw InputError(
+        fmt::format("the weights are {}, but should be [{}]; give one for each example",
+                    to_string(weights.shape()), examples));
+  }
+  for (Index n = 0; n < examples; ++n) {
+    if (std::isfinite(weights.at(n))) continue;
+    throw InputError(
+        fmt::format("the weight of example {} is {}; give a finite number", n, weights.at(n)));
   }
 }
 
-void check_probabilities(TensorView targets) {
+void check_probabilities(const Task& task, TensorView targets) {
   for (Index i = 0; i < targets.size(); ++i) {
-    if (targets.at(i) >= 0 && targets.at(i) <= 1) continue;
+    if ((targets.at(i) >= 0 && targets.at(i) <= 1) || !task.is_labelled(targets, i)) continue;
     throw InputError(fmt::format(
         "the label of example {} is {}, but one output with a cross-entropy loss takes 0 to 1; "
         "give the output layer an n_out for each class, or the loss \"mse\" for numbers",
-        i, targets.at(i)));
+        i / task.positions(), targets.at(i)));
   }
 }
 
-/// Into the first rows of `targets`.
-void write_targets(TensorView labels, Index classes, Tensor& targets) {
-  if (are_targets(labels.shape(), classes)) {
-    cast_values(labels, targets.dtype(), targets.bytes().data());
-    return;
+template <class T>
+void smooth_and_weigh(const LossSpec& loss, const Task& task, std::span<T> targets,
+                      std::span<const T> class_weights) {
+  if (loss.label_smoothing == 0 && loss.class_weights.empty()) return;
+  const bool is_likelihood = loss.kind == Loss::negative_log_likelihood;
+  const Index channels = task.channels();
+  const Index area = task.positions();
+  const double even_odds = 1 / static_cast<double>(is_likelihood ? channels : 2);
+  for (Index i = 0; i < std::ssize(targets); ++i) {
+    const double smooth = std::lerp(double{targets[i]}, even_odds, loss.label_smoothing);
+    targets[i] =
+        static_cast<T>(is_likelihood ? smooth * class_weights[i / area % channels] : smooth);
   }
-  with_float_type(targets.dtype(), [&]<class T>() {
-    const std::span<T> values = targets.values<T>();
-    std::ranges::fill(values, T{0});
-    for (Index n = 0; n < labels.shape()[0]; ++n) {
-      values[n * classes + class_of(labels, classes, n)] = 1;
-    }
-  });
+}
+
+/// Shares one example's weight out among its labelled positions.
+template <class T>
+void weigh_positions(const Task& task, TensorView labels, Index example, double weight,
+                     std::span<T> positions) {
+  const Index first = example * std::ssize(positions);
+  for (Index p = 0; p < std::ssize(positions); ++p) {
+    positions[p] = task.is_labelled(labels, first + p) ? 1 : 0;
+  }
+  const auto labelled = static_cast<double>(std::ranges::count(positions, T{1}));
+  std::ranges::replace(positions, T{1}, static_cast<T>(weight / std::max(labelled, 1.0)));
 }
 
 }  // namespace
+
+BatchView::BatchView(const DataSet& data) : features(data.features), labels(data.labels) {
+  if (data.weights.size() > 0) weights = data.weights;
+}
+
+bool BatchView::is_empty() const {
+  const auto has_no_rows = [](TensorView part) {
+    return part.shape().rank() > 0 && part.shape()[0] == 0;
+  };
+  return has_no_rows(features) && (!labels || has_no_rows(*labels));
+}
+
+BatchView BatchView::rows(Range range) const {
+  BatchView part(features.rows(range.begin, range.size()));
+  if (labels) part.labels = labels->rows(range.begin, range.size());
+  if (weights) part.weights = weights->rows(range.begin, range.size());
+  return part;
+}
 
 Index check_features(const Shape& input, TensorView features) {
   const Shape& shape = features.shape();
@@ -93,21 +119,11 @@ Index check_features(const Shape& input, TensorView features) {
   return shape[0];
 }
 
-void check_labels(Index examples, Index classes, TensorView labels) {
-  const Shape& shape = labels.shape();
-  if (shape.rank() == 0 || shape[0] != examples) {
-    throw InputError(fmt::format(
-        "the labels are {}, but the features hold {} examples; give one label for each example",
-        to_string(shape), examples));
-  }
-  if (are_targets(shape, classes)) return;
-  if (shape.elements() != examples) {
-    throw InputError(fmt::format(
-        "the labels are {0}, but the network takes class ids of [{1}] or targets of [{1}, {2}]; "
-        "change the labels or the output layer's n_out",
-        to_string(shape), examples, classes));
-  }
-  check_class_ids(labels, classes);
+Index check_batch(const Graph& graph, const BatchView& batch) {
+  const Index examples = check_features(graph.input(), batch.features);
+  if (batch.labels) graph.task().check_labels(examples, *batch.labels);
+  if (batch.weights) check_weights(examples, *batch.weights);
+  return examples;
 }
 
 void check_files(const Graph& graph, const DataSet& data, const std::filesystem::path& features,
@@ -115,10 +131,9 @@ void check_files(const Graph& graph, const DataSet& data, const std::filesystem:
   const Index examples =
       naming(features.string(), [&] { return check_features(graph.input(), data.features); });
   naming(labels.string(), [&] {
-    check_labels(examples, graph.classes(), data.labels);
-    if (graph.classes() == 1 && output_layer(graph.config()).loss != Loss::mse) {
-      check_probabilities(data.labels);
-    }
+    const Task task = graph.task();
+    task.check_labels(examples, data.labels);
+    if (task.channels() == 1 && task.gives_probabilities()) check_probabilities(task, data.labels);
   });
 }
 
@@ -129,34 +144,57 @@ TensorView stage_features(TensorView features, DType dtype, Tensor& staging) {
   return staging;
 }
 
-void stage_targets(TensorView labels, Index classes, DType dtype, Tensor& targets) {
-  targets.resize({labels.shape()[0], classes}, dtype);
-  write_targets(labels, classes, targets);
+void LossInputs::stage(const Layer& layer, DType dtype, TensorView labels,
+                       const std::optional<TensorView>& example_weights, double factor) {
+  const LossSpec& loss = layer.loss.value();
+  const Task task = task_of(layer);
+  const Index examples = labels.shape()[0];
+  const Index area = task.positions();
+  task.targets(labels, dtype, targets);
+  weights.resize({examples, area}, dtype);
+  class_weights.resize({task.channels()}, dtype);
+  with_float_type(dtype, [&]<class T>() {
+    const std::span<T> of_classes = class_weights.values<T>();
+    std::ranges::fill(of_classes, T{1});
+    std::ranges::copy(loss.class_weights, of_classes.begin());
+    smooth_and_weigh<T>(loss, task, targets.values<T>(), of_classes);
+    const std::span<T> of_positions = weights.values<T>();
+    for (Index n = 0; n < examples; ++n) {
+      weigh_positions(task, labels, n, example_weights ? factor * example_weights->at(n) : factor,
+                      of_positions.subspan(n * area, area));
+    }
+  });
 }
 
-void stage_loss_inputs(TensorView labels, const Layer& output, DType dtype, Tensor& inputs) {
-  inputs.resize(loss_inputs_shape(output, labels.shape()[0]), dtype);
-  write_targets(labels, output.output_shape[0], inputs);
-  finish_loss_inputs(output, inputs);
+void StagedInputs::stage(const Plan& plan, const BatchView& batch, double loss_factor,
+                         const std::optional<TensorView>& output_gradient) {
+  features_ = stage_features(batch.features, plan.dtype, cast_features_);
+  output_gradient_ = output_gradient;
+  if (!plan.key.loss) return;
+  loss_.stage(plan.graph->layers().back(), plan.dtype, batch.labels.value(), batch.weights,
+              loss_factor);
+}
+
+TensorView StagedInputs::operator[](PlanInput::Role role) const {
+  switch (role) {
+    case PlanInput::Role::targets: return loss_.targets;
+    case PlanInput::Role::weights: return loss_.weights;
+    case PlanInput::Role::class_weights: return loss_.class_weights;
+    case PlanInput::Role::output_gradient: return output_gradient_.value();
+    case PlanInput::Role::features: break;
+  }
+  return features_.value();
+}
+
+Tensor random_labels(const Graph& graph, Index examples, Random& random) {
+  const Shape shape = graph.output().example().batched(examples);
+  return random.class_ids(shape.elements(), graph.output()[0]).reshape(shape);
 }
 
 double mean_of(TensorView losses) {
   double sum = 0;
   for (Index n = 0; n < losses.size(); ++n) sum += losses.at(n);
   return sum / static_cast<double>(losses.size());
-}
-
-/// The first position of the largest value in one row of [N, classes].
-static Index top_class(TensorView rows, Index example) {
-  return with_type(rows.dtype(), [&]<class T>() -> Index {
-    const std::span<const T> row = rows.rows(example, 1).values<T>();
-    return std::ranges::max_element(row) - row.begin();
-  });
-}
-
-Index class_of(TensorView labels, Index classes, Index example) {
-  return are_targets(labels.shape(), classes) ? top_class(labels, example)
-                                              : static_cast<Index>(labels.at(example));
 }
 
 }  // namespace lamina

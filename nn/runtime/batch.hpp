@@ -1,45 +1,74 @@
 #pragma once
 
-// What a network accepts as features and labels, and how they become its own type.
+// What a network accepts as a batch, and how that becomes the inputs of a plan.
 
 #include <filesystem>
+#include <optional>
 
 #include <lamina/data_set.hpp>
-#include "nn/plan/graph.hpp"
+#include "nn/plan/plan.hpp"
 
 namespace lamina {
 
-class Team;
+/// Examples that something else owns.
+struct BatchView {
+  BatchView(TensorView own_features, const std::optional<TensorView>& own_labels = {},
+            const std::optional<TensorView>& own_weights = {})
+      : features(own_features), labels(own_labels), weights(own_weights) {}
+  BatchView(const DataSet& data);
 
-/// Calls `take(batch)` for each batch that is left. A rank that runs out goes on with empty ones,
-/// until `take` returns false to say that all ranks had none.
-template <class Take>
-void for_batches(DataSetIterator& data, const Team* team, const Take& take) {
-  DataSet batch;
-  while (data.next(batch)) {
-    if (!take(batch)) return;
-  }
-  while (team != nullptr && take(DataSet{})) continue;
-}
+  /// Only a rank's share of a batch may be.
+  [[nodiscard]] bool is_empty() const;
+  [[nodiscard]] BatchView rows(Range range) const;
 
-/// Returns the number of examples. Throws InputError if there are none, or they do not fit `input`.
+  TensorView features;
+  std::optional<TensorView> labels;
+  std::optional<TensorView> weights;
+};
+
+// Both return the number of examples. They throw InputError if there are none, or they do not fit.
 Index check_features(const Shape& input, TensorView features);
-void check_labels(Index examples, Index classes, TensorView labels);
-/// Both checks, with errors that name the file at fault.
+Index check_batch(const Graph& graph, const BatchView& batch);
+/// With errors that name the file at fault.
 void check_files(const Graph& graph, const DataSet& data, const std::filesystem::path& features,
                  const std::filesystem::path& labels);
 
 /// Checked features as `dtype`: themselves if they already are, else a cast in `staging`.
 [[nodiscard]] TensorView stage_features(TensorView features, DType dtype, Tensor& staging);
-/// Checked labels as targets of [N, classes].
-void stage_targets(TensorView labels, Index classes, DType dtype, Tensor& targets);
 
-/// Checked labels as `StepMemory::targets`.
-void stage_loss_inputs(TensorView labels, const Layer& output, DType dtype, Tensor& inputs);
+/// The three inputs of a loss, on the host and in NCHW. LossMemory describes them.
+struct LossInputs {
+  /// For checked labels and weights. `factor` multiplies every example's weight.
+  void stage(const Layer& layer, DType dtype, TensorView labels,
+             const std::optional<TensorView>& example_weights = {}, double factor = 1);
+
+  Tensor targets;
+  Tensor weights;
+  Tensor class_weights;
+};
+
+/// The inputs of a plan, on the host. It keeps its memory from one batch to the next.
+class StagedInputs {
+ public:
+  /// The batch has been checked, and must outlive the use of the inputs.
+  void stage(const Plan& plan, const BatchView& batch, double loss_factor = 1,
+             const std::optional<TensorView>& output_gradient = {});
+  [[nodiscard]] TensorView operator[](PlanInput::Role role) const;
+
+ private:
+  Tensor cast_features_;
+  std::optional<TensorView> features_;
+  std::optional<TensorView> output_gradient_;
+  LossInputs loss_;
+};
 
 [[nodiscard]] double mean_of(TensorView losses);
 
-/// The class that checked labels give an example.
+/// A class id for each position, which suits any loss.
+[[nodiscard]] Tensor random_labels(const Graph& graph, Index examples, Random& random);
+
+// LEGACY
+void stage_targets(TensorView labels, Index classes, DType dtype, Tensor& targets);
 [[nodiscard]] Index class_of(TensorView labels, Index classes, Index example);
 
 }  // namespace lamina

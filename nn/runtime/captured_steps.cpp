@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "nn/runtime/batch.hpp"
-
 namespace lamina {
 namespace {
 
@@ -18,47 +16,30 @@ const StepCapturer* capturer_of(const Blueprint& blueprint) {
   return runs_all && has_arena ? first->step_capturer() : nullptr;
 }
 
-/// Has a pass take its batch from the device, and leave its losses there.
-class BatchOnDevice final : public Probe {
- public:
-  BatchOnDevice(const CapturedBatch& batch, const std::function<void()>& after_forward)
-      : batch_(batch), after_forward_(after_forward) {}
-
-  void call(const StepCall& call) override {
-    if (call.step.kind == StepKind::conversion && call.step.inputs.front() == 0) {
-      call.step.backend->device().copy(call.memory.output, batch_.features,
-                                       call.plan.bytes_of(call.plan.values.front()));
-    } else if (&call.step == &call.plan.steps.back()) {
-      run_output_layer(call);
-    } else {
-      call.run();
-    }
+/// Runs a plan whose inputs are on its device already, and leaves its outputs there.
+void queue_passes(Engine& engine, const Plan& plan, std::span<const void* const> inputs,
+                  const AfterForward& after_forward) {
+  Execution execution(engine.training_workspace(), plan, engine.parameters(), {});
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const Value& value = plan.values[plan.inputs[i].value];
+    value.backend->device().copy(execution.address_of(plan.inputs[i]), inputs[i], value.bytes());
   }
-
- private:
-  void run_output_layer(const StepCall& call) const {
-    StepMemory memory = call.memory;
-    memory.targets = batch_.targets;
-    memory.losses = batch_.losses;
-    StepCall{call.plan, call.step, call.direction, memory}.run();
-    if (call.direction == Direction::forward) after_forward_();
-  }
-
-  CapturedBatch batch_;
-  const std::function<void()>& after_forward_;
-};
+  execution.forward();
+  after_forward(execution.address_of(
+      *std::ranges::find(plan.outputs, PlanOutput::Role::losses, &PlanOutput::role)));
+  execution.backward();
+}
 
 }  // namespace
 
-CapturedSteps::CapturedSteps(const Blueprint& blueprint, Parameters& parameters, Executor& executor)
-    : capturer_(capturer_of(blueprint)),
-      clip_norm_(clip_norm_of(blueprint.graph.config().updater)),
-      parameters_(parameters),
-      executor_(executor) {}
+CapturedSteps::CapturedSteps(Engine& engine)
+    : engine_(engine),
+      capturer_(engine.parameters().partitions() == 1 ? capturer_of(engine.blueprint()) : nullptr) {
+}
 
-void CapturedSteps::note_ordinary_step(Index batch) {
+void CapturedSteps::note_step(Index batch) {
   if (capturer_ == nullptr || can_run(batch)) return;
-  const Index moves = executor_.arena_moves();
+  const Index moves = engine_.training_workspace().arena_moves();
   entries_.remove_if([&](const Entry& entry) { return entry.arena_moves != moves; });
   if (entries_.size() == most_entries) entries_.pop_front();
   entries_.push_back({batch, moves});
@@ -66,39 +47,40 @@ void CapturedSteps::note_ordinary_step(Index batch) {
 
 bool CapturedSteps::can_run(Index batch) const {
   const auto found = std::ranges::find(entries_, batch, &Entry::batch);
-  return found != entries_.end() && found->arena_moves == executor_.arena_moves();
+  return found != entries_.end() &&
+         found->arena_moves == engine_.training_workspace().arena_moves();
 }
 
-StepResult CapturedSteps::run(const std::shared_ptr<const Plan>& plan, const DataSet& batch,
-                              Index iteration, const UpdateRule& rule) {
-  const TensorView features = stage_features(batch.features, plan->dtype, features_);
-  stage_loss_inputs(batch.labels, *plan->output_layer, plan->dtype, targets_);
-  entries_.splice(entries_.end(), entries_,
-                  std::ranges::find(entries_, plan->key.batch, &Entry::batch));
+StepResult CapturedSteps::run(const BatchView& batch, const UpdateRule& rule) {
+  const Index examples = batch.features.shape()[0];
+  entries_.splice(entries_.end(), entries_, std::ranges::find(entries_, examples, &Entry::batch));
   Entry& entry = entries_.back();
   if (!entry.step) {
-    entry.plan = plan;
-    entry.step = capture(*plan, features, rule.kind);
+    entry.plan = engine_.plan(PlanKey::training(examples));
+    entry.step = capture(*entry.plan, rule.kind);
   }
-  parameters_.prepared().mark_trained_stale();
-  return entry.step->run(features.bytes(), targets_.bytes(), iteration, rule);
+  inputs_.stage(*entry.plan, batch);
+  input_bytes_.clear();
+  for (const PlanInput& input : entry.plan->inputs) {
+    input_bytes_.push_back(inputs_[input.role].bytes());
+  }
+  engine_.parameters().prepared().mark_trained_stale();
+  return entry.step->run(input_bytes_, engine_.progress().iteration, rule);
 }
 
-std::unique_ptr<CapturedStep> CapturedSteps::capture(const Plan& plan, TensorView features,
-                                                     UpdateRule::Kind updater) {
-  // With no labels and no output, the executor itself moves nothing to or from the device.
-  const auto queue_passes = [&](const CapturedBatch& batch, const std::function<void()>& between) {
-    BatchOnDevice probe(batch, between);
-    executor_.run(plan, parameters_, /*iteration=*/0, {.features = features, .probe = &probe});
-  };
-  return capturer_->capture({.batch = plan.key.batch,
-                             .feature_bytes = features.bytes().size(),
-                             .target_bytes = targets_.bytes().size(),
-                             .parameters = parameters_.only_buffers(),
-                             .statistics = parameters_.only_statistics(),
-                             .updater = updater,
-                             .clip_norm = clip_norm_,
-                             .queue_passes = queue_passes});
+std::unique_ptr<CapturedStep> CapturedSteps::capture(const Plan& plan, UpdateRule::Kind updater) {
+  CaptureRequest request{.batch = plan.key.batch,
+                         .parameters = engine_.parameters().only_buffers(),
+                         .statistics = engine_.parameters().only_statistics(),
+                         .updater = updater,
+                         .clip_norm = clip_norm_of(engine_.graph().config().updater),
+                         .queue_passes = [&](auto inputs, const AfterForward& after_forward) {
+                           queue_passes(engine_, plan, inputs, after_forward);
+                         }};
+  for (const PlanInput& input : plan.inputs) {
+    request.input_bytes.push_back(plan.values[input.value].bytes());
+  }
+  return capturer_->capture(request);
 }
 
 }  // namespace lamina

@@ -3,56 +3,45 @@
 #include <optional>
 #include <vector>
 
-#include "nn/plan/plan.hpp"
-#include "nn/runtime/parameters.hpp"
-#include "nn/runtime/probe.hpp"
+#include "nn/runtime/batch.hpp"
+#include "nn/runtime/execution.hpp"
 
 namespace lamina {
 
-/// What one pass takes and gives. The features and labels have been checked.
+/// What one pass takes from the host, and where its outputs go. The inputs have been checked, and
+/// an output whose place is null is not fetched.
 struct Pass {
-  TensorView features;
-  std::optional<TensorView> labels{};
-  /// If not null, it gets [batch, n_out] values of the network's type.
+  BatchView batch;
+  std::optional<TensorView> output_gradient{};
+  // Each has room for a batch in the network's type.
   void* output = nullptr;
-  Probe* probe = nullptr;
-  /// If it is given, the loss and the gradients are this rank's terms of the whole batch's.
+  void* losses = nullptr;
+  void* feature_gradient = nullptr;
+  /// It gains one for each layer, in their order.
+  std::vector<Tensor>* layer_outputs = nullptr;
+
   const BatchShare* share = nullptr;
+  Probe* probe = nullptr;
+  StepRunner* runner = nullptr;
 };
 
-/// Runs plans, one at a time, and keeps its memory from one to the next. With the workspace
-/// enabled, a plan that it has run before allocates nothing.
+/// Runs whole passes from and to the host, one at a time, and keeps its memory between them.
 class Executor {
  public:
-  explicit Executor(WorkspaceMode mode) : mode_(mode) {}
+  explicit Executor(WorkspaceMode mode) : workspace_(mode) {}
 
-  /// Returns the mean loss, or 0 with no labels. A training-mode plan writes the gradient buffers
-  /// of `parameters`, and nothing writes their values.
+  /// Returns the mean loss, or 0 if the plan has none.
   double run(const Plan& plan, const Parameters& parameters, Index iteration, const Pass& pass);
 
-  /// What it keeps between runs.
-  [[nodiscard]] std::size_t bytes_on(const Device& device) const;
+  [[nodiscard]] Workspace& workspace() { return workspace_; }
+  [[nodiscard]] const Workspace& workspace() const { return workspace_; }
   void release_memory();
-  /// How often it has freed an arena, and so voided the addresses of earlier passes.
-  [[nodiscard]] Index arena_moves() const { return arena_moves_; }
 
  private:
-  class Run;
+  void fetch(const Plan& plan, const PlanOutput& output, const void* memory, const Pass& pass);
 
-  struct OwnedArena {
-    const Device* device = nullptr;
-    Buffer buffer{};
-  };
-
-  WorkspaceMode mode_;
-  std::vector<OwnedArena> arenas_;
-  Index arena_moves_ = 0;
-  std::vector<std::byte*> arena_starts_;  ///< in the order of the current plan's arenas
-  std::vector<Buffer> separate_blocks_;
-  std::vector<void*> inputs_;
-  std::vector<void*> input_gradients_;
-  Tensor features_;
-  Tensor targets_;
+  Workspace workspace_;
+  StagedInputs inputs_;
   Tensor losses_;
 };
 

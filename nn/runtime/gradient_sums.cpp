@@ -19,8 +19,7 @@ GradientSums::GradientSums(Parameters& parameters, DType dtype, const BatchShare
   }
 }
 
-void GradientSums::call(const StepCall& call) {
-  call.run();
+void GradientSums::after(const StepCall& call) {
   if (call.direction == Direction::forward) return;
   if (call.step.layers.size() > 0 && !call.step.is_fixed) {
     const auto entries = parameters_.entries_of(call.step.layers.begin);

@@ -16,7 +16,7 @@ class GradientSums final : public Probe {
   GradientSums(Parameters& parameters, DType dtype, const BatchShare& share,
                std::span<const std::shared_ptr<Sums>> sums);
 
-  void call(const StepCall& call) override;
+  void after(const StepCall& call) override;
   /// Waits for the sums, and makes the next running statistics the mean of the ranks'.
   void finish();
 

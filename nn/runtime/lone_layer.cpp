@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "nn/runtime/batch.hpp"
-#include "nn/runtime/probe.hpp"
+#include "nn/runtime/values.hpp"
 
 namespace lamina {
 
@@ -35,6 +35,7 @@ LoneLayer::LoneLayer(std::vector<Layer> layers, const Backend& backend, HelperRe
       request_(request),
       values_{.key = {.batch = request.batch}, .dtype = request.dtype, .threads = request.threads} {
   request_.layer = layers_.data();
+  request_.loss = layers_.front().loss.has_value();
   request_.followers = std::span(layers_).subspan(1);
   HelperChoice choice = backend.make_helper(request_);
   if (const auto* refusal = std::get_if<Declined>(&choice)) {
@@ -65,17 +66,23 @@ void* LoneLayer::allocate(std::size_t bytes) {
 void LoneLayer::allocate_values() {
   const Requirements& needs = requirements();
   for (const Shape& example : layers_.front().input_shapes) {
-    const std::size_t bytes = values_.bytes_of(
-        values_.values.emplace_back(Value{example, needs.input_layout, &backend_}));
+    const std::size_t bytes =
+        values_.values
+            .emplace_back(Value{request_.dtype, example.batched(request_.batch), needs.input_layout,
+                                &backend_})
+            .bytes();
     inputs_.push_back(allocate(bytes));
     input_gradients_.push_back(request_.input_gradient ? allocate(bytes) : nullptr);
   }
   memory_.inputs = inputs_;
   memory_.input_gradients = input_gradients_;
-  const std::size_t bytes = values_.bytes_of(values_.values.emplace_back(
-      Value{layers().back().output_shape, needs.output_layout, &backend_}));
+  const std::size_t bytes =
+      values_.values
+          .emplace_back(Value{request_.dtype, layers().back().output_shape.batched(request_.batch),
+                              needs.output_layout, &backend_})
+          .bytes();
   memory_.output = needs.is_identity ? inputs_.front() : allocate(bytes);
-  if (!request_.backward || layers_.front().is_output) return;
+  if (!request_.backward || request_.loss) return;
   memory_.output_gradient =
       needs.is_identity && request_.input_gradient ? input_gradients_.front() : allocate(bytes);
 }
@@ -89,6 +96,10 @@ void LoneLayer::allocate_parameters() {
     }
   }
   const std::size_t own = layers_.front().parameters.size();
+  memory_.parameter_specs = layers_.front().parameters;
+  for (const Layer& follower : layers().subspan(1)) {
+    if (!follower.parameters.empty()) memory_.follower_specs = follower.parameters;
+  }
   memory_.parameters = std::span(parameters_).first(own);
   memory_.follower_parameters = std::span(parameters_).subspan(own);
   memory_.parameter_gradients = parameter_gradients_;
@@ -113,15 +124,21 @@ void LoneLayer::set_output_gradient(TensorView values) {
 }
 
 void LoneLayer::set_labels(TensorView labels) {
-  Tensor targets;
-  stage_loss_inputs(labels, layers_.front(), request_.dtype, targets);
-  if (memory_.targets == nullptr) {
-    memory_.targets = allocate(targets.bytes().size());
-    memory_.losses = allocate(bytes_of(request_.batch, request_.dtype));
+  LossInputs staged;
+  staged.stage(layers_.front(), request_.dtype, labels);
+  LossMemory& loss = memory_.loss;
+  if (loss.targets == nullptr) {
+    loss = {allocate(staged.targets.bytes().size()), allocate(staged.weights.bytes().size()),
+            allocate(staged.class_weights.bytes().size()),
+            allocate(bytes_of(request_.batch, request_.dtype))};
   }
-  // It is const only to the helper.
-  backend_.device().upload(const_cast<void*>(memory_.targets), targets.bytes().data(),
-                           targets.bytes().size());
+  // They are const only to the helper.
+  write_value(values_, output_value(), staged.targets, const_cast<void*>(loss.targets));
+  const auto upload = [&](const void* to, TensorView from) {
+    backend_.device().upload(const_cast<void*>(to), from.bytes().data(), from.bytes().size());
+  };
+  upload(loss.weights, staged.weights);
+  upload(loss.class_weights, staged.class_weights);
 }
 
 void LoneLayer::forward() {
@@ -140,7 +157,7 @@ Tensor LoneLayer::output() const { return read_value(values_, output_value(), me
 
 Tensor LoneLayer::losses() const {
   Tensor losses({request_.batch}, request_.dtype);
-  backend_.device().download(losses.bytes().data(), memory_.losses, losses.bytes().size());
+  backend_.device().download(losses.bytes().data(), memory_.loss.losses, losses.bytes().size());
   return losses;
 }
 

@@ -28,6 +28,20 @@ Parameters::Role role_of(const Layer& layer, const ParameterSpec& spec) {
   return spec.is_statistic ? Parameters::Role::statistic : Parameters::Role::trained;
 }
 
+/// A value that equals its goal keeps its bits, and a share of 1 gives those of the goal.
+void blend(void* values, DType dtype, TensorView goals, double share) {
+  if (share == 1) return cast_values(goals, dtype, values);
+  with_float_type(dtype, [&]<class T>() {
+    with_float_type(goals.dtype(), [&]<class Goal>() {
+      T* own = static_cast<T*>(values);
+      std::ranges::transform(goals.values<Goal>(), std::span(own, goals.size()), own,
+                             [step = static_cast<T>(share)](Goal goal, T value) {
+                               return value + step * (static_cast<T>(goal) - value);
+                             });
+    });
+  });
+}
+
 }  // namespace
 
 Parameters::Parameters(const Blueprint& blueprint)
@@ -139,7 +153,7 @@ void Parameters::initialise(std::uint64_t seed) {
     const std::uint64_t layer_key = stream_key(seed, Stream::weights, entry.layer);
     Random random(derive_key(layer_key, &entry - &entries_[first_entry_[entry.layer]]));
     const ParameterSpec& spec = *entry.spec;
-    set_value(entry, random.normal_tensor(spec.shape, dtype_, spec.mean, spec.deviation));
+    set_value(entry, spec.draw(spec, dtype_, random));
   }
 }
 
@@ -210,6 +224,31 @@ void Parameters::set_value(const Entry& entry, TensorView values) {
   write(entry, values, partitions_[entry.partition].values);
 }
 
+void Parameters::set_gradient(const Entry& entry, TensorView values) {
+  reserve_gradients();
+  write(entry, values, partitions_[entry.partition].gradients);
+}
+
+void Parameters::move_toward(const Parameters& other, double share) {
+  prepared_.mark_stale();
+  for (std::size_t i = 0; i < entries_.size(); ++i) {
+    const Entry& own = entries_[i];
+    const Entry& goal = other.at(own.name);
+    if (is_on_host(own) && other.is_on_host(goal)) {
+      const void* theirs = other.value_addresses_[&goal - other.entries_.data()];
+      blend(value_addresses_[i], dtype_, {goal.spec->shape, other.dtype_, theirs}, share);
+    } else {
+      Tensor values = value(own);
+      blend(values.bytes().data(), dtype_, other.value(goal), share);
+      set_value(own, values);
+    }
+  }
+}
+
+bool Parameters::is_on_host(const Entry& entry) const {
+  return &partitions_[entry.partition].backend->device() == &host_device();
+}
+
 void Parameters::set_state(const Entry& entry, std::size_t slot, TensorView values) {
   reserve_state();
   write(entry, values, partitions_[entry.partition].state[slot]);
@@ -219,9 +258,8 @@ std::span<const Parameters::Entry> Parameters::entries_of(Index layer) const {
   return entries().subspan(first_entry_[layer], blueprint_.graph.layers()[layer].parameters.size());
 }
 
-std::span<void* const> Parameters::values_of(Range layers) const {
-  const std::size_t first = first_entry_[layers.begin];
-  return std::span(value_addresses_).subspan(first, first_entry_[layers.end] - first);
+std::span<void* const> Parameters::values_of(Index layer) const {
+  return std::span(value_addresses_).subspan(first_entry_[layer], entries_of(layer).size());
 }
 
 std::span<void* const> Parameters::gradients_of(Index layer) const {

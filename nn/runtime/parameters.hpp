@@ -54,17 +54,21 @@ class Parameters {
   [[nodiscard]] TensorSource value_source(const Entry& entry) const;
   [[nodiscard]] TensorSource state_source(const Entry& entry, std::size_t slot) const;
   [[nodiscard]] bool are_finite() const;
-  /// Both cast to the network's type, and throw InputError for a wrong shape.
+  /// These cast to the network's type, and throw InputError for a wrong shape.
   void set_value(const Entry& entry, TensorView values);
+  void set_gradient(const Entry& entry, TensorView values);
   void set_state(const Entry& entry, std::size_t slot, TensorView values);
+
+  /// Moves every value that share of the way to the one of the same name and shape in `other`.
+  void move_toward(const Parameters& other, double share);
 
   /// A network that only predicts never pays for these.
   void reserve_gradients();
   /// Frees the gradients and the prepared weights, which come back when they are needed.
   void release_memory();
   [[nodiscard]] std::size_t bytes_on(const Device& device) const;
-  /// Those of some layers, one after another.
-  [[nodiscard]] std::span<void* const> values_of(Range layers) const;
+  /// The address of each of a layer's parameters.
+  [[nodiscard]] std::span<void* const> values_of(Index layer) const;
   [[nodiscard]] std::span<void* const> gradients_of(Index layer) const;
 
   [[nodiscard]] PreparedWeights& prepared() const { return prepared_; }
@@ -109,6 +113,7 @@ class Parameters {
   };
 
   void place(Role role);
+  [[nodiscard]] bool is_on_host(const Entry& entry) const;
   [[nodiscard]] Buffer zeros(const Partition& partition, Index count) const;
   [[nodiscard]] std::vector<void*> addresses(Buffer Partition::* buffer) const;
   [[nodiscard]] FlatParameters flat(const Partition& partition) const;

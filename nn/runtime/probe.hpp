@@ -1,6 +1,6 @@
 #pragma once
 
-// A way into a running plan, for what must see or replace the values between its steps.
+// Ways to see the calls of a running plan.
 
 #include "nn/plan/plan.hpp"
 
@@ -24,21 +24,22 @@ struct StepCall {
   }
 };
 
+/// Watches every call of a pass, those of dropped steps included.
 class Probe {
  public:
   virtual ~Probe() = default;
 
-  /// Gets every call of a pass, those of dropped steps included, and is the one to run it.
-  virtual void call(const StepCall& call) = 0;
+  virtual void before(const StepCall& /*call*/) {}
+  virtual void after(const StepCall& /*call*/) {}
 };
 
-// These copy a value of the plan, or its gradient, between `memory` (in the value's own layout and
-// on its own device) and an NCHW tensor on the host. They share no code with the plan's
-// conversions.
+/// Takes every call of a pass in the executor's place. It is for the validator, which replaces a
+/// step's values, and runs it several times or not at all.
+class StepRunner {
+ public:
+  virtual ~StepRunner() = default;
 
-void read_value(const Plan& plan, Index value, const void* memory, Tensor& result);
-[[nodiscard]] Tensor read_value(const Plan& plan, Index value, const void* memory);
-/// Casts to the plan's type.
-void write_value(const Plan& plan, Index value, TensorView source, void* memory);
+  virtual void call(const StepCall& call) = 0;
+};
 
 }  // namespace lamina

@@ -4,55 +4,111 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 
 #include <lamina/error.hpp>
-#include <lamina/tensor_ops.hpp>
-#include "nn/runtime/batch.hpp"
-#include "nn/tasks/task.hpp"
+#include "nn/tasks/class_names.hpp"
 
 namespace lamina {
 namespace {
 
+constexpr double not_applicable = std::numeric_limits<double>::quiet_NaN();
+
 double ratio(double part, Index whole) {
   return whole == 0 ? 0 : part / static_cast<double>(whole);
 }
-double ratio(Index part, Index whole) { return ratio(static_cast<double>(part), whole); }
+
+/// The order of `top_k`, in which NaN is the largest value.
+bool is_below(double left, double right) {
+  return left < right || (std::isnan(right) && !std::isnan(left));
+}
+
+/// How many outputs come before that of `id`. Ties go to the lower id.
+Index rank_of(std::span<const double> outputs, Index id) {
+  const double own = outputs[id];
+  return std::ranges::count_if(outputs.first(id), [&](double x) { return !is_below(x, own); }) +
+         std::ranges::count_if(outputs.subspan(id), [&](double x) { return is_below(own, x); });
+}
+
+/// The channels at one position of a batch. Positions count through the whole batch.
+void copy_channels(std::span<const double> batch, Index area, Index position,
+                   std::span<double> channels) {
+  const Index first = position / area * area * std::ssize(channels) + position % area;
+  for (Index c = 0; c < std::ssize(channels); ++c) channels[c] = batch[first + c * area];
+}
 
 }  // namespace
 
-Evaluation::Evaluation(const Output& output, double penalty, double label_unit)
-    : output_(output),
-      counts_(class_count(output)),
-      counts_by_output_(output.n_out),
-      ranks_(class_count(output)),
+Evaluation::Evaluation(const Task& task, std::vector<std::string> class_names, double penalty,
+                       double label_unit)
+    : task_(task),
+      kind_(task.kind()),
+      class_names_(std::move(class_names)),
+      counts_(task.classes()),
+      counts_by_output_(task.channels()),
+      ranks_(task.classes()),
       penalty_(penalty),
       label_unit_(label_unit) {}
 
-void Evaluation::add(TensorView outputs, TensorView labels, double mean_loss) {
-  const Index examples = outputs.shape()[0];
-  Tensor targets;
-  stage_targets(labels, output_.n_out, DType::float64, targets);
-  TopK ranking;
-  for (Index n = 0; n < examples; ++n) {
-    ++examples_;
-    if (is_single_sigmoid(output_)) {
-      const Index actual = targets.at(n) >= 0.5 ? 1 : 0;
-      const Index predicted = says_yes(outputs.at(n)) ? 1 : 0;
-      count_class(actual, predicted, actual == predicted ? 0 : 1);
-      continue;
-    }
-    top_k(outputs.rows(n, 1), classes(), ranking);
-    const std::span<const Index> order = ranking.indices.values<Index>();
-    const Index actual = class_of(labels, classes(), n);
-    count_class(actual, order.front(), std::ranges::find(order, actual) - order.begin());
-    if (output_.loss == Loss::binary_cross_entropy) {
-      count_each_output(outputs.rows(n, 1), targets.rows(n, 1));
-    } else if (lamina::is_regression(output_, labels)) {
-      add_errors(outputs.rows(n, 1), targets.rows(n, 1));
-    }
+Evaluation::Evaluation(const Task& task, std::vector<std::string> class_names)
+    : Evaluation(task,
+                 class_names.empty() ? numbered_classes(task.classes())
+                                     : checked_class_names(task, std::move(class_names)),
+                 /*penalty=*/not_applicable, /*label_unit=*/1) {}
+
+void Evaluation::add(TensorView predictions, TensorView labels) {
+  const Index examples = labels.shape().rank() == 0 ? 0 : labels.shape()[0];
+  task_.check_labels(examples, labels);
+  try {
+    task_.check_labels(examples, predictions);
+  } catch (const InputError&) {
+    throw InputError(fmt::format(
+        "the predictions are {}, but should be outputs of {}, or else class ids from 0 to {}",
+        to_string(predictions.shape()), to_string(task_.outputs().batched(examples)),
+        classes() - 1));
   }
+  if (examples == 0) return;
+  Tensor outputs;
+  task_.targets(predictions, DType::float64, outputs);
+  count(outputs, labels, /*mean_loss=*/not_applicable);
+}
+
+void Evaluation::count(TensorView outputs, TensorView labels, double mean_loss) {
+  // Only a later example can show that the labels may have several classes.
+  const TaskKind kind = task_.kind_for(labels);
+  if (examples_ == 0 || kind == TaskKind::multi_label) kind_ = kind;
+  const Tensor values(outputs, DType::float64);
+  Tensor targets;
+  task_.targets(labels, DType::float64, targets);
+  const Index examples = labels.shape()[0];
+  const Index area = task_.positions();
+  std::vector<double> output_row(task_.channels());
+  std::vector<double> target_row(task_.channels());
+  for (Index position = 0; position < examples * area; ++position) {
+    if (!task_.is_labelled(labels, position)) continue;
+    copy_channels(values.values<double>(), area, position, output_row);
+    copy_channels(targets.values<double>(), area, position, target_row);
+    count_position(output_row, target_row);
+  }
+  examples_ += examples;
   total_loss_ += mean_loss * static_cast<double>(examples);
+}
+
+void Evaluation::count_position(Row outputs, Row targets) {
+  ++predictions_;
+  if (is_regression()) {
+    add_errors(outputs, targets);
+  } else if (task_.is_binary()) {
+    const Index actual = targets[0] >= 0.5 ? 1 : 0;
+    const Index predicted = task_.says_yes(outputs[0]) ? 1 : 0;
+    count_class(actual, predicted, actual == predicted ? 0 : 1);
+  } else {
+    const Index actual = std::ranges::max_element(targets) - targets.begin();
+    count_class(actual, std::ranges::max_element(outputs, is_below) - outputs.begin(),
+                rank_of(outputs, actual));
+    count_each_output(outputs, targets);
+  }
 }
 
 void Evaluation::count_class(Index actual, Index predicted, Index rank) {
@@ -63,55 +119,49 @@ void Evaluation::count_class(Index actual, Index predicted, Index rank) {
   ++confusion_[{actual, predicted}];
 }
 
-void Evaluation::count_each_output(TensorView outputs, TensorView targets) {
-  Index present = 0;
+void Evaluation::count_each_output(Row outputs, Row targets) {
   bool all_correct = true;
-  for (Index id = 0; id < outputs.size(); ++id) {
-    const bool actual = targets.at(id) >= 0.5;
-    const bool predicted = says_yes(outputs.at(id));
+  for (std::size_t id = 0; id < outputs.size(); ++id) {
+    const bool actual = targets[id] >= 0.5;
+    const bool predicted = task_.says_yes(outputs[id]);
     Counts& counts = counts_by_output_[id];
     counts.actual += actual ? 1 : 0;
     counts.predicted += predicted ? 1 : 0;
     counts.correct += actual && predicted ? 1 : 0;
-    present += actual ? 1 : 0;
     all_correct = all_correct && actual == predicted;
   }
   if (all_correct) ++all_outputs_correct_;
-  if (present != 1) is_multi_label_ = true;
 }
 
-void Evaluation::add_errors(TensorView outputs, TensorView targets) {
+void Evaluation::add_errors(Row outputs, Row targets) {
   spreads_.resize(outputs.size());
-  for (Index id = 0; id < outputs.size(); ++id) {
+  for (std::size_t id = 0; id < outputs.size(); ++id) {
     Spread& spread = spreads_[id];
-    const double target = targets.at(id);
-    const double error = outputs.at(id) - target;
+    const double error = outputs[id] - targets[id];
     spread.squared_error += error * error;
     spread.absolute_error += std::abs(error);
     // Welford's update, which keeps its precision when the mean is far from 0.
-    const double step = target - spread.mean;
-    spread.mean += step / static_cast<double>(examples_);
-    spread.squared_deviation += step * (target - spread.mean);
+    const double step = targets[id] - spread.mean;
+    spread.mean += step / static_cast<double>(predictions_);
+    spread.squared_deviation += step * (targets[id] - spread.mean);
   }
 }
 
-bool Evaluation::says_yes(double output) const {
-  return output > (output_.activation == Activation::identity ? 0 : 0.5);
+double Evaluation::mean_error(double Spread::* error) const {
+  if (!is_regression()) return not_applicable;
+  double sum = 0;
+  for (const Spread& spread : spreads_) sum += spread.*error;
+  return ratio(sum, predictions_ * std::ssize(spreads_));
 }
 
 double Evaluation::rmse() const {
-  double sum = 0;
-  for (const Spread& spread : spreads_) sum += spread.squared_error;
-  return label_unit_ * std::sqrt(ratio(sum, examples_ * std::ssize(spreads_)));
+  return label_unit_ * std::sqrt(mean_error(&Spread::squared_error));
 }
 
-double Evaluation::mae() const {
-  double sum = 0;
-  for (const Spread& spread : spreads_) sum += spread.absolute_error;
-  return label_unit_ * ratio(sum, examples_ * std::ssize(spreads_));
-}
+double Evaluation::mae() const { return label_unit_ * mean_error(&Spread::absolute_error); }
 
 double Evaluation::r2() const {
+  if (!is_regression()) return not_applicable;
   double sum = 0;
   for (const Spread& spread : spreads_) {
     if (spread.squared_deviation != 0) {
@@ -123,12 +173,16 @@ double Evaluation::r2() const {
   return ratio(sum, std::ssize(spreads_));
 }
 
+double Evaluation::share(Index part, Index whole) const {
+  return is_regression() ? not_applicable : ratio(static_cast<double>(part), whole);
+}
+
 const Evaluation::Counts& Evaluation::counts_of(Index label) const {
   if (label < 0 || label >= classes()) {
     throw InputError(
         fmt::format("there is no class {}; ids run from 0 to {}", label, classes() - 1));
   }
-  return (is_multi_label_ ? counts_by_output_ : counts_)[label];
+  return (is_multi_label() ? counts_by_output_ : counts_)[label];
 }
 
 double Evaluation::score() const { return ratio(total_loss_, examples_) + penalty_; }
@@ -140,28 +194,29 @@ Index Evaluation::confusion(Index actual, Index predicted) const {
 }
 
 double Evaluation::accuracy() const {
-  return ratio(is_multi_label_ ? all_outputs_correct_ : ranks_.front(), examples_);
+  return share(is_multi_label() ? all_outputs_correct_ : ranks_.front(), predictions_);
 }
 
 double Evaluation::top_k_accuracy(Index k) const {
   if (k < 1) throw InputError(fmt::format("top-k accuracy: k is {}; give at least 1", k));
   const auto end = ranks_.begin() + std::min(k, classes());
-  return ratio(std::accumulate(ranks_.begin(), end, Index{0}), examples_);
+  return share(std::accumulate(ranks_.begin(), end, Index{0}), predictions_);
 }
 
 double Evaluation::precision(Index label) const {
-  return ratio(counts_of(label).correct, counts_of(label).predicted);
+  return share(counts_of(label).correct, counts_of(label).predicted);
 }
 
 double Evaluation::recall(Index label) const {
-  return ratio(counts_of(label).correct, counts_of(label).actual);
+  return share(counts_of(label).correct, counts_of(label).actual);
 }
 
 double Evaluation::f1(Index label) const {
-  return ratio(2 * counts_of(label).correct, counts_of(label).actual + counts_of(label).predicted);
+  return share(2 * counts_of(label).correct, counts_of(label).actual + counts_of(label).predicted);
 }
 
 double Evaluation::mean_of(double (Evaluation::*measure)(Index) const) const {
+  if (is_regression()) return not_applicable;
   double sum = 0;
   Index occurring = 0;
   for (Index label = 0; label < classes(); ++label) {
@@ -175,5 +230,10 @@ double Evaluation::mean_of(double (Evaluation::*measure)(Index) const) const {
 double Evaluation::precision() const { return mean_of(&Evaluation::precision); }
 double Evaluation::recall() const { return mean_of(&Evaluation::recall); }
 double Evaluation::f1() const { return mean_of(&Evaluation::f1); }
+
+Figures Evaluation::figures() const {
+  if (!is_regression()) return {{"accuracy", accuracy()}, {"score", score()}};
+  return {{"rmse", rmse()}, {"mae", mae()}, {"r2", r2()}, {"score", score()}};
+}
 
 }  // namespace lamina

@@ -1,6 +1,6 @@
 #pragma once
 
-// What a network's outputs mean.
+// LEGACY: <lamina/task.hpp> replaces all of this.
 
 #include <lamina/layers/output.hpp>
 #include <lamina/network.hpp>

@@ -50,11 +50,11 @@ class Twins {
     CHECK(graphed->progress().iteration == ordinary->progress().iteration);
   }
 
-  std::unique_ptr<Engine> graphed;
-  std::unique_ptr<Engine> ordinary;
+  std::unique_ptr<TestEngine> graphed;
+  std::unique_ptr<TestEngine> ordinary;
 
  private:
-  static std::vector<double> scores_of(Engine& engine, const std::vector<DataSet>& batches) {
+  static std::vector<double> scores_of(TestEngine& engine, const std::vector<DataSet>& batches) {
     std::vector<double> scores;
     scores.reserve(batches.size());
     for (const DataSet& batch : batches) scores.push_back(engine.train(batch).score);
@@ -70,11 +70,6 @@ long launches_in(const Action& action) {
   action();
   return ledger().graph_launches - before;
 }
-
-class Bystander final : public Probe {
- public:
-  void call(const StepCall& call) override { call.run(); }
-};
 
 TEST_CASE("graphs give the ordinary path's bits, with a graph for each batch size") {
   NetworkConfig config = every_layer(GENERATE(DType::float32, DType::float64));
@@ -146,17 +141,17 @@ TEST_CASE("whatever follows a step sees it finished") {
   twins.train_on_sizes({4, 4});
   const DataSet batch = twins.next_batch(4);
   const auto after_a_step = [&](const auto& action) {
-    const auto result_of = [&](Engine& engine) {
+    const auto result_of = [&](TestEngine& engine) {
       engine.train(batch);
       return action(engine);
     };
     const auto graphed = result_of(*twins.graphed);
     CHECK((graphed == result_of(*twins.ordinary)));
   };
-  after_a_step([&](Engine& engine) { return engine.infer({batch.features, batch.labels}); });
-  after_a_step([](Engine& engine) { return engine.parameters().penalty(); });
-  after_a_step([&](Engine& engine) { return trace(engine, batch); });
-  after_a_step([](Engine& engine) {
+  after_a_step([&](TestEngine& engine) { return engine.infer({batch}); });
+  after_a_step([](TestEngine& engine) { return engine.parameters().penalty(); });
+  after_a_step([&](TestEngine& engine) { return trace(engine, batch); });
+  after_a_step([](TestEngine& engine) {
     const Parameters::Entry& weight = engine.parameters().at("0.weight");
     engine.parameters().set_value(weight, Tensor(weight.spec->shape));
     return tensors_of(engine);
@@ -212,14 +207,14 @@ TEST_CASE("a graph is captured anew when the arena has moved") {
 TEST_CASE("only the latest batch sizes keep their graphs") {
   Twins twins(network_of({3}, {}));
   twins.train_on_sizes({9, 9, 8, 8, 7, 7, 6, 6, 9, 5, 5});
-  CHECK(twins.graphed->captures_step(9));
-  CHECK(!twins.graphed->captures_step(8));
+  CHECK(twins.graphed->solver.captures_step(9));
+  CHECK(!twins.graphed->solver.captures_step(8));
 }
 
 TEST_CASE("the ordinary path runs where a graph cannot") {
   const NetworkConfig config = every_layer();
   const Backend& card = stand_in_backend({.graph = true});
-  const auto launches_of = [&](Engine& engine, Probe* probe = nullptr) {
+  const auto launches_of = [&](TestEngine& engine, Probe* probe = nullptr) {
     return launches_in([&] {
       for (int step = 0; step < 3; ++step) engine.train(random_data(config, 2), probe);
     });
@@ -228,10 +223,10 @@ TEST_CASE("the ordinary path runs where a graph cannot") {
   CHECK(launches_of(*make_engine(config, stand_in_backend())) == 0);
   CHECK(launches_of(*make_engine(config, card, {.workspace = {WorkspaceMode::none}})) == 0);
 
-  Bystander probe;
+  Probe probe;
   CHECK(launches_of(*make_engine(config, card), &probe) == 0);
 
-  Engine mixed(Blueprint(config, {}, [&](const Layer& layer) {
+  TestEngine mixed(Blueprint(config, {}, [&](const Layer& layer) {
     return std::vector<Candidate>{{layer.index == 2 ? &cpu_backend() : &card}};
   }));
   CHECK(launches_of(mixed) == 0);

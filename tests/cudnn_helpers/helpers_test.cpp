@@ -20,7 +20,7 @@ using Catch::Contains;
 using stand_in::ledger;
 
 /// The parameters and the updater's state after three steps, of which the last is shorter.
-NamedTensors train(Engine& engine) {
+NamedTensors train(TestEngine& engine) {
   for (const Index batch : {4, 4, 3}) engine.train(random_data(engine.graph().config(), batch));
   NamedTensors tensors;
   const Parameters& parameters = engine.parameters();
@@ -43,7 +43,7 @@ std::string algorithms_of(const NetworkConfig& config, const CudnnOptions& optio
   CHECK(
       mismatch(trace(*engine, data), trace(*make_engine(config, reference_backend()), data), 1e-11)
           .empty());
-  return engine->plan(key)->steps[1].helper->requirements().algorithm;
+  return engine->plan(key)->steps[0].helper->requirements().algorithm;
 }
 
 TEST_CASE("random networks match the reference") {
@@ -66,7 +66,7 @@ TEST_CASE("training matches the reference however the card and the CPU share the
                Sgd{.learning_rate = 0.05, .clip_value = 0.02}, Adam{.eps = 1e-4, .clip_norm = 0.1},
                RmsProp{.eps = 1e-4, .clip_norm = 0.5, .clip_value = 0.02});
   const auto trained = [&](const Preference& preference) {
-    Engine engine(Blueprint(config, {.threads = 1}, preference));
+    TestEngine engine(Blueprint(config, {.threads = 1}, preference));
     engine.parameters().initialise(config.seed);
     return train(engine);
   };
@@ -93,11 +93,47 @@ TEST_CASE("training matches the reference however the card and the CPU share the
 TEST_CASE("every built-in type of layer is in the test network, and has a helper") {
   const auto engine = make_engine(every_layer(), stand_in_backend());
   for (const LayerType& type : built_in_layer_types()) {
+    if (type.name == LossLayer::type) continue;  // a network has one end, so it has its own test
     CAPTURE(type.name);
     CHECK(std::ranges::any_of(engine->graph().layers(), [&](const Layer& layer) {
       return layer.config.type() == type.name;
     }));
   }
+}
+
+TEST_CASE("each loss matches the reference at every pixel, with weights and unlabelled pixels") {
+  using enum Loss;
+  const Loss loss = GENERATE(negative_log_likelihood, binary_cross_entropy, mse, mae, huber);
+  LossLayer end{.loss = loss, .delta = loss == huber ? 0.3 : 1, .class_weights = {2, 0.5, 1}};
+  if (measures_error(loss)) end.activation = Activation::tanh;
+  const NetworkConfig config = network_of({2, 4, 3}, {Conv2D{.n_out = 3, .kernel = 2}, end});
+  DataSet data = random_data(config, 3);
+  data.labels.values<Index>()[4] = -1;
+  data.weights = Tensor({3}, std::vector{2.0, 0.0, -0.5});
+  CHECK_THAT(mismatch(trace(*make_engine(config, stand_in_backend()), data),
+                      trace(*make_engine(config, reference_backend()), data), 1e-11),
+             Catch::Equals(""));
+}
+
+TEST_CASE("backward from a given gradient matches the reference in both modes") {
+  const NetworkConfig config = GENERATE(
+      every_layer(), network_of({2, 4, 3}, {Conv2D{.n_out = 3, .kernel = 2}, LossLayer{}}));
+  const PlanKey key{.batch = 3,
+                    .mode = GENERATE(Mode::inference, Mode::training),
+                    .backward = true,
+                    .feature_gradient = true};
+  const Tensor features = random_data(config, 3).features;
+  const Tensor upstream = Random(5).uniform_tensor(Task(config).outputs().batched(3), config.dtype);
+  const auto results_on = [&](const Backend& backend) {
+    const BackwardResult result =
+        make_engine(config, backend)
+            ->backward(key, {.batch = {features}, .output_gradient = upstream});
+    NamedTensors tensors{{"output", result.output}, {"features.grad", result.input_gradient}};
+    for (const auto& [name, gradient] : result.gradients) tensors[name + ".grad"] = gradient;
+    return tensors;
+  };
+  CHECK_THAT(mismatch(results_on(stand_in_backend()), results_on(reference_backend()), 1e-11),
+             Catch::Equals(""));
 }
 
 TEST_CASE("a joining layer skips the inputs that need no gradient") {
@@ -164,7 +200,7 @@ TEST_CASE("a training step allocates nothing, and moves only the batch and its l
     engine->train(data);
     CHECK(ledger().allocations == before.allocations);
     CHECK(ledger().bytes_uploaded - before.bytes_uploaded ==
-          sizeof(double) * (4 * (2 * 8 * 8 + 3) + class_weights));
+          sizeof(double) * (4 * (2 * 8 * 8 + 3 + 1) + class_weights));
     CHECK(ledger().bytes_downloaded - before.bytes_downloaded == sizeof(double) * 4);
   }
   CHECK(ledger().bytes_in_use == in_use);
@@ -193,7 +229,7 @@ TEST_CASE("algorithms follow the options, and are searched for once per shape") 
 TEST_CASE("a ReLU's slope comes from its output, with no copy of its input") {
   const auto engine = make_engine(
       network_of({4}, {Dense{.n_out = 6, .activation = Activation::relu}}), stand_in_backend());
-  const Requirements& needs = engine->plan(PlanKey::training(2))->steps[1].helper->requirements();
+  const Requirements& needs = engine->plan(PlanKey::training(2))->steps[0].helper->requirements();
   CHECK(needs.backward_reads_output);
   CHECK(needs.saved_bytes == 0);
 }
@@ -237,7 +273,7 @@ TEST_CASE("threads predict at once, and each keeps its own current card") {
     cudaSetDevice(card);
     Tensor output({6, 3});
     for (int i = 0; i < 50; ++i) {
-      engine->infer({.features = data.features, .output = output.bytes().data()});
+      engine->infer({.batch = {data.features}, .output = output.bytes().data()});
     }
     cudaGetDevice(&card);
     return std::pair(output, card);

@@ -239,7 +239,7 @@ class Experiment {
   }
 
   /// The scores of some steps, in which NaN stands as -1, and then all that a model file holds.
-  [[nodiscard]] NamedTensors training_run(Engine& engine) const {
+  [[nodiscard]] NamedTensors training_run(TestEngine& engine) const {
     std::vector<double> scores;
     for (std::uint64_t step = 0; step < 5; ++step) {
       DataSet batch = random_data(config_, question_.batch, step);
@@ -258,7 +258,7 @@ class Experiment {
   [[nodiscard]] std::string graph_problem(const Backend& graphed, const Backend& ordinary) const {
     const auto engine = make_engine(config_, graphed);
     const NamedTensors actual = training_run(*engine);
-    if (!engine->captures_step(question_.batch)) return "its steps did not run as a graph";
+    if (!engine->solver.captures_step(question_.batch)) return "its steps did not run as a graph";
     return mismatch(actual, training_run(*make_engine(config_, ordinary)), 0.0);
   }
 

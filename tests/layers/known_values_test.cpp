@@ -18,7 +18,7 @@ using Values = std::vector<double>;
 /// Repeats a test for each back end and precision.
 class OnEveryBackend {
  protected:
-  Engine& engine(const Shape& input, const std::vector<LayerConfig>& layers) {
+  TestEngine& engine(const Shape& input, const std::vector<LayerConfig>& layers) {
     backend_ = GENERATE(from_range(host_backends()));
     dtype_ = GENERATE(DType::float32, DType::float64);
     UNSCOPED_INFO(label_of(*backend_) << " in " << to_string(dtype_));
@@ -50,7 +50,7 @@ class OnEveryBackend {
  private:
   const Backend* backend_ = nullptr;
   DType dtype_ = DType::float32;
-  std::unique_ptr<Engine> engine_;
+  std::unique_ptr<TestEngine> engine_;
 };
 
 TEST_CASE_METHOD(OnEveryBackend, "padding never wins a maximum") {
@@ -72,7 +72,7 @@ TEST_CASE_METHOD(OnEveryBackend, "a NaN anywhere in a window wins its maximum") 
 }
 
 TEST_CASE_METHOD(OnEveryBackend, "the first of equal maxima takes the whole gradient") {
-  Engine& pool = engine({1, 2, 3}, {Pool2D{.kernel = {2, 3}}});
+  TestEngine& pool = engine({1, 2, 3}, {Pool2D{.kernel = {2, 3}}});
   const Tensor gradient =
       first_input_gradient(pool, tensor({1, 1, 2, 3}, {1, 5, 5, 5, 2, 5}), tensor({1}, {3}));
   CHECK(values_of(gradient) == Values{0, 3, 0, 0, 0, 0});
@@ -88,7 +88,8 @@ TEST_CASE_METHOD(OnEveryBackend, "a mean counts padding only on request") {
 }
 
 TEST_CASE_METHOD(OnEveryBackend, "inputs that a strided convolution skips get no gradient") {
-  Engine& conv = engine({1, 6, 6}, {Conv2D{.n_out = 1, .kernel = 3, .stride = 2, .bias = false}});
+  TestEngine& conv =
+      engine({1, 6, 6}, {Conv2D{.n_out = 1, .kernel = 3, .stride = 2, .bias = false}});
   set("0.weight", Values(9, 1));
   const Values line{1, 1, 2, 1, 1, 0};
   Values expected;
@@ -121,7 +122,7 @@ TEST_CASE_METHOD(OnEveryBackend, "LRN does not divide alpha by n") {
 }
 
 TEST_CASE_METHOD(OnEveryBackend, "running statistics take the unbiased variance, in a step only") {
-  Engine& norm = engine({1}, {BatchNorm{.decay = 0.9}});
+  TestEngine& norm = engine({1}, {BatchNorm{.decay = 0.9}});
   set("0.running_mean", {0});
   set("0.running_var", {1});
   const DataSet batch{tensor({2, 1}, {1, 3}), Tensor({2}, DType::int64)};
@@ -146,7 +147,7 @@ TEST_CASE_METHOD(OnEveryBackend, "batch norm keeps its precision far from zero")
 }
 
 TEST_CASE_METHOD(OnEveryBackend, "ReLU's slope at zero is zero") {
-  Engine& relu = engine({3}, {ActivationLayer{Activation::relu}});
+  TestEngine& relu = engine({3}, {ActivationLayer{Activation::relu}});
   CHECK(values_of(first_input_gradient(relu, tensor({1, 3}, {-1, 0, 1}), tensor({3}, {5, 5, 5}))) ==
         Values{0, 0, 5});
 }
@@ -191,7 +192,7 @@ TEST_CASE_METHOD(OnEveryBackend,
 }
 
 TEST_CASE_METHOD(OnEveryBackend, "the loss comes from the logits, however sure the network is") {
-  Engine& head = engine({1}, {Output{.n_out = 2, .bias = false}});
+  TestEngine& head = engine({1}, {Output{.n_out = 2, .bias = false}});
   set("0.weight", {1000, -1000});
   const NamedTensors result = trace(head, {tensor({1, 1}, {1}), tensor({1, 2}, {0, 1})});
   CHECK(result.at("score").at(0) == 2000);
@@ -200,7 +201,7 @@ TEST_CASE_METHOD(OnEveryBackend, "the loss comes from the logits, however sure t
 
 TEST_CASE_METHOD(OnEveryBackend, "dropout drops its share, scales the rest, and varies its mask") {
   constexpr Index size = 20000;
-  Engine& dropout = engine({size}, {Dropout{.rate = 0.75}});
+  TestEngine& dropout = engine({size}, {Dropout{.rate = 0.75}});
   const Values ones(2 * size, 1);
   const Values first = output(ones, Mode::training);
   const auto dropped = std::ranges::count(first, 0.0);

@@ -160,6 +160,25 @@ const std::vector<Row>& layer_table() {
       {"mse, gelu and weighted",
        {6},
        {Output{.n_out = 2, .activation = gelu, .loss = Loss::mse, .class_weights = {3, 0.5}}}},
+      {"mae", {6}, {Output{.n_out = 19, .loss = Loss::mae}}},
+      {"huber, tanh and weighted",
+       {6},
+       {Output{.n_out = 2,
+               .activation = tanh,
+               .loss = Loss::huber,
+               .class_weights = {3, 0.5},
+               .delta = 0.3}}},
+      {"loss", {19, 3, 4}, {LossLayer{}}},
+      {"loss, flat", {5}, {LossLayer{}}},
+      {"loss, many pixels, smoothed and weighted",
+       {3, 50, 61},
+       {LossLayer{.activation = identity, .label_smoothing = 0.1, .class_weights = {2, 0.5, 1}}}},
+      {"loss, binary", {1, 3, 4}, {LossLayer{.loss = Loss::binary_cross_entropy}}},
+      {"loss, mse and softmax", {5, 2, 3}, {LossLayer{.activation = softmax, .loss = Loss::mse}}},
+      {"loss, mae", {19, 2, 3}, {LossLayer{.loss = Loss::mae}}},
+      {"loss, huber and swish",
+       {3, 2, 3},
+       {LossLayer{.activation = swish, .loss = Loss::huber, .delta = 0.4}}},
   };
   return rows;
 }
@@ -173,7 +192,8 @@ NetworkConfig network_for(const Row& row, DType dtype = DType::float64) {
     builder.layer(branch, {.inputs = {"input"}});
   }
   for (const LayerConfig& layer : row.layers) builder.layer(layer, std::exchange(wiring, {}));
-  if (row.layers.back().type() != Output::type) builder.layer(Output{.n_out = 3});
+  const std::string_view last = row.layers.back().type();
+  if (last != Output::type && last != LossLayer::type) builder.layer(Output{.n_out = 3});
   return builder.build();
 }
 
@@ -181,31 +201,15 @@ Layer layer_under_test(const Row& row) {
   return Graph(network_for(row)).layers()[row.branches.size()];
 }
 
-class OutputOf final : public Probe {
- public:
-  explicit OutputOf(Index layer) : layer_(layer) {}
-
-  void call(const StepCall& call) override {
-    call.run();
-    if (call.step.layers.end == layer_ + 1) {
-      output = read_value(call.plan, call.step.output, call.memory.output);
-    }
-  }
-
-  Tensor output;
-
- private:
-  Index layer_;
-};
-
 /// A letter for each output of the layer under test: NaN, infinite or neither.
 std::string kinds_of_output(const Row& row, const Backend& backend, const Tensor& features,
                             DType dtype) {
-  OutputOf probe(std::ssize(row.branches));
+  Tensor output(layer_under_test(row).output_shape.batched(features.shape()[0]), dtype);
   make_engine(network_for(row, dtype), backend)
-      ->run({.batch = features.shape()[0], .fuse = false}, {.features = features, .probe = &probe});
+      ->infer({.batch = {features}, .output = output.bytes().data()},
+              {.fuse = false, .last_layer = std::ssize(row.branches)});
   std::string kinds;
-  for (const double x : values_of(probe.output)) {
+  for (const double x : values_of(output)) {
     kinds += std::isnan(x) ? 'n' : std::isinf(x) ? 'i' : '.';
   }
   return kinds;
@@ -253,7 +257,11 @@ TEST_CASE("every row passes every module of the layer tester") {
 TEST_CASE("a whole network's gradient is the slope of its score") {
   constexpr double step = 1e-6;
   for (const Row& row : layer_table()) {
-    const NetworkConfig config = network_for(row);
+    NetworkConfig config = network_for(row);
+    if (row.layers.front().type() == LossLayer::type) {  // it needs a parameter before it
+      config.layers.front().wiring.inputs.clear();
+      config.layers.insert(config.layers.begin(), {BatchNorm{}});
+    }
     const auto engine = make_engine(config, *host_backends()[1]);
     const DataSet batch = random_data(config, std::min<Index>(row.batch, 3));
     const NamedTensors analytic = trace(*engine, batch);
@@ -265,8 +273,8 @@ TEST_CASE("a whole network's gradient is the slope of its score") {
       Tensor values = parameters.value(first);
       values.values<double>()[steepest - slopes.begin()] += change;
       parameters.set_value(first, values);
-      return parameters.penalty() + engine->run({.batch = batch.size(), .mode = Mode::training},
-                                                {batch.features, batch.labels});
+      return parameters.penalty() +
+             engine->run({.batch = batch.size(), .mode = Mode::training, .loss = true}, {batch});
     };
     const double above = score_after(step);
     const double below = score_after(-2 * step);

@@ -62,11 +62,11 @@ TEST_CASE("a damaged, newer or foreign model is refused by name") {
   Safetensors file = read_safetensors(fixture("model_v1.safetensors"));
   file.metadata["format_version"] = "99";
   write_safetensors(path, file);
-  CHECK_THAT(load_error(path), Contains("version 99") && Contains("up to 2"));
+  CHECK_THAT(load_error(path), Contains("version 99") && Contains("up to 3"));
 
   file.metadata.clear();
   write_safetensors(path, file);
-  CHECK_THAT(load_error(path), Contains("no Lamina network") && Contains("--weights"));
+  CHECK_THAT(load_error(path), Contains("no Lamina network") && Contains("training.weights"));
   CHECK_THAT(load_error(fixture("config_v1.json")), Contains("not a safetensors file"));
   CHECK_THAT(load_error(folder / "absent"), Contains("absent"));
 }

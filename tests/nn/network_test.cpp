@@ -136,7 +136,7 @@ TEST_CASE("the plan fuses, drops and converts only where it gains") {
   CHECK(steps_of(PlanKey::training(4)) == "12110111");
   CHECK(steps_of({.batch = 4}) == "31-0111");
   const Plan training = make_plan(blueprint, PlanKey::training(64));
-  CHECK(training.values.front().gradient == no_block);
+  CHECK(training.values[training.value_of(PlanInput::Role::features)].gradient == no_block);
   CHECK(make_plan(blueprint, {.batch = 64}).arenas[0].bytes < training.arenas[0].bytes);
 }
 

@@ -8,42 +8,26 @@
 
 #include "core/random.hpp"
 #include "cpu_helpers/cpu_backend.hpp"
+#include "nn/runtime/values.hpp"
 
 namespace lamina::test {
 namespace {
 
-class FeatureGradient final : public Probe {
+/// Replaces the gradient that reaches the first layer.
+class GivenUpstream final : public StepRunner {
  public:
-  /// If given, `upstream` replaces the gradient that reaches the first layer.
-  explicit FeatureGradient(const Tensor* upstream = nullptr) : upstream_(upstream) {}
+  explicit GivenUpstream(const Tensor& upstream) : upstream_(upstream) {}
 
   void call(const StepCall& call) override {
     const bool is_first_layer = call.step.layers.begin == 0 && call.step.layers.size() > 0;
-    if (upstream_ != nullptr && call.direction == Direction::backward && is_first_layer) {
-      write_value(call.plan, call.step.output, *upstream_, call.memory.output_gradient);
+    if (call.direction == Direction::backward && is_first_layer) {
+      write_value(call.plan, call.step.output, upstream_, call.memory.output_gradient);
     }
     call.run();
-    if (call.direction == Direction::backward && call.step.inputs.front() == 0) {
-      gradient = read_value(call.plan, 0, call.memory.input_gradients.front());
-    }
   }
-
-  Tensor gradient;
 
  private:
-  const Tensor* upstream_;
-};
-
-class FirstOutput final : public Probe {
- public:
-  void call(const StepCall& call) override {
-    call.run();
-    if (call.step.layers.end == 1) {
-      output = read_value(call.plan, call.step.output, call.memory.output);
-    }
-  }
-
-  Tensor output;
+  const Tensor& upstream_;
 };
 
 /// NaN if there is one.
@@ -71,20 +55,21 @@ std::string label_of(const Backend& backend) {
 NetworkConfig network_of(const Shape& input, const std::vector<LayerConfig>& layers, DType dtype) {
   auto builder = NetworkConfig::builder().seed(7).dtype(dtype).input(input);
   for (const LayerConfig& layer : layers) builder.layer(layer);
-  if (layers.empty() || layers.back().type() != Output::type) builder.layer(Output{.n_out = 3});
+  const std::string_view last = layers.empty() ? "" : layers.back().type();
+  if (last != Output::type && last != LossLayer::type) builder.layer(Output{.n_out = 3});
   return builder.build();
 }
 
 DataSet random_data(const NetworkConfig& config, Index examples, std::uint64_t seed) {
   Random random(seed);
   return {random.uniform_tensor(config.input.batched(examples), config.dtype, -1, 1),
-          random.class_ids(examples, config.layers.back().config.get_if<Output>()->n_out)};
+          random_labels(Graph(config), examples, random)};
 }
 
-std::unique_ptr<Engine> make_engine(const NetworkConfig& config, const Backend& backend,
-                                    const RuntimeConfig& runtime) {
+std::unique_ptr<TestEngine> make_engine(const NetworkConfig& config, const Backend& backend,
+                                        const RuntimeConfig& runtime) {
   const auto only = [&](const Layer& /*layer*/) { return std::vector<Candidate>{{&backend}}; };
-  auto engine = std::make_unique<Engine>(Blueprint(config, runtime, only));
+  auto engine = std::make_unique<TestEngine>(Blueprint(config, runtime, only));
   for (const Assignment& assignment : engine->blueprint().assignments) {
     if (assignment.backend != &backend) throw std::logic_error(assignment.passed_over.front());
   }
@@ -100,33 +85,34 @@ std::unique_ptr<Engine> make_engine(const NetworkConfig& config, const Backend& 
 }
 
 NamedTensors trace(Engine& engine, const DataSet& batch) {
-  FeatureGradient probe;
-  const Gradients result = engine.gradients(PlanKey::to_the_features(batch.size()), batch, &probe);
+  const BackwardResult result = engine.backward(PlanKey::to_the_features(batch.size()), {batch});
   NamedTensors tensors{{"score", Tensor(TensorView({}, &result.score))},
                        {"output", result.output},
                        {"prediction", result.output},
-                       {"features.grad", probe.gradient}};
+                       {"features.grad", result.input_gradient}};
   for (const Parameters::Entry& entry : engine.parameters().entries()) {
     tensors[entry.name + (entry.spec->is_statistic ? ".next" : ".grad")] =
         engine.parameters().gradient(entry);
   }
-  engine.infer({.features = batch.features, .output = tensors["prediction"].bytes().data()});
+  engine.infer({.batch = {batch.features}, .output = tensors["prediction"].bytes().data()});
   return tensors;
 }
 
 Tensor first_output(Engine& engine, TensorView features, Mode mode) {
-  FirstOutput probe;
-  engine.run({.batch = engine.check(features), .mode = mode, .fuse = false},
-             {.features = features, .probe = &probe});
-  return probe.output;
+  const Index examples = engine.check(features);
+  Tensor output(engine.graph().layers().front().output_shape.batched(examples),
+                engine.graph().dtype());
+  engine.run({.batch = examples, .mode = mode, .fuse = false, .last_layer = 0},
+             {.batch = features, .output = output.bytes().data()});
+  return output;
 }
 
 Tensor first_input_gradient(Engine& engine, const Tensor& features, const Tensor& upstream) {
-  const Index examples = engine.check(features);
-  FeatureGradient probe(&upstream);
-  (void)engine.gradients(PlanKey::to_the_features(examples),
-                         {features, Tensor({examples}, DType::int64)}, &probe);
-  return probe.gradient;
+  const DataSet batch{features, Tensor({features.shape()[0]}, DType::int64)};
+  GivenUpstream runner(upstream);
+  return engine
+      .backward(PlanKey::to_the_features(engine.check(batch)), {.batch = batch, .runner = &runner})
+      .input_gradient;
 }
 
 std::vector<double> values_of(TensorView tensor) {

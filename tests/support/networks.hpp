@@ -6,16 +6,27 @@
 #include <vector>
 
 #include <lamina/lamina.hpp>
-#include "nn/runtime/engine.hpp"
+#include "nn/runtime/solver.hpp"
 
 namespace lamina::test {
+
+/// An engine with the solver that trains it.
+struct TestEngine : Engine {
+  using Engine::Engine;
+
+  IterationReport train(const DataSet& batch, Probe* probe = nullptr) {
+    return solver.step(batch, probe);
+  }
+
+  Solver solver{*this};
+};
 
 /// The reference, then the CPU helpers on each instruction set that this machine can run.
 [[nodiscard]] std::vector<const Backend*> host_backends();
 /// As in "cpu (AVX2)".
 [[nodiscard]] std::string label_of(const Backend& backend);
 
-/// `layers`, then an output layer of three classes unless they end with one.
+/// `layers`, then an output layer of three classes unless they end with that or a loss.
 [[nodiscard]] NetworkConfig network_of(const Shape& input, const std::vector<LayerConfig>& layers,
                                        DType dtype = DType::float64);
 
@@ -28,9 +39,9 @@ namespace lamina::test {
 
 /// Every layer runs on `backend`, and it throws if one is declined. Biases and batch norm's
 /// parameters are random too, because their usual zeros and ones would hide faults.
-[[nodiscard]] std::unique_ptr<Engine> make_engine(const NetworkConfig& config,
-                                                  const Backend& backend,
-                                                  const RuntimeConfig& runtime = {});
+[[nodiscard]] std::unique_ptr<TestEngine> make_engine(const NetworkConfig& config,
+                                                      const Backend& backend,
+                                                      const RuntimeConfig& runtime = {});
 
 /// All that one training-mode pass gives ("score", "output", "features.grad", "<parameter>.grad",
 /// "<statistic>.next"), and the inference-mode "prediction".

@@ -10,6 +10,7 @@
 
 #include "cpu_helpers/cpu_backend.hpp"
 #include "layers/builtin/batch_norm.hpp"
+#include "layers/builtin/window.hpp"
 #include "tests/support/networks.hpp"
 #include "validation/validator.hpp"
 
@@ -140,8 +141,8 @@ ValidationReport validate_with(const Backend& backend) {
 }
 
 void flip_kernel(const Call& call) {
-  const Index taps = call.layer.window.taps();
-  const double* weight = call.operands().parameter(0);
+  const Index taps = window_of(call.layer).taps();
+  const double* weight = call.operands().parameter(weight_name);
   std::vector<double> flipped(weight, weight + call.layer.parameters[0].shape.elements());
   for (auto filter = flipped.begin(); filter != flipped.end(); filter += taps) {
     std::reverse(filter, filter + taps);
@@ -166,7 +167,7 @@ void store_biased_variance(const Call& call) {
 /// For 2x2 windows that do not overlap.
 void send_gradient_to_every_maximum(const Call& call) {
   call.run();
-  const auto& [rows, columns] = call.layer.window;
+  const auto& [rows, columns] = window_of(call.layer);
   const Operands<double> step = call.operands();
   for (Index o = 0; o < std::ssize(call.output()); ++o) {
     const Index plane = o / columns.output / rows.output;
@@ -180,9 +181,9 @@ void send_gradient_to_every_maximum(const Call& call) {
 }
 
 void accumulate_bias_gradient(const Call& call) {
-  const double old = call.operands().gradient(1)[2];
+  const double old = call.operands().gradient(bias_name)[2];
   call.run();
-  call.operands().gradient(1)[2] += old;
+  call.operands().gradient(bias_name)[2] += old;
 }
 
 void read_stale_scratch(const Call& call) {
@@ -214,7 +215,10 @@ std::vector<Fault> faults() {
   return {
       {"a flipped kernel", "conv2", forward, "conv2.output", {}, flip_kernel},
       {"same padding shifted by one", "conv2", forward, "conv2.output",
-       [](Layer& layer) { std::swap(layer.window.rows.before, layer.window.rows.after); }},
+       [](Layer& layer) {
+         WindowAxis& rows = std::any_cast<Window&>(layer.geometry).rows;
+         std::swap(rows.before, rows.after);
+       }},
       {"LRN's alpha divided by n", "lrn2", forward, "lrn2.output",
        [](Layer& layer) { layer.config.get_if<LRN>()->alpha /= 5; }},
       {"a biased running variance",
@@ -291,7 +295,7 @@ std::vector<Fault> faults() {
        {},
        [](const Call& call) {
          call.run();
-         if (call.memory.losses != nullptr) call.operands().losses()[0] *= 1.0001;
+         if (call.request.loss) call.operands().losses()[0] *= 1.0001;
        }},
   };
 }

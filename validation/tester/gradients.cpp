@@ -74,7 +74,7 @@ class GradientChecker {
         sample_(subject.draw(subject.small_batch(), random_)),
         forward_(subject.reference(sample_, Work::training_forward)),
         exact_(subject.reference(sample_, Work::learning).run(sample_)),
-        weights_(layer_.is_output ? mean_weights(sample_.batch()) : sample_.upstream) {
+        weights_(layer_.loss ? mean_weights(sample_.batch()) : sample_.upstream) {
     require_finite(exact_);
     largest_term_ = largest_magnitude(terms_of(exact_));
     largest_weight_ = largest_magnitude(weights_);
@@ -100,7 +100,7 @@ class GradientChecker {
   }
 
   [[nodiscard]] const Tensor& terms_of(const Results& results) const {
-    return layer_.is_output ? results.losses : results.output;
+    return layer_.loss ? results.losses : results.output;
   }
 
   LayerCheck check_tensor(Tensor& tensor, const Tensor& gradient) {

@@ -72,8 +72,8 @@ class Standard {
 
   /// A loss's gradient is about the outputs less the targets, over the batch size.
   [[nodiscard]] double largest_upstream() const {
-    return layer_.is_output ? 1 / static_cast<double>(sample_.batch())
-                            : largest_magnitude(sample_.upstream);
+    return layer_.loss ? 1 / static_cast<double>(sample_.batch() * pixels_of(layer_.output_shape))
+                       : largest_magnitude(sample_.upstream);
   }
 
   [[nodiscard]] double neighbours_of(const ParameterSpec& spec) const {

@@ -21,18 +21,18 @@ void Runner::load(const Sample& sample) {
   for (std::size_t i = 0; i < sample.parameters.size(); ++i) {
     lone_->set_parameter(i, sample.parameters[i]);
   }
-  if (layer().is_output) lone_->set_labels(sample.upstream);
+  if (layer().loss) lone_->set_labels(sample.upstream);
 }
 
 void Runner::load_upstream(const Sample& sample) {
-  if (runs_backward() && !layer().is_output) lone_->set_output_gradient(sample.upstream);
+  if (runs_backward() && !layer().loss) lone_->set_output_gradient(sample.upstream);
 }
 
 Results Runner::run(const Sample& sample, const Tensor* output_for_backward) {
   load(sample);
   lone_->forward();
   Results results{.output = lone_->output()};
-  if (layer().is_output) results.losses = lone_->losses();
+  if (layer().loss) results.losses = lone_->losses();
   if (!runs_backward()) return results;
 
   if (output_for_backward != nullptr) lone_->set_output(*output_for_backward);

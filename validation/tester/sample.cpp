@@ -37,7 +37,7 @@ Tensor draw_parameter(const ParameterSpec& spec, Random& random) {
 /// Targets from 0 to 1 that add up to about 1 suit every loss.
 Tensor draw_upstream(const Layer& layer, Index batch, Random& random) {
   const Shape shape = layer.output_shape.batched(batch);
-  if (!layer.is_output) return random.uniform_tensor(shape, drawn_as, -1, 1);
+  if (!layer.loss) return random.uniform_tensor(shape, drawn_as, -1, 1);
   return random.uniform_tensor(shape, drawn_as, 0,
                                std::min(1.0, 2 / static_cast<double>(layer.output_shape[0])));
 }

@@ -3,10 +3,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include <lamina/shape.hpp>
@@ -42,7 +44,8 @@ class TensorView {
   template <class T>
   TensorView(const Shape& shape, const T* data) : TensorView(shape, dtype_of<T>(), data) {}
 
-  [[nodiscard]] const Shape& shape() const { return shape_; }
+  [[nodiscard]] const Shape& shape() const& { return shape_; }
+  [[nodiscard]] Shape shape() && { return shape_; }
   [[nodiscard]] DType dtype() const { return dtype_; }
   [[nodiscard]] Index size() const { return shape_.elements(); }
   [[nodiscard]] std::span<const std::byte> bytes() const;
@@ -66,6 +69,39 @@ class TensorView {
   const std::byte* data_;
 };
 
+/// A span that keeps its values alive. A temporary Tensor gives one, so that a loop such as
+/// `for (float p : network.output(x).values<float>())` is safe.
+template <class T>
+class OwningSpan : public std::span<T> {
+ public:
+  OwningSpan(std::span<T> values, std::shared_ptr<const void> owner)
+      : std::span<T>(values), owner_(std::move(owner)) {}
+  using std::span<T>::operator=;
+
+ private:
+  std::shared_ptr<const void> owner_;
+};
+
+/// The same for a view.
+class OwningView : public TensorView {
+ public:
+  OwningView(TensorView view, std::shared_ptr<const void> owner)
+      : TensorView(view), owner_(std::move(owner)) {}
+  using TensorView::operator=;
+
+  [[nodiscard]] OwningSpan<const std::byte> bytes() const { return {TensorView::bytes(), owner_}; }
+  template <class T>
+  [[nodiscard]] OwningSpan<const T> values() const {
+    return {TensorView::values<T>(), owner_};
+  }
+  [[nodiscard]] OwningView rows(Index first, Index count) const {
+    return {TensorView::rows(first, count), owner_};
+  }
+
+ private:
+  std::shared_ptr<const void> owner_;
+};
+
 /// Row-major values in host memory. Copying one copies its values.
 class Tensor {
  public:
@@ -80,37 +116,53 @@ class Tensor {
   Tensor(const Shape& shape, const std::vector<T>& values)
       : Tensor(TensorView(require_size(shape, values.size()), values.data())) {}
 
-  [[nodiscard]] const Shape& shape() const { return shape_; }
+  [[nodiscard]] const Shape& shape() const& { return shape_; }
   [[nodiscard]] DType dtype() const { return dtype_; }
   [[nodiscard]] Index size() const { return shape_.elements(); }
-  [[nodiscard]] std::span<const std::byte> bytes() const { return bytes_; }
-  [[nodiscard]] std::span<std::byte> bytes() { return bytes_; }
+  [[nodiscard]] std::span<const std::byte> bytes() const& { return bytes_; }
+  [[nodiscard]] std::span<std::byte> bytes() & { return bytes_; }
 
   /// Throws InputError unless T is the tensor's type.
   template <class T>
-  [[nodiscard]] std::span<const T> values() const {
+  [[nodiscard]] std::span<const T> values() const& {
     return view().values<T>();
   }
   template <class T>
-  [[nodiscard]] std::span<T> values() {
+  [[nodiscard]] std::span<T> values() & {
     return {reinterpret_cast<T*>(bytes_.data()), view().values<T>().size()};
   }
   [[nodiscard]] double at(Index position) const { return view().at(position); }
-  [[nodiscard]] TensorView rows(Index first, Index count) const {
+  [[nodiscard]] TensorView rows(Index first, Index count) const& {
     return view().rows(first, count);
   }
+  [[nodiscard]] TensorView view() const& { return {shape_, dtype_, bytes_.data()}; }
+  operator TensorView() const { return view(); }
+
+  // A temporary hands its values over to the result, which may then outlive it.
+  [[nodiscard]] Shape shape() && { return shape_; }
+  [[nodiscard]] OwningSpan<std::byte> bytes() && { return {bytes(), hand_over()}; }
+  template <class T>
+  [[nodiscard]] OwningSpan<T> values() && {
+    return {values<T>(), hand_over()};
+  }
+  [[nodiscard]] OwningView rows(Index first, Index count) && {
+    return {rows(first, count), hand_over()};
+  }
+  [[nodiscard]] OwningView view() && { return {view(), hand_over()}; }
 
   /// Leaves the values unspecified. It allocates only to grow past its largest size so far.
   void resize(const Shape& shape, DType dtype);
-
-  [[nodiscard]] TensorView view() const { return {shape_, dtype_, bytes_.data()}; }
-  operator TensorView() const { return view(); }
+  /// Keeps the values, in row-major order. Throws InputError unless `shape` has as many.
+  Tensor& reshape(const Shape& shape) &;
+  [[nodiscard]] Tensor reshape(const Shape& shape) && { return std::move(reshape(shape)); }
 
   /// The same shape, type and bits.
   friend bool operator==(const Tensor&, const Tensor&) = default;
 
  private:
   static Shape require_size(const Shape& shape, std::size_t count);
+  /// Leaves the tensor empty, and its values where they are.
+  std::shared_ptr<const void> hand_over();
 
   Shape shape_{0};
   DType dtype_ = DType::float32;
@@ -120,3 +172,7 @@ class Tensor {
 using NamedTensors = std::map<std::string, Tensor, std::less<>>;
 
 }  // namespace lamina
+
+// As for a plain span, an algorithm may return an iterator into one that is a temporary.
+template <class T>
+inline constexpr bool std::ranges::enable_borrowed_range<lamina::OwningSpan<T>> = true;

@@ -1,6 +1,10 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <optional>
+#include <tuple>
+#include <utility>
 #include <vector>
 
 #include <lamina/tensor.hpp>
@@ -11,12 +15,22 @@ namespace lamina {
 struct DataSet {
   /// [N, C, H, W] or [N, features]. uint8 values are pixels, and are scaled to [0, 1] when used.
   Tensor features{};
-  /// Class ids of [N], or targets of [N, n_out].
+  /// Class ids of [N], or targets of [N, n_out]. A `loss` layer after images takes an id for each
+  /// pixel, [N, H, W], in which -1 means unlabelled, or targets of [N, C, H, W].
   Tensor labels{};
+  /// Unless it is empty, a factor for each example's loss: [N]. The score is still divided by N.
+  Tensor weights{};
 
-  /// N. Throws InputError if the features and the labels disagree on it.
+  /// N. Throws InputError if the features, the labels and the weights disagree on it.
   [[nodiscard]] Index size() const;
 };
+
+/// Lets `auto& [features, labels] = data;` leave the weights out.
+template <std::size_t Part, class Data>
+  requires std::is_same_v<std::remove_cvref_t<Data>, DataSet>
+[[nodiscard]] auto&& get(Data&& data) {
+  return Part == 0 ? std::forward<Data>(data).features : std::forward<Data>(data).labels;
+}
 
 /// A source of batches. Implement it to train on data of your own.
 class DataSetIterator {
@@ -48,6 +62,24 @@ struct BatchOptions {
   Share share{};
 };
 
+namespace detail {
+
+/// Deals the rows of some tensors out as batches.
+class BatchOrder {
+ public:
+  BatchOrder(Index examples, const BatchOptions& options);
+
+  void reset(Index epoch);
+  bool next(TensorView features, TensorView labels, TensorView weights, DataSet& batch);
+
+ private:
+  BatchOptions options_;
+  std::vector<Index> rows_;
+  Index position_ = 0;
+};
+
+}  // namespace detail
+
 /// Batches of a DataSet that it owns. The last batch of a pass may be shorter.
 class InMemoryIterator final : public DataSetIterator {
  public:
@@ -60,9 +92,28 @@ class InMemoryIterator final : public DataSetIterator {
 
  private:
   DataSet data_;
-  BatchOptions options_;
-  std::vector<Index> order_;
-  Index position_ = 0;
+  detail::BatchOrder order_;
+};
+
+/// The same batches from the caller's own buffers, which it does not copy. They must outlive it.
+class ViewIterator final : public DataSetIterator {
+ public:
+  ViewIterator(TensorView features, TensorView labels, const BatchOptions& options = {},
+               const std::optional<TensorView>& weights = {});
+
+  void reset(Index epoch) override;
+  bool next(DataSet& batch) override;
+
+ private:
+  TensorView features_;
+  TensorView labels_;
+  TensorView weights_;
+  detail::BatchOrder order_;
 };
 
 }  // namespace lamina
+
+template <>
+struct std::tuple_size<lamina::DataSet> : std::integral_constant<std::size_t, 2> {};
+template <std::size_t Part>
+struct std::tuple_element<Part, lamina::DataSet> : std::type_identity<lamina::Tensor> {};

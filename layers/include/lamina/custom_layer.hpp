@@ -237,12 +237,15 @@ struct Maths {
   std::string (*decline)(const LayerConfig&, const HelperQuery&);
 };
 
-struct CustomType {
+struct SettingsType {
   std::string_view name;
   const std::type_info* settings;
   LayerConfig (*make)();
   bool (*holds)(const LayerConfig&);
   void (*fields)(LayerConfig&, FieldList&);
+};
+
+struct CustomType : SettingsType {
   Shape (*setup)(const LayerConfig&, LayerSetup&);
   Maths maths;
 };
@@ -287,15 +290,20 @@ void list_fields_of([[maybe_unused]] LayerConfig& config, [[maybe_unused]] Field
   if constexpr (!std::is_empty_v<L>) config.get_if<L>()->fields(list);
 }
 
+template <class L>
+SettingsType settings_type_of() {
+  return {L::type, &typeid(L), [] { return LayerConfig(L{}); },
+          [](const LayerConfig& config) { return config.get_if<L>() != nullptr; },
+          list_fields_of<L>};
+}
+
 }  // namespace detail
 
 /// Makes L a layer type like any other, for the rest of the program's life. Call it before any
 /// config or model that holds an L is built or read. Throws InputError if the name is taken.
 template <LayerSettings L>
 void register_layer() {
-  detail::add_custom_type({L::type, &typeid(L), [] { return LayerConfig(L{}); },
-                           [](const LayerConfig& config) { return config.get_if<L>() != nullptr; },
-                           detail::list_fields_of<L>,
+  detail::add_custom_type({detail::settings_type_of<L>(),
                            [](const LayerConfig& config, LayerSetup& layer) -> Shape {
                              return config.get_if<L>()->setup(layer);
                            },

@@ -1,21 +1,35 @@
 #pragma once
 
 #include <map>
+#include <optional>
+#include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include <lamina/layers/output.hpp>
+#include <lamina/task.hpp>
 #include <lamina/tensor.hpp>
 
 namespace lamina {
 
-/// How well a network does on some examples. A ratio with nothing to count is 0. A single sigmoid
-/// output counts as two classes, parted at 0.5.
+/// Named numbers, in the order to show them.
+using Figures = std::vector<std::pair<std::string, double>>;
+
+/// How well some predictions meet their labels. A ratio with nothing to count is 0, and a measure
+/// that does not apply to the task is NaN. A single sigmoid output counts as two classes, parted at
+/// 0.5. Where the outputs have positions, each labelled one counts as a prediction.
 class Evaluation {
  public:
-  [[nodiscard]] Index classes() const { return std::ssize(counts_); }
+  /// An empty one, for predictions of your own. The names default to "0", "1" and so on.
+  explicit Evaluation(const Task& task, std::vector<std::string> class_names = {});
+  /// Counts a batch. `predictions` are the task's outputs or, for classes, may be class ids. Throws
+  /// InputError, and counts nothing, if they or the labels do not fit.
+  void add(TensorView predictions, TensorView labels);
+
+  [[nodiscard]] Index classes() const { return task_.classes(); }
   [[nodiscard]] Index examples() const { return examples_; }
-  /// The mean loss per example, plus the l1 and l2 penalty.
+  /// The mean loss per example, plus the l1 and l2 penalty. NaN for predictions of your own.
   [[nodiscard]] double score() const;
   [[nodiscard]] double accuracy() const;
   /// The share of examples whose class is among their `k` best outputs, as `top_k` ranks them.
@@ -24,9 +38,10 @@ class Evaluation {
   /// How many examples of the class `actual` were taken for `predicted`.
   [[nodiscard]] Index confusion(Index actual, Index predicted) const;
   /// Those counts that are not 0, under the pair (actual, predicted).
-  [[nodiscard]] const std::map<std::pair<Index, Index>, Index>& confusion() const {
+  [[nodiscard]] const std::map<std::pair<Index, Index>, Index>& confusion() const& {
     return confusion_;
   }
+  [[nodiscard]] std::map<std::pair<Index, Index>, Index> confusion() && { return confusion_; }
 
   [[nodiscard]] double precision(Index label) const;
   [[nodiscard]] double recall(Index label) const;
@@ -36,18 +51,24 @@ class Evaluation {
   [[nodiscard]] double recall() const;
   [[nodiscard]] double f1() const;
 
-  /// Whether `binary_cross_entropy` met an example in several classes, or in none. Each output is
+  /// Whether an example may be in several classes, or in none. Each output is
   /// then judged alone at 0.5, for precision, recall and F1, and `accuracy` asks for all to be
   /// right. `confusion` and `top_k_accuracy` know only an example's first class.
-  [[nodiscard]] bool is_multi_label() const { return is_multi_label_; }
+  [[nodiscard]] bool is_multi_label() const { return kind_ == TaskKind::multi_label; }
 
-  /// Whether the loss is `mse` and the labels are numbers. If so, these three are the measures that
+  /// Whether the labels are numbers. If so, these three are the measures that
   /// apply. Each covers all outputs, in the label's own units.
-  [[nodiscard]] bool is_regression() const { return !spreads_.empty(); }
+  [[nodiscard]] bool is_regression() const { return kind_ == TaskKind::regression; }
   [[nodiscard]] double rmse() const;
   [[nodiscard]] double mae() const;
   /// The mean of each output's R². A constant target gives 1 if it is met exactly, and else 0.
   [[nodiscard]] double r2() const;
+
+  /// "accuracy", or "rmse", "mae" and "r2"; and then "score".
+  [[nodiscard]] Figures figures() const;
+  /// What `lamina eval` prints, without and with `--json`. A `top_k` above 0 adds that accuracy.
+  [[nodiscard]] std::string to_text(Index top_k = 0) const;
+  [[nodiscard]] std::string to_json(Index top_k = 0) const;
 
  private:
   friend class MultiLayerNetwork;
@@ -66,25 +87,32 @@ class Evaluation {
     double absolute_error = 0;
   };
 
+  using Row = std::span<const double>;
+
   /// One unit of the outputs is `label_unit` of the label's own.
-  Evaluation(const Output& output, double penalty, double label_unit);
-  void add(TensorView outputs, TensorView labels, double mean_loss);
+  Evaluation(const Task& task, std::vector<std::string> class_names, double penalty,
+             double label_unit);
+  void count(TensorView outputs, TensorView labels, double mean_loss);
+  void count_position(Row outputs, Row targets);
   void count_class(Index actual, Index predicted, Index rank);
-  void count_each_output(TensorView outputs, TensorView targets);
-  void add_errors(TensorView outputs, TensorView targets);
-  [[nodiscard]] bool says_yes(double output) const;
+  void count_each_output(Row outputs, Row targets);
+  void add_errors(Row outputs, Row targets);
+  [[nodiscard]] double share(Index part, Index whole) const;
+  [[nodiscard]] double mean_error(double Spread::* error) const;
   [[nodiscard]] const Counts& counts_of(Index label) const;
   [[nodiscard]] double mean_of(double (Evaluation::*measure)(Index) const) const;
 
-  Output output_;
+  Task task_;
+  std::optional<TaskKind> kind_;
+  std::vector<std::string> class_names_;
   std::vector<Counts> counts_;
   std::vector<Counts> counts_by_output_;
   std::vector<Spread> spreads_;
-  std::vector<Index> ranks_;  // how many examples had their class first, second and so on
+  std::vector<Index> ranks_;  // how many predictions had their class first, second and so on
   std::map<std::pair<Index, Index>, Index> confusion_;  // sparse, for many classes
   Index examples_ = 0;
+  Index predictions_ = 0;
   Index all_outputs_correct_ = 0;
-  bool is_multi_label_ = false;
   double total_loss_ = 0;
   double penalty_;
   double label_unit_;

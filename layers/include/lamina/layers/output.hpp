@@ -5,16 +5,9 @@
 #include <vector>
 
 #include <lamina/layer_config.hpp>
+#include <lamina/layers/loss.hpp>
 
 namespace lamina {
-
-enum class Loss {
-  negative_log_likelihood,
-  /// Summed over the outputs.
-  binary_cross_entropy,
-  /// The mean over the outputs.
-  mse
-};
 
 /// The last layer: a dense layer and its loss. Unset values come from the network's defaults.
 struct Output {
@@ -22,8 +15,8 @@ struct Output {
 
   Index n_out = 0;
   bool bias = true;
-  /// `negative_log_likelihood` takes `softmax` and `binary_cross_entropy` takes `sigmoid`. Both
-  /// take `identity` for the same loss with the logits as the output. `mse` takes any.
+  /// As for LossLayer, with `softmax` standing for the loss's own default. `mse` alone keeps the
+  /// softmax, so give it `identity` to predict numbers.
   Activation activation = Activation::softmax;
   Loss loss = Loss::negative_log_likelihood;
   /// The share of each target that goes to even odds. It is for the two cross-entropies.
@@ -35,6 +28,10 @@ struct Output {
   std::optional<double> l1{};
   std::optional<double> l2{};
   std::optional<double> weight_decay{};
+  /// For `huber`.
+  double delta = 1;
+  /// Makes `softmax` mean itself with any loss, as `"activation": "softmax"` does in JSON.
+  bool softmax_is_explicit = false;
 };
 
 }  // namespace lamina

@@ -1,4 +1,4 @@
-#include "nn/runtime/probe.hpp"
+#include "nn/runtime/values.hpp"
 
 #include "core/threads.hpp"
 
@@ -6,13 +6,13 @@ namespace lamina {
 namespace {
 
 /// Rewrites a batch on the host in the other layout, which is `wanted`.
-void change_layout(const Plan& plan, const Shape& example, const void* from, Layout wanted,
-                   void* to) {
+void change_layout(const Value& value, const void* from, Layout wanted, void* to, int threads) {
+  const Shape example = value.shape.example();
   const Index rows = wanted == Layout::nchw ? pixels_of(example) : example[0];
   const Index columns = example.elements() / rows;
   const Blocks strips(rows, 16);  // few enough rows to stay in the cache
-  with_float_type(plan.dtype, [&]<class T>() {
-    parallel_for(plan.threads, plan.key.batch, Denormals::keep, [&](Index n, int /*worker*/) {
+  with_type(value.dtype, [&]<class T>() {
+    parallel_for(threads, value.shape[0], Denormals::keep, [&](Index n, int /*worker*/) {
       const T* source = static_cast<const T*>(from) + n * rows * columns;
       T* result = static_cast<T*>(to) + n * rows * columns;
       for (Index i = 0; i < strips.count(); ++i) {
@@ -27,21 +27,29 @@ void change_layout(const Plan& plan, const Shape& example, const void* from, Lay
   });
 }
 
+/// Room on the host for a value that lies elsewhere, and none for one that is there already.
+Buffer staging_for(const Value& value) {
+  return {host_device(), &value.backend->device() == &host_device() ? 0 : value.bytes()};
+}
+
 }  // namespace
 
-void read_value(const Plan& plan, Index value, const void* memory, Tensor& result) {
+void download_value(const Plan& plan, Index value, const void* memory, void* to) {
   const Value& stored = plan.values[value];
   const Device& device = stored.backend->device();
-  result.resize(stored.example.batched(plan.key.batch), plan.dtype);
-  const std::span<std::byte> bytes = result.bytes();
   if (stored.layout == Layout::nchw) {
-    device.download(bytes.data(), memory, bytes.size());
+    device.download(to, memory, stored.bytes());
     return;
   }
-  const Buffer staging(host_device(), &device == &host_device() ? 0 : bytes.size());
-  if (staging.size() > 0) device.download(staging.data(), memory, bytes.size());
-  change_layout(plan, stored.example, staging.size() > 0 ? staging.data() : memory, Layout::nchw,
-                bytes.data());
+  const Buffer staging = staging_for(stored);
+  if (staging.size() > 0) device.download(staging.data(), memory, staging.size());
+  change_layout(stored, staging.size() > 0 ? staging.data() : memory, Layout::nchw, to,
+                plan.threads);
+}
+
+void read_value(const Plan& plan, Index value, const void* memory, Tensor& result) {
+  result.resize(plan.values[value].shape, plan.values[value].dtype);
+  download_value(plan, value, memory, result.bytes().data());
 }
 
 Tensor read_value(const Plan& plan, Index value, const void* memory) {
@@ -54,15 +62,15 @@ void write_value(const Plan& plan, Index value, TensorView source, void* memory)
   const Value& stored = plan.values[value];
   const Device& device = stored.backend->device();
   Tensor cast;
-  if (source.dtype() != plan.dtype) source = cast = Tensor(source, plan.dtype);
+  if (source.dtype() != stored.dtype) source = cast = Tensor(source, stored.dtype);
   const std::span<const std::byte> bytes = source.bytes();
   if (stored.layout == Layout::nchw) {
     device.upload(memory, bytes.data(), bytes.size());
     return;
   }
-  const Buffer staging(host_device(), &device == &host_device() ? 0 : bytes.size());
-  change_layout(plan, stored.example, bytes.data(), Layout::nhwc,
-                staging.size() > 0 ? staging.data() : memory);
+  const Buffer staging = staging_for(stored);
+  change_layout(stored, bytes.data(), Layout::nhwc, staging.size() > 0 ? staging.data() : memory,
+                plan.threads);
   if (staging.size() > 0) device.upload(memory, staging.data(), bytes.size());
 }
 

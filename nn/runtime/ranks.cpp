@@ -1,4 +1,4 @@
-// The part of Engine that works with other ranks.
+#include "nn/runtime/ranks.hpp"
 
 #include <fmt/core.h>
 
@@ -7,7 +7,6 @@
 #include <utility>
 
 #include <lamina/error.hpp>
-#include "nn/runtime/engine.hpp"
 #include "nn/runtime/gradient_sums.hpp"
 
 namespace lamina {
@@ -87,8 +86,9 @@ struct Results {
 
 }  // namespace
 
-void Engine::join(std::shared_ptr<Team> team, bool shares_statistics) {
-  const auto layouts = team->exchange("joining", layout_of(blueprint_, shares_statistics));
+Ranks::Ranks(Engine& engine, std::shared_ptr<Team> team, bool shares_statistics)
+    : engine_(engine), team_(std::move(team)), shares_statistics_(shares_statistics) {
+  const auto layouts = team_->exchange("joining", layout_of(engine.blueprint(), shares_statistics));
   const auto other = std::ranges::find_if(layouts, [&](auto& text) { return text != layouts[0]; });
   if (other != layouts.end()) {
     throw InputError(
@@ -96,22 +96,24 @@ void Engine::join(std::shared_ptr<Team> team, bool shares_statistics) {
                     "all the same",
                     other - layouts.begin()));
   }
-  sums_.clear();
-  for (std::size_t partition = 0; partition < parameters_.partitions(); ++partition) {
-    sums_.push_back(parameters_.buffers(partition).backend->make_sums(team));
+  for (std::size_t partition = 0; partition < engine.parameters().partitions(); ++partition) {
+    sums_.push_back(engine.parameters().buffers(partition).backend->make_sums(team_));
   }
-  team_ = std::move(team);
-  shares_statistics_ = shares_statistics;
 }
 
-void Engine::copy_from_leader() {
-  const bool has_state = team_->exchange("copying", parameters_.has_state() ? "y" : "n")[0] == "y";
-  if (has_state) parameters_.reserve_state();
-  team_->exchange("copying");
+bool Ranks::any(std::string_view topic, bool is_true) {
+  return !std::ranges::all_of(team_->exchange(topic, is_true ? "yes" : ""), &std::string::empty);
+}
+
+void Ranks::copy_from_leader() {
+  Parameters& parameters = engine_.parameters();
+  const bool has_state = any("copying", team_->leads() && parameters.has_state());
+  if (has_state) parameters.reserve_state();
+  team_->exchange("copying");  // a rank that had no room for the state says so here
   team_->in_lockstep([&] {
-    team_->copy_from_leader(std::as_writable_bytes(std::span(&progress_, 1)));
-    for (std::size_t partition = 0; partition < parameters_.partitions(); ++partition) {
-      const Parameters::Buffers buffers = parameters_.buffers(partition);
+    team_->copy_from_leader(std::as_writable_bytes(std::span(&engine_.progress(), 1)));
+    for (std::size_t partition = 0; partition < parameters.partitions(); ++partition) {
+      const Parameters::Buffers buffers = parameters.buffers(partition);
       const Device& device = buffers.backend->device();
       copy_buffer(*team_, device, buffers.values);
       for (const std::span<std::byte> state : buffers.state) {
@@ -123,16 +125,16 @@ void Engine::copy_from_leader() {
       }
     }
   });
-  parameters_.prepared().mark_stale();
+  parameters.prepared().mark_stale();
 }
 
-void Engine::infer_shares(const DataSet& data, const TakeOutputs& take) {
+void Ranks::infer(const BatchView& share, const TakeOutputs& take) {
+  const Graph& graph = engine_.graph();
   std::string message;
-  if (data.size() > 0) {
-    const Index count = check(data.features, data.labels);
-    Results own{.outputs = Tensor({count, graph().classes()}, graph().dtype()),
-                .labels = data.labels};
-    own.mean_loss = infer({data.features, data.labels, own.outputs.bytes().data()});
+  if (!share.is_empty()) {
+    Results own{.outputs = Tensor(graph.output().batched(engine_.check(share)), graph.dtype()),
+                .labels = Tensor(share.labels.value())};
+    own.mean_loss = engine_.infer({.batch = share, .output = own.outputs.bytes().data()});
     message = own.pack();
   }
   for (const std::string& text : team_->exchange("an evaluation", message)) {
@@ -142,31 +144,31 @@ void Engine::infer_shares(const DataSet& data, const TakeOutputs& take) {
   }
 }
 
-std::optional<IterationReport> Engine::train_share(const DataSet& batch) {
-  const Index count = batch.size() == 0 ? 0 : check(batch.features, batch.labels);
+Ranks::SharedLoss Ranks::backpropagate(const BatchView& share) {
+  const Graph& graph = engine_.graph();
+  const Index count = share.is_empty() ? 0 : engine_.check(share);
   // A rank with no example must still take part in every sum, so it runs on one that weighs
   // nothing.
-  DataSet stand_in;
-  if (count == 0) {
-    stand_in = {Tensor(graph().input().batched(1), graph().dtype()), Tensor({1}, DType::int64)};
-  }
-  const DataSet& examples = count == 0 ? stand_in : batch;
-  PlanKey key = PlanKey::training(examples.size());
+  DataSet weightless;
+  if (count == 0)
+    weightless = {Tensor(graph.input().batched(1)), Tensor(graph.output().batched(1))};
+  PlanKey key = PlanKey::training(std::max<Index>(count, 1));
   key.shares_statistics = shares_statistics_;
-  (void)plan(key);  // now, while the others can still hear that it does not fit
+  (void)engine_.plan(key);  // now, while the others can still hear that it does not fit
 
-  const BatchShare share = share_of(*team_, count);
-  if (share.total == 0) return std::nullopt;
-  key.shares_statistics = shares_statistics_ && share.total > 1;
-  double loss = 0;
+  const BatchShare place = share_of(*team_, count);
+  SharedLoss loss{.examples = place.total};
+  if (place.total == 0) return loss;
+  key.shares_statistics = shares_statistics_ && place.total > 1;
   team_->in_lockstep([&] {
-    GradientSums sums(parameters_, graph().dtype(), share, sums_);
-    loss = run_training(key, {examples.features, examples.labels, nullptr, &sums, &share});
+    GradientSums sums(engine_.parameters(), graph.dtype(), place, sums_);
+    loss.mean = engine_.run(
+        key,
+        {.batch = count == 0 ? BatchView(weightless) : share, .share = &place, .probe = &sums});
     sums.finish();
-    if (count == 0) loss = 0;
-    team_->sum(std::span(&loss, 1));
+    team_->sum(std::span(&loss.mean, 1));
   });
-  return finish_step(batch, loss, share.total);
+  return loss;
 }
 
 }  // namespace lamina

@@ -1,0 +1,177 @@
+// The training loop, which `fit` and `lamina::train` both run.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+
+#include "nn/model/batch_reader.hpp"
+#include "nn/model/network_state.hpp"
+
+namespace lamina {
+namespace {
+
+void require_listener(const std::shared_ptr<TrainingListener>& listener) {
+  if (!listener) throw InputError("the listener is null; make one with std::make_shared");
+}
+
+/// Enough to tell one data set's batch from another's, at no cost to a step.
+std::size_t hash_of(const DataSet& batch) {
+  const auto hash_of_start = [](TensorView tensor) {
+    const std::span<const std::byte> bytes = tensor.bytes();
+    return std::hash<std::string_view>{}(
+        {reinterpret_cast<const char*>(bytes.data()), std::min<std::size_t>(bytes.size(), 4096)});
+  };
+  return hash_of_start(batch.features) * 31 + hash_of_start(batch.labels);
+}
+
+void settle_task(NetworkState& state, const BatchView& batch) {
+  if (state.task.kind() || batch.is_empty()) return;
+  state.task = state.task.settled_by(batch.labels.value());
+}
+
+class TrainingLoop {
+ public:
+  TrainingLoop(MultiLayerNetwork& network, DataSetIterator& data, const FitOptions& options)
+      : network_(network),
+        state_(state_of(network)),
+        progress_(state_.engine.progress()),
+        data_(data),
+        options_(options) {}
+
+  /// Returns false if it was stopped.
+  bool run_epoch() {
+    // Each epoch, so that processors that round differently cannot drift apart.
+    network_.copy_from_leader();
+    if (should_stop()) return false;
+    const Index epoch = progress_.epoch;
+    notify([&](TrainingListener& listener) { listener.on_epoch_begin(network_, epoch); });
+    if (!run_batches()) return false;
+
+    std::optional<Evaluation> validation;
+    if (options_.validate) validation = options_.validate();
+    progress_.end_epoch();
+    notify([&](TrainingListener& listener) {
+      if (validation) listener.on_evaluation(network_, {"validation", epoch, *validation});
+    });
+    notify([&](TrainingListener& listener) { listener.on_epoch_end(network_, epoch); });
+    return true;
+  }
+
+ private:
+  bool run_batches() {
+    const Index done_before = progress_.batch;
+    if (!run_remaining_batches()) return false;
+    if (done_before > 0 && progress_.batch == done_before && !ends_with_last_batch()) {
+      network_.restart_epoch();
+      if (!run_remaining_batches()) return false;
+    }
+    if (progress_.batch == 0) fail_as_without_batches();
+    return true;
+  }
+
+  bool run_remaining_batches() {
+    go_to_batch(progress_.batch);
+    for (BatchReader reader(data_, state_.team()); reader.next();) {
+      const std::optional<IterationReport> report = state_.solver.try_step(reader.batch());
+      if (!report) break;
+      // These come first, because a listener may save the network.
+      ++progress_.batch;
+      state_.last_batch = hash_of(reader.batch());
+      settle_task(state_, reader.batch());
+      notify([&](TrainingListener& listener) { listener.on_iteration(network_, *report); });
+      if (should_stop()) return false;
+    }
+    return true;
+  }
+
+  void go_to_batch(Index batch) {
+    data_.reset(progress_.epoch);
+    if (batch > 0) data_.skip(batch);
+  }
+
+  /// Whether an epoch that has no batch left was interrupted just after its last one. If not, it
+  /// began on other data.
+  bool ends_with_last_batch() {
+    go_to_batch(progress_.batch - 1);
+    DataSet batch;
+    const bool is_same =
+        data_.next(batch) && (!state_.last_batch || state_.last_batch == hash_of(batch));
+    return on_any_rank("the end of an epoch", is_same);
+  }
+
+  bool should_stop() {
+    bool wants_to_stop = options_.stop.stop_requested();
+    notify([&](const TrainingListener& listener) { wants_to_stop |= listener.wants_to_stop(); });
+    return on_any_rank("whether to stop", wants_to_stop);
+  }
+
+  bool on_any_rank(std::string_view topic, bool is_true) {
+    Ranks* ranks = state_.solver.ranks();
+    return ranks == nullptr ? is_true : ranks->any(topic, is_true);
+  }
+
+  template <class Tell>
+  void notify(const Tell& tell) const {
+    for (const auto& listener : state_.listeners) tell(*listener);
+    for (const auto& listener : options_.listeners) tell(*listener);
+  }
+
+  MultiLayerNetwork& network_;
+  NetworkState& state_;
+  NetworkProgress& progress_;
+  DataSetIterator& data_;
+  const FitOptions& options_;
+};
+
+double fit_one_batch(MultiLayerNetwork& network, const BatchView& batch) {
+  NetworkState& state = state_of(network);
+  IterationReport report;
+  together(state.team(), [&] {
+    report = state.solver.step(batch);
+    settle_task(state, batch);
+    for (const auto& listener : state.listeners) listener->on_iteration(network, report);
+  });
+  return report.score;
+}
+
+}  // namespace
+
+double MultiLayerNetwork::fit(const DataSet& batch) { return fit_one_batch(*this, batch); }
+
+double MultiLayerNetwork::fit(TensorView features, TensorView labels,
+                              const std::optional<TensorView>& weights) {
+  return fit_one_batch(*this, {features, labels, weights});
+}
+
+void MultiLayerNetwork::fit(DataSetIterator& data, Index epochs) {
+  fit(data, FitOptions{.epochs = epochs});
+}
+
+bool MultiLayerNetwork::fit(DataSetIterator& data, const FitOptions& options) {
+  bool goes_on = true;
+  together(team(), [&] {
+    if (options.epochs < 0) {
+      throw InputError(fmt::format("cannot train for {} epochs; give 0 or more", options.epochs));
+    }
+    std::ranges::for_each(options.listeners, require_listener);
+    TrainingLoop loop(*this, data, options);
+    for (Index done = 0; done < options.epochs && goes_on; ++done) goes_on = loop.run_epoch();
+  });
+  return goes_on;
+}
+
+void MultiLayerNetwork::add_listener(std::shared_ptr<TrainingListener> listener) {
+  require_listener(listener);
+  state_->listeners.push_back(std::move(listener));
+}
+
+void MultiLayerNetwork::end_epoch() {
+  state_->engine.progress().end_epoch();
+  for (const auto& listener : state_->listeners) listener->on_epoch_end(*this, epoch() - 1);
+}
+
+void MultiLayerNetwork::restart_epoch() { state_->engine.progress().batch = 0; }
+
+}  // namespace lamina

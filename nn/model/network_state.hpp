@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "nn/runtime/solver.hpp"
+
+namespace lamina {
+
+/// The inside of a MultiLayerNetwork.
+struct NetworkState {
+  /// The parameters start as zeros.
+  explicit NetworkState(Blueprint blueprint);
+
+  [[nodiscard]] Team* team() const {
+    return solver.ranks() == nullptr ? nullptr : &solver.ranks()->team();
+  }
+
+  Engine engine;
+  Solver solver{engine};
+  Task task;
+  std::vector<std::string> class_names;
+  Preprocessing preprocessing;
+  std::vector<std::shared_ptr<TrainingListener>> listeners;
+  /// A hash of the unfinished epoch's last batch, if that ran in this process.
+  std::optional<std::size_t> last_batch;
+};
+
+[[nodiscard]] NetworkState& state_of(const MultiLayerNetwork& network);
+
+}  // namespace lamina

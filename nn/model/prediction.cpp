@@ -1,0 +1,151 @@
+// A network's outputs, losses and evaluations.
+
+#include <algorithm>
+#include <functional>
+
+#include <lamina/error.hpp>
+#include "nn/model/batch_reader.hpp"
+#include "nn/model/network_state.hpp"
+
+namespace lamina {
+namespace {
+
+bool overlap(std::span<const std::byte> left, std::span<const std::byte> right) {
+  const std::less<const std::byte*> before;
+  return !left.empty() && !right.empty() && before(left.data(), right.data() + right.size()) &&
+         before(right.data(), left.data() + left.size());
+}
+
+/// Inference goes a part at a time. In training mode the examples are one batch.
+double run_in_mode(Engine& engine, const Pass& pass, Mode mode) {
+  if (mode == Mode::inference) return engine.infer(pass);
+  return engine.run({.batch = pass.batch.features.shape()[0],
+                     .mode = mode,
+                     .loss = pass.batch.labels.has_value()},
+                    pass);
+}
+
+/// Hands the results over a part at a time, so that their memory does not grow with the data.
+void infer_in_parts(Engine& engine, const BatchView& data, const Ranks::TakeOutputs& take) {
+  constexpr Index most_rows = 1024;
+  constexpr Index most_outputs = Index{1} << 24;
+  const Graph& graph = engine.graph();
+  const Blocks parts(engine.check(data),
+                     std::min(most_rows, most_outputs / graph.output().elements()));
+  Tensor outputs;
+  for (Index i = 0; i < parts.count(); ++i) {
+    const BatchView part = data.rows(parts[i]);
+    outputs.resize(graph.output().batched(parts[i].size()), graph.dtype());
+    const double loss = engine.infer({.batch = part, .output = outputs.bytes().data()});
+    take(outputs, part.labels.value(), loss);
+  }
+}
+
+}  // namespace
+
+Tensor MultiLayerNetwork::output(TensorView features) const {
+  return output(features, Mode::inference);
+}
+
+Tensor MultiLayerNetwork::output(TensorView features, Mode mode) const {
+  Engine& engine = state_->engine;
+  Tensor result(engine.graph().output().batched(engine.check(features)), config().dtype);
+  run_in_mode(engine, {.batch = features, .output = result.bytes().data()}, mode);
+  return result;
+}
+
+void MultiLayerNetwork::output(TensorView features, Tensor& result) const {
+  Engine& engine = state_->engine;
+  if (overlap(features.bytes(), result.bytes())) {
+    throw InputError("the result's tensor holds the features; give another for the output");
+  }
+  result.resize(engine.graph().output().batched(engine.check(features)), config().dtype);
+  engine.infer({.batch = features, .output = result.bytes().data()});
+}
+
+Tensor MultiLayerNetwork::output(TensorView features, std::string_view layer) const {
+  Engine& engine = state_->engine;
+  const Layer& wanted = engine.graph().layer_named(layer);
+  Tensor result(wanted.output_shape.batched(engine.check(features)), config().dtype);
+  engine.infer({.batch = features, .output = result.bytes().data()},
+               {.fuse = false, .last_layer = wanted.index});
+  return result;
+}
+
+NamedTensors MultiLayerNetwork::activations(TensorView features, Mode mode) const {
+  Engine& engine = state_->engine;
+  std::vector<Tensor> outputs;
+  engine.run({.batch = engine.check(features), .mode = mode, .fuse = false, .layer_outputs = true},
+             {.batch = features, .layer_outputs = &outputs});
+  NamedTensors named;
+  for (const Layer& layer : engine.graph().layers()) {
+    named[layer.name] = std::move(outputs[layer.index]);
+  }
+  return named;
+}
+
+double MultiLayerNetwork::score(const DataSet& data, Mode mode) const {
+  Engine& engine = state_->engine;
+  engine.check(data);
+  return run_in_mode(engine, {data}, mode) + engine.parameters().penalty();
+}
+
+Tensor MultiLayerNetwork::losses(const DataSet& data, Mode mode) const {
+  const BatchView unweighted(data.features, data.labels);
+  Tensor result({state_->engine.check(unweighted)}, config().dtype);
+  run_in_mode(state_->engine, {.batch = unweighted, .losses = result.bytes().data()}, mode);
+  return result;
+}
+
+Evaluation MultiLayerNetwork::empty_evaluation() const {
+  return {state_->task, state_->class_names, state_->engine.parameters().penalty(),
+          state_->preprocessing.label_scaling().std};
+}
+
+/// Returns whether any rank had an example.
+bool MultiLayerNetwork::add_to(Evaluation& evaluation, const BatchView& data,
+                               const OutputCallback& see) const {
+  const Index before = evaluation.examples();
+  const auto take = [&](TensorView outputs, TensorView labels, double mean_loss) {
+    evaluation.count(outputs, labels, mean_loss);
+    if (see) see(outputs, labels);
+  };
+  if (Ranks* ranks = state_->solver.ranks()) {
+    ranks->infer(data, take);
+  } else {
+    infer_in_parts(state_->engine, data, take);
+  }
+  return evaluation.examples() > before;
+}
+
+Evaluation MultiLayerNetwork::evaluate_view(const BatchView& data) const {
+  Evaluation evaluation = empty_evaluation();
+  together(team(), [&] {
+    if (!add_to(evaluation, data, {}))
+      throw InputError("no rank has an example; give at least one");
+  });
+  return evaluation;
+}
+
+Evaluation MultiLayerNetwork::evaluate(const DataSet& data) const {
+  return evaluate_view(BatchView(data));
+}
+
+Evaluation MultiLayerNetwork::evaluate(TensorView features, TensorView labels) const {
+  return evaluate_view(BatchView(features, labels));
+}
+
+Evaluation MultiLayerNetwork::evaluate(DataSetIterator& data) const { return evaluate(data, {}); }
+
+Evaluation MultiLayerNetwork::evaluate(DataSetIterator& data, const OutputCallback& see) const {
+  Evaluation evaluation = empty_evaluation();
+  together(team(), [&] {
+    data.reset(0);
+    BatchReader reader(data, team());
+    while (reader.next() && add_to(evaluation, reader.batch(), see)) continue;
+    if (evaluation.examples() == 0) fail_as_without_batches();
+  });
+  return evaluation;
+}
+
+}  // namespace lamina

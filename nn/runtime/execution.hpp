@@ -1,0 +1,90 @@
+#pragma once
+
+// The one place where a plan's steps meet their memory and are called.
+
+#include <vector>
+
+#include "nn/runtime/parameters.hpp"
+#include "nn/runtime/probe.hpp"
+
+namespace lamina {
+
+/// The memory in which plans run, one at a time. It is kept from one to the next, so when it is
+/// enabled, a plan that has run in it before allocates nothing.
+class Workspace {
+ public:
+  explicit Workspace(WorkspaceMode mode) : mode_(mode) {}
+
+  [[nodiscard]] std::size_t bytes_on(const Device& device) const;
+  void release_memory();
+  /// How often it has freed an arena, and so voided the addresses of earlier passes.
+  [[nodiscard]] Index arena_moves() const { return arena_moves_; }
+
+ private:
+  friend class Execution;
+
+  struct OwnedArena {
+    const Device* device = nullptr;
+    Buffer buffer{};
+  };
+
+  void reserve(const Plan& plan);
+  [[nodiscard]] void* address(const Plan& plan, BlockId id);
+  /// Frees the blocks that are dead after `time`, if each has an allocation of its own.
+  void expire(const Plan& plan, Index time);
+
+  WorkspaceMode mode_;
+  std::vector<OwnedArena> arenas_;
+  Index arena_moves_ = 0;
+  std::vector<std::byte*> arena_starts_;  ///< in the order of the current plan's arenas
+  std::vector<Buffer> separate_blocks_;
+  /// The lists of addresses that the current call's StepMemory points to.
+  std::vector<void*> inputs_;
+  std::vector<void*> input_gradients_;
+};
+
+/// What the calls of a pass know beyond their values.
+struct PassContext {
+  Index iteration = 0;
+  /// If it is given, the loss and the gradients are this rank's terms of the whole batch's.
+  const BatchShare* share = nullptr;
+  Probe* probe = nullptr;
+  StepRunner* runner = nullptr;
+};
+
+/// One pass of a plan: give it its inputs, run it, and read its outputs. Unless the plan only
+/// predicts, it writes the gradient buffers of the parameters. Nothing writes their values.
+class Execution {
+ public:
+  Execution(Workspace& workspace, const Plan& plan, const Parameters& parameters,
+            const PassContext& context);
+  Execution(const Execution&) = delete;
+  Execution& operator=(const Execution&) = delete;
+  ~Execution();
+
+  /// From NCHW on the host. Borrowed values must outlive the pass.
+  void give(const PlanInput& input, TensorView values);
+  /// On the value's own device, and in its own layout.
+  [[nodiscard]] void* address_of(const PlanInput& input);
+  [[nodiscard]] const void* address_of(const PlanOutput& output);
+
+  void call(Index step, Direction direction);
+  void forward();
+  /// It does nothing if the plan has no backward pass.
+  void backward();
+
+ private:
+  [[nodiscard]] void* address_at(BlockId id, Index time);
+  [[nodiscard]] void* data_at(Index value, Index time);
+  [[nodiscard]] void* gradient_at(Index value, Index time);
+  [[nodiscard]] StepMemory memory_of(const Step& step, Direction direction, Index time);
+  void add_parameters(const Step& step, StepMemory& memory) const;
+
+  Workspace& workspace_;
+  const Plan& plan_;
+  const Parameters& parameters_;
+  PassContext context_;
+  const void* borrowed_ = nullptr;  ///< a plan borrows at most one value
+};
+
+}  // namespace lamina

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "core/team.hpp"
+#include "nn/runtime/engine.hpp"
+
+namespace lamina {
+
+/// What one engine does together with those of the other ranks. Every rank makes the same calls.
+class Ranks {
+ public:
+  /// Throws InputError on every rank unless all have the same network and helpers.
+  Ranks(Engine& engine, std::shared_ptr<Team> team, bool shares_statistics);
+
+  [[nodiscard]] Team& team() const { return *team_; }
+
+  /// The parameters, the updater's state and the progress.
+  void copy_from_leader();
+  /// Whether it is true on any rank.
+  [[nodiscard]] bool any(std::string_view topic, bool is_true);
+
+  /// The loss of a whole batch, whose gradients are then in every rank's buffers.
+  struct SharedLoss {
+    double mean = 0;
+    /// If it is 0, nothing has run.
+    Index examples = 0;
+  };
+  /// Runs forward and backward on this rank's share, which may be empty.
+  [[nodiscard]] SharedLoss backpropagate(const BatchView& share);
+
+  using TakeOutputs = std::function<void(TensorView outputs, TensorView labels, double mean_loss)>;
+  /// Predicts for this rank's share, and hands over the results of all ranks in turn.
+  void infer(const BatchView& share, const TakeOutputs& take);
+
+ private:
+  Engine& engine_;
+  std::shared_ptr<Team> team_;
+  std::vector<std::shared_ptr<Sums>> sums_;  ///< one for each of the parameters' partitions
+  bool shares_statistics_;
+};
+
+}  // namespace lamina

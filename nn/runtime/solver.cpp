@@ -1,0 +1,107 @@
+#include "nn/runtime/solver.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <utility>
+
+#include <lamina/error.hpp>
+
+namespace lamina {
+
+void Solver::join(std::shared_ptr<Team> team, bool shares_statistics) {
+  ranks_ = std::make_unique<Ranks>(engine_, std::move(team), shares_statistics);
+}
+
+UpdateRule Solver::rule() const {
+  const NetworkProgress& progress = engine_.progress();
+  UpdateRule next =
+      update_rule(engine_.graph().config().updater, progress.iteration, progress.epoch);
+  next.rate *= progress.learning_rate_factor;
+  return next;
+}
+
+std::optional<IterationReport> Solver::try_step(const BatchView& batch, Probe* probe) {
+  if (ranks_) {
+    const auto [loss, examples] = ranks_->backpropagate(batch);
+    if (examples == 0) return std::nullopt;
+    return conclude(update(loss), batch, examples);
+  }
+  const Index examples = engine_.check(batch);
+  const IterationReport report = conclude(run_alone(batch, examples, probe), batch, examples);
+  captured_steps_.note_step(examples);
+  return report;
+}
+
+IterationReport Solver::step(const BatchView& batch, Probe* probe) {
+  if (const auto report = try_step(batch, probe)) return *report;
+  throw InputError("no rank has an example; give at least one");
+}
+
+IterationReport Solver::finish_step(const BatchView& batch, double loss) {
+  return conclude(update(loss), batch, batch.features.shape()[0]);
+}
+
+StepResult Solver::run_alone(const BatchView& batch, Index examples, Probe* probe) {
+  if (probe == nullptr && captures_step(examples)) return captured_steps_.run(batch, rule());
+  return update(engine_.run(PlanKey::training(examples), {.batch = batch, .probe = probe}));
+}
+
+/// The penalty, clipping and the update. As a captured step does, it changes nothing unless its
+/// result is finite.
+StepResult Solver::update(double loss) {
+  Parameters& parameters = engine_.parameters();
+  StepResult result{.score = loss + parameters.add_penalty_gradients()};
+  if (!std::isfinite(result.score)) return result;
+  UpdateRule next = rule();
+  if (const std::optional<double> limit = clip_norm_of(engine_.graph().config().updater)) {
+    result.norm = parameters.gradient_norm();
+    if (!std::isfinite(result.norm)) return result;
+    next.gradient_scale = clipping_scale(result.norm, *limit);
+  }
+  parameters.update(next);
+  return result;
+}
+
+void Solver::apply_gradients() {
+  Parameters& parameters = engine_.parameters();
+  const double norm = parameters.gradient_norm();
+  if (!std::isfinite(norm)) {
+    throw DivergenceError(
+        fmt::format("the given gradients are not finite at iteration {}; lower the learning rate, "
+                    "or look for NaN or infinity in what they were made from",
+                    engine_.progress().iteration));
+  }
+  UpdateRule next = rule();
+  if (const std::optional<double> limit = clip_norm_of(engine_.graph().config().updater)) {
+    next.gradient_scale = clipping_scale(norm, *limit);
+  }
+  parameters.update(next);
+  ++engine_.progress().iteration;
+}
+
+IterationReport Solver::conclude(const StepResult& result, const BatchView& batch, Index examples) {
+  if (!std::isfinite(result.score)) fail_as_diverged("score", result.score, batch);
+  if (!std::isfinite(result.norm)) fail_as_diverged("gradient's norm", result.norm, batch);
+  NetworkProgress& progress = engine_.progress();
+  const IterationReport report{.iteration = progress.iteration,
+                               .epoch = progress.epoch,
+                               .examples = examples,
+                               .score = result.score,
+                               .learning_rate = rule().rate};
+  ++progress.iteration;
+  return report;
+}
+
+void Solver::fail_as_diverged(std::string_view what, double value, const BatchView& batch) const {
+  bool data_is_to_blame = !all_finite(batch.features) || !all_finite(batch.labels.value());
+  if (ranks_) data_is_to_blame = ranks_->any("a diverged step", data_is_to_blame);
+  const NetworkProgress& progress = engine_.progress();
+  throw DivergenceError(fmt::format("the {} is not finite ({}) at iteration {} (epoch {}); {}",
+                                    what, std::abs(value), progress.iteration, progress.epoch,
+                                    data_is_to_blame
+                                        ? "that batch holds NaN or infinity, so clean the data"
+                                        : "lower the learning rate, or scale the features down"));
+}
+
+}  // namespace lamina

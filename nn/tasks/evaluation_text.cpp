@@ -1,0 +1,110 @@
+// An evaluation as text and as JSON.
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include <nlohmann/json.hpp>
+
+#include <lamina/evaluation.hpp>
+#include "core/json.hpp"
+#include "core/text.hpp"
+
+namespace lamina {
+namespace {
+
+using Cells = std::vector<std::string>;
+
+/// A matrix of more classes than this is nearly all zeros, and would take gigabytes.
+constexpr Index most_classes_in_a_matrix = 2048;
+constexpr Index most_classes_in_text = 20;
+
+Json confusion_matrix(const Evaluation& evaluation) {
+  if (evaluation.classes() > most_classes_in_a_matrix) return nullptr;
+  Json matrix(evaluation.classes(), Json(evaluation.classes(), 0));
+  for (const auto& [classes, count] : evaluation.confusion()) {
+    matrix[classes.first][classes.second] = count;
+  }
+  return matrix;
+}
+
+Json figures_per_class(const Evaluation& evaluation, const Cells& names) {
+  Json per_class = Json::array();
+  for (Index id = 0; id < evaluation.classes(); ++id) {
+    per_class.push_back({{"class", names[id]},
+                         {"precision", evaluation.precision(id)},
+                         {"recall", evaluation.recall(id)},
+                         {"f1", evaluation.f1(id)}});
+  }
+  return per_class;
+}
+
+std::string confusion_table(const Evaluation& evaluation, const Cells& names) {
+  if (evaluation.classes() > most_classes_in_text) {
+    return "The confusion matrix is too wide to print; the JSON form has it.";
+  }
+  Cells headings{"actual \\ predicted"};
+  for (const std::string& name : names) headings.push_back(fmt::format(">{}", name));
+  Table table(headings);
+  for (Index actual = 0; actual < evaluation.classes(); ++actual) {
+    Cells row{names[actual]};
+    for (Index predicted = 0; predicted < evaluation.classes(); ++predicted) {
+      row.push_back(std::to_string(evaluation.confusion(actual, predicted)));
+    }
+    table.add(row);
+  }
+  return table.to_text();
+}
+
+std::string class_table(const Evaluation& evaluation, const Cells& names) {
+  const auto share = [](double value) { return fmt::format("{:.4f}", value); };
+  Table table({"class", ">precision", ">recall", ">F1"});
+  for (Index id = 0; id < evaluation.classes(); ++id) {
+    table.add({names[id], share(evaluation.precision(id)), share(evaluation.recall(id)),
+               share(evaluation.f1(id))});
+  }
+  table.add(
+      {"mean", share(evaluation.precision()), share(evaluation.recall()), share(evaluation.f1())});
+  return table.to_text();
+}
+
+}  // namespace
+
+std::string Evaluation::to_text(Index top_k) const {
+  std::string text = fmt::format("examples: {}\n", examples());
+  text += is_regression() ? fmt::format("RMSE:     {:.6g}\nMAE:      {:.6g}\nR2:       {:.4f}",
+                                        rmse(), mae(), r2())
+                          : fmt::format("accuracy: {:.4f}", accuracy());
+  // Predictions from elsewhere have no loss, and no network to give a penalty.
+  if (!std::isnan(penalty_)) text += fmt::format("\nscore:    {:.4f}", score());
+  if (is_regression()) return text;
+  if (top_k > 0) text += fmt::format("\ntop-{} accuracy: {:.4f}", top_k, top_k_accuracy(top_k));
+  text += "\n\n" + class_table(*this, class_names_);
+  return is_multi_label() ? text : text + "\n\n" + confusion_table(*this, class_names_);
+}
+
+std::string Evaluation::to_json(Index top_k) const {
+  Json json;
+  for (const auto& [name, value] : figures()) json[name] = value;
+  json["examples"] = examples();
+  if (is_regression()) return dump_json(json, 2);
+  json["precision"] = precision();
+  json["recall"] = recall();
+  json["f1"] = f1();
+  json["classes"] = class_names_;
+  json["confusion"] = confusion_matrix(*this);
+  json["per_class"] = figures_per_class(*this, class_names_);
+  if (classes() > most_classes_in_a_matrix) {
+    for (const auto& [pair, count] : confusion_) {
+      json["confusion_cells"].push_back({pair.first, pair.second, count});
+    }
+  }
+  if (is_multi_label()) json["multi_label"] = true;
+  if (top_k > 0) {
+    json["top_k"] = top_k;
+    json["top_k_accuracy"] = top_k_accuracy(top_k);
+  }
+  return dump_json(json, 2);
+}
+
+}  // namespace lamina
