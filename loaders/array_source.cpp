@@ -1,17 +1,17 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
 #include <nlohmann/json.hpp>
 
 #include "data/data_fields.hpp"
+#include "data/preprocessing.hpp"
 #include "data/rows.hpp"
 #include "loaders/images/thumbnail.hpp"
 #include "loaders/images/transform.hpp"
 #include "loaders/source.hpp"
-#include "nn/runtime/batch.hpp"
-#include "nn/tasks/task.hpp"
 
 namespace lamina {
 namespace {
@@ -86,21 +86,24 @@ class ArraySource final : public Source {
   ArraySource(const DataSource& source, Opening& opening)
       : source_(source),
         arrays_(std::make_shared<DataSet>(load_data(source, opening.config.network))),
-        output_(output_layer(opening.config.network)),
+        task_(opening.task),
         opening_(opening) {}
 
   [[nodiscard]] std::vector<Index> strata() const override {
     std::vector<Index> strata(arrays_->size());
-    if (is_regression(output_, arrays_->labels)) return strata;
+    const Tensor& labels = arrays_->labels;
+    if (task_.positions() > 1 || task_.kind_for(labels) == TaskKind::regression) return strata;
     for (Index n = 0; n < arrays_->size(); ++n) {
-      strata[n] = output_.n_out == 1 ? std::lround(arrays_->labels.at(n))
-                                     : class_of(arrays_->labels, output_.n_out, n);
+      strata[n] = task_.is_labelled(labels, n) ? class_of_example(n) : task_.classes();
     }
     return strata;
   }
 
+  [[nodiscard]] std::optional<TaskKind> task() const override {
+    return task_.settled_by(arrays_->labels).kind();
+  }
+
   void learn(const std::vector<Index>& /*rows*/) override {
-    opening_.data.is_regression = is_regression(output_, arrays_->labels);
     const ImagePreprocessing& images = opening_.config.data.images;
     if (images == ImagePreprocessing{}) return;
     check_fit(images, opening_.config.network.input);
@@ -117,9 +120,22 @@ class ArraySource final : public Source {
   }
 
  private:
+  /// Of a target in several classes, the first with the largest value.
+  [[nodiscard]] Index class_of_example(Index example) const {
+    const TensorView label = arrays_->labels.rows(example, 1);
+    // A single output's target is not checked as a class id is, so it may be any number.
+    if (label.size() == 1)
+      return std::clamp<Index>(std::lround(label.at(0)), 0, task_.classes() - 1);
+    Index best = 0;
+    for (Index id = 1; id < label.size(); ++id) {
+      if (label.at(id) > label.at(best)) best = id;
+    }
+    return best;
+  }
+
   DataSource source_;
   std::shared_ptr<const DataSet> arrays_;
-  const Output& output_;
+  const Task& task_;
   Opening& opening_;
 };
 

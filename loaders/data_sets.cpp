@@ -7,7 +7,6 @@
 #include "core/team.hpp"
 #include "loaders/opened_data.hpp"
 #include "loaders/ranks.hpp"
-#include "nn/runtime/engine.hpp"
 
 namespace lamina {
 namespace {
@@ -52,7 +51,7 @@ OpenedData open_on_all_ranks(Team* team, const DataCallbacks& callbacks, const O
 std::unique_ptr<DataSetIterator> open_for_model(const MultiLayerNetwork& model,
                                                 const DataConfig& data, std::optional<Subset> set,
                                                 const DataCallbacks& callbacks) {
-  Team* team = engine_of(model).team();
+  Team* team = model.team();
   OpenedData opened = open_on_all_ranks(
       team, callbacks, [&] { return open_one_set(model, data, set, callbacks.on_progress, team); });
   return in_order(std::move(opened.test), share_in(team));
@@ -65,7 +64,7 @@ DataIterators open_data_sets(MultiLayerNetwork& network, const Config& config,
   if (!config.data.train) throw InputError("data.train: there is no training data; add it");
   Config for_network = config;
   for_network.network = network.config();
-  Team* team = engine_of(network).team();
+  Team* team = network.team();
   OpenedData data = open_on_all_ranks(
       team, callbacks, [&] { return open_data(for_network, callbacks.on_progress, team); });
   data.attach_to(network);

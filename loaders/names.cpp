@@ -11,7 +11,6 @@
 
 #include <lamina/error.hpp>
 #include "core/limits.hpp"
-#include "nn/tasks/task.hpp"
 
 namespace lamina {
 namespace {
@@ -105,9 +104,9 @@ void sort_classes(std::vector<std::string>& names) {
   std::ranges::sort(names, {}, [](const auto& name) { return std::pair(value_of(name), name); });
 }
 
-std::vector<std::string> class_names_for(const Output& output, std::vector<std::string> found) {
+std::vector<std::string> class_names_for(const Task& task, std::vector<std::string> found) {
   sort_classes(found);
-  const Index wanted = class_count(output);
+  const Index wanted = task.classes();
   if (std::ssize(found) == wanted) return found;
   // Classes that are named by their ids need not all occur.
   NameIndex ids;

@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include <lamina/layers/output.hpp>
+#include <lamina/task.hpp>
 
 namespace lamina {
 
@@ -44,7 +44,7 @@ void sort_classes(std::vector<std::string>& names);
 
 /// The class names of a network whose training data has the classes `found`. Throws InputError if
 /// their number does not fit.
-[[nodiscard]] std::vector<std::string> class_names_for(const Output& output,
+[[nodiscard]] std::vector<std::string> class_names_for(const Task& task,
                                                        std::vector<std::string> found);
 
 /// Throws InputError if `name` is not among them.

@@ -14,9 +14,7 @@
 #include "loaders/split.hpp"
 #include "nn/config/config_json.hpp"
 #include "nn/model/model_file.hpp"
-#include "nn/plan/graph.hpp"
-#include "nn/runtime/engine.hpp"
-#include "nn/tasks/task.hpp"
+#include "nn/tasks/class_names.hpp"
 
 namespace lamina {
 namespace {
@@ -49,14 +47,13 @@ void learn_or_inherit(Source& files, DataFormat format, const std::vector<Index>
     return;
   }
   const Model model = read_model_without_tensors(config.training.start_from);
-  const Index classes = class_count(output_layer(config.network));
+  const Index classes = opening.task.classes();
   const bool has_same_head = std::ssize(model.class_names) == classes;
   const auto& table = model.preprocessing.table;
   OpenedData& data = opening.data;
   if (format == DataFormat::csv && table && has_same_head) {
     data.class_names = model.class_names;
     data.preprocessing.table = table;
-    data.is_regression = table->label_scaling.has_value();
   } else if (format == DataFormat::image_folder && has_same_head &&
              model.class_names != numbered_classes(classes)) {
     data.class_names = model.class_names;
@@ -140,9 +137,18 @@ Share share_in(const Team* team) {
 
 int Opening::threads() const { return thread_count(config.runtime.threads); }
 
+void Opening::require_one_position() const {
+  if (task.positions() == 1) return;
+  throw InputError(fmt::format(
+      "it has one label for each example, but the network's outputs are {} and need one for each "
+      "position; give the labels as an npy file, or end the network with an output layer",
+      to_string(task.outputs())));
+}
+
 void OpenedData::attach_to(MultiLayerNetwork& network) const {
   if (!class_names.empty()) network.set_class_names(class_names);
-  set_preprocessing(network, preprocessing);
+  if (task) network.set_task(*task);
+  network.set_preprocessing(preprocessing);
 }
 
 Json OpenedData::fingerprint() const {
@@ -155,9 +161,8 @@ Json OpenedData::fingerprint() const {
 }
 
 OpenedData open_data(const Config& config, const CheckProgress& progress, Team* team) {
-  (void)Graph(config.network);
-  const DataConfig sources = with_folder_splits(config.data);
   Opening opening{config, progress, team};
+  const DataConfig sources = with_folder_splits(config.data);
   OpenedData& data = opening.data;
   if (sources.train) {
     if (config.data.images.augment != Augmentation{} &&
@@ -167,6 +172,8 @@ OpenedData open_data(const Config& config, const CheckProgress& progress, Team* 
     const auto files = open_source(*sources.train, opening);
     const Split split = split_rows(files->strata(), sources);
     learn_or_inherit(*files, sources.train->type, split.train, opening);
+    data.task = files->task();
+    data.is_regression = data.task == TaskKind::regression;
     data.train = files->examples(split.train, Mode::training);
     if (is_split(sources.validation)) {
       data.validation = files->examples(split.validation, Mode::inference);
@@ -184,13 +191,13 @@ OpenedData open_one_set(const MultiLayerNetwork& model, const DataConfig& data,
                         std::optional<Subset> set, const CheckProgress& progress, Team* team) {
   const Config config{.network = model.config(),
                       .data = with_folder_splits(data),
-                      .runtime = {.threads = engine_of(model).blueprint().threads}};
+                      .runtime = {.threads = model.threads()}};
   const DataConfig& sources = config.data;
   const Subset chosen = set ? *set : set_to_evaluate(sources);
   const DataSource& source = source_of(sources, chosen);
   Opening opening{config, progress, team};
   opening.data.class_names = model.class_names();
-  opening.data.preprocessing = preprocessing_of(model);
+  opening.data.preprocessing = model.preprocessing();
   if (sources.train && (chosen == Subset::train || source.type == DataFormat::split)) {
     const auto files = open_source(with_label(*sources.train, model), opening);
     const Split split = split_rows(files->strata(), sources);

@@ -4,11 +4,11 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include <lamina/loaders.hpp>
-#include "data/preprocessing.hpp"
 #include "loaders/examples.hpp"
 
 namespace lamina {
@@ -23,13 +23,15 @@ struct OpenedData {
 
   /// In id order. Empty if the files number their classes and do not name them.
   std::vector<std::string> class_names{};
+  /// Empty if neither the loss nor the training labels settle it.
+  std::optional<TaskKind> task{};
   /// If so, `preprocessing.label_scaling()` takes outputs and labels to the label's own units.
   bool is_regression = false;
   Preprocessing preprocessing{};
   /// What the user should be told, such as how many images were skipped.
   std::vector<std::string> warnings{};
 
-  /// Gives the network the class names and preprocessing, so that its model file holds them.
+  /// Gives the network the class names, the task and the preprocessing, for its model file.
   void attach_to(MultiLayerNetwork& network) const;
   /// All that decides the batches, but no path: equal for equal data, and readable where it
   /// differs.

@@ -10,7 +10,6 @@
 #include "loaders/prediction.hpp"
 #include "loaders/predictions.hpp"
 #include "nn/plan/graph.hpp"
-#include "nn/tasks/task.hpp"
 
 namespace lamina {
 namespace {
@@ -31,7 +30,7 @@ std::vector<std::string> images_at(const std::filesystem::path& path) {
 class FilePredictor {
  public:
   FilePredictor(const MultiLayerNetwork& model, const PredictionOptions& options)
-      : model_(model), options_(options), takes_tables_(preprocessing_of(model).table) {}
+      : model_(model), options_(options), takes_tables_(model.preprocessing().table) {}
 
   void add(const std::filesystem::path& path) {
     if (const std::vector images = images_at(path); !images.empty()) {
@@ -55,7 +54,7 @@ class FilePredictor {
         .outputs = outputs_.size() == 1 ? std::move(outputs_.front()) : joined(outputs_),
         .inputs = std::move(inputs_),
         .class_names = model_.class_names()};
-    if (options_.layer.empty()) content.task = output_layer(model_.config());
+    if (options_.layer.empty() && model_.task().positions() == 1) content.task = model_.task();
     return content;
   }
 

@@ -16,8 +16,6 @@
 #include "loaders/split.hpp"
 #include "loaders/tables/encoded_rows.hpp"
 #include "nn/runtime/batch.hpp"
-#include "nn/runtime/engine.hpp"
-#include "nn/tasks/task.hpp"
 
 namespace lamina {
 namespace {
@@ -29,13 +27,12 @@ Blocks parts_of(const MultiLayerNetwork& model, Index examples) {
 
 Tensor outputs_of(const MultiLayerNetwork& model, TensorView features, std::string_view layer) {
   if (!layer.empty()) {
-    const Tensor images = model.output(features, layer);
-    Tensor rows({images.shape()[0], images.shape().example().elements()}, images.dtype());
-    std::ranges::copy(images.bytes(), rows.bytes().begin());
-    return rows;
+    Tensor outputs = model.output(features, layer);
+    outputs.reshape({outputs.shape()[0], outputs.shape().example().elements()});
+    return outputs;
   }
   Tensor outputs = model.output(features);
-  const Scaling scaling = preprocessing_of(model).label_scaling();
+  const Scaling scaling = model.preprocessing().label_scaling();
   if (scaling.mean == 0 && scaling.std == 1) return outputs;
   with_float_type(outputs.dtype(), [&]<class T>() {
     for (T& value : outputs.values<T>()) value = static_cast<T>(scaling.undo(value));
@@ -62,7 +59,7 @@ TableOutputs outputs_for_sheet(const MultiLayerNetwork& model, const Sheet& shee
 
 /// A model that was trained on arrays has no settings for images, and takes the defaults.
 ImageTransform transform_of(const MultiLayerNetwork& model, std::string_view remedy_for_tables) {
-  const Preprocessing& preprocessing = preprocessing_of(model);
+  const Preprocessing& preprocessing = model.preprocessing();
   if (preprocessing.table) {
     throw InputError(
         fmt::format("the model takes a table's rows, not images; {}", remedy_for_tables));
@@ -83,7 +80,7 @@ PictureOutputs outputs_for_pictures(const MultiLayerNetwork& model, const ImageT
   const Shape& input = transform.input();
   Tensor pixels(input.batched(count), DType::uint8);
   std::uint8_t* first = pixels.values<std::uint8_t>().data();
-  auto problems = for_each_image(engine_of(model).blueprint().threads, count, [&](Index n) {
+  auto problems = for_each_image(model.threads(), count, [&](Index n) {
     transform.finish(prepare(n), std::nullopt, first + n * input.elements());
   });
   return {outputs_for_array(model, pixels, layer), std::move(problems)};
@@ -114,7 +111,7 @@ Tensor outputs_for_pixels(const MultiLayerNetwork& model, std::span<const Pixels
 }  // namespace
 
 const TablePreprocessing& table_of(const MultiLayerNetwork& model) {
-  if (const auto& table = preprocessing_of(model).table) return *table;
+  if (const auto& table = model.preprocessing().table) return *table;
   throw InputError(
       "the model is not trained on a table, so it has no columns to match; give images or an "
       "array");
@@ -157,7 +154,7 @@ TableOutputs outputs_for_table(const MultiLayerNetwork& model, const std::filesy
 
 Tensor outputs_for_array(const MultiLayerNetwork& model, TensorView features,
                          std::string_view layer) {
-  const auto& images = preprocessing_of(model).images;
+  const auto& images = model.preprocessing().images;
   if (!images || !normalises(*images) || features.dtype() != DType::uint8) {
     return outputs_of(model, features, layer);
   }

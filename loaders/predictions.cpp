@@ -5,52 +5,44 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include <nlohmann/json.hpp>
 
 #include <lamina/array_files.hpp>
-#include <lamina/tensor_ops.hpp>
 #include "core/files.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
 #include "loaders/file_kinds.hpp"
 #include "loaders/tables/records.hpp"
-#include "nn/tasks/task.hpp"
 
 namespace lamina {
 namespace {
 
 using Content = Predictions::Content;
 
-/// Where one example's outputs are logits, makes them probabilities.
-void make_probabilities(const Output& layer, std::span<double> outputs) {
-  if (layer.activation != Activation::identity || layer.loss == Loss::mse) return;
-  if (layer.loss == Loss::binary_cross_entropy) {
-    for (double& value : outputs) value = 1 / (1 + std::exp(-value));
-    return;
-  }
-  const double largest = std::ranges::max(outputs);
-  double sum = 0;
-  for (double& value : outputs) sum += value = std::exp(value - largest);
-  for (double& value : outputs) value /= sum;
+std::vector<PredictedClass> best_classes(const Task& task, const std::vector<std::string>& names,
+                                         TensorView example, Index count) {
+  const std::vector<RankedClass> ranked = task.best_classes(example, count);
+  std::vector<PredictedClass> named;
+  named.reserve(ranked.size());
+  for (const auto& [id, score] : ranked) named.push_back({id, names[id], score});
+  return named;
 }
 
-/// Of one example, best first, with ties to the lower id.
-std::vector<PredictedClass> best_classes(const Output& layer, const std::vector<std::string>& names,
-                                         TensorView outputs, Index count) {
-  const TopK top = top_k(outputs, std::min(count, outputs.size()));
-  Tensor scores(outputs, DType::float64);
-  make_probabilities(layer, scores.values<double>());
-  std::vector<PredictedClass> best;
-  best.reserve(top.values.size());
-  for (const Index id : top.indices.values<Index>()) best.push_back({id, names[id], scores.at(id)});
-  if (is_single_sigmoid(layer)) {
-    best = {{0, names[0], 1 - best[0].probability}, {1, names[1], best[0].probability}};
-    if (best[1].probability > 0.5) std::swap(best[0], best[1]);
-    if (count == 1) best.pop_back();
+void check_outputs(const Task& task, const Shape& outputs) {
+  if (task.kind() == TaskKind::regression) {
+    throw InputError("the model predicts numbers and has no classes; read the outputs themselves");
   }
-  return best;
+  if (task.positions() > 1) {
+    throw InputError(fmt::format(
+        "the model's outputs are {}, with a class at each position and none for a whole example; "
+        "call model.task().probabilities",
+        to_string(task.outputs())));
+  }
+  if (outputs.rank() < 2 || outputs.example().elements() != task.channels()) {
+    throw InputError(fmt::format("the outputs have the shape {}, but the model's are [N, {}]",
+                                 to_string(outputs), task.channels()));
+  }
 }
 
 void check_class_count(Index count) {
@@ -123,14 +115,11 @@ std::string csv_text(const Content& content, std::string_view columns, Index cou
 std::vector<std::vector<PredictedClass>> top_classes(const MultiLayerNetwork& model,
                                                      TensorView outputs, Index count) {
   check_class_count(count);
-  const Output& layer = output_layer(model.config());
-  if (outputs.shape().rank() != 2 || outputs.shape()[1] != layer.n_out) {
-    throw InputError(fmt::format("the outputs have the shape {}, but the model's are [N, {}]",
-                                 to_string(outputs.shape()), layer.n_out));
-  }
+  const Task task = model.task();
+  check_outputs(task, outputs.shape());
   std::vector<std::vector<PredictedClass>> classes(outputs.shape()[0]);
   for (Index n = 0; n < std::ssize(classes); ++n) {
-    classes[n] = best_classes(layer, model.class_names(), outputs.rows(n, 1), count);
+    classes[n] = best_classes(task, model.class_names(), outputs.rows(n, 1), count);
   }
   return classes;
 }
@@ -158,7 +147,7 @@ std::string Predictions::to_text(Index top) const {
   std::string text;
   for_each_example(*content_, [&](const ExampleOrigin& origin, TensorView outputs) {
     text += printable(origin_text(origin));
-    if (!task || (task->loss == Loss::mse && task->n_out == 1)) {
+    if (!task || (task->channels() == 1 && !task->gives_probabilities())) {
       text += values_text(outputs, '\t');
     } else {
       for (const PredictedClass& one : best_classes(*task, content_->class_names, outputs, top)) {
@@ -173,7 +162,7 @@ std::string Predictions::to_text(Index top) const {
 std::string Predictions::to_csv(Index top) const {
   check_class_count(top);
   const auto& task = content_->task;
-  if (!task || task->loss == Loss::mse) {
+  if (!task || !task->gives_probabilities()) {
     return csv_text(*content_, ",value{0}", outputs().shape().example().elements(),
                     [](TensorView outputs) { return values_text(outputs, ','); });
   }
@@ -185,17 +174,18 @@ std::string Predictions::to_csv(Index top) const {
     }
     return cells;
   };
-  return csv_text(*content_, ",class{0},probability{0}", std::min(top, class_count(*task)),
-                  cells_of);
+  return csv_text(*content_, ",class{0},probability{0}", std::min(top, task->classes()), cells_of);
 }
 
 std::string Predictions::to_json(Index top) const {
   check_class_count(top);
   const auto& task = content_->task;
-  const bool gives_values = !task || task->loss == Loss::mse;
+  const bool gives_values = !task || !task->gives_probabilities();
+  const Shape example = outputs().shape().example();
   Json items = Json::array();
   for_each_example(*content_, [&](const ExampleOrigin& origin, TensorView outputs) {
     Json& item = items.emplace_back(origin_json(origin));
+    if (example.rank() > 1 && !task) item["shape"] = std::vector(example.begin(), example.end());
     for (Index i = 0; gives_values && i < outputs.size(); ++i) {
       item["values"].push_back(outputs.at(i));
     }

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include <lamina/layers/output.hpp>
 #include <lamina/prediction.hpp>
+#include <lamina/task.hpp>
 
 namespace lamina {
 
@@ -23,8 +23,8 @@ struct PredictedInput {
 struct Predictions::Content {
   Tensor outputs{};
   std::vector<PredictedInput> inputs{};
-  /// Unset if the outputs are values with no classes, as those of an inner layer are.
-  std::optional<Output> task{};
+  /// Unset if an example has no one class to name: for an inner layer, or outputs with positions.
+  std::optional<Task> task{};
   std::vector<std::string> class_names{};
 };
 

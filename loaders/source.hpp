@@ -16,6 +16,8 @@ struct Opening {
   const Config& config;
   CheckProgress progress;
   Team* team;  ///< may be null
+  /// As far as the loss settles it, so that a split does not depend on what a model has learnt.
+  Task task{config.network};
   OpenedData data{};
   /// A line for each image that cannot be read.
   std::vector<std::string> unreadable{};
@@ -23,6 +25,9 @@ struct Opening {
       std::make_shared<std::atomic<Index>>(config.data.images.cache_mib << 20);
 
   [[nodiscard]] int threads() const;
+  /// For the sources that have one label for each example. Throws InputError if the network needs
+  /// one for each position.
+  void require_one_position() const;
 };
 
 class Source {
@@ -31,6 +36,8 @@ class Source {
 
   /// For each example, a number from 0 that it shares with those of its class.
   [[nodiscard]] virtual std::vector<Index> strata() const = 0;
+  /// What these labels, as training labels, say that the task is.
+  [[nodiscard]] virtual std::optional<TaskKind> task() const = 0;
   /// Sets the class names and the preprocessing of the opening's data, from the training examples.
   virtual void learn(const std::vector<Index>& rows) = 0;
   /// Checks some of the examples, and gives them that preprocessing. Training augments them.

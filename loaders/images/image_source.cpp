@@ -18,7 +18,6 @@
 #include "loaders/images/transform.hpp"
 #include "loaders/names.hpp"
 #include "loaders/source.hpp"
-#include "nn/tasks/task.hpp"
 
 namespace lamina {
 namespace {
@@ -31,8 +30,8 @@ struct ImageFile {
   Index label = 0;
   std::uint32_t checksum = 0;
   /// The cache takes images until it is full, and then keeps them: a shuffled epoch uses each once,
-  /// so replacing any would gain nothing.
-  /// A rank adds those that another one checked when it first needs them.
+  /// so replacing any would gain nothing. A rank caches an image that another rank checked when it
+  /// first needs it.
   mutable Picture cached{};
 
   [[nodiscard]] bool is_cached() const { return !cached.bytes.empty(); }
@@ -208,16 +207,19 @@ class ImageSource final : public Source {
  public:
   ImageSource(const DataSource& source, Opening& opening)
       : path_(source.path), folder_(list_image_folder(source.path)), opening_(opening) {
+    naming(path_.string(), [&] { opening.require_one_position(); });
     std::ranges::copy(folder_.warnings, std::back_inserter(opening.data.warnings));
   }
 
   [[nodiscard]] std::vector<Index> strata() const override { return folder_.labels; }
+  [[nodiscard]] std::optional<TaskKind> task() const override {
+    return opening_.task.kind().value_or(TaskKind::classification);
+  }
 
   void learn(const std::vector<Index>& /*rows*/) override {
     opening_.data.preprocessing.images = opening_.config.data.images;
-    opening_.data.class_names = naming(path_.string(), [&] {
-      return class_names_for(output_layer(opening_.config.network), folder_.classes);
-    });
+    opening_.data.class_names =
+        naming(path_.string(), [&] { return class_names_for(opening_.task, folder_.classes); });
   }
 
   [[nodiscard]] std::unique_ptr<Examples> examples(std::vector<Index> rows, Mode mode) override {
@@ -240,8 +242,7 @@ class ImageSource final : public Source {
   /// The model's id for each class of this folder, which need not have them all.
   [[nodiscard]] std::vector<Index> class_ids() const {
     const auto& named = opening_.data.class_names;
-    const NameIndex known(named.empty() ? class_names_for(output_layer(opening_.config.network), {})
-                                        : named);
+    const NameIndex known(named.empty() ? class_names_for(opening_.task, {}) : named);
     std::vector<Index> ids;
     ids.reserve(folder_.classes.size());
     for (const std::string& name : folder_.classes) {

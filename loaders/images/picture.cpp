@@ -67,11 +67,6 @@ Picture resized(const PictureView& picture, const Region& region, Extent size,
   return result;
 }
 
-Picture in_colour(const PictureView& picture) {
-  return map_pixels<1, 3>(
-      picture, [](const std::uint8_t* grey, std::uint8_t* to) { std::fill_n(to, 3, *grey); });
-}
-
 Picture in_grey(const PictureView& picture, ChannelOrder order) {
   // The weights of BT.601, in thousandths.
   const int first = order == ChannelOrder::rgb ? 299 : 114;
@@ -87,7 +82,9 @@ Picture over_white(const PictureView& picture) {
 
 Picture with_channels(Picture picture, Index channels) {
   if (picture.channels == channels) return picture;
-  return channels == 3 ? in_colour(picture) : in_grey(picture, ChannelOrder::rgb);
+  if (channels == 1) return in_grey(picture, ChannelOrder::rgb);
+  return map_pixels<1, 3>(
+      picture, [](const std::uint8_t* grey, std::uint8_t* to) { std::fill_n(to, 3, *grey); });
 }
 
 Picture upright(Picture picture, int orientation) {

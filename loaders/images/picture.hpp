@@ -59,8 +59,6 @@ struct Picture {
 [[nodiscard]] Picture resized(const PictureView& picture, const Region& region, Extent size,
                               ResizeFilter filter);
 
-/// From grey.
-[[nodiscard]] Picture in_colour(const PictureView& picture);
 /// From three channels.
 [[nodiscard]] Picture in_grey(const PictureView& picture, ChannelOrder order);
 /// From pixels whose last channel is an alpha.

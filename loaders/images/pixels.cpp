@@ -58,15 +58,15 @@ Picture prepare_pixels(const Pixels& pixels, const ImageTransform& transform) {
     converted = over_white(view);
     view = converted;
   }
-  const bool is_bgr = view.channels == 3 && pixels.order == ChannelOrder::bgr;
-  if (view.channels != transform.input()[0]) {
-    converted = view.channels == 1 ? in_colour(view) : in_grey(view, pixels.order);
+  if (view.channels == 3 && transform.input()[0] == 1) {
+    converted = in_grey(view, pixels.order);
     view = converted;
   }
+  // Resizing treats all channels alike, so they are swapped or repeated afterwards, on fewer
+  // pixels.
   Picture prepared = transform.resize(view);
-  // Resizing treats the channels alike, so they can change places afterwards, when they are few.
-  if (is_bgr && prepared.channels == 3) swap_red_and_blue(prepared);
-  return prepared;
+  if (prepared.channels == 3 && pixels.order == ChannelOrder::bgr) swap_red_and_blue(prepared);
+  return with_channels(std::move(prepared), transform.input()[0]);
 }
 
 }  // namespace lamina

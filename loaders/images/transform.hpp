@@ -22,7 +22,7 @@ class ImageTransform {
 
   /// Decodes and resizes. Throws an InputError that leaves the path out.
   [[nodiscard]] Picture prepare(std::string_view file) const;
-  /// The second half of `prepare`, for a picture that has the input's channels.
+  /// The second half of `prepare`, which keeps the picture's channels.
   [[nodiscard]] Picture resize(const PictureView& picture) const;
   /// Writes the [C, H, W] bytes of a prepared picture, augmented if there is a `key` to draw from.
   void finish(const Picture& prepared, std::optional<std::uint64_t> key, std::uint8_t* to) const;

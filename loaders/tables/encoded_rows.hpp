@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "data/preprocessing.hpp"
+#include <lamina/preprocessing.hpp>
 #include "loaders/tables/sheet.hpp"
 
 namespace lamina {

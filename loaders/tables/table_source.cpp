@@ -5,11 +5,11 @@
 #include <nlohmann/json.hpp>
 
 #include "core/text.hpp"
+#include "data/preprocessing.hpp"
 #include "data/rows.hpp"
 #include "loaders/source.hpp"
 #include "loaders/tables/columns.hpp"
 #include "loaders/tables/encoded_rows.hpp"
-#include "nn/tasks/task.hpp"
 
 namespace lamina {
 namespace {
@@ -78,9 +78,9 @@ class TableSource final : public Source {
       : path_(source.path.string()),
         sheet_(source.path, opening.config.data.table, expected_names(source, opening)),
         label_(sheet_.column(source.label, "the label")),
-        output_(output_layer(opening.config.network)),
-        is_regression_(output_.loss == Loss::mse && output_.n_out == 1),
+        is_regression_(opening.task.kind() == TaskKind::regression),
         opening_(opening) {
+    opening.require_one_position();
     if (is_regression_) {
       numbers_ = numeric_labels(sheet_, label_);
     } else {
@@ -92,15 +92,18 @@ class TableSource final : public Source {
     return is_regression_ ? std::vector<Index>(sheet_.rows()) : classes_.of_row;
   }
 
+  [[nodiscard]] std::optional<TaskKind> task() const override {
+    return is_regression_ ? TaskKind::regression : TaskKind::classification;
+  }
+
   void learn(const std::vector<Index>& rows) override {
     naming(path_, [&] {
       OpenedData& data = opening_.data;
       TablePreprocessing table =
           learn_columns(sheet_, rows, label_, is_regression_, opening_.config.data.table);
       check_fit(table, opening_.config.network.input);
-      data.is_regression = is_regression_;
-      data.class_names =
-          is_regression_ ? std::vector{table.label} : class_names_for(output_, classes_.names);
+      data.class_names = is_regression_ ? std::vector{table.label}
+                                        : class_names_for(opening_.task, classes_.names);
       data.preprocessing.table = std::move(table);
     });
   }
@@ -150,7 +153,6 @@ class TableSource final : public Source {
   std::string path_;
   Sheet sheet_;
   Index label_;
-  const Output& output_;
   bool is_regression_;
   std::vector<double> numbers_;
   RowClasses classes_;

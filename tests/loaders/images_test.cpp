@@ -308,7 +308,7 @@ TEST_CASE_METHOD(Photos, "a model file carries the class names, the crop and the
   CHECK(batch.features.at(64) == Approx(0.8));
   CHECK(batch.features.at(128) == Approx(-0.3));
   network.save(*this / "m.safetensors");
-  CHECK(read_safetensors(*this / "m.safetensors").metadata.at("format_version") == "2");
+  CHECK(read_safetensors(*this / "m.safetensors").metadata.at("format_version") == "3");
   const auto model = MultiLayerNetwork::load(*this / "m.safetensors");
   CHECK(model.class_names() == Names{"dark", "noisy"});
   CHECK(predict_images(model, {*this / "p/dark/1.png", *this / "p/noisy/0.png"}) ==

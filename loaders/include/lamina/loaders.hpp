@@ -40,8 +40,8 @@ struct DataIterators {
 // If the network has joined a team, every rank makes the same call, and gets its share of each
 // batch. Ranks whose data differ get an InputError.
 
-/// Opens all the data of `config` for training. It gives `network` the class names and the
-/// preprocessing that the training set calls for, which `save` then stores.
+/// Opens all the data of `config` for training. It gives `network` the class names, the task and
+/// the preprocessing that the training set calls for, which `save` then stores.
 [[nodiscard]] DataIterators open_data_sets(MultiLayerNetwork& network, const Config& config,
                                            const DataCallbacks& callbacks = {});
 /// The same, for the training set alone.

@@ -88,7 +88,8 @@ struct PredictedClass {
   double probability = 0;
 };
 
-/// For each example of `outputs`, its `count` likeliest classes, best first.
+/// For each example of `outputs`, its `count` likeliest classes, best first. Throws InputError for
+/// a regression, and for outputs with positions.
 [[nodiscard]] std::vector<std::vector<PredictedClass>> top_classes(const MultiLayerNetwork& model,
                                                                    TensorView outputs,
                                                                    Index count = 1);
