@@ -6,7 +6,31 @@ if(missing)
 endif()
 find_path(LAMINA_ONNX_INCLUDE_DIR onnx/onnx_pb.h REQUIRED)
 
+# The ONNX table. Each entry has onnx/layers/<name>.cpp, which defines add_<name>(OnnxTable&).
+set(onnx_layers
+  activation
+  add
+  batch_norm
+  concat
+  convolution
+  dense
+  dropout
+  global_pool
+  loss
+  lrn
+  pool2d
+)
+
+foreach(name IN LISTS onnx_layers)
+  list(APPEND onnx_sources onnx/layers/${name}.cpp)
+  string(APPEND onnx_declarations "void add_${name}(OnnxTable& table);\n")
+  string(APPEND onnx_calls "  add_${name}(table);\n")
+endforeach()
+configure_file(onnx/layer_list.cpp.in onnx_layer_list.cpp @ONLY)
+
 lamina_library(converters COMPONENT
+  ${onnx_sources}
+  ${CMAKE_CURRENT_BINARY_DIR}/onnx_layer_list.cpp
   dl4j/archive.cpp
   dl4j/import.cpp
   dl4j/input_shape.cpp
@@ -17,12 +41,15 @@ lamina_library(converters COMPONENT
   dl4j/training.cpp
   draft.cpp
   onnx/constants.cpp
+  onnx/ending.cpp
   onnx/export.cpp
   onnx/file.cpp
   onnx/import.cpp
+  onnx/layer_writer.cpp
   onnx/operators.cpp
   onnx/part_count.cpp
   onnx/simplify.cpp
+  onnx/table.cpp
   onnx/translation.cpp
   onnx/windows.cpp)
 lamina_build_quickly(lamina_converters 1)

@@ -14,7 +14,7 @@
 #include "nn/config/config_json.hpp"
 #include "nn/config/layer_json.hpp"
 #include "nn/plan/graph.hpp"
-#include "nn/tasks/task.hpp"
+#include "nn/tasks/class_names.hpp"
 
 namespace lamina::converters {
 namespace {
@@ -81,8 +81,9 @@ std::string UniqueNames::claim(const std::string& wanted) {
 
 Draft::Draft(const Shape& input, DType dtype) {
   if ((input.rank() != 1 && input.rank() != 3) || input.elements() == 0) {
-    throw InputError(fmt::format("the input {} is neither an image nor a row; give --input C,H,W",
-                                 to_string(input)));
+    throw InputError(
+        fmt::format("the input {} is neither an image nor a row; give the input shape C,H,W",
+                    to_string(input)));
   }
   check_example_size(input);
   model_.network.input = input;
@@ -152,8 +153,7 @@ void Draft::set(Index layer, std::string_view parameter, Tensor values) {
 }
 
 Model Draft::finish() && {
-  const Graph checked(model_.network);
-  model_.class_names = numbered_classes(class_count(output_layer(model_.network)));
+  model_.class_names = numbered_classes(Task(model_.network).classes());
   return std::move(model_);
 }
 

@@ -156,7 +156,7 @@ void set_state(const Archive& archive, std::span<const Part> parts, Draft& draft
   const auto* rms_prop = std::get_if<RmsProp>(&model.network.updater);
   const bool is_saved = archive.has("updaterState.bin");
   if (count == 0 || (!is_saved && rms_prop == nullptr)) return;
-  // Its RmsProp starts from epsilon, and not from zero.
+  // Deeplearning4j's RmsProp starts from epsilon, and not from zero.
   const Tensor row =
       is_saved ? read_row(archive, "updaterState.bin", count) : filled({count}, rms_prop->eps);
   Cutter cutter(row);
@@ -207,7 +207,7 @@ Model model_of(const Archive& archive, const ImportOptions& options, Findings& f
   }
   for (SavedLayer& layer : layers) {
     naming(options.input
-               ? fmt::format("with --input {}, {}", to_string(*options.input), layer.place)
+               ? fmt::format("with the input shape {}, {}", to_string(*options.input), layer.place)
                : layer.place,
            [&] { add_layer(layer, draft); });
   }

@@ -18,8 +18,8 @@ struct Extent {
 };
 
 [[noreturn]] void ask_for_input(std::string_view hint) {
-  throw InputError(
-      fmt::format("the file does not give the shape of the input; add --input C,H,W{}", hint));
+  throw InputError(fmt::format(
+      "the file does not give the shape of the input; give the input shape C,H,W{}", hint));
 }
 
 Extent before_window(Extent after, const Conv2D& window, bool is_strict, Index Size2D::* axis) {

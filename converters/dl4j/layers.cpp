@@ -23,7 +23,7 @@ Activation rectifier(const Settings& function) {
   return Activation::leaky_relu;
 }
 
-// Its GELU is missing here because both of its forms are approximations.
+// Deeplearning4j's GELU is missing here because both of its forms are approximations.
 Activation activation_of(const Settings& layer) {
   static const std::map<std::string, Activation> plain{
       {"ActivationELU", Activation::elu},           {"ActivationIdentity", Activation::identity},
@@ -84,9 +84,9 @@ GlobalPool global_pooling(const Settings& layer) {
   return {pool_mode_of(layer)};
 }
 
-// It saves an activation too, but never applies it.
+// Deeplearning4j saves an activation for this layer too, but never applies it.
 BatchNorm batch_normalization(const Settings& layer) {
-  // With just one of these changed, its own code applies both or neither, by back end.
+  // With just one of these changed, Deeplearning4j applies both or neither, by back end.
   if (layer.get_or("lockGammaBeta", false) &&
       (layer.get_or("gamma", 1.0) == 1) != (layer.get_or("beta", 0.0) == 0)) {
     layer.fail_as_unsupported("lockGammaBeta");

@@ -103,7 +103,7 @@ Defaults penalties_of(const Settings& layer, Updater updater) {
     } else if (rule.get_or("applyLR", true)) {
       sum.weight_decay += constant_of(rule, "coeff");
     } else {
-      // Ours is always multiplied by the rate, which only a constant rate can undo.
+      // Lamina always multiplies the decay by the rate, which only a constant rate can undo.
       const double* rate = constant_rate(updater);
       if (rate == nullptr || *rate == 0) rule.fail_as_unsupported("applyLR");
       sum.weight_decay += constant_of(rule, "coeff") / *rate;
@@ -128,7 +128,7 @@ bool set_penalties(SavedLayer& layer, const Updater& updater) {
   return penalties.l1 != 0 || penalties.l2 != 0;
 }
 
-/// It clips before it adds a penalty's gradient, and we clip after.
+/// Deeplearning4j clips before it adds a penalty's gradient, and Lamina clips after.
 void set_clipping(const Settings& layer, bool is_penalised, Updater& updater) {
   constexpr std::string_view key = "gradientNormalization";
   const auto rule = layer.get_or<std::string>(key, "None");
@@ -207,7 +207,7 @@ void attempt_setting(const SavedLayer& layer, Findings& findings, const Action& 
     try {
       action();
     } catch (const InputError& error) {
-      throw InputError(fmt::format("{}; --weights-only leaves that out", error.what()));
+      throw InputError(fmt::format("{}; a weights-only import leaves that out", error.what()));
     }
   });
 }
@@ -249,7 +249,7 @@ SavedTraining read_training(const Settings& network, std::span<SavedLayer> layer
   if (layers.back().source.has("l2") && !network.has("legacyBatchScaledL2")) {
     findings.notice(
         "releases before 1.0.0-beta3 updated with a batch's summed gradient, and Lamina uses its "
-        "mean; if the file is that old, convert it with --weights-only");
+        "mean; if the file is that old, convert it with a weights-only import");
   }
   if (shared && std::holds_alternative<Adam>(*shared)) {
     findings.notice(

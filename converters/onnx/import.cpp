@@ -1,18 +1,21 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include <nlohmann/json.hpp>
 
 #include <lamina/converters.hpp>
-#include <lamina/layers.hpp>
+#include "converters/onnx/ending.hpp"
 #include "converters/onnx/export.hpp"
 #include "converters/onnx/simplify.hpp"
+#include "converters/onnx/table.hpp"
 #include "converters/onnx/translation.hpp"
 #include "data/data_fields.hpp"
+#include "data/preprocessing.hpp"
 #include "nn/config/config_json.hpp"
-#include "nn/tasks/task.hpp"
+#include "nn/tasks/class_names.hpp"
 
 namespace lamina::converters {
 namespace {
@@ -20,13 +23,37 @@ namespace {
 /// How many nodes read the numbers of each value.
 using Readers = std::map<std::string, Index, std::less<>>;
 
-constexpr Index max_added_outputs = 4096;
-
-/// Of the operators that may be refused, those whose output has the shape of their first input.
-constexpr std::string_view shape_keepers =
-    " Abs BatchNormalization Cast Celu Clip Dropout Elu Erf Exp Gelu HardSigmoid HardSwish "
-    "InstanceNormalization LRN LayerNormalization LeakyRelu Log LogSoftmax Mish Neg PRelu Selu "
-    "Softmax Softsign Sqrt Swish ThresholdedRelu ";
+/// Of the operators that may be refused, whether the output has the shape of the first input.
+bool keeps_shape(std::string_view op) {
+  static const std::set<std::string_view> operators{"Abs",
+                                                    "BatchNormalization",
+                                                    "Cast",
+                                                    "Celu",
+                                                    "Clip",
+                                                    "Dropout",
+                                                    "Elu",
+                                                    "Erf",
+                                                    "Exp",
+                                                    "Gelu",
+                                                    "HardSigmoid",
+                                                    "HardSwish",
+                                                    "InstanceNormalization",
+                                                    "LRN",
+                                                    "LayerNormalization",
+                                                    "LeakyRelu",
+                                                    "Log",
+                                                    "LogSoftmax",
+                                                    "Mish",
+                                                    "Neg",
+                                                    "PRelu",
+                                                    "Selu",
+                                                    "Softmax",
+                                                    "Softsign",
+                                                    "Sqrt",
+                                                    "Swish",
+                                                    "ThresholdedRelu"};
+  return operators.contains(op);
+}
 
 void check_ports(const OnnxModel& file) {
   if (file.inputs.size() != 1 || file.outputs.size() != 1) {
@@ -45,13 +72,15 @@ Shape example_of(const Port& input) {
   if (input.sizes.size() < 2 ||
       std::count(input.sizes.begin() + 1, input.sizes.end(), free_size) > 0) {
     throw InputError(
-        fmt::format("the file does not give the size of one example of \"{}\"; add --input C,H,W",
+        fmt::format("the file does not give the size of one example of \"{}\"; set "
+                    "ImportOptions::input to C,H,W",
                     printable(input.name)));
   }
   return Shape(std::span(input.sizes).subspan(1));
 }
 
-/// Other ranks can only be flattened or reshaped, so their layout does not matter yet.
+/// A network takes an image or a row. An example of another rank must be reshaped before any layer
+/// can read it, so it may as well start as one of those.
 Shape network_input_for(const Shape& example) {
   if (example.rank() == 2) return example.batched(1);
   return example.rank() == 3 ? example : Shape{example.elements()};
@@ -96,9 +125,9 @@ void translate(Translation& state, const Node& node, const Readers& readers) {
   const auto is_read = [&](const std::string& name) { return readers.contains(name); };
   if (node.op == "Shape") return state.constants.add(output, shape_as_constant(state, node));
   if (state.constants.has_all_inputs(node) && state.constants.fold(node)) return;
-  const Operator add_layers = operator_for(node);
+  const OperatorImport add_layers = onnx_table().import_for(node);
   if (add_layers == nullptr) {
-    // These may be working on sizes that a refused node has hidden.
+    // Exporters apply these to sizes. If the sizes come from a refused node, that one is at fault.
     if (node.op == "Gather" || node.op == "Slice") state.require_inputs(node, 0);
     throw InputError(node.op == "LogSoftmax"
                          ? "Lamina has no such layer; without it, the logits train to the same loss"
@@ -111,6 +140,8 @@ void translate(Translation& state, const Node& node, const Readers& readers) {
   state.flows[output] = std::move(y);
 }
 
+/// A refused node leaves a stand-in where its output's shape is known, so that the nodes after it
+/// are checked too.
 void translate_or_refuse(Translation& state, const Node& node, const Readers& readers) {
   const std::string& output = node.outputs.front();
   const std::string place = node.name.empty()
@@ -120,78 +151,19 @@ void translate_or_refuse(Translation& state, const Node& node, const Readers& re
   try {
     return translate(state, node, readers);
   } catch (const InputRefused&) {
-    shape.reset();
+    shape.reset();  // the node that gives its input has been named already
   } catch (const ShapedRefusal& refusal) {
     state.findings.refuse(place, refusal.what());
     shape = refusal.output();
   } catch (const InputError& error) {
     state.findings.refuse(place, error.what());
     const auto input = state.flows.find(node.input(0));
-    const bool keeps_shape = shape_keepers.find(fmt::format(" {} ", node.op)) != std::string::npos;
-    if (keeps_shape && input != state.flows.end()) shape = input->second.shape;
+    if (keeps_shape(node.op) && input != state.flows.end()) shape = input->second.shape;
   }
   if (shape && shape->elements() == 0) shape.reset();
   state.refused.insert(node.outputs.begin() + (shape ? 1 : 0), node.outputs.end());
   state.refused.erase("");
   if (shape) state.flows[output] = {state.draft.add_stand_in(*shape), *shape};
-}
-
-Loss loss_for(Activation activation, Findings& findings) {
-  if (activation == Activation::softmax || activation == Activation::identity) {
-    return Loss::negative_log_likelihood;
-  }
-  if (activation == Activation::sigmoid) return Loss::binary_cross_entropy;
-  findings.notice(fmt::format("the graph ends in {}, so its loss is mse", name_of(activation)));
-  return Loss::mse;
-}
-
-/// A final softmax or sigmoid belongs to the output layer, whose loss needs the logits.
-Activation take_activation(Draft& draft, Index last) {
-  const Activation activation =
-      last == network_input ? Activation::identity : draft.layer(last).activation;
-  if (activation != Activation::softmax && activation != Activation::sigmoid) {
-    return Activation::identity;
-  }
-  LayerConfig config = draft.layer(last).config;
-  const auto clear = [](auto*... settings) {
-    ((settings != nullptr ? void(settings->activation = Activation::identity) : void()), ...);
-  };
-  clear(config.get_if<ActivationLayer>(), config.get_if<BatchNorm>(), config.get_if<Conv2D>(),
-        config.get_if<DepthwiseConv2D>());
-  draft.change(last, config);
-  return activation;
-}
-
-/// For a graph that ends in a pool or the like: a dense layer that starts as the identity.
-Index add_identity_head(Translation& state, const Flow& y) {
-  const Index count = y.shape.elements();
-  if (y.border || y.shape[0] != count || count > max_added_outputs) {
-    throw InputError(fmt::format(
-        "the graph gives {} for each example, and a network gives a row; end it with a dense layer",
-        to_string(y.shape)));
-  }
-  const Activation activation = take_activation(state.draft, y.layer);
-  const Index head = state.draft.add(
-      "output", Dense{.n_out = count, .bias = false, .activation = activation}, {y.layer});
-  Tensor identity({count, count});
-  for (Index i = 0; i < count; ++i) identity.values<float>()[i * count + i] = 1;
-  state.draft.set(head, "weight", std::move(identity));
-  state.findings.notice(
-      "the graph does not end in a dense layer, so it gains one that starts as the identity");
-  return head;
-}
-
-void add_output(Translation& state, const std::string& name) {
-  const auto found = state.flows.find(name);
-  require(found != state.flows.end(), "the graph's output is not computed from its input");
-  const Flow& y = found->second;
-  const bool is_dense = y.layer != network_input && !y.border &&
-                        state.draft.layer(y.layer).config.type() == Dense::type;
-  const Layer& head = state.draft.layer(is_dense ? y.layer : add_identity_head(state, y));
-  state.draft.change(head.index, Output{.n_out = head.output_shape[0],
-                                        .bias = head.parameters.size() > 1,
-                                        .activation = head.activation,
-                                        .loss = loss_for(head.activation, state.findings)});
 }
 
 Model translate_graph(OnnxModel& file, const ImportOptions& options, Findings& findings) {
@@ -214,7 +186,7 @@ Model translate_graph(OnnxModel& file, const ImportOptions& options, Findings& f
     check_layer_count(state.draft.last() + 1);
   }
   findings.throw_refusals("export the model without them");
-  add_output(state, file.outputs.front().name);
+  end_network(state, file.outputs.front().name);
   return std::move(state.draft).finish();
 }
 
@@ -263,7 +235,7 @@ Model model_of(OnnxModel file, const ImportOptions& options, Findings& findings)
   if (const std::optional<Graph> graph = own_network(file, options)) {
     model.network = graph->config();
     model.tensors = take_parameters(*graph, file.initialisers);
-    model.class_names = numbered_classes(class_count(output_layer(model.network)));
+    model.class_names = numbered_classes(graph->task().classes());
   } else {
     model = translate_graph(file, options, findings);
   }

@@ -90,14 +90,4 @@ struct Translation {
 /// Throws InputError with `reason`, unless the condition holds.
 void require(bool condition, std::string_view reason);
 
-// The operators, of which the table in operators.cpp is the list.
-
-/// Null if the operator is not in it. Throws InputError for an attribute that it does not know.
-using Operator = Flow (*)(Translation&, const Node&);
-[[nodiscard]] Operator operator_for(const Node& node);
-
-Flow convolution(Translation& state, const Node& node);
-Flow pool(Translation& state, const Node& node);
-Flow pad(Translation& state, const Node& node);
-
 }  // namespace lamina::converters

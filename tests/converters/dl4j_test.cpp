@@ -64,7 +64,7 @@ TEST_CASE("an input shape that the layers leave open is asked for") {
   Saved saved;
   add_convolutional_layers(saved);
   saved.layer(3)["convolutionMode"] = "Truncate";
-  CHECK_THAT(saved.refusal(), Contains("--input") && Contains("1,3,3 up to 1,4,4"));
+  CHECK_THAT(saved.refusal(), Contains("give the input shape") && Contains("1,3,3 up to 1,4,4"));
   CHECK_THAT(saved.refusal({.input = Shape{1, 9, 9}}),
              Contains("[4, 1, 1]") && Contains("[4, 4, 4]"));
   CHECK(saved.folder.lamina("convert in.zip out.safetensors --input 1,4,4").status == 0);
@@ -166,7 +166,8 @@ TEST_CASE("every Deeplearning4j layer that has no match is named, and nothing is
 TEST_CASE("training settings that have no match can be left out") {
   Saved saved{.rule = updater("AdaGrad", {{"learningRate", 0.1}})};
   add_identity(saved);
-  CHECK_THAT(saved.refusal(), Contains("confs[0].layer.iupdater") && Contains("--weights-only"));
+  CHECK_THAT(saved.refusal(),
+             Contains("confs[0].layer.iupdater") && Contains("a weights-only import"));
   saved.convert({.weights_only = true});
   CHECK(saved.outputs({3, 4}) == Numbers{3, 4});
 }

@@ -1,13 +1,14 @@
 #include <catch2/catch.hpp>
 
+#include <cmath>
 #include <fstream>
 #include <numbers>
 
 #include <lamina/converters.hpp>
+#include <lamina/custom_loss.hpp>
 #include "converters/onnx/file.hpp"
 #include "core/random.hpp"
 #include "nn/model/model_file.hpp"
-#include "nn/tasks/task.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/networks.hpp"
 
@@ -67,6 +68,10 @@ class Foreign {
   TempFolder folder_;
 };
 
+Output last_output(const NetworkConfig& network) {
+  return *network.layers.back().config.get_if<Output>();
+}
+
 auto near(const std::vector<double>& values) { return Catch::Approx(values).margin(1e-6); }
 
 const std::vector<float> one_to_nine{1, 2, 3, 4, 5, 6, 7, 8, 9};
@@ -103,6 +108,20 @@ void check_round_trip(const NetworkConfig& config) {
   import_onnx(folder / "bare.onnx", folder / "b.safetensors");
   CHECK(mismatch({{"y", outputs_of_import()}}, {{"y", network.output(features)}}, 1e-5) == "");
 }
+
+struct FirstOutputLoss {
+  static constexpr std::string_view type = "first_output";
+
+  template <class T>
+  [[nodiscard]] T loss(std::span<const T> outputs, std::span<const T> /*targets*/) const {
+    return outputs[0];
+  }
+  template <class T>
+  void gradient(std::span<const T> /*outputs*/, std::span<const T> /*targets*/,
+                std::span<T> result) const {
+    result[0] = 1;
+  }
+};
 
 // Protobuf's wire format, for the kinds of tensor that write_onnx never writes.
 std::string number(int field, int value) {
@@ -151,12 +170,49 @@ TEST_CASE("every activation and every kind of output comes back from ONNX") {
   }
 }
 
+TEST_CASE("mae, huber and a loss layer on rows or images come back from ONNX") {
+  const Conv2D convolution{.n_out = 3, .kernel = 2};
+  for (const Loss loss : {Loss::negative_log_likelihood, Loss::binary_cross_entropy, Loss::mse,
+                          Loss::mae, Loss::huber}) {
+    CAPTURE(loss);
+    const auto check = [](const std::vector<LayerConfig>& layers) {
+      NetworkConfig config{.input = {2, 5, 4}};
+      for (const LayerConfig& layer : layers) config.layers.push_back({layer});
+      check_round_trip(config);
+    };
+    check({Output{.n_out = 2, .activation = Activation::identity, .loss = loss}});
+    check({Dense{.n_out = 3}, LossLayer{.loss = loss}});
+    check({convolution, LossLayer{.loss = loss}});
+    check({convolution, LossLayer{.activation = Activation::identity, .loss = loss}});
+    check({LossLayer{.loss = loss}});
+  }
+}
+
+TEST_CASE("a graph that ends in an image gains a loss layer, with a softmax at each position") {
+  Foreign graph({2, 1, 2});
+  graph.node("Softmax", "y", {"x"}, {{"axis", Index{1}}});
+  CHECK_THAT(graph.outputs({0, 5, std::log(3.0F), 5}), near({0.25, 0.5, 0.75, 0.5}));
+  const LossLayer last = *graph.convert().network.layers.back().config.get_if<LossLayer>();
+  CHECK(last.activation == Activation::softmax);
+  CHECK(last.loss == Loss::negative_log_likelihood);
+}
+
+TEST_CASE("a program's own loss is refused by an export") {
+  register_loss<FirstOutputLoss>();
+  const TempFolder folder;
+  const NetworkConfig config{.input = {2}, .layers = {{Dense{.n_out = 2}}, {FirstOutputLoss{}}}};
+  MultiLayerNetwork(config, one_thread).save(folder / "a.safetensors");
+  CHECK_THAT(input_error_of([&] { export_onnx(folder / "a.safetensors", folder / "a.onnx"); }),
+             Contains("own type of loss") && Contains("first_output"));
+  CHECK_FALSE(fs::exists(folder / "a.onnx"));
+}
+
 TEST_CASE("an export has a free batch size, float32 values, class names and preprocessing") {
   const TempFolder folder;
   MultiLayerNetwork network(network_of({1, 4, 4}, {LRN{.n = 5, .alpha = 0.25}}), one_thread);
   network.set_class_names({"cat", "dog", "émeu"});
   const ImagePreprocessing images{.mean = {0.5}, .std = {0.25}};
-  set_preprocessing(network, {.images = images});
+  network.set_preprocessing({.images = images});
   network.save(folder / "a.safetensors");
   const Outcome outcome = folder.lamina("convert a.safetensors a.onnx");
   REQUIRE(outcome.status == 0);
@@ -187,11 +243,11 @@ TEST_CASE("Gemm and MatMul become dense layers, and the last an output") {
   CHECK_THAT(graph.outputs({1, 1}), near({89, 134}));
   const Conversion logits = graph.convert();
   CHECK(logits.network.layers.size() == 2);
-  CHECK(output_layer(logits.network).activation == Activation::identity);
-  CHECK(output_layer(logits.network).loss == Loss::negative_log_likelihood);
+  CHECK(last_output(logits.network).activation == Activation::identity);
+  CHECK(last_output(logits.network).loss == Loss::negative_log_likelihood);
   CHECK_THAT(logits.notices.at(0), Contains("share \"w\""));
   graph.node("Softmax", "p", {"sum"});
-  CHECK(output_layer(graph.convert().network).activation == Activation::softmax);
+  CHECK(last_output(graph.convert().network).activation == Activation::softmax);
 }
 
 TEST_CASE("an activation stays apart from a layer that has another reader") {
@@ -286,7 +342,7 @@ TEST_CASE("wrong and missing shapes are refused") {
 
   Foreign open({converters::free_size});
   open.floats("w", {2, 2}, {1, 2, 3, 4}).node("MatMul", "y", {"x", "w"});
-  CHECK_THAT(open.refusal(), Contains("--input"));
+  CHECK_THAT(open.refusal(), Contains("give the input shape"));
   CHECK(open.convert({.input = Shape{2}}).network.input == Shape{2});
 
   Foreign mixed({4});

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "converters/onnx/translation.hpp"
+
+namespace lamina::converters {
+
+/// A graph has no loss, and a network ends in one. This gives the value `output` an `output` layer,
+/// or a `loss` layer if it is an image, with the loss that suits its activation.
+void end_network(Translation& state, const std::string& output);
+
+}  // namespace lamina::converters

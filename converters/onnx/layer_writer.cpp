@@ -1,0 +1,31 @@
+#include "converters/onnx/layer_writer.hpp"
+
+namespace lamina::converters {
+
+std::string tensor_name(const Layer& layer, const ParameterSpec& spec) {
+  return layer.name + "." + spec.name;
+}
+
+Names LayerWriter::with_parameters(const std::string& x) const {
+  Names inputs{x};
+  for (const ParameterSpec& spec : layer_.parameters) inputs.push_back(tensor_name(layer_, spec));
+  return inputs;
+}
+
+std::string LayerWriter::node(const std::string& op, Names inputs, Attributes attributes) {
+  std::string name = names_.claim(layer_.name + "/" + op);
+  model_.nodes.push_back({op, std::move(inputs), {name}, std::move(attributes), name});
+  return name;
+}
+
+std::string LayerWriter::constant(Tensor values) {
+  std::string name = names_.claim(layer_.name + "/constant");
+  model_.initialisers[name] = std::move(values);
+  return name;
+}
+
+std::string LayerWriter::scalar(double value) {
+  return constant({TensorView({}, &value), DType::float32});
+}
+
+}  // namespace lamina::converters

@@ -1,0 +1,37 @@
+#include <lamina/layers/batch_norm.hpp>
+#include "converters/onnx/table.hpp"
+
+namespace lamina::converters {
+namespace {
+
+std::string write_batch_norm(LayerWriter& writer) {
+  const auto& settings = writer.layer().settings<BatchNorm>();
+  return writer.node("BatchNormalization", writer.with_parameters(writer.input()),
+                     {{"epsilon", static_cast<float>(settings.eps)},
+                      {"momentum", static_cast<float>(settings.decay)}});
+}
+
+Flow import_batch_norm(Translation& state, const Node& node) {
+  require(node.get<Index>("training_mode", 0) == 0 && node.get<Index>("spatial", 1) == 1,
+          "it does not use one running mean for each channel; export in evaluation mode");
+  const BatchNorm settings{.eps = node.number("epsilon", 1e-5F),
+                           .decay = node.number("momentum", 0.9F)};
+  const Flow x = state.flow(node);
+  (void)state.by_channel(x);
+  Flow y = state.add_alike(node, settings, x);
+  std::size_t input = 1;
+  for (const std::string_view name : {"weight", "bias", "running_mean", "running_var"}) {
+    state.draft.set(y.layer, name, state.parameter(node, input++));
+  }
+  return y;
+}
+
+}  // namespace
+
+void add_batch_norm(OnnxTable& table) {
+  table.add_layer<BatchNorm>(write_batch_norm);
+  table.add_operator("BatchNormalization", import_batch_norm,
+                     {"epsilon", "is_test", "momentum", "spatial", "training_mode"});
+}
+
+}  // namespace lamina::converters
