@@ -71,10 +71,9 @@ void check_ports(const OnnxModel& file) {
 Shape example_of(const Port& input) {
   if (input.sizes.size() < 2 ||
       std::count(input.sizes.begin() + 1, input.sizes.end(), free_size) > 0) {
-    throw InputError(
-        fmt::format("the file does not give the size of one example of \"{}\"; set "
-                    "ImportOptions::input to C,H,W",
-                    printable(input.name)));
+    throw InputError(fmt::format(
+        "the file does not give the size of one example of \"{}\"; give the input shape C,H,W",
+        printable(input.name)));
   }
   return Shape(std::span(input.sizes).subspan(1));
 }
