@@ -1,16 +1,12 @@
 if(NOT TARGET lamina::training)
   message(FATAL_ERROR "The program needs the loaders and the trainer. scripts/build installs their libraries")
 endif()
-find_package(absl REQUIRED)
 find_package(CLI11 REQUIRED)
-find_library(LAMINA_isal_LIBRARY isal REQUIRED)
-find_path(LAMINA_PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
 
 # All that is the same whichever optional parts are built; see optional_parts.hpp.
 add_library(lamina_commands OBJECT
   bench.cpp
   console.cpp
-  data.cpp
   eval.cpp
   flags.cpp
   info.cpp
@@ -19,27 +15,8 @@ add_library(lamina_commands OBJECT
   main.cpp
   options.cpp
   predict.cpp
-  predictions.cpp
   progress.cpp
-  report/chart.cpp
-  report/classes.cpp
-  report/html.cpp
-  report/inspection.cpp
-  report/report.cpp
-  run/differences.cpp
-  run/figures.cpp
-  run/folder.cpp
-  run/history.cpp
-  run/journal.cpp
-  run/log_file.cpp
-  run/ranks.cpp
-  run/resume.cpp
-  run/run.cpp
-  run/signals.cpp
-  run/standing.cpp
-  run/state.cpp
-  run/store.cpp
-  run/tensorboard.cpp
+  signals.cpp
   summary.cpp
   test_layer.cpp
   trace.cpp
@@ -47,10 +24,7 @@ add_library(lamina_commands OBJECT
   validate.cpp)
 lamina_configure(lamina_commands)
 lamina_build_quickly(lamina_commands 1)
-target_link_libraries(lamina_commands
-  PUBLIC lamina::training absl::strings PRIVATE CLI11::CLI11 ${LAMINA_isal_LIBRARY})
-target_include_directories(lamina_commands SYSTEM PRIVATE ${LAMINA_PROTOZERO_INCLUDE_DIR})
-target_compile_definitions(lamina_commands PUBLIC LAMINA_VERSION="${PROJECT_VERSION}")
+target_link_libraries(lamina_commands PUBLIC lamina::training PRIVATE CLI11::CLI11)
 
 add_executable(lamina_cli)
 lamina_configure(lamina_cli)

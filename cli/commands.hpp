@@ -20,14 +20,14 @@ constexpr int exit_signal_base = 128;  ///< plus the signal's number, as shells 
 int info(const CommonOptions& options);
 int schema(const CommonOptions& options);
 
-struct TrainOptions : CommonOptions {
+struct TrainCommandOptions : CommonOptions {
   std::string config;
   std::string out;
   std::string weights;
   bool resume = false;
   bool tensorboard = false;
 };
-int train(const TrainOptions& options);
+int train(const TrainCommandOptions& options);
 
 struct EvalOptions : CommonOptions {
   std::string model;

@@ -8,6 +8,8 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include <nlohmann/json.hpp>
+
 #include <lamina/error.hpp>
 
 namespace lamina::cli {
@@ -25,7 +27,7 @@ int terminal_width() {
 /// A failure to write is ignored: there is nowhere left to report it.
 void log(std::string_view prefix, std::string_view message) {
   if (!console_is_silent)
-    std::fputs(fmt::format("{}{}\n", prefix, printable(with_flags(message))).c_str(), stderr);
+    std::fputs(fmt::format("{}{}\n", prefix, terminal_safe(with_flags(message))).c_str(), stderr);
 }
 
 /// `colour` is a terminal's code for it.
@@ -41,11 +43,24 @@ std::string log_prefix(std::string_view level, int colour) {
 
 void set_console_silent(bool is_silent) { console_is_silent = is_silent; }
 
+std::string terminal_safe(std::string_view text) {
+  std::string result(text);
+  std::ranges::replace_if(result, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
+  return result;
+}
+
+void print_text(std::string_view text) {
+  if (!console_is_silent) fmt::print("{}", text);
+}
+
 void print_line(std::string_view line) {
   if (!console_is_silent) fmt::print("{}\n", line);
 }
 
-void print_json(const Json& json) { print_line(dump_json(json, 2)); }
+void print_json(const Json& json) {
+  // A file's name need not be UTF-8.
+  print_line(json.dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace));
+}
 
 void finish_output() {
   if (std::fflush(stdout) != 0) throw Error("cannot write to standard output; is the disk full?");
@@ -72,10 +87,19 @@ void StatusLine::show(std::string_view status, double done) {
   const int room = terminal_width() - 1;  // a line that wraps cannot be redrawn
   const int cells = std::clamp(room - static_cast<int>(status.size()) - 3, 0, 30);
   const int filled = static_cast<int>(cells * std::clamp(done, 0.0, 1.0));
-  std::string line = printable(status);
+  std::string line = terminal_safe(status);
   if (cells > 0) line = fmt::format("[{:#<{}}{:.<{}}] {}", "", filled, "", cells - filled, line);
   std::fputs((erase_line + line.substr(0, room)).c_str(), stderr);
   is_drawn_ = true;
+}
+
+void StatusLine::show_images_checked(Index done, Index total) {
+  if (done == total) {
+    clear();
+  } else if (is_due()) {
+    show(fmt::format("checking images: {} of {}", done, total),
+         static_cast<double>(done) / static_cast<double>(total));
+  }
 }
 
 void StatusLine::clear() {

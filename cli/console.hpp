@@ -3,14 +3,22 @@
 // Results go to standard output, and everything else to standard error.
 
 #include <chrono>
+#include <string>
 #include <string_view>
 
+#include <nlohmann/json_fwd.hpp>
+
+#include <lamina/shape.hpp>
 #include "cli/flags.hpp"
-#include "core/json.hpp"
-#include "core/text.hpp"
 
 namespace lamina::cli {
 
+using Json = nlohmann::ordered_json;
+
+/// A user's text, without the control characters that a terminal would obey.
+[[nodiscard]] std::string terminal_safe(std::string_view text);
+
+void print_text(std::string_view text);
 void print_line(std::string_view line = {});
 void print_json(const Json& json);
 /// Throws if any result could not be written.
@@ -35,6 +43,8 @@ class StatusLine {
   [[nodiscard]] bool is_due() const;
   /// `done` runs from 0 to 1.
   void show(std::string_view status, double done);
+  /// Shows the progress of checking a data set's images, and clears it at the end.
+  void show_images_checked(Index done, Index total);
   /// Makes way for a line that stays.
   void clear();
 

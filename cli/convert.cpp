@@ -39,7 +39,7 @@ Conversion run_conversion(const ConvertOptions& options) {
   }
   ImportOptions import{.weights_only = options.weights_only};
   if (!options.input.empty()) {
-    import.input = naming("--input", [&] { return parse_shape(options.input); });
+    import.input = blaming("--input", [&] { return parse_shape(options.input); });
   }
   return format == Format::onnx ? import_onnx(options.in, options.out, import)
                                 : import_deeplearning4j(options.in, options.out, import);
@@ -67,7 +67,7 @@ int convert(const ConvertOptions& options) {
                 {"layers", network.layers.size()},
                 {"notices", notices}});
   } else {
-    print_line(fmt::format("{}: {} layers, for an input of {}", printable(options.out),
+    print_line(fmt::format("{}: {} layers, for an input of {}", terminal_safe(options.out),
                            network.layers.size(), to_string(network.input)));
   }
   return exit_success;

@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include <lamina/system_info.hpp>
+#include <lamina/version.hpp>
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/optional_parts.hpp"

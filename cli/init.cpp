@@ -27,7 +27,7 @@ int init(const InitOptions& options) {
     return exit_success;
   }
   print_line(with_flags(proposal.findings_text));
-  print_line(fmt::format("wrote {}, for lamina train", printable(options.out)));
+  print_line(fmt::format("wrote {}, for lamina train", terminal_safe(options.out)));
   return exit_success;
 }
 

@@ -9,6 +9,7 @@ namespace lamina::cli {
 namespace {
 
 std::shared_ptr<Team> running_team;
+int own_rank = 0;
 Index own_threads = 1;
 
 /// As Open MPI's and MPICH's launchers say, and Slurm's where it offers PMIx.
@@ -27,11 +28,16 @@ int run_on_ranks(const std::function<int()>& command) {
   return is_one_of_several() ? run_with_mpi(command) : command();
 }
 
-void set_team(std::shared_ptr<Team> team) { running_team = std::move(team); }
+void set_team(std::shared_ptr<Team> team, int rank) {
+  running_team = std::move(team);
+  own_rank = rank;
+}
 
 void set_threads_of_rank(Index threads) { own_threads = threads; }
 
 const std::shared_ptr<Team>& team() { return running_team; }
+
+bool is_first_rank() { return own_rank == 0; }
 
 void fit_to_ranks(RuntimeConfig& runtime) {
   if (!running_team) return;

@@ -5,8 +5,7 @@
 #include <functional>
 #include <memory>
 
-#include <lamina/runtime_config.hpp>
-#include "core/team.hpp"
+#include <lamina/network.hpp>
 
 namespace lamina::cli {
 
@@ -15,11 +14,14 @@ namespace lamina::cli {
 int run_on_ranks(const std::function<int()>& command);
 
 /// For `run_with_mpi`.
-void set_team(std::shared_ptr<Team> team);
+void set_team(std::shared_ptr<Team> team, int rank = 0);
 void set_threads_of_rank(Index threads);
 
 /// Null unless several ranks are running.
 [[nodiscard]] const std::shared_ptr<Team>& team();
+
+/// Whether this is rank 0, or the only process.
+[[nodiscard]] bool is_first_rank();
 
 /// With several ranks, chooses the threads and helpers that the config leaves open.
 void fit_to_ranks(RuntimeConfig& runtime);

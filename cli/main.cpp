@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -9,12 +9,11 @@
 
 #include <CLI/CLI.hpp>
 
+#include <lamina/loaders.hpp>
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/info.hpp"
 #include "cli/launch.hpp"
-#include "core/text.hpp"
-#include "loaders/opened_data.hpp"
 
 namespace lamina::cli {
 namespace {
@@ -42,6 +41,29 @@ void add_common_options(CLI::App& command, CommonOptions& options) {
       ->type_name("PATH.TO.KEY=VALUE")
       ->allow_extra_args(false);
   group.add_flag("--json", options.json, "Print the result as JSON");
+}
+
+/// It suggests the command that has the most letters in common with `word`, in any order.
+std::string unknown_command(std::string_view word, const std::vector<std::string_view>& names) {
+  const auto letters_in_one_only = [&](std::string_view name) {
+    std::string rest(word);
+    std::size_t count = 0;
+    for (const char letter : name) {
+      const std::size_t place = rest.find(letter);
+      if (place == std::string::npos) {
+        ++count;
+      } else {
+        rest.erase(place, 1);
+      }
+    }
+    return count + rest.size();
+  };
+  const auto distance = [&](std::string_view name) {
+    // A command that starts the word, as in "evaluate", is the one that was meant.
+    return word.starts_with(name) || name.starts_with(word) ? 0 : letters_in_one_only(name);
+  };
+  return fmt::format("unknown command \"{}\"; did you mean \"{}\"? Valid: {}", word.substr(0, 80),
+                     std::ranges::min(names, {}, distance), fmt::join(names, ", "));
 }
 
 /// For the commands that several ranks can share.
@@ -78,7 +100,7 @@ class CommandLine {
 
   int run(int argc, char** argv) {
     if (argc > 1 && argv[1][0] != '-' && std::ranges::count(names_, argv[1]) == 0) {
-      throw InputError(unknown_name("command", argv[1], names_));
+      throw InputError(unknown_command(argv[1], names_));
     }
     try {
       app_.parse(argc, argv);
@@ -103,9 +125,9 @@ class CommandLine {
   }
 
   void add_train() {
-    auto [command, options] =
-        add(on_ranks<TrainOptions, train>, "train", "Train the network of a config on its data",
-            "config.json --out run --set training.epochs=5");
+    auto [command, options] = add(on_ranks<TrainCommandOptions, train>, "train",
+                                  "Train the network of a config on its data",
+                                  "config.json --out run --set training.epochs=5");
     command.add_option("CONFIG", options.config, "A JSON config")->required();
     command.add_option("--out", options.out, "The folder for the model, checkpoints and report")
         ->required();

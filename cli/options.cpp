@@ -14,7 +14,9 @@ void log_names(std::string_view what, const std::vector<std::string>& names) {
   if (!names.empty()) log_warning(fmt::format("{}: {}", what, fmt::join(names, ", ")));
 }
 
-void log_report(const WeightReport& report, const std::string& path) {
+}  // namespace
+
+void log_weights(const WeightReport& report, const std::string& path) {
   if (report.loaded.empty()) return;
   if (report.unchanged.empty()) {
     log_info(fmt::format("took all {} tensors from {}", report.loaded.size(), path));
@@ -26,8 +28,6 @@ void log_report(const WeightReport& report, const std::string& path) {
   log_names(fmt::format("in {} but with no place in the network, so skipped", path),
             report.skipped);
 }
-
-}  // namespace
 
 Overrides overrides_of(const CommonOptions& options) {
   Overrides overrides;
@@ -74,11 +74,11 @@ Shape parse_shape(std::string_view text) {
 void load_weights(MultiLayerNetwork& network, const TrainingConfig& training,
                   const std::string& path) {
   if (!path.empty()) {
-    log_report(network.load_weights(path), path);
+    log_weights(network.load_weights(path), path);
     return;
   }
-  log_report(load_start(network, training),
-             (training.weights.empty() ? training.start_from : training.weights).string());
+  log_weights(load_start(network, training),
+              (training.weights.empty() ? training.start_from : training.weights).string());
 }
 
 }  // namespace lamina::cli

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include <lamina/config.hpp>
+#include <lamina/error.hpp>
 #include <lamina/network.hpp>
 
 namespace lamina::cli {
@@ -31,11 +32,22 @@ struct CommonOptions {
 /// Likewise, for one that reads images or tables.
 [[nodiscard]] Config data_and_runtime_of(const CommonOptions& options);
 
+/// Runs `action`. If it throws InputError, the message gains the argument that is at fault.
+template <class Action>
+decltype(auto) blaming(std::string_view argument, const Action& action) {
+  try {
+    return action();
+  } catch (const InputError& error) {
+    throw InputError(std::string(argument) + ": " + error.what());
+  }
+}
+
 /// Reads "3,8,8", "[3, 8, 8]", "(3, 8, 8)" or "3x8x8". Callers check the rank and the sizes.
 [[nodiscard]] Shape parse_shape(std::string_view text);
 
-/// Loads `path`, which must fit, or else what `training` starts from, if anything. It lists the
-/// tensors that it took, skipped and left fresh.
+/// Lists the tensors that were taken from `path`, skipped and left fresh.
+void log_weights(const WeightReport& report, const std::string& path);
+/// Loads `path`, which must fit, or else what `training` starts from, if anything, and logs that.
 void load_weights(MultiLayerNetwork& network, const TrainingConfig& training,
                   const std::string& path = "");
 

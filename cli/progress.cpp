@@ -15,11 +15,11 @@ std::string clock_time(double seconds) {
 
 }  // namespace
 
-Progress::Progress(Index epochs, Index examples_per_epoch, Index examples_done)
-    : epochs_(epochs),
-      examples_per_epoch_(examples_per_epoch),
-      examples_at_start_(examples_done),
-      examples_done_(examples_done) {}
+Progress::Progress(const RunStart& start)
+    : epochs_(start.epochs),
+      examples_per_epoch_(start.examples_per_epoch),
+      examples_at_start_(start.examples_done),
+      examples_done_(start.examples_done) {}
 
 void Progress::add(const IterationReport& report) {
   // One batch's score jumps about too much to read.
@@ -31,9 +31,10 @@ void Progress::add(const IterationReport& report) {
              static_cast<double>(examples_done_) / examples_in_all());
 }
 
-void Progress::finish_epoch(Index epoch, double score, const std::string& remark) {
+void Progress::finish_epoch(const EpochReport& report) {
   line_.clear();
-  log_info(status(epoch, score) + remark);
+  const std::string validation = report.validation_text();
+  log_info(status(report.epoch, report.score) + (validation.empty() ? "" : "  " + validation));
 }
 
 std::string Progress::status(Index epoch, double score) const {
@@ -42,7 +43,8 @@ std::string Progress::status(Index epoch, double score) const {
                                  100 * in_epoch / examples_per_epoch_, score);
   // A run that resumes after the last batch of an epoch has no speed yet.
   if (examples_done_ == examples_at_start_) return text;
-  const double seconds = since_start_.milliseconds() / 1e3;
+  const double seconds =
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
   const double speed = static_cast<double>(examples_done_ - examples_at_start_) / seconds;
   return fmt::format("{}  {:.0f} examples/s  {} left", text, speed,
                      clock_time((examples_in_all() - static_cast<double>(examples_done_)) / speed));

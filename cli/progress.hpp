@@ -3,21 +3,21 @@
 #include <chrono>
 #include <string>
 
-#include <lamina/network.hpp>
+#include <lamina/training.hpp>
 #include "cli/console.hpp"
-#include "core/timing.hpp"
 
 namespace lamina::cli {
 
 /// Shows the score, the speed and the time left while a network trains.
 class Progress {
  public:
-  /// A resumed run has `examples_done` behind it.
-  Progress(Index epochs, Index examples_per_epoch, Index examples_done);
+  explicit Progress(const RunStart& start);
 
   void add(const IterationReport& report);
-  /// Leaves a line for the epoch, with its mean score and then `remark`.
-  void finish_epoch(Index epoch, double score, const std::string& remark);
+  /// Leaves a line for the epoch, with its mean score and its validation.
+  void finish_epoch(const EpochReport& report);
+  /// Makes way for a line that stays.
+  void clear() { line_.clear(); }
 
  private:
   [[nodiscard]] std::string status(Index epoch, double score) const;
@@ -28,7 +28,7 @@ class Progress {
   Index examples_at_start_;
   Index examples_done_;
   StatusLine line_;
-  Stopwatch since_start_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   double recent_score_ = 0;
 };
 

@@ -16,7 +16,7 @@ std::vector<Shape> parse_shapes(const std::vector<std::string>& words) {
   for (const std::string& word : words) {
     text += word;
     if (text.ends_with(',') && &word != &words.back()) continue;
-    shapes.push_back(naming(fmt::format("--input {}", text), [&] { return parse_shape(text); }));
+    shapes.push_back(blaming(fmt::format("--input {}", text), [&] { return parse_shape(text); }));
     text.clear();
   }
   return shapes;
@@ -28,7 +28,7 @@ LayerConfig read_layer(const std::string& argument, std::size_t input_count) {
       argument.find('{') != std::string::npos && !std::filesystem::exists(argument, ignored);
   const std::string place = is_text ? "LAYER_JSON" : argument;
   const std::string text = is_text ? argument : read_json_text(argument);
-  return naming(place, [&] {
+  return blaming(place, [&] {
     LayerConfig layer = layer_from_json(text);
     const Json json =
         Json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);

@@ -1,85 +1,91 @@
-#include <fmt/core.h>
+#include <filesystem>
+#include <memory>
+#include <optional>
 
-#include <algorithm>
-
-#include <nlohmann/json.hpp>
-
-#include <lamina/error.hpp>
+#include <lamina/training.hpp>
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
-#include "cli/data.hpp"
 #include "cli/launch.hpp"
-#include "cli/run/ranks.hpp"
-#include "cli/run/run.hpp"
-#include "cli/run/signals.hpp"
-#include "nn/runtime/engine.hpp"
+#include "cli/progress.hpp"
+#include "cli/signals.hpp"
 
 namespace lamina::cli {
 namespace {
 
-void check_training(const TrainingConfig& training, const OpenedData& data) {
-  if (training.early_stopping && !data.validation) {
-    throw InputError(
-        "training.early_stopping: it watches the validation data, and there is none; add "
-        "data.validation, such as {\"type\": \"split\"}");
+/// Shows a run on the console, and passes signals on to it.
+class RunConsole final : public RunObserver, public TrainingListener {
+ public:
+  void on_notice(std::string_view message) override {
+    clear_status();
+    log_info(message);
   }
-  if (training.best_by == BestBy::accuracy && data.is_regression) {
-    throw InputError("training.best_by: a regression has no accuracy; use \"score\"");
+  void on_warning(std::string_view message) override {
+    clear_status();
+    log_warning(message);
   }
-}
+  void on_images_checked(Index done, Index total) override {
+    checking_.show_images_checked(done, total);
+  }
+  void on_weights_loaded(const WeightReport& report, const std::filesystem::path& file) override {
+    log_weights(report, file.string());
+  }
+  // Until now there was nothing to save, so a signal has ended the program at once.
+  void on_start(const RunStart& start) override {
+    is_first_rank() ? defer_stop_signals() : ignore_stop_signals();
+    progress_.emplace(start);
+  }
+  void on_epoch(const EpochReport& report) override {
+    if (progress_) progress_->finish_epoch(report);
+  }
+  void on_saving(bool is_saving) noexcept override { set_saving(is_saving); }
 
-void print_results(const Json& results) {
-  print_line("model: " + printable(results["model"].get<std::string>()));
-  if (results.contains("best")) {
-    const Json& best = results["best"];
-    print_line(fmt::format("best: {}, from epoch {}", printable(best["model"].get<std::string>()),
-                           best["epoch"].get<Index>() + 1));
+  void on_iteration(const MultiLayerNetwork& /*network*/, const IterationReport& report) override {
+    if (progress_) progress_->add(report);
   }
-  print_line("report: " + printable(results["report"].get<std::string>()));
-  for (const char* split : {"validation", "test"}) {
-    if (!results.contains(split)) continue;
-    const auto main = results[split].begin();
-    print_line(fmt::format("{} {}: {}", split, label_of(main.key()),
-                           console_text(main.key(), main->get<double>())));
+  // A signal handler may not touch a std::stop_source, so the run asks here instead.
+  [[nodiscard]] bool wants_to_stop() const override { return poll_stop_signal(); }
+
+  void clear_status() {
+    checking_.clear();
+    if (progress_) progress_->clear();
+  }
+
+ private:
+  StatusLine checking_;
+  std::optional<Progress> progress_;
+};
+
+/// The library gives the JSON path of a fault in the config, but does not know the config's file.
+TrainResult train_naming_config(const std::string& file, const Config& config,
+                                const TrainOptions& options) {
+  try {
+    return lamina::train(config, options);
+  } catch (const InputError& error) {
+    const std::string message = error.what();
+    if (!message.starts_with("training.") && !message.starts_with("data.train: ")) throw;
+    throw InputError(file + ": " + message);
   }
 }
 
 }  // namespace
 
-int train(const TrainOptions& options) {
+int train(const TrainCommandOptions& options) {
   Config config = load_config(options.config, options);
   if (!options.weights.empty()) config.training.weights = options.weights;
   fit_to_ranks(config.runtime);
-  require_same_config(config);
-  const bool leads = !team() || team()->leads();
-  MultiLayerNetwork network(config.network, config.runtime);
-  if (leads) load_weights(network, config.training);
-  config.training.epochs += network.epoch();  // a model that goes on has epochs behind it
-  const OpenedData data = open_training_data(config, options.config);
-  naming(options.config, [&] { check_training(config.training, data); });
-  data.attach_to(network);
-  require_same_on_all_ranks("data", data.fingerprint());
-  Engine& engine = engine_of(network);
-  // Refuses a batch that cannot fit before anything is written.
-  const Index batch = std::min(config.training.batch_size, data.train->size());
-  (void)engine.plan(PlanKey::training(ceil_div(batch, share_in(team().get()).ranks)));
-  if (team()) engine.join(team(), config.training.rank_statistics == RankStatistics::global);
-
-  if (!leads) {
-    ignore_stop_signals();
-    follow_orders(network, config, data);
-    return exit_success;
-  }
-  defer_stop_signals();
-  Run run(options, config, data, network);
-  const bool has_finished = run.complete();
-  dismiss_ranks();
-  if (options.json) {
-    print_json(run.results());
-  } else {
-    print_results(run.results());
-  }
-  return has_finished ? exit_success : exit_signal_base + stop_signal();
+  const auto console = std::make_shared<RunConsole>();
+  const TrainResult result =
+      train_naming_config(options.config, config,
+                          {.out = options.out,
+                           .resume = options.resume,
+                           .listeners = {console},
+                           .tensorboard = options.tensorboard,
+                           .name = std::filesystem::path(options.config).filename().string(),
+                           .observer = console,
+                           .team = team()});
+  console->clear_status();
+  print_line(options.json ? result.to_json() : result.to_text());
+  return result.finished ? exit_success : exit_signal_base + stop_signal();
 }
 
 }  // namespace lamina::cli

@@ -6,9 +6,9 @@
 #include <limits>
 
 #include <lamina/error.hpp>
+#include <lamina/version.hpp>
 #include "core/arithmetic.hpp"
 #include "core/dtype.hpp"
-#include "nn/runtime/engine.hpp"
 
 namespace lamina {
 namespace {
@@ -39,6 +39,16 @@ int ranks_on_this_machine(MPI_Comm ranks) {
   check(MPI_Comm_size(here, &count));
   check(MPI_Comm_free(&here));
   return count;
+}
+
+void require_one_version(Team& team) {
+  const std::vector<std::string> versions = team.exchange("the start", LAMINA_VERSION);
+  for (std::size_t rank = 1; rank < versions.size(); ++rank) {
+    if (versions[rank] == versions[0]) continue;
+    throw InputError(fmt::format(
+        "rank {} runs Lamina {} and rank 0 runs {}; install one version on every machine", rank,
+        versions[rank], versions[0]));
+  }
 }
 
 class Communicator {
@@ -157,11 +167,21 @@ std::shared_ptr<Team> make_team(MPI_Comm ranks, Overlap overlap) {
       ranks, rank, size, overlap == Overlap::always || ranks_on_this_machine(ranks) < size);
 }
 
+std::shared_ptr<Team> make_team(MPI_Comm ranks) {
+  std::shared_ptr<Team> team = make_team(ranks, Overlap::between_machines);
+  require_one_version(*team);
+  return team;
+}
+
+void run_together(Team& team, const std::function<void()>& action) { team.together(action); }
+
+bool is_broken(const Team& team) { return team.is_broken(); }
+
 Share train_across(MultiLayerNetwork& network, MPI_Comm ranks, RankStatistics statistics) {
   const std::shared_ptr<Team> team = make_team(ranks);
   team->together([&] {
-    engine_of(network).join(team, statistics == RankStatistics::global);
-    engine_of(network).copy_from_leader();
+    network.join(team, statistics);
+    network.copy_from_leader();
   });
   return {team->rank(), team->size()};
 }

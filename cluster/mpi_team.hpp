@@ -11,9 +11,7 @@ namespace lamina {
 /// copying, so nothing would overlap, and MPI's blocking sum is the quicker one.
 enum class Overlap { between_machines, always };
 
-/// It works on its own copies of the communicator, so it meets none of the caller's messages.
-[[nodiscard]] std::shared_ptr<Team> make_team(MPI_Comm ranks,
-                                              Overlap overlap = Overlap::between_machines);
+[[nodiscard]] std::shared_ptr<Team> make_team(MPI_Comm ranks, Overlap overlap);
 
 [[nodiscard]] Index threads_for_rank(Team& team);
 

@@ -8,6 +8,8 @@ set(rows "core" "layers,optim,data" "cpu_helpers,cudnn_helpers" "nn" "validation
 set(confined "cuda|cudnn|cublas|nccl=cudnn_helpers" "mpi.h=cluster|benchmarks" "hwy/=cpu_helpers"
   "png.h|jpeglib.h|webp/|libexif/|csv.h|stb/=loaders|examples" "onnx/|google/|zip.h=converters"
   "CLI/=cli|benchmarks")
+# The program is a user of the public headers, but for the two commands that look inside a pass.
+set(may_use_internals cli/bench.cpp cli/trace.cpp)
 set(row 0)
 foreach(names IN LISTS rows)
   string(REPLACE "," ";" names ${names})
@@ -58,6 +60,10 @@ foreach(folder IN LISTS folders)
         set(owner ${CMAKE_MATCH_1})
       else()
         continue()
+      endif()
+      if(folder STREQUAL "cli" AND NOT file IN_LIST may_use_internals AND line MATCHES "\""
+          AND NOT owner STREQUAL "cli")
+        message(SEND_ERROR "${file} may include only public headers, but has ${line}")
       endif()
       if(NOT owner STREQUAL folder AND NOT "${row_of_${owner}}" LESS "${row_of_${folder}}")
         message(SEND_ERROR "${file} may include only the rows above it, but has ${line}")

@@ -6,6 +6,14 @@ if(NOT TARGET lamina::loaders OR missing OR NOT LAMINA_PROTOZERO_INCLUDE_DIR)
 endif()
 
 lamina_library(training COMPONENT
+  best_epoch.cpp
+  differences.cpp
+  figures.cpp
+  folder.cpp
+  history.cpp
+  journal.cpp
+  log_file.cpp
+  plateau_schedule.cpp
   propose/column_survey.cpp
   propose/draft.cpp
   propose/images.cpp
@@ -13,7 +21,22 @@ lamina_library(training COMPONENT
   propose/propose.cpp
   propose/table.cpp
   propose/table_network.cpp
-  system_info.cpp)
+  ranks.cpp
+  report/chart.cpp
+  report/classes.cpp
+  report/html.cpp
+  report/inspection.cpp
+  report/report.cpp
+  result.cpp
+  resume.cpp
+  run.cpp
+  run_data.cpp
+  state.cpp
+  store.cpp
+  system_info.cpp
+  tensorboard.cpp
+  train.cpp
+  weight_average.cpp)
 lamina_build_quickly(lamina_training 1)
 target_include_directories(lamina_training SYSTEM PRIVATE ${LAMINA_PROTOZERO_INCLUDE_DIR})
 target_link_libraries(lamina_training PUBLIC lamina_loaders PRIVATE lamina::libisal)

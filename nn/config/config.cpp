@@ -12,6 +12,7 @@
 #include "data/data_fields.hpp"
 #include "layers/contract/layer.hpp"
 #include "nn/config/config_json.hpp"
+#include "nn/config/training_json.hpp"
 #include "nn/model/model_file.hpp"
 #include "nn/plan/graph.hpp"
 #include "nn/runtime/batch.hpp"
@@ -44,6 +45,18 @@ static void fields(Object& object, EarlyStopping& stopping) {
   object.optional("min_delta", stopping.min_delta, non_negative);
 }
 
+static void fields(Object& object, ReduceOnPlateau& plateau) {
+  object.optional("factor", plateau.factor,
+                  Bounds{.low = 0, .high = 1, .excludes_low = true, .excludes_high = true});
+  object.optional("patience", plateau.patience, size_from_one);
+  object.optional("min_delta", plateau.min_delta, non_negative);
+  object.optional("min_factor", plateau.min_factor, zero_to_one);
+}
+
+static void fields(Object& object, WeightAveraging& averaging) {
+  object.optional("decay", averaging.decay, zero_to_below_one);
+}
+
 static void fields(Object& object, TrainingConfig& training) {
   object.optional("batch_size", training.batch_size, size_from_one);
   object.optional("epochs", training.epochs, size_from_zero);
@@ -51,6 +64,8 @@ static void fields(Object& object, TrainingConfig& training) {
   object.optional("checkpoint_every", training.checkpoint_every, size_from_one);
   object.optional("best_by", training.best_by);
   object.optional("early_stopping", training.early_stopping);
+  object.optional("reduce_on_plateau", training.reduce_on_plateau);
+  object.optional("weight_average", training.weight_average);
   object.optional_if("weights", !training.weights.empty(), training.weights);
   object.optional_if("start_from", !training.start_from.empty(), training.start_from);
   object.optional_if("rank_statistics", training.rank_statistics != RankStatistics::global,
@@ -132,6 +147,16 @@ void check_values(const RuntimeConfig& config) {
   Json json;
   write_fields(config, json);
   (void)read_fields<RuntimeConfig>(json, "runtime");
+}
+
+Json to_json(const TrainingConfig& training) {
+  Json json;
+  write_fields(training, json);
+  return json;
+}
+
+void check_values(const TrainingConfig& training) {
+  (void)read_fields<TrainingConfig>(to_json(training), "training");
 }
 
 /// It comes before all else, because a later version may have keys that this one would refuse.

@@ -4,3 +4,5 @@ if(LAMINA_SANITIZE)
   set_property(SOURCE limits_test.cpp PROPERTY COMPILE_DEFINITIONS LAMINA_SANITIZED)
 endif()
 add_dependencies(cli_test lamina_cli)
+add_test(NAME internal_header COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}
+  -DWORK=${CMAKE_CURRENT_BINARY_DIR}/sources -P ${CMAKE_CURRENT_SOURCE_DIR}/internal_header_test.cmake)

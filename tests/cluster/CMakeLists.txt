@@ -9,7 +9,7 @@ if(TARGET lamina_cudnn_stand_in)
     STAND_IN_MODULE="$<TARGET_FILE:lamina_cudnn_stand_in>")
 endif()
 lamina_test(communicator communicator_test.cpp LAUNCHER ${MPIEXEC_EXECUTABLE} -n 3)
-target_link_libraries(communicator_test PRIVATE lamina::mpi)
+target_link_libraries(communicator_test PRIVATE lamina::mpi lamina::training)
 set(mpi_tests ranks communicator)
 if(TARGET distributed_convolution)
   add_test(NAME distributed_convolution COMMAND ${MPIEXEC_EXECUTABLE} -n 3

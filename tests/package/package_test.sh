@@ -52,6 +52,19 @@ read -ra flags <<<"$(pkg-config --cflags --libs lamina)"
 c++ "$root/tests/package/consumer/predict.cpp" "${flags[@]}" -o consumer/by_pkg_config
 (cd consumer && ./by_pkg_config)
 
+echo "lamina::train writes the same model as lamina train, built by CMake or pkg-config."
+"$1/examples/fashion_photos" photos 200 >/dev/null
+moved/bin/lamina init photos --out photos.json --set training.epochs=2 --helpers cpu >/dev/null
+moved/bin/lamina train photos.json --out by_program
+read -ra flags <<<"$(pkg-config --cflags --libs lamina-training)"
+c++ "$root/tests/package/consumer/photos.cpp" "${flags[@]}" -o consumer/photos_by_pkg_config
+for program in photos photos_by_pkg_config; do
+  rm -rf run
+  output=$("consumer/$program" 2>&1) || fail "$program failed: $output"
+  [[ -z $output ]] || fail "the library printed $output"
+  cmp run/model.safetensors by_program/model.safetensors
+done
+
 echo "The shell completes commands, options and their values."
 # shellcheck source=cli/completion.bash
 source moved/share/bash-completion/completions/lamina

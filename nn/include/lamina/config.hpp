@@ -22,10 +22,25 @@ struct EarlyStopping {
   double min_delta = 0;
 };
 
+/// Multiplies the learning rate by `factor` after `patience` epochs in a row that gain no more than
+/// `min_delta`. The product of those factors stays at or above `min_factor`.
+struct ReduceOnPlateau {
+  double factor = 0.5;
+  Index patience = 2;
+  double min_delta = 0;
+  double min_factor = 0;
+};
+
+/// An exponential moving average of the weights. Each step keeps up to the share `decay` of it.
+struct WeightAveraging {
+  double decay = 0.999;
+};
+
 /// With several ranks, whether batch norm normalises over the whole batch or each rank's share.
 enum class RankStatistics { global, per_rank };
 
-/// Only `lamina train` acts on `checkpoint_every`, `best_by` and `early_stopping`.
+/// Only `train` of <lamina/training.hpp> acts on `checkpoint_every`, `best_by`, `early_stopping`,
+/// `reduce_on_plateau` and `weight_average`.
 struct TrainingConfig {
   Index batch_size = 32;
   Index epochs = 1;
@@ -41,6 +56,10 @@ struct TrainingConfig {
   /// steps.
   std::filesystem::path start_from{};
   RankStatistics rank_statistics = RankStatistics::global;
+  /// It watches the figure that `best_by` names.
+  std::optional<ReduceOnPlateau> reduce_on_plateau{};
+  /// If set, evaluations and the saved models use the averaged weights.
+  std::optional<WeightAveraging> weight_average{};
 };
 
 /// Changes to a config, in order, such as "training.epochs=5" and "network.layers[0].n_out=64".

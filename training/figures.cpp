@@ -1,0 +1,24 @@
+#include "training/figures.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace lamina::training {
+
+std::optional<double> find_figure(const Figures& figures, std::string_view name) {
+  const auto found = std::ranges::find(figures, name, &Figures::value_type::first);
+  return found == figures.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::string_view label_of(std::string_view name) {
+  if (name == "rmse") return "RMSE";
+  if (name == "mae") return "MAE";
+  return name == "r2" ? "R²" : name;
+}
+
+std::string plain_text(std::string_view name, double value) {
+  return name == "accuracy" ? fmt::format("{:.4f}", value) : fmt::format("{:.6g}", value);
+}
+
+}  // namespace lamina::training

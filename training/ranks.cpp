@@ -1,0 +1,51 @@
+#include "training/ranks.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include <nlohmann/json.hpp>
+
+#include <lamina/error.hpp>
+#include "training/differences.hpp"
+
+namespace lamina::training {
+
+void require_same_on_all_ranks(Team* team, const std::string& name, const Json& value) {
+  if (team == nullptr) return;
+  const std::vector<std::string> texts = team->exchange("comparing " + name, dump_json(value));
+  for (std::size_t rank = 1; rank < texts.size(); ++rank) {
+    Differences differences;
+    compare(name, Json::parse(texts[rank]), Json::parse(texts[0]), differences);
+    if (differences.empty()) continue;
+    throw InputError(fmt::format("rank {} differs from rank 0: {}. Give every rank the same files",
+                                 rank, describe(differences, "{} is {} and not {}")));
+  }
+}
+
+void require_same_config(Team* team, const Config& config) {
+  if (team == nullptr) return;
+  Config portable = config;
+  portable.training.weights = portable.training.start_from = "";
+  portable.data.images.cache_mib = 0;
+  for (auto* source : {&portable.data.train, &portable.data.validation, &portable.data.test}) {
+    if (*source) (*source)->features = (*source)->labels = (*source)->path = "";
+  }
+  portable.runtime = {config.runtime.helpers, config.runtime.helpers_by_type};
+  const Json sections = Json::parse(portable.to_json());
+  for (const auto& section : sections.items()) {
+    require_same_on_all_ranks(team, section.key(), section.value());
+  }
+}
+
+std::string from_leader(Team* team, std::string_view topic, std::string text) {
+  if (team == nullptr) return text;
+  return team->exchange(topic, team->leads() ? text : "").front();
+}
+
+bool on_any_rank(Team* team, std::string_view topic, bool holds) {
+  if (team == nullptr) return holds;
+  return !std::ranges::all_of(team->exchange(topic, holds ? "yes" : ""), &std::string::empty);
+}
+
+}  // namespace lamina::training

@@ -1,0 +1,25 @@
+#pragma once
+
+// A run on several ranks. All go through the same steps and reach the same decisions, and rank 0
+// alone has the folder. Where the team is null, there is one process and these exchange nothing.
+
+#include <string>
+
+#include <lamina/config.hpp>
+#include "core/json.hpp"
+#include "core/team.hpp"
+
+namespace lamina::training {
+
+[[nodiscard]] inline bool leads(const Team* team) { return team == nullptr || team->leads(); }
+
+/// Throws an InputError on every rank that says which differs from rank 0, and how.
+void require_same_on_all_ranks(Team* team, const std::string& name, const Json& value);
+/// All of a config but what may differ between machines: paths, threads and memory.
+void require_same_config(Team* team, const Config& config);
+
+/// Gives rank 0's text on every rank.
+[[nodiscard]] std::string from_leader(Team* team, std::string_view topic, std::string text);
+[[nodiscard]] bool on_any_rank(Team* team, std::string_view topic, bool holds);
+
+}  // namespace lamina::training

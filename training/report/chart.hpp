@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "training/history.hpp"
+
+namespace lamina::training {
+
+struct Series {
+  std::string split;  ///< "train" or "validation", which is also its CSS class
+  Curve curve;
+};
+
+/// A <figure> of values against iterations, or nothing if there are no values. A dashed line
+/// marks `best_iteration`.
+[[nodiscard]] std::string line_chart(const std::string& title, const std::vector<Series>& series,
+                                     std::optional<Index> best_iteration);
+
+struct Estimate {
+  double actual = 0;
+  double predicted = 0;
+};
+
+/// A <figure> of a regression's predictions against the truth, or nothing if none is finite.
+[[nodiscard]] std::string scatter_chart(std::span<const Estimate> estimates);
+
+}  // namespace lamina::training

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include <lamina/evaluation.hpp>
+
+namespace lamina::training {
+
+/// The report's sections on a classifier: the confusion matrix, the commonest confusions and the
+/// figures of each class.
+[[nodiscard]] std::string class_sections(const Evaluation& evaluation,
+                                         std::span<const std::string> names);
+
+}  // namespace lamina::training

@@ -1,0 +1,153 @@
+#include "training/report/inspection.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <functional>
+#include <limits>
+#include <span>
+#include <utility>
+
+#include "training/report/html.hpp"
+
+namespace lamina::training {
+namespace {
+
+using Row = std::span<const double>;
+
+constexpr std::size_t most_mistakes = 24;
+constexpr Index most_estimates = 600;
+
+Index largest_in(Row row) { return std::ranges::max_element(row) - row.begin(); }
+
+/// The output that is farthest from its target.
+std::size_t farthest(Row outputs, Row targets) {
+  std::size_t found = 0;
+  for (std::size_t i = 1; i < outputs.size(); ++i) {
+    if (std::abs(outputs[i] - targets[i]) > std::abs(outputs[found] - targets[found])) found = i;
+  }
+  return found;
+}
+
+/// Keeps the worst mistakes, and a sample of a regression's estimates.
+class Inspector {
+ public:
+  /// `examples` is 0 if their number is not known.
+  Inspector(const MultiLayerNetwork& network, Index examples)
+      : task_(network.task()),
+        names_(network.class_names()),
+        scaling_(network.preprocessing().label_scaling()),
+        expected_(examples > 0 ? examples : most_estimates) {}
+
+  void see(TensorView outputs, TensorView labels) {
+    const TaskKind kind = task_.kind_for(labels);
+    const bool has_positions = task_.positions() > 1;
+    if (has_positions && kind != TaskKind::regression) return;
+    const Tensor values = task_.probabilities(outputs);
+    Tensor targets;
+    task_.targets(labels, DType::float64, targets);
+    for (Index n = 0; n < outputs.shape()[0]; ++n, ++seen_) {
+      const Row row = values.rows(n, 1).values<double>();
+      const Row target = targets.rows(n, 1).values<double>();
+      if (kind == TaskKind::regression) sample_estimate(row, target);
+      if (!has_positions && task_.is_labelled(labels, n)) see_example(kind, row, target);
+    }
+  }
+
+  std::vector<Mistake> mistakes;
+  std::vector<Estimate> estimates;
+
+ private:
+  void see_example(TaskKind kind, Row outputs, Row targets) {
+    const auto is_present = [](double target) { return target >= 0.5; };
+    if (kind == TaskKind::regression) {
+      see_numbers(outputs, targets);
+    } else if (task_.is_binary()) {
+      see_class(std::array{1 - outputs[0], outputs[0]}, is_present(targets[0]) ? 1 : 0);
+    } else if (kind == TaskKind::multi_label && std::ranges::count_if(targets, is_present) != 1) {
+      see_classes(outputs, targets);
+    } else {
+      see_class(outputs, largest_in(targets));
+    }
+  }
+
+  /// Spreads the sample evenly over the expected examples, and thins it out if more come.
+  void sample_estimate(Row outputs, Row targets) {
+    if (seen_ == expected_) {
+      for (std::size_t i = 0; 2 * i < estimates.size(); ++i) estimates[i] = estimates[2 * i];
+      estimates.resize((estimates.size() + 1) / 2);
+      expected_ *= 2;
+    }
+    if (seen_ * most_estimates < std::ssize(estimates) * expected_) return;
+    // Each estimate takes the next channel, and a position that moves on with it.
+    const Index count = std::ssize(estimates);
+    const Index i = count % task_.channels() * task_.positions() + count % task_.positions();
+    estimates.push_back({scaling_.undo(targets[i]), scaling_.undo(outputs[i])});
+  }
+
+  void see_class(Row scores, Index actual) {
+    const Index predicted = largest_in(scores);
+    if (predicted == actual) return;
+    if (Mistake* mistake = place_for(-scores[actual])) {
+      mistake->actual = with_score(actual, scores);
+      mistake->predicted = with_score(predicted, scores);
+    }
+  }
+
+  void see_classes(Row scores, Row targets) {
+    const std::size_t worst = farthest(scores, targets);
+    if ((scores[worst] > 0.5) == (targets[worst] >= 0.5)) return;
+    if (Mistake* mistake = place_for(std::abs(scores[worst] - targets[worst]) - 1)) {
+      mistake->actual = (targets[worst] >= 0.5 ? "" : "not ") + names_[worst];
+      mistake->predicted = with_score(static_cast<Index>(worst), scores);
+    }
+  }
+
+  void see_numbers(Row outputs, Row targets) {
+    const std::size_t worst = farthest(outputs, targets);
+    if (Mistake* mistake = place_for(std::abs(outputs[worst] - targets[worst]))) {
+      const std::string which = outputs.size() == 1 ? "" : fmt::format(" (output {})", worst);
+      mistake->actual = figure_text(scaling_.undo(targets[worst])) + which;
+      mistake->predicted = figure_text(scaling_.undo(outputs[worst]));
+    }
+  }
+
+  [[nodiscard]] std::string with_score(Index id, Row scores) const {
+    return fmt::format("{} ({:.3f})", names_[id], scores[id]);
+  }
+
+  /// Null if the current example is not among the worst.
+  Mistake* place_for(double severity) {
+    if (std::isnan(severity)) severity = std::numeric_limits<double>::infinity();
+    const std::size_t rank =
+        std::ranges::upper_bound(mistakes, severity, std::greater(), &Mistake::severity) -
+        mistakes.begin();
+    if (rank == most_mistakes) return nullptr;
+    if (mistakes.size() == most_mistakes) mistakes.pop_back();
+    return &*mistakes.insert(mistakes.begin() + static_cast<Index>(rank), {seen_, severity});
+  }
+
+  Task task_;
+  std::span<const std::string> names_;
+  Scaling scaling_;
+  Index expected_;
+  Index seen_ = 0;
+};
+
+}  // namespace
+
+Inspection inspect(const MultiLayerNetwork& network, const EvaluationSet& set,
+                   const std::function<void()>& before_part) {
+  Inspector inspector(network, set.size());
+  Evaluation evaluation =
+      network.evaluate(*set.batches(), [&](TensorView outputs, TensorView labels) {
+        before_part();
+        inspector.see(outputs, labels);
+      });
+  return {&set, std::move(evaluation), std::move(inspector.mistakes),
+          std::move(inspector.estimates)};
+}
+
+}  // namespace lamina::training

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include <lamina/network.hpp>
+#include "training/report/chart.hpp"
+#include "training/run_data.hpp"
+
+namespace lamina::training {
+
+struct Mistake {
+  /// Its position in the set.
+  Index example = 0;
+  /// The error of a regression. For a class, it grows as the right one's probability falls.
+  double severity = 0;
+  std::string actual{};
+  std::string predicted{};
+};
+
+/// An evaluation, with the single examples that are worth a look.
+struct Inspection {
+  const EvaluationSet* set = nullptr;
+  Evaluation evaluation;
+  /// The worst come first. There are none if the outputs have several positions.
+  std::vector<Mistake> mistakes{};
+  /// For a regression, in the label's units: an even sample.
+  std::vector<Estimate> estimates{};
+};
+
+/// `before_part` is called for each part of the outputs, and may throw to end the evaluation.
+[[nodiscard]] Inspection inspect(const MultiLayerNetwork& network, const EvaluationSet& set,
+                                 const std::function<void()>& before_part);
+
+}  // namespace lamina::training

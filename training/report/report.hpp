@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include <lamina/config.hpp>
+#include "training/best_epoch.hpp"
+#include "training/history.hpp"
+#include "training/report/inspection.hpp"
+
+namespace lamina::training {
+
+/// All that report.html shows.
+struct Report {
+  std::string title;
+  std::string status;  ///< a sentence on how far the run has come
+  std::string config;  ///< as JSON
+  const MultiLayerNetwork& network;
+  const History& history;
+  std::optional<EpochResult> best{};
+  /// Null if nothing has been evaluated.
+  const Inspection* inspection = nullptr;
+};
+
+/// One page with no script, which loads nothing else.
+[[nodiscard]] std::string to_html(const Report& report);
+
+}  // namespace lamina::training

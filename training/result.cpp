@@ -1,0 +1,64 @@
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include <lamina/training.hpp>
+#include "core/json.hpp"
+#include "core/text.hpp"
+#include "training/figures.hpp"
+
+namespace lamina {
+namespace {
+
+std::string main_figure_line(std::string_view split, const Figures& figures) {
+  if (figures.empty()) return {};
+  const auto& [name, value] = figures.front();
+  return fmt::format("\n{} {}: {}", split, training::label_of(name),
+                     training::plain_text(name, value));
+}
+
+void add_figures(Json& json, const char* split, const Figures& figures) {
+  for (const auto& [name, value] : figures) json[split][name] = value;
+}
+
+}  // namespace
+
+std::string TrainResult::to_text() const {
+  std::string text = "model: " + printable(model.string());
+  if (best) {
+    text +=
+        fmt::format("\nbest: {}, from epoch {}", printable(best_model.string()), best->epoch + 1);
+  }
+  return text + "\nreport: " + printable(report.string()) +
+         main_figure_line("validation", validation) + main_figure_line("test", test);
+}
+
+std::string TrainResult::to_json() const {
+  Json json{{"model", model.string()},
+            {"report", report.string()},
+            {"finished", finished},
+            {"epochs", epochs},
+            {"iterations", iterations}};
+  if (score) json["score"] = *score;
+  if (best) {
+    json["best"] = {{"model", best_model.string()}, {"epoch", best->epoch}, {"score", best->score}};
+    if (best->accuracy) json["best"]["accuracy"] = *best->accuracy;
+  }
+  add_figures(json, "validation", validation);
+  add_figures(json, "test", test);
+  return dump_json(json, 2);
+}
+
+std::string EpochReport::validation_text() const {
+  if (validation.empty()) return {};
+  const auto& [name, value] = validation.front();
+  std::string text = "validation ";
+  if (name != "score") {
+    text += fmt::format("{} {}, ", training::label_of(name), training::plain_text(name, value));
+  }
+  return fmt::format("{}score {:.4g}{}", text,
+                     training::find_figure(validation, "score").value_or(0),
+                     is_best ? " (best)" : "");
+}
+
+}  // namespace lamina

@@ -1,0 +1,69 @@
+#include "training/resume.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "core/text.hpp"
+#include "nn/config/training_json.hpp"
+#include "training/differences.hpp"
+
+namespace lamina::training {
+namespace {
+
+[[noreturn]] void refuse(const std::filesystem::path& checkpoint, const Differences& changes) {
+  throw InputError(fmt::format(
+      "{}: cannot resume, because the run has changed: {}. Undo that, or start a new run without "
+      "resuming, with this file as training.weights if it fits",
+      checkpoint.string(), describe(changes, "{} was {} and is {}")));
+}
+
+RunState state_in(const Model& model) {
+  if (model.run.empty()) {
+    throw InputError(
+        "this is a model and not a checkpoint; start a new run without resuming, with it as "
+        "training.weights");
+  }
+  return RunState::from_json(model.run);
+}
+
+}  // namespace
+
+Json setup_of(const TrainingConfig& training, const RunData& data) {
+  const Json section = to_json(training);
+  Json kept = Json::object();
+  const auto keep = [&](const char* key) {
+    if (section.contains(key)) kept[key] = section[key];
+  };
+  if (data.is_from_config) std::ranges::for_each(std::array{"batch_size", "shuffle"}, keep);
+  std::ranges::for_each(std::array{"best_by", "reduce_on_plateau", "weight_average"}, keep);
+  const Json setup{{"training", kept}, {"data", data.fingerprint}};
+  return Json::parse(dump_json(setup));  // as it comes back from a file
+}
+
+Checkpoint read_checkpoint(const std::filesystem::path& path, const NetworkConfig& network,
+                           const Json& setup, RunObserver& observer) {
+  Model model = read_model_without_tensors(path);
+  RunState state = naming(path.string(), [&] { return state_in(model); });
+  Differences changes;
+  compare("network", parse_json(model.network.to_json()), parse_json(network.to_json()), changes);
+  for (const auto& section : setup.items()) {
+    compare(section.key(), state.setup[section.key()], section.value(), changes);
+  }
+  // The test data decides nothing in training, so it is no reason to lose a run.
+  const auto is_harmless = [](const Difference& change) {
+    return change.path.starts_with("data.test");
+  };
+  if (!std::ranges::all_of(changes, is_harmless)) refuse(path, changes);
+  if (!changes.empty()) {
+    observer.on_warning(
+        fmt::format("the test data has changed: {}", describe(changes, "{} was {} and is {}")));
+    state.setup = setup;
+    state.finished = false;
+  }
+  return {std::move(model), std::move(state)};
+}
+
+}  // namespace lamina::training

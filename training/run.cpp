@@ -1,0 +1,381 @@
+#include "training/run.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <new>
+#include <utility>
+
+#include "training/ranks.hpp"
+#include "training/report/report.hpp"
+#include "training/resume.hpp"
+
+namespace lamina::training {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::chrono::seconds report_interval{10};
+
+/// Thrown to leave an evaluation that is no longer wanted.
+struct StopRequest {};
+
+std::string counted(Index count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+/// A shared_ptr that owns nothing, for an object that outlives its use.
+template <class T>
+std::shared_ptr<T> borrowed(T* object) {
+  return {std::shared_ptr<void>(), object};
+}
+
+/// For what is worth trying as a run fails, but must not hide why it did.
+template <class Action>
+void attempt(RunObserver& observer, const Action& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    observer.on_warning(error.what());
+  }
+}
+
+[[noreturn]] void fail_as_diverged(const MultiLayerNetwork& network) {
+  throw DivergenceError(fmt::format(
+      "the score or the weights are not finite after iteration {}; lower the learning rate",
+      std::max<Index>(network.iteration() - 1, 0)));
+}
+
+/// The config without the keys that the caller's own network and iterators stand in for.
+std::string config_for_report(const Config& config, const RunData& data) {
+  if (data.is_from_config) return config.to_json();
+  Json json = Json::parse(config.to_json());
+  for (const char* section : {"data", "runtime"}) json.erase(section);
+  for (const char* key : {"batch_size", "shuffle"}) json["training"].erase(key);
+  return dump_json(json, 2);
+}
+
+}  // namespace
+
+Run::Run(MultiLayerNetwork& network, const RunData& data, Config config,
+         const TrainOptions& options, RunObserver& observer)
+    : network_(network),
+      data_(data),
+      config_(std::move(config)),
+      options_(options),
+      observer_(observer),
+      state_{.setup = setup_of(config_.training, data)} {
+  const Index epochs_before = network.epoch();
+  if (leads(network.team())) {
+    open_folder();
+  } else {
+    start_average();
+  }
+  if (!state_.first_epoch) state_.first_epoch = epochs_before;
+  if (network.team() != nullptr) agree_with_leader();
+  config_.training.epochs += state_.first_epoch.value_or(0);
+}
+
+void Run::open_folder() {
+  const fs::path path =
+      store_.emplace(options_.out, options_.resume, observer_).files().checkpoint();
+  if (!fs::exists(path)) {
+    if (options_.resume) {
+      observer_.on_notice(fmt::format("there is no {}, so the run starts afresh", path.string()));
+    }
+    start_average();
+    return;
+  }
+  Checkpoint saved = read_checkpoint(path, network_.config(), state_.setup, observer_);
+  state_ = std::move(saved.state);
+  start_average();  // before the network has updater state, which the average would copy
+  restore_checkpoint(path, saved.model, network_, average_ ? &average_->network() : nullptr);
+  if (average_ && saved.model.task) average_->network().set_task(*saved.model.task);
+}
+
+void Run::start_average() {
+  if (const auto& settings = config_.training.weight_average) {
+    average_.emplace(network_, *settings, state_.average_updates.value_or(0));
+  }
+}
+
+void Run::agree_with_leader() {
+  Team* team = network_.team();
+  const std::string state = from_leader(team, "the run's state", state_.to_json());
+  if (!store_) state_ = RunState::from_json(state);
+  network_.copy_from_leader();
+  if (average_) average_->network().join(borrowed(team), config_.training.rank_statistics);
+}
+
+TrainResult Run::complete() {
+  if (on_any_rank(network_.team(), "whether the run has finished", has_finished_already())) {
+    if (store_) {
+      const bool was_early = network_.epoch() < config_.training.epochs;
+      observer_.on_notice(fmt::format("the run has finished already, after {}{}", position(),
+                                      was_early ? ", by early stopping" : ""));
+      store_->publish();
+    }
+  } else if (!train_and_finish()) {
+    save_stopped();
+  }
+  return result();
+}
+
+bool Run::has_finished_already() const {
+  if (!store_ || !state_.finished || has_epochs_left()) return false;
+  const RunFiles& files = store_->files();
+  return fs::exists(files.model()) && fs::exists(files.report()) &&
+         (!options_.tensorboard || fs::exists(files.events()));
+}
+
+void Run::begin() {
+  const Index examples = data_.examples_per_epoch;
+  const Index in_epoch =
+      std::min(network_.progress().batch * config_.training.batch_size, examples);
+  observer_.on_start({config_.training.epochs, examples, network_.epoch() * examples + in_epoch});
+  const bool had_finished = std::exchange(state_.finished, false);
+  if (!store_) return;
+  if (network_.iteration() > 0) observer_.on_notice(fmt::format("resuming after {}", position()));
+  // The checkpoint comes first, because opening the journal takes the earlier end's lines away.
+  if (had_finished) checkpoint();
+  store_->open_journal(state_, options_.tensorboard);
+  recorded_ = network_.progress();
+}
+
+bool Run::has_epochs_left() const {
+  return network_.epoch() < config_.training.epochs &&
+         !state_.validation.is_out_of_patience(config_.training);
+}
+
+bool Run::train_and_finish() {
+  begin();
+  try {
+    while (has_epochs_left()) {
+      if (!train_epoch()) return false;
+    }
+    finish();
+    return true;
+  } catch (const StopRequest&) {
+    return false;
+  } catch (const DivergenceError& error) {
+    attempt(observer_, [&] { write_report(fmt::format("Failed: {}.", error.what())); });
+    throw;
+  } catch (const InputError&) {
+    save_interrupted();  // such as by an image that has gone, which leaves the network sound
+    throw;
+  } catch (const Error&) {
+    throw;  // a disk, a GPU or a link has failed, so the last checkpoint is the one to trust
+  } catch (const std::bad_alloc&) {
+    throw;  // and this may have come in the middle of an update
+  } catch (...) {
+    save_interrupted();  // by a listener or an iterator
+    throw;
+  }
+}
+
+bool Run::train_epoch() {
+  FitOptions fit{.stop = options_.stop, .listeners = {borrowed<TrainingListener>(this)}};
+  fit.listeners.insert(fit.listeners.end(), options_.listeners.begin(), options_.listeners.end());
+  if (data_.validation) fit.validate = [this] { return validate(); };
+  return network_.fit(*data_.train, fit);
+}
+
+void Run::on_iteration(const MultiLayerNetwork& /*network*/, const IterationReport& report) {
+  recorded_.reset();
+  auto weight = static_cast<double>(report.examples);
+  if (data_.examples_per_epoch > 0) {
+    weight /= static_cast<double>(data_.examples_per_epoch);
+  } else {
+    state_.epoch_examples = state_.epoch_examples.value_or(0) + report.examples;
+  }
+  state_.epoch_score += report.score * weight;
+  if (!store_) return;  // the other ranks get rank 0's average before each evaluation
+  store_->journal().record(report);
+  if (average_) {
+    average_->update(network_);
+    state_.average_updates = average_->updates();
+  }
+  const std::optional<Index> every = config_.training.checkpoint_every;
+  if (every && network_.iteration() % *every == 0) checkpoint();
+  recorded_ = network_.progress();
+}
+
+// An epoch is recorded at the first call that tells of its end, before a later listener can throw.
+void Run::on_evaluation(const MultiLayerNetwork& /*network*/, const EvaluationReport& report) {
+  record_epoch(report.epoch, &report.evaluation);
+}
+
+void Run::on_epoch_end(const MultiLayerNetwork& /*network*/, Index epoch) {
+  if (!data_.validation) record_epoch(epoch, nullptr);
+}
+
+void Run::record_epoch(Index epoch, const Evaluation* validation) {
+  recorded_.reset();
+  const Index examples = std::exchange(state_.epoch_examples, std::nullopt).value_or(1);
+  state_.last_epoch_score = std::exchange(state_.epoch_score, 0) / static_cast<double>(examples);
+  EpochReport report{.epoch = epoch, .score = state_.last_epoch_score};
+  if (validation != nullptr) {
+    report.validation = validation->figures();
+    report.is_best = record_validation(epoch, *validation);
+  }
+  if (!config_.training.checkpoint_every) checkpoint();
+  recorded_ = network_.progress();
+  observer_.on_epoch(report);
+  if (Clock::now() - last_report_ >= report_interval) {
+    write_report(fmt::format("Not finished: this is the run after {}.", position()));
+  }
+}
+
+bool Run::record_validation(Index epoch, const Evaluation& evaluation) {
+  const TrainingConfig& training = config_.training;
+  const EpochResult result{epoch, network_.iteration(), evaluation.score(),
+                           find_figure(evaluation.figures(), "accuracy")};
+  const bool is_best = state_.validation.add(result, training);
+  if (training.reduce_on_plateau) {
+    PlateauSchedule plateau(*training.reduce_on_plateau,
+                            state_.plateau.value_or(PlateauState{network_.learning_rate_factor()}));
+    network_.set_learning_rate_factor(plateau.update(
+        training.best_by == BestBy::score ? result.score : -result.accuracy.value_or(0)));
+    state_.plateau = plateau.state();
+  }
+  if (store_) {
+    store_->journal().record("validation", evaluation, epoch, network_.iteration());
+    if (is_best) store_->save_best(weights());
+  }
+  return is_best;
+}
+
+// It changes nothing in the state, so a run that stops within it repeats only the validation.
+Evaluation Run::validate() {
+  const Evaluation& evaluation = evaluate(*data_.validation);
+  // The labels of the caller's own iterators are first seen here.
+  check_best_by(config_.training, evaluation.is_regression());
+  return evaluation;
+}
+
+const Evaluation& Run::evaluate(const EvaluationSet& set) {
+  MultiLayerNetwork& model = average_ ? average_->network() : network_;
+  model.copy_from_leader();
+  network_.release_memory();
+  const Inspection& inspection =
+      inspection_.emplace(inspect(model, set, [this] { throw_if_asked_to_stop(); }));
+  model.release_memory();
+  return inspection.evaluation;
+}
+
+void Run::throw_if_asked_to_stop() const {
+  bool is_asked = options_.stop.stop_requested();
+  for (const auto& listener : options_.listeners) is_asked |= listener->wants_to_stop();
+  if (on_any_rank(network_.team(), "whether to stop", is_asked)) throw StopRequest{};
+}
+
+void Run::finish() {
+  if (store_) {
+    check_last_update();
+    state_.logs = store_->journal().sync();
+    store_->save_model(weights());
+  }
+  if (data_.test) {
+    test();
+  } else if (!inspection_) {
+    evaluate(data_.validation ? *data_.validation : *data_.training_sample);
+  }
+  if (!store_) {
+    state_.finished = true;
+    return;
+  }
+  recorded_.reset();
+  std::string status = fmt::format("Finished after {}.", position());
+  if (network_.epoch() < config_.training.epochs) {
+    status =
+        fmt::format("Stopped early after {}: the last {} gained nothing on the validation data.",
+                    position(), counted(state_.validation.epochs_without_gain, "epoch"));
+    observer_.on_notice(status);
+  }
+  write_report(status);
+  store_->finish(weights(), state_);
+  store_->publish();
+}
+
+void Run::test() {
+  const EvaluationReport report{"test", std::max<Index>(network_.epoch() - 1, 0),
+                                evaluate(*data_.test)};
+  // The listeners come before the journal, so that one that throws leaves no line to be repeated.
+  for (const auto& listener : options_.listeners) listener->on_evaluation(network_, report);
+  if (!store_) return;
+  recorded_.reset();
+  store_->journal().record("test", report.evaluation, report.epoch, network_.iteration());
+}
+
+/// No later step checks what the last update did, so this does, before it replaces a good model.
+void Run::check_last_update() {
+  const DataSet batch = data_.first_batch();
+  network_.release_memory();
+  const bool has_finite_score = batch.size() == 0 || std::isfinite(network_.score(batch));
+  if (!has_finite_score || !network_.has_finite_parameters()) fail_as_diverged(network_);
+  network_.release_memory();
+}
+
+void Run::save_stopped() {
+  if (!store_) return;
+  checkpoint();
+  store_->save_model(weights());
+  write_report(fmt::format("Stopped after {}. It can be resumed.", position()));
+  observer_.on_notice(fmt::format("stopped after {}, and saved to {}; resume it to go on",
+                                  position(), store_->files().checkpoint().string()));
+}
+
+void Run::save_interrupted() {
+  // One of the network's own listeners may have thrown before this run heard of a step.
+  const bool is_recorded = recorded_ && recorded_->iteration == network_.iteration() &&
+                           recorded_->epoch == network_.epoch();
+  if (is_recorded && network_.iteration() > 0) attempt(observer_, [&] { checkpoint(); });
+}
+
+TrainResult Run::result() const {
+  TrainResult result{.finished = state_.finished,
+                     .epochs = network_.epoch(),
+                     .iterations = network_.iteration(),
+                     .best = state_.validation.best};
+  if (network_.epoch() > 0) result.score = state_.last_epoch_score;
+  if (!store_) return result;
+  const RunFiles& files = store_->files();
+  result.model = files.model();
+  result.report = files.report();
+  if (result.best) result.best_model = files.best();
+  const History history = store_->history();
+  result.validation = history.latest("validation");
+  result.test = history.latest("test");
+  return result;
+}
+
+RunWeights Run::weights() const { return {network_, average_ ? &average_->network() : nullptr}; }
+
+void Run::checkpoint() {
+  if (!store_) return;
+  // A step checks the score before its update, so nothing has looked at these weights yet.
+  if (!network_.has_finite_parameters()) fail_as_diverged(network_);
+  store_->save_checkpoint(weights(), state_);
+}
+
+void Run::write_report(const std::string& status) {
+  if (!store_) return;
+  const fs::path folder = fs::weakly_canonical(store_->files().folder);
+  store_->save_report(
+      to_html({.title = fmt::format("{} in {}", options_.name, folder.filename().string()),
+               .status = status,
+               .config = config_for_report(config_, data_),
+               .network = network_,
+               .history = store_->journal().history(),
+               .best = state_.validation.best,
+               .inspection = inspection_ ? &*inspection_ : nullptr}));
+  last_report_ = Clock::now();
+}
+
+std::string Run::position() const {
+  return fmt::format("{} ({})", counted(network_.iteration(), "iteration"),
+                     counted(network_.epoch(), "whole epoch"));
+}
+
+}  // namespace lamina::training

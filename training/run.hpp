@@ -1,0 +1,79 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+
+#include <lamina/training.hpp>
+#include "training/report/inspection.hpp"
+#include "training/run_data.hpp"
+#include "training/store.hpp"
+
+namespace lamina::training {
+
+/// One call of `train`: from the start or a checkpoint, to the end or a stop. The network's `fit`
+/// runs each epoch, and this is the first listener of that call.
+///
+/// If the network has a team, every rank has a Run, and only that of rank 0 has a store.
+class Run final : private TrainingListener {
+ public:
+  /// Takes the folder, and gives the network the checkpoint's state if there is one to resume.
+  Run(MultiLayerNetwork& network, const RunData& data, Config config, const TrainOptions& options,
+      RunObserver& observer);
+
+  [[nodiscard]] TrainResult complete();
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  // Starting.
+  void open_folder();
+  void start_average();
+  void agree_with_leader();
+  [[nodiscard]] bool has_finished_already() const;
+  void begin();
+
+  // Training.
+  [[nodiscard]] bool has_epochs_left() const;
+  /// Returns false if it was stopped.
+  [[nodiscard]] bool train_and_finish();
+  [[nodiscard]] bool train_epoch();
+  void on_iteration(const MultiLayerNetwork& network, const IterationReport& report) override;
+  void on_evaluation(const MultiLayerNetwork& network, const EvaluationReport& report) override;
+  void on_epoch_end(const MultiLayerNetwork& network, Index epoch) override;
+  void record_epoch(Index epoch, const Evaluation* validation);
+  /// Returns whether the epoch is the best so far.
+  bool record_validation(Index epoch, const Evaluation& evaluation);
+  [[nodiscard]] Evaluation validate();
+  const Evaluation& evaluate(const EvaluationSet& set);
+  void throw_if_asked_to_stop() const;
+
+  // Ending.
+  void finish();
+  void test();
+  void check_last_update();
+  void save_stopped();
+  void save_interrupted();
+  [[nodiscard]] TrainResult result() const;
+
+  // Files.
+  [[nodiscard]] RunWeights weights() const;
+  void checkpoint();
+  void write_report(const std::string& status);
+  [[nodiscard]] std::string position() const;
+
+  MultiLayerNetwork& network_;
+  const RunData& data_;
+  Config config_;  ///< its `epochs` include those that the network had before the run
+  const TrainOptions& options_;
+  RunObserver& observer_;
+  std::optional<RunStore> store_;
+  RunState state_;
+  std::optional<WeightAverage> average_;
+  /// The point of training that the state and the journal describe. It is unset while they change.
+  std::optional<TrainingProgress> recorded_;
+  std::optional<Inspection> inspection_;
+  Clock::time_point last_report_ = Clock::now();
+};
+
+}  // namespace lamina::training

@@ -1,0 +1,160 @@
+#include "training/run_data.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+#include "core/random.hpp"
+#include "data/data_fields.hpp"
+#include "nn/config/config_json.hpp"
+
+namespace lamina::training {
+namespace {
+
+/// With no other data, the report looks at this many training examples, which takes little time.
+constexpr Index most_training_examples = 1000;
+
+/// Some or all of a set that a config names.
+class OpenedSet final : public EvaluationSet {
+ public:
+  /// Takes a random part of a set that has more than `most` examples.
+  OpenedSet(std::string description, const Examples& examples, Share share, Index most)
+      : description_(std::move(description)),
+        examples_(examples),
+        share_(share),
+        ids_(examples.size()) {
+    std::iota(ids_.begin(), ids_.end(), 0);
+    if (examples.size() <= most) return;
+    description_ = "a sample of " + description_;
+    Random(0).shuffle(ids_);
+    ids_.resize(most);
+    std::ranges::sort(ids_);
+  }
+
+  [[nodiscard]] std::string description() const override { return description_; }
+  [[nodiscard]] std::shared_ptr<DataSetIterator> batches() const override {
+    return examples_.batches_of(ids_, share_);
+  }
+  [[nodiscard]] Index size() const override { return std::ssize(ids_); }
+  [[nodiscard]] std::string name(Index position) const override {
+    return examples_.name(ids_[position]);
+  }
+  [[nodiscard]] std::optional<EncodedImage> thumbnail(Index position) const override {
+    return examples_.thumbnail(ids_[position]);
+  }
+
+ private:
+  std::string description_;
+  const Examples& examples_;
+  Share share_;
+  std::vector<Index> ids_;
+};
+
+/// Ends each pass with the batch that reaches `most` examples.
+class FirstBatches final : public DataSetIterator {
+ public:
+  FirstBatches(DataSetIterator& batches, Index most) : batches_(batches), most_(most) {}
+
+  void reset(Index epoch) override {
+    batches_.reset(epoch);
+    given_ = 0;
+  }
+  bool next(DataSet& batch) override {
+    if (given_ >= most_ || !batches_.next(batch)) return false;
+    given_ += batch.size();
+    return true;
+  }
+
+ private:
+  DataSetIterator& batches_;
+  Index most_;
+  Index given_ = 0;
+};
+
+/// The batches of one of the caller's iterators.
+class IteratedSet final : public EvaluationSet {
+ public:
+  IteratedSet(std::string description, DataSetIterator& batches, Index most)
+      : description_(std::move(description)), batches_(batches), most_(most) {}
+
+  [[nodiscard]] std::string description() const override { return description_; }
+  [[nodiscard]] std::shared_ptr<DataSetIterator> batches() const override {
+    return std::make_shared<FirstBatches>(batches_, most_);
+  }
+  [[nodiscard]] Index size() const override { return 0; }
+  [[nodiscard]] std::string name(Index position) const override {
+    return fmt::format("example {}", position);
+  }
+  [[nodiscard]] std::optional<EncodedImage> thumbnail(Index /*position*/) const override {
+    return std::nullopt;
+  }
+
+ private:
+  std::string description_;
+  DataSetIterator& batches_;
+  Index most_;
+};
+
+Json fingerprint_for_run(const OpenedData& data, const DataConfig& config) {
+  Json fingerprint = data.fingerprint();
+  if (config.images.augment != Augmentation{}) {
+    Json section;
+    write_fields(config, section);
+    fingerprint["images"]["augment"] = section["images"]["augment"];
+  }
+  // The preprocessing goes last. It is learnt from the data, so in a list of differences its
+  // changes would crowd out their cause.
+  Json preprocessing = std::move(fingerprint["preprocessing"]);
+  fingerprint.erase("preprocessing");
+  fingerprint["preprocessing"] = std::move(preprocessing);
+  return fingerprint;
+}
+
+DataSet first_batch_of(DataSetIterator& batches) {
+  DataSet batch;
+  batches.reset(0);
+  return batches.next(batch) ? batch : DataSet{};
+}
+
+}  // namespace
+
+RunData run_data_of(const OpenedData& data, const Config& config, Share share) {
+  const auto set_of = [&](const char* description, const Examples* examples, Index most) {
+    return examples ? std::make_unique<OpenedSet>(description, *examples, share, most) : nullptr;
+  };
+  const Index batch_size = config.training.batch_size;
+  return {.is_from_config = true,
+          .train = data.train->training_batches(
+              {batch_size, config.training.shuffle, config.network.seed, share}),
+          .examples_per_epoch = data.train->size(),
+          .validation = set_of("the validation data", data.validation.get(), Shape::max_elements),
+          .test = set_of("the test data", data.test.get(), Shape::max_elements),
+          .training_sample = set_of("the training data", data.train.get(), most_training_examples),
+          .first_batch =
+              [&data, batch_size] {
+                return first_batch_of(
+                    *data.train->training_batches({.batch_size = batch_size, .shuffle = false}));
+              },
+          .fingerprint = fingerprint_for_run(data, config.data)};
+}
+
+RunData run_data_of(const TrainingData& data) {
+  const auto set_of = [](const char* description, DataSetIterator* batches, Index most) {
+    return batches ? std::make_unique<IteratedSet>(description, *batches, most) : nullptr;
+  };
+  Json fingerprint{{"train", {{"type", "iterator"}}}};
+  if (data.validation != nullptr) fingerprint["validation"] = {{"type", "iterator"}};
+  if (data.test != nullptr) fingerprint["test"] = {{"type", "iterator"}};
+  return {.train = {&data.train, [](DataSetIterator* /*the caller's*/) {}},
+          .validation = set_of("the validation data", data.validation, Shape::max_elements),
+          .test = set_of("the test data", data.test, Shape::max_elements),
+          .training_sample =
+              set_of("the start of the training data", &data.train, most_training_examples),
+          .first_batch = [&data] { return first_batch_of(data.train); },
+          .fingerprint = fingerprint};
+}
+
+}  // namespace lamina::training

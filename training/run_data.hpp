@@ -1,0 +1,53 @@
+#pragma once
+
+// The data of a run, whether a config names it or the caller brings iterators.
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include <nlohmann/json.hpp>
+
+#include <lamina/training.hpp>
+#include "loaders/opened_data.hpp"
+
+namespace lamina::training {
+
+/// Examples to evaluate on. Each is known by its position in a pass.
+class EvaluationSet {
+ public:
+  virtual ~EvaluationSet() = default;
+
+  /// As in "the test data".
+  [[nodiscard]] virtual std::string description() const = 0;
+  [[nodiscard]] virtual std::shared_ptr<DataSetIterator> batches() const = 0;
+  /// 0 if it is not known.
+  [[nodiscard]] virtual Index size() const = 0;
+  [[nodiscard]] virtual std::string name(Index position) const = 0;
+  [[nodiscard]] virtual std::optional<EncodedImage> thumbnail(Index position) const = 0;
+};
+
+struct RunData {
+  /// If not, the caller made the batches.
+  bool is_from_config = false;
+  std::shared_ptr<DataSetIterator> train{};
+  /// 0 if it is not known.
+  Index examples_per_epoch = 0;
+  /// Either may be null.
+  std::unique_ptr<EvaluationSet> validation{};
+  std::unique_ptr<EvaluationSet> test{};
+  /// What the report looks at if there is neither.
+  std::unique_ptr<EvaluationSet> training_sample{};
+  /// Some training examples. On a rank there may be none.
+  std::function<DataSet()> first_batch{};
+  /// What is known of the data, which may not change while a run lasts.
+  Json fingerprint{};
+};
+
+// The result refers to `data`.
+
+[[nodiscard]] RunData run_data_of(const OpenedData& data, const Config& config, Share share);
+[[nodiscard]] RunData run_data_of(const TrainingData& data);
+
+}  // namespace lamina::training

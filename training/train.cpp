@@ -1,0 +1,125 @@
+// Both forms of `train` check their input and prepare a network and its data for a Run.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include <lamina/training.hpp>
+#include "core/arithmetic.hpp"
+#include "nn/config/training_json.hpp"
+#include "training/ranks.hpp"
+#include "training/run.hpp"
+
+namespace lamina::training {
+namespace {
+
+void check_options(const TrainOptions& options, const Team* team) {
+  if (leads(team) && options.out.empty()) {
+    throw InputError("the run has no output folder; name one");
+  }
+  if (std::ranges::count(options.listeners, nullptr) > 0) {
+    throw InputError("a listener is null; make one with std::make_shared");
+  }
+}
+
+void check_validation(const TrainingConfig& training, const RunData& data) {
+  if (data.validation || (!training.early_stopping && !training.reduce_on_plateau)) return;
+  throw InputError(fmt::format(
+      "training.{}: it watches the validation data, and there is none; add {}",
+      training.early_stopping ? "early_stopping" : "reduce_on_plateau",
+      data.is_from_config ? R"(data.validation, such as {"type": "split"})" : "an iterator of it"));
+}
+
+/// The other ranks need not have the file, because they get their weights from rank 0.
+void load_start_on_leader(MultiLayerNetwork& network, const TrainingConfig& training,
+                          const Team* team, RunObserver& observer) {
+  const auto& file = training.weights.empty() ? training.start_from : training.weights;
+  if (leads(team) && !file.empty()) observer.on_weights_loaded(load_start(network, training), file);
+}
+
+OpenedData open_training_data(const Config& config, Team* team, RunObserver& observer) {
+  if (!config.data.train) {
+    throw InputError(
+        "data.train: there is no training data; add {\"type\": \"npy\" or \"idx\", \"features\": "
+        "<file>, \"labels\": <file>}, or let lamina init write a config for an image folder or a "
+        "CSV");
+  }
+  OpenedData data = open_data(
+      config, [&](Index done, Index total) { observer.on_images_checked(done, total); }, team);
+  for (const std::string& warning : data.warnings) observer.on_warning(warning);
+  return data;
+}
+
+TrainResult train_config(Config config, const TrainOptions& options, RunObserver& observer) {
+  Team* team = options.team.get();
+  const TrainingConfig& training = config.training;
+  check_options(options, team);
+  check_values(training);
+  // Ranks that each chose for themselves might choose differently, or all take the same GPU.
+  if (team != nullptr && config.runtime.helpers == Helpers::automatic) {
+    config.runtime.helpers = Helpers::cpu;
+  }
+  require_same_config(team, config);
+  MultiLayerNetwork network(config.network, config.runtime);
+  load_start_on_leader(network, training, team, observer);
+
+  const OpenedData opened = open_training_data(config, team, observer);
+  const Share share = share_in(team);
+  const RunData data = run_data_of(opened, config, share);
+  check_validation(training, data);
+  opened.attach_to(network);
+  check_best_by(training, network.task().kind() == TaskKind::regression);
+  require_same_on_all_ranks(team, "data", opened.fingerprint());
+  // A batch that cannot fit is refused before anything is written.
+  network.require_memory_for(
+      ceil_div(std::min(training.batch_size, data.examples_per_epoch), share.ranks));
+  if (team != nullptr) network.join(options.team, training.rank_statistics);
+  return Run(network, data, config, options, observer).complete();
+}
+
+TrainResult train_network(MultiLayerNetwork& network, const TrainingData& iterators,
+                          const TrainingConfig& training, const TrainOptions& options,
+                          RunObserver& observer) {
+  if (options.team) network.join(options.team, training.rank_statistics);
+  Team* team = network.team();
+  check_options(options, team);
+  check_values(training);
+  const Config config{.network = network.config(), .training = training};
+  require_same_config(team, config);
+  const RunData data = run_data_of(iterators);
+  require_same_on_all_ranks(team, "data", data.fingerprint);
+  check_validation(training, data);
+  check_best_by(training, network.task().kind() == TaskKind::regression);
+  load_start_on_leader(network, training, team, observer);
+  return Run(network, data, config, options, observer).complete();
+}
+
+/// Calls `train` with an observer. If it throws on any rank, it throws on all.
+template <class Train>
+TrainResult on_all_ranks(Team* team, const TrainOptions& options, const Train& train) {
+  RunObserver silent;
+  TrainResult result;
+  together(team, [&] { result = train(options.observer ? *options.observer : silent); });
+  return result;
+}
+
+}  // namespace
+}  // namespace lamina::training
+
+namespace lamina {
+
+TrainResult train(const Config& config, const TrainOptions& options) {
+  return training::on_all_ranks(options.team.get(), options, [&](RunObserver& observer) {
+    return training::train_config(config, options, observer);
+  });
+}
+
+TrainResult train(MultiLayerNetwork& network, const TrainingData& data,
+                  const TrainingConfig& training, const TrainOptions& options) {
+  Team* team = options.team ? options.team.get() : network.team();
+  return training::on_all_ranks(team, options, [&](RunObserver& observer) {
+    return training::train_network(network, data, training, options, observer);
+  });
+}
+
+}  // namespace lamina
