@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <utility>
 
 #include <lamina/error.hpp>
 #include "nn/model/batch_reader.hpp"
@@ -97,55 +98,65 @@ Tensor MultiLayerNetwork::losses(const DataSet& data, Mode mode) const {
   return result;
 }
 
-Evaluation MultiLayerNetwork::empty_evaluation() const {
-  return {state_->task, state_->class_names, state_->engine.parameters().penalty(),
-          state_->preprocessing.label_scaling().std};
-}
+/// Counts a network's results into an evaluation.
+class detail::Evaluator {
+ public:
+  Evaluator(NetworkState& state, OutputCallback see)
+      : state_(state),
+        see_(std::move(see)),
+        result_(state.task, state.class_names, state.engine.parameters().penalty(),
+                state.preprocessing.label_scaling().std) {}
 
-/// Returns whether any rank had an example.
-bool MultiLayerNetwork::add_to(Evaluation& evaluation, const BatchView& data,
-                               const OutputCallback& see) const {
-  const Index before = evaluation.examples();
-  const auto take = [&](TensorView outputs, TensorView labels, double mean_loss) {
-    evaluation.count(outputs, labels, mean_loss);
-    if (see) see(outputs, labels);
-  };
-  if (Ranks* ranks = state_->solver.ranks()) {
-    ranks->infer(data, take);
-  } else {
-    infer_in_parts(state_->engine, data, take);
+  Evaluation of(const BatchView& data) && {
+    together(state_.team(), [&] {
+      if (!add(data)) throw InputError("no rank has an example; give at least one");
+    });
+    return std::move(result_);
   }
-  return evaluation.examples() > before;
-}
 
-Evaluation MultiLayerNetwork::evaluate_view(const BatchView& data) const {
-  Evaluation evaluation = empty_evaluation();
-  together(team(), [&] {
-    if (!add_to(evaluation, data, {}))
-      throw InputError("no rank has an example; give at least one");
-  });
-  return evaluation;
-}
+  Evaluation of(DataSetIterator& data) && {
+    together(state_.team(), [&] {
+      data.reset(0);
+      BatchReader reader(data, state_.team());
+      while (reader.next() && add(reader.batch())) continue;
+      if (result_.examples() == 0) fail_as_without_batches();
+    });
+    return std::move(result_);
+  }
+
+ private:
+  /// Returns whether any rank had an example.
+  bool add(const BatchView& data) {
+    const Index before = result_.examples();
+    const auto take = [&](TensorView outputs, TensorView labels, double mean_loss) {
+      result_.count(outputs, labels, mean_loss);
+      if (see_) see_(outputs, labels);
+    };
+    if (Ranks* ranks = state_.solver.ranks()) {
+      ranks->infer(data, take);
+    } else {
+      infer_in_parts(state_.engine, data, take);
+    }
+    return result_.examples() > before;
+  }
+
+  NetworkState& state_;
+  OutputCallback see_;
+  Evaluation result_;
+};
 
 Evaluation MultiLayerNetwork::evaluate(const DataSet& data) const {
-  return evaluate_view(BatchView(data));
+  return detail::Evaluator(*state_, {}).of(data);
 }
 
 Evaluation MultiLayerNetwork::evaluate(TensorView features, TensorView labels) const {
-  return evaluate_view(BatchView(features, labels));
+  return detail::Evaluator(*state_, {}).of({features, labels});
 }
 
 Evaluation MultiLayerNetwork::evaluate(DataSetIterator& data) const { return evaluate(data, {}); }
 
 Evaluation MultiLayerNetwork::evaluate(DataSetIterator& data, const OutputCallback& see) const {
-  Evaluation evaluation = empty_evaluation();
-  together(team(), [&] {
-    data.reset(0);
-    BatchReader reader(data, team());
-    while (reader.next() && add_to(evaluation, reader.batch(), see)) continue;
-    if (evaluation.examples() == 0) fail_as_without_batches();
-  });
-  return evaluation;
+  return detail::Evaluator(*state_, see).of(data);
 }
 
 }  // namespace lamina

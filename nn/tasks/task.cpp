@@ -39,13 +39,17 @@ Task::Task(const Shape& outputs, std::optional<Loss> loss) : outputs_(outputs), 
   }
 }
 
-Task task_of(const Layer& last) {
-  const LossSpec& loss = last.loss.value();
-  Task task(last.output_shape, loss.kind);
-  task.gives_logits_ = task.gives_probabilities() && last.activation == Activation::identity;
-  task.allows_unlabelled_ = loss.allows_unlabelled;
-  return task;
-}
+struct detail::TaskFactory {
+  static Task make(const Layer& last) {
+    const LossSpec& loss = last.loss.value();
+    Task task(last.output_shape, loss.kind);
+    task.gives_logits_ = task.gives_probabilities() && last.activation == Activation::identity;
+    task.allows_unlabelled_ = loss.allows_unlabelled;
+    return task;
+  }
+};
+
+Task task_of(const Layer& last) { return detail::TaskFactory::make(last); }
 
 Task::Task(const NetworkConfig& network) : Task(Graph(network).task()) {}
 

@@ -7,6 +7,8 @@
 
 namespace lamina {
 
+struct Layer;
+
 /// Of a network that ends in this resolved layer.
 [[nodiscard]] Task task_of(const Layer& last);
 

@@ -1,9 +1,13 @@
 lamina_test(network
   branches_test.cpp
   config_test.cpp
+  fit_test.cpp
+  in_memory_test.cpp
   memory_test.cpp
   model_file_test.cpp
   network_test.cpp
+  own_loops_test.cpp
+  task_test.cpp
   training_test.cpp)
 target_link_libraries(network_test PRIVATE lamina_workloads)
 lamina_test(allocation allocation_test.cpp)

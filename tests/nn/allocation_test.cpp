@@ -94,6 +94,18 @@ TEST_CASE("a prediction allocates only its result with the workspace enabled") {
   CHECK(count(WorkspaceMode::none) > 1);
 }
 
+TEST_CASE("a prediction into the caller's tensor allocates nothing") {
+  const LayerConfig end = GENERATE(as<LayerConfig>{}, Output{.n_out = 3}, LossLayer{});
+  const MultiLayerNetwork network(network_of({3, 8, 8}, {Conv2D{.n_out = 4, .kernel = 3}, end}),
+                                  {.helpers = Helpers::cpu});
+  const Tensor pixels({300, 3, 8, 8}, DType::uint8);  // they are cast, and run in two parts
+  Tensor result;
+  network.output(pixels, result);
+  const long before = allocations;
+  network.output(pixels, result);
+  CHECK(allocations - before == 0);
+}
+
 TEST_CASE("a scalar operation into an existing tensor allocates nothing") {
   const Tensor input({GENERATE(as<Index>{}, 100, 1 << 18)});  // the longer is shared by threads
   Tensor output = apply_scalar(input, ScalarOp::power, 1.5);

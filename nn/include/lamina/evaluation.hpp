@@ -13,6 +13,10 @@
 
 namespace lamina {
 
+namespace detail {
+class Evaluator;
+}
+
 /// Named numbers, in the order to show them.
 using Figures = std::vector<std::pair<std::string, double>>;
 
@@ -71,7 +75,7 @@ class Evaluation {
   [[nodiscard]] std::string to_json(Index top_k = 0) const;
 
  private:
-  friend class MultiLayerNetwork;
+  friend detail::Evaluator;
 
   struct Counts {
     Index actual = 0;

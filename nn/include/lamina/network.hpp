@@ -20,7 +20,6 @@
 
 namespace lamina {
 
-struct BatchView;
 struct NetworkState;
 /// The ranks that train one network together. <lamina/mpi.hpp> makes one.
 class Team;
@@ -225,9 +224,6 @@ class MultiLayerNetwork {
   friend NetworkState& state_of(const MultiLayerNetwork& network);
 
   explicit MultiLayerNetwork(std::unique_ptr<NetworkState> state);
-  [[nodiscard]] Evaluation empty_evaluation() const;
-  [[nodiscard]] Evaluation evaluate_view(const BatchView& data) const;
-  bool add_to(Evaluation& evaluation, const BatchView& data, const OutputCallback& see) const;
 
   std::unique_ptr<NetworkState> state_;
 };

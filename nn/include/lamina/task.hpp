@@ -9,8 +9,10 @@
 
 namespace lamina {
 
-struct Layer;
 struct NetworkConfig;
+namespace detail {
+struct TaskFactory;
+}
 
 enum class TaskKind {
   /// One class for each example, or for each of its positions.
@@ -84,7 +86,7 @@ class Task {
   [[nodiscard]] std::vector<RankedClass> best_classes(TensorView outputs, Index count = 1) const;
 
  private:
-  friend Task task_of(const Layer& last);
+  friend detail::TaskFactory;
 
   Task(const Shape& outputs, std::optional<Loss> loss);
   [[nodiscard]] bool has_several_or_no_classes(TensorView targets) const;
