@@ -9,8 +9,9 @@
 using namespace lamina;
 
 constexpr Index side = 8;
+constexpr Index corner = 2;
 
-/// Noise, with a bright square at the top left (class 0) or at the bottom right (class 1).
+/// Noise, with a bright square in it (class 0) or without (class 1).
 DataSet squares(Index count) {
   DataSet data{Tensor({count, 1, side, side}, DType::float64), Tensor({count}, DType::int64)};
   std::mt19937 random(1);
@@ -18,7 +19,7 @@ DataSet squares(Index count) {
   std::ranges::generate(pixels, [&] { return std::uniform_real_distribution(0.0, 0.5)(random); });
   for (Index n = 0; n < count; ++n) {
     data.labels.values<Index>()[n] = n % 2;
-    const Index corner = n % 2 == 0 ? 1 : side - 3;
+    if (n % 2 == 1) continue;
     for (const Index row : {corner, corner + 1}) {
       for (const Index column : {corner, corner + 1}) pixels[(n * side + row) * side + column] = 1;
     }
@@ -30,7 +31,7 @@ int main() try {
   MultiLayerNetwork network(NetworkConfig::builder()
                                 .dtype(DType::float64)
                                 .input({1, side, side})
-                                .l1(0.01)
+                                .l2(0.1)
                                 .layer(Conv2D{.n_out = 4, .kernel = 3})
                                 .layer(BatchNorm{.activation = Activation::tanh})
                                 .layer(Dropout{.rate = 0.2})
@@ -66,7 +67,8 @@ int main() try {
   }
   std::cout << "class: " << predicted << "\nlargest difference from finite differences: " << worst
             << "\n";
-  return predicted == 0 && worst < 1e-7 && saliency.at(side + 1) > 0.3 * steepest ? 0 : 1;
+  return predicted == 0 && worst < 1e-7 && saliency.at(corner * side + corner) > 0.5 * steepest ? 0
+                                                                                                : 1;
 } catch (const std::exception& error) {
   std::cerr << error.what() << "\n";
   return 1;
