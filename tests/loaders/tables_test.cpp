@@ -187,6 +187,7 @@ TEST_CASE_METHOD(Tables, "the host's locale changes no number") {
     MultiLayerNetwork network(table.network);
     (void)training_batches(network, table);
     network.save(*this / "m.safetensors");
+    CHECK(predict_cells(network, {{"x", 1234.5}}) == predict_row(network, {{"x", "1234.5"}}));
     return std::pair(read_file(*this / "m.safetensors"),
                      predict_row(MultiLayerNetwork::load(*this / "m.safetensors"), {{"x", "0.5"}}));
   };
