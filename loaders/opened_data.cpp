@@ -173,7 +173,6 @@ OpenedData open_data(const Config& config, const CheckProgress& progress, Team* 
     const Split split = split_rows(files->strata(), sources);
     learn_or_inherit(*files, sources.train->type, split.train, opening);
     data.task = files->task();
-    data.is_regression = data.task == TaskKind::regression;
     data.train = files->examples(split.train, Mode::training);
     if (is_split(sources.validation)) {
       data.validation = files->examples(split.validation, Mode::inference);
@@ -206,12 +205,6 @@ OpenedData open_one_set(const MultiLayerNetwork& model, const DataConfig& data,
     opening.data.test = open_whole(with_label(source, model), opening);
   }
   return finish(opening);
-}
-
-OpenedData open_test_data(const MultiLayerNetwork& model, const DataConfig& data,
-                          const RuntimeConfig& /*runtime*/, const CheckProgress& progress,
-                          Team* team) {
-  return open_one_set(model, data, std::nullopt, progress, team);
 }
 
 }  // namespace lamina

@@ -25,8 +25,6 @@ struct OpenedData {
   std::vector<std::string> class_names{};
   /// Empty if neither the loss nor the training labels settle it.
   std::optional<TaskKind> task{};
-  /// If so, `preprocessing.label_scaling()` takes outputs and labels to the label's own units.
-  bool is_regression = false;
   Preprocessing preprocessing{};
   /// What the user should be told, such as how many images were skipped.
   std::vector<std::string> warnings{};
@@ -51,12 +49,6 @@ using CheckProgress = std::function<void(Index done, Index total)>;
 [[nodiscard]] OpenedData open_one_set(const MultiLayerNetwork& model, const DataConfig& data,
                                       std::optional<Subset> set, const CheckProgress& progress = {},
                                       Team* team = nullptr);
-
-/// Opens as `test` the test set of `data`, else its validation set, else its training set, with the
-/// classes and the preprocessing of a trained model.
-[[nodiscard]] OpenedData open_test_data(const MultiLayerNetwork& model, const DataConfig& data,
-                                        const RuntimeConfig& runtime,
-                                        const CheckProgress& progress = {}, Team* team = nullptr);
 
 /// The whole of each batch if there is no team.
 [[nodiscard]] Share share_in(const Team* team);
