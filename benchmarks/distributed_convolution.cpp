@@ -16,12 +16,13 @@
 #include "core/timing.hpp"
 #include "cpu_helpers/cpu_backend.hpp"
 #include "data/rows.hpp"
-#include "nn/runtime/lone_layer.hpp"
 #include "validation/comparator.hpp"
+#include "validation/fragment_pass.hpp"
 
 namespace {
 
 using namespace lamina;
+using validation::FragmentPass;
 
 struct Problem {
   Index n = 0;
@@ -37,14 +38,14 @@ struct Problem {
   Index iterations = 1;
   bool validates = false;
 
-  [[nodiscard]] std::vector<Layer> layers() const {
+  [[nodiscard]] Fragment fragment() const {
     const Conv2D convolution{.n_out = k,
                              .kernel = {r, s},
                              .stride = stride,
                              .padding = padding,
                              .dilation = dilation,
                              .bias = false};
-    return resolve_alone({convolution}, {{c, h, w}});
+    return {{convolution}, {Shape{c, h, w}}};
   }
 };
 
@@ -88,13 +89,13 @@ class Benchmark {
   Benchmark(const Problem& problem, int rank, int ranks)
       : problem_(problem),
         rank_(rank),
-        layer_(problem.layers().front()),
+        layer_(Graph::of(problem.fragment()).layers().front()),
         inputs_(problem.n, layer_.input_shape(), ranks),
         outputs_(problem.n, layer_.output_shape, ranks),
         share_(layer_.input_shape().batched(part_of({0, problem.n}, {rank, ranks}).size())),
         weights_(Random(1).uniform_tensor(layer_.parameters.front().shape, DType::float32, -1, 1)) {
     const auto threads = static_cast<int>(threads_for_rank(MPI_COMM_WORLD));
-    if (share_.size() > 0) make_helper(helper_, cpu_backend(), share_.shape()[0], threads);
+    if (share_.size() > 0) make_pass(pass_, cpu_backend(), share_.shape()[0], threads);
     if (rank != 0) return;
     batch_ =
         Random(2).uniform_tensor(layer_.input_shape().batched(problem.n), DType::float32, -1, 1);
@@ -130,12 +131,11 @@ class Benchmark {
     double convolving = 0;  ///< on the slowest rank
   };
 
-  void make_helper(std::optional<LoneLayer>& place, const Backend& backend, Index batch,
-                   int threads) const {
-    LoneLayer& helper = place.emplace(problem_.layers(), backend,
-                                      HelperRequest{.batch = batch, .threads = threads});
-    if (!helper.declined().empty()) throw InputError(helper.declined());
-    helper.set_parameter(0, weights_);
+  void make_pass(std::optional<FragmentPass>& place, const Backend& backend, Index batch,
+                 int threads) const {
+    Parameters& parameters =
+        place.emplace(problem_.fragment(), backend, threads, PlanKey{.batch = batch}).parameters();
+    parameters.set_value(parameters.entries().front(), weights_);
   }
 
   Seconds iterate() {
@@ -145,12 +145,12 @@ class Benchmark {
                  share_.bytes().data(), inputs_.counts[rank_], MPI_FLOAT, 0, MPI_COMM_WORLD);
     Tensor output;
     double convolving = 0;
-    if (helper_) {
-      helper_->set_input(0, share_);
+    if (pass_) {
+      pass_->set_input(0, share_);
       const Stopwatch watch;
-      helper_->forward();
+      pass_->forward();
       convolving = watch.milliseconds() / 1e3;
-      output = helper_->output();
+      output = pass_->output();
     }
     MPI_Gatherv(output.bytes().data(), outputs_.counts[rank_], MPI_FLOAT, result_.bytes().data(),
                 outputs_.counts.data(), outputs_.starts.data(), MPI_FLOAT, 0, MPI_COMM_WORLD);
@@ -160,9 +160,9 @@ class Benchmark {
   }
 
   [[nodiscard]] bool agrees_with_reference() const {
-    std::optional<LoneLayer> place;
-    make_helper(place, reference_backend(), problem_.n, 1);
-    LoneLayer& reference = place.value();
+    std::optional<FragmentPass> place;
+    make_pass(place, reference_backend(), problem_.n, 1);
+    FragmentPass& reference = place.value();
     reference.set_input(0, batch_);
     reference.forward();
     const Tensor expected = reference.output();
@@ -178,7 +178,7 @@ class Benchmark {
   Parts outputs_;
   Tensor share_;
   Tensor weights_;
-  std::optional<LoneLayer> helper_;  ///< none for an empty share
+  std::optional<FragmentPass> pass_;  ///< none for an empty share
   Tensor batch_;
   Tensor result_;
 };

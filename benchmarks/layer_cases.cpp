@@ -11,7 +11,7 @@
 #include "benchmarks/case.hpp"
 #include "benchmarks/layer_workload.hpp"
 #include "layers/builtin/window.hpp"
-#include "nn/runtime/lone_layer.hpp"
+#include "nn/plan/graph.hpp"
 
 namespace lamina::benchmarks {
 namespace {
@@ -49,7 +49,7 @@ Json describe(const LayerProblem& problem, const Layer& layer) {
 
 /// Its rate is in FLOPs if the layer has weights, and else in values of its inputs.
 Case make_case(std::string family, std::string name, const LayerProblem& problem) {
-  const Layer layer = resolve_alone(problem.chain, problem.inputs).front();
+  const Layer layer = Graph::of({problem.chain, problem.inputs}).layers().front();
   const auto batch = static_cast<double>(problem.batch);
   Work work{layer.flops * batch, Work::Unit::flops};
   if (layer.parameters.empty()) {

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <list>
 #include <optional>
 #include <utility>
 
@@ -10,101 +9,87 @@
 #include "core/random.hpp"
 #include "core/threads.hpp"
 #include "cpu_helpers/cpu_backend.hpp"
-#include "nn/plan/backends.hpp"
-#include "nn/runtime/lone_layer.hpp"
 #include "validation/comparator.hpp"
+#include "validation/fragment_pass.hpp"
 
 namespace lamina::benchmarks {
 namespace {
 
-HelperRequest request_for(const LayerProblem& problem, int threads) {
+/// A frozen layer computes no gradient for its weights, which leaves that of its input alone.
+Fragment fragment_of(const LayerProblem& problem) {
+  return {.chain = problem.chain,
+          .inputs = problem.inputs,
+          .is_frozen = problem.pass == Pass::input_gradient};
+}
+
+PlanKey key_of(const LayerProblem& problem) {
   const Pass pass = problem.pass;
   return {.batch = problem.batch,
           .mode = Mode::training,
           .backward = pass != Pass::forward,
-          .input_gradient = pass == Pass::input_gradient || pass == Pass::forward_and_backward,
-          .parameter_gradients = pass != Pass::input_gradient,
-          .input_layout = Layout::nhwc,
-          .threads = threads};
+          .feature_gradient = pass == Pass::input_gradient || pass == Pass::forward_and_backward,
+          .fuse = problem.fused,
+          .offered_layout = Layout::nhwc};
 }
 
-/// The helpers of one back end for a problem, filled with the same random values every time.
-class Stages {
+/// A problem on one back end, filled with the same random values every time.
+class LoadedProblem {
  public:
-  Stages(const LayerProblem& problem, const Backend& backend, int threads)
-      : pass_(problem.pass), request_(request_for(problem, threads)) {
-    const std::vector<Layer> layers = resolve_alone(problem.chain, problem.inputs);
-    if (problem.fused) {
-      add(layers, backend);
-    } else {
-      for (const Layer& layer : layers) add({layer}, backend);
+  LoadedProblem(const LayerProblem& problem, const Backend& backend, int threads)
+      : timed_(problem.pass), pass_(fragment_of(problem), backend, threads, key_of(problem)) {
+    if (pass_.plan().steps.size() != (problem.fused ? 1 : problem.chain.size())) {
+      throw Error(problem.fused ? "the helper did not fuse its followers"
+                                : "the plan changes the layout between the layers");
+    }
+    Random random(1);
+    const auto draw = [&](const Shape& shape) {
+      return random.uniform_tensor(shape, DType::float32, -1, 1);
+    };
+    for (const Parameters::Entry& entry : pass_.parameters().entries()) {
+      pass_.parameters().set_value(entry, draw(entry.spec->shape));
     }
     for (std::size_t i = 0; i < problem.inputs.size(); ++i) {
-      stages_.front().set_input(i, draw(problem.inputs[i].batched(problem.batch)));
+      pass_.set_input(i, draw(problem.inputs[i].batched(problem.batch)));
     }
-    // A backward pass needs a forward one before it, and each stage needs its input.
-    LoneLayer* previous = nullptr;
-    for (LoneLayer& stage : stages_) {
-      if (previous != nullptr) stage.set_input(0, previous->output());
-      stage.forward();
-      previous = &stage;
-    }
-    if (!request_.backward) return;
-    stages_.back().set_output_gradient(draw(layers.back().output_shape.batched(problem.batch)));
-    stages_.back().backward();
+    pass_.forward();
+    if (!key().backward) return;
+    pass_.set_output_gradient(draw(pass_.layers().back().output_shape.batched(problem.batch)));
+    pass_.backward();
   }
 
   void run() {
-    if (runs_forward()) {
-      for (LoneLayer& stage : stages_) stage.forward();
-    }
-    if (request_.backward) stages_.back().backward();
+    if (runs_forward()) pass_.forward();
+    if (key().backward) pass_.backward();
   }
 
   /// All that `run` computes.
-  [[nodiscard]] NamedTensors results() const {
-    const LoneLayer& last = stages_.back();
+  [[nodiscard]] NamedTensors results() {
     NamedTensors results;
-    if (runs_forward()) results["the output"] = last.output();
-    if (pass_ == Pass::weight_gradient)
-      results["the weight's gradient"] = last.parameter_gradient(0);
-    if (!request_.input_gradient) return results;
-    for (std::size_t i = 0; i < last.layers().front().input_shapes.size(); ++i) {
-      results[fmt::format("the gradient of input {}", i)] = last.input_gradient(i);
+    if (runs_forward()) results["the output"] = pass_.output();
+    if (timed_ == Pass::weight_gradient) {
+      const Parameters& parameters = pass_.parameters();
+      results["the weight's gradient"] = parameters.gradient(parameters.entries().front());
+    }
+    if (!key().feature_gradient) return results;
+    for (std::size_t i = 0; i < pass_.layers().front().inputs.size(); ++i) {
+      results[fmt::format("the gradient of input {}", i)] = pass_.input_gradient(i);
     }
     return results;
   }
 
  private:
+  [[nodiscard]] const PlanKey& key() const { return pass_.plan().key; }
   [[nodiscard]] bool runs_forward() const {
-    return pass_ == Pass::forward || pass_ == Pass::forward_and_backward;
+    return timed_ == Pass::forward || timed_ == Pass::forward_and_backward;
   }
 
-  Tensor draw(const Shape& shape) { return random_.uniform_tensor(shape, request_.dtype, -1, 1); }
-
-  void add(const std::vector<Layer>& layers, const Backend& backend) {
-    LoneLayer& stage = stages_.emplace_back(layers, backend, request_);
-    if (!stage.declined().empty()) {
-      throw Error(fmt::format("the {} back end declined: {}", backend.name(), stage.declined()));
-    }
-    if (stage.layers().size() != layers.size())
-      throw Error("the helper did not fuse its followers");
-    std::size_t next = 0;
-    for (const Layer& layer : layers) {
-      for (const ParameterSpec& spec : layer.parameters)
-        stage.set_parameter(next++, draw(spec.shape));
-    }
-  }
-
-  Pass pass_;
-  HelperRequest request_;
-  Random random_{1};
-  std::list<LoneLayer> stages_;  // they cannot move
+  Pass timed_;
+  validation::FragmentPass pass_;
 };
 
 NamedTensors reference_results(LayerProblem problem) {
   problem.fused = false;
-  return Stages(problem, reference_backend(), available_cpus()).results();
+  return LoadedProblem(problem, reference_backend(), available_cpus()).results();
 }
 
 class LayerWorkload final : public Workload {
@@ -113,9 +98,9 @@ class LayerWorkload final : public Workload {
       : problem_(std::move(problem)), expected_(reference_results(problem_)) {}
 
   void check(int threads) override {
-    stages_.emplace(problem_, cpu_backend(), threads);
+    loaded_.emplace(problem_, cpu_backend(), threads);
     constexpr double limit = validation::precision_of(DType::float32).limit;
-    for (const auto& [name, actual] : stages_->results()) {
+    for (const auto& [name, actual] : loaded_->results()) {
       const Tensor& expected = expected_.at(name);
       const double scale = validation::largest_magnitude(expected);
       if (!(scale > 0)) throw Error(fmt::format("{} is zero or NaN in the reference", name));
@@ -127,12 +112,12 @@ class LayerWorkload final : public Workload {
     }
   }
 
-  void run() override { stages_->run(); }
+  void run() override { loaded_->run(); }
 
  private:
   LayerProblem problem_;
   NamedTensors expected_;
-  std::optional<Stages> stages_;
+  std::optional<LoadedProblem> loaded_;
 };
 
 }  // namespace

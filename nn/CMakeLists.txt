@@ -22,7 +22,6 @@ lamina_library(nn
   runtime/execution.cpp
   runtime/executor.cpp
   runtime/gradient_sums.cpp
-  runtime/lone_layer.cpp
   runtime/parameters.cpp
   runtime/prepared_weights.cpp
   runtime/ranks.cpp

@@ -1,10 +1,12 @@
 lamina_library(validation
   cases.cpp
   comparator.cpp
+  fragment_pass.cpp
   phases.cpp
   recording.cpp
   replay.cpp
   report.cpp
+  scales.cpp
   snapshot.cpp
   tester/checks.cpp
   tester/gradients.cpp

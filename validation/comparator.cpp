@@ -62,6 +62,12 @@ double largest_magnitude(TensorView tensor) {
   });
 }
 
+bool is_nearly_all_zero(TensorView tensor) {
+  return with_float_type(tensor.dtype(), [&]<class T>() {
+    return (tensor.size() - std::ranges::count(tensor.values<T>(), T{0})) * 100 < tensor.size();
+  });
+}
+
 Difference compare(TensorView actual, TensorView expected, double scale,
                    const std::optional<ElementwiseLimits>& elementwise, int threads) {
   return with_float_type(actual.dtype(), [&]<class A>() {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <optional>
 
 #include <lamina/validation.hpp>
@@ -27,14 +26,6 @@ struct Precision {
   return {2e-4, 1e-2, 1e-5, 1e15, 100};
 }
 
-/// The scale of a tensor that may cancel, such as the gradient of a bias before batch norm. `own`
-/// is its largest magnitude, and `others` that of the tensors beside it.
-[[nodiscard]] constexpr double scale_among(double own, double others, DType dtype) {
-  const Precision precision = precision_of(dtype);
-  if (own <= precision.zero_share * others) return others;
-  return std::max(own, precision.floor_share * others);
-}
-
 /// A tensor of the reference, and the magnitude that differences from it are measured against.
 struct Expected {
   Tensor values{};
@@ -53,6 +44,9 @@ struct Difference {
 
 /// NaN if a value is.
 [[nodiscard]] double largest_magnitude(TensorView tensor);
+
+/// Whether under one in a hundred values differs from zero.
+[[nodiscard]] bool is_nearly_all_zero(TensorView tensor);
 
 /// The tensors have as many values, and either floating type.
 [[nodiscard]] Difference compare(TensorView actual, TensorView expected, double scale,

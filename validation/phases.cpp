@@ -14,6 +14,7 @@
 #include "nn/runtime/solver.hpp"
 #include "validation/cases.hpp"
 #include "validation/replay.hpp"
+#include "validation/scales.hpp"
 #include "validation/snapshot.hpp"
 
 namespace lamina::validation {
@@ -50,7 +51,7 @@ std::span<const Layer> last_under_test(const Trial& trial) {
 void check_score(Trial& trial, Phase phase, const std::string& stage, double actual,
                  double expected) {
   trial.check({phase, stage, last_under_test(trial)}, "score", TensorView({}, &actual),
-              expected_score(expected));
+              TensorView({}, &expected), loss_scale(std::abs(expected)));
 }
 
 /// Compares the layers under test or, with `everywhere`, all.
@@ -189,12 +190,17 @@ class PhaseRunner {
     });
   }
 
+  /// Prediction has no labels, and evaluation has. Their plans differ in the last layer's helper.
   void check_inference(const Snapshot& start, const DataSet& batch) {
-    const PlanKey key{.batch = batch.size(), .loss = true};
-    const Recording recording = record(*reference_, key, batch);
+    const PlanKey prediction{.batch = batch.size()};
+    const PlanKey evaluation{.batch = batch.size(), .loss = true};
+    const Recording recording = record(*reference_, evaluation, batch);
     stage("inference mode", [&](Trial& trial) {
       if (!trial.runs(Phase::forward)) return;
-      replay(*start.restore(trial.blueprint()), key, batch, recording, {.stage = "inference mode"},
+      const auto engine = start.restore(trial.blueprint());
+      replay(*engine, prediction, batch, recording, {.stage = "inference mode"}, trial);
+      if (!trial.tests(graph_.layers().back())) return;
+      replay(*engine, evaluation, batch, recording, {.stage = "inference mode, with labels"},
              trial);
     });
   }

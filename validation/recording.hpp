@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cmath>
 #include <vector>
 
 #include "nn/runtime/engine.hpp"
@@ -29,17 +28,5 @@ struct Recording {
 
 /// Runs the pass with no fusion.
 [[nodiscard]] Recording record(Engine& engine, PlanKey key, const DataSet& batch);
-
-/// Whether under one in a hundred values differs from zero.
-[[nodiscard]] bool is_nearly_all_zero(TensorView tensor);
-
-/// A score is a sum of differences of logits, so below 1 its rounding no longer shrinks with it.
-[[nodiscard]] Expected expected_score(double score);
-
-/// A running mean that cancels to zero is measured against the deviation beside it, which is the
-/// root of `largest_statistic`.
-[[nodiscard]] inline double deviation_beside(double largest_statistic) {
-  return std::sqrt(largest_statistic);
-}
 
 }  // namespace lamina::validation

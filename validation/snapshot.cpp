@@ -4,7 +4,7 @@
 
 #include "nn/model/model_file.hpp"
 #include "nn/model/weights.hpp"
-#include "validation/recording.hpp"
+#include "validation/scales.hpp"
 
 namespace lamina::validation {
 
@@ -28,17 +28,11 @@ Snapshot::Snapshot(const Engine& engine)
     scale = scale_among(scale, largest_state[kind_of(name)], dtype);
   }
   for (const Layer& layer : engine.graph().layers()) {
-    double largest_value = 0;
-    double largest_statistic = 0;
-    for (const Parameters::Entry& entry : parameters.entries_of(layer.index)) {
-      double& largest = entry.spec->is_statistic ? largest_statistic : largest_value;
-      largest = std::max(largest, scales[entry.name]);
-    }
-    for (const Parameters::Entry& entry : parameters.entries_of(layer.index)) {
-      const double others =
-          entry.spec->is_statistic ? deviation_beside(largest_statistic) : largest_value;
-      scales[entry.name] = scale_among(scales[entry.name], others, dtype);
-    }
+    const auto entries = parameters.entries_of(layer.index);
+    std::vector<double> largest(entries.size());
+    for (std::size_t i = 0; i < entries.size(); ++i) largest[i] = scales[entries[i].name];
+    const std::vector<double> raised = parameter_scales(layer, largest, dtype);
+    for (std::size_t i = 0; i < entries.size(); ++i) scales[entries[i].name] = raised[i];
   }
 }
 

@@ -106,4 +106,9 @@ Blueprint::Blueprint(NetworkConfig config, const RuntimeConfig& runtime,
 Blueprint::Blueprint(NetworkConfig config, const RuntimeConfig& runtime)
     : Blueprint(std::move(config), runtime, preference_of(runtime)) {}
 
+Blueprint::Blueprint(const Fragment& fragment, const Backend& backend, int thread_count)
+    : graph(Graph::of(fragment)),
+      threads(thread_count),
+      assignments(fragment.chain.size(), Assignment{&backend}) {}
+
 }  // namespace lamina

@@ -37,6 +37,8 @@ struct Assignment {
 struct Blueprint {
   Blueprint(NetworkConfig config, const RuntimeConfig& runtime, const Preference& preference);
   Blueprint(NetworkConfig config, const RuntimeConfig& runtime);
+  /// Every layer is given to `backend`. If that declines one, making a plan throws DeclinedError.
+  Blueprint(const Fragment& fragment, const Backend& backend, int thread_count);
 
   Graph graph;
   Workspaces workspace;

@@ -104,7 +104,7 @@ std::string place_of(const Layer& layer) {
                      is_named ? fmt::format(" \"{}\"", layer.name) : "");
 }
 
-Graph::Graph(NetworkConfig config) : config_(std::move(config)), readers_(config_.layers.size()) {
+Graph::Graph(NetworkConfig config) : config_(std::move(config)), inputs_{config_.input} {
   check_counts(config_);
   check_values(config_);
   naming("network.input", [&] { check_example_size(input()); });
@@ -120,19 +120,52 @@ Graph::Graph(NetworkConfig config) : config_(std::move(config)), readers_(config
                 .learning_rate_factor = wiring.learning_rate_factor};
     naming(place_of(layer), [&, &sources = wiring.inputs] {
       layer.inputs = find_inputs(sources, index, names, config_);
-      for (const Index source : layer.inputs) {
-        layer.input_shapes.push_back(source == network_input ? input()
-                                                             : layers_[source].output_shape);
-        layer.input_names.push_back(source == network_input ? "input" : layers_[source].name);
-        if (source != network_input) ++readers_[source];
-      }
       claim_name(layer, names);
-      layer_type(layer.config.type()).resolve(layer, config_.defaults);
-      check_example_size(layer.output_shape);
+      add(std::move(layer));
     });
-    layers_.push_back(std::move(layer));
   }
   check_ends();
+}
+
+Graph Graph::of(const Fragment& fragment) {
+  Graph graph;
+  graph.config_.dtype = fragment.dtype;
+  graph.config_.seed = fragment.seed;
+  graph.config_.input = fragment.inputs.at(0);
+  graph.inputs_ = fragment.inputs;
+  std::vector<Index> sources;
+  for (const Shape& input : fragment.inputs) {
+    check_example_size(input);
+    sources.push_back(network_input - std::ssize(sources));
+  }
+  for (const LayerConfig& settings : fragment.chain) {
+    const Index index = std::ssize(graph.layers_);
+    graph.add({.name = std::to_string(index),
+               .index = index,
+               .config = settings,
+               .inputs = std::exchange(sources, {index}),
+               .is_frozen = fragment.is_frozen});
+  }
+  return graph;
+}
+
+void Graph::add(Layer layer) {
+  for (const Index source : layer.inputs) {
+    const bool is_layer = source >= 0;
+    layer.input_shapes.push_back(is_layer ? layers_[source].output_shape
+                                          : inputs_[network_input - source]);
+    layer.input_names.push_back(name_of_source(source));
+    if (is_layer) ++readers_[source];
+  }
+  layer_type(layer.config.type()).resolve(layer, config_.defaults);
+  check_example_size(layer.output_shape);
+  layers_.push_back(std::move(layer));
+  readers_.push_back(0);
+}
+
+std::string Graph::name_of_source(Index source) const {
+  if (source >= 0) return layers_[source].name;
+  return inputs_.size() == 1 ? "input" : fmt::format("input {}", network_input - source);
 }
 
 const Layer& Graph::layer_named(std::string_view name) const {

@@ -9,16 +9,31 @@
 
 namespace lamina {
 
+/// A chain of layers outside any network, for tests and benchmarks. It needs no loss.
+struct Fragment {
+  std::vector<LayerConfig> chain;
+  /// The shape of one example of each input. The first layer reads them all.
+  std::vector<Shape> inputs;
+  DType dtype = DType::float32;
+  std::uint64_t seed = 0;
+  bool is_frozen = false;
+};
+
 /// A config that has been checked, with its layers wired together and their shapes inferred.
 class Graph {
  public:
   /// Throws an InputError that gives the JSON path of the fault.
   explicit Graph(NetworkConfig config);
+  /// Throws InputError if the shapes do not suit the layers. It does not check the bounds of their
+  /// settings, which reading them from JSON does.
+  [[nodiscard]] static Graph of(const Fragment& fragment);
 
   [[nodiscard]] const NetworkConfig& config() const { return config_; }
   [[nodiscard]] DType dtype() const { return config_.dtype; }
   [[nodiscard]] const Shape& input() const { return config_.input; }
-  /// Each reads only earlier ones, and the last has the loss.
+  /// Only a fragment has more than one. Among a layer's inputs, the i-th is `network_input - i`.
+  [[nodiscard]] std::span<const Shape> inputs() const { return inputs_; }
+  /// Each reads only earlier ones. In a network, the last has the loss.
   [[nodiscard]] std::span<const Layer> layers() const { return layers_; }
   [[nodiscard]] Index classes() const { return layers_.back().output_shape[0]; }  // LEGACY
   /// Of one example.
@@ -34,9 +49,15 @@ class Graph {
   void set_learning_rate(const LearningRate& rate);
 
  private:
+  Graph() = default;
+
+  /// Gives a layer whose `inputs` are set its shapes and parameters, and appends it.
+  void add(Layer layer);
+  [[nodiscard]] std::string name_of_source(Index source) const;
   void check_ends() const;
 
   NetworkConfig config_;
+  std::vector<Shape> inputs_;
   std::vector<Layer> layers_;
   std::vector<Index> readers_;
 };

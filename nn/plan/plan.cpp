@@ -74,15 +74,29 @@ class StepBuilder {
     return plan_.inputs.emplace_back(PlanInput{role, add_value(value)}).value;
   }
 
-  /// They go straight to the device of the first layer. On the host they are read in place.
+  /// They go straight to the device of the first layer. On the host they are read in place, unless
+  /// they are to be placed for its helper.
   void add_features() {
-    const bool is_on_host = &backend_of(0).device() == &host_device();
-    features_ = add_input(PlanInput::Role::features,
-                          {.dtype = plan_.dtype,
-                           .shape = batch_of(blueprint_.graph.input()),
-                           .backend = is_on_host ? &reference_backend() : &backend_of(0),
-                           .needs_gradient = plan_.key.backward && plan_.key.feature_gradient,
-                           .is_borrowed = is_on_host});
+    const std::optional<Layout>& offered = plan_.key.offered_layout;
+    const bool is_borrowed = !offered && blueprint_.graph.inputs().size() == 1 &&
+                             &backend_of(0).device() == &host_device();
+    for (const Shape& example : blueprint_.graph.inputs()) {
+      features_.push_back(
+          add_input(PlanInput::Role::features,
+                    {.dtype = plan_.dtype,
+                     .shape = batch_of(example),
+                     .layout = offered.value_or(Layout::nchw),
+                     .backend = is_borrowed ? &reference_backend() : &backend_of(0),
+                     .needs_gradient = plan_.key.backward && plan_.key.feature_gradient,
+                     .is_borrowed = is_borrowed}));
+    }
+  }
+
+  void place_features(Layout layout) {
+    for (const Index features : features_) {
+      Value& value = plan_.values[features];
+      if (layout_matters(value.shape.example())) value.layout = layout;
+    }
   }
 
   [[nodiscard]] bool computes_loss(const Layer& layer) const {
@@ -116,15 +130,17 @@ class StepBuilder {
       if (step.loss) plan_.outputs.push_back({losses, step.loss->losses, plan_.end_time()});
     }
     if (!key.backward) return;
-    if (key.feature_gradient)
-      plan_.outputs.push_back({feature_gradient, features_, plan_.end_time()});
+    for (const Index features : features_) {
+      if (!plan_.values[features].needs_gradient) continue;
+      plan_.outputs.push_back({feature_gradient, features, plan_.end_time()});
+    }
     if (!key.loss && plan_.values[result].needs_gradient) {
       plan_.inputs.push_back({PlanInput::Role::output_gradient, result});
     }
   }
 
-  [[nodiscard]] Index value_of(Index layer) const {
-    return layer == network_input ? features_ : value_of_layer_[layer];
+  [[nodiscard]] Index value_of(Index source) const {
+    return source >= 0 ? value_of_layer_[source] : features_[network_input - source];
   }
 
   [[nodiscard]] const Backend& backend_of(Index layer) const {
@@ -173,6 +189,7 @@ class StepBuilder {
     step.runs_backward = input_gradient || (plan_.key.backward && is_trained(layer));
     step.helper = helper_for(layer, step, input_gradient);
     const Requirements& needs = step.helper->requirements();
+    if (layer.index == 0 && plan_.key.offered_layout) place_features(needs.input_layout);
     step.layers = {layer.index, layer.index + 1 + static_cast<Index>(needs.fused_followers)};
     step.is_fixed =
         std::ranges::none_of(layers_.subspan(layer.index, step.layers.size()), is_trained);
@@ -224,9 +241,11 @@ class StepBuilder {
                                    .seed = blueprint_.graph.config().seed,
                                    .shares_statistics = plan_.key.shares_statistics});
     if (const auto* declined = std::get_if<Declined>(&choice)) {
-      throw InputError(fmt::format(
-          "{}: its {} helper cannot run a batch of {}: {}; use a smaller batch, or other helpers",
-          place_of(layer), step.backend->name(), plan_.key.batch, declined->reason));
+      throw DeclinedError(
+          fmt::format("{}: its {} helper cannot run a batch of {}: {}; use a smaller batch, or "
+                      "other helpers",
+                      place_of(layer), step.backend->name(), plan_.key.batch, declined->reason),
+          declined->reason);
     }
     return std::get<std::unique_ptr<Helper>>(std::move(choice));
   }
@@ -302,7 +321,7 @@ class StepBuilder {
   const Blueprint& blueprint_;
   std::span<const Layer> layers_;
   Plan& plan_;
-  Index features_ = 0;
+  std::vector<Index> features_;
   std::vector<Index> value_of_layer_;
 };
 

@@ -4,8 +4,10 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include <lamina/error.hpp>
 #include "core/arithmetic.hpp"
 #include "core/planner.hpp"
 #include "nn/plan/backends.hpp"
@@ -30,6 +32,12 @@ struct PlanKey {
   std::optional<Index> last_layer{};
   /// Whether batch norm's statistics cover other ranks' examples too.
   bool shares_statistics = false;
+  /// If set, the first helper is told that the features arrive in this layout. They are then placed
+  /// on its device and in the layout that it asks for, so that no step converts them.
+  std::optional<Layout> offered_layout{};
+  /// Whether every block lasts for the whole pass and none is shared, so that any call can be
+  /// repeated, and any value read or replaced between calls.
+  bool keeps_values = false;
 
   [[nodiscard]] static PlanKey training(Index batch) {
     return {.batch = batch, .mode = Mode::training, .loss = true, .backward = true};
@@ -80,7 +88,8 @@ struct Value {
   [[nodiscard]] std::size_t bytes() const { return bytes_of(shape.elements(), dtype); }
 };
 
-/// What a pass must be given before its first step.
+/// What a pass must be given before its first step. There are features for each of the graph's
+/// inputs, in their order.
 struct PlanInput {
   enum class Role { features, targets, weights, class_weights, output_gradient };
 
@@ -175,6 +184,19 @@ struct LayerInput {
 
 /// How a step runs one of its layers, as in "direct" or "fused into stem". It may be empty.
 [[nodiscard]] std::string algorithm_of(const Graph& graph, const Step& step, Index layer);
+
+/// A layer's back end has no helper for what a plan asks of it.
+class DeclinedError : public InputError {
+ public:
+  DeclinedError(const std::string& message, std::string reason)
+      : InputError(message), reason_(std::move(reason)) {}
+
+  /// In the back end's own words.
+  [[nodiscard]] const std::string& reason() const { return reason_; }
+
+ private:
+  std::string reason_;
+};
 
 /// The blueprint must outlive the plan.
 [[nodiscard]] Plan make_plan(const Blueprint& blueprint, const PlanKey& key);

@@ -14,7 +14,11 @@ class MemoryBuilder {
       if (!plan_.steps[i].is_dropped()) add_step(i);
     }
     add_inputs_and_outputs();
-    share_in_place();
+    if (plan_.key.keeps_values) {
+      keep_all_blocks();
+    } else {
+      share_in_place();
+    }
     plan_.expiring.resize(plan_.end_time() + 1);
     for (BlockId id = 0; id < std::ssize(plan_.blocks); ++id) {
       plan_.expiring[plan_.blocks[id].lifetime.last].push_back(id);
@@ -90,6 +94,10 @@ class MemoryBuilder {
       role == PlanOutput::Role::feature_gradient ? use_gradient(value, last)
                                                  : use_data(value, last);
     }
+  }
+
+  void keep_all_blocks() {
+    for (Block& block : plan_.blocks) block.lifetime = {block.lifetime.bytes, 0, plan_.end_time()};
   }
 
   // Each goes in the order of time, so that a chain of such steps ends up in one block.

@@ -69,9 +69,18 @@ void* Execution::address_of(const PlanInput& input) {
   return is_gradient ? gradient_at(input.value, 0) : data_at(input.value, 0);
 }
 
-const void* Execution::address_of(const PlanOutput& output) {
+void* Execution::address_of(const PlanOutput& output) {
   const bool is_gradient = output.role == PlanOutput::Role::feature_gradient;
   return is_gradient ? gradient_at(output.value, output.time) : data_at(output.value, output.time);
+}
+
+void Execution::fill_memory(unsigned char byte) {
+  for (BlockId id = 0; id < std::ssize(plan_.blocks); ++id) {
+    const Block& block = plan_.blocks[id];
+    if (block.lifetime.bytes == 0) continue;
+    plan_.arenas[block.arena].device->fill(workspace_.address(plan_, id), byte,
+                                           block.lifetime.bytes);
+  }
 }
 
 /// Null outside the block's lifetime, so that a helper cannot read what it did not ask to keep.

@@ -66,7 +66,9 @@ class Execution {
   void give(const PlanInput& input, TensorView values);
   /// On the value's own device, and in its own layout.
   [[nodiscard]] void* address_of(const PlanInput& input);
-  [[nodiscard]] const void* address_of(const PlanOutput& output);
+  [[nodiscard]] void* address_of(const PlanOutput& output);
+  /// Sets every byte of the plan's blocks. It comes before the inputs are given.
+  void fill_memory(unsigned char byte);
 
   void call(Index step, Direction direction);
   void forward();

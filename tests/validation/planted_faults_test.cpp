@@ -131,8 +131,7 @@ NetworkConfig victim() {
       .build();
 }
 
-ValidationReport validate_with(const Backend& backend) {
-  const NetworkConfig config = victim();
+ValidationReport validate_with(const Backend& backend, const NetworkConfig& config = victim()) {
   std::vector<validation::Trial> trials;
   for (const TestCase& test : standard_cases(config, {.batch_size = batch_size})) {
     trials.emplace_back(test, backend, config, 1);
@@ -288,6 +287,24 @@ std::vector<Fault> faults() {
        after_forward([calls = std::make_shared<int>()](auto values) {
          if (++*calls % 2 == 0) values[0] = std::nextafter(values[0], 9.0);
        })},
+      {"a fault in prediction only, which has no labels",
+       "head",
+       forward,
+       "head.output",
+       {},
+       [](const Call& call) {
+         call.run();
+         if (!call.request.loss) call.output()[3] *= 1.001;
+       }},
+      {"a fault in evaluation only",
+       "head",
+       forward,
+       "head.output",
+       {},
+       [](const Call& call) {
+         call.run();
+         if (call.request.loss && call.request.only_predicts()) call.output()[3] *= 1.001;
+       }},
       {"a wrong loss",
        "head",
        score,
@@ -305,21 +322,44 @@ TEST_CASE("with no fault planted, every case passes") {
   CHECK(validate_with(FaultyBackend(none)).passed());
 }
 
-TEST_CASE("a planted fault is caught, and blamed on its own layer") {
-  for (const Fault& fault : faults()) {
-    const ValidationReport report = validate_with(FaultyBackend(fault));
-    INFO(fault.name << "\n" << report.to_text());
-    int failures = 0;
-    for (const CaseResult& result : report.cases) {
-      REQUIRE(result.passed() != result.algorithms.contains(fault.layer));
-      if (!result.failure) continue;
-      ++failures;
-      CHECK(result.failure->layer == fault.layer);
-      CHECK(result.failure->phase == fault.phase);
-      CHECK(result.failure->tensor == fault.tensor);
-    }
-    CHECK(failures == 4);  // its type alone and all together, in both workspace modes
+void check_blame(const Fault& fault, const NetworkConfig& config) {
+  const ValidationReport report = validate_with(FaultyBackend(fault), config);
+  INFO(fault.name << "\n" << report.to_text());
+  int failures = 0;
+  for (const CaseResult& result : report.cases) {
+    REQUIRE(result.passed() != result.algorithms.contains(fault.layer));
+    if (!result.failure) continue;
+    ++failures;
+    CHECK(result.failure->layer == fault.layer);
+    CHECK(result.failure->phase == fault.phase);
+    CHECK(result.failure->tensor == fault.tensor);
   }
+  CHECK(failures == 4);  // its type alone and all together, in both workspace modes
+}
+
+TEST_CASE("a planted fault is caught, and blamed on its own layer") {
+  for (const Fault& fault : faults()) check_blame(fault, victim());
+}
+
+TEST_CASE("a fault in the gradient of a loss over images is blamed on the loss") {
+  const Loss loss = GENERATE(Loss::negative_log_likelihood, Loss::binary_cross_entropy, Loss::mse,
+                             Loss::mae, Loss::huber);
+  const NetworkConfig config = NetworkConfig::builder()
+                                   .dtype(DType::float64)
+                                   .input({2, 7, 6})
+                                   .layer(Conv2D{.n_out = 3, .kernel = 3})
+                                   .layer(LossLayer{.loss = loss}, {"loss"})
+                                   .build();
+  check_blame({.name = "one gradient off by a thousandth",
+               .layer = "loss",
+               .phase = Phase::backward,
+               .tensor = "loss.input.grad",
+               .backward =
+                   [](const Call& call) {
+                     call.run();
+                     call.operands().input_gradient()[7] *= 1.001;
+                   }},
+              config);
 }
 
 TEST_CASE("an error that is within the limit at each step is caught as it builds up") {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "validation/recording.hpp"
+#include "validation/scales.hpp"
 #include "validation/tester/modules.hpp"
 
 namespace lamina::tester {
@@ -12,103 +12,91 @@ namespace {
 
 using validation::largest_magnitude;
 using validation::precision_of;
-using validation::scale_among;
+using validation::UpstreamSize;
 
-double largest_among(const std::vector<Tensor>& tensors) {
-  double largest = 0;
-  for (const Tensor& tensor : tensors) largest = std::max(largest, largest_magnitude(tensor));
+std::vector<double> largest_of_each(const std::vector<Tensor>& tensors) {
+  std::vector<double> largest(tensors.size());
+  std::ranges::transform(tensors, largest.begin(), largest_magnitude);
   return largest;
 }
 
-/// What the reference makes of a sample, and the terms whose rounding each of its results holds.
-class Standard {
+/// What the reference makes of a sample, against which a helper's results are compared.
+class Baseline {
  public:
-  Standard(const Subject& subject, const Sample& sample, Work work)
-      : layer_(subject.layer()), sample_(sample) {
+  Baseline(const Subject& subject, const Sample& sample, Work work)
+      : layer_(subject.layer()),
+        dtype_(sample.dtype()),
+        largest_input_(std::ranges::max(largest_of_each(sample.inputs))),
+        upstream_(layer_.loss ? UpstreamSize::of_loss(layer_, sample.batch())
+                              : UpstreamSize::of(sample.upstream)),
+        uncancelled_(sample.inputs.size()) {
     Runner reference = subject.reference(sample, work);
     expected_ = reference.run(sample);
-    if (layer_.couples_examples && work == Work::learning) {
-      uncancelled_gradient_ = largest_among(reference.run(first_example_alone()).input_gradients);
-    }
+    if (!layer_.couples_examples || work != Work::learning) return;
+    Sample alone = sample;
+    alone.upstream = validation::first_example_alone(sample.upstream);
+    uncancelled_ = largest_of_each(reference.run(alone).input_gradients);
   }
 
   [[nodiscard]] const Results& expected() const { return expected_; }
 
   /// `stage` starts the name of each tensor.
   void judge(const Results& actual, const std::string& stage, Comparison& comparison) const {
-    const double least_scale = precision_of(dtype()).floor_share * largest_among(sample_.inputs);
-    comparison.add(stage + "the output", actual.output, expected_.output,
-                   std::max(largest_magnitude(expected_.output), least_scale));
-    if (expected_.losses.size() > 0) {
+    comparison.add(
+        stage + "the output", actual.output, expected_.output,
+        validation::output_scale(largest_magnitude(expected_.output), largest_input_, dtype_));
+    if (actual.losses.size() > 0) {
       comparison.add(stage + "the loss", actual.losses, expected_.losses,
-                     std::max(largest_magnitude(expected_.losses), 1.0));
+                     validation::loss_scale(largest_magnitude(expected_.losses)));
     }
-    const auto add = [&](std::string_view what, const Tensor& got, const Tensor& wanted,
-                         double others) {
-      comparison.add(fmt::format("{}{}", stage, what), got, wanted,
-                     scale_among(largest_magnitude(wanted), others, dtype()));
-    };
     for (std::size_t i = 0; i < actual.input_gradients.size(); ++i) {
-      add(fmt::format("the gradient of {}", input_name(layer_, i)), actual.input_gradients[i],
-          expected_.input_gradients[i], std::max(largest_upstream(), uncancelled_gradient_));
+      const Tensor& expected = expected_.input_gradients[i];
+      comparison.add(fmt::format("{}the gradient of {}", stage, input_name(layer_, i)),
+                     actual.input_gradients[i], expected,
+                     validation::input_gradient_scale(largest_magnitude(expected), upstream_,
+                                                      uncancelled_[i], dtype_));
     }
-    for (std::size_t i = 0; i < actual.parameter_gradients.size(); ++i) {
-      const ParameterSpec& spec = layer_.parameters[i];
-      add(fmt::format("the {} {}", spec.is_statistic ? "next" : "gradient of", spec.name),
-          actual.parameter_gradients[i], expected_.parameter_gradients[i], neighbours_of(spec));
-    }
+    judge_parameters(actual, stage, comparison);
   }
 
  private:
-  [[nodiscard]] DType dtype() const { return sample_.dtype(); }
-
-  /// With no other upstream gradient to cancel it, its gradient shows how large the terms are.
-  [[nodiscard]] Sample first_example_alone() const {
-    Sample alone = sample_;
-    const std::size_t first_bytes = sample_.upstream.rows(0, 1).bytes().size();
-    std::ranges::fill(alone.upstream.bytes().subspan(first_bytes), std::byte{0});
-    return alone;
-  }
-
-  /// A loss's gradient is about the outputs less the targets, over the batch size.
-  [[nodiscard]] double largest_upstream() const {
-    return layer_.loss ? 1 / static_cast<double>(sample_.batch() * pixels_of(layer_.output_shape))
-                       : largest_magnitude(sample_.upstream);
-  }
-
-  [[nodiscard]] double neighbours_of(const ParameterSpec& spec) const {
-    double largest = 0;
-    for (std::size_t i = 0; i < layer_.parameters.size(); ++i) {
-      if (layer_.parameters[i].is_statistic != spec.is_statistic) continue;
-      largest = std::max(largest, largest_magnitude(expected_.parameter_gradients[i]));
+  void judge_parameters(const Results& actual, const std::string& stage,
+                        Comparison& comparison) const {
+    const std::vector<double> scales = validation::parameter_scales(
+        layer_, largest_of_each(expected_.parameter_gradients), dtype_, upstream_);
+    for (std::size_t i = 0; i < actual.parameter_gradients.size(); ++i) {
+      const ParameterSpec& spec = layer_.parameters[i];
+      comparison.add(
+          fmt::format("{}the {} {}", stage, spec.is_statistic ? "next" : "gradient of", spec.name),
+          actual.parameter_gradients[i], expected_.parameter_gradients[i], scales[i]);
     }
-    return spec.is_statistic ? validation::deviation_beside(largest)
-                             : std::max(largest, largest_upstream());
   }
 
   const Layer& layer_;
-  const Sample& sample_;
+  DType dtype_;
+  double largest_input_;
+  UpstreamSize upstream_;
+  std::vector<double> uncancelled_;  ///< one for each input
   Results expected_;
-  double uncancelled_gradient_ = 0;
 };
 
 /// Backward gets the reference's output, so that one ReLU that rounding has flipped does not change
 /// whole sums.
-void compare(Runner& helper, const Sample& sample, const Standard& standard,
+void compare(Runner& helper, const Sample& sample, const Baseline& baseline,
              const std::string& stage, Comparison& comparison) {
-  standard.judge(helper.run(sample, &standard.expected().output), stage, comparison);
+  baseline.judge(helper.run(sample, &baseline.expected().output), stage, comparison);
 }
 
 /// The paths of backward that the first sample does not take.
 void compare_special_cases(const Subject& subject, const Backend& backend, Runner& helper,
-                           const Sample& sample, const Standard& standard, Comparison& comparison) {
+                           const Sample& sample, const Baseline& baseline, Comparison& comparison) {
   if (!subject.layer().parameters.empty()) {
     Runner first = subject.runner(backend, sample, Work::learning_as_first_layer);
     if (!first.declined().empty()) return;
-    compare(first, sample, standard, "when no input needs a gradient, ", comparison);
+    compare(first, sample, baseline, "when no input needs a gradient, ", comparison);
   } else if (!subject.test().range) {
     const Sample integers = with_integer_inputs(sample);
-    const Standard on_integers(subject, integers, Work::learning);
+    const Baseline on_integers(subject, integers, Work::learning);
     if (!is_finite(on_integers.expected())) return;  // the layer may divide by an input
     compare(helper, integers, on_integers, "on small integers, ", comparison);
   }
@@ -120,17 +108,21 @@ LayerCheck check_helper(const Subject& subject, const Backend& backend, DType dt
   Runner helper = subject.runner(backend, sample, work);
   if (!helper.declined().empty()) return skipped(helper.declined());
 
-  const Standard standard(subject, sample, work);
-  require_finite(standard.expected());
+  const Baseline baseline(subject, sample, work);
+  require_finite(baseline.expected());
   Comparison comparison(precision_of(dtype).limit);
-  // Its memory starts as zeros, which would hide a stale read or a gradient that it adds to.
+  // Another sample goes first, so that a stale read or a gradient that is added to shows.
   (void)helper.run(subject.draw(sample.batch(), random).cast(dtype));
-  compare(helper, sample, standard, "", comparison);
+  compare(helper, sample, baseline, "", comparison);
   if (work == Work::learning) {
-    compare_special_cases(subject, backend, helper, sample, standard, comparison);
+    compare_special_cases(subject, backend, helper, sample, baseline, comparison);
+  } else if (subject.layer().loss) {
+    Runner predictor = subject.runner(backend, sample, Work::prediction);
+    if (!predictor.declined().empty()) return skipped(predictor.declined());
+    compare(predictor, sample, baseline, "without labels, ", comparison);
   }
   if (comparison.check().verdict == Verdict::passed &&
-      validation::is_nearly_all_zero(standard.expected().output)) {
+      validation::is_nearly_all_zero(baseline.expected().output)) {
     return skipped("the output is nearly all zero, which proves nothing; try another range");
   }
   return comparison.check();

@@ -3,46 +3,57 @@
 #include "core/timing.hpp"
 
 namespace lamina::tester {
+namespace {
 
-Runner::Runner(const Layer& layer, const Backend& backend, HelperRequest request, Work work)
-    : work_(work) {
-  request.mode = work == Work::evaluation ? Mode::inference : Mode::training;
-  request.backward = runs_backward();
-  request.input_gradient = work == Work::learning;
-  lone_ = std::make_unique<LoneLayer>(std::vector{layer}, backend, request);
+PlanKey key_for(Work work, const Layer& layer, Index batch) {
+  const bool trains = work != Work::prediction && work != Work::evaluation;
+  return {.batch = batch,
+          .mode = trains ? Mode::training : Mode::inference,
+          .loss = layer.loss && work != Work::prediction,
+          .backward = trains && work != Work::training_forward,
+          .feature_gradient = work == Work::learning};
 }
 
-bool Runner::runs_backward() const {
-  return work_ == Work::learning || work_ == Work::learning_as_first_layer;
+}  // namespace
+
+Runner::Runner(const Fragment& fragment, const Layer& layer, const Backend& backend, Index batch,
+               int threads, Work work) {
+  try {
+    pass_ = std::make_unique<validation::FragmentPass>(fragment, backend, threads,
+                                                       key_for(work, layer, batch));
+  } catch (const DeclinedError& error) {
+    declined_ = error.reason();
+  }
 }
 
 void Runner::load(const Sample& sample) {
-  for (std::size_t i = 0; i < sample.inputs.size(); ++i) lone_->set_input(i, sample.inputs[i]);
+  for (std::size_t i = 0; i < sample.inputs.size(); ++i) pass_->set_input(i, sample.inputs[i]);
+  Parameters& parameters = pass_->parameters();
   for (std::size_t i = 0; i < sample.parameters.size(); ++i) {
-    lone_->set_parameter(i, sample.parameters[i]);
+    parameters.set_value(parameters.entries()[i], sample.parameters[i]);
   }
-  if (layer().loss) lone_->set_labels(sample.upstream);
+  if (key().loss) pass_->set_labels(sample.upstream);
 }
 
 void Runner::load_upstream(const Sample& sample) {
-  if (runs_backward() && !layer().loss) lone_->set_output_gradient(sample.upstream);
+  if (key().backward && !key().loss) pass_->set_output_gradient(sample.upstream);
 }
 
 Results Runner::run(const Sample& sample, const Tensor* output_for_backward) {
   load(sample);
-  lone_->forward();
-  Results results{.output = lone_->output()};
-  if (layer().loss) results.losses = lone_->losses();
-  if (!runs_backward()) return results;
+  pass_->forward();
+  Results results{.output = pass_->output()};
+  if (key().loss) results.losses = pass_->losses();
+  if (!key().backward) return results;
 
-  if (output_for_backward != nullptr) lone_->set_output(*output_for_backward);
+  if (output_for_backward != nullptr) pass_->set_output(*output_for_backward);
   load_upstream(sample);
-  lone_->backward();
-  for (std::size_t i = 0; i < sample.inputs.size() && work_ == Work::learning; ++i) {
-    results.input_gradients.push_back(lone_->input_gradient(i));
+  pass_->backward();
+  for (std::size_t i = 0; i < sample.inputs.size() && key().feature_gradient; ++i) {
+    results.input_gradients.push_back(pass_->input_gradient(i));
   }
-  for (std::size_t i = 0; i < sample.parameters.size(); ++i) {
-    results.parameter_gradients.push_back(lone_->parameter_gradient(i));
+  for (const Parameters::Entry& entry : pass_->parameters().entries()) {
+    results.parameter_gradients.push_back(pass_->parameters().gradient(entry));
   }
   return results;
 }
@@ -52,8 +63,8 @@ std::vector<double> Runner::time(const Sample& sample, Index trials) {
   const auto time_once = [&] {
     load_upstream(sample);  // the last trial may have overwritten it
     const Stopwatch stopwatch;
-    lone_->forward();
-    if (runs_backward()) lone_->backward();
+    pass_->forward();
+    if (key().backward) pass_->backward();
     return stopwatch.milliseconds();
   };
   (void)time_once();

@@ -2,13 +2,15 @@
 
 #include <memory>
 
-#include "nn/runtime/lone_layer.hpp"
+#include "validation/fragment_pass.hpp"
 #include "validation/tester/sample.hpp"
 
 namespace lamina::tester {
 
 enum class Work {
-  /// Forward, in inference mode.
+  /// Forward, in inference mode and with no labels.
+  prediction,
+  /// The same, but a layer that ends a network has labels, and gives its loss.
   evaluation,
   training_forward,
   /// Forward and backward, in training mode.
@@ -20,11 +22,12 @@ enum class Work {
 /// Does one kind of work with one helper, on samples of one size and precision.
 class Runner {
  public:
-  /// `request` gives all that `work` does not.
-  Runner(const Layer& layer, const Backend& backend, HelperRequest request, Work work);
+  /// `layer` is the fragment's only one.
+  Runner(const Fragment& fragment, const Layer& layer, const Backend& backend, Index batch,
+         int threads, Work work);
 
   /// The helper's reason, or empty. If it has one, nothing else may be called.
-  [[nodiscard]] const std::string& declined() const { return lone_->declined(); }
+  [[nodiscard]] const std::string& declined() const { return declined_; }
 
   /// If given, `output_for_backward` replaces the helper's own output once that has been read.
   [[nodiscard]] Results run(const Sample& sample, const Tensor* output_for_backward = nullptr);
@@ -32,13 +35,12 @@ class Runner {
   [[nodiscard]] std::vector<double> time(const Sample& sample, Index trials);
 
  private:
-  [[nodiscard]] const Layer& layer() const { return lone_->layers().front(); }
-  [[nodiscard]] bool runs_backward() const;
+  [[nodiscard]] const PlanKey& key() const { return pass_->plan().key; }
   void load(const Sample& sample);
   void load_upstream(const Sample& sample);
 
-  Work work_;
-  std::unique_ptr<LoneLayer> lone_;
+  std::unique_ptr<validation::FragmentPass> pass_;
+  std::string declined_;
 };
 
 }  // namespace lamina::tester

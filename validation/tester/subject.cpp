@@ -75,8 +75,8 @@ void check_memory(const Layer& layer, Index batch) {
 Layer resolve(const LayerTest& test) {
   check_settings(test);
   (void)layer_from_json(json_of(test.layer));  // checks the bounds of a builder's values
-  Layer layer =
-      naming(test.layer.type(), [&] { return resolve_alone({test.layer}, test.inputs).front(); });
+  Layer layer = naming(test.layer.type(),
+                       [&] { return Graph::of({{test.layer}, test.inputs}).layers().front(); });
   check_memory(layer, std::max<Index>(test.batch_size, 2));
   return layer;
 }
@@ -110,13 +110,9 @@ Random Subject::random(TestModule module) const {
 }
 
 Runner Subject::runner(const Backend& backend, const Sample& sample, Work work) const {
-  return {layer_,
-          backend,
-          {.dtype = sample.dtype(),
-           .batch = sample.batch(),
-           .threads = static_cast<int>(test_.threads.value_or(1)),
-           .seed = test_.seed},
-          work};
+  const Fragment fragment{{test_.layer}, test_.inputs, sample.dtype(), test_.seed};
+  const auto threads = static_cast<int>(test_.threads.value_or(1));
+  return {fragment, layer_, backend, sample.batch(), threads, work};
 }
 
 Runner Subject::reference(const Sample& sample, Work work) const {

@@ -1,0 +1,56 @@
+#pragma once
+
+// The magnitudes that errors are measured against, for the validator and the layer tester alike.
+//
+// A tensor's scale is usually its own largest magnitude. But a result that cancels to nearly
+// nothing keeps the rounding of the terms that it came from, so each rule here also looks at the
+// tensors that hold those terms: its neighbours. docs/validation.md derives the figures.
+
+#include <span>
+#include <vector>
+
+#include "layers/contract/layer.hpp"
+#include "validation/comparator.hpp"
+
+namespace lamina::validation {
+
+/// The scale of a tensor that may cancel, such as the gradient of a bias before batch norm. `own`
+/// is its largest magnitude, and `neighbours` that of the tensors beside it.
+[[nodiscard]] double scale_among(double own, double neighbours, DType dtype);
+
+/// An output that is truly zero is exact, as after a ReLU, so it has only a least scale.
+[[nodiscard]] double output_scale(double own, double largest_input, DType dtype);
+
+/// A loss is a sum of differences of logits, so below 1 its rounding no longer shrinks with it.
+[[nodiscard]] double loss_scale(double own);
+
+/// How large the gradient is from which a layer's backward pass starts.
+struct UpstreamSize {
+  /// Of a gradient of the layer's output.
+  [[nodiscard]] static UpstreamSize of(TensorView gradient);
+  /// For a layer that ends a network. The gradient of its mean loss is about the outputs less the
+  /// targets, over the number of positions in the batch.
+  [[nodiscard]] static UpstreamSize of_loss(const Layer& layer, Index batch);
+
+  double largest = 0;
+  /// The usual size of its sum over one channel, which is what a bias's gradient is.
+  double channel_sum = 0;
+};
+
+/// The upstream gradient with zeros for all examples but the first. In a layer that couples
+/// examples, as batch norm does, their terms cancel each other. The input gradient that this gives
+/// shows how large those terms are.
+[[nodiscard]] Tensor first_example_alone(const Tensor& upstream);
+
+/// `uncancelled` is the largest input gradient from `first_example_alone`, or 0 for a layer that
+/// does not couple examples.
+[[nodiscard]] double input_gradient_scale(double own, const UpstreamSize& upstream,
+                                          double uncancelled, DType dtype);
+
+/// The scales of one tensor for each of a layer's parameters, from their largest magnitudes. The
+/// tensors are either the values, or else the gradients and the next running statistics. Gradients
+/// count the upstream one among their neighbours.
+[[nodiscard]] std::vector<double> parameter_scales(const Layer& layer, std::span<const double> own,
+                                                   DType dtype, const UpstreamSize& upstream = {});
+
+}  // namespace lamina::validation
