@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times a training step on a card, as Lamina's CUDA graph and in eager PyTorch.
+"""Times a training step on a GPU, as Lamina's CUDA graph and in eager PyTorch.
 
 Both use the config's precision with TF32 off, let cuDNN time its algorithms and take any of them,
 copy the batch from the host and read the score on every step. PyTorch's batch is already pinned.

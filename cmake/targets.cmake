@@ -56,8 +56,12 @@ function(lamina_library name)
   set(target lamina_${name})
   add_library(${target} STATIC ${library_UNPARSED_ARGUMENTS})
   lamina_configure(${target})
-  # A shared library that has Lamina linked in does not export it.
+  # A shared library that has Lamina linked in does not export it. Hidden visibility leaves out the
+  # standard library's templates, some of which hold GNU unique symbols, and exporting one of those
+  # would stop dlclose from unloading the library. So the linker hides the rest of this archive.
   set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+  target_link_options(${target} INTERFACE
+    LINKER:--exclude-libs=${CMAKE_STATIC_LIBRARY_PREFIX}${target}${CMAKE_STATIC_LIBRARY_SUFFIX})
   if(library_COMPONENT)
     lamina_component(${name} ${target})
   else()
@@ -69,6 +73,27 @@ function(lamina_library name)
       $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
     lamina_install(DIRECTORY include/ TYPE INCLUDE)
   endif()
+endfunction()
+
+# Writes a back end's table of helpers into HEADER, and sets `sources` to the files in it. In TABLE,
+# each file is followed by the layer types for which it defines this function:
+#   HelperChoice make_<type>(const HelperRequest& request, const <CONTEXT>& context)
+function(lamina_helper_table sources)
+  cmake_parse_arguments(PARSE_ARGV 1 table "" "HEADER;NAMESPACE;CONTEXT;INCLUDE" TABLE)
+  set(files "")
+  set(declarations "")
+  set(lookups "")
+  foreach(word IN LISTS table_TABLE)
+    if(word MATCHES "\\.cpp$")
+      list(APPEND files ${word})
+    else()
+      string(APPEND declarations
+        "HelperChoice make_${word}(const HelperRequest&, const ${table_CONTEXT}&);\n")
+      string(APPEND lookups "  if (type == \"${word}\") return make_${word};\n")
+    endif()
+  endforeach()
+  configure_file(${PROJECT_SOURCE_DIR}/layers/contract/helper_table.hpp.in ${table_HEADER} @ONLY)
+  set(${sources} ${files} PARENT_SCOPE)
 endfunction()
 
 # An optional part, which users link as lamina::<name>. In a parent project, it is built only then.

@@ -1,5 +1,22 @@
-# Each family of kernels, simd/<name>.inl, is a unit of its own, so that an edit compiles only that.
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
+# The helper table. Each line names a file, and the layer types whose make_<type>() it defines.
+lamina_helper_table(helper_sources
+  HEADER ${generated}/cpu_helpers/helper_table.hpp
+  NAMESPACE lamina::cpu CONTEXT InstructionSet INCLUDE cpu_helpers/helpers.hpp
+  TABLE
+    convolution/conv2d.cpp conv2d depthwise_conv2d
+    layers/activation.cpp activation
+    layers/add.cpp add
+    layers/assembly.cpp concat tile_assembly
+    layers/batch_norm.cpp batch_norm
+    layers/dense.cpp dense
+    layers/dropout.cpp dropout
+    layers/losses.cpp loss output
+    layers/lrn.cpp lrn
+    layers/pool2d.cpp pool2d global_pool)
+
+# Each family of kernels, simd/<name>.inl, is a unit of its own, so that an edit compiles only that.
 set(kernel_sources simd/kernels.cpp simd/tensor_kernels.cpp)
 macro(kernel_unit unit family types)
   file(CONFIGURE OUTPUT ${generated}/${unit}_kernels.cpp CONTENT "\
@@ -22,9 +39,9 @@ configure_file(simd/family_list.hpp.in ${generated}/cpu_helpers/simd/family_list
 set_property(SOURCE ${kernel_sources} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 
 lamina_library(cpu_helpers
+  ${helper_sources}
   ${kernel_sources}
   convolution/bands.cpp
-  convolution/conv2d.cpp
   convolution/depthwise.cpp
   convolution/direct_filter.cpp
   convolution/direct_gradient.cpp
@@ -32,15 +49,10 @@ lamina_library(cpu_helpers
   convolution/winograd_gradient.cpp
   convolution/winograd_tiles.cpp
   cpu_backend.cpp
-  layers/batch_norm.cpp
-  layers/branches.cpp
-  layers/dense.cpp
-  layers/elementwise.cpp
+  layers/fork.cpp
   layers/fusion.cpp
   layers/linear.cpp
-  layers/losses.cpp
-  layers/lrn.cpp
-  layers/pool2d.cpp
+  layers/transpose.cpp
   matrix_product.cpp
   peak.cpp
   tensor_ops/tensor_ops.cpp

@@ -1,6 +1,6 @@
 #pragma once
 
-// The factories in the CPU back end's table, and what they share.
+// What the CPU helpers share. Their table is in CMakeLists.txt.
 
 #include <memory>
 
@@ -9,19 +9,6 @@
 #include "layers/contract/layer.hpp"
 
 namespace lamina::cpu {
-
-HelperChoice make_activation(const HelperRequest& request, const InstructionSet& set);
-HelperChoice make_add(const HelperRequest& request, const InstructionSet& set);
-HelperChoice make_assembly(const HelperRequest& request, const InstructionSet& set);
-HelperChoice make_batch_norm(const HelperRequest& request, const InstructionSet& set);
-HelperChoice make_conv2d(const HelperRequest& request, const InstructionSet& set);
-HelperChoice make_dense(const HelperRequest& request, const InstructionSet& set);
-HelperChoice make_dropout(const HelperRequest& request, const InstructionSet& set);
-HelperChoice make_global_pool(const HelperRequest& request, const InstructionSet& set);
-HelperChoice make_loss(const HelperRequest& request, const InstructionSet& set);
-HelperChoice make_lrn(const HelperRequest& request, const InstructionSet& set);
-HelperChoice make_output(const HelperRequest& request, const InstructionSet& set);
-HelperChoice make_pool2d(const HelperRequest& request, const InstructionSet& set);
 
 std::unique_ptr<Helper> make_fork(const ConversionRequest& request, const InstructionSet& set);
 std::unique_ptr<Helper> make_transpose(const ConversionRequest& request, const InstructionSet& set);

@@ -27,7 +27,8 @@ constexpr Index tile_rows = 6;
 /// How much of a product's depth is summed in registers at a time, while the rows pass over it.
 constexpr Index depth_block = 256;
 
-/// A distance between lines that is at least `values`, and that spreads them over the cache's sets.
+/// A stride of at least `values` that is an odd number of cache lines, so that consecutive rows
+/// fall in different sets of the cache.
 template <class T>
 [[nodiscard]] Index staggered(Index values) {
   constexpr Index line = cache_line / sizeof(T);
@@ -245,7 +246,7 @@ struct Kernels {
   void (*activate_backward)(Activation activation, const T* kept, const T* upstream, Rows rows,
                             T* to);
   void (*dropout)(const MaskBlock& mask, const T* from, Rows rows, T* to);
-  /// Of one example.
+  /// The losses take the values of one position.
   T (*cross_entropy)(const T* logits, const T* targets, Index classes);
   void (*cross_entropy_backward)(const T* logits, const T* targets, Index classes, T scale, T* to);
   T (*binary_cross_entropy)(const T* logits, const T* targets, const T* weights, Index count);

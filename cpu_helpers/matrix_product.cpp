@@ -7,7 +7,8 @@
 namespace lamina::cpu {
 namespace {
 
-// A task's blocks of a, b and c share the second-level cache, and each pays for copying the other.
+// A task's blocks of a, b and c must fit the second-level cache together. Each block must also be
+// large enough to pay for copying the other operand.
 constexpr Index least_task_rows = 96;
 constexpr Index least_task_depth = 384;
 constexpr Index most_task_rows = 2 * least_task_rows;

@@ -57,7 +57,7 @@ class VectorUpdate final : public UpdateKernel {
       for_pieces(flat, [&](Index task, const Segment& /*segment*/, Range piece) {
         const T* gradients = advance<T>(flat.gradients, piece.begin);
         const T sum = set_.kernels<T>().sum_of_squares(gradients, piece.size());
-        // Gradients that explode are what clipping is for, so their squares must not overflow.
+        // Clipping exists for gradients that explode, so their squares must not overflow here.
         sums[task] += std::isinf(sum)
                           ? std::inner_product(gradients, gradients + piece.size(), gradients, 0.0,
                                                std::plus{}, std::multiplies<double>{})

@@ -33,26 +33,36 @@ if(obstacle)
   return()
 endif()
 
-# Machine code for Turing, Ampere and Hopper, and PTX that the driver compiles for any later card.
+# Machine code for Turing, Ampere and Hopper, and PTX that the driver compiles for any later GPU.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
 endif()
 enable_language(CUDA)
 
+# The helper table. Each line names a file, and the layer types whose make_<type>() it defines.
+lamina_helper_table(helper_sources
+  HEADER ${generated}/cudnn_helpers/helper_table.hpp
+  NAMESPACE lamina::cudnn CONTEXT Context INCLUDE cudnn_helpers/layers/helpers.hpp
+  TABLE
+    layers/activation.cpp activation
+    layers/add.cpp add
+    layers/assembly.cpp concat tile_assembly
+    layers/batch_norm.cpp batch_norm
+    layers/conv2d.cpp conv2d depthwise_conv2d
+    layers/dense.cpp dense
+    layers/dropout.cpp dropout
+    layers/global_pool.cpp global_pool
+    layers/losses.cpp loss output
+    layers/lrn.cpp lrn
+    layers/pool2d.cpp pool2d)
+
 # All but the launch of kernels, which the tests replace along with the libraries' compute calls.
 add_library(lamina_cudnn_helpers OBJECT
-  layers/batch_norm.cpp
-  layers/branches.cpp
-  layers/conv2d.cpp
+  ${helper_sources}
   layers/convolution.cpp
-  layers/dense.cpp
-  layers/elementwise.cpp
-  layers/global_pool.cpp
-  layers/losses.cpp
-  layers/lrn.cpp
-  layers/pool2d.cpp
+  layers/fork.cpp
   layers/shared_batch_norm.cpp
-  runtime/card.cpp
+  runtime/gpu.cpp
   runtime/descriptors.cpp
   runtime/module.cpp
   runtime/ring.cpp
@@ -60,7 +70,7 @@ add_library(lamina_cudnn_helpers OBJECT
   runtime/step_graph.cpp
   runtime/update.cpp)
 lamina_configure(lamina_cudnn_helpers)
-# This code only queues work for the card.
+# This code only queues work for the GPU.
 lamina_build_quickly(lamina_cudnn_helpers 1)
 target_include_directories(lamina_cudnn_helpers PUBLIC include PRIVATE ${generated})
 target_link_libraries(lamina_cudnn_helpers PUBLIC lamina_layers lamina_optim lamina::cudnn_library)

@@ -17,7 +17,7 @@
 
 namespace lamina::cudnn {
 
-/// Launching it shows whether the build has code for the card.
+/// Launching it shows whether the build has code for the GPU.
 struct Idle {
   LAMINA_HOST_DEVICE void operator()(Index /*index*/) const {}
 };
@@ -26,7 +26,7 @@ template <template <class> class... Kernels>
 using InBothPrecisions =
     std::variant<Idle, ClipByNorm, FoldSums, Kernels<float>..., Kernels<double>...>;
 
-/// A new kernel needs only its name here.
+/// Every kernel is listed here. Both `launch` and the tests' stand-in are compiled for all of them.
 using Kernel =
     InBothPrecisions<Activate, ActivateBackward, AddValues, ApplyDropout, ClearWeightless,
                      CopyIfSound, CutTile, Descend, DiscountPadding, FixedNormBackward, MapChannels,

@@ -170,7 +170,8 @@ void Bands<T>::load_row(Index image, Index row, Range columns, Range planes, con
   }
 }
 
-// It reads in order, because the source may be far away in memory and the buffer is not.
+// It reads the source in order and scatters the writes, because the source may have to come from
+// main memory while the buffer is in the cache.
 template <class T>
 void Bands<T>::copy_pixels(const T* from, Index count, Range planes, T* to) const {
   const Index channels = sweep_.source_pixel();

@@ -41,7 +41,8 @@ class Bands {
   [[nodiscard]] Index buffer_size(Index planes) const {
     return is_in_place_ ? 0 : planes * plane_size_;
   }
-  /// `source` is the first channel of a group. Returns what the offsets below count from.
+  /// Copies the source under a band. `source` points to the first channel of a group. Returns the
+  /// address that the offsets below count from.
   const T* load(const Band& band, Range planes, const T* source, T* buffer) const;
 
   /// In the buffer: the corner of each output's window, and each depth's place within a window.

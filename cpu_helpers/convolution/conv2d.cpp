@@ -68,7 +68,7 @@ Sweep forward_sweep(const HelperRequest& request) {
           .destination_weight_stride = inputs * window_of(layer).taps()};
 }
 
-/// One for each phase of the stride.
+/// The sweeps that give the input's gradient: one for each phase of the stride.
 std::vector<Sweep> backward_sweeps(const HelperRequest& request) {
   const Sweep forward = forward_sweep(request);
   const auto& [rows, columns] = window_of(*request.layer);
@@ -115,7 +115,8 @@ class Algorithm {
     return is_depthwise_ ? make_depthwise_filter(pass_) : make_direct_filter(pass_);
   }
 
-  /// What runs again if `filter` meets NaN or infinity, unless that is exact itself.
+  /// The direct filter that repeats a pass in which Winograd's method met NaN or infinity. It is
+  /// null if `filter` is direct already.
   [[nodiscard]] std::unique_ptr<Filter<T>> exact_filter() const {
     return points_ ? make_direct_filter(pass_) : nullptr;
   }
@@ -303,6 +304,10 @@ HelperChoice make_conv2d(const HelperRequest& request, const InstructionSet& set
   }
   return request.only_predicts() ? make_helper<InferenceConvolution>(request, set)
                                  : make_helper<TrainingConvolution>(request, set);
+}
+
+HelperChoice make_depthwise_conv2d(const HelperRequest& request, const InstructionSet& set) {
+  return make_conv2d(request, set);
 }
 
 }  // namespace lamina::cpu

@@ -20,8 +20,8 @@ class Filter {
   Filter& operator=(const Filter&) = delete;
   virtual ~Filter() = default;
 
-  /// In values. If it is 0, `run` takes the weights as they are. If the request `packs_once`, the
-  /// packing does not depend on the batch size.
+  /// The number of values in the packed weights. If it is 0, `run` takes the weights as they are.
+  /// If the request `packs_once`, the packing does not depend on the batch size.
   [[nodiscard]] virtual Index packed_size() const = 0;
   [[nodiscard]] std::size_t scratch_bytes() const { return scratch_bytes_; }
 

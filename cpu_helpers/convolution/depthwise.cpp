@@ -33,7 +33,8 @@ class DepthwiseRows {
   template <class Body>
   void for_rows(const Chunk& chunk, const T* source, void* scratch, const Body& body) const {
     const SweepAxis& rows = sweep_.rows;
-    // At stride 1 the processor foresees the next row itself, and fetching it only costs time.
+    // At stride 1 the hardware prefetcher finds the next row, so a software prefetch only costs
+    // time.
     const bool fetches =
         sweep_.destination_channels == 1 && rows.spacing == 1 && rows.corners.step > 1;
     const Index new_rows = fetches ? std::min(rows.corners.step, rows.taps) : 0;

@@ -6,8 +6,8 @@
 namespace lamina::cpu {
 namespace {
 
-/// Enough outputs to pay for fetching the weights, and few enough that their source and their sums
-/// stay in the second-level cache.
+/// A band has enough outputs to pay for fetching the weights, and few enough that their source and
+/// their sums stay in the second-level cache.
 template <class T>
 Index band_outputs(const Sweep& sweep, Index cache_bytes) {
   const auto reach = [](const SweepAxis& axis) { return std::min(axis.corners.step, axis.taps); };
@@ -110,8 +110,8 @@ class DirectFilter final : public Filter<T> {
   Bands<T> bands_;
   int threads_;
   Blocks panels_;
-  /// Of destination channels, for when bands alone are too few tasks. They change no sum's order,
-  /// so they may follow the number of threads.
+  /// The destination channels are split too when the bands alone make too few tasks. That changes
+  /// the order of no sum, so this split may depend on the number of threads.
   Blocks shares_;
   Index group_size_;
   Slot<T> buffers_;

@@ -137,7 +137,7 @@ class DirectGradient final : public FilterGradient<T> {
   Slot<T> packed_upstream_;
 };
 
-/// upstream^T * input
+/// For a 1x1 convolution, the weights' gradient is the plain product upstream^T * input.
 template <class T>
 class PointwiseGradient final : public FilterGradient<T> {
  public:

@@ -99,20 +99,23 @@ class WinogradFilter final : public Filter<T> {
         points_.count() * (sweep_.source_channels + columns_.size()) * sizeof(T);
     const Index fitting = kernels_.cache_bytes * 3 / 5 / tile_bytes / tile_rows * tile_rows;
     const Index wanted = std::clamp<Index>(fitting, 4 * tile_rows, 8 * tile_rows);
-    // An even number of them, since so few may be all that there are for two threads.
+    // The number of blocks is made even, because with so few an odd one would leave one of two
+    // threads idle.
     const Index count = ceil_div(tiles_.count(), wanted);
     return Blocks::split(tiles_.count(), count == 1 ? 1 : round_up(count, 2), 2);
   }
 
-  /// Each share transforms the inputs again, so they are only for when tiles are too few tasks.
-  /// They change no sum's order, so they may follow the number of threads.
+  /// Each share of the columns transforms the inputs again, so they are split only when the tiles
+  /// make too few tasks. That changes the order of no sum, so it may depend on the number of
+  /// threads.
   [[nodiscard]] Blocks split_columns() const {
     const Index least = ceil_div(least_share_channels, columns_.size());
     return Blocks::split(columns_.count(), std::min(ceil_div(4 * Index{threads_}, blocks_.count()),
                                                     columns_.count() / least));
   }
 
-  /// Of the weights of one block of columns and depth, as [point][panel][depth][panel's column].
+  /// The transformed weights of one block of columns and depth lie as [point][panel][depth][panel's
+  /// column]. These are the sizes of one point and of the whole block.
   [[nodiscard]] Index point_size() const { return staggered<T>(columns_.size() * depths_.size()); }
   [[nodiscard]] Index block_size() const { return points_.count() * point_size(); }
 
@@ -156,7 +159,7 @@ class WinogradFilter final : public Filter<T> {
     }
   }
 
-  /// From [source channel][kernel row][kernel column][panel's column].
+  /// `taps` lies as [source channel][kernel row][kernel column][panel's column].
   void transform_weights(const T* taps, Index channels, T* halfway, T* to) const {
     const Progression& rows = sweep_.rows.kernel;
     const Progression& columns = sweep_.columns.kernel;
@@ -174,7 +177,7 @@ class WinogradFilter final : public Filter<T> {
     }
   }
 
-  /// A row of pixels at a time, for each run of tiles that lie side by side.
+  /// Applies the epilogue a row of pixels at a time, for each run of tiles that lie side by side.
   void finish_tiles(Range tiles, Range channels, const Finish<T>& finish) const {
     if (finish.is_empty()) return;
     const Index pixel = sweep_.destination_channels;

@@ -75,7 +75,7 @@ class WinogradGradient final : public FilterGradient<T> {
     Range outputs;
   };
 
-  /// A patch's sums at all points about fill the second-level cache.
+  /// A patch is sized so that its sums at all points about fill the second-level cache.
   [[nodiscard]] Index patch_inputs() const {
     return std::min<Index>(kernels_.cache_bytes / 2048 / sizeof(T), tiles_.most_channels);
   }
@@ -90,7 +90,8 @@ class WinogradGradient final : public FilterGradient<T> {
     T* a = spread_inputs_.in(scratch, worker);
     T* b = upstream_.in(scratch, worker);
     T* workspace = tiles_.workspace(scratch, worker);
-    // The product reads whole vectors, and what lies past the last channel must not be slow to use.
+    // The product reads whole vectors, and stale values past the last channel could be denormal,
+    // which would slow it down.
     if (part.outputs.size() % kernels_.lanes != 0)
       std::fill_n(b, points_.count() * upstream_step_, T{0});
     for (Index first = run.begin; first < run.end; first += block_tiles_) {
@@ -114,7 +115,8 @@ class WinogradGradient final : public FilterGradient<T> {
     }
   }
 
-  /// To [input channel][kernel row][kernel column][output channel].
+  /// Transforms the sums back into `taps`, which lies as [input channel][kernel row][kernel
+  /// column][output channel].
   void collect(const Patch& part, const T* sums, T* workspace, T* taps) const {
     const Index count = part.outputs.size();
     const Index halfway_row = points_.columns * count;

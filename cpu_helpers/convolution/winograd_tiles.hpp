@@ -17,7 +17,8 @@ struct WinogradPoints {
   [[nodiscard]] Index count() const { return rows * columns; }
 };
 
-/// The points that should take the least time for this sweep, unless the direct method should.
+/// The tile that should take the least time for this sweep, or none if the direct method should be
+/// faster.
 template <class T>
 [[nodiscard]] std::optional<WinogradPoints> choose_winograd(const Sweep& sweep, Index lanes);
 
@@ -50,7 +51,7 @@ class WinogradTiles {
   [[nodiscard]] Place place_of(Index tile) const;
   /// Moves on to the next tile, which is quicker than dividing.
   void advance(Place& place) const;
-  /// Of the first channel of its top left output.
+  /// The offset of the first channel of the tile's top left output.
   [[nodiscard]] Index destination_of(const Place& place) const;
 
   /// Where transformed tiles lie: each has a line of `channels` for each point.

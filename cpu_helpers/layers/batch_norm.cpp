@@ -78,8 +78,9 @@ class BatchNormHelper final : public ChannelsLastHelper<T> {
     });
   }
 
-  /// In one pass. Sums of squares cancel badly about zero, so each chunk sums about its own first
-  /// row, and the chunks are then moved, in double, to the batch's first row.
+  /// Finds the mean and the variance in one pass. Sums of squares about zero cancel badly, so each
+  /// chunk sums about its own first row, and the chunks are then moved, in double, to the batch's
+  /// first row.
   void measure(Operands<T> step, double* mean, double* variance) const {
     const T* origin = step.input();
     void* scratch = step.scratch();
@@ -149,7 +150,8 @@ class BatchNormHelper final : public ChannelsLastHelper<T> {
     });
   }
 
-  /// Also leaves them in `gradients`: those of the biases, and then those of the weights.
+  /// Writes the parameters' gradients, and also leaves them in `gradients`: those of the biases,
+  /// and then those of the weights.
   void find_parameter_gradients(Operands<T> step, std::span<double> gradients) const {
     const double* sums = sums_.finish(step.scratch());
     const double* products = products_.finish(step.scratch());
@@ -162,7 +164,8 @@ class BatchNormHelper final : public ChannelsLastHelper<T> {
     std::ranges::copy(gradients.last(channels_), step.gradient(batch_norm::weight));
   }
 
-  /// Of what reaches x through the statistics.
+  /// Finds the coefficients of the part of the input's gradient that flows through the batch's mean
+  /// and variance.
   void find_coefficients(Operands<T> step, std::span<const double> gradients) const {
     const double values = count(step);
     for (Index c = 0; c < channels_; ++c) {

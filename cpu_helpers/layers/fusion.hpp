@@ -27,11 +27,11 @@ struct Fusion {
 template <class T>
 struct Finish {
   const Kernels<T>* kernels = nullptr;
-  /// For the pass itself to add. It may be null.
+  /// The pass adds it itself, as it computes the sums. It may be null.
   const T* bias = nullptr;
   T* sums = nullptr;
   const T* addend = nullptr;
-  /// Never softmax, so a block need not hold whole pixels.
+  /// It is never softmax, so a block need not hold all channels of a pixel.
   Activation activation = Activation::identity;
   T* output = sums;
 
@@ -39,7 +39,7 @@ struct Finish {
     return addend == nullptr && activation == Activation::identity;
   }
 
-  /// Set if it is all that there is to do, so that a kernel may do it in place of a call.
+  /// Set if a clamp is all that is left to do, so that a kernel may apply it as it stores.
   [[nodiscard]] std::optional<Clamp<T>> clamp() const {
     return addend == nullptr && !is_empty() ? Clamp<T>::of(activation) : std::nullopt;
   }

@@ -4,7 +4,7 @@
 #include <limits>
 #include <numeric>
 
-#include "cpu_helpers/helpers.hpp"
+#include "cpu_helpers/helper_table.hpp"
 #include "cpu_helpers/layers/column_totals.hpp"
 #include "cpu_helpers/layers/linear.hpp"
 

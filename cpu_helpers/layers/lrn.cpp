@@ -15,7 +15,8 @@ Normalisation<T> normalisation_of(const Layer& layer) {
           std::min(settings.n / 2, layer.output_shape[0] - 1)};
 }
 
-/// Backward computes the bases again, which costs less than a trip to memory for saved ones.
+/// Backward computes each k + alpha * (sum of squares) again, which costs less than reading saved
+/// ones from memory.
 template <class T>
 class LrnHelper final : public ChannelsLastHelper<T> {
  public:

@@ -11,8 +11,8 @@ constexpr auto exp_series = [] {
   return terms;
 }();
 
-/// For x <= 0, as 2^n * exp(r). It takes half the steps of Highway's Exp, which also serves large
-/// and denormal results, and which turns NaN into zero.
+/// Computes exp(x) for x <= 0, as 2^n * exp(r). It takes half the steps of Highway's Exp, which
+/// also serves large and denormal results, and which turns NaN into zero.
 template <class T>
 HWY_INLINE Vector<T> exp_of_negative(Vector<T> x) {
   constexpr int fraction_bits = std::numeric_limits<T>::digits - 1;

@@ -1,8 +1,8 @@
 // Sums down the columns of a block, and maps with one coefficient per column: bias and batch norm.
 
 /// Sums what `accumulate(position, centre, access, first, second)` adds to its two vectors.
-/// `centres` and `seconds` may be null. The loop goes down the columns, which the processor cannot
-/// foresee, so it calls `fetch(position)` along the block that follows.
+/// `centres` and `seconds` may be null. The loop goes down the columns, which the hardware
+/// prefetcher cannot follow, so it calls `fetch(position)` along the next block.
 template <class T, class Accumulate, class Fetch>
 HWY_INLINE void reduce_columns(Rows rows, const T* centres, T* firsts, T* seconds,
                                const Accumulate& accumulate, const Fetch& fetch) {

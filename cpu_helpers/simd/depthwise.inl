@@ -62,7 +62,8 @@ HWY_INLINE void depthwise_row(const DepthwiseRow<T>& row, const T* weights, cons
   }
 }
 
-/// With few channels, it takes more pixels at a time to have enough sums under way.
+/// With few channels it takes more pixels at a time, so that there are enough independent sums to
+/// hide the latency of a multiply-add.
 template <class T>
 void depthwise(const DepthwiseRow<T>& row, const T* weights, const T* bias, Clamp<T> clamp, T* to) {
   if (row.channels < 4 * lanes<T>) {

@@ -79,7 +79,7 @@ void huber_backward(const T* outputs, const T* targets, const T* weights, Index 
   const Vector<T> steepest = splat(delta == 0 ? T{1} : delta);
   for_vectors<T>(count, [&](Index i, auto access) LAMINA_LAMBDA {
     const Vector<T> error = hn::Sub(access.load(outputs + i), access.load(targets + i));
-    // The comparison is false for a NaN, which so passes through.
+    // The comparison is false for a NaN, so a NaN error gives a NaN slope.
     const Vector<T> slope =
         hn::IfThenElse(hn::Gt(hn::Abs(error), splat(delta)), hn::CopySign(steepest, error), error);
     access.store(hn::Mul(hn::Mul(slope, access.load(weights + i)), splat(scale)), to + i);

@@ -24,7 +24,7 @@ HWY_INLINE T window_divisor(const Pooling& pooling, const Reach& down, const Rea
                                               : down.taps.size() * across.taps.size());
 }
 
-// Winners are padded to whole vectors, so they need no tail.
+// The saved positions of the maxima are padded to whole vectors, so they need no masked tail.
 template <class T>
 HWY_INLINE void store_winners(bool as_bytes, Vector<T> cells, std::uint8_t* pixel, Index channel) {
   const hn::Rebind<std::uint8_t, Tag<T>> bytes;
@@ -57,7 +57,8 @@ void max_pool(const Pooling& pooling, Index row, const T* input, T* output, void
     const Index winner_offset = pixel * pooling.winner_stride;
     const auto first_cell = static_cast<T>(down.taps.begin * columns.kernel + across.taps.begin);
     const auto skipped_cells = static_cast<T>(columns.kernel - across.taps.size());
-    // The rows that the window below will be the first to read. A global window has none.
+    // These are the rows that the next window down will be the first to read, and so are worth
+    // prefetching. A global window has none.
     for (Index i = std::max(rows.kernel, rows.stride);
          rows.output > 1 && i < rows.kernel + rows.stride; ++i) {
       fetch_soon(input + (corner + i * columns.input * channels), new_columns * channels);

@@ -3,7 +3,8 @@
 constexpr bool has_32_registers = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64;
 constexpr int panel_vectors = has_32_registers ? 4 : 2;
 
-/// The tiles share out fetching what is needed next: each of their steps fetches one address.
+/// Prefetching is spread over the register tiles, so that it overlaps with the arithmetic: each
+/// step of a tile fetches one address.
 template <class T>
 struct Lookahead {
   /// Each tile takes one column of cache lines from these, while they last.
@@ -86,7 +87,8 @@ HWY_NOINLINE void multiply_tiles(const Product<T>& p, const PanelBlock<T>& block
     const T* b = block.b;
     auto [ahead, ahead_step] = block.lookahead.start_tile(std::ssize(block.depth));
     const Index* const end = block.depth.data() + block.depth.size();
-    // Unrolled by hand, or with lambdas, GCC reorders the steps and runs out of registers.
+    // The compiler must do the unrolling. If it is done by hand or with lambdas, GCC reorders the
+    // steps and runs out of registers.
 #pragma GCC unroll 4
     for (const Index* offset = block.depth.data(); offset != end; ++offset) {
       Vector<T> across[Vectors];
@@ -157,8 +159,8 @@ HWY_INLINE void multiply_panels(const Product<T>& p, Index repeat, Range rows, I
   }
 }
 
-/// If b stays near, the product is bound by a and c. Finishing a few rows before the next then goes
-/// through both in order, and leaves time to fetch the next rows of a.
+/// If b stays in the cache, the traffic of a and c limits the product. Finishing a few rows before
+/// the next then goes through both in order, and leaves time to prefetch the next rows of a.
 template <class T>
 HWY_INLINE void multiply_in_sweeps(const Product<T>& p, Index depth_size, Lookahead<T>& lookahead) {
   constexpr Index sweep_values = Index{12} * 1024 / sizeof(T);
@@ -265,8 +267,8 @@ void transpose(const T* from, Rows rows, T* to, Index to_stride) {
   constexpr Index height = side * squares_at_once;
   const Index even_rows = rows.count / side * side;
   const Index even_columns = rows.columns / side * side;
-  // No more rows at a time than the first-level cache has ways, since their stride is often a power
-  // of two. Meanwhile the next rows are fetched.
+  // It takes no more rows at a time than the first-level cache has ways. Their stride is often a
+  // power of two, so more would evict each other. Meanwhile the next rows are prefetched.
   Index top = 0;
   for (; top + height <= even_rows; top += height) {
     const T* strip = from + top * rows.stride;

@@ -33,7 +33,8 @@ HWY_NOINLINE void map_groups(const T* from, Index count, Stores stores, T* to,
   }
 }
 
-/// For less than a group. It is padded with ones, which no operation finds special.
+/// Handles fewer values than a group. They are padded with ones, for which no operation takes a
+/// slow path.
 template <class T, class Operation>
 void map_few(const T* from, Index count, T* to, const Operation& operation) {
   if (count == 0) return;

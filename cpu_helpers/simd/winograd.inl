@@ -120,7 +120,8 @@ bool collect(const LineTransform<T>& lines) {
   for_lines<T, Points, N>(
       lines, [&](const auto& in, auto& out, Index i, auto access) LAMINA_LAMBDA {
         from_points<T, Points, N>(winograd::evaluation<Points, N>, in, out);
-        // Every point is a term of one of these two, and zero times NaN or infinity is NaN.
+        // Every point is a term of one of these two outputs, and zero times NaN or infinity is NaN.
+        // So this finds any value that is not finite.
         witness = hn::MulAdd(hn::Add(out[0], out[N - 1]), zeros<T>(), witness);
         if (bias == nullptr) return;
         const Vector<T> offset = access.load(bias + i);

@@ -56,8 +56,8 @@ class RowRanker {
 
   [[nodiscard]] Index groups() const { return round_up(2 * k_, kernels_.lanes); }
 
-  /// At least k keys reach the k-th largest of the groups' maxima. With 2k groups and values in no
-  /// special order, only about 1.4k do.
+  /// Gives a threshold that rules most keys out: the k-th largest of the groups' maxima. At least k
+  /// keys reach it. With 2k groups and values in no special order, only about 1.4k do.
   Key least_candidate() {
     Key* maxima = keys_.get() + length_ + key_padding;
     kernels_.group_maxima(keys_.get(), length_, groups(), maxima);
@@ -76,7 +76,7 @@ class RowRanker {
     return positions_.get();
   }
 
-  /// From the lowest digit up. Each pass is stable, which is what keeps ties in order.
+  /// A radix sort from the lowest digit up. Each pass is stable, which keeps ties in order.
   template <int DigitBits>
   void radix_sort(const Key* keys, Index count) {
     constexpr int passes = ceil_div(8 * sizeof(Key), DigitBits);

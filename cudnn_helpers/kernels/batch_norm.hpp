@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "cudnn_helpers/kernels/card_pointer.hpp"
+#include "cudnn_helpers/kernels/gpu_pointer.hpp"
 
 namespace lamina::cudnn {
 
@@ -10,14 +10,14 @@ namespace lamina::cudnn {
 /// One index for each channel.
 template <class T>
 struct FixedNormBackward {
-  CardPointer<const T> input;
-  CardPointer<const T> upstream;
-  CardPointer<const T> weight;
-  CardPointer<const T> mean;
-  CardPointer<const T> variance;
-  CardPointer<T> input_gradient;
-  CardPointer<T> weight_gradient;
-  CardPointer<T> bias_gradient;
+  GpuPointer<const T> input;
+  GpuPointer<const T> upstream;
+  GpuPointer<const T> weight;
+  GpuPointer<const T> mean;
+  GpuPointer<const T> variance;
+  GpuPointer<T> input_gradient;
+  GpuPointer<T> weight_gradient;
+  GpuPointer<T> bias_gradient;
   Index batch;
   Index channels;
   Index pixels;
@@ -44,8 +44,8 @@ struct FixedNormBackward {
 /// Gives each plane's mean and biased variance. One index for each plane.
 template <class T>
 struct PlaneMoments {
-  CardPointer<const T> input;
-  CardPointer<double> pairs;
+  GpuPointer<const T> input;
+  GpuPointer<double> pairs;
   Index pixels;
 
   LAMINA_HOST_DEVICE void operator()(Index plane) const {
@@ -64,10 +64,10 @@ struct PlaneMoments {
 /// Gives each plane's sums of g and of g * (x - its channel's mean). One index for each plane.
 template <class T>
 struct PlaneCovariance {
-  CardPointer<const T> input;
-  CardPointer<const T> upstream;
-  CardPointer<const double> means;
-  CardPointer<double> pairs;
+  GpuPointer<const T> input;
+  GpuPointer<const T> upstream;
+  GpuPointer<const double> means;
+  GpuPointer<double> pairs;
   Index channels;
   Index pixels;
 
@@ -86,11 +86,11 @@ struct PlaneCovariance {
 /// to = (x - mean) * slope + offset, plus g * scale unless g is null. One index for each value.
 template <class T>
 struct MapChannels {
-  CardPointer<const T> input;
-  CardPointer<const T> upstream;
-  CardPointer<const double> means;
-  CardPointer<const double> factors;  ///< a slope, an offset and a scale for each channel
-  CardPointer<T> to;
+  GpuPointer<const T> input;
+  GpuPointer<const T> upstream;
+  GpuPointer<const double> means;
+  GpuPointer<const double> factors;  ///< a slope, an offset and a scale for each channel
+  GpuPointer<T> to;
   Index channels;
   Index pixels;
 

@@ -2,16 +2,16 @@
 
 // Where branches meet.
 
-#include "cudnn_helpers/kernels/card_pointer.hpp"
+#include "cudnn_helpers/kernels/gpu_pointer.hpp"
 
 namespace lamina::cudnn {
 
 /// One index for each value. `sum` may be either term.
 template <class T>
 struct AddValues {
-  CardPointer<const T> first;
-  CardPointer<const T> second;
-  CardPointer<T> sum;
+  GpuPointer<const T> first;
+  GpuPointer<const T> second;
+  GpuPointer<T> sum;
 
   LAMINA_HOST_DEVICE void operator()(Index i) const { sum[i] = first[i] + second[i]; }
 };
@@ -43,8 +43,8 @@ struct Tile {
 template <class T>
 struct PlaceTile {
   Tile tile;
-  CardPointer<const T> part;
-  CardPointer<T> whole;
+  GpuPointer<const T> part;
+  GpuPointer<T> whole;
 
   LAMINA_HOST_DEVICE void operator()(Index i) const { whole[tile.position_in_whole(i)] = part[i]; }
 };
@@ -53,8 +53,8 @@ struct PlaceTile {
 template <class T>
 struct CutTile {
   Tile tile;
-  CardPointer<const T> whole;
-  CardPointer<T> part;
+  GpuPointer<const T> whole;
+  GpuPointer<T> part;
 
   LAMINA_HOST_DEVICE void operator()(Index i) const { part[i] = whole[tile.position_in_whole(i)]; }
 };

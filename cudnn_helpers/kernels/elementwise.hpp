@@ -13,13 +13,13 @@ namespace lamina::cudnn {
 /// One index for each value.
 template <class T>
 struct ApplyDropout {
-  CardPointer<const T> from;
-  CardPointer<T> to;
+  GpuPointer<const T> from;
+  GpuPointer<T> to;
   DropoutMask mask;
   Index iteration;
   Index example_size;
-  /// In a graph, it has the iteration.
-  CardPointer<const StepState> captured = nullptr;
+  /// A graph's arguments are fixed, so there the iteration comes from this state. Otherwise null.
+  GpuPointer<const StepState> captured = nullptr;
   Index first_example = 0;
 
   LAMINA_HOST_DEVICE void operator()(Index i) const {
@@ -64,12 +64,12 @@ template <class T>
 template <class T>
 struct Activate {
   Activation activation;
-  CardPointer<const T> x;
-  CardPointer<T> y;
+  GpuPointer<const T> x;
+  GpuPointer<T> y;
 
   LAMINA_HOST_DEVICE void operator()(Index i) const { y[i] = value_at(x[i]); }
 
-  // Every comparison is false for a NaN, which so reaches the branch that keeps it.
+  // Every comparison is false for a NaN, so each case puts the branch that passes it on last.
   [[nodiscard]] LAMINA_HOST_DEVICE T value_at(T v) const {
     switch (activation) {
       case Activation::relu6: return v < 0 ? 0 : (v > 6 ? 6 : v);
@@ -89,9 +89,9 @@ struct Activate {
 template <class T>
 struct ActivateBackward {
   Activation activation;
-  CardPointer<const T> kept;
-  CardPointer<const T> dy;
-  CardPointer<T> dx;
+  GpuPointer<const T> kept;
+  GpuPointer<const T> dy;
+  GpuPointer<T> dx;
 
   LAMINA_HOST_DEVICE void operator()(Index i) const { dx[i] = gradient_at(kept[i], dy[i]); }
 

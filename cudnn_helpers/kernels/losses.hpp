@@ -15,10 +15,10 @@ struct LossTerms {
   Loss kind;
   double delta;
   /// The logits for a cross-entropy, and else the outputs.
-  CardPointer<const T> values;
-  CardPointer<const T> targets;
-  CardPointer<const T> weights;
-  CardPointer<const T> class_weights;
+  GpuPointer<const T> values;
+  GpuPointer<const T> targets;
+  GpuPointer<const T> weights;
+  GpuPointer<const T> class_weights;
   Index channels;
   Index pixels;
 
@@ -54,7 +54,7 @@ struct LossTerms {
     const double value = values[i];
     const double target = targets[i];
     if (kind == Loss::binary_cross_entropy) {
-      // Two positive parts, so that nothing cancels when the answer is sure and right.
+      // Both terms are positive, so nothing cancels when the prediction is confident and right.
       return target * softplus(-value) + (1 - target) * softplus(value);
     }
     const double size = std::fabs(value - target);
@@ -68,7 +68,7 @@ struct LossTerms {
     if (kind == Loss::binary_cross_entropy) return logistic(value) - targets[i];
     const double error = value - targets[i];
     if (kind == Loss::mse) return 2 * error;
-    // The comparisons are false for a NaN, which so passes through.
+    // The comparisons are false for a NaN, so a NaN error gives a NaN slope.
     if (kind == Loss::mae) return std::fabs(error) > 0 ? std::copysign(1.0, error) : error;
     return std::fabs(error) > delta ? std::copysign(delta, error) : error;
   }
@@ -78,7 +78,7 @@ struct LossTerms {
 template <class T>
 struct PositionLoss {
   LossTerms<T> terms;
-  CardPointer<T> losses;
+  GpuPointer<T> losses;
 
   LAMINA_HOST_DEVICE void operator()(Index position) const {
     const double weight = terms.weights[position];
@@ -105,8 +105,8 @@ struct PositionLoss {
 /// One index for each example.
 template <class T>
 struct SumPositions {
-  CardPointer<const T> position_losses;
-  CardPointer<T> losses;
+  GpuPointer<const T> position_losses;
+  GpuPointer<T> losses;
   Index pixels;
 
   LAMINA_HOST_DEVICE void operator()(Index example) const {
@@ -116,11 +116,12 @@ struct SumPositions {
   }
 };
 
-/// Where nothing is labelled, not even a NaN has a gradient. One index for each position.
+/// Zeroes the gradient at unlabelled positions, where a NaN output would have left a NaN. One index
+/// for each position.
 template <class T>
 struct ClearWeightless {
   LossTerms<T> terms;
-  CardPointer<T> gradient;
+  GpuPointer<T> gradient;
 
   LAMINA_HOST_DEVICE void operator()(Index position) const {
     if (terms.weights[position] != 0) return;
@@ -132,7 +133,7 @@ struct ClearWeightless {
 template <class T>
 struct PositionLossBackward {
   LossTerms<T> terms;
-  CardPointer<T> gradient;
+  GpuPointer<T> gradient;
   Index batch;
 
   LAMINA_HOST_DEVICE void operator()(Index position) const {

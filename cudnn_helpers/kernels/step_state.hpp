@@ -1,11 +1,11 @@
 #pragma once
 
 // A graph keeps the arguments that its kernels were captured with. So all that changes from one
-// step to the next, and every decision within a step, is in the card's memory.
+// step to the next, and every decision within a step, is in the GPU's memory.
 
 #include <cmath>
 
-#include "cudnn_helpers/kernels/card_pointer.hpp"
+#include "cudnn_helpers/kernels/gpu_pointer.hpp"
 #include "optim/updater.hpp"
 
 namespace lamina::cudnn {
@@ -24,13 +24,14 @@ struct StepState {
   }
 };
 
-/// One index, which adds in the host's order so that the bits are the same.
+/// Computes the step's score. It runs as a single index, which adds the losses in the host's order
+/// so that the bits are the same.
 template <class T>
 struct SetScore {
-  CardPointer<StepState> state;
-  CardPointer<const T> losses;
+  GpuPointer<StepState> state;
+  GpuPointer<const T> losses;
   Index batch;
-  CardPointer<const double> penalty;  ///< null if there is none
+  GpuPointer<const double> penalty;  ///< null if there is none
 
   LAMINA_HOST_DEVICE void operator()(Index /*index*/) const {
     double sum = 0;
@@ -39,10 +40,10 @@ struct SetScore {
   }
 };
 
-/// The card's `clipping_scale`. One index.
+/// Computes what `clipping_scale` does on the host. It runs as a single index.
 struct ClipByNorm {
-  CardPointer<StepState> state;
-  CardPointer<const double> squared_norm;
+  GpuPointer<StepState> state;
+  GpuPointer<const double> squared_norm;
   double clip_norm;
 
   LAMINA_HOST_DEVICE void operator()(Index /*index*/) const {
@@ -56,9 +57,9 @@ struct ClipByNorm {
 /// One index for each value.
 template <class T>
 struct CopyIfSound {
-  CardPointer<const StepState> state;
-  CardPointer<const T> from;
-  CardPointer<T> to;
+  GpuPointer<const StepState> state;
+  GpuPointer<const T> from;
+  GpuPointer<T> to;
 
   LAMINA_HOST_DEVICE void operator()(Index i) const {
     if (state[0].is_sound()) to[i] = from[i];

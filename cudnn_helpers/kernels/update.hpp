@@ -12,9 +12,9 @@ namespace lamina::cudnn {
 /// One index for each of the `lanes` sums, which takes every `lanes`-th weight.
 template <class T>
 struct Penalize {
-  CardPointer<const T> weights;
-  CardPointer<T> gradients;
-  CardPointer<double> sums;
+  GpuPointer<const T> weights;
+  GpuPointer<T> gradients;
+  GpuPointer<double> sums;
   Index count;
   Index lanes;
   double l1;
@@ -35,8 +35,8 @@ struct Penalize {
 /// Partial sums of squares. One index for each of the `lanes` sums.
 template <class T>
 struct SumSquares {
-  CardPointer<const T> values;
-  CardPointer<double> sums;
+  GpuPointer<const T> values;
+  GpuPointer<double> sums;
   Index count;
   Index lanes;
 
@@ -53,7 +53,7 @@ struct SumSquares {
 /// Leaves the total of `count` partial sums in the first `lanes` of them. One index for each of
 /// those.
 struct FoldSums {
-  CardPointer<double> sums;
+  GpuPointer<double> sums;
   Index count;
   Index lanes;
 
@@ -68,15 +68,16 @@ struct FoldSums {
 template <class T>
 struct Descend {
   UpdateRule rule;
-  /// In a graph, it has the rule, and may call the step off.
-  CardPointer<const StepState> captured;
+  /// A graph's arguments are fixed, so there the rule comes from this state, which also says
+  /// whether the step has diverged and must change nothing. Otherwise null.
+  GpuPointer<const StepState> captured;
   double weight_decay;
   double rate_factor;
-  CardPointer<T> weights;
-  CardPointer<const T> gradients;
+  GpuPointer<T> weights;
+  GpuPointer<const T> gradients;
   /// Null where the updater keeps no such state.
-  CardPointer<T> mean_squares;
-  CardPointer<T> momenta;  ///< Nesterovs' velocities, or Adam's mean gradients
+  GpuPointer<T> mean_squares;
+  GpuPointer<T> momenta;  ///< Nesterovs' velocities, or Adam's mean gradients
 
   LAMINA_HOST_DEVICE void operator()(Index i) const {
     if (!captured.is_null() && !captured[0].is_sound()) return;

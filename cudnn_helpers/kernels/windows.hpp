@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "cudnn_helpers/kernels/card_pointer.hpp"
+#include "cudnn_helpers/kernels/gpu_pointer.hpp"
 
 namespace lamina::cudnn {
 
@@ -16,9 +16,9 @@ struct Plane {
 /// Extends or crops planes at the bottom and the right. One index for each value of `to`.
 template <class T>
 struct ResizePlanes {
-  CardPointer<const T> from;
+  GpuPointer<const T> from;
   Plane from_size;
-  CardPointer<T> to;
+  GpuPointer<T> to;
   Plane to_size;
   T filler;
 
@@ -49,7 +49,7 @@ struct Slide {
 /// Turns means over whole windows into means over the cells inside the image. One index for each.
 template <class T>
 struct DiscountPadding {
-  CardPointer<T> means;
+  GpuPointer<T> means;
   Slide rows;
   Slide columns;
 
@@ -63,8 +63,8 @@ struct DiscountPadding {
 /// One index for each plane.
 template <class T>
 struct PlaneMean {
-  CardPointer<const T> planes;
-  CardPointer<T> means;
+  GpuPointer<const T> planes;
+  GpuPointer<T> means;
   Index pixels;
 
   LAMINA_HOST_DEVICE void operator()(Index plane) const {
@@ -77,9 +77,9 @@ struct PlaneMean {
 /// The first maximum wins, unless there is a NaN. One index for each plane.
 template <class T>
 struct PlaneMaximum {
-  CardPointer<const T> planes;
-  CardPointer<T> maxima;
-  CardPointer<Index> winners;
+  GpuPointer<const T> planes;
+  GpuPointer<T> maxima;
+  GpuPointer<Index> winners;
   Index pixels;
 
   LAMINA_HOST_DEVICE void operator()(Index plane) const {
@@ -101,9 +101,9 @@ struct PlaneMaximum {
 /// null. One index for each pixel.
 template <class T>
 struct SpreadOverPlane {
-  CardPointer<const T> upstream;
-  CardPointer<const Index> winners;
-  CardPointer<T> planes;
+  GpuPointer<const T> upstream;
+  GpuPointer<const Index> winners;
+  GpuPointer<T> planes;
   Index pixels;
 
   LAMINA_HOST_DEVICE void operator()(Index i) const {

@@ -15,10 +15,10 @@ using batch_norm::weight;
 constexpr cudnnBatchNormMode_t mode = CUDNN_BATCHNORM_SPATIAL;
 
 template <class T>
-class BatchNormHelper final : public CardHelper<T> {
+class BatchNormHelper final : public GpuHelper<T> {
  public:
   BatchNormHelper(const HelperRequest& request, const Context& context)
-      : CardHelper<T>(context),
+      : GpuHelper<T>(context),
         settings_(request.layer->settings<BatchNorm>()),
         is_training_(request.mode == Mode::training),
         uses_batch_statistics_(batch_norm::uses_batch_statistics(request)),
@@ -36,37 +36,38 @@ class BatchNormHelper final : public CardHelper<T> {
   }
 
  private:
-  void forward(const Turn& turn, Operands<T> step) const override {
+  void forward(const LockedQueue& queue, Operands<T> step) const override {
     if (is_training_) {
-      // cuDNN moves the statistics in place, and the parameters must not change yet.
+      // cuDNN updates the running statistics in place, but a pass may not write parameters. So it
+      // works on copies, which become their next values.
       for (const std::string_view statistic : {running_mean, running_var}) {
-        turn.card().copy(step.next_statistic(statistic), step.parameter(statistic),
+        queue.gpu().copy(step.next_statistic(statistic), step.parameter(statistic),
                          channels_ * sizeof(T));
       }
     }
     if (uses_batch_statistics_) {
-      normalise_by_batch(turn, step);
+      normalise_by_batch(queue, step);
     } else {
-      normalise_by_running(turn, step);
+      normalise_by_running(queue, step);
     }
-    activation_.forward(turn, step);
+    activation_.forward(queue, step);
   }
 
-  void backward(const Turn& turn, Operands<T> step) const override {
-    const T* dy = activation_.backward(turn, step);
+  void backward(const LockedQueue& queue, Operands<T> step) const override {
+    const T* dy = activation_.backward(queue, step);
     // cuDNN gives no parameter gradients without the input's.
     T* dx = step.input_gradient();
     if (dx == nullptr) dx = unread_gradient_.in(step.scratch());
     if (uses_batch_statistics_) {
-      backward_by_batch(turn, step, dy, dx);
+      backward_by_batch(queue, step, dy, dx);
     } else {
-      backward_by_running(turn, step, dy, dx);
+      backward_by_running(queue, step, dy, dx);
     }
   }
 
-  void normalise_by_batch(const Turn& turn, Operands<T> step) const {
+  void normalise_by_batch(const LockedQueue& queue, Operands<T> step) const {
     check(cudnnBatchNormalizationForwardTraining(
-              turn.cudnn(), mode, &one<T>, &zero<T>, values_, step.input(), values_,
+              queue.cudnn(), mode, &one<T>, &zero<T>, values_, step.input(), values_,
               activation_.input(step), per_channel_, step.parameter(weight), step.parameter(bias),
               1 - settings_.decay, step.next_statistic(running_mean),
               step.next_statistic(running_var), settings_.eps, batch_mean_.in(step.saved()),
@@ -74,36 +75,36 @@ class BatchNormHelper final : public CardHelper<T> {
           "run a batch norm in training");
   }
 
-  void normalise_by_running(const Turn& turn, Operands<T> step) const {
+  void normalise_by_running(const LockedQueue& queue, Operands<T> step) const {
     check(cudnnBatchNormalizationForwardInference(
-              turn.cudnn(), mode, &one<T>, &zero<T>, values_, step.input(), values_,
+              queue.cudnn(), mode, &one<T>, &zero<T>, values_, step.input(), values_,
               activation_.input(step), per_channel_, step.parameter(weight), step.parameter(bias),
               step.parameter(running_mean), step.parameter(running_var), settings_.eps),
           "run a batch norm");
   }
 
-  void backward_by_batch(const Turn& turn, Operands<T> step, const T* dy, T* dx) const {
+  void backward_by_batch(const LockedQueue& queue, Operands<T> step, const T* dy, T* dx) const {
     check(cudnnBatchNormalizationBackward(
-              turn.cudnn(), mode, &one<T>, &zero<T>, &one<T>, &zero<T>, values_, step.input(),
+              queue.cudnn(), mode, &one<T>, &zero<T>, &one<T>, &zero<T>, values_, step.input(),
               values_, dy, values_, dx, per_channel_, step.parameter(weight), step.gradient(weight),
               step.gradient(bias), settings_.eps, batch_mean_.in(step.saved()),
               batch_inverse_deviation_.in(step.saved())),
           "run a batch norm backward");
   }
 
-  void backward_by_running(const Turn& turn, Operands<T> step, const T* dy, T* dx) const {
-    turn.launch(channels_, FixedNormBackward<T>{.input = step.input(),
-                                                .upstream = dy,
-                                                .weight = step.parameter(weight),
-                                                .mean = step.parameter(running_mean),
-                                                .variance = step.parameter(running_var),
-                                                .input_gradient = dx,
-                                                .weight_gradient = step.gradient(weight),
-                                                .bias_gradient = step.gradient(bias),
-                                                .batch = batch_,
-                                                .channels = channels_,
-                                                .pixels = pixels_,
-                                                .eps = settings_.eps});
+  void backward_by_running(const LockedQueue& queue, Operands<T> step, const T* dy, T* dx) const {
+    queue.launch(channels_, FixedNormBackward<T>{.input = step.input(),
+                                                 .upstream = dy,
+                                                 .weight = step.parameter(weight),
+                                                 .mean = step.parameter(running_mean),
+                                                 .variance = step.parameter(running_var),
+                                                 .input_gradient = dx,
+                                                 .weight_gradient = step.gradient(weight),
+                                                 .bias_gradient = step.gradient(bias),
+                                                 .batch = batch_,
+                                                 .channels = channels_,
+                                                 .pixels = pixels_,
+                                                 .eps = settings_.eps});
   }
 
   BatchNorm settings_;

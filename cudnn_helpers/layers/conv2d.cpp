@@ -10,10 +10,10 @@ namespace lamina::cudnn {
 namespace {
 
 template <class T>
-class ConvHelper final : public CardHelper<T> {
+class ConvHelper final : public GpuHelper<T> {
  public:
   ConvHelper(const HelperRequest& request, const Context& context)
-      : CardHelper<T>(context),
+      : GpuHelper<T>(context),
         convolution_(request, context.options),
         input_(request, 0, this->needs_),
         bias_(request),
@@ -38,39 +38,39 @@ class ConvHelper final : public CardHelper<T> {
     words += fmt::format("{}{} {}", words.empty() ? "" : ", ", pass, algorithm.name);
   }
 
-  void forward(const Turn& turn, Operands<T> step) const override {
+  void forward(const LockedQueue& queue, Operands<T> step) const override {
     const auto& [x, w, operation, y] = convolution_;
     T* result = activation_.input(step);
-    check(cudnnConvolutionForward(turn.cudnn(), &one<T>, x, input_.for_forward(turn, step), w,
+    check(cudnnConvolutionForward(queue.cudnn(), &one<T>, x, input_.for_forward(queue, step), w,
                                   step.parameter(weight_name), operation, forward_.id,
                                   forward_workspace_.in(step.scratch()), forward_.workspace_bytes,
                                   &zero<T>, y, result),
           "run a convolution");
-    bias_.add(turn, step, result);
-    activation_.forward(turn, step);
+    bias_.add(queue, step, result);
+    activation_.forward(queue, step);
   }
 
-  void backward(const Turn& turn, Operands<T> step) const override {
-    const T* dy = activation_.backward(turn, step);
-    bias_.backward(turn, step, dy);
-    backward_filter(turn, step, dy);
+  void backward(const LockedQueue& queue, Operands<T> step) const override {
+    const T* dy = activation_.backward(queue, step);
+    bias_.backward(queue, step, dy);
+    backward_filter(queue, step, dy);
     if (step.input_gradient() == nullptr) return;
-    input_.write_gradient(turn, step, [&](T* dx) { backward_data(turn, step, dy, dx); });
+    input_.write_gradient(queue, step, [&](T* dx) { backward_data(queue, step, dy, dx); });
   }
 
-  void backward_filter(const Turn& turn, Operands<T> step, const T* dy) const {
+  void backward_filter(const LockedQueue& queue, Operands<T> step, const T* dy) const {
     const auto& [x, w, operation, y] = convolution_;
     check(cudnnConvolutionBackwardFilter(
-              turn.cudnn(), &one<T>, x, input_.for_backward(turn, step), y, dy, operation,
+              queue.cudnn(), &one<T>, x, input_.for_backward(queue, step), y, dy, operation,
               weight_gradient_.id, backward_workspace_.in(step.scratch()),
               weight_gradient_.workspace_bytes, &zero<T>, w, step.gradient(weight_name)),
           "compute a convolution's weight gradient");
   }
 
-  void backward_data(const Turn& turn, Operands<T> step, const T* dy, T* dx) const {
+  void backward_data(const LockedQueue& queue, Operands<T> step, const T* dy, T* dx) const {
     const auto& [x, w, operation, y] = convolution_;
-    check(cudnnConvolutionBackwardData(turn.cudnn(), &one<T>, w, step.parameter(weight_name), y, dy,
-                                       operation, input_gradient_.id,
+    check(cudnnConvolutionBackwardData(queue.cudnn(), &one<T>, w, step.parameter(weight_name), y,
+                                       dy, operation, input_gradient_.id,
                                        backward_workspace_.in(step.scratch()),
                                        input_gradient_.workspace_bytes, &zero<T>, x, dx),
           "compute a convolution's input gradient");
@@ -91,11 +91,16 @@ class ConvHelper final : public CardHelper<T> {
 
 HelperChoice make_conv2d(const HelperRequest& request, const Context& context) {
   if (request.mode == Mode::training && !request.backward) {
-    // A layer's back end is chosen from such a request, so a missing algorithm must show now.
+    // A layer's back end is chosen from a request like this one. If cuDNN has no algorithm for a
+    // backward pass, the layer must be declined now, while another back end can take it.
     (void)choose_algorithm<cudnnConvolutionBwdFilterAlgo_t>(request, context);
     (void)choose_algorithm<cudnnConvolutionBwdDataAlgo_t>(request, context);
   }
   return make_helper<ConvHelper>(request, context);
+}
+
+HelperChoice make_depthwise_conv2d(const HelperRequest& request, const Context& context) {
+  return make_conv2d(request, context);
 }
 
 }  // namespace lamina::cudnn

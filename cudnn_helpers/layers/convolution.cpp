@@ -13,7 +13,7 @@
 namespace lamina::cudnn {
 namespace {
 
-/// cuDNN sometimes proposes a workspace that would fill the card.
+/// cuDNN sometimes proposes a workspace that would fill the GPU.
 constexpr std::size_t workspace_limit = std::size_t{1} << 30;
 
 /// What differs between the passes. `names` follows cuDNN's enumeration. `direct` lists the
@@ -36,8 +36,9 @@ struct Pass<cudnnConvolutionFwdAlgo_t> {
   static constexpr auto measure = cudnnFindConvolutionForwardAlgorithm;
   static constexpr auto workspace = cudnnGetConvolutionForwardWorkspaceSize;
 
-  static cudnnStatus_t call(auto query, const Turn& turn, const Convolution& c, auto... rest) {
-    return query(turn.cudnn(), c.x, c.w, c.operation, c.y, rest...);
+  static cudnnStatus_t call(auto query, const LockedQueue& queue, const Convolution& c,
+                            auto... rest) {
+    return query(queue.cudnn(), c.x, c.w, c.operation, c.y, rest...);
   }
 };
 
@@ -53,8 +54,9 @@ struct Pass<cudnnConvolutionBwdDataAlgo_t> {
   static constexpr auto measure = cudnnFindConvolutionBackwardDataAlgorithm;
   static constexpr auto workspace = cudnnGetConvolutionBackwardDataWorkspaceSize;
 
-  static cudnnStatus_t call(auto query, const Turn& turn, const Convolution& c, auto... rest) {
-    return query(turn.cudnn(), c.w, c.y, c.operation, c.x, rest...);
+  static cudnnStatus_t call(auto query, const LockedQueue& queue, const Convolution& c,
+                            auto... rest) {
+    return query(queue.cudnn(), c.w, c.y, c.operation, c.x, rest...);
   }
 };
 
@@ -71,20 +73,21 @@ struct Pass<cudnnConvolutionBwdFilterAlgo_t> {
   static constexpr auto measure = cudnnFindConvolutionBackwardFilterAlgorithm;
   static constexpr auto workspace = cudnnGetConvolutionBackwardFilterWorkspaceSize;
 
-  static cudnnStatus_t call(auto query, const Turn& turn, const Convolution& c, auto... rest) {
-    return query(turn.cudnn(), c.x, c.y, c.operation, c.w, rest...);
+  static cudnnStatus_t call(auto query, const LockedQueue& queue, const Convolution& c,
+                            auto... rest) {
+    return query(queue.cudnn(), c.x, c.y, c.operation, c.w, rest...);
   }
 };
 
 /// The algorithms that the options allow, best first.
 template <class Id>
-std::vector<Id> candidates(const Turn& turn, const Convolution& convolution,
+std::vector<Id> candidates(const LockedQueue& queue, const Convolution& convolution,
                            const CudnnOptions& options) {
   using P = Pass<Id>;
   // An algorithm may be listed once for each math type.
   std::vector<typename P::Result> ranking(4 * P::names.size());
   int count = 0;
-  check(P::call(options.timed_search ? P::measure : P::estimate, turn, convolution,
+  check(P::call(options.timed_search ? P::measure : P::estimate, queue, convolution,
                 static_cast<int>(ranking.size()), &count, ranking.data()),
         "rank convolution algorithms");
   ranking.resize(count);
@@ -101,15 +104,16 @@ std::vector<Id> candidates(const Turn& turn, const Convolution& convolution,
 }
 
 template <class Id>
-Algorithm<Id> search(const Turn& turn, const HelperRequest& request, const CudnnOptions& options) {
+Algorithm<Id> search(const LockedQueue& queue, const HelperRequest& request,
+                     const CudnnOptions& options) {
   using P = Pass<Id>;
-  const std::vector<Id> allowed = candidates<Id>(turn, Convolution(request, options), options);
+  const std::vector<Id> allowed = candidates<Id>(queue, Convolution(request, options), options);
   // The ranking pairs each algorithm with a math type of its own choice, which could turn TF32 on.
   // So ours stays, and support and workspace are asked for again, with untouched descriptors.
   const Convolution convolution(request, options);
   for (const Id id : allowed) {
     std::size_t bytes = 0;
-    const cudnnStatus_t status = P::call(P::workspace, turn, convolution, id, &bytes);
+    const cudnnStatus_t status = P::call(P::workspace, queue, convolution, id, &bytes);
     if (status == CUDNN_STATUS_SUCCESS && bytes <= workspace_limit) {
       return {id, P::names.at(id), bytes};
     }
@@ -147,11 +151,11 @@ Convolution::Convolution(const HelperRequest& request, const CudnnOptions& optio
 
 template <class Id>
 Algorithm<Id> choose_algorithm(const HelperRequest& request, const Context& context) {
-  const Turn turn(context.card);  // guards the cache too
+  const LockedQueue queue(context.gpu);  // guards the cache too
   static std::map<std::vector<Index>, Algorithm<Id>> chosen;
   const std::vector<Index> key = key_of(request, context.options);
   if (const auto found = chosen.find(key); found != chosen.end()) return found->second;
-  return chosen.emplace(key, search<Id>(turn, request, context.options)).first->second;
+  return chosen.emplace(key, search<Id>(queue, request, context.options)).first->second;
 }
 
 template Algorithm<cudnnConvolutionFwdAlgo_t> choose_algorithm(const HelperRequest&,

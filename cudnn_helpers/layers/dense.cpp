@@ -4,20 +4,20 @@ namespace lamina::cudnn {
 namespace {
 
 template <class T>
-class DenseHelper final : public CardHelper<T> {
+class DenseHelper final : public GpuHelper<T> {
  public:
   DenseHelper(const HelperRequest& request, const Context& context)
-      : CardHelper<T>(context),
+      : GpuHelper<T>(context),
         linear_(request, context, this->needs_),
         activation_(request, this->needs_) {}
 
  private:
-  void forward(const Turn& turn, Operands<T> step) const override {
-    linear_.forward(turn, step, activation_.input(step));
-    activation_.forward(turn, step);
+  void forward(const LockedQueue& queue, Operands<T> step) const override {
+    linear_.forward(queue, step, activation_.input(step));
+    activation_.forward(queue, step);
   }
-  void backward(const Turn& turn, Operands<T> step) const override {
-    linear_.backward(turn, step, activation_.backward(turn, step));
+  void backward(const LockedQueue& queue, Operands<T> step) const override {
+    linear_.backward(queue, step, activation_.backward(queue, step));
   }
 
   Linear<T> linear_;

@@ -14,16 +14,16 @@ class Bias {
       : values_(describe_output(request)),
         bias_(describe_channels(request.dtype, request.layer->output_shape)) {}
 
-  void add(const Turn& turn, Operands<T> step, T* values) const {
+  void add(const LockedQueue& queue, Operands<T> step, T* values) const {
     if (step.parameter(bias_name) == nullptr) return;
-    check(cudnnAddTensor(turn.cudnn(), &one<T>, bias_, step.parameter(bias_name), &one<T>, values_,
+    check(cudnnAddTensor(queue.cudnn(), &one<T>, bias_, step.parameter(bias_name), &one<T>, values_,
                          values),
           "add a bias");
   }
 
-  void backward(const Turn& turn, Operands<T> step, const T* upstream) const {
+  void backward(const LockedQueue& queue, Operands<T> step, const T* upstream) const {
     if (step.gradient(bias_name) == nullptr) return;
-    check(cudnnConvolutionBackwardBias(turn.cudnn(), &one<T>, values_, upstream, &zero<T>, bias_,
+    check(cudnnConvolutionBackwardBias(queue.cudnn(), &one<T>, values_, upstream, &zero<T>, bias_,
                                        step.gradient(bias_name)),
           "sum a bias gradient");
   }
@@ -60,33 +60,33 @@ class ActivationFunction {
     return !backward_reads_x() && activation_ != Activation::softmax;
   }
 
-  void forward(const Turn& turn, const T* x, T* y) const {
+  void forward(const LockedQueue& queue, const T* x, T* y) const {
     if (is_identity()) {
-      turn.card().copy(y, x, count_ * sizeof(T));
+      queue.gpu().copy(y, x, count_ * sizeof(T));
     } else if (has_own_kernel(activation_)) {
-      turn.launch(count_, Activate<T>{activation_, x, y});
+      queue.launch(count_, Activate<T>{activation_, x, y});
     } else if (activation_ == Activation::softmax) {
-      check(cudnnSoftmaxForward(turn.cudnn(), CUDNN_SOFTMAX_ACCURATE, CUDNN_SOFTMAX_MODE_CHANNEL,
+      check(cudnnSoftmaxForward(queue.cudnn(), CUDNN_SOFTMAX_ACCURATE, CUDNN_SOFTMAX_MODE_CHANNEL,
                                 &one<T>, values_, x, &zero<T>, values_, y),
             "run a softmax");
     } else {
-      check(cudnnActivationForward(turn.cudnn(), function_, &one<T>, values_, x, &zero<T>, values_,
+      check(cudnnActivationForward(queue.cudnn(), function_, &one<T>, values_, x, &zero<T>, values_,
                                    y),
             "run an activation");
     }
   }
 
   /// Not for the identity. `dx` may be `dy`.
-  void backward(const Turn& turn, const T* x, const T* y, const T* dy, T* dx) const {
+  void backward(const LockedQueue& queue, const T* x, const T* y, const T* dy, T* dx) const {
     const T* kept = backward_reads_x() ? x : y;
     if (has_own_kernel(activation_)) {
-      turn.launch(count_, ActivateBackward<T>{activation_, kept, dy, dx});
+      queue.launch(count_, ActivateBackward<T>{activation_, kept, dy, dx});
     } else if (activation_ == Activation::softmax) {
-      check(cudnnSoftmaxBackward(turn.cudnn(), CUDNN_SOFTMAX_ACCURATE, CUDNN_SOFTMAX_MODE_CHANNEL,
+      check(cudnnSoftmaxBackward(queue.cudnn(), CUDNN_SOFTMAX_ACCURATE, CUDNN_SOFTMAX_MODE_CHANNEL,
                                  &one<T>, values_, y, values_, dy, &zero<T>, values_, dx),
             "run a softmax backward");
     } else {
-      check(cudnnActivationBackward(turn.cudnn(), function_, &one<T>, values_, y, values_, dy,
+      check(cudnnActivationBackward(queue.cudnn(), function_, &one<T>, values_, y, values_, dy,
                                     values_, kept, &zero<T>, values_, dx),
             "run an activation backward");
     }
@@ -113,15 +113,15 @@ class FinalActivation {
     return function_.may_overwrite_x() ? step.output() : input_.in(step.saved());
   }
 
-  void forward(const Turn& turn, Operands<T> step) const {
-    if (!function_.is_identity()) function_.forward(turn, input(step), step.output());
+  void forward(const LockedQueue& queue, Operands<T> step) const {
+    if (!function_.is_identity()) function_.forward(queue, input(step), step.output());
   }
 
   /// Returns the gradient of `input`, which replaces that of the output.
-  [[nodiscard]] const T* backward(const Turn& turn, Operands<T> step) const {
+  [[nodiscard]] const T* backward(const LockedQueue& queue, Operands<T> step) const {
     T* gradient = step.output_gradient();
     if (!function_.is_identity()) {
-      function_.backward(turn, input(step), step.output(), gradient, gradient);
+      function_.backward(queue, input(step), step.output(), gradient, gradient);
     }
     return gradient;
   }

@@ -25,37 +25,38 @@ class ExtendedInput {
 
   [[nodiscard]] Shape example() const { return extended_.example(); }
 
-  [[nodiscard]] const T* for_forward(const Turn& turn, Operands<T> step) const {
-    return extend(turn, step, forward_copy_);
+  [[nodiscard]] const T* for_forward(const LockedQueue& queue, Operands<T> step) const {
+    return extend(queue, step, forward_copy_);
   }
-  [[nodiscard]] const T* for_backward(const Turn& turn, Operands<T> step) const {
-    return extend(turn, step, backward_copy_);
+  [[nodiscard]] const T* for_backward(const LockedQueue& queue, Operands<T> step) const {
+    return extend(queue, step, backward_copy_);
   }
 
   /// Gives the step its input gradient. `write(T*)` computes that of the extended input.
   template <class Write>
-  void write_gradient(const Turn& turn, Operands<T> step, const Write& write) const {
+  void write_gradient(const LockedQueue& queue, Operands<T> step, const Write& write) const {
     if (!is_copy_) return write(step.input_gradient());
     T* gradient = gradient_.in(step.scratch());
     write(gradient);
-    resize(turn, gradient, extended_, step.input_gradient(), original_);
+    resize(queue, gradient, extended_, step.input_gradient(), original_);
   }
 
  private:
-  [[nodiscard]] const T* extend(const Turn& turn, Operands<T> step, const Slot<T>& slot) const {
+  [[nodiscard]] const T* extend(const LockedQueue& queue, Operands<T> step,
+                                const Slot<T>& slot) const {
     if (!is_copy_) return step.input();
     T* copy = slot.in(step.scratch());
-    resize(turn, step.input(), original_, copy, extended_);
+    resize(queue, step.input(), original_, copy, extended_);
     return copy;
   }
 
-  void resize(const Turn& turn, const T* from, const Shape& from_shape, T* to,
+  void resize(const LockedQueue& queue, const T* from, const Shape& from_shape, T* to,
               const Shape& to_shape) const {
-    turn.launch(to_shape.elements(), ResizePlanes<T>{.from = from,
-                                                     .from_size = {from_shape[2], from_shape[3]},
-                                                     .to = to,
-                                                     .to_size = {to_shape[2], to_shape[3]},
-                                                     .filler = filler_});
+    queue.launch(to_shape.elements(), ResizePlanes<T>{.from = from,
+                                                      .from_size = {from_shape[2], from_shape[3]},
+                                                      .to = to,
+                                                      .to_size = {to_shape[2], to_shape[3]},
+                                                      .filler = filler_});
   }
 
   bool is_copy_;

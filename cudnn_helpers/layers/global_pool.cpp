@@ -7,10 +7,10 @@ namespace {
 
 /// Unlike cuDNN's pooling, it keeps neither its input nor its output for backward.
 template <class T>
-class GlobalPoolHelper final : public CardHelper<T> {
+class GlobalPoolHelper final : public GpuHelper<T> {
  public:
   GlobalPoolHelper(const HelperRequest& request, const Context& context)
-      : CardHelper<T>(context),
+      : GpuHelper<T>(context),
         is_max_(request.layer->settings<GlobalPool>().mode == PoolMode::max),
         planes_(output_values(request)),
         pixels_(pixels_of(request.layer->input_shape())),
@@ -19,17 +19,17 @@ class GlobalPoolHelper final : public CardHelper<T> {
   }
 
  private:
-  void forward(const Turn& turn, Operands<T> step) const override {
+  void forward(const LockedQueue& queue, Operands<T> step) const override {
     if (is_max_) {
-      turn.launch(planes_, PlaneMaximum<T>{step.input(), step.output(), winners(step), pixels_});
+      queue.launch(planes_, PlaneMaximum<T>{step.input(), step.output(), winners(step), pixels_});
     } else {
-      turn.launch(planes_, PlaneMean<T>{step.input(), step.output(), pixels_});
+      queue.launch(planes_, PlaneMean<T>{step.input(), step.output(), pixels_});
     }
   }
 
-  void backward(const Turn& turn, Operands<T> step) const override {
-    turn.launch(planes_ * pixels_, SpreadOverPlane<T>{step.output_gradient(), winners(step),
-                                                      step.input_gradient(), pixels_});
+  void backward(const LockedQueue& queue, Operands<T> step) const override {
+    queue.launch(planes_ * pixels_, SpreadOverPlane<T>{step.output_gradient(), winners(step),
+                                                       step.input_gradient(), pixels_});
   }
 
   [[nodiscard]] Index* winners(Operands<T> step) const {

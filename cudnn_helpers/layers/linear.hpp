@@ -42,16 +42,16 @@ class Linear {
     needs.algorithm = tf32_ ? "cuBLAS, TF32" : "cuBLAS";
   }
 
-  void forward(const Turn& turn, Operands<T> step, T* result) const {
-    multiply(turn, input(step), weight(step).transposed(), result);
-    bias_.add(turn, step, result);
+  void forward(const LockedQueue& queue, Operands<T> step, T* result) const {
+    multiply(queue, input(step), weight(step).transposed(), result);
+    bias_.add(queue, step, result);
   }
 
-  void backward(const Turn& turn, Operands<T> step, const T* result_gradient) const {
+  void backward(const LockedQueue& queue, Operands<T> step, const T* result_gradient) const {
     const Factor<T> upstream{result_gradient, batch_, outputs_};
-    bias_.backward(turn, step, result_gradient);
-    multiply(turn, upstream.transposed(), input(step), step.gradient(weight_name));
-    if (T* gradient = step.input_gradient()) multiply(turn, upstream, weight(step), gradient);
+    bias_.backward(queue, step, result_gradient);
+    multiply(queue, upstream.transposed(), input(step), step.gradient(weight_name));
+    if (T* gradient = step.input_gradient()) multiply(queue, upstream, weight(step), gradient);
   }
 
  private:
@@ -61,11 +61,11 @@ class Linear {
   }
 
   // cuBLAS is column-major, so it sees each matrix transposed, and computes result^T = b^T * a^T.
-  void multiply(const Turn& turn, const Factor<T>& a, const Factor<T>& b, T* result) const {
+  void multiply(const LockedQueue& queue, const Factor<T>& a, const Factor<T>& b, T* result) const {
     check(
-        cublasSetMathMode(turn.cublas(), tf32_ ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH),
+        cublasSetMathMode(queue.cublas(), tf32_ ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH),
         "set its precision");
-    check(gemm<T>()(turn.cublas(), b.operation, a.operation, b.width(), a.height(), a.width(),
+    check(gemm<T>()(queue.cublas(), b.operation, a.operation, b.width(), a.height(), a.width(),
                     &one<T>, b.values, b.columns, a.values, a.columns, &zero<T>, result, b.width()),
           "multiply matrices");
   }

@@ -1,5 +1,6 @@
 // The `loss` layer, and the `output` layer, which is a dense layer and a loss in one step.
 
+#include "cudnn_helpers/helper_table.hpp"
 #include "cudnn_helpers/layers/linear.hpp"
 
 namespace lamina::cudnn {
@@ -21,21 +22,21 @@ class LossFunction {
     needs.backward_reads_output = measures_error(kind_);
   }
 
-  void forward(const Turn& turn, Operands<T> step, const T* logits) const {
-    activation_.forward(turn, logits, step.output());
+  void forward(const LockedQueue& queue, Operands<T> step, const T* logits) const {
+    activation_.forward(queue, logits, step.output());
     if (!has_loss_) return;
     T* losses = pixels_ > 1 ? position_losses_.in(step.scratch()) : step.losses();
-    turn.launch(batch_ * pixels_, PositionLoss<T>{terms(step, logits), losses});
-    if (pixels_ > 1) turn.launch(batch_, SumPositions<T>{losses, step.losses(), pixels_});
+    queue.launch(batch_ * pixels_, PositionLoss<T>{terms(step, logits), losses});
+    if (pixels_ > 1) queue.launch(batch_, SumPositions<T>{losses, step.losses(), pixels_});
   }
 
   /// Writes the gradient of the mean loss with respect to the logits.
-  void backward(const Turn& turn, Operands<T> step, const T* logits, T* gradient) const {
-    turn.launch(batch_ * pixels_, PositionLossBackward<T>{terms(step, logits), gradient, batch_});
+  void backward(const LockedQueue& queue, Operands<T> step, const T* logits, T* gradient) const {
+    queue.launch(batch_ * pixels_, PositionLossBackward<T>{terms(step, logits), gradient, batch_});
     // The cross-entropies start from the logits, and so have their activation built in.
     if (!measures_error(kind_) || activation_.is_identity()) return;
-    activation_.backward(turn, logits, step.output(), gradient, gradient);
-    turn.launch(batch_ * pixels_, ClearWeightless<T>{terms(step, logits), gradient});
+    activation_.backward(queue, logits, step.output(), gradient, gradient);
+    queue.launch(batch_ * pixels_, ClearWeightless<T>{terms(step, logits), gradient});
   }
 
  private:
@@ -61,44 +62,44 @@ class LossFunction {
 };
 
 template <class T>
-class LossHelper final : public CardHelper<T> {
+class LossHelper final : public GpuHelper<T> {
  public:
   LossHelper(const HelperRequest& request, const Context& context)
-      : CardHelper<T>(context), loss_(request, this->needs_) {
+      : GpuHelper<T>(context), loss_(request, this->needs_) {
     this->needs_.backward_reads_input = true;
   }
 
  private:
-  void forward(const Turn& turn, Operands<T> step) const override {
-    loss_.forward(turn, step, step.input());
+  void forward(const LockedQueue& queue, Operands<T> step) const override {
+    loss_.forward(queue, step, step.input());
   }
-  void backward(const Turn& turn, Operands<T> step) const override {
-    loss_.backward(turn, step, step.input(), step.input_gradient());
+  void backward(const LockedQueue& queue, Operands<T> step) const override {
+    loss_.backward(queue, step, step.input(), step.input_gradient());
   }
 
   LossFunction<T> loss_;
 };
 
 template <class T>
-class OutputHelper final : public CardHelper<T> {
+class OutputHelper final : public GpuHelper<T> {
  public:
   OutputHelper(const HelperRequest& request, const Context& context)
-      : CardHelper<T>(context),
+      : GpuHelper<T>(context),
         linear_(request, context, this->needs_),
         loss_(request, this->needs_),
         logits_(this->needs_.saved_bytes, output_values(request)),
         logit_gradient_(this->needs_.backward_scratch_bytes, output_values(request)) {}
 
  private:
-  void forward(const Turn& turn, Operands<T> step) const override {
-    linear_.forward(turn, step, logits_.in(step.saved()));
-    loss_.forward(turn, step, logits_.in(step.saved()));
+  void forward(const LockedQueue& queue, Operands<T> step) const override {
+    linear_.forward(queue, step, logits_.in(step.saved()));
+    loss_.forward(queue, step, logits_.in(step.saved()));
   }
 
-  void backward(const Turn& turn, Operands<T> step) const override {
+  void backward(const LockedQueue& queue, Operands<T> step) const override {
     T* gradient = logit_gradient_.in(step.scratch());
-    loss_.backward(turn, step, logits_.in(step.saved()), gradient);
-    linear_.backward(turn, step, gradient);
+    loss_.backward(queue, step, logits_.in(step.saved()), gradient);
+    linear_.backward(queue, step, gradient);
   }
 
   Linear<T> linear_;

@@ -4,10 +4,10 @@ namespace lamina::cudnn {
 namespace {
 
 template <class T>
-class LrnHelper final : public CardHelper<T> {
+class LrnHelper final : public GpuHelper<T> {
  public:
   LrnHelper(const HelperRequest& request, const Context& context)
-      : CardHelper<T>(context),
+      : GpuHelper<T>(context),
         lrn_(describe_lrn(request.layer->settings<LRN>())),
         values_(describe_output(request)) {
     this->needs_.backward_reads_input = true;
@@ -15,14 +15,14 @@ class LrnHelper final : public CardHelper<T> {
   }
 
  private:
-  void forward(const Turn& turn, Operands<T> step) const override {
-    check(cudnnLRNCrossChannelForward(turn.cudnn(), lrn_, CUDNN_LRN_CROSS_CHANNEL_DIM1, &one<T>,
+  void forward(const LockedQueue& queue, Operands<T> step) const override {
+    check(cudnnLRNCrossChannelForward(queue.cudnn(), lrn_, CUDNN_LRN_CROSS_CHANNEL_DIM1, &one<T>,
                                       values_, step.input(), &zero<T>, values_, step.output()),
           "run an LRN");
   }
 
-  void backward(const Turn& turn, Operands<T> step) const override {
-    check(cudnnLRNCrossChannelBackward(turn.cudnn(), lrn_, CUDNN_LRN_CROSS_CHANNEL_DIM1, &one<T>,
+  void backward(const LockedQueue& queue, Operands<T> step) const override {
+    check(cudnnLRNCrossChannelBackward(queue.cudnn(), lrn_, CUDNN_LRN_CROSS_CHANNEL_DIM1, &one<T>,
                                        values_, step.output(), values_, step.output_gradient(),
                                        values_, step.input(), &zero<T>, values_,
                                        step.input_gradient()),

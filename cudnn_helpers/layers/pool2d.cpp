@@ -10,10 +10,10 @@ Slide slide_of(const WindowAxis& axis) {
 }
 
 template <class T>
-class PoolHelper final : public CardHelper<T> {
+class PoolHelper final : public GpuHelper<T> {
  public:
   PoolHelper(const HelperRequest& request, const Context& context, const Pool2D& settings)
-      : CardHelper<T>(context),
+      : GpuHelper<T>(context),
         window_(window_of(*request.layer)),
         outputs_(output_values(request)),
         discounts_padding_(settings.mode == PoolMode::avg && !settings.count_padding &&
@@ -27,18 +27,18 @@ class PoolHelper final : public CardHelper<T> {
   }
 
  private:
-  void forward(const Turn& turn, Operands<T> step) const override {
-    check(cudnnPoolingForward(turn.cudnn(), pooling_, &one<T>, x_, input_.for_forward(turn, step),
+  void forward(const LockedQueue& queue, Operands<T> step) const override {
+    check(cudnnPoolingForward(queue.cudnn(), pooling_, &one<T>, x_, input_.for_forward(queue, step),
                               &zero<T>, y_, step.output()),
           "run a pooling");
-    discount_padding(turn, step.output());
+    discount_padding(queue, step.output());
   }
 
-  void backward(const Turn& turn, Operands<T> step) const override {
-    discount_padding(turn, step.output_gradient());
-    const T* x = input_.for_backward(turn, step);
-    input_.write_gradient(turn, step, [&](T* dx) {
-      check(cudnnPoolingBackward(turn.cudnn(), pooling_, &one<T>, y_, step.output(), y_,
+  void backward(const LockedQueue& queue, Operands<T> step) const override {
+    discount_padding(queue, step.output_gradient());
+    const T* x = input_.for_backward(queue, step);
+    input_.write_gradient(queue, step, [&](T* dx) {
+      check(cudnnPoolingBackward(queue.cudnn(), pooling_, &one<T>, y_, step.output(), y_,
                                  step.output_gradient(), x_, x, &zero<T>, x_, dx),
             "run a pooling backward");
     });
@@ -46,10 +46,10 @@ class PoolHelper final : public CardHelper<T> {
 
   /// cuDNN takes the cells that extend the input for a part of the image, so it cannot leave them
   /// out of a mean.
-  void discount_padding(const Turn& turn, T* values) const {
+  void discount_padding(const LockedQueue& queue, T* values) const {
     if (!discounts_padding_) return;
-    turn.launch(outputs_,
-                DiscountPadding<T>{values, slide_of(window_.rows), slide_of(window_.columns)});
+    queue.launch(outputs_,
+                 DiscountPadding<T>{values, slide_of(window_.rows), slide_of(window_.columns)});
   }
 
   Window window_;

@@ -1,4 +1,4 @@
-// Batch norm over a batch that other ranks share, for which cuDNN has no call. The card sums each
+// Batch norm over a batch that other ranks share, for which cuDNN has no call. The GPU sums each
 // plane, and the host combines the planes and the ranks.
 
 #include <cmath>
@@ -13,22 +13,22 @@ namespace lamina::cudnn {
 namespace {
 
 template <class Value>
-std::vector<Value> fetch(const Turn& turn, const Value* from, Index count) {
+std::vector<Value> fetch(const LockedQueue& queue, const Value* from, Index count) {
   std::vector<Value> values(count);
-  turn.card().download(values.data(), from, count * sizeof(Value));
+  queue.gpu().download(values.data(), from, count * sizeof(Value));
   return values;
 }
 
 template <class Value>
-void place(const Turn& turn, const std::vector<Value>& values, Value* to) {
-  turn.card().upload(to, values.data(), values.size() * sizeof(Value));
+void place(const LockedQueue& queue, const std::vector<Value>& values, Value* to) {
+  queue.gpu().upload(to, values.data(), values.size() * sizeof(Value));
 }
 
 template <class T>
-class SharedBatchNorm final : public CardHelper<T> {
+class SharedBatchNorm final : public GpuHelper<T> {
  public:
   SharedBatchNorm(const HelperRequest& request, const Context& context)
-      : CardHelper<T>(context),
+      : GpuHelper<T>(context),
         settings_(request.layer->settings<BatchNorm>()),
         batch_(request.batch),
         channels_(request.layer->output_shape[0]),
@@ -43,28 +43,28 @@ class SharedBatchNorm final : public CardHelper<T> {
   }
 
  private:
-  void forward(const Turn& turn, Operands<T> step) const override {
-    const std::vector<double> moments = measure(turn, step);
-    place(turn, moments, moments_.in(step.saved()));
-    propose_running_statistics(turn, step, moments);
-    const std::vector<T> weights = fetch(turn, step.parameter(batch_norm::weight), channels_);
-    const std::vector<T> biases = fetch(turn, step.parameter(batch_norm::bias), channels_);
+  void forward(const LockedQueue& queue, Operands<T> step) const override {
+    const std::vector<double> moments = measure(queue, step);
+    place(queue, moments, moments_.in(step.saved()));
+    propose_running_statistics(queue, step, moments);
+    const std::vector<T> weights = fetch(queue, step.parameter(batch_norm::weight), channels_);
+    const std::vector<T> biases = fetch(queue, step.parameter(batch_norm::bias), channels_);
     std::vector<double> factors(3 * channels_);
     for (Index c = 0; c < channels_; ++c) {
       factors[3 * c] = weights[c] / deviation(moments, c);
       factors[3 * c + 1] = biases[c];
     }
-    map(turn, step, nullptr, factors, activation_.input(step));
-    activation_.forward(turn, step);
+    map(queue, step, nullptr, factors, activation_.input(step));
+    activation_.forward(queue, step);
   }
 
-  void backward(const Turn& turn, Operands<T> step) const override {
-    const T* upstream = activation_.backward(turn, step);
-    const std::vector<double> moments = fetch(turn, moments_.in(step.saved()), 2 * channels_);
-    std::vector<double> gradients = parameter_gradients(turn, step, upstream, moments);
+  void backward(const LockedQueue& queue, Operands<T> step) const override {
+    const T* upstream = activation_.backward(queue, step);
+    const std::vector<double> moments = fetch(queue, moments_.in(step.saved()), 2 * channels_);
+    std::vector<double> gradients = parameter_gradients(queue, step, upstream, moments);
     if (step.input_gradient() == nullptr) return;
     batch_norm::combine_sums(*step.share(), gradients);
-    const std::vector<T> weights = fetch(turn, step.parameter(batch_norm::weight), channels_);
+    const std::vector<T> weights = fetch(queue, step.parameter(batch_norm::weight), channels_);
     std::vector<double> factors(3 * channels_);
     for (Index c = 0; c < channels_; ++c) {
       const double scale = weights[c] / deviation(moments, c);
@@ -72,14 +72,14 @@ class SharedBatchNorm final : public CardHelper<T> {
       factors[3 * c + 1] = -scale * gradients[c] / count(step);
       factors[3 * c + 2] = scale;
     }
-    map(turn, step, upstream, factors, step.input_gradient());
+    map(queue, step, upstream, factors, step.input_gradient());
   }
 
   /// The whole batch's means, and then its variances.
-  [[nodiscard]] std::vector<double> measure(const Turn& turn, Operands<T> step) const {
+  [[nodiscard]] std::vector<double> measure(const LockedQueue& queue, Operands<T> step) const {
     const Index planes = batch_ * channels_;
-    turn.launch(planes, PlaneMoments<T>{step.input(), pairs_.in(step.scratch()), pixels_});
-    const std::vector<double> pairs = fetch(turn, pairs_.in(step.scratch()), 2 * planes);
+    queue.launch(planes, PlaneMoments<T>{step.input(), pairs_.in(step.scratch()), pixels_});
+    const std::vector<double> pairs = fetch(queue, pairs_.in(step.scratch()), 2 * planes);
     std::vector<double> moments(2 * channels_);
     const std::span means = std::span(moments).first(channels_);
     const std::span variances = std::span(moments).last(channels_);
@@ -93,28 +93,30 @@ class SharedBatchNorm final : public CardHelper<T> {
     return moments;
   }
 
-  void propose_running_statistics(const Turn& turn, Operands<T> step,
+  void propose_running_statistics(const LockedQueue& queue, Operands<T> step,
                                   std::span<const double> moments) const {
     const auto blend = [&](std::string_view statistic, std::span<const double> batch,
                            double correction) {
-      std::vector<T> values = fetch(turn, step.parameter(statistic), channels_);
+      std::vector<T> values = fetch(queue, step.parameter(statistic), channels_);
       for (Index c = 0; c < channels_; ++c) {
         values[c] = static_cast<T>(settings_.decay * values[c] +
                                    (1 - settings_.decay) * correction * batch[c]);
       }
-      place(turn, values, step.next_statistic(statistic));
+      place(queue, values, step.next_statistic(statistic));
     };
     blend(batch_norm::running_mean, moments.first(channels_), 1);
     blend(batch_norm::running_var, moments.last(channels_), count(step) / (count(step) - 1));
   }
 
-  /// Writes this rank's, and returns them too: those of the biases, and then those of the weights.
-  std::vector<double> parameter_gradients(const Turn& turn, Operands<T> step, const T* upstream,
+  /// Writes this rank's gradients of the parameters, and also returns them: those of the biases,
+  /// and then those of the weights.
+  std::vector<double> parameter_gradients(const LockedQueue& queue, Operands<T> step,
+                                          const T* upstream,
                                           std::span<const double> moments) const {
     const Index planes = batch_ * channels_;
-    turn.launch(planes, PlaneCovariance<T>{step.input(), upstream, moments_.in(step.saved()),
-                                           pairs_.in(step.scratch()), channels_, pixels_});
-    const std::vector<double> pairs = fetch(turn, pairs_.in(step.scratch()), 2 * planes);
+    queue.launch(planes, PlaneCovariance<T>{step.input(), upstream, moments_.in(step.saved()),
+                                            pairs_.in(step.scratch()), channels_, pixels_});
+    const std::vector<double> pairs = fetch(queue, pairs_.in(step.scratch()), 2 * planes);
     std::vector<double> gradients(2 * channels_);
     for (Index p = 0; p < planes; ++p) {
       const Index c = p % channels_;
@@ -122,17 +124,17 @@ class SharedBatchNorm final : public CardHelper<T> {
       gradients[channels_ + c] += pairs[2 * p + 1] / deviation(moments, c);
     }
     const auto middle = gradients.begin() + channels_;
-    place(turn, std::vector<T>(gradients.begin(), middle), step.gradient(batch_norm::bias));
-    place(turn, std::vector<T>(middle, gradients.end()), step.gradient(batch_norm::weight));
+    place(queue, std::vector<T>(gradients.begin(), middle), step.gradient(batch_norm::bias));
+    place(queue, std::vector<T>(middle, gradients.end()), step.gradient(batch_norm::weight));
     return gradients;
   }
 
-  void map(const Turn& turn, Operands<T> step, const T* upstream,
+  void map(const LockedQueue& queue, Operands<T> step, const T* upstream,
            const std::vector<double>& factors, T* to) const {
-    place(turn, factors, factors_.in(step.scratch()));
-    turn.launch(batch_ * channels_ * pixels_,
-                MapChannels<T>{step.input(), upstream, moments_.in(step.saved()),
-                               factors_.in(step.scratch()), to, channels_, pixels_});
+    place(queue, factors, factors_.in(step.scratch()));
+    queue.launch(batch_ * channels_ * pixels_,
+                 MapChannels<T>{step.input(), upstream, moments_.in(step.saved()),
+                                factors_.in(step.scratch()), to, channels_, pixels_});
   }
 
   [[nodiscard]] double count(Operands<T> step) const {

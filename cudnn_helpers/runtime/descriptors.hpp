@@ -1,6 +1,6 @@
 #pragma once
 
-// Lamina's shapes and settings in cuDNN's terms. None of this needs a card. What cuDNN cannot
+// Lamina's shapes and settings in cuDNN's terms. None of this needs a GPU. What cuDNN cannot
 // express is thrown as Unsupported.
 
 #include <lamina/layers/lrn.hpp>

@@ -8,14 +8,14 @@
 namespace lamina::cudnn {
 
 template <class T>
-LAMINA_HOST_DEVICE T& CardPointer<T>::operator[](Index position) const {
+LAMINA_HOST_DEVICE T& GpuPointer<T>::operator[](Index position) const {
   return address_[position];
 }
 
 namespace {
 
 constexpr Index threads_per_block = 256;
-/// Enough to fill any card. Past it, each thread takes several indices.
+/// This many blocks fill any GPU. In a larger launch, each thread takes several indices.
 constexpr Index most_blocks = Index{1} << 16;
 
 template <class Body>

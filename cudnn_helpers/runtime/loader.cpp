@@ -104,7 +104,7 @@ Entry find_module() {
 std::variant<Entry, std::string> start_module() {
   try {
     const Entry entry = find_module();
-    entry({});  // opens the card, which is what fails if there is none
+    entry({});  // opens the GPU, which is what fails if there is none
     return entry;
   } catch (const Error& error) {
     return error.what();

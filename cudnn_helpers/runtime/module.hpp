@@ -11,6 +11,6 @@ extern "C" {
 /// so nothing else may be called unless it equals the loader's own.
 const char* lamina_cudnn_fingerprint();
 
-/// The same options give the same back end. Throws an Error that says why no card is usable.
+/// The same options give the same back end. Throws an Error that says why no GPU is usable.
 const lamina::Backend* lamina_cudnn_backend(const lamina::CudnnOptions& options);
 }

@@ -1,4 +1,4 @@
-// NCCL is over 200 MB, and one card does not need it, so it is loaded only when ranks connect.
+// NCCL is over 200 MB, and one GPU does not need it, so it is loaded only when ranks connect.
 
 #include <dlfcn.h>
 #include <fmt/core.h>
@@ -17,7 +17,7 @@ Function* function_named(const char* name) {
   void* function = library == nullptr ? nullptr : dlsym(library, name);
   if (function == nullptr) {
     throw UnavailableError(
-        "several cards need libnccl.so.2; install NCCL, or use the helpers \"cpu\"");
+        "several GPUs need libnccl.so.2; install NCCL, or use the helpers \"cpu\"");
   }
   return reinterpret_cast<Function*>(function);
 }
@@ -28,11 +28,11 @@ class NcclRing final : public Ring {
     ncclUniqueId id{};
     if (team.leads()) require(get_id_(&id), "start");
     const std::span<char> bytes(id.internal);
-    team.exchange("connecting the cards", {bytes.data(), bytes.size()})
+    team.exchange("connecting the GPUs", {bytes.data(), bytes.size()})
         .front()
         .copy(bytes.data(), bytes.size());
     team.in_lockstep([&] {
-      require(connect_(&communicator_, team.size(), id, team.rank()), "connect the cards");
+      require(connect_(&communicator_, team.size(), id, team.rank()), "connect the GPUs");
     });
   }
   NcclRing(const NcclRing&) = delete;
@@ -50,7 +50,7 @@ class NcclRing final : public Ring {
   void require(ncclResult_t result, std::string_view action) const {
     if (result == ncclSuccess) return;
     throw Error(fmt::format(
-        "NCCL failed to {}: {}; give each rank its own card, and see what NCCL_DEBUG=WARN prints",
+        "NCCL failed to {}: {}; give each rank its own GPU, and see what NCCL_DEBUG=WARN prints",
         action, error_text_(result)));
   }
 
@@ -66,13 +66,13 @@ class NcclRing final : public Ring {
 
 }  // namespace
 
-std::unique_ptr<Ring> connect_cards(Team& team) { return std::make_unique<NcclRing>(team); }
+std::unique_ptr<Ring> connect_gpus(Team& team) { return std::make_unique<NcclRing>(team); }
 
 }  // namespace lamina::cudnn
 
 #else
 
-std::unique_ptr<lamina::cudnn::Ring> lamina::cudnn::connect_cards(Team& /*team*/) {
+std::unique_ptr<lamina::cudnn::Ring> lamina::cudnn::connect_gpus(Team& /*team*/) {
   throw UnavailableError("this build was made without NCCL's header; install NCCL and build again");
 }
 

@@ -1,11 +1,11 @@
 #pragma once
 
-// Sums between the cards of several ranks.
+// Sums between the GPUs of several ranks.
 
 #include <memory>
 
 #include "core/team.hpp"
-#include "cudnn_helpers/runtime/card.hpp"
+#include "cudnn_helpers/runtime/gpu.hpp"
 
 namespace lamina::cudnn {
 
@@ -20,10 +20,11 @@ class Ring {
   virtual void add_up(void* values, Index count, DType dtype, cudaStream_t stream) = 0;
 };
 
-/// Every rank calls it, with its card current. It is NCCL, which the tests replace.
-[[nodiscard]] std::unique_ptr<Ring> connect_cards(Team& team);
+/// Every rank calls it, with its own GPU current. It connects them through NCCL, for which the
+/// tests link a stand-in.
+[[nodiscard]] std::unique_ptr<Ring> connect_gpus(Team& team);
 
 /// Its sums run on a stream of their own, beside the backward pass.
-[[nodiscard]] std::shared_ptr<Sums> make_card_sums(const Card& card, Team& team);
+[[nodiscard]] std::shared_ptr<Sums> make_gpu_sums(const Gpu& gpu, Team& team);
 
 }  // namespace lamina::cudnn

@@ -46,31 +46,33 @@ struct Packing {
 
 class StepGraph final : public CapturedStep {
  public:
-  StepGraph(const Turn& turn, const CardUpdate& update, const CaptureRequest& request)
-      : card_(turn.card()),
+  StepGraph(const LockedQueue& queue, const GpuUpdate& update, const CaptureRequest& request)
+      : gpu_(queue.gpu()),
         packing_(request),
         outbox_(make_pinned(packing_.bytes)),
         report_(make_pinned(sizeof(StepState))),
         copy_stream_(make_stream()),
         has_arrived_(make_event()),
         has_reported_(make_event()),
-        inbox_(card_, packing_.bytes),
-        state_(card_, sizeof(StepState)) {
-    graph_ = turn.capture(state(), [&] {
+        inbox_(gpu_, packing_.bytes),
+        state_(gpu_, sizeof(StepState)) {
+    graph_ = queue.capture(state(), [&] {
       with_float_type(request.parameters.dtype,
-                      [&]<class T>() { queue_step<T>(turn, update, request); });
+                      [&]<class T>() { queue_step<T>(queue, update, request); });
     });
   }
 
   StepResult run(std::span<const std::span<const std::byte>> inputs, Index iteration,
                  const UpdateRule& rule) override {
     pack({.rule = rule, .iteration = iteration, .launch = ++launches_}, inputs);
-    const Turn turn(card_);
-    send(turn);
-    check(cudaGraphLaunch(graph_, turn.stream()), "launch a training step");
+    const LockedQueue queue(gpu_);
+    send(queue);
+    check(cudaGraphLaunch(graph_, queue.stream()), "launch a training step");
     check(cudaEventSynchronize(has_reported_), "wait for the score");
-    // That an event within a graph is pending from the launch on is not documented.
-    if (report().launch != launches_) card_.synchronize();
+    // CUDA does not promise that an event within a graph is pending as soon as the graph is
+    // launched. If the wait ended early, the report is still the last step's, so wait for the whole
+    // stream.
+    if (report().launch != launches_) gpu_.synchronize();
     return {report().score, report().norm};
   }
 
@@ -92,64 +94,65 @@ class StepGraph final : public CapturedStep {
     }
   }
 
-  void send(const Turn& turn) const {
+  void send(const LockedQueue& queue) const {
     check(cudaMemcpyAsync(inbox_.data(), outbox_, packing_.bytes, cudaMemcpyHostToDevice,
                           copy_stream_),
-          "copy a batch to the card");
+          "copy a batch to the GPU");
     check(cudaEventRecordWithFlags(has_arrived_, copy_stream_, cudaEventRecordDefault),
           "record an event");
-    check(cudaStreamWaitEvent(turn.stream(), has_arrived_, cudaEventWaitDefault),
+    check(cudaStreamWaitEvent(queue.stream(), has_arrived_, cudaEventWaitDefault),
           "wait for a batch");
   }
 
   template <class T>
-  void queue_step(const Turn& turn, const CardUpdate& update, const CaptureRequest& request) const {
+  void queue_step(const LockedQueue& queue, const GpuUpdate& update,
+                  const CaptureRequest& request) const {
     const FlatParameters& flat = request.parameters;
-    card_.copy(state_.data(), inbox_.data(), state_.size());
+    gpu_.copy(state_.data(), inbox_.data(), state_.size());
     std::vector<const void*> inputs;
     inputs.reserve(packing_.inputs.size());
     for (const std::size_t offset : packing_.inputs) inputs.push_back(inbox_.data() + offset);
     request.queue_passes(inputs, [&](const void* losses) {
-      queue_score<T>(turn, update, request, losses);
-      if (!request.clip_norm) queue_report(turn);
+      queue_score<T>(queue, update, request, losses);
+      if (!request.clip_norm) queue_report(queue);
     });
-    (void)update.queue_penalty(turn, flat);
+    (void)update.queue_penalty(queue, flat);
     if (request.clip_norm) {
       // A norm that is not finite must throw from this step, so the host has to wait for it.
-      turn.launch(1,
-                  ClipByNorm{state(), update.queue_squared_norm(turn, flat), *request.clip_norm});
-      queue_report(turn);
+      queue.launch(1,
+                   ClipByNorm{state(), update.queue_squared_norm(queue, flat), *request.clip_norm});
+      queue_report(queue);
     }
     update.update({.kind = request.updater}, flat);
     if (const Range statistics = request.statistics; statistics.size() > 0) {
-      turn.launch(statistics.size(),
-                  CopyIfSound<T>{state(), static_cast<const T*>(flat.gradients) + statistics.begin,
-                                 static_cast<T*>(flat.values) + statistics.begin});
+      queue.launch(statistics.size(),
+                   CopyIfSound<T>{state(), static_cast<const T*>(flat.gradients) + statistics.begin,
+                                  static_cast<T*>(flat.values) + statistics.begin});
     }
   }
 
   /// It comes before backward, and so needs the penalty without its gradients.
   template <class T>
-  void queue_score(const Turn& turn, const CardUpdate& update, const CaptureRequest& request,
+  void queue_score(const LockedQueue& queue, const GpuUpdate& update, const CaptureRequest& request,
                    const void* losses) const {
     FlatParameters values = request.parameters;
     values.gradients = nullptr;
-    turn.launch(1, SetScore<T>{.state = state(),
-                               .losses = static_cast<const T*>(losses),
-                               .batch = request.batch,
-                               .penalty = update.queue_penalty(turn, values)});
+    queue.launch(1, SetScore<T>{.state = state(),
+                                .losses = static_cast<const T*>(losses),
+                                .batch = request.batch,
+                                .penalty = update.queue_penalty(queue, values)});
   }
 
-  void queue_report(const Turn& turn) const {
-    check(
-        cudaMemcpyAsync(report_, state(), sizeof(StepState), cudaMemcpyDeviceToHost, turn.stream()),
-        "copy the score from the card");
+  void queue_report(const LockedQueue& queue) const {
+    check(cudaMemcpyAsync(report_, state(), sizeof(StepState), cudaMemcpyDeviceToHost,
+                          queue.stream()),
+          "copy the score from the GPU");
     // Without the flag, the event would only order work within the graph.
-    check(cudaEventRecordWithFlags(has_reported_, turn.stream(), cudaEventRecordExternal),
+    check(cudaEventRecordWithFlags(has_reported_, queue.stream(), cudaEventRecordExternal),
           "record an event");
   }
 
-  const Card& card_;
+  const Gpu& gpu_;
   Packing packing_;
   Index launches_ = 0;
   PinnedMemory outbox_;
@@ -167,7 +170,7 @@ class StepGraph final : public CapturedStep {
 
 std::unique_ptr<CapturedStep> GraphCapturer::capture(const CaptureRequest& request) const {
   try {
-    return std::make_unique<StepGraph>(Turn(card_), update_, request);
+    return std::make_unique<StepGraph>(LockedQueue(gpu_), update_, request);
   } catch (const Error& error) {
     throw Error(
         fmt::format("the training step cannot be captured as a CUDA graph: {}; set "

@@ -8,13 +8,13 @@ namespace lamina::cudnn {
 /// Captures training steps as CUDA graphs.
 class GraphCapturer final : public StepCapturer {
  public:
-  GraphCapturer(const Card& card, const CardUpdate& update) : card_(card), update_(update) {}
+  GraphCapturer(const Gpu& gpu, const GpuUpdate& update) : gpu_(gpu), update_(update) {}
 
   [[nodiscard]] std::unique_ptr<CapturedStep> capture(const CaptureRequest& request) const override;
 
  private:
-  const Card& card_;
-  const CardUpdate& update_;
+  const Gpu& gpu_;
+  const GpuUpdate& update_;
 };
 
 }  // namespace lamina::cudnn

@@ -28,52 +28,53 @@ State state_of(UpdateRule::Kind kind, const FlatParameters& flat) {
 }
 
 template <class T>
-void penalize(const Turn& turn, const Segment& segment, const FlatParameters& flat, double* sums,
-              Index lanes) {
+void penalize(const LockedQueue& queue, const Segment& segment, const FlatParameters& flat,
+              double* sums, Index lanes) {
   const Range range = segment.range;
-  turn.launch(std::min(lanes, range.size()),
-              Penalize<T>{.weights = advance<T>(flat.values, range.begin),
-                          .gradients = advance<T>(flat.gradients, range.begin),
-                          .sums = sums,
-                          .count = range.size(),
-                          .lanes = lanes,
-                          .l1 = segment.l1,
-                          .l2 = segment.l2});
+  queue.launch(std::min(lanes, range.size()),
+               Penalize<T>{.weights = advance<T>(flat.values, range.begin),
+                           .gradients = advance<T>(flat.gradients, range.begin),
+                           .sums = sums,
+                           .count = range.size(),
+                           .lanes = lanes,
+                           .l1 = segment.l1,
+                           .l2 = segment.l2});
 }
 
 template <class T>
-void descend(const Turn& turn, const UpdateRule& rule, const Segment& segment,
+void descend(const LockedQueue& queue, const UpdateRule& rule, const Segment& segment,
              const FlatParameters& flat) {
   const Index first = segment.range.begin;
   const State state = state_of(rule.kind, flat);
-  turn.launch(segment.range.size(),
-              Descend<T>{.rule = rule,
-                         .captured = turn.captured_state(),
-                         .weight_decay = segment.weight_decay,
-                         .rate_factor = segment.rate_factor,
-                         .weights = advance<T>(flat.values, first),
-                         .gradients = advance<T>(flat.gradients, first),
-                         .mean_squares = advance<T>(state.mean_squares, first),
-                         .momenta = advance<T>(state.momenta, first)});
+  queue.launch(segment.range.size(),
+               Descend<T>{.rule = rule,
+                          .captured = queue.captured_state(),
+                          .weight_decay = segment.weight_decay,
+                          .rate_factor = segment.rate_factor,
+                          .weights = advance<T>(flat.values, first),
+                          .gradients = advance<T>(flat.gradients, first),
+                          .mean_squares = advance<T>(state.mean_squares, first),
+                          .momenta = advance<T>(state.momenta, first)});
 }
 
 }  // namespace
 
-CardUpdate::CardUpdate(const Card& card) : card_(card), sums_(card, most_lanes * sizeof(double)) {}
+GpuUpdate::GpuUpdate(const Gpu& gpu) : gpu_(gpu), sums_(gpu, most_lanes * sizeof(double)) {}
 
-double CardUpdate::regularize(const FlatParameters& flat) const {
-  const Turn turn(card_);
-  return fetch(queue_penalty(turn, flat));
+double GpuUpdate::regularize(const FlatParameters& flat) const {
+  const LockedQueue queue(gpu_);
+  return fetch(queue_penalty(queue, flat));
 }
 
-double CardUpdate::squared_norm(const FlatParameters& flat) const {
-  const Turn turn(card_);
-  return fetch(queue_squared_norm(turn, flat));
+double GpuUpdate::squared_norm(const FlatParameters& flat) const {
+  const LockedQueue queue(gpu_);
+  return fetch(queue_squared_norm(queue, flat));
 }
 
-// The gaps hold zeros, so neighbours with one weight decay and rate share a launch. Usually all do.
-void CardUpdate::update(const UpdateRule& rule, const FlatParameters& flat) const {
-  const Turn turn(card_);
+// The padding between tensors holds zeros, which an update leaves as they are. So neighbouring
+// tensors with the same weight decay and rate share one launch, and usually all of them do.
+void GpuUpdate::update(const UpdateRule& rule, const FlatParameters& flat) const {
+  const LockedQueue queue(gpu_);
   for (auto next = flat.segments.begin(); next != flat.segments.end();) {
     Segment run = *next;
     for (; next != flat.segments.end() && next->weight_decay == run.weight_decay &&
@@ -81,50 +82,51 @@ void CardUpdate::update(const UpdateRule& rule, const FlatParameters& flat) cons
          ++next) {
       run.range.end = next->range.end;
     }
-    with_float_type(flat.dtype, [&]<class T>() { descend<T>(turn, rule, run, flat); });
+    with_float_type(flat.dtype, [&]<class T>() { descend<T>(queue, rule, run, flat); });
   }
 }
 
-const double* CardUpdate::queue_penalty(const Turn& turn, const FlatParameters& flat) const {
+const double* GpuUpdate::queue_penalty(const LockedQueue& queue, const FlatParameters& flat) const {
   Index longest = 0;
   for (const Segment& segment : flat.segments) {
     if (segment.is_penalised()) longest = std::max(longest, segment.range.size());
   }
   if (longest == 0) return nullptr;
   const Index lanes = std::min(longest, most_lanes);
-  card_.zero(sums(), lanes * sizeof(double));
+  gpu_.zero(sums(), lanes * sizeof(double));
   for (const Segment& segment : flat.segments) {
     if (!segment.is_penalised()) continue;
     with_float_type(flat.dtype,
-                    [&]<class T>() { penalize<T>(turn, segment, flat, sums(), lanes); });
+                    [&]<class T>() { penalize<T>(queue, segment, flat, sums(), lanes); });
   }
-  return fold(turn, lanes);
+  return fold(queue, lanes);
 }
 
-// The gaps hold zeros, so one launch covers all segments.
-const double* CardUpdate::queue_squared_norm(const Turn& turn, const FlatParameters& flat) const {
+// The padding between tensors holds zeros, which add nothing, so one launch covers all segments.
+const double* GpuUpdate::queue_squared_norm(const LockedQueue& queue,
+                                            const FlatParameters& flat) const {
   if (flat.segments.empty()) return nullptr;
   const Range all{flat.segments.front().range.begin, flat.segments.back().range.end};
   const Index lanes = std::min(all.size(), most_lanes);
   with_float_type(flat.dtype, [&]<class T>() {
-    turn.launch(lanes,
-                SumSquares<T>{advance<T>(flat.gradients, all.begin), sums(), all.size(), lanes});
+    queue.launch(lanes,
+                 SumSquares<T>{advance<T>(flat.gradients, all.begin), sums(), all.size(), lanes});
   });
-  return fold(turn, lanes);
+  return fold(queue, lanes);
 }
 
-const double* CardUpdate::fold(const Turn& turn, Index lanes) const {
+const double* GpuUpdate::fold(const LockedQueue& queue, Index lanes) const {
   while (lanes > 1) {
     const Index fewer = ceil_div(lanes, sums_per_fold);
-    turn.launch(fewer, FoldSums{sums(), lanes, fewer});
+    queue.launch(fewer, FoldSums{sums(), lanes, fewer});
     lanes = fewer;
   }
   return sums();
 }
 
-double CardUpdate::fetch(const double* total) const {
+double GpuUpdate::fetch(const double* total) const {
   double result = 0;
-  if (total != nullptr) card_.download(&result, total, sizeof(result));
+  if (total != nullptr) gpu_.download(&result, total, sizeof(result));
   return result;
 }
 

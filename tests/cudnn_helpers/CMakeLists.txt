@@ -20,9 +20,9 @@ target_compile_definitions(cudnn_test PRIVATE
   STAND_IN_MODULE="$<TARGET_FILE:lamina_cudnn_stand_in>")
 add_dependencies(cudnn_test lamina_cli lamina_cudnn lamina_cudnn_other_build lamina_cudnn_stand_in)
 
-# Skipped until scripts/gpu-check has recorded the vectors on a card.
+# Skipped until scripts/gpu-check has recorded the vectors on a GPU.
 add_test(NAME cudnn_replay
-  COMMAND lamina_cudnn_probe replay ${CMAKE_CURRENT_SOURCE_DIR}/card_vectors.safetensors)
+  COMMAND lamina_cudnn_probe replay ${CMAKE_CURRENT_SOURCE_DIR}/gpu_vectors.safetensors)
 set_tests_properties(cudnn_replay PROPERTIES
   ENVIRONMENT LAMINA_CUDNN_MODULE=$<TARGET_FILE:lamina_cudnn_stand_in>
   SKIP_RETURN_CODE 77)

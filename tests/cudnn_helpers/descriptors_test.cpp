@@ -1,4 +1,4 @@
-// What the real cuDNN library says without a card.
+// What the real cuDNN library says without a GPU.
 
 #include "cudnn_helpers/runtime/descriptors.hpp"
 

@@ -115,7 +115,7 @@ TEST_CASE("a graph takes bytes as features, for several layers that read them") 
 }
 
 TEST_CASE("a step is one launch that allocates nothing, and returns before it has finished") {
-  (void)stand_in_backend();  // the card has memory of its own
+  (void)stand_in_backend();  // the GPU has memory of its own
   const std::size_t in_use = ledger().bytes_in_use;
   {
     NetworkConfig config = every_layer();
@@ -199,7 +199,7 @@ TEST_CASE("a graph is captured anew when the arena has moved") {
 
   {
     const ScopedControls small({.capacity = ledger().bytes_in_use});
-    CHECK_THROWS_WITH(twins.graphed->train(twins.next_batch(200)), Contains("out of card memory"));
+    CHECK_THROWS_WITH(twins.graphed->train(twins.next_batch(200)), Contains("out of GPU memory"));
   }
   CHECK(launches_in([&] { twins.train_on_sizes({2, 2}); }) == 1);
 }
@@ -213,21 +213,21 @@ TEST_CASE("only the latest batch sizes keep their graphs") {
 
 TEST_CASE("the ordinary path runs where a graph cannot") {
   const NetworkConfig config = every_layer();
-  const Backend& card = stand_in_backend({.graph = true});
+  const Backend& gpu = stand_in_backend({.graph = true});
   const auto launches_of = [&](TestEngine& engine, Probe* probe = nullptr) {
     return launches_in([&] {
       for (int step = 0; step < 3; ++step) engine.train(random_data(config, 2), probe);
     });
   };
-  CHECK(launches_of(*make_engine(config, card)) == 2);
+  CHECK(launches_of(*make_engine(config, gpu)) == 2);
   CHECK(launches_of(*make_engine(config, stand_in_backend())) == 0);
-  CHECK(launches_of(*make_engine(config, card, {.workspace = {WorkspaceMode::none}})) == 0);
+  CHECK(launches_of(*make_engine(config, gpu, {.workspace = {WorkspaceMode::none}})) == 0);
 
   Probe probe;
-  CHECK(launches_of(*make_engine(config, card), &probe) == 0);
+  CHECK(launches_of(*make_engine(config, gpu), &probe) == 0);
 
   TestEngine mixed(Blueprint(config, {}, [&](const Layer& layer) {
-    return std::vector<Candidate>{{layer.index == 2 ? &cpu_backend() : &card}};
+    return std::vector<Candidate>{{layer.index == 2 ? &cpu_backend() : &gpu}};
   }));
   CHECK(launches_of(mixed) == 0);
 }
@@ -248,10 +248,10 @@ TEST_CASE("the score is right even if the wait for a graph's event returns early
   CHECK(launches_in([] { Twins(every_layer()).train_on_sizes({4, 4, 4}); }) == 2);
 }
 
-TEST_CASE("networks on several threads capture and train at once, whichever card is current") {
+TEST_CASE("networks on several threads capture and train at once, whichever GPU is current") {
   const NetworkConfig config = every_layer(DType::float32);
-  const auto trained = [&](bool graph, int card) {
-    cudaSetDevice(card);
+  const auto trained = [&](bool graph, int gpu) {
+    cudaSetDevice(gpu);
     const auto engine = make_engine(config, stand_in_backend({.graph = graph}));
     for (const Index batch : {3, 3, 2, 2, 3}) engine->train(random_data(config, batch));
     return tensors_of(*engine);

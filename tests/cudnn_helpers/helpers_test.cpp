@@ -59,7 +59,7 @@ TEST_CASE("random networks match the reference") {
   }
 }
 
-TEST_CASE("training matches the reference however the card and the CPU share the layers") {
+TEST_CASE("training matches the reference however the GPU and the CPU share the layers") {
   NetworkConfig config = every_layer();
   config.updater =
       GENERATE(as<Updater>{}, Nesterovs{.learning_rate = 0.05},
@@ -72,7 +72,7 @@ TEST_CASE("training matches the reference however the card and the CPU share the
   };
   const NamedTensors expected = trained([](const Layer&) { return std::vector<Candidate>{}; });
 
-  // A bit for each layer: all on the card, each alone on either side, and some at random.
+  // A bit for each layer: all on the GPU, each alone on either side, and some at random.
   constexpr std::uint64_t all = ~std::uint64_t{0};
   std::vector<std::uint64_t> splits{all};
   Random random(config.updater.index());
@@ -80,12 +80,12 @@ TEST_CASE("training matches the reference however the card and the CPU share the
     const std::uint64_t alone = std::uint64_t{1} << layer;
     splits.insert(splits.end(), {alone, all - alone, random.bits(), random.bits()});
   }
-  for (const std::uint64_t on_card : splits) {
+  for (const std::uint64_t on_gpu : splits) {
     const NamedTensors actual = trained([&](const Layer& layer) {
-      const bool chosen = (on_card >> layer.index & 1U) != 0;
+      const bool chosen = (on_gpu >> layer.index & 1U) != 0;
       return std::vector<Candidate>{{chosen ? &stand_in_backend() : &cpu_backend()}};
     });
-    CAPTURE(on_card, config.updater.index());
+    CAPTURE(on_gpu, config.updater.index());
     CHECK_THAT(mismatch(actual, expected, 1e-11), Catch::Equals(""));
   }
 }
@@ -170,10 +170,10 @@ TEST_CASE("the penalty and the norm cover a tensor that is longer than their par
   NetworkConfig config = network_of({500}, {Dense{.n_out = 70, .l1 = 0.1, .l2 = 0.3}});
   config.updater = Sgd{.learning_rate = 1.0, .clip_norm = 1};
   const DataSet data = random_data(config, 2);
-  const auto card = make_engine(config, stand_in_backend());
+  const auto gpu = make_engine(config, stand_in_backend());
   const auto reference = make_engine(config, reference_backend());
-  CHECK_THAT(mismatch(trace(*card, data), trace(*reference, data), 1e-11), Catch::Equals(""));
-  CHECK_THAT(mismatch(train(*card), train(*reference), 1e-11), Catch::Equals(""));
+  CHECK_THAT(mismatch(trace(*gpu, data), trace(*reference, data), 1e-11), Catch::Equals(""));
+  CHECK_THAT(mismatch(train(*gpu), train(*reference), 1e-11), Catch::Equals(""));
 }
 
 TEST_CASE("convolutions that differ only in their groups do not share a choice of algorithm") {
@@ -251,37 +251,37 @@ TEST_CASE("TF32 is opt-in") {
   CHECK(through_identity({}) == value);
 }
 
-TEST_CASE("running out of card memory gives the size, and leaves the network sound") {
+TEST_CASE("running out of GPU memory gives the size, and leaves the network sound") {
   const NetworkConfig config = every_layer();
   const auto engine = make_engine(config, stand_in_backend());
   const ScopedControls small({.capacity = ledger().bytes_in_use + (std::size_t{1} << 20)});
   CHECK_THROWS_MATCHES(
       Buffer(stand_in_backend().device(), std::size_t{3} << 20), Error,
       Catch::Predicate<Error>([](const Error& error) {
-        return std::string_view(error.what()).starts_with("out of card memory: 3.0 MiB");
+        return std::string_view(error.what()).starts_with("out of GPU memory: 3.0 MiB");
       }));
   CHECK_THROWS_WITH(engine->train(random_data(config, 2000)), Contains("smaller batch size"));
   CHECK(cudaGetLastError() == cudaSuccess);
   CHECK(train(*engine) == train(*make_engine(config, stand_in_backend())));
 }
 
-TEST_CASE("threads predict at once, and each keeps its own current card") {
+TEST_CASE("threads predict at once, and each keeps its own current GPU") {
   const NetworkConfig config = every_layer(DType::float32);
   const auto engine = make_engine(config, stand_in_backend());
   const DataSet data = random_data(config, 6);
-  const auto predict = [&](int card) {
-    cudaSetDevice(card);
+  const auto predict = [&](int gpu) {
+    cudaSetDevice(gpu);
     Tensor output({6, 3});
     for (int i = 0; i < 50; ++i) {
       engine->infer({.batch = {data.features}, .output = output.bytes().data()});
     }
-    cudaGetDevice(&card);
-    return std::pair(output, card);
+    cudaGetDevice(&gpu);
+    return std::pair(output, gpu);
   };
   const Tensor expected = predict(0).first;
   std::vector<std::future<std::pair<Tensor, int>>> results;
-  for (const int card : {0, 1, 0, 1}) {
-    results.push_back(std::async(std::launch::async, predict, card));
+  for (const int gpu : {0, 1, 0, 1}) {
+    results.push_back(std::async(std::launch::async, predict, gpu));
   }
   for (int i = 0; i < 4; ++i) CHECK((results[i].get() == std::pair(expected, i % 2)));
 }

@@ -1,6 +1,6 @@
 // usage: lamina_cudnn_probe record FILE | replay FILE | graphs
 // `record` runs the probes on the cuDNN helpers and writes their vectors. `replay` checks the
-// reference and the cuDNN helpers against vectors from a card. `graphs` checks that the probes'
+// reference and the cuDNN helpers against vectors from a GPU. `graphs` checks that the probes'
 // networks train alike with and without CUDA graphs.
 
 #include <fmt/core.h>
@@ -49,13 +49,13 @@ int check_graphs() {
 
 int replay_from(const std::filesystem::path& path) {
   if (!std::filesystem::exists(path)) {
-    fmt::print("skipped: no card has recorded {} yet; see scripts/gpu-check\n", path.string());
+    fmt::print("skipped: no GPU has recorded {} yet; see scripts/gpu-check\n", path.string());
     return exit_skipped;
   }
   Safetensors vectors = read_safetensors(path);
   const std::string source = vectors.metadata["source"];
   if (source.empty() || source.find("stand-in") != std::string::npos) {
-    throw InputError(fmt::format("{} was not recorded on a card", path.string()));
+    throw InputError(fmt::format("{} was not recorded on a GPU", path.string()));
   }
   fmt::print("recorded on {}\n", source);
   bool all_hold = true;

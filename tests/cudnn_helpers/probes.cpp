@@ -141,7 +141,7 @@ std::vector<Question> library_questions() {
   };
 }
 
-/// Whether our own kernels compute on a card what they do on the host.
+/// Whether our own kernels compute on a GPU what they do on the host.
 std::vector<Question> kernel_questions() {
   using enum Activation;
   const std::vector<double> weights{2, 0.5, 1};
@@ -166,7 +166,7 @@ std::vector<Question> kernel_questions() {
       updating("adam", "Adam, and clipping by norm", Adam{.eps = 1e-3, .clip_norm = 0.1}),
       updating("rmsprop", "RMSProp, and clipping by value",
                RmsProp{.eps = 1e-3, .clip_value = 0.05}),
-      {"dropout", "the card draws the host's mask", Dropout{}},
+      {"dropout", "the GPU draws the host's mask", Dropout{}},
       {"update", "the penalty and the update match the host's",
        Dense{.n_out = 6, .l1 = 0.01, .l2 = 0.1, .weight_decay = 0.2}},
   };

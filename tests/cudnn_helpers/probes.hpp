@@ -1,7 +1,7 @@
 #pragma once
 
-// Tiny networks, each of which rests on something that cuDNN's documents leave open. On a card they
-// settle it, and what the card computed is kept so that machines without one can replay it.
+// Tiny networks, each of which rests on something that cuDNN's documents leave open. On a GPU they
+// settle it, and what the GPU computed is kept so that machines without one can replay it.
 
 #include <string>
 #include <vector>

@@ -1,4 +1,4 @@
-// The lamina program and its module: the real one with no card, and the stand-in.
+// The lamina program and its module: the real one with no GPU, and the stand-in.
 
 #include <fmt/core.h>
 
@@ -36,12 +36,12 @@ class Project : public TempFolder {
   }
 };
 
-TEST_CASE("with no usable card, cudnn exits 3 and auto falls back, and both say why") {
+TEST_CASE("with no usable GPU, cudnn exits 3 and auto falls back, and both say why") {
   const Project project;
   std::filesystem::create_symlink(OTHER_BUILD_MODULE, project / "libcuda.so.1");
   const auto [environment, reason] = GENERATE(table<std::string, std::string>({
-      {with_module(REAL_MODULE), "CUDA failed to find a card"},
-      {with_module("") + " LD_LIBRARY_PATH=.:$LD_LIBRARY_PATH", "CUDA failed to find a card"},
+      {with_module(REAL_MODULE), "CUDA failed to find a GPU"},
+      {with_module("") + " LD_LIBRARY_PATH=.:$LD_LIBRARY_PATH", "CUDA failed to find a GPU"},
       {with_module("missing.so"), "missing.so"},
       {with_module(OTHER_BUILD_MODULE), "not the module of this build"},
   }));
@@ -116,7 +116,7 @@ TEST_CASE("an error crosses from the module into the program") {
       "train c.json --helpers cudnn --out run --set network.layers.12.n_out=100000000",
       with_module(STAND_IN_MODULE));
   CHECK(outcome.status == 2);
-  CHECK_THAT(outcome.err, Contains("out of card memory") && Contains("GiB are needed"));
+  CHECK_THAT(outcome.err, Contains("out of GPU memory") && Contains("GiB are needed"));
 }
 
 TEST_CASE("runtime.cudnn survives the round trip") {

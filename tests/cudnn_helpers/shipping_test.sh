@@ -14,7 +14,7 @@ fail() {
   exit 1
 }
 
-# Runs a command in a bare environment, with a driver that has no card.
+# Runs a command in a bare environment, with a driver that has no GPU.
 # usage: expect STATUS TEXT [NAME=VALUE...] COMMAND...
 expect() {
   local status=0
@@ -32,11 +32,11 @@ mv installed moved
 expect 3 "calling init: $work/moved/.*/lamina/liblamina_cudnn.so" LD_DEBUG=files \
   moved/bin/lamina summary "$project/examples/conv_pool.json" --helpers cudnn
 
-echo "The bundle starts from an empty folder, and gets as far as asking for a card."
+echo "The bundle starts from an empty folder, and gets as far as asking for a GPU."
 BUILD_DIR=$build "$project/scripts/gpu-check" pack bundle.tar.gz
 tar -xf bundle.tar.gz
 bundle=$work/lamina-gpu-check
-expect 3 "CUDA failed to find a card" LD_DEBUG=files LD_DEBUG_OUTPUT=traces/of "$bundle/gpu-check" run
+expect 3 "CUDA failed to find a GPU" LD_DEBUG=files LD_DEBUG_OUTPUT=traces/of "$bundle/gpu-check" run
 
 echo "It loaded only its own libraries, the C library and NVIDIA's."
 trace=$(grep -l "calling init: $bundle/bin/liblamina_cudnn.so" traces/*)
@@ -60,8 +60,8 @@ done
 [[ $(grep -ho 'calling init: .*libopenblas.*' traces/* | sort -u) == \
   "calling init: $bundle/lib/libopenblas.so" ]] || fail "OpenBLAS did not come from the bundle alone"
 
-echo "The stand-in's vectors cannot pass for a card's."
-expect 2 "not recorded on a card" LAMINA_CUDNN_MODULE="$stand_in" \
+echo "The stand-in's vectors cannot pass for a GPU's."
+expect 2 "not recorded on a GPU" LAMINA_CUDNN_MODULE="$stand_in" \
   "$bundle/bin/lamina_cudnn_probe" replay results/stand_in_vectors.safetensors
 
 echo "A check that hangs holds up no other, and what it printed is kept."

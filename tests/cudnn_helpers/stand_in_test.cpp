@@ -2,8 +2,8 @@
 
 #include <catch2/catch.hpp>
 
-#include "cudnn_helpers/runtime/card.hpp"
 #include "cudnn_helpers/runtime/descriptors.hpp"
+#include "cudnn_helpers/runtime/gpu.hpp"
 #include "tests/cudnn_helpers/support.hpp"
 
 namespace lamina::test {
@@ -18,7 +18,7 @@ struct BackwardData {
 
   void run() const {
     check(cudnnConvolutionBackwardData(
-              Turn(card).cudnn(), alpha, describe_filter(dtype, {1, 1, 1, 1}), w.data(),
+              LockedQueue(gpu).cudnn(), alpha, describe_filter(dtype, {1, 1, 1, 1}), w.data(),
               describe_batch(dy_type, 1, {1, 2, 2}), dy.data(),
               describe_convolution(dtype, slide_window({1, 2, 2}, 1, 1, 0), groups, false),
               algorithm, workspace.data(), workspace_bytes, &zero<float>,
@@ -27,11 +27,11 @@ struct BackwardData {
   }
 
   float host[4] = {};
-  Card card;
-  Buffer w{card, 4};
-  Buffer dy{card, 16};
-  Buffer dx{card, 16};
-  Buffer workspace{card, 5000};
+  Gpu gpu;
+  Buffer w{gpu, 4};
+  Buffer dy{gpu, 16};
+  Buffer dx{gpu, 16};
+  Buffer workspace{gpu, 5000};
   std::size_t workspace_bytes = workspace.size();
   const void* alpha = &one<float>;
   DType dy_type = dtype;
@@ -62,42 +62,42 @@ TEST_CASE("the stand-in refuses each kind of wrong call") {
 }
 
 TEST_CASE("the stand-in checks copies and our own kernels too") {
-  const Card card;
-  const Buffer buffer(card, 4 * sizeof(float));
+  const Gpu gpu;
+  const Buffer buffer(gpu, 4 * sizeof(float));
   auto* values = reinterpret_cast<float*>(buffer.data());
   float host[4] = {};
-  CHECK_THROWS_WITH(card.upload(values, values + 2, 4), Contains("a card pointer where a host"));
-  CHECK_THROWS_WITH(card.download(host, host + 2, 4), Contains("a host pointer where a card"));
+  CHECK_THROWS_WITH(gpu.upload(values, values + 2, 4), Contains("a GPU pointer where a host"));
+  CHECK_THROWS_WITH(gpu.download(host, host + 2, 4), Contains("a host pointer where a GPU"));
 
   const auto drop = [&](const float* from, Index count) {
-    Turn(card).launch(count, ApplyDropout<float>{from, values, DropoutMask(0, 0, 0.5), 0, 4});
+    LockedQueue(gpu).launch(count, ApplyDropout<float>{from, values, DropoutMask(0, 0, 0.5), 0, 4});
   };
   CHECK_NOTHROW(drop(values, 4));
   CHECK_THROWS_WITH(drop(values, 5), Contains("out of bounds"));
   CHECK_THROWS_WITH(drop(host, 4), Contains("a host pointer"));
 }
 
-/// A card with a value on it, and one in pinned memory.
+/// A GPU with a value on it, and one in pinned memory.
 struct Bench {
   [[nodiscard]] ExecutableGraph capture(const std::function<void()>& queue_work) const {
-    return turn.capture(nullptr, queue_work);
+    return queue.capture(nullptr, queue_work);
   }
   void launch(const ExecutableGraph& graph) const {
-    check(cudaGraphLaunch(graph, turn.stream()), "launch");
+    check(cudaGraphLaunch(graph, queue.stream()), "launch");
   }
   [[nodiscard]] float* values() const { return reinterpret_cast<float*>(buffer.data()); }
   [[nodiscard]] float* host() const { return static_cast<float*>(static_cast<void*>(pinned)); }
-  void double_first() const { turn.launch(1, AddValues<float>{values(), values(), values()}); }
-  void set_first(float value) const { card.upload(values(), &value, sizeof(value)); }
+  void double_first() const { queue.launch(1, AddValues<float>{values(), values(), values()}); }
+  void set_first(float value) const { gpu.upload(values(), &value, sizeof(value)); }
   [[nodiscard]] float first() const {
     float value = 0;
-    card.download(&value, values(), sizeof(value));
+    gpu.download(&value, values(), sizeof(value));
     return value;
   }
 
-  Card card;
-  Turn turn{card};
-  Buffer buffer{card, sizeof(float)};
+  Gpu gpu;
+  LockedQueue queue{gpu};
+  Buffer buffer{gpu, sizeof(float)};
   Owned<void*, cudaFreeHost> pinned{[](void** p) { return cudaMallocHost(p, sizeof(float)); },
                                     "pin"};
   Owned<cudaEvent_t, cudaEventDestroy> event{
@@ -106,18 +106,18 @@ struct Bench {
 
 TEST_CASE("the stand-in refuses what a capture forbids, and the stream then works again") {
   const auto [rule, action] = GENERATE(table<std::string, std::function<void(Bench&)>>({
-      {"an allocation", [](auto& b) { (void)b.card.allocate(4); }},
+      {"an allocation", [](auto& b) { (void)b.gpu.allocate(4); }},
       {"freeing memory", [](auto& b) { cudaFree(b.values()); }},
-      {"a wait for a stream", [](auto& b) { b.card.synchronize(); }},
+      {"a wait for a stream", [](auto& b) { b.gpu.synchronize(); }},
       {"a wait for an event", [](auto& b) { cudaEventSynchronize(b.event); }},
       {"a copy from memory that is not pinned", [](auto& b) { b.set_first(1); }},
       {"a copy to memory that is not pinned", [](auto& b) { (void)b.first(); }},
       {"a second capture", [](auto& b) { (void)b.capture([] {}); }},
       {"cuBLAS with no workspace",
        [](auto& b) {
-         cublasSetStream(b.turn.cublas(), b.turn.stream());
-         cublasSgemm(b.turn.cublas(), CUBLAS_OP_N, CUBLAS_OP_N, 1, 1, 1, &one<float>, b.values(), 1,
-                     b.values(), 1, &zero<float>, b.values(), 1);
+         cublasSetStream(b.queue.cublas(), b.queue.stream());
+         cublasSgemm(b.queue.cublas(), CUBLAS_OP_N, CUBLAS_OP_N, 1, 1, 1, &one<float>, b.values(),
+                     1, b.values(), 1, &zero<float>, b.values(), 1);
        }},
   }));
   Bench bench;
@@ -136,17 +136,18 @@ TEST_CASE("a graph of the stand-in runs only when launched, on the addresses tha
   bench.launch(graph);
   CHECK(bench.first() == 12);
 
-  bench.buffer = Buffer(bench.card, sizeof(float));
+  bench.buffer = Buffer(bench.gpu, sizeof(float));
   bench.launch(graph);
-  CHECK_THROWS_WITH(bench.card.synchronize(), Contains("was freed"));
+  CHECK_THROWS_WITH(bench.gpu.synchronize(), Contains("was freed"));
 }
 
 TEST_CASE("the stand-in lets the host wait only for an external event of a graph") {
   const Bench bench;
   const auto graph_with = [&](unsigned flags) {
     return bench.capture([&] {
-      cudaMemcpyAsync(bench.host(), bench.values(), 4, cudaMemcpyDeviceToHost, bench.turn.stream());
-      cudaEventRecordWithFlags(bench.event, bench.turn.stream(), flags);
+      cudaMemcpyAsync(bench.host(), bench.values(), 4, cudaMemcpyDeviceToHost,
+                      bench.queue.stream());
+      cudaEventRecordWithFlags(bench.event, bench.queue.stream(), flags);
     });
   };
   bench.set_first(3);
@@ -167,12 +168,12 @@ TEST_CASE("on the stand-in, a copy on another stream is of no use until it is wa
   cudaMemcpyAsync(bench.values(), bench.host(), 4, cudaMemcpyHostToDevice, other);
   cudaEventRecordWithFlags(bench.event, other, cudaEventRecordDefault);
   CHECK(std::isnan(bench.first()));
-  cudaStreamWaitEvent(bench.turn.stream(), bench.event, cudaEventWaitDefault);
+  cudaStreamWaitEvent(bench.queue.stream(), bench.event, cudaEventWaitDefault);
   CHECK(bench.first() == 5);
 }
 
 TEST_CASE("the stand-in says what it is") {
-  CHECK_THAT(stand_in_backend().description(), Contains("stand-in") && Contains("no card"));
+  CHECK_THAT(stand_in_backend().description(), Contains("stand-in") && Contains("no GPU"));
 }
 
 }  // namespace

@@ -11,7 +11,7 @@ struct CudnnOptions {
   bool timed_search = false;
   /// If false, convolutions may use algorithms that add in no fixed order.
   bool deterministic = true;
-  /// Runs each training step as one CUDA graph, if every layer is on the card and the workspace is
+  /// Runs each training step as one CUDA graph, if every layer is on the GPU and the workspace is
   /// enabled. The results are the same.
   bool graph = false;
 

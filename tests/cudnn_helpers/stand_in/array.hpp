@@ -28,7 +28,7 @@ struct Dimensions {
   int w = 0;
 };
 
-/// An operand on the card, with a copy of its values in double.
+/// An operand on the GPU, with a copy of its values in double.
 class Array : public Dimensions {
  public:
   /// An input.
@@ -36,7 +36,7 @@ class Array : public Dimensions {
   template <class Descriptor>
   Array(Descriptor* descriptor, const void* address) : Array(Dimensions(descriptor), address) {}
 
-  /// A result that starts as zeros, or as what the card holds if beta is 1. The caller adds to it.
+  /// A result that starts as zeros, or as what the GPU holds if beta is 1. The caller adds to it.
   template <class Descriptor>
   [[nodiscard]] static Array result(Descriptor* descriptor, void* address, const void* alpha,
                                     const void* beta) {
@@ -50,7 +50,7 @@ class Array : public Dimensions {
   [[nodiscard]] const void* address() const { return address_; }
 
   void round_all_to_tf32();
-  /// Writes the values to the card. It refuses if they overlap any of `operands`.
+  /// Writes the values to the GPU. It refuses if they overlap any of `operands`.
   void store(std::initializer_list<const Array*> operands) const;
 
  private:

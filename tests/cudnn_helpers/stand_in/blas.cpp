@@ -11,7 +11,7 @@ namespace {
 
 Handle& handle_of(cublasHandle_t handle) { return *reinterpret_cast<Handle*>(handle); }
 
-/// A column-major matrix on the card, with `rows` and `columns` counted after `operation`.
+/// A column-major matrix on the GPU, with `rows` and `columns` counted after `operation`.
 template <class T>
 class Matrix {
  public:

@@ -50,7 +50,7 @@ class Pooling {
     return cells;
   }
 
-  // That the first of equal cells wins is an assumption, which a probe checks on a card.
+  // That the first of equal cells wins is an assumption, which a probe checks on a GPU.
   [[nodiscard]] long largest(const Array& x, const std::vector<long>& cells) const {
     long winner = cells.front();
     double best = -std::numeric_limits<double>::infinity();

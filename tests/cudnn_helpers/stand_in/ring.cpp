@@ -32,6 +32,6 @@ class HostRing final : public Ring {
 
 }  // namespace
 
-std::unique_ptr<Ring> connect_cards(Team& team) { return std::make_unique<HostRing>(team); }
+std::unique_ptr<Ring> connect_gpus(Team& team) { return std::make_unique<HostRing>(team); }
 
 }  // namespace lamina::cudnn

@@ -12,7 +12,7 @@ namespace stand_in {
 namespace {
 
 // An address is this mark, the number of its allocation and an offset. Numbers are never reused.
-constexpr std::uintptr_t card_mark = std::uintptr_t{1} << 62;
+constexpr std::uintptr_t gpu_mark = std::uintptr_t{1} << 62;
 constexpr unsigned offset_bits = 36;
 
 struct Place {
@@ -21,7 +21,7 @@ struct Place {
 };
 
 Place place_of(const void* address) {
-  const std::uintptr_t bits = std::bit_cast<std::uintptr_t>(address) - card_mark;
+  const std::uintptr_t bits = std::bit_cast<std::uintptr_t>(address) - gpu_mark;
   return {bits >> offset_bits, bits % (std::uintptr_t{1} << offset_bits)};
 }
 
@@ -39,7 +39,7 @@ cudaStream_t stream_of_handle(const void* handle) {
 
 template <class T>
 double read_scalar(const void* address) {
-  require(address != nullptr && !is_on_card(address), "alpha and beta must be on the host");
+  require(address != nullptr && !is_on_gpu(address), "alpha and beta must be on the host");
   T value{};
   std::memcpy(&value, address, sizeof(T));
   return value;
@@ -67,7 +67,7 @@ void* allocate(std::size_t bytes) {
   allocations().emplace_back(bytes, part_of_nan);
   ++ledger().allocations;
   ledger().bytes_in_use += bytes;
-  return std::bit_cast<void*>(card_mark + ((allocations().size() - 1) << offset_bits));
+  return std::bit_cast<void*>(gpu_mark + ((allocations().size() - 1) << offset_bits));
 }
 
 void release(void* address) {
@@ -78,11 +78,11 @@ void release(void* address) {
   allocations()[place.allocation] = std::vector<unsigned char>();
 }
 
-bool is_on_card(const void* address) { return std::bit_cast<std::uintptr_t>(address) >= card_mark; }
+bool is_on_gpu(const void* address) { return std::bit_cast<std::uintptr_t>(address) >= gpu_mark; }
 
 void* resolve(const void* address, std::size_t bytes, std::size_t alignment) {
   require(address != nullptr, "a null pointer");
-  require(is_on_card(address), "a host pointer where a card pointer belongs");
+  require(is_on_gpu(address), "a host pointer where a GPU pointer belongs");
   const Place place = place_of(address);
   require(place.allocation < allocations().size(), "out of bounds");
   std::vector<unsigned char>& memory = allocations()[place.allocation];
@@ -104,7 +104,7 @@ Call::Call(cudaStream_t stream) {
   require(stream != nullptr, "work on the default stream");
   int device = 0;
   cudaGetDevice(&device);
-  require(device == 0, "the stream belongs to a card that is not current");
+  require(device == 0, "the stream belongs to a GPU that is not current");
   require(!is_busy.exchange(true), "two threads at once");
 }
 

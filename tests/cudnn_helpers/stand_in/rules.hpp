@@ -1,6 +1,6 @@
 #pragma once
 
-// What the parts of the stand-in share: the card's memory, and the checks on every call.
+// What the parts of the stand-in share: the GPU's memory, and the checks on every call.
 
 #include <cuda_runtime_api.h>
 
@@ -16,11 +16,11 @@ inline void require(bool condition, std::string_view rule) {
   if (!condition) refuse(rule);
 }
 
-/// Card addresses are ones that the processor cannot follow, so a host access crashes. New memory
+/// Gpu addresses are ones that the processor cannot follow, so a host access crashes. New memory
 /// is full of NaN. Null if there is no room.
 [[nodiscard]] void* allocate(std::size_t bytes);
 void release(void* address);
-[[nodiscard]] bool is_on_card(const void* address);
+[[nodiscard]] bool is_on_gpu(const void* address);
 /// Where the bytes really are. Refuses all but an aligned range within one live allocation.
 [[nodiscard]] void* resolve(const void* address, std::size_t bytes, std::size_t alignment = 1);
 void require_apart(const void* written, std::size_t written_bytes, const void* read,
@@ -39,7 +39,7 @@ struct Handle {
 };
 
 /// Lasts for one call that queues work. It refuses the default stream, a thread whose current
-/// card is another, and two threads at once.
+/// GPU is another, and two threads at once.
 class Call {
  public:
   explicit Call(cudaStream_t stream);

@@ -1,4 +1,4 @@
-// The CUDA runtime's cards, memory and copies, and the launch of Lamina's own kernels.
+// The CUDA runtime's GPUs, memory and copies, and the launch of Lamina's own kernels.
 
 #include <cstring>
 #include <functional>
@@ -15,12 +15,12 @@ using namespace stand_in;
 
 namespace {
 
-/// The second card exists only so that a program can have another one current.
-constexpr int cards = 2;
-thread_local int current_card = 0;
+/// The second GPU exists only so that a program can have another one current.
+constexpr int gpus = 2;
+thread_local int current_gpu = 0;
 thread_local cudaError_t last_error = cudaSuccess;
 
-/// The host memory that a card may reach on its own. It is safe from many threads.
+/// The host memory that a GPU may reach on its own. It is safe from many threads.
 class PinnedMemory {
  public:
   void* allocate(std::size_t bytes) {
@@ -60,8 +60,7 @@ cudaError_t give(int* result, int value) {
 }
 
 void require_host(const void* address) {
-  require(address != nullptr && !is_on_card(address),
-          "a card pointer where a host pointer belongs");
+  require(address != nullptr && !is_on_gpu(address), "a GPU pointer where a host pointer belongs");
 }
 
 void upload(void* to, const void* from, std::size_t bytes, cudaStream_t stream) {
@@ -104,21 +103,21 @@ void download(void* to, const void* from, std::size_t bytes, cudaStream_t stream
 
 }  // namespace
 
-cudaError_t cudaGetDeviceCount(int* count) { return give(count, cards); }
-cudaError_t cudaGetDevice(int* device) { return give(device, current_card); }
+cudaError_t cudaGetDeviceCount(int* count) { return give(count, gpus); }
+cudaError_t cudaGetDevice(int* device) { return give(device, current_gpu); }
 cudaError_t cudaRuntimeGetVersion(int* version) { return give(version, 0); }
 cudaError_t cudaDriverGetVersion(int* version) { return give(version, 0); }
 cudaError_t cudaGetLastError() { return std::exchange(last_error, cudaSuccess); }
 const char* cudaGetErrorString(cudaError_t /*error*/) { return "an error of the stand-in"; }
 
 cudaError_t cudaSetDevice(int device) {
-  require(device >= 0 && device < cards, "no such card");
-  return give(&current_card, device);
+  require(device >= 0 && device < gpus, "no such GPU");
+  return give(&current_gpu, device);
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int /*device*/) {
   *prop = {};
-  std::string_view("a stand-in for tests: no card, and not cuDNN's arithmetic")
+  std::string_view("a stand-in for tests: no GPU, and not cuDNN's arithmetic")
       .copy(prop->name, sizeof(prop->name) - 1);
   prop->totalGlobalMem = controls().capacity;
   return cudaSuccess;
@@ -126,7 +125,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int /*device*/) {
 
 cudaError_t cudaMalloc(void** address, size_t size) {
   forbid_during_capture("an allocation");
-  require(current_card == 0, "an allocation on the wrong card");
+  require(current_gpu == 0, "an allocation on the wrong GPU");
   *address = allocate(size);
   return *address == nullptr ? last_error = cudaErrorMemoryAllocation : cudaSuccess;
 }
@@ -177,7 +176,7 @@ cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpy
 namespace lamina::cudnn {
 
 template <class T>
-T& CardPointer<T>::operator[](Index position) const {
+T& GpuPointer<T>::operator[](Index position) const {
   require(address_ != nullptr, "a kernel follows a null pointer");
   return *resolve_array(address_ + position, 1);
 }

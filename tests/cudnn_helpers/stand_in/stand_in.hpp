@@ -1,6 +1,6 @@
 #pragma once
 
-// A stand-in for the calls of CUDA, cuBLAS and cuDNN that need a card. It follows their documents,
+// A stand-in for the calls of CUDA, cuBLAS and cuDNN that need a GPU. It follows their documents,
 // computes on the host, and shares no code with Lamina's reference. Descriptors are the real
 // library's. It shows that the helpers keep to our reading of the rules, and nothing about cuDNN.
 

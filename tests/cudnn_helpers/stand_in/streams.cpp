@@ -84,9 +84,9 @@ const Event& awaited(cudaEvent_t event) {
 /// A new object for one of CUDA's handles.
 template <class Object, class Pointer>
 cudaError_t create(Pointer* handle, Object object = {}) {
-  int card = 0;
-  cudaGetDevice(&card);
-  require(card == 0, "a stream, event or graph on the wrong card");
+  int gpu = 0;
+  cudaGetDevice(&gpu);
+  require(gpu == 0, "a stream, event or graph on the wrong GPU");
   *handle = reinterpret_cast<Pointer>(new Object(std::move(object)));
   return cudaSuccess;
 }

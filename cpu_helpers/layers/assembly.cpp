@@ -1,79 +1,15 @@
-// Where branches part and meet: forks, and the add, concat and tile_assembly layers.
+// The concat and tile_assembly layers.
+
+#include "layers/builtin/assembly.hpp"
 
 #include <algorithm>
 #include <vector>
 
 #include "cpu_helpers/helpers.hpp"
-#include "cpu_helpers/layers/fusion.hpp"
-#include "layers/builtin/assembly.hpp"
+#include "cpu_helpers/tasks.hpp"
 
 namespace lamina::cpu {
 namespace {
-
-template <class T>
-class Fork final : public TypedHelper<T> {
- public:
-  Fork(const ConversionRequest& request, const InstructionSet& set)
-      : kernels_(set.kernels<T>()),
-        tasks_(request.batch * pixels_of(request.example), request.example[0], request.threads) {}
-
- private:
-  void forward(Operands<T> /*step*/) const override {}
-
-  void backward(Operands<T> step) const override {
-    tasks_.run([&](const Chunk& chunk) {
-      T* total = step.input_gradient() + chunk.offset();
-      kernels_.add(total, step.output_gradient() + chunk.offset(), chunk.size(), total);
-    });
-  }
-
-  const Kernels<T>& kernels_;
-  RowTasks tasks_;
-};
-
-template <class T>
-class AddHelper final : public ChannelsLastHelper<T> {
- public:
-  AddHelper(const HelperRequest& request, const InstructionSet& set)
-      : ChannelsLastHelper<T>(set),
-        inputs_(request.layer->inputs.size()),
-        epilogue_(request, this->kernels_, Fusion::Reach::activation, this->needs_) {
-    if (epilogue_.fusion().activation != Activation::softmax) {
-      this->needs_.input_layout = this->needs_.output_layout = request.input_layout;
-    }
-    this->needs_.forward_in_place = inputs_ == 2;  // a third might be the first again
-    this->needs_.backward_in_place = true;
-  }
-
- private:
-  void forward(Operands<T> step) const override {
-    epilogue_.forward(step, nullptr, [&](const Finish<T>& finish) {
-      epilogue_.pixels().run([&](const Chunk& chunk) {
-        const Index at = chunk.offset();
-        for (std::size_t i = 1; i < inputs_; ++i) {
-          this->kernels_.add((i == 1 ? step.input(0) : finish.sums) + at, step.input(i) + at,
-                             chunk.size(), finish.sums + at);
-        }
-        finish(at, chunk.rows);
-      });
-    });
-  }
-
-  void backward(Operands<T> step) const override {
-    const T* upstream = step.output_gradient();
-    epilogue_.pixels().run([&](const Chunk& chunk) {
-      epilogue_.backward(step, chunk);
-      for (std::size_t i = 0; i < inputs_; ++i) {
-        T* gradient = step.input_gradient(i);
-        if (gradient == nullptr || gradient == upstream) continue;
-        std::copy_n(upstream + chunk.offset(), chunk.size(), gradient + chunk.offset());
-      }
-    });
-  }
-
-  std::size_t inputs_;
-  Epilogue<T> epilogue_;
-};
 
 /// Copies in whichever layout the inputs arrive. An example is a block of [planes, lines, values].
 template <class T>
@@ -164,18 +100,12 @@ class AssemblyHelper final : public TypedHelper<T> {
 
 }  // namespace
 
-HelperChoice make_add(const HelperRequest& request, const InstructionSet& set) {
-  return make_helper<AddHelper>(request, set);
-}
-
-HelperChoice make_assembly(const HelperRequest& request, const InstructionSet& set) {
+HelperChoice make_concat(const HelperRequest& request, const InstructionSet& set) {
   return make_helper<AssemblyHelper>(request, set);
 }
 
-std::unique_ptr<Helper> make_fork(const ConversionRequest& request, const InstructionSet& set) {
-  return with_float_type(request.dtype, [&]<class T>() -> std::unique_ptr<Helper> {
-    return std::make_unique<Fork<T>>(request, set);
-  });
+HelperChoice make_tile_assembly(const HelperRequest& request, const InstructionSet& set) {
+  return make_helper<AssemblyHelper>(request, set);
 }
 
 }  // namespace lamina::cpu

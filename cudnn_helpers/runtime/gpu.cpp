@@ -1,4 +1,4 @@
-#include "cudnn_helpers/runtime/card.hpp"
+#include "cudnn_helpers/runtime/gpu.hpp"
 
 #include <fmt/core.h>
 
@@ -7,8 +7,9 @@
 namespace lamina::cudnn {
 namespace {
 
-constexpr int our_card = 0;
-/// What cuBLAS asks for on the newest cards. With none, it would allocate within a graph.
+constexpr int our_gpu = 0;
+/// This is what cuBLAS asks for on the newest GPUs. Without a workspace it would allocate one of
+/// its own, which it may not do while a graph is captured.
 constexpr std::size_t cublas_workspace_bytes = std::size_t{32} << 20;
 
 /// cuDNN and cuBLAS both write 9.19.0 as 91900.
@@ -24,30 +25,30 @@ std::string cuda_version(cudaError_t (*query)(int*)) {
 }
 
 std::string describe(cublasHandle_t cublas) {
-  cudaDeviceProp card{};
-  check(cudaGetDeviceProperties(&card, our_card), "describe the card");
+  cudaDeviceProp gpu{};
+  check(cudaGetDeviceProperties(&gpu, our_gpu), "describe the GPU");
   int cublas_version = 0;
   check(cublasGetVersion(cublas, &cublas_version), "give its version");
   return fmt::format("{} (compute {}.{}, {}), cuDNN {}, cuBLAS {}, CUDA {}, driver for CUDA {}",
-                     static_cast<const char*>(card.name), card.major, card.minor,
-                     format_bytes(card.totalGlobalMem), dotted(cudnnGetVersion()),
+                     static_cast<const char*>(gpu.name), gpu.major, gpu.minor,
+                     format_bytes(gpu.totalGlobalMem), dotted(cudnnGetVersion()),
                      dotted(cublas_version), cuda_version(cudaRuntimeGetVersion),
                      cuda_version(cudaDriverGetVersion));
 }
 
-void require_card() {
+void require_gpu() {
   int count = 0;
-  check(cudaGetDeviceCount(&count), "find a card");
-  if (count == 0) throw Error("CUDA finds no card");
+  check(cudaGetDeviceCount(&count), "find a GPU");
+  if (count == 0) throw Error("CUDA finds no GPU");
 }
 
 [[noreturn]] void fail_as_full(std::size_t bytes) {
   std::size_t free = 0;
   std::size_t total = 0;
   (void)cudaGetLastError();
-  check(cudaMemGetInfo(&free, &total), "measure the card's memory");
+  check(cudaMemGetInfo(&free, &total), "measure the GPU's memory");
   throw Error(
-      fmt::format("out of card memory: {} are needed in one piece, and {} of {} are free; use a "
+      fmt::format("out of GPU memory: {} are needed in one piece, and {} of {} are free; use a "
                   "smaller batch size or network, or the helpers \"cpu\"",
                   format_bytes(bytes), format_bytes(free), format_bytes(total)));
 }
@@ -61,25 +62,25 @@ Stream make_stream() {
       "create a stream"};
 }
 
-// Selecting the card even if it is current also gives a new thread its context.
-CurrentCard::CurrentCard() {
-  check(cudaGetDevice(&previous_), "name the current card");
-  check(cudaSetDevice(our_card), "select the card");
+// Selecting the GPU even if it is current also gives a new thread its context.
+CurrentGpu::CurrentGpu() {
+  check(cudaGetDevice(&previous_), "name the current GPU");
+  check(cudaSetDevice(our_gpu), "select the GPU");
 }
 
-CurrentCard::~CurrentCard() {
-  if (previous_ != our_card) (void)cudaSetDevice(previous_);
+CurrentGpu::~CurrentGpu() {
+  if (previous_ != our_gpu) (void)cudaSetDevice(previous_);
 }
 
-Card::Card() {
-  require_card();
-  const Turn turn(*this);
+Gpu::Gpu() {
+  require_gpu();
+  const LockedQueue queue(*this);
   stream_ = make_stream();
   cudnn_ = {cudnnCreate, "start"};
   cublas_ = {cublasCreate, "start"};
   check(cudnnSetStream(cudnn_, stream_), "take a stream");
   check(cublasSetStream(cublas_, stream_), "take a stream");
-  // After the stream, because a new stream discards the workspace.
+  // The workspace is set after the stream, because setting a stream discards it.
   cublas_workspace_ = {[](void** memory) { return cudaMalloc(memory, cublas_workspace_bytes); },
                        "allocate a workspace for cuBLAS"};
   check(cublasSetWorkspace(cublas_, cublas_workspace_, cublas_workspace_bytes), "take a workspace");
@@ -87,8 +88,8 @@ Card::Card() {
   description_ = describe(cublas_);
 }
 
-void* Card::allocate(std::size_t bytes) const {
-  const Turn turn(*this);
+void* Gpu::allocate(std::size_t bytes) const {
+  const LockedQueue queue(*this);
   void* memory = nullptr;
   const cudaError_t status = cudaMalloc(&memory, bytes);
   if (status == cudaErrorMemoryAllocation) fail_as_full(bytes);
@@ -96,51 +97,51 @@ void* Card::allocate(std::size_t bytes) const {
   return memory;
 }
 
-void Card::release(void* memory) const noexcept {
+void Gpu::release(void* memory) const noexcept {
   try {
-    const Turn turn(*this);
+    const LockedQueue queue(*this);
     synchronize();  // queued work may still use it
     check(cudaFree(memory), "free memory");
   } catch (const Error&) {
-    // Either the card has failed, which the next call reports, or the program is ending.
+    // Either the GPU has failed, which the next call reports, or the program is ending.
     return;
   }
 }
 
-void Card::fill(void* memory, unsigned char value, std::size_t bytes) const {
-  const Turn turn(*this);
+void Gpu::fill(void* memory, unsigned char value, std::size_t bytes) const {
+  const LockedQueue queue(*this);
   check(cudaMemsetAsync(memory, value, bytes, stream_), "fill memory");
 }
 
-void Card::copy(void* to, const void* from, std::size_t bytes) const {
-  const Turn turn(*this);
-  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream_), "copy on the card");
+void Gpu::copy(void* to, const void* from, std::size_t bytes) const {
+  const LockedQueue queue(*this);
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream_), "copy on the GPU");
 }
 
-void Card::upload(void* to, const void* from, std::size_t bytes) const {
-  const Turn turn(*this);
-  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, stream_), "copy to the card");
+void Gpu::upload(void* to, const void* from, std::size_t bytes) const {
+  const LockedQueue queue(*this);
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, stream_), "copy to the GPU");
   synchronize();  // if the caller's memory is pinned, it has not been read yet
 }
 
-void Card::download(void* to, const void* from, std::size_t bytes) const {
-  const Turn turn(*this);
-  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, stream_), "copy from the card");
+void Gpu::download(void* to, const void* from, std::size_t bytes) const {
+  const LockedQueue queue(*this);
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, stream_), "copy from the GPU");
   synchronize();
 }
 
-void Card::synchronize() const {
-  const Turn turn(*this);
+void Gpu::synchronize() const {
+  const LockedQueue queue(*this);
   check(cudaStreamSynchronize(stream_), "finish its work");
 }
 
-ExecutableGraph Turn::capture(const StepState* state,
-                              const std::function<void()>& queue_work) const {
+ExecutableGraph LockedQueue::capture(const StepState* state,
+                                     const std::function<void()>& queue_work) const {
   // In the default mode, another thread of the program could spoil the capture by allocating.
   check(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeThreadLocal), "begin a capture");
-  card_.captured_state_ = state;
+  gpu_.captured_state_ = state;
   const auto end_capture = [&](cudaGraph_t* graph) {
-    card_.captured_state_ = nullptr;
+    gpu_.captured_state_ = nullptr;
     return cudaStreamEndCapture(stream(), graph);
   };
   try {

@@ -4,11 +4,11 @@
 
 namespace lamina::cudnn {
 
-/// An address on the card, which only a kernel may follow.
+/// An address on the GPU, which only a kernel may follow.
 template <class T>
-class CardPointer {
+class GpuPointer {
  public:
-  CardPointer(T* address) : address_(address) {}
+  GpuPointer(T* address) : address_(address) {}
 
   [[nodiscard]] LAMINA_HOST_DEVICE bool is_null() const { return address_ == nullptr; }
   /// Defined beside `launch`.

@@ -13,28 +13,28 @@ namespace lamina::cudnn {
 using Stream = Owned<cudaStream_t, cudaStreamDestroy>;
 using ExecutableGraph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
 
-/// On the current card.
+/// The stream belongs to the GPU that is current on this thread.
 [[nodiscard]] Stream make_stream();
 
-/// Makes our card the thread's current one, and then puts the program's own choice back.
-class CurrentCard {
+/// Makes our GPU the thread's current one, and then puts the program's own choice back.
+class CurrentGpu {
  public:
-  CurrentCard();
-  CurrentCard(const CurrentCard&) = delete;
-  CurrentCard& operator=(const CurrentCard&) = delete;
-  ~CurrentCard();
+  CurrentGpu();
+  CurrentGpu(const CurrentGpu&) = delete;
+  CurrentGpu& operator=(const CurrentGpu&) = delete;
+  ~CurrentGpu();
 
  private:
   int previous_ = 0;
 };
 
-/// The first card that CUDA_VISIBLE_DEVICES leaves visible. All work goes in order on one stream.
-class Card final : public Device {
+/// The first GPU that CUDA_VISIBLE_DEVICES leaves visible. All work goes in order on one stream.
+class Gpu final : public Device {
  public:
-  /// Throws an Error that says why no card is usable.
-  Card();
+  /// Throws an Error that says why no GPU is usable.
+  Gpu();
 
-  /// Its name, and the versions of the libraries.
+  /// The GPU's name, and the versions of the libraries.
   [[nodiscard]] const std::string& description() const { return description_; }
 
   [[nodiscard]] void* allocate(std::size_t bytes) const override;
@@ -46,10 +46,10 @@ class Card final : public Device {
   void synchronize() const override;
 
  private:
-  friend class Turn;
+  friend class LockedQueue;
 
   mutable std::recursive_mutex mutex_;
-  /// Not null while the thread whose turn it is captures a graph.
+  /// It is set while the thread that holds the lock captures a graph, and is otherwise null.
   mutable const StepState* captured_state_ = nullptr;
   Stream stream_;
   Owned<void*, cudaFree> cublas_workspace_;
@@ -58,30 +58,30 @@ class Card final : public Device {
   std::string description_;
 };
 
-/// One thread's turn to queue work. A handle serves one thread at a time, so this is the only way
-/// to reach one. Turns may nest.
-class Turn {
+/// The GPU's stream and library handles, locked for one thread. A cuDNN or cuBLAS handle serves one
+/// thread at a time, so this is the only way to reach one. A thread may lock it again.
+class LockedQueue {
  public:
-  explicit Turn(const Card& card) : card_(card), lock_(card.mutex_) {}
+  explicit LockedQueue(const Gpu& gpu) : gpu_(gpu), lock_(gpu.mutex_) {}
 
-  [[nodiscard]] const Card& card() const { return card_; }
-  [[nodiscard]] cudaStream_t stream() const { return card_.stream_; }
-  [[nodiscard]] cudnnHandle_t cudnn() const { return card_.cudnn_; }
-  [[nodiscard]] cublasHandle_t cublas() const { return card_.cublas_; }
+  [[nodiscard]] const Gpu& gpu() const { return gpu_; }
+  [[nodiscard]] cudaStream_t stream() const { return gpu_.stream_; }
+  [[nodiscard]] cudnnHandle_t cudnn() const { return gpu_.cudnn_; }
+  [[nodiscard]] cublasHandle_t cublas() const { return gpu_.cublas_; }
   void launch(Index count, const Kernel& kernel) const {
-    check(cudnn::launch(card_.stream_, count, kernel), "launch a kernel");
+    check(cudnn::launch(gpu_.stream_, count, kernel), "launch a kernel");
   }
 
   /// Makes a graph of all that `queue_work` queues, and runs none of it.
   [[nodiscard]] ExecutableGraph capture(const StepState* state,
                                         const std::function<void()>& queue_work) const;
   /// During a capture, where kernels find what changes between steps. Otherwise null.
-  [[nodiscard]] const StepState* captured_state() const { return card_.captured_state_; }
+  [[nodiscard]] const StepState* captured_state() const { return gpu_.captured_state_; }
 
  private:
-  const Card& card_;
+  const Gpu& gpu_;
   std::scoped_lock<std::recursive_mutex> lock_;
-  CurrentCard current_;
+  CurrentGpu current_;
 };
 
 }  // namespace lamina::cudnn

@@ -1,0 +1,45 @@
+#include <lamina/layers/dropout.hpp>
+
+#include "cudnn_helpers/layers/helpers.hpp"
+
+namespace lamina::cudnn {
+namespace {
+
+/// cuDNN's own dropout has a generator that no other helper could reproduce.
+template <class T>
+class DropoutHelper final : public GpuHelper<T> {
+ public:
+  DropoutHelper(const HelperRequest& request, const Context& context)
+      : GpuHelper<T>(context),
+        mask_(request.seed, request.layer->index, request.layer->settings<Dropout>().rate),
+        values_(output_values(request)),
+        example_size_(request.layer->output_shape.elements()) {
+    this->needs_.algorithm = own_kernel;
+  }
+
+ private:
+  void forward(const LockedQueue& queue, Operands<T> step) const override {
+    apply(queue, step, step.input(), step.output());
+  }
+  void backward(const LockedQueue& queue, Operands<T> step) const override {
+    apply(queue, step, step.output_gradient(), step.input_gradient());
+  }
+
+  void apply(const LockedQueue& queue, Operands<T> step, const T* from, T* to) const {
+    queue.launch(values_, ApplyDropout<T>{from, to, mask_, step.iteration(), example_size_,
+                                          queue.captured_state(), step.first_example()});
+  }
+
+  DropoutMask mask_;
+  Index values_;
+  Index example_size_;
+};
+
+}  // namespace
+
+HelperChoice make_dropout(const HelperRequest& request, const Context& context) {
+  const bool drops = request.mode == Mode::training && request.layer->settings<Dropout>().rate > 0;
+  return drops ? make_helper<DropoutHelper>(request, context) : make_identity(request);
+}
+
+}  // namespace lamina::cudnn
