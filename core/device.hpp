@@ -13,7 +13,7 @@ constexpr std::size_t memory_alignment = 256;
   return (bytes + memory_alignment - 1) / memory_alignment * memory_alignment;
 }
 
-/// A place where values live: the host's memory, or a card's. Devices last as long as the program.
+/// A place where values live: the host's memory, or a GPU's. Devices last as long as the program.
 class Device {
  public:
   Device() = default;

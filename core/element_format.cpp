@@ -28,7 +28,8 @@ float from_float16(std::uint16_t bits) {
   return (bits >> 15) != 0 ? -magnitude : magnitude;
 }
 
-/// From the last value to the first, so that wider results overwrite only what is already read.
+/// It works from the last value to the first, so that wider results overwrite only what is already
+/// read.
 template <class Stored, class T, class Convert>
 void widen(Tensor& tensor, const Convert& convert) {
   const std::span<T> values = tensor.values<T>();

@@ -50,7 +50,7 @@ class Field {
   [[nodiscard]] bool writing() const { return job_ == Job::write; }
   [[nodiscard]] bool describing() const { return job_ == Job::describe; }
 
-  // What the document holds. Only a reader may ask.
+  // These say what the document holds, so they are only for a Field that reads.
   [[nodiscard]] bool is_object() const;
   [[nodiscard]] bool is_array() const;
   [[nodiscard]] bool is_string() const;
@@ -69,7 +69,7 @@ class Field {
   /// Reading fails with `what` unless it is a list of one of these lengths.
   void require_length(std::initializer_list<std::size_t> lengths, std::string_view what) const;
 
-  // Only for a describer.
+  // These are only for a Field that describes the schema.
   /// One more form that the value may take.
   [[nodiscard]] Field alternative() const;
   /// What holds for an object whose "type" is `name`, or that has none if this `is_default`.
@@ -150,7 +150,8 @@ class Object {
   void type(std::size_t& index, std::span<const std::string_view> names, std::string_view kind,
             bool has_default = false);
 
-  /// Refuses unknown keys, and only then missing ones: a misspelt key is both.
+  /// Reports unknown keys before missing ones. A misspelt key is both, and the first error names
+  /// the fix.
   void finish() const;
 
  private:

@@ -73,7 +73,8 @@ std::size_t available_memory(const fs::path& root) {
   if (const auto free = number_in(meminfo, "MemAvailable:")) {
     least = (*free + number_in(meminfo, "SwapFree:").value_or(0)) * kib;
   }
-  // A cgroup's cache of files gives way when it must, so only anonymous memory counts as used.
+  // The kernel evicts a cgroup's page cache when it needs room, so only anonymous memory counts as
+  // used.
   for (const fs::path& group : cgroups_of("memory", root)) {
     for (const auto& [file, used] :
          {std::pair("memory.max", "anon"), std::pair("memory.limit_in_bytes", "total_rss")}) {

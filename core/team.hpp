@@ -71,8 +71,9 @@ class Team : public Sums {
   /// Whether this rank failed in a lockstep. The others cannot be told, so the job must be ended.
   [[nodiscard]] bool is_broken() const { return is_broken_; }
 
-  // For a lockstep. Each works in place, and leaves the same bits on every rank.
-  /// Less than 2 GiB.
+  // These may be called only in a lockstep. Each works in place, and leaves the same bits on every
+  // rank.
+  /// MPI counts in `int`, so `bytes` must be less than 2 GiB.
   virtual void copy_from_leader(std::span<std::byte> bytes) = 0;
   virtual void sum(std::span<double> values) = 0;
 

@@ -38,7 +38,8 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 std::size_t nearest(std::string_view word, std::span<const std::string_view> names) {
   word = word.substr(0, longest_word);
   const auto remoteness = [&](std::string_view name) {
-    // "kernel_size" for "kernel", or "batch" for "batch_size", is many edits but one slip.
+    // "kernel_size" for "kernel", or "batch" for "batch_size", is many edits away but is a single
+    // mistake.
     const bool extends = std::min(word.size(), name.size()) >= 4 &&
                          (word.starts_with(name) || name.starts_with(word));
     const std::size_t edits = edit_distance(word, name.substr(0, longest_word));

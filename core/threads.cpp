@@ -164,9 +164,10 @@ void detail::run_tasks(int threads, Index tasks, Denormals denormals, TaskFuncti
   }
   threads = static_cast<int>(std::min<Index>(threads, tasks));
   Region region(threads, tasks, denormals, function, body);
-  run_with_workers(
-      threads,
-      {[](void* context, int seat) { static_cast<Region*>(context)->work(seat); }, &region});
+  run_with_workers(threads, {[](void* context, int worker_id) {
+                               static_cast<Region*>(context)->work(worker_id);
+                             },
+                             &region});
 }
 
 }  // namespace lamina

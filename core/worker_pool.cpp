@@ -24,9 +24,10 @@ using Clock = std::chrono::steady_clock;
 /// Longer than the gaps between the regions of a step, so that a worker is awake for the next one.
 constexpr std::chrono::microseconds spin_time(100);
 
-/// What a spinning thread does if another wants its core. An idle worker gives way. A caller does
-/// not, since it would get the core back a whole time slice later, with its step still to run.
-enum class Core { keep, give_way };
+/// Whether a spinning thread yields its core to another that wants it. An idle worker yields. A
+/// caller does not, since it would get the core back a whole time slice later, with its step still
+/// to run.
+enum class Spin { busy, yielding };
 
 void relax() {
 #if defined(__x86_64__)
@@ -38,23 +39,23 @@ void relax() {
 
 /// Lets one thread wait for a condition that another makes true. `std::atomic::wait` would do, but
 /// it counts sleepers in a table that all addresses share, so one would cost every call a syscall.
-class Bell {
+class Event {
  public:
   template <class Condition>
-  void wait_until(const Condition& holds, Core core) {
+  void wait_until(const Condition& holds, Spin spin) {
     if (holds()) return;
     for (const auto end = Clock::now() + spin_time; Clock::now() < end;) {
       for (int i = 0; i < 64; ++i) {
         if (holds()) return;
         relax();
       }
-      if (core == Core::give_way) sched_yield();
+      if (spin == Spin::yielding) sched_yield();
     }
     for (is_asleep_ = 1; !holds(); is_asleep_ = 1) futex(FUTEX_WAIT_PRIVATE);
     is_asleep_ = 0;
   }
 
-  void ring() {
+  void notify() {
     if (is_asleep_ != 0 && is_asleep_.exchange(0) != 0) futex(FUTEX_WAKE_PRIVATE);
   }
 
@@ -88,19 +89,19 @@ class alignas(128) Worker {
   [[nodiscard]] bool claim() { return state_ == State::idle && move(State::idle, State::claimed); }
 
   /// `next` links the workers that one caller has claimed.
-  void offer(SharedJob job, int seat, Worker* next) {
+  void offer(SharedJob job, int worker_id, Worker* next) {
     job_ = job;
-    seat_ = seat;
+    worker_id_ = worker_id;
     next_ = next;
     state_ = State::offered;
-    offer_bell_.ring();
+    offer_event_.notify();
   }
 
   /// Takes the offer back, or else waits for the job to end. Returns the next claimed worker.
   Worker* release() {
     Worker* next = next_;
     if (move(State::offered, State::idle)) return next;
-    done_bell_.wait_until([&] { return state_ == State::done; }, Core::keep);
+    done_event_.wait_until([&] { return state_ == State::done; }, Spin::busy);
     state_ = State::idle;
     return next;
   }
@@ -108,7 +109,7 @@ class alignas(128) Worker {
   /// Ends the thread of a claimed worker, which stays claimed.
   void stop() {
     state_ = State::stopped;
-    offer_bell_.ring();
+    offer_event_.notify();
     pthread_join(thread_, nullptr);
   }
 
@@ -122,25 +123,25 @@ class alignas(128) Worker {
     pthread_setname_np(pthread_self(), "lamina-worker");
     is_in_job = true;
     while (self.state_ != State::stopped) {
-      self.offer_bell_.wait_until(
+      self.offer_event_.wait_until(
           [&] {
             const State state = self.state_;
             return state == State::offered || state == State::stopped;
           },
-          Core::give_way);
+          Spin::yielding);
       if (!self.move(State::offered, State::working)) continue;
-      self.job_.run(self.job_.context, self.seat_);
+      self.job_.run(self.job_.context, self.worker_id_);
       self.state_ = State::done;
-      self.done_bell_.ring();
+      self.done_event_.notify();
     }
     return nullptr;
   }
 
   std::atomic<State> state_ = State::idle;
-  Bell offer_bell_;
-  Bell done_bell_;
+  Event offer_event_;
+  Event done_event_;
   SharedJob job_{};
-  int seat_ = 0;
+  int worker_id_ = 0;
   Worker* next_ = nullptr;
   pthread_t thread_{};
 };
@@ -150,13 +151,14 @@ class alignas(128) Worker {
 class Pool {
  public:
   /// Returns the list of the workers that have the offer. They are asked in a fixed order, so a
-  /// seat usually stays on one core, whose cache holds what it wrote in the last step.
+  /// worker id usually stays on one core, whose cache holds what it wrote in the last step.
   [[nodiscard]] Worker* offer(int threads, SharedJob job) {
     Worker* claimed = nullptr;
-    for (int index = 0, seat = 1; seat < threads && (index < size_ || grow(threads)); ++index) {
+    for (int index = 0, worker_id = 1; worker_id < threads && (index < size_ || grow(threads));
+         ++index) {
       Worker& worker = workers_[index];
       if (!worker.claim()) continue;
-      worker.offer(job, seat++, claimed);
+      worker.offer(job, worker_id++, claimed);
       claimed = &worker;
     }
     return claimed;

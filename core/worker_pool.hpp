@@ -5,9 +5,9 @@
 namespace lamina {
 
 /// Work that any number of threads may join, and that is finished once `run` has returned on all
-/// that did. `seat` is 0 on the caller's thread, and differs between the threads.
+/// that did. `worker_id` is 0 on the caller's thread, and differs between the threads.
 struct SharedJob {
-  void (*run)(void* context, int seat);
+  void (*run)(void* context, int worker_id);
   void* context;
 };
 

@@ -43,7 +43,8 @@ void draw(Engine& engine, std::uint64_t seed) {
 bool has_dead_layer(Engine& engine, const DataSet& batch) {
   const Recording recording =
       record(engine, {.batch = batch.size(), .mode = Mode::training}, batch);
-  // The output layer is left out, because a sure softmax is nearly all zero and alive.
+  // The last layer is left out, because a confident softmax is nearly all zero although nothing is
+  // wrong.
   return std::any_of(
       recording.layers.begin(), recording.layers.end() - 1,
       [](const LayerRecord& layer) { return is_nearly_all_zero(layer.output.values); });
@@ -59,7 +60,8 @@ std::vector<std::vector<std::string>> choices_of_types(const NetworkConfig& netw
                                                        const TestCase& prototype, Helpers helpers) {
   const bool are_named = !prototype.layer_types.empty();
   std::vector<std::string> types = layer_types_in(network, prototype.layer_types);
-  // A named type stays, and becomes an error, unless another back end tests it.
+  // A type with no helper is left out. If the user named it, it stays and becomes an error, unless
+  // another back end tests it.
   std::erase_if(types, [&](const std::string& type) {
     const bool is_tested_on_the_cpu =
         prototype.helpers == Helpers::automatic && !lacks_helper(type, Helpers::cpu);

@@ -143,7 +143,8 @@ class PhaseRunner {
     }
     std::vector<bool> is_alive;
     for (const Layer& layer : graph_.layers()) {
-      // A softmax of dead features is not zero, and a sure one nearly is.
+      // A loss is judged by its input. Its output would mislead, since the softmax of zeros is not
+      // zero, and that of a confident prediction nearly is.
       const Index source = layer.loss ? layer.inputs.front() : layer.index;
       is_alive.push_back(!is_nearly_all_zero(
           source == network_input ? recording.features : recording.layers[source].output.values));
@@ -227,9 +228,9 @@ class PhaseRunner {
   }
 
   void check_training(const Snapshot& start, const std::vector<DataSet>& batches) {
-    std::vector<ReferenceStep> calm_steps;
-    bool is_calm = graph_.dtype() == DType::float64;
-    if (!is_calm) note("In float32, every training step starts from the reference's state.");
+    std::vector<ReferenceStep> steady_steps;
+    bool is_steady = graph_.dtype() == DType::float64;
+    if (!is_steady) note("In float32, every training step starts from the reference's state.");
     double first_score = 0;
     for (Index step = 0; step < training_steps; ++step) {
       reference_->check(batches[step]);
@@ -240,18 +241,18 @@ class PhaseRunner {
       check_step(step, batches[step], before, recording, expected);
 
       if (step == 0) first_score = score;
-      if (is_calm && (was_rewound || score > explosion * first_score)) {
-        is_calm = false;
+      if (is_steady && (was_rewound || score > explosion * first_score)) {
+        is_steady = false;
         note(
             fmt::format("The reference's score exploded at step {} (from {:.3g} to over ten times "
                         "that), so from there on each step starts from the reference's state.",
                         step, first_score));
       }
-      if (is_calm) calm_steps.push_back(std::move(expected));
+      if (is_steady) steady_steps.push_back(std::move(expected));
     }
-    const std::size_t stable = count_stable_steps(start, batches, calm_steps);
+    const std::size_t stable = count_stable_steps(start, batches, steady_steps);
     stage("free-running training", [&](Trial& trial) {
-      run_freely(trial, start, batches, std::span(calm_steps).first(stable));
+      run_freely(trial, start, batches, std::span(steady_steps).first(stable));
     });
   }
 

@@ -66,7 +66,8 @@ class Replayer final : public StepRunner {
     first_run_.resize(std::max(first_run_.size(), products.size()));
     const int runs = call.step.is_dropped() ? 1 : options_.runs;
     for (int run = 0; run < runs; ++run) {
-      // In that order, because a step that runs in place is given its input where it writes.
+      // The poison comes first, because a step that runs in place is given its input where it
+      // writes.
       poison(call, products, poisons[run % poisons.size()]);
       if (forward) {
         give_inputs(call, site.layers, run);
@@ -104,8 +105,8 @@ class Replayer final : public StepRunner {
     const std::vector<LayerInput> inputs = inputs_of(layers);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       const Index value = call.plan.values[call.step.inputs[i]].origin;
-      // Borrowed features are the caller's, and a step under test has already left the recorded
-      // output.
+      // Borrowed features are the caller's, and must not be written. An input that is still intact
+      // from an earlier run, or that the step before has just been given, needs no copy.
       const bool is_intact = call.memory.inputs[i] != call.memory.output || call.step.is_dropped();
       if (call.plan.values[value].is_borrowed || (is_intact && (run > 0 || value == last_put_)))
         continue;
@@ -123,8 +124,8 @@ class Replayer final : public StepRunner {
                 call.memory.output_gradient);
   }
 
-  /// Backward may read the output, where one flipped ReLU would change whole sums, and the updater
-  /// reads the gradients.
+  /// Replaces what the helper wrote with the recording. Backward may read the output, where one
+  /// flipped ReLU would change whole sums, and the updater reads the gradients.
   void put_expected(const StepCall& call, const Product& product) {
     const Tensor& expected = product.expected->values;
     if (product.value < 0) {
@@ -136,7 +137,8 @@ class Replayer final : public StepRunner {
     }
   }
 
-  /// For a step that does not run. Clipping by norm makes each update depend on every gradient.
+  /// A step that is not under test does not run, but its gradients are still needed: clipping by
+  /// norm makes each update depend on all of them.
   void put_recorded_gradients(const StepCall& call, const Layer& layer) {
     std::vector<Product> gradients;
     add_parameters(call, layer, gradients);

@@ -36,7 +36,7 @@ class Trial {
   [[nodiscard]] Blueprint blueprint_for(const NetworkConfig& network,
                                         std::string_view only_type = "") const;
 
-  /// Each notes the error, and the first that is past the limit, if the phase is one that runs.
+  /// If the site's phase is one that runs, these record the error, and the first failure.
   void check(const Site& site, const std::string& tensor, TensorView actual, TensorView expected,
              double scale);
   void check(const Site& site, const std::string& tensor, TensorView actual,

@@ -33,7 +33,7 @@ class Backend {
 
   /// As in `runtime.helpers`.
   [[nodiscard]] virtual std::string_view name() const = 0;
-  /// What it runs on: the instruction set or the card, and library versions.
+  /// What it runs on: the instruction set or the GPU, and library versions.
   [[nodiscard]] virtual std::string description() const = 0;
   [[nodiscard]] virtual const Device& device() const { return host_device(); }
 

@@ -77,6 +77,8 @@ struct LayerType {
 // The registry, which starts with the built-in types. It is safe from many threads.
 /// Throws InputError if the name is taken.
 void register_layer_type(LayerType type);
+/// It does nothing unless a program has registered the type.
+void unregister_layer_type(std::string_view name);
 /// Throws InputError unless a program has registered the type.
 void register_cpu_helper(std::string_view type, HelperFactory factory);
 [[nodiscard]] std::vector<std::string_view> layer_type_names();

@@ -39,6 +39,13 @@ void register_layer_type(LayerType type) {
   all.types.push_back(std::move(type));
 }
 
+void unregister_layer_type(std::string_view name) {
+  Registry& all = registry();
+  const std::scoped_lock lock(all.mutex);
+  const auto found = all.find(name);
+  if (found != all.types.end() && found - all.types.begin() >= all.built_in) all.types.erase(found);
+}
+
 void register_cpu_helper(std::string_view type, HelperFactory factory) {
   Registry& all = registry();
   const std::scoped_lock lock(all.mutex);

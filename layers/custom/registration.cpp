@@ -15,6 +15,7 @@ namespace {
 struct UserTypes {
   struct Entry {
     const std::type_info* settings;
+    bool is_loss = false;
     bool has_helper = false;
   };
 
@@ -66,17 +67,28 @@ void detail::add_custom_type(const CustomType& type) {
 
 void detail::add_custom_loss(const SettingsType& type, const LossMaths& maths) {
   check_type_name(type.name);
+  const std::scoped_lock lock(user_types().mutex);
   register_layer_type({.name = type.name,
                        .fields = std::bind_front(custom::transfer_settings, type),
                        .resolve = std::bind_front(custom::resolve_loss, type),
                        .reference = std::bind_front(custom::adapt_loss, maths)});
+  user_types().entries[type.name] = {.settings = type.settings, .is_loss = true};
+}
+
+void detail::remove_custom_type(std::string_view name, const std::type_info& settings) {
+  const std::scoped_lock lock(user_types().mutex);
+  const auto found = user_types().entries.find(name);
+  if (found == user_types().entries.end() || *found->second.settings != settings) return;
+  unregister_layer_type(name);
+  user_types().entries.erase(found);
 }
 
 void detail::add_custom_helper(std::string_view name, const std::type_info& settings,
                                const Maths& maths) {
   const std::scoped_lock lock(user_types().mutex);
   const auto found = user_types().entries.find(name);
-  if (found == user_types().entries.end() || *found->second.settings != settings) {
+  if (found == user_types().entries.end() || *found->second.settings != settings ||
+      found->second.is_loss) {
     throw InputError(fmt::format(
         "cannot register a helper for \"{}\": helpers are for your own layer types, and "
         "this struct is not one; call lamina::register_layer for it first",

@@ -252,6 +252,7 @@ struct CustomType : SettingsType {
 
 void add_custom_type(const CustomType& type);
 void add_custom_helper(std::string_view name, const std::type_info& settings, const Maths& maths);
+void remove_custom_type(std::string_view name, const std::type_info& settings);
 
 /// Gives a layer's own maths the form of a helper's.
 struct OwnMaths {
@@ -299,7 +300,7 @@ SettingsType settings_type_of() {
 
 }  // namespace detail
 
-/// Makes L a layer type like any other, for the rest of the program's life. Call it before any
+/// Makes L a layer type like any other, until `unregister_layer`. Call it before any
 /// config or model that holds an L is built or read. Throws InputError if the name is taken.
 template <LayerSettings L>
 void register_layer() {
@@ -321,6 +322,14 @@ void register_layer() {
 template <LayerSettings L, class H>
 void register_helper() {
   detail::add_custom_helper(L::type, typeid(L), detail::maths_of<L, H>());
+}
+
+/// Forgets the layer or loss L and its helper, so that they can be registered again, as a plugin
+/// does that `dlclose` has left loaded. No network that holds an L may be in use. It does nothing
+/// if L is not registered.
+template <LayerSettings L>
+void unregister_layer() {
+  detail::remove_custom_type(L::type, typeid(L));
 }
 
 }  // namespace lamina

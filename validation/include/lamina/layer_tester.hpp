@@ -104,7 +104,7 @@ struct LayerTestReport {
   Shape output{};
   std::vector<ModuleResult> modules{};
   std::vector<LayerPerformance> performance{};
-  /// The processor or card, and the versions of the libraries.
+  /// The processor or GPU, and the versions of the libraries.
   std::map<std::string, std::string> environment{};
 
   /// Whether a module passed, and none failed.

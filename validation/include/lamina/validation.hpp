@@ -108,7 +108,7 @@ struct ValidationReport {
   std::vector<CaseResult> cases{};
   /// What a reader should know, such as from which step training was resynchronised.
   std::vector<std::string> notes{};
-  /// The processor or card, and the versions of the libraries.
+  /// The processor or GPU, and the versions of the libraries.
   std::map<std::string, std::string> environment{};
 
   [[nodiscard]] bool passed() const;
