@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 
+#include <lamina/network.hpp>
 #include "core/arithmetic.hpp"
 #include "data/rows.hpp"
 #include "training/propose/draft.hpp"
