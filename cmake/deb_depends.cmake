@@ -1,5 +1,5 @@
 # Run by CPack. The .deb depends on what the program links. CPack's own search would add the CUDA
-# libraries of the cuDNN module, which a machine with no card never loads.
+# libraries of the cuDNN module, which a machine with no GPU never loads.
 if(NOT CPACK_GENERATOR STREQUAL "DEB")
   return()
 endif()

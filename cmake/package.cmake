@@ -17,7 +17,8 @@ install(FILES cmake/dependencies.cmake ${generated}/lamina-config.cmake
 file(RELATIVE_PATH prefix_from_pc_file ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
   ${CMAKE_INSTALL_PREFIX})
 set(archives validation nn cudnn_loader cpu_helpers data optim layers core) # each before its needs
-list(TRANSFORM archives PREPEND -llamina_)
+# As for the CMake targets, a plugin that links an archive does not export it.
+list(TRANSFORM archives REPLACE ".+" "-llamina_\\0 -Wl,--exclude-libs=liblamina_\\0.a")
 list(JOIN archives " " archives)
 configure_file(cmake/lamina.pc.in ${generated}/lamina.pc @ONLY)
 install(FILES ${generated}/lamina.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

@@ -1,5 +1,6 @@
 lamina_library(core
   device.cpp
+  differences.cpp
   element_format.cpp
   encoding.cpp
   fields.cpp

@@ -27,7 +27,6 @@ lamina_library(loaders COMPONENT
   predict_files.cpp
   prediction.cpp
   predictions.cpp
-  ranks.cpp
   split.cpp
   tables/columns.cpp
   tables/dialect.cpp

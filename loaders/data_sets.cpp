@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <utility>
 
+#include <nlohmann/json.hpp>
+
 #include <lamina/loaders.hpp>
+#include "core/differences.hpp"
 #include "core/team.hpp"
 #include "loaders/opened_data.hpp"
-#include "loaders/ranks.hpp"
 
 namespace lamina {
 namespace {
@@ -43,7 +45,7 @@ OpenedData open_on_all_ranks(Team* team, const DataCallbacks& callbacks, const O
   together(team, [&] {
     data = open();
     if (callbacks.on_warning) std::ranges::for_each(data.warnings, std::ref(callbacks.on_warning));
-    if (team != nullptr) require_same_data(*team, data);
+    if (team != nullptr) require_same_on_all_ranks(team, "data", data.fingerprint());
   });
   return data;
 }

@@ -4,7 +4,6 @@ lamina_library(nn
   config/network_config.cpp
   config/overrides.cpp
   model/fit.cpp
-  model/legacy.cpp
   model/model_file.cpp
   model/network.cpp
   model/own_loops.cpp

@@ -57,6 +57,8 @@ endif()
 
 add_test(NAME includes COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}
   -P ${CMAKE_CURRENT_SOURCE_DIR}/includes.cmake)
+add_test(NAME type_names COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}
+  -P ${CMAKE_CURRENT_SOURCE_DIR}/type_names.cmake)
 
 if(TARGET kernel_benchmarks)
   # A few small cases must pass their checks. Nothing depends on their times.

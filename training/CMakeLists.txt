@@ -7,7 +7,6 @@ endif()
 
 lamina_library(training COMPONENT
   best_epoch.cpp
-  differences.cpp
   figures.cpp
   folder.cpp
   history.cpp

@@ -7,21 +7,8 @@
 #include <nlohmann/json.hpp>
 
 #include <lamina/error.hpp>
-#include "training/differences.hpp"
 
 namespace lamina::training {
-
-void require_same_on_all_ranks(Team* team, const std::string& name, const Json& value) {
-  if (team == nullptr) return;
-  const std::vector<std::string> texts = team->exchange("comparing " + name, dump_json(value));
-  for (std::size_t rank = 1; rank < texts.size(); ++rank) {
-    Differences differences;
-    compare(name, Json::parse(texts[rank]), Json::parse(texts[0]), differences);
-    if (differences.empty()) continue;
-    throw InputError(fmt::format("rank {} differs from rank 0: {}. Give every rank the same files",
-                                 rank, describe(differences, "{} is {} and not {}")));
-  }
-}
 
 void require_same_config(Team* team, const Config& config) {
   if (team == nullptr) return;

@@ -6,15 +6,13 @@
 #include <string>
 
 #include <lamina/config.hpp>
-#include "core/json.hpp"
+#include "core/differences.hpp"
 #include "core/team.hpp"
 
 namespace lamina::training {
 
 [[nodiscard]] inline bool leads(const Team* team) { return team == nullptr || team->leads(); }
 
-/// Throws an InputError on every rank that says which differs from rank 0, and how.
-void require_same_on_all_ranks(Team* team, const std::string& name, const Json& value);
 /// All of a config but what may differ between machines: paths, threads and memory.
 void require_same_config(Team* team, const Config& config);
 

@@ -6,14 +6,14 @@
 #include <array>
 #include <utility>
 
+#include "core/differences.hpp"
 #include "core/text.hpp"
 #include "nn/config/training_json.hpp"
-#include "training/differences.hpp"
 
 namespace lamina::training {
 namespace {
 
-[[noreturn]] void refuse(const std::filesystem::path& checkpoint, const Differences& changes) {
+[[noreturn]] void refuse(const std::filesystem::path& checkpoint, const JsonDifferences& changes) {
   throw InputError(fmt::format(
       "{}: cannot resume, because the run has changed: {}. Undo that, or start a new run without "
       "resuming, with this file as training.weights if it fits",
@@ -47,13 +47,14 @@ Checkpoint read_checkpoint(const std::filesystem::path& path, const NetworkConfi
                            const Json& setup, RunObserver& observer) {
   Model model = read_model_without_tensors(path);
   RunState state = naming(path.string(), [&] { return state_in(model); });
-  Differences changes;
-  compare("network", parse_json(model.network.to_json()), parse_json(network.to_json()), changes);
+  JsonDifferences changes;
+  compare_json("network", parse_json(model.network.to_json()), parse_json(network.to_json()),
+               changes);
   for (const auto& section : setup.items()) {
-    compare(section.key(), state.setup[section.key()], section.value(), changes);
+    compare_json(section.key(), state.setup[section.key()], section.value(), changes);
   }
   // The test data decides nothing in training, so it is no reason to lose a run.
-  const auto is_harmless = [](const Difference& change) {
+  const auto is_harmless = [](const JsonDifference& change) {
     return change.path.starts_with("data.test");
   };
   if (!std::ranges::all_of(changes, is_harmless)) refuse(path, changes);

@@ -20,7 +20,7 @@ class AssemblyHelper final : public TypedHelper<T> {
         whole_(in_memory_order(sizes_of(request.layer->output_shape), request.input_layout)),
         planes_(request.batch * whole_.plane, whole_.line * whole_.value, request.threads) {
     this->needs_.input_layout = this->needs_.output_layout = request.input_layout;
-    const std::vector<Cell> corners = corners_of(*request.layer);
+    const std::vector<Coordinates> corners = corners_of(*request.layer);
     for (std::size_t i = 0; i < corners.size(); ++i) {
       parts_.push_back(
           {in_memory_order(corners[i], request.input_layout),
@@ -39,7 +39,7 @@ class AssemblyHelper final : public TypedHelper<T> {
     Triple size;
   };
 
-  static Triple in_memory_order(Cell cell, Layout layout) {
+  static Triple in_memory_order(Coordinates cell, Layout layout) {
     return layout == Layout::nchw ? Triple{cell.channel, cell.row, cell.column}
                                   : Triple{cell.row, cell.column, cell.channel};
   }

@@ -17,12 +17,12 @@ struct Part {
 
 std::vector<Part> parts_of(const HelperRequest& request) {
   const Layer& layer = *request.layer;
-  const Cell whole = sizes_of(layer.output_shape);
+  const Coordinates whole = sizes_of(layer.output_shape);
   std::vector<Part> parts;
   parts.reserve(layer.input_shapes.size());
-  for (const Cell& corner : corners_of(layer)) {
+  for (const Coordinates& corner : corners_of(layer)) {
     const Shape& input = layer.input_shapes[parts.size()];
-    const Cell size = sizes_of(input);
+    const Coordinates size = sizes_of(input);
     parts.push_back({.tile = {.channels = {corner.channel, size.channel, whole.channel},
                               .rows = {corner.row, size.row, whole.row},
                               .columns = {corner.column, size.column, whole.column}},

@@ -29,8 +29,8 @@ class AssemblyReference final : public reference::ReferenceHelper<T> {
   /// Calls `visit(position in the input, position in the output)`.
   template <class Visit>
   void for_each_value(std::size_t input, const Visit& visit) const {
-    const Cell size = sizes_of(this->layer_.input_shapes[input]);
-    const Cell corner = corners_[input];
+    const Coordinates size = sizes_of(this->layer_.input_shapes[input]);
+    const Coordinates corner = corners_[input];
     const Index width = sizes_of(this->layer_.output_shape).column;
     Index position = 0;
     for (Index n = 0; n < this->out_.batch; ++n) {
@@ -44,18 +44,18 @@ class AssemblyReference final : public reference::ReferenceHelper<T> {
     }
   }
 
-  std::vector<Cell> corners_;
+  std::vector<Coordinates> corners_;
 };
 
 }  // namespace
 
-std::vector<Cell> corners_of(const Layer& layer) {
-  const Cell whole = sizes_of(layer.output_shape);
-  std::vector<Cell> corners;
-  Cell next;
+std::vector<Coordinates> corners_of(const Layer& layer) {
+  const Coordinates whole = sizes_of(layer.output_shape);
+  std::vector<Coordinates> corners;
+  Coordinates next;
   for (const Shape& input : layer.input_shapes) {
     corners.push_back(next);
-    const Cell size = sizes_of(input);
+    const Coordinates size = sizes_of(input);
     next.column += size.column;
     if (next.column == whole.column) next = {next.channel, next.row + size.row, 0};
     if (next.row == whole.row) next = {next.channel + size.channel, 0, 0};

@@ -6,7 +6,7 @@
 #include <functional>
 #include <utility>
 
-#include "nn/model/batch_reader.hpp"
+#include "nn/model/batch_cursor.hpp"
 #include "nn/model/network_state.hpp"
 
 namespace lamina {
@@ -47,7 +47,7 @@ class TrainingLoop {
     if (should_stop()) return false;
     const Index epoch = progress_.epoch;
     notify([&](TrainingListener& listener) { listener.on_epoch_begin(network_, epoch); });
-    if (!run_batches()) return false;
+    if (should_stop() || !run_batches()) return false;
 
     std::optional<Evaluation> validation;
     if (options_.validate) validation = options_.validate();
@@ -73,13 +73,13 @@ class TrainingLoop {
 
   bool run_remaining_batches() {
     go_to_batch(progress_.batch);
-    for (BatchReader reader(data_, state_.team()); reader.next();) {
-      const std::optional<IterationReport> report = state_.solver.try_step(reader.batch());
+    for (BatchCursor cursor(data_, state_.team()); cursor.next();) {
+      const std::optional<IterationReport> report = state_.solver.try_step(cursor.batch());
       if (!report) break;
       // These come first, because a listener may save the network.
       ++progress_.batch;
-      state_.last_batch = hash_of(reader.batch());
-      settle_task(state_, reader.batch());
+      state_.last_batch = hash_of(cursor.batch());
+      settle_task(state_, cursor.batch());
       notify([&](TrainingListener& listener) { listener.on_iteration(network_, *report); });
       if (should_stop()) return false;
     }

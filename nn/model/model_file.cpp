@@ -277,13 +277,6 @@ void restore_checkpoint(const std::filesystem::path& path, const Model& checked,
   state.last_batch.reset();
 }
 
-// LEGACY
-void restore_tensors(Engine& engine, const std::filesystem::path& path) {
-  read_safetensors(path, [&](const std::string& name, const Tensor& tensor) {
-    restore_tensor(engine.parameters(), name, tensor);
-  });
-}
-
 void write_model(const std::filesystem::path& path, const MultiLayerNetwork& network,
                  const std::string& run, const MultiLayerNetwork* average) {
   Model model = without_tensors(network);

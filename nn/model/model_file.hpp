@@ -9,8 +9,6 @@
 #include <vector>
 
 #include <lamina/network.hpp>
-#include "data/preprocessing.hpp"  // LEGACY
-#include "nn/runtime/engine.hpp"   // LEGACY
 #include "nn/runtime/progress.hpp"
 #include "nn/tasks/class_names.hpp"
 
@@ -50,7 +48,6 @@ void write_model(const std::filesystem::path& path, const Model& model);
 /// average or, if it has none, the network's own parameters.
 void restore_checkpoint(const std::filesystem::path& path, const Model& checked,
                         MultiLayerNetwork& network, MultiLayerNetwork* average = nullptr);
-void restore_tensors(Engine& engine, const std::filesystem::path& path);  // LEGACY
 /// From a model or a bare safetensors file, without any updater state.
 [[nodiscard]] NamedTensors read_weights(const std::filesystem::path& path);
 

@@ -31,9 +31,7 @@ void take_model(MultiLayerNetwork& network, Model model) {
 NetworkState::NetworkState(Blueprint blueprint)
     : engine(std::move(blueprint)),
       task(engine.graph().task()),
-      class_names(numbered_classes(task.classes())) {
-  engine.legacy = this;  // LEGACY
-}
+      class_names(numbered_classes(task.classes())) {}
 
 NetworkState& state_of(const MultiLayerNetwork& network) { return *network.state_; }
 Engine& engine_of(MultiLayerNetwork& network) { return state_of(network).engine; }

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include <lamina/error.hpp>
-#include "nn/model/batch_reader.hpp"
+#include "nn/model/batch_cursor.hpp"
 #include "nn/model/network_state.hpp"
 
 namespace lamina {
@@ -117,8 +117,8 @@ class detail::Evaluator {
   Evaluation of(DataSetIterator& data) && {
     together(state_.team(), [&] {
       data.reset(0);
-      BatchReader reader(data, state_.team());
-      while (reader.next() && add(reader.batch())) continue;
+      BatchCursor cursor(data, state_.team());
+      while (cursor.next() && add(cursor.batch())) continue;
       if (result_.examples() == 0) fail_as_without_batches();
     });
     return std::move(result_);

@@ -35,7 +35,6 @@ class Graph {
   [[nodiscard]] std::span<const Shape> inputs() const { return inputs_; }
   /// Each reads only earlier ones. In a network, the last has the loss.
   [[nodiscard]] std::span<const Layer> layers() const { return layers_; }
-  [[nodiscard]] Index classes() const { return layers_.back().output_shape[0]; }  // LEGACY
   /// Of one example.
   [[nodiscard]] const Shape& output() const { return layers_.back().output_shape; }
   /// As far as the loss settles it.

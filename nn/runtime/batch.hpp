@@ -67,8 +67,4 @@ class StagedInputs {
 /// A class id for each position, which suits any loss.
 [[nodiscard]] Tensor random_labels(const Graph& graph, Index examples, Random& random);
 
-// LEGACY
-void stage_targets(TensorView labels, Index classes, DType dtype, Tensor& targets);
-[[nodiscard]] Index class_of(TensorView labels, Index classes, Index example);
-
 }  // namespace lamina

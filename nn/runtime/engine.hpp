@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <mutex>
 
@@ -44,15 +43,6 @@ class Engine {
   double infer(const Pass& pass, PlanKey key = {});
   /// A pass with a backward part, and copies of what that leaves in the gradient buffers.
   [[nodiscard]] BackwardResult backward(const PlanKey& key, Pass pass);
-
-  // LEGACY
-  using AfterStep = std::function<void(const IterationReport&)>;
-  struct NetworkState* legacy = nullptr;
-  void train_rest_of_epoch(DataSetIterator& data, const AfterStep& after_step);
-  void join(std::shared_ptr<Team> team, bool shares_statistics);
-  [[nodiscard]] Team* team() const;
-  void copy_from_leader();
-  // END LEGACY
 
  private:
   void require_room_for(const Plan& plan) const;

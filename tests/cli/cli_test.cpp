@@ -261,8 +261,8 @@ TEST_CASE("info and --version say what can run, and why anything cannot") {
   const Json info = Json::parse(folder.run("info --json --threads 3"));
   CHECK(info["threads"] == 3);
   CHECK(info["back_ends"]["cpu"]["available"] == true);
-  const Json& card = info["back_ends"]["cudnn"];
-  CHECK_FALSE(card.value(card["available"] ? "description" : "reason", "").empty());
+  const Json& gpu = info["back_ends"]["cudnn"];
+  CHECK_FALSE(gpu.value(gpu["available"] ? "description" : "reason", "").empty());
   CHECK_THAT(folder.run("--version"),
              Catch::StartsWith(fmt::format("lamina {}\n", info.value("version", "?"))) &&
                  Contains(info.value("instruction_set", "?")) && Contains("cudnn"));

@@ -111,8 +111,8 @@ TEST_CASE_METHOD(Cluster, "2, 3 and 4 ranks end where one process does") {
 TEST_CASE_METHOD(Cluster, "ranks on the cuDNN stand-in end where one process on the CPU does") {
   train(1, "--out one");
   environment = "LAMINA_CUDNN_MODULE='" STAND_IN_MODULE "'";
-  train(3, "--out cards --helpers cudnn");
-  CHECK_THAT(difference("cards", "one"), Catch::Equals(""));
+  train(3, "--out gpus --helpers cudnn");
+  CHECK_THAT(difference("gpus", "one"), Catch::Equals(""));
   train(2, "--out mixed --helpers cudnn --set runtime.helpers.dense=cpu");
   CHECK_THAT(difference("mixed", "one"), Catch::Equals(""));
 }

@@ -10,6 +10,7 @@
 
 #include <catch2/catch.hpp>
 
+#include "tests/support/files.hpp"
 #include "tests/support/networks.hpp"
 
 namespace lamina::test {
@@ -223,6 +224,7 @@ NamedTensors trace_on(const Backend& backend, const NetworkConfig& config, Index
 double tolerance_of(DType dtype) { return dtype == DType::float64 ? 1e-11 : 2e-4; }
 
 TEST_CASE("every type of layer and every activation has a row in the table") {
+  const std::string catalogue = read_file(source_path("docs/layer-catalogue.md"));
   std::set<std::string_view> types;
   std::set<Activation> activations;
   for (const Row& row : layer_table()) {
@@ -232,6 +234,7 @@ TEST_CASE("every type of layer and every activation has a row in the table") {
   for (const std::string_view type : layer_type_names()) {
     INFO(type);
     CHECK(types.contains(type));
+    CHECK(catalogue.find("\n| `" + std::string(type) + "` (") != std::string::npos);
   }
   CHECK(activations.size() == names_of(Activation{}).size());
 }

@@ -37,6 +37,34 @@ TEST_CASE("a model of format version 1 opens whole, predicts and trains on") {
   CHECK_THAT(mismatch(actual, expected, 1e-10), Catch::Equals(""));
 }
 
+// The fixture is a convolution and a `loss` with huber over two channels, after three steps on
+// class ids. Its rate of 0.01 has the factor 0.5.
+TEST_CASE("a model of format version 3 opens with its task and its rate's factor") {
+  const MultiLayerNetwork network = MultiLayerNetwork::load(fixture("model_v3.safetensors"));
+  CHECK(network.task().kind() == TaskKind::classification);
+  CHECK(network.learning_rate() == 0.005);
+  CHECK(network.class_names() == Names{"sea", "land"});
+  CHECK(network.iteration() == 3);
+  const Tensor features({1, 1, 1, 2}, std::vector<double>{1, -2});
+  CHECK_THAT(
+      values_of(network.output(features)),
+      Catch::Approx(std::vector<double>{0.876343008, -1.733922888, 0.553963524, -1.107927048}));
+}
+
+TEST_CASE("a model of an earlier format has no task, and is judged by the labels") {
+  const TempFolder folder;
+  const NetworkConfig config =
+      network_of({2}, {Output{.n_out = 2, .activation = Activation::identity, .loss = Loss::mse}});
+  write_model(folder / "m.safetensors", Model{.network = config,
+                                              .class_names = numbered_classes(2),
+                                              .tensors = parameters_of(MultiLayerNetwork(config))});
+  REQUIRE(!read_safetensors(folder / "m.safetensors").metadata.contains("task"));
+  const auto model = MultiLayerNetwork::load(folder / "m.safetensors");
+  const DataSet ids = random_data(config, 3);
+  CHECK(!model.evaluate(ids).is_regression());
+  CHECK(model.evaluate({ids.features, ids.features}).is_regression());
+}
+
 TEST_CASE("a model file has the promised names") {
   const TempFolder folder;
   MultiLayerNetwork network(network_of({4}, {BatchNorm{}}));

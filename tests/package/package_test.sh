@@ -31,10 +31,10 @@ cmake -S "$root/tests/package/consumer" -B consumer -G Ninja -DCMAKE_PREFIX_PATH
 cmake --build consumer
 ctest --test-dir consumer --output-on-failure
 if [[ -x consumer/converters ]]; then (cd consumer && ./converters && test -s xor.onnx); fi
-if [[ -x consumer/predict_on_card ]]; then
+if [[ -x consumer/predict_on_gpu ]]; then
   mkdir driver
-  c++ -shared -xc++ /dev/null -o driver/libcuda.so.1 # a driver with no card
-  (cd consumer && LD_LIBRARY_PATH=../driver LD_DEBUG=files ./predict_on_card 2>../trace)
+  c++ -shared -xc++ /dev/null -o driver/libcuda.so.1 # a driver with no GPU
+  (cd consumer && LD_LIBRARY_PATH=../driver LD_DEBUG=files ./predict_on_gpu 2>../trace)
   grep -q "calling init: $folder/moved/.*liblamina_cudnn.so" trace || fail "no module was loaded"
 fi
 

@@ -121,7 +121,7 @@ TEST_CASE_METHOD(Runs,
   }
   // No step is lost.
   Index steps = event == "step" ? nth : 5 * nth;
-  if (event == "epoch's start") steps -= throws ? 5 : 4;  // a stop lets the first step run
+  if (event == "epoch's start") steps -= 5;
   CHECK(MultiLayerNetwork::load(*this / "run/checkpoint.safetensors").iteration() == steps);
 
   CHECK(lamina::train(config, {.out = *this / "run", .resume = true}).finished);

@@ -9,9 +9,9 @@ class Team;
 
 /// The batches that an iterator has left. A rank that runs out goes on with empty ones, since
 /// others may have more, and its caller ends the pass once all have none.
-class BatchReader {
+class BatchCursor {
  public:
-  BatchReader(DataSetIterator& data, const Team* team) : data_(data), has_team_(team != nullptr) {}
+  BatchCursor(DataSetIterator& data, const Team* team) : data_(data), has_team_(team != nullptr) {}
 
   [[nodiscard]] bool next() {
     if (!has_ended_ && data_.next(batch_)) return true;
