@@ -11,6 +11,7 @@
 #include <nlohmann/json.hpp>
 
 #include <lamina/converters.hpp>
+#include "core/json.hpp"
 #include "nn/model/model_file.hpp"
 #include "tests/support/files.hpp"
 

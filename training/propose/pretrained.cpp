@@ -9,6 +9,7 @@
 #include "data/data_fields.hpp"
 #include "nn/config/config_json.hpp"
 #include "nn/config/layer_json.hpp"
+#include "nn/plan/graph.hpp"
 
 namespace lamina::training {
 namespace {
