@@ -8,6 +8,5 @@ add_test(NAME internal_header COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_D
   -DWORK=${CMAKE_CURRENT_BINARY_DIR}/sources -P ${CMAKE_CURRENT_SOURCE_DIR}/internal_header_test.cmake)
 
 if(TARGET lamina_converters)
-  add_test(NAME flag_hints COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/flag_hints_test.sh
-    $<TARGET_FILE:lamina_nn> $<TARGET_FILE:lamina_training> $<TARGET_FILE:lamina_converters>)
+  add_test(NAME flag_hints COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/flag_hints_test.sh)
 endif()

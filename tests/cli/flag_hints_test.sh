@@ -1,11 +1,15 @@
 #!/usr/bin/env bash
 # cli/flags.cpp adds a flag to a message of the library by matching a phrase. This checks that the
 # library still has each phrase, so that a rewording cannot drop a hint unseen.
-# usage: flag_hints_test.sh ARCHIVE...
 set -euo pipefail
-root=$(cd "$(dirname "$0")/../.." && pwd)
-mapfile -t phrases < <(sed -n 's/^    {"\([^"]*\)",.*/\1/p' "$root/cli/flags.cpp")
+cd "$(dirname "$0")/../.."
+mapfile -t phrases < <(sed -n 's/^    {"\([^"]*\)",.*/\1/p' cli/flags.cpp)
 ((${#phrases[@]} > 10))
+
+# The library's source on one line. Adjacent string literals are joined as the compiler joins them,
+# and naming("x", ...) becomes the prefix that it gives a message.
+source=$(find nn loaders converters training -name '*.cpp' -exec cat {} + | tr -d '\n' |
+  sed 's/" *"//g; s/naming("\([^"]*\)",/\1: /g')
 for phrase in "${phrases[@]}"; do
-  grep -qF -- "$phrase" "$@" || { echo "no message of the library has \"$phrase\"" && exit 1; }
+  [[ $source == *"$phrase"* ]] || { echo "no message of the library has \"$phrase\"" && exit 1; }
 done
