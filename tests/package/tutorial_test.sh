@@ -20,5 +20,5 @@ bash -ex commands.sh | tee commands.out
 
 # The embedded model gives the class and the probability that the command line does.
 from_file=$(awk -F'\t' '$1 == "clothes/test/bag/18.png" && $2 == "bag" {print $3}' commands.out)
-from_memory=$(awk -F': ' '$1 == "bag" {printf "%.4f", $2}' commands.out)
+from_memory=$(awk '$1 == "bag:" {printf "%.4f", $2}' commands.out)
 [[ -n $from_file && $from_file == "$from_memory" ]]
