@@ -44,12 +44,17 @@ Json setup_of(const TrainingConfig& training, const RunData& data) {
 }
 
 Checkpoint read_checkpoint(const std::filesystem::path& path, const NetworkConfig& network,
-                           const Json& setup, RunObserver& observer) {
+                           const RunData& data, const Json& setup, RunObserver& observer) {
   Model model = read_model_without_tensors(path);
   RunState state = naming(path.string(), [&] { return state_in(model); });
   JsonDifferences changes;
   compare_json("network", parse_json(model.network.to_json()), parse_json(network.to_json()),
                changes);
+  // The caller may have set the rate of its own network during the run.
+  const auto is_rate = [](const JsonDifference& change) {
+    return change.path.starts_with("network.updater.learning_rate");
+  };
+  const bool has_other_rate = !data.is_from_config && std::erase_if(changes, is_rate) > 0;
   for (const auto& section : setup.items()) {
     compare_json(section.key(), state.setup[section.key()], section.value(), changes);
   }
@@ -58,6 +63,10 @@ Checkpoint read_checkpoint(const std::filesystem::path& path, const NetworkConfi
     return change.path.starts_with("data.test");
   };
   if (!std::ranges::all_of(changes, is_harmless)) refuse(path, changes);
+  if (has_other_rate) {
+    observer.on_notice(
+        "the run goes on with the checkpoint's learning rate, and not the network's");
+  }
   if (!changes.empty()) {
     observer.on_warning(
         fmt::format("the test data has changed: {}", describe(changes, "{} was {} and is {}")));

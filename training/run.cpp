@@ -84,10 +84,12 @@ void Run::open_folder() {
     if (options_.resume) {
       observer_.on_notice(fmt::format("there is no {}, so the run starts afresh", path.string()));
     }
+    network_.restart_epoch();  // an unfinished one belongs to other training
     start_average();
     return;
   }
-  Checkpoint saved = read_checkpoint(path, network_.config(), state_.setup, observer_);
+  is_resumed_ = true;
+  Checkpoint saved = read_checkpoint(path, network_.config(), data_, state_.setup, observer_);
   state_ = std::move(saved.state);
   start_average();  // before the network has updater state, which the average would copy
   restore_checkpoint(path, saved.model, network_, average_ ? &average_->network() : nullptr);
@@ -105,6 +107,9 @@ void Run::agree_with_leader() {
   const std::string state = from_leader(team, "the run's state", state_.to_json());
   if (!store_) state_ = RunState::from_json(state);
   network_.copy_from_leader();
+  // The checkpoint may have brought another learning rate.
+  network_.set_learning_rate(learning_rate_in(
+      NetworkConfig::from_json(from_leader(team, "the network", network_.config().to_json()))));
   if (average_) average_->network().join(borrowed(team), config_.training.rank_statistics);
 }
 
@@ -136,10 +141,13 @@ void Run::begin() {
   observer_.on_start({config_.training.epochs, examples, network_.epoch() * examples + in_epoch});
   const bool had_finished = std::exchange(state_.finished, false);
   if (!store_) return;
-  if (network_.iteration() > 0) observer_.on_notice(fmt::format("resuming after {}", position()));
+  if (is_resumed_ && network_.iteration() > 0)
+    observer_.on_notice(fmt::format("resuming after {}", position()));
   // The checkpoint comes first, because opening the journal takes the earlier end's lines away.
   if (had_finished) checkpoint();
   store_->open_journal(state_, options_.tensorboard);
+  // Nothing else could take the caller's own network back to where the run began.
+  if (!is_resumed_ && !data_.is_from_config) checkpoint();
   recorded_ = network_.progress();
 }
 

@@ -69,6 +69,7 @@ class Run final : private TrainingListener {
   RunObserver& observer_;
   std::optional<RunStore> store_;
   RunState state_;
+  bool is_resumed_ = false;
   std::optional<WeightAverage> average_;
   /// The point of training that the state and the journal describe. It is unset while they change.
   std::optional<TrainingProgress> recorded_;

@@ -1,9 +1,9 @@
 // The training loop, which `fit` and `lamina::train` both run.
 
 #include <fmt/core.h>
+#include <zlib.h>
 
 #include <algorithm>
-#include <functional>
 #include <utility>
 
 #include "nn/model/batch_cursor.hpp"
@@ -17,13 +17,15 @@ void require_listener(const std::shared_ptr<TrainingListener>& listener) {
 }
 
 /// Enough to tell one data set's batch from another's, at no cost to a step.
-std::size_t hash_of(const DataSet& batch) {
-  const auto hash_of_start = [](TensorView tensor) {
-    const std::span<const std::byte> bytes = tensor.bytes();
-    return std::hash<std::string_view>{}(
-        {reinterpret_cast<const char*>(bytes.data()), std::min<std::size_t>(bytes.size(), 4096)});
-  };
-  return hash_of_start(batch.features) * 31 + hash_of_start(batch.labels);
+Index checksum_of(const DataSet& batch) {
+  uLong sum = 0;
+  for (const Tensor* part : {&batch.features, &batch.labels}) {
+    const std::span<const std::byte> bytes = part->bytes();
+    if (bytes.empty()) continue;
+    sum = crc32_z(sum, reinterpret_cast<const Bytef*>(bytes.data()),
+                  std::min<std::size_t>(bytes.size(), 1024));
+  }
+  return static_cast<Index>(sum);
 }
 
 void settle_task(NetworkState& state, const BatchView& batch) {
@@ -78,7 +80,7 @@ class TrainingLoop {
       if (!report) break;
       // These come first, because a listener may save the network.
       ++progress_.batch;
-      state_.last_batch = hash_of(cursor.batch());
+      state_.last_batch = checksum_of(cursor.batch());
       settle_task(state_, cursor.batch());
       notify([&](TrainingListener& listener) { listener.on_iteration(network_, *report); });
       if (should_stop()) return false;
@@ -97,7 +99,7 @@ class TrainingLoop {
     go_to_batch(progress_.batch - 1);
     DataSet batch;
     const bool is_same =
-        data_.next(batch) && (!state_.last_batch || state_.last_batch == hash_of(batch));
+        data_.next(batch) && (!state_.last_batch || state_.last_batch == checksum_of(batch));
     return on_any_rank("the end of an epoch", is_same);
   }
 
@@ -107,7 +109,7 @@ class TrainingLoop {
     return on_any_rank("whether to stop", wants_to_stop);
   }
 
-  bool on_any_rank(std::string_view topic, bool is_true) {
+  [[nodiscard]] bool on_any_rank(std::string_view topic, bool is_true) const {
     Ranks* ranks = state_.solver.ranks();
     return ranks == nullptr ? is_true : ranks->any(topic, is_true);
   }

@@ -24,6 +24,7 @@ constexpr Index format_version = 3;
 constexpr const char* version_key = "format_version";
 constexpr const char* checksum_key = "checksum";
 constexpr const char* batch_key = "batch";
+constexpr const char* last_batch_key = "last_batch";
 constexpr const char* rate_factor_key = "learning_rate_factor";
 constexpr const char* task_key = "task";
 constexpr const char* run_key = "run";
@@ -172,6 +173,11 @@ std::optional<TaskKind> task_in(const CheckedFile& file) {
   return kind;
 }
 
+std::optional<Index> last_batch_in(const CheckedFile& file) {
+  if (!file.metadata.contains(last_batch_key)) return std::nullopt;
+  return parse_metadata<Index>(file, last_batch_key, Bounds{.low = 0, .high = 0x1p32});
+}
+
 Model model_in(CheckedFile file) {
   if (!is_model(file)) return recognised_model(std::move(file));
   return {.network = network_in(file),
@@ -180,6 +186,7 @@ Model model_in(CheckedFile file) {
           .tensors = std::move(file.tensors),
           .preprocessing = parse_metadata<Preprocessing>(file, "preprocessing"),
           .task = task_in(file),
+          .last_batch = last_batch_in(file),
           .run = std::move(file.metadata[run_key])};
 }
 
@@ -222,6 +229,9 @@ Metadata metadata_for(const Model& model, const TensorSources& tensors) {
                     {"iteration", std::to_string(model.progress.iteration)},
                     {"epoch", std::to_string(model.progress.epoch)}};
   if (model.progress.batch > 0) metadata[batch_key] = std::to_string(model.progress.batch);
+  if (model.progress.batch > 0 && model.last_batch) {
+    metadata[last_batch_key] = std::to_string(*model.last_batch);
+  }
   if (const double factor = model.progress.learning_rate_factor; factor != 1) {
     metadata[rate_factor_key] = dump_json(factor);
   }
@@ -242,7 +252,21 @@ Model without_tensors(const MultiLayerNetwork& network) {
           .class_names = network.class_names(),
           .progress = engine_of(network).progress(),
           .preprocessing = network.preprocessing(),
-          .task = network.task().kind()};
+          .task = network.task().kind(),
+          .last_batch = state_of(network).last_batch};
+}
+
+void restore_metadata(const Model& checkpoint, MultiLayerNetwork& network) {
+  if (checkpoint.task) network.set_task(*checkpoint.task);
+  if (network.class_names() == numbered_classes(network.task().classes())) {
+    network.set_class_names(checkpoint.class_names);
+  }
+  if (network.preprocessing() == Preprocessing{})
+    network.set_preprocessing(checkpoint.preprocessing);
+  network.set_learning_rate(learning_rate_in(checkpoint.network));
+  engine_of(network).progress() = checkpoint.progress;
+  // A run checks its data by itself, and may go on with other ranks, which changes the batches.
+  state_of(network).last_batch.reset();
 }
 
 }  // namespace
@@ -256,6 +280,10 @@ void require_storable(const Preprocessing& preprocessing) {
   (void)read_fields<Preprocessing>(parse_json(stored_text(preprocessing)), "preprocessing");
 }
 
+LearningRate learning_rate_in(const NetworkConfig& network) {
+  return std::visit([](const auto& updater) { return updater.learning_rate; }, network.updater);
+}
+
 void restore_checkpoint(const std::filesystem::path& path, const Model& checked,
                         MultiLayerNetwork& network, MultiLayerNetwork* average) {
   NetworkState& state = state_of(network);
@@ -263,6 +291,7 @@ void restore_checkpoint(const std::filesystem::path& path, const Model& checked,
   for (const Parameters::Entry& entry : state.engine.parameters().entries()) {
     averaged.emplace(state_name(entry, average_slot), entry.name);
   }
+  state.engine.parameters().zero_state();  // a checkpoint from before the first step has none
   bool has_average = false;
   read_safetensors(path, [&](const std::string& name, const Tensor& tensor) {
     restore_tensor(state.engine.parameters(), name, tensor);
@@ -272,9 +301,7 @@ void restore_checkpoint(const std::filesystem::path& path, const Model& checked,
     has_average = true;
   });
   if (average != nullptr && !has_average) average->move_toward(network, 1);
-  if (checked.task) network.set_task(*checked.task);
-  state.engine.progress() = checked.progress;
-  state.last_batch.reset();
+  restore_metadata(checked, network);
 }
 
 void write_model(const std::filesystem::path& path, const MultiLayerNetwork& network,

@@ -24,6 +24,8 @@ struct Model {
   Preprocessing preprocessing{};
   /// Empty in a model of an earlier format, and in one whose task is not settled.
   std::optional<TaskKind> task{};
+  /// A checksum of the unfinished epoch's last batch, if that is known.
+  std::optional<Index> last_batch{};
   /// What a run adds to make it a checkpoint. Empty in a plain model.
   std::string run{};
 };
@@ -31,6 +33,8 @@ struct Model {
 // These throw InputError for what a model file could not hold, so that no training is spent first.
 void require_storable(const std::vector<std::string>& class_names);
 void require_storable(const Preprocessing& preprocessing);
+
+[[nodiscard]] LearningRate learning_rate_in(const NetworkConfig& network);
 
 // Errors name the file.
 
@@ -43,9 +47,10 @@ void write_model(const std::filesystem::path& path, const Model& model);
 [[nodiscard]] Model read_model(const std::filesystem::path& path);
 /// Checks the whole file, but leaves `tensors` empty.
 [[nodiscard]] Model read_model_without_tensors(const std::filesystem::path& path);
-/// Gives a network the tensors, progress and task of a checkpoint of the same network, one tensor
-/// at a time. `checked` is what `read_model_without_tensors` gave. `average` gets the checkpoint's
-/// average or, if it has none, the network's own parameters.
+/// Gives a network the tensors, progress, task and learning rate of a checkpoint of the same
+/// network, one tensor at a time, and the class names and preprocessing unless it has its own.
+/// `checked` is what `read_model_without_tensors` gave. `average` gets the checkpoint's average or,
+/// if it has none, the network's own parameters.
 void restore_checkpoint(const std::filesystem::path& path, const Model& checked,
                         MultiLayerNetwork& network, MultiLayerNetwork* average = nullptr);
 /// From a model or a bare safetensors file, without any updater state.

@@ -24,6 +24,7 @@ void take_model(MultiLayerNetwork& network, Model model) {
   network.set_preprocessing(std::move(model.preprocessing));
   if (model.task) network.set_task(*model.task);
   engine_of(network).progress() = model.progress;
+  state_of(network).last_batch = model.last_batch;
 }
 
 }  // namespace
@@ -125,6 +126,11 @@ const Preprocessing& MultiLayerNetwork::preprocessing() const& { return state_->
 void MultiLayerNetwork::set_preprocessing(Preprocessing preprocessing) {
   if (preprocessing.images) check_fit(*preprocessing.images, config().input);
   if (preprocessing.table) check_fit(*preprocessing.table, config().input);
+  if (preprocessing.table && preprocessing.table->label_scaling && task().gives_probabilities()) {
+    throw InputError(
+        "preprocessing.table.label_scaling: the network gives probabilities, which have no units; "
+        "leave it out");
+  }
   require_storable(preprocessing);
   state_->preprocessing = std::move(preprocessing);
 }

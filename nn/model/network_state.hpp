@@ -24,8 +24,8 @@ struct NetworkState {
   std::vector<std::string> class_names;
   Preprocessing preprocessing;
   std::vector<std::shared_ptr<TrainingListener>> listeners;
-  /// A hash of the unfinished epoch's last batch, if that ran in this process.
-  std::optional<std::size_t> last_batch;
+  /// A checksum of the unfinished epoch's last batch, if that is known.
+  std::optional<Index> last_batch;
 };
 
 [[nodiscard]] NetworkState& state_of(const MultiLayerNetwork& network);

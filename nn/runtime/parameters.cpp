@@ -254,6 +254,15 @@ void Parameters::set_state(const Entry& entry, std::size_t slot, TensorView valu
   write(entry, values, partitions_[entry.partition].state[slot]);
 }
 
+void Parameters::zero_state() {
+  for (const Entry& entry : entries()) {
+    if (!has_state_ || entry.role != Role::trained) continue;
+    for (std::size_t slot = 0; slot < state_names_.size(); ++slot) {
+      set_state(entry, slot, Tensor(entry.spec->shape));
+    }
+  }
+}
+
 std::span<const Parameters::Entry> Parameters::entries_of(Index layer) const {
   return entries().subspan(first_entry_[layer], blueprint_.graph.layers()[layer].parameters.size());
 }

@@ -58,6 +58,7 @@ class Parameters {
   void set_value(const Entry& entry, TensorView values);
   void set_gradient(const Entry& entry, TensorView values);
   void set_state(const Entry& entry, std::size_t slot, TensorView values);
+  void zero_state();
 
   /// Moves every value that share of the way to the one of the same name and shape in `other`.
   void move_toward(const Parameters& other, double share);

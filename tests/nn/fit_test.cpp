@@ -89,6 +89,7 @@ TEST_CASE_METHOD(Loop, "other data after an unfinished epoch is never a run of n
   scribe->acts_after = 3;
   CHECK_THROWS(network.fit(first, {.listeners = {scribe}}));
   REQUIRE(network.progress().batch == 4);
+  if (GENERATE(false, true)) network = MultiLayerNetwork::from_bytes(network.to_bytes());
 
   SECTION("data that ends too soon starts the epoch afresh") {
     const Index count = GENERATE(2, 4);

@@ -215,6 +215,46 @@ TEST_CASE_METHOD(Runs,
   CHECK(transcript->epochs.back().validation == result.validation);
 }
 
+TEST_CASE_METHOD(Runs, "the caller's network resumes to the same bits after its listener throws") {
+  const Config config = config_with_schedules(*this / "c.json");
+  InMemoryIterator batches(random_data(config.network, 37), {.batch_size = 8});
+  InMemoryIterator validation(random_data(config.network, 9));
+  const auto train_in = [&](const char* folder, MultiLayerNetwork& network) {
+    lamina::train(network, {batches, &validation}, config.training,
+                  {.out = *this / folder, .resume = true});
+  };
+  MultiLayerNetwork network(config.network, config.runtime);
+  MultiLayerNetwork unbroken = network.clone();
+  network.add_listener(
+      std::make_shared<Interrupter>(GENERATE("step", "evaluation"), 1, /*throws=*/true));
+  CHECK_THROWS_AS(train_in("run", network), Interruption);
+  train_in("run", network);
+  train_in("unbroken", unbroken);
+  CHECK(differences("run", "unbroken") == "");
+}
+
+TEST_CASE_METHOD(Runs, "a new run starts a whole epoch, and a resumed one keeps what was set") {
+  const Config config = Config::load(*this / "c.json");
+  InMemoryIterator batches(random_data(config.network, 40), {.batch_size = 8});
+  MultiLayerNetwork network(config.network, config.runtime);
+  REQUIRE(!network.fit(batches, {.listeners = {std::make_shared<Interrupter>("step", 4, false)}}));
+  network.set_class_names({"a", "b", "c"});
+  network.set_preprocessing({.images = ImagePreprocessing{}});
+  network.set_learning_rate(0.125);
+  const auto transcript = std::make_shared<Transcript>();
+  const TrainOptions options{.out = *this / "run", .resume = true, .observer = transcript};
+  CHECK(lamina::train(network, {batches}, {.epochs = 1}, options).iterations == 4 + 5);
+  CHECK_THAT(transcript->text, !Contains("resuming"));
+
+  MultiLayerNetwork fresh(config.network, config.runtime);
+  const auto model =
+      MultiLayerNetwork::load(lamina::train(fresh, {batches}, {.epochs = 2}, options).model);
+  CHECK(model.class_names() == network.class_names());
+  CHECK(model.preprocessing() == network.preprocessing());
+  CHECK(model.learning_rate() == 0.125);
+  CHECK_THAT(transcript->text, Contains("the checkpoint's learning rate"));
+}
+
 TEST_CASE_METHOD(Runs, "the library's messages name no flag, and the program's do") {
   const auto transcript = std::make_shared<Transcript>();
   const auto error_of = [&](const Overrides& overrides, const fs::path& out, bool resume) {

@@ -184,17 +184,17 @@ class MultiLayerNetwork {
   /// In id order. They are "0", "1" and so on until they are set. A single sigmoid output has two,
   /// and is the probability of the second.
   [[nodiscard]] const std::vector<std::string>& class_names() const&;
-  [[nodiscard]] std::vector<std::string> class_names() && { return class_names(); }
+  [[nodiscard]] std::vector<std::string> class_names() const&& { return class_names(); }
   /// Throws InputError unless there is one for each class.
   void set_class_names(std::vector<std::string> names);
   /// How <lamina/loaders.hpp> turns a picture or a row into features. `output` does not apply it.
   [[nodiscard]] const Preprocessing& preprocessing() const&;
-  [[nodiscard]] Preprocessing preprocessing() && { return preprocessing(); }
-  /// Throws InputError if it does not give the network's input.
+  [[nodiscard]] Preprocessing preprocessing() const&& { return preprocessing(); }
+  /// Throws InputError if it does not give the network's input, or scales a probability.
   void set_preprocessing(Preprocessing preprocessing);
 
   [[nodiscard]] const NetworkConfig& config() const&;
-  [[nodiscard]] NetworkConfig config() && { return config(); }
+  [[nodiscard]] NetworkConfig config() const&& { return config(); }
   /// Its layers, shapes, parameters and helpers, as text.
   [[nodiscard]] std::string summary() const;
   /// How many steps and how many epochs it has been trained for.
