@@ -13,6 +13,7 @@
 #include "loaders/images/each_image.hpp"
 #include "loaders/images/pixels.hpp"
 #include "loaders/images/transform.hpp"
+#include "loaders/names.hpp"
 #include "loaders/split.hpp"
 #include "loaders/tables/encoded_rows.hpp"
 #include "nn/runtime/batch.hpp"
@@ -55,6 +56,23 @@ TableOutputs outputs_for_sheet(const MultiLayerNetwork& model, const Sheet& shee
   std::vector<Index> lines(rows.size());
   std::ranges::transform(rows, lines.begin(), [&](Index row) { return sheet.line(row); });
   return {std::move(lines), joined(outputs), encoded.warning()};
+}
+
+std::optional<bool> truth_of(std::string_view text) {
+  const std::string word = lower_case(text);
+  if (word == "true" || word == "yes" || word == "t" || word == "y" || word == "1") return true;
+  if (word == "false" || word == "no" || word == "f" || word == "n" || word == "0") return false;
+  return std::nullopt;
+}
+
+/// A truth value has no spelling of its own, so it takes that of the one category that means it.
+std::string as_spelled_in(const ColumnEncoding& column, const std::string& text) {
+  const auto& categories = column.categories;
+  if ((text != "true" && text != "false") || std::ranges::count(categories, text) > 0) return text;
+  const bool truth = text == "true";
+  if (column.scaling) return truth ? "1" : "0";
+  if (std::ranges::count(categories, truth, truth_of) != 1) return text;
+  return *std::ranges::find(categories, truth, truth_of);
 }
 
 /// A model that was trained on arrays has no settings for images, and takes the defaults.
@@ -214,10 +232,17 @@ Tensor predict_row(const MultiLayerNetwork& model, const std::map<std::string, s
 
 Cell::Cell(double number) : text_(std::isnan(number) ? "" : fmt::to_string(number)) {}
 
-Tensor predict_cells(const MultiLayerNetwork& model, const std::map<std::string, Cell>& row) {
+Tensor predict_cells(const MultiLayerNetwork& model, const std::map<std::string, Cell>& row,
+                     const std::function<void(const std::string& warning)>& on_warning) {
   std::map<std::string, std::string> texts;
   for (const auto& [name, cell] : row) texts.emplace(name, cell.text());
-  return predict_row(model, texts);
+  for (const ColumnEncoding& column : table_of(model).columns) {
+    const auto cell = texts.find(column.name);
+    if (cell != texts.end()) cell->second = as_spelled_in(column, cell->second);
+  }
+  TableOutputs result = outputs_for_sheet(model, Sheet(texts), {});
+  if (result.warning && on_warning) on_warning(*result.warning);
+  return std::move(result.outputs);
 }
 
 }  // namespace lamina

@@ -147,7 +147,7 @@ std::string Predictions::to_text(Index top) const {
   std::string text;
   for_each_example(*content_, [&](const ExampleOrigin& origin, TensorView outputs) {
     text += printable(origin_text(origin));
-    if (!task || (task->channels() == 1 && !task->gives_probabilities())) {
+    if (!task || task->kind() == TaskKind::regression) {
       text += values_text(outputs, '\t');
     } else {
       for (const PredictedClass& one : best_classes(*task, content_->class_names, outputs, top)) {

@@ -9,6 +9,7 @@
 #include "core/dtype.hpp"
 #include "core/random.hpp"
 #include "core/text.hpp"
+#include "nn/tasks/task_of.hpp"
 
 namespace lamina {
 namespace {
@@ -50,16 +51,6 @@ void check_weights(Index examples, TensorView weights) {
   }
 }
 
-void check_probabilities(const Task& task, TensorView targets) {
-  for (Index i = 0; i < targets.size(); ++i) {
-    if ((targets.at(i) >= 0 && targets.at(i) <= 1) || !task.is_labelled(targets, i)) continue;
-    throw InputError(fmt::format(
-        "the label of example {} is {}, but one output with a cross-entropy loss takes 0 to 1; "
-        "give the output layer an n_out for each class, or the loss \"mse\" for numbers",
-        i / task.positions(), targets.at(i)));
-  }
-}
-
 template <class T>
 void smooth_and_weigh(const LossSpec& loss, const Task& task, std::span<T> targets,
                       std::span<const T> class_weights) {
@@ -85,6 +76,11 @@ void weigh_positions(const Task& task, TensorView labels, Index example, double 
   }
   const auto labelled = static_cast<double>(std::ranges::count(positions, T{1}));
   std::ranges::replace(positions, T{1}, static_cast<T>(weight / std::max(labelled, 1.0)));
+}
+
+void check_labels(const Task& task, Index examples, TensorView labels) {
+  task.check_labels(examples, labels);
+  check_probabilities(task, labels);
 }
 
 }  // namespace
@@ -121,7 +117,7 @@ Index check_features(const Shape& input, TensorView features) {
 
 Index check_batch(const Graph& graph, const BatchView& batch) {
   const Index examples = check_features(graph.input(), batch.features);
-  if (batch.labels) graph.task().check_labels(examples, *batch.labels);
+  if (batch.labels) check_labels(graph.task(), examples, *batch.labels);
   if (batch.weights) check_weights(examples, *batch.weights);
   return examples;
 }
@@ -130,11 +126,7 @@ void check_files(const Graph& graph, const DataSet& data, const std::filesystem:
                  const std::filesystem::path& labels) {
   const Index examples =
       naming(features.string(), [&] { return check_features(graph.input(), data.features); });
-  naming(labels.string(), [&] {
-    const Task task = graph.task();
-    task.check_labels(examples, data.labels);
-    if (task.channels() == 1 && task.gives_probabilities()) check_probabilities(task, data.labels);
-  });
+  naming(labels.string(), [&] { check_labels(graph.task(), examples, data.labels); });
 }
 
 TensorView stage_features(TensorView features, DType dtype, Tensor& staging) {

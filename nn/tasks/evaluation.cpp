@@ -9,6 +9,7 @@
 
 #include <lamina/error.hpp>
 #include "nn/tasks/class_names.hpp"
+#include "nn/tasks/task_of.hpp"
 
 namespace lamina {
 namespace {
@@ -60,6 +61,7 @@ Evaluation::Evaluation(const Task& task, std::vector<std::string> class_names)
 void Evaluation::add(TensorView predictions, TensorView labels) {
   const Index examples = labels.shape().rank() == 0 ? 0 : labels.shape()[0];
   task_.check_labels(examples, labels);
+  check_probabilities(task_, labels);
   try {
     task_.check_labels(examples, predictions);
   } catch (const InputError&) {

@@ -8,6 +8,7 @@
 #include <lamina/error.hpp>
 #include <lamina/task.hpp>
 #include "core/dtype.hpp"
+#include "nn/tasks/task_of.hpp"
 
 namespace lamina {
 namespace {
@@ -49,6 +50,17 @@ void check_class_ids(TensorView ids, const Shape& outputs, bool allows_unlabelle
 }
 
 }  // namespace
+
+void check_probabilities(const Task& task, TensorView targets) {
+  if (task.channels() > 1 || !task.gives_probabilities()) return;
+  for (Index i = 0; i < targets.size(); ++i) {
+    if ((targets.at(i) >= 0 && targets.at(i) <= 1) || !task.is_labelled(targets, i)) continue;
+    throw InputError(fmt::format(
+        "the label of example {} is {}, but one output with a cross-entropy loss takes 0 to 1; "
+        "give the output layer an n_out for each class, or the loss \"mse\" for numbers",
+        i / task.positions(), targets.at(i)));
+  }
+}
 
 // With a single channel, one value for each position is a target: a number, or 0 or 1.
 bool Task::are_class_ids(TensorView labels) const {

@@ -98,7 +98,9 @@ Task Task::settled_by(TensorView labels) const {
 }
 
 Tensor Task::probabilities(TensorView outputs) const {
-  if (outputs.size() % outputs_.elements() != 0) {
+  const Shape& shape = outputs.shape();
+  const bool is_batch = shape.rank() > 0 && shape.example().elements() == outputs_.elements();
+  if (!is_batch && outputs.size() != outputs_.elements()) {
     throw InputError(fmt::format("the outputs are {}, but each example should have {}",
                                  to_string(outputs.shape()), to_string(outputs_)));
   }

@@ -189,6 +189,38 @@ TEST_CASE_METHOD(Models, "a row of typed values gives what its line in a table d
              Contains("\"8\" was not among the training rows"));
 }
 
+TEST_CASE("a typed value finds its category, however the table spelled it") {
+  MultiLayerNetwork model(NetworkConfig::builder().input({5}).layer(Output{.n_out = 2}).build());
+  TablePreprocessing table{.columns = {{.name = "lift", .categories = {"No", "Yes"}},
+                                       {.name = "floor", .categories = {"7", "2.5"}},
+                                       {.name = "new", .scaling = Scaling{}}},
+                           .label = "y",
+                           .unseen_categories = UnseenCategories::ignore};
+  model.set_preprocessing({.table = table});
+  std::string heard;
+  const auto hear = [&](const std::string& warning) { heard += warning; };
+  CHECK(predict_cells(model, {{"lift", true}, {"floor", 7}, {"new", true}}, hear) ==
+        model.output(Tensor({1, 5}, std::vector<float>{0, 1, 1, 0, 1})));
+  CHECK(predict_cells(model, {{"lift", false}, {"floor", 2.5}, {"new", false}}, hear) ==
+        model.output(Tensor({1, 5}, std::vector<float>{1, 0, 0, 1, 0})));
+  CHECK(heard.empty());
+  (void)predict_cells(model, {{"lift", "Yse"}, {"floor", 7}, {"new", 1}}, hear);
+  CHECK_THAT(heard, Contains("in no training row"));
+
+  table.label_scaling = Scaling{100, 5};
+  CHECK_THAT(input_error_of([&] { model.set_preprocessing({.table = table}); }),
+             Contains("label_scaling"));
+}
+
+TEST_CASE("a regression with several outputs prints each, and no class") {
+  const TempFolder folder;
+  write_npy(folder / "x.npy", Tensor({1, 3}, std::vector<float>{0.5, -2, 4}));
+  MultiLayerNetwork model(
+      NetworkConfig::builder().input({3}).layer(LossLayer{.loss = Loss::mae}).build());
+  model.set_task(TaskKind::regression);
+  CHECK_THAT(predict_files(model, {folder / "x.npy"}).to_text(), Contains("[0]\t0.5\t-2\t4\n"));
+}
+
 TEST_CASE_METHOD(Models, "top_classes gives the names and probabilities that lamina predict does") {
   const std::string output =
       GENERATE(R"("n_out": 2)", R"("n_out": 2, "activation": "identity")",

@@ -110,5 +110,18 @@ TEST_CASE("a task turns logits into probabilities, and ranks the classes") {
   CHECK(with_loss(Loss::mse, 3).task().probabilities(logits) == logits);
 }
 
+TEST_CASE("labels and outputs that a task cannot have are refused from memory too") {
+  MultiLayerNetwork network(NetworkConfig::builder()
+                                .input({1})
+                                .layer(Output{.n_out = 1, .loss = Loss::binary_cross_entropy})
+                                .build());
+  const Tensor values({2, 1}, std::vector<float>{1, 2});
+  CHECK_THAT(input_error_of([&] { network.fit(values, values); }), Contains("takes 0 to 1"));
+  CHECK_THAT(input_error_of([&] { Evaluation(Task::binary()).add(values, values); }),
+             Contains("takes 0 to 1"));
+  CHECK_THAT(input_error_of([&] { (void)Task::classification(3).probabilities(Tensor({3, 2})); }),
+             Contains("[3, 2]"));
+}
+
 }  // namespace
 }  // namespace lamina::test

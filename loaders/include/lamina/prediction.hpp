@@ -35,7 +35,7 @@ struct Pixels {
   ChannelOrder order = ChannelOrder::rgb;
 };
 
-/// One value of a row: a number, text, or missing. NaN is missing too.
+/// One value of a row: a number, a truth value, text, or missing. NaN is missing too.
 class Cell {
  public:
   Cell() = default;
@@ -43,6 +43,7 @@ class Cell {
   Cell(double number);
   template <std::integral Integer>
   Cell(Integer number) : text_(std::to_string(number)) {}
+  Cell(bool truth) : text_(truth ? "true" : "false") {}
   Cell(char letter) : text_(1, letter) {}
   Cell(std::string text) : text_(std::move(text)) {}
   Cell(const char* text) : text_(text == nullptr ? "" : text) {}
@@ -78,8 +79,11 @@ class Cell {
 [[nodiscard]] Tensor predict_row(const MultiLayerNetwork& model,
                                  const std::map<std::string, std::string>& row);
 /// One row of typed values, as in {{"area", 70.5}, {"town", "Bern"}, {"floor", std::nullopt}}.
-[[nodiscard]] Tensor predict_cells(const MultiLayerNetwork& model,
-                                   const std::map<std::string, Cell>& row);
+/// A truth value finds its category however the table spelled it, such as "Yes" or "TRUE".
+/// `on_warning` hears of a category that the model has not seen, if it is set to ignore those.
+[[nodiscard]] Tensor predict_cells(
+    const MultiLayerNetwork& model, const std::map<std::string, Cell>& row,
+    const std::function<void(const std::string& warning)>& on_warning = {});
 
 struct PredictedClass {
   Index id = 0;
