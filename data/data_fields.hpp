@@ -2,8 +2,8 @@
 
 // The JSON of a config's `data` section, and of a model's preprocessing.
 
+#include <lamina/preprocessing.hpp>
 #include "core/fields.hpp"
-#include "data/preprocessing.hpp"
 
 namespace lamina {
 

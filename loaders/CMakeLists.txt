@@ -6,35 +6,18 @@ if(missing OR NOT LAMINA_STB_INCLUDE_DIR)
   return()
 endif()
 
-lamina_library(loaders COMPONENT
+file(GLOB readers CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} images/*.cpp tables/*.cpp)
+lamina_library(loaders COMPONENT ${readers}
   array_source.cpp
   data_sets.cpp
   examples.cpp
   file_kinds.cpp
-  images/decode.cpp
-  images/decode_ahead.cpp
-  images/folder.cpp
-  images/image_source.cpp
-  images/jpeg.cpp
-  images/picture.cpp
-  images/pixels.cpp
-  images/png.cpp
-  images/thumbnail.cpp
-  images/transform.cpp
-  images/webp.cpp
   names.cpp
   opened_data.cpp
   predict_files.cpp
   prediction.cpp
   predictions.cpp
-  split.cpp
-  tables/columns.cpp
-  tables/dialect.cpp
-  tables/encoded_rows.cpp
-  tables/number.cpp
-  tables/records.cpp
-  tables/sheet.cpp
-  tables/table_source.cpp)
+  split.cpp)
 target_include_directories(lamina_loaders SYSTEM PRIVATE ${LAMINA_STB_INCLUDE_DIR})
 target_link_libraries(lamina_loaders PUBLIC lamina PRIVATE ZLIB::ZLIB lamina::libcsv lamina::libexif
   lamina::libjpeg lamina::libpng lamina::libutf8proc lamina::libwebp lamina::libwebpdemux)

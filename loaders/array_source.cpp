@@ -7,7 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "data/data_fields.hpp"
-#include "data/preprocessing.hpp"
+#include "data/image_config.hpp"
 #include "data/rows.hpp"
 #include "loaders/images/thumbnail.hpp"
 #include "loaders/images/transform.hpp"

@@ -5,7 +5,8 @@ if(NOT TARGET lamina::loaders OR missing OR NOT LAMINA_PROTOZERO_INCLUDE_DIR)
   return()
 endif()
 
-lamina_library(training COMPONENT
+file(GLOB proposals CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} propose/*.cpp)
+lamina_library(training COMPONENT ${proposals}
   best_epoch.cpp
   figures.cpp
   folder.cpp
@@ -13,13 +14,6 @@ lamina_library(training COMPONENT
   journal.cpp
   log_file.cpp
   plateau_schedule.cpp
-  propose/column_survey.cpp
-  propose/draft.cpp
-  propose/images.cpp
-  propose/pretrained.cpp
-  propose/propose.cpp
-  propose/table.cpp
-  propose/table_network.cpp
   ranks.cpp
   report/chart.cpp
   report/classes.cpp

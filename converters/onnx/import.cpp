@@ -13,7 +13,8 @@
 #include "converters/onnx/table.hpp"
 #include "converters/onnx/translation.hpp"
 #include "data/data_fields.hpp"
-#include "data/preprocessing.hpp"
+#include "data/image_config.hpp"
+#include "data/table_config.hpp"
 #include "nn/config/config_json.hpp"
 #include "nn/tasks/class_names.hpp"
 

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "core/dtype.hpp"
-#include "data/preprocessing.hpp"
+#include "data/image_config.hpp"
 #include "loaders/images/decode.hpp"
 
 namespace lamina {

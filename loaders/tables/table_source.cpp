@@ -5,8 +5,8 @@
 #include <nlohmann/json.hpp>
 
 #include "core/text.hpp"
-#include "data/preprocessing.hpp"
 #include "data/rows.hpp"
+#include "data/table_config.hpp"
 #include "loaders/source.hpp"
 #include "loaders/tables/columns.hpp"
 #include "loaders/tables/encoded_rows.hpp"

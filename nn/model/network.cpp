@@ -7,7 +7,8 @@
 #include <utility>
 
 #include "core/text.hpp"
-#include "data/preprocessing.hpp"
+#include "data/image_config.hpp"
+#include "data/table_config.hpp"
 #include "nn/model/model_file.hpp"
 #include "nn/model/network_state.hpp"
 #include "nn/model/weights.hpp"

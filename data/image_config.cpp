@@ -1,4 +1,4 @@
-#include "data/preprocessing.hpp"
+#include "data/image_config.hpp"
 
 #include <fmt/core.h>
 
@@ -9,10 +9,42 @@
 
 namespace lamina {
 
-Index TablePreprocessing::width() const {
-  Index total = 0;
-  for (const ColumnEncoding& column : columns) total += column.width();
-  return total;
+static std::span<const std::string_view> names_of(Resize /*resize*/) {
+  static constexpr std::string_view names[] = {"crop", "stretch"};
+  return names;
+}
+
+static std::span<const std::string_view> names_of(ResizeFilter /*filter*/) {
+  static constexpr std::string_view names[] = {"bilinear", "bicubic"};
+  return names;
+}
+
+static std::span<const std::string_view> names_of(Unreadable /*rule*/) {
+  static constexpr std::string_view names[] = {"error", "skip"};
+  return names;
+}
+
+void fields(Object& object, ImagePreprocessing& images) {
+  object.optional("resize", images.resize);
+  object.optional("shorter_side", images.shorter_side, size_from_one);
+  object.optional("filter", images.filter);
+  object.optional("mean", images.mean);
+  object.optional("std", images.std, positive);
+}
+
+static void fields(Object& object, Augmentation& augment) {
+  object.optional("flip", augment.flip);
+  object.optional("padded_crop", augment.padded_crop, size_from_zero);
+  object.optional("resized_crop", augment.resized_crop, Bounds{.low = 0.01, .high = 1});
+  object.optional("brightness", augment.brightness, zero_to_one);
+  object.optional("contrast", augment.contrast, zero_to_one);
+}
+
+void fields(Object& object, ImageOptions& images) {
+  fields(object, static_cast<ImagePreprocessing&>(images));
+  object.optional("augment", images.augment);
+  object.optional("unreadable", images.unreadable);
+  object.optional("cache_mib", images.cache_mib, size_from_zero);
 }
 
 void check_fit(const ImagePreprocessing& images, const Shape& input) {
@@ -44,14 +76,6 @@ void check_fit(const ImagePreprocessing& images, const Shape& input) {
         "data.images.shorter_side: {} does not suit network.input, which is {}; give {} to {}",
         *images.shorter_side, to_string(input), side, 4 * side));
   }
-}
-
-void check_fit(const TablePreprocessing& table, const Shape& input) {
-  if (table.width() == input.elements()) return;
-  throw InputError(fmt::format(
-      "its {0} input columns give {1} features, but network.input is {2}; set that to [{1}], or "
-      "list the columns to leave out in data.table.ignore",
-      table.columns.size(), table.width(), to_string(input)));
 }
 
 }  // namespace lamina

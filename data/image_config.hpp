@@ -1,12 +1,14 @@
 #pragma once
 
-#include <lamina/preprocessing.hpp>
-#include <lamina/tensor.hpp>
+#include <lamina/image_config.hpp>
+#include "core/fields.hpp"
 
 namespace lamina {
 
+void fields(Object& object, ImageOptions& images);
+void fields(Object& object, ImagePreprocessing& images);
+
 /// Throws InputError unless it gives examples of the shape `input`.
 void check_fit(const ImagePreprocessing& images, const Shape& input);
-void check_fit(const TablePreprocessing& table, const Shape& input);
 
 }  // namespace lamina

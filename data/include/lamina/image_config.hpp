@@ -1,0 +1,57 @@
+#pragma once
+
+// How pictures are read and augmented, which docs/images.md describes.
+
+#include <optional>
+#include <vector>
+
+#include <lamina/shape.hpp>
+
+namespace lamina {
+
+enum class Resize { crop, stretch };
+enum class ResizeFilter { bilinear, bicubic };
+
+/// How a picture of any size becomes a network's input.
+struct ImagePreprocessing {
+  /// `crop` keeps the proportions and takes the centre.
+  Resize resize = Resize::crop;
+  /// What `crop` scales the shorter side to. By default the picture just covers the input.
+  std::optional<Index> shorter_side{};
+  ResizeFilter filter = ResizeFilter::bilinear;
+  /// One for each channel, or none: a pixel p in [0, 1] becomes (p - mean) / std.
+  std::vector<double> mean{};
+  std::vector<double> std{};
+
+  friend bool operator==(const ImagePreprocessing&, const ImagePreprocessing&) = default;
+};
+
+/// Random changes to training images. The defaults change nothing.
+struct Augmentation {
+  /// Mirrors half of them, left to right.
+  bool flip = false;
+  /// Shifts by up to this many pixels each way, over black.
+  Index padded_crop = 0;
+  /// Enlarges a random part that has at least this share of the area.
+  double resized_crop = 1;
+  /// Each scales by a factor between 1 - x and 1 + x.
+  double brightness = 0;
+  double contrast = 0;
+
+  friend bool operator==(const Augmentation&, const Augmentation&) = default;
+};
+
+/// What an image that cannot be decoded leads to. Skipped ones are counted.
+enum class Unreadable { error, skip };
+
+/// `data.images` in a config.
+struct ImageOptions : ImagePreprocessing {
+  Augmentation augment{};
+  Unreadable unreadable = Unreadable::error;
+  /// The memory for decoded images, shared by all sets.
+  Index cache_mib = 1024;
+
+  friend bool operator==(const ImageOptions&, const ImageOptions&) = default;
+};
+
+}  // namespace lamina
