@@ -1,5 +1,7 @@
 #include "data/data_fields.hpp"
 
+#include <algorithm>
+
 #include "data/image_config.hpp"
 #include "data/table_config.hpp"
 
@@ -7,6 +9,11 @@ namespace lamina {
 
 std::span<const std::string_view> names_of(DataFormat /*format*/) {
   static constexpr std::string_view names[] = {"idx", "npy", "image_folder", "csv", "split"};
+  return names;
+}
+
+static std::span<const std::string_view> names_of(ByteTargets /*meaning*/) {
+  static constexpr std::string_view names[] = {"numbers", "pixels"};
   return names;
 }
 
@@ -33,6 +40,7 @@ void fields(Object& object, DataConfig& data) {
   object.optional("test", data.test);
   object.optional_if("images", data.images != ImageOptions{}, data.images);
   object.optional_if("table", data.table != TableOptions{}, data.table);
+  object.optional("byte_targets", data.byte_targets);
   if (!object.reading()) return;
   for (const auto* source : {&data.train, &data.validation, &data.test}) {
     if (!*source || (*source)->type != DataFormat::split) continue;
@@ -42,9 +50,21 @@ void fields(Object& object, DataConfig& data) {
   }
 }
 
+static void fields(Object& object, InputRange& range) {
+  object.required("low", range.low);
+  object.required("high", range.high);
+  if (!object.reading()) return;
+  if (range.low.empty() || !std::ranges::equal(range.low, range.high, std::less_equal())) {
+    object.field().fail("expected a high for each low, and none that is below it");
+  }
+}
+
 void fields(Object& object, Preprocessing& preprocessing) {
   object.optional("images", preprocessing.images);
   object.optional("table", preprocessing.table);
+  object.optional("input_range", preprocessing.input_range);
+  object.optional_if("byte_targets", preprocessing.byte_targets != ByteTargets::numbers,
+                     preprocessing.byte_targets);
 }
 
 void anchor_paths(DataConfig& data, const std::filesystem::path& folder) {

@@ -24,12 +24,31 @@ static std::span<const std::string_view> names_of(Unreadable /*rule*/) {
   return names;
 }
 
+static std::span<const std::string_view> names_of(CropRounding /*rounding*/) {
+  static constexpr std::string_view names[] = {"down", "torchvision"};
+  return names;
+}
+
+static std::span<const std::string_view> names_of(Subfolders /*meaning*/) {
+  static constexpr std::string_view names[] = {"auto", "classes", "sets"};
+  return names;
+}
+
 void fields(Object& object, ImagePreprocessing& images) {
   object.optional("resize", images.resize);
   object.optional("shorter_side", images.shorter_side, size_from_one);
   object.optional("filter", images.filter);
   object.optional("mean", images.mean);
   object.optional("std", images.std, positive);
+  // Defaults are left out, so that the data of a checkpoint without these keys compares as equal.
+  object.optional_if("bit_depth", images.bit_depth != 8, images.bit_depth,
+                     Bounds{.low = 8, .high = 16});
+  object.optional_if("background", images.background != 1, images.background, zero_to_one);
+  object.optional_if("crop_rounding", images.crop_rounding != CropRounding::down,
+                     images.crop_rounding);
+  if (object.reading() && images.bit_depth != 8 && images.bit_depth != 16) {
+    object.field().member("bit_depth").expected("8 or 16");
+  }
 }
 
 static void fields(Object& object, Augmentation& augment) {
@@ -45,6 +64,7 @@ void fields(Object& object, ImageOptions& images) {
   object.optional("augment", images.augment);
   object.optional("unreadable", images.unreadable);
   object.optional("cache_mib", images.cache_mib, size_from_zero);
+  object.optional_if("subfolders", images.subfolders != Subfolders::automatic, images.subfolders);
 }
 
 void check_fit(const ImagePreprocessing& images, const Shape& input) {

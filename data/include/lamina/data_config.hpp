@@ -30,12 +30,17 @@ struct DataSource {
   std::uint64_t seed = 0;
 };
 
+/// What an array's targets of unsigned bytes are. Pixels are scaled to [0, 1], as features are.
+enum class ByteTargets { numbers, pixels };
+
 struct DataConfig {
   std::optional<DataSource> train{};
   std::optional<DataSource> validation{};
   std::optional<DataSource> test{};
   ImageOptions images{};
   TableOptions table{};
+  /// Unset, they are pixels if they are pictures and the features are bytes too.
+  std::optional<ByteTargets> byte_targets{};
 };
 
 }  // namespace lamina

@@ -11,6 +11,8 @@ namespace lamina {
 
 enum class Resize { crop, stretch };
 enum class ResizeFilter { bilinear, bicubic };
+/// Where a centre crop starts if its margin is odd, and how the longer side's length is rounded.
+enum class CropRounding { down, torchvision };
 
 /// How a picture of any size becomes a network's input.
 struct ImagePreprocessing {
@@ -22,6 +24,11 @@ struct ImagePreprocessing {
   /// One for each channel, or none: a pixel p in [0, 1] becomes (p - mean) / std.
   std::vector<double> mean{};
   std::vector<double> std{};
+  /// 8 or 16. With 8, a file of 16 bits is rounded to 256 levels.
+  Index bit_depth = 8;
+  /// The grey behind transparent pixels, from 0 for black to 1 for white.
+  double background = 1;
+  CropRounding crop_rounding = CropRounding::down;
 
   friend bool operator==(const ImagePreprocessing&, const ImagePreprocessing&) = default;
 };
@@ -44,12 +51,16 @@ struct Augmentation {
 /// What an image that cannot be decoded leads to. Skipped ones are counted.
 enum class Unreadable { error, skip };
 
+/// What the folders directly inside an `image_folder` are.
+enum class Subfolders { automatic, classes, sets };
+
 /// `data.images` in a config.
 struct ImageOptions : ImagePreprocessing {
   Augmentation augment{};
   Unreadable unreadable = Unreadable::error;
   /// The memory for decoded images, shared by all sets.
   Index cache_mib = 1024;
+  Subfolders subfolders = Subfolders::automatic;
 
   friend bool operator==(const ImageOptions&, const ImageOptions&) = default;
 };
