@@ -6,23 +6,13 @@
 #include <string>
 #include <vector>
 
+#include "loaders/images/predict.hpp"
 #include "loaders/opened_data.hpp"
 
 namespace lamina {
 
 /// Throws InputError if the model is not trained on a table.
 [[nodiscard]] const TablePreprocessing& table_of(const MultiLayerNetwork& model);
-
-struct ImageOutputs {
-  /// Those that could be read, with a row of `outputs` each.
-  std::vector<std::string> files{};
-  Tensor outputs{};
-  /// A line for each of the others.
-  std::vector<std::string> unreadable{};
-};
-[[nodiscard]] ImageOutputs outputs_for_images(const MultiLayerNetwork& model,
-                                              const std::vector<std::string>& files,
-                                              std::string_view layer = {});
 
 struct TableOutputs {
   /// Where each row starts in the file.

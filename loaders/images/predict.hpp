@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <lamina/network.hpp>
+
+namespace lamina {
+
+struct ImageOutputs {
+  /// Those that could be read, with a row of `outputs` each.
+  std::vector<std::string> files{};
+  Tensor outputs{};
+  /// A line for each of the others.
+  std::vector<std::string> unreadable{};
+};
+[[nodiscard]] ImageOutputs outputs_for_images(const MultiLayerNetwork& model,
+                                              const std::vector<std::string>& files,
+                                              std::string_view layer = {});
+
+}  // namespace lamina
