@@ -19,6 +19,7 @@ class EncodedRows {
   EncodedRows(const Sheet& sheet, const std::vector<Index>& rows, const TablePreprocessing& table,
               const TableOptions& options);
 
+  [[nodiscard]] Index width() const { return width_; }
   [[nodiscard]] std::span<const double> values() const { return values_; }
   /// Counts the cells whose category the training rows lacked, if there are any.
   [[nodiscard]] std::optional<std::string> warning() const;

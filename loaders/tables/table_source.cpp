@@ -17,13 +17,12 @@ namespace {
 class TableExamples final : public Examples {
  public:
   TableExamples(std::string path, std::vector<Index> lines, EncodedRows rows, Tensor labels,
-                const NetworkConfig& network)
+                DType dtype)
       : path_(std::move(path)),
         lines_(std::move(lines)),
         rows_(std::move(rows)),
         labels_(std::move(labels)),
-        width_(network.input.elements()),
-        dtype_(network.dtype) {}
+        dtype_(dtype) {}
 
   [[nodiscard]] Index size() const override { return std::ssize(lines_); }
   [[nodiscard]] std::string name(Index example) const override {
@@ -52,7 +51,7 @@ class TableExamples final : public Examples {
     const TableExamples& set_;
   };
 
-  [[nodiscard]] Index values_per_example() const override { return width_; }
+  [[nodiscard]] Index values_per_example() const override { return rows_.width(); }
   [[nodiscard]] std::unique_ptr<BatchReader> reader() const override {
     return std::make_unique<Reader>(*this);
   }
@@ -61,7 +60,6 @@ class TableExamples final : public Examples {
   std::vector<Index> lines_;
   EncodedRows rows_;
   Tensor labels_;
-  Index width_;
   DType dtype_;
 };
 
@@ -125,7 +123,7 @@ class TableSource final : public Source {
       }
       return std::make_unique<TableExamples>(path_, std::move(lines), std::move(encoded),
                                              is_regression_ ? targets(rows) : class_ids(rows),
-                                             opening_.config.network);
+                                             opening_.config.network.dtype);
     });
   }
 

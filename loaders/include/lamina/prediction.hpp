@@ -28,7 +28,7 @@ struct Pixels {
   const std::uint8_t* data = nullptr;
   Index width = 0;
   Index height = 0;
-  /// 1 is grey and 3 is colour. 2 and 4 add an alpha after them, which is laid over white.
+  /// 1 is grey and 3 is colour. 2 and 4 add an alpha after them, laid over the model's background.
   Index channels = 0;
   /// The bytes from the start of one row to the next. 0 means that rows have no padding.
   Index stride = 0;
@@ -58,9 +58,10 @@ class Cell {
 };
 
 // Each gives the network's outputs, as [N, ...] in input order. Regression is in the label's own
-// units. Bad input throws an InputError.
+// units, and is float64 if their mean is so far from 0 that float32 would hide their spread. Bad
+// input throws an InputError.
 
-/// JPEG, PNG or WebP files.
+/// JPEG, PNG, WebP, TIFF, BMP or GIF files.
 [[nodiscard]] Tensor predict_images(const MultiLayerNetwork& model,
                                     const std::vector<std::filesystem::path>& files);
 /// The content of one such file.
@@ -80,7 +81,8 @@ class Cell {
                                  const std::map<std::string, std::string>& row);
 /// One row of typed values, as in {{"area", 70.5}, {"town", "Bern"}, {"floor", std::nullopt}}.
 /// A truth value finds its category however the table spelled it, such as "Yes" or "TRUE".
-/// `on_warning` hears of a category that the model has not seen, if it is set to ignore those.
+/// `on_warning` hears of a cell that is filled, of an unseen category, and of a number that is far
+/// outside those of training.
 [[nodiscard]] Tensor predict_cells(
     const MultiLayerNetwork& model, const std::map<std::string, Cell>& row,
     const std::function<void(const std::string& warning)>& on_warning = {});
@@ -93,7 +95,7 @@ struct PredictedClass {
 };
 
 /// For each example of `outputs`, its `count` likeliest classes, best first. Throws InputError for
-/// a regression, and for outputs with positions.
+/// a regression, for outputs with positions, and for outputs that are NaN.
 [[nodiscard]] std::vector<std::vector<PredictedClass>> top_classes(const MultiLayerNetwork& model,
                                                                    TensorView outputs,
                                                                    Index count = 1);
@@ -133,7 +135,8 @@ class Predictions {
   [[nodiscard]] ExampleOrigin origin(Index example) const;
 
   // Each gives the `top` likeliest classes of each example, or its value. Of a named layer, or of
-  // outputs with positions such as [N, C, H, W], it gives all values in row-major order.
+  // outputs with positions such as [N, C, H, W], it gives all values in row-major order. An
+  // example whose outputs are NaN gets no class.
 
   /// Every line ends with a line break, in these two.
   [[nodiscard]] std::string to_text(Index top = 1) const;
