@@ -50,7 +50,7 @@ void fields(Object& object, DataConfig& data) {
   }
 }
 
-static void fields(Object& object, InputRange& range) {
+static void fields(Object& object, FeatureRange& range) {
   object.required("low", range.low);
   object.required("high", range.high);
   if (!object.reading()) return;

@@ -12,18 +12,18 @@ namespace lamina {
 
 /// The least and the greatest value that reached the network: for each channel or flat feature, or
 /// one pair for all of them.
-struct InputRange {
+struct FeatureRange {
   std::vector<double> low{};
   std::vector<double> high{};
 
-  friend bool operator==(const InputRange&, const InputRange&) = default;
+  friend bool operator==(const FeatureRange&, const FeatureRange&) = default;
 };
 
 struct Preprocessing {
   std::optional<ImagePreprocessing> images{};
   std::optional<TablePreprocessing> table{};
   /// Of the images or the array that the model was trained on.
-  std::optional<InputRange> input_range{};
+  std::optional<FeatureRange> input_range{};
   ByteTargets byte_targets = ByteTargets::numbers;
 
   /// From a network's outputs, and the labels of its batches, to the label's own units.
