@@ -8,6 +8,7 @@
 #include "core/text.hpp"
 #include "core/threads.hpp"
 #include "data/data_fields.hpp"
+#include "data/table_config.hpp"
 #include "loaders/images/folder.hpp"
 #include "loaders/prediction.hpp"
 #include "loaders/source.hpp"
@@ -153,7 +154,11 @@ void OpenedData::attach_to(MultiLayerNetwork& network) const {
 
 Json OpenedData::fingerprint() const {
   Json json{{"classes", class_names}};
-  write_fields(preprocessing, json["preprocessing"]);
+  // Ranges decide no batch, and older checkpoints lack them.
+  Preprocessing deciding = preprocessing;
+  deciding.input_range.reset();
+  if (deciding.table) deciding.table = encoding_alone(*deciding.table);
+  write_fields(deciding, json["preprocessing"]);
   if (train) json["train"] = train->fingerprint();
   if (validation) json["validation"] = validation->fingerprint();
   if (test) json["test"] = test->fingerprint();
