@@ -30,7 +30,7 @@ function(lamina_install_pc_file component requires libraries)
   endif()
 endfunction()
 lamina_install_pc_file(loaders lamina
-  "-lcsv -lexif -ljpeg -lpng -lutf8proc -lwebp -lwebpdemux")
+  "-lcsv -lexif -ljpeg -lpng -ltiff -lutf8proc -lwebp -lwebpdemux")
 lamina_install_pc_file(training lamina-loaders -lisal)
 
 install(FILES README.md TYPE DOC)
@@ -54,6 +54,6 @@ set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
 # What a program needs to link lamina::lamina, and then the other components.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libfmt-dev, libhwy-dev, zlib1g-dev")
 string(JOIN ", " CPACK_DEBIAN_PACKAGE_SUGGESTS dataset-fashion-mnist libcsv-dev libexif-dev
-  libisal-dev libjpeg-dev libonnx-dev libopenmpi-dev libpng-dev libprotobuf-dev libutf8proc-dev
-  libwebp-dev libzip-dev openmpi-bin)
+  libisal-dev libjpeg-dev libonnx-dev libopenmpi-dev libpng-dev libprotobuf-dev libtiff-dev
+  libutf8proc-dev libwebp-dev libzip-dev openmpi-bin)
 include(CPack)

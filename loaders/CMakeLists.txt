@@ -12,6 +12,7 @@ lamina_library(loaders COMPONENT ${readers}
   data_sets.cpp
   examples.cpp
   file_kinds.cpp
+  input_watch.cpp
   names.cpp
   opened_data.cpp
   predict_files.cpp
@@ -20,4 +21,5 @@ lamina_library(loaders COMPONENT ${readers}
   split.cpp)
 target_include_directories(lamina_loaders SYSTEM PRIVATE ${LAMINA_STB_INCLUDE_DIR})
 target_link_libraries(lamina_loaders PUBLIC lamina PRIVATE ZLIB::ZLIB lamina::libcsv lamina::libexif
-  lamina::libjpeg lamina::libpng lamina::libutf8proc lamina::libwebp lamina::libwebpdemux)
+  lamina::libjpeg lamina::libpng lamina::libtiff lamina::libutf8proc lamina::libwebp
+  lamina::libwebpdemux)

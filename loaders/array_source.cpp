@@ -2,30 +2,63 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <utility>
 
 #include <nlohmann/json.hpp>
 
+#include <lamina/array_files.hpp>
+#include "core/dtype.hpp"
+#include "core/text.hpp"
 #include "data/data_fields.hpp"
 #include "data/image_config.hpp"
 #include "data/rows.hpp"
 #include "loaders/images/thumbnail.hpp"
 #include "loaders/images/transform.hpp"
 #include "loaders/source.hpp"
+#include "nn/runtime/batch.hpp"
+#include "nn/tasks/task_of.hpp"
 
 namespace lamina {
 namespace {
 
+/// Throws InputError if some `rows` hold NaN, or a value that is infinite in the network's type.
+void require_finite(TensorView array, const std::vector<Index>& rows, DType dtype,
+                    const std::filesystem::path& file) {
+  if (!is_floating(array.dtype())) return;
+  const Index width = array.shape().example().elements();
+  const double largest =
+      with_float_type(dtype, []<class T>() -> double { return std::numeric_limits<T>::max(); });
+  Tally faulty;
+  with_float_type(array.dtype(), [&]<class T>() {
+    const auto is_faulty = [=](T value) { return !(std::abs(value) <= largest); };
+    for (const Index row : rows) {
+      const std::span values = array.values<T>().subspan(row * width, width);
+      const auto found = std::ranges::find_if(values, is_faulty);
+      if (found == values.end() || faulty.count++ > 0) continue;
+      faulty.first = fmt::format("row {}, counted from 0, with {} as its value {}", row, *found,
+                                 found - values.begin());
+    }
+  });
+  if (faulty.count == 0) return;
+  throw InputError(
+      fmt::format("{}: {} {} NaN or infinity, as {}; the first is {}; replace those values, or "
+                  "remove those rows",
+                  file.string(), faulty.count, faulty.count == 1 ? "row holds" : "rows hold",
+                  to_string(dtype), faulty.first));
+}
+
 class ArrayExamples final : public Examples {
  public:
   ArrayExamples(DataSource source, std::shared_ptr<const DataSet> arrays, std::vector<Index> rows,
-                const Opening& opening)
+                std::optional<ByteTargets> byte_targets, const Opening& opening)
       : source_(std::move(source)),
         arrays_(std::move(arrays)),
         rows_(std::move(rows)),
         input_(opening.config.network.input),
         dtype_(opening.config.network.dtype),
-        images_(opening.data.preprocessing.images.value_or(ImagePreprocessing{})) {}
+        images_(opening.data.preprocessing.images.value_or(ImagePreprocessing{})),
+        byte_targets_(byte_targets) {}
 
   [[nodiscard]] Index size() const override { return std::ssize(rows_); }
 
@@ -59,7 +92,11 @@ class ArrayExamples final : public Examples {
       const bool is_normalised = features.dtype() == DType::uint8 && normalises(set_.images_);
       gather_rows(features, rows_, is_normalised ? pixels_ : batch.features);
       if (is_normalised) normalise_pixels(set_.images_, pixels_, set_.dtype_, batch.features);
-      gather_rows(set_.arrays_->labels, rows_, batch.labels);
+      gather_rows(set_.arrays_->labels, rows_, set_.byte_targets_ ? pixels_ : batch.labels);
+      if (!set_.byte_targets_) return;
+      batch.labels.resize(pixels_.shape(), set_.dtype_);
+      cast_values(pixels_, set_.dtype_, batch.labels.bytes().data(),
+                  set_.byte_targets_ == ByteTargets::pixels ? 255 : 1);
     }
 
    private:
@@ -79,15 +116,25 @@ class ArrayExamples final : public Examples {
   Shape input_;
   DType dtype_;
   ImagePreprocessing images_;
+  /// Unset if the labels are passed on as they are.
+  std::optional<ByteTargets> byte_targets_;
 };
 
 class ArraySource final : public Source {
  public:
   ArraySource(const DataSource& source, Opening& opening)
-      : source_(source),
-        arrays_(std::make_shared<DataSet>(load_data(source, opening.config.network))),
-        task_(opening.task),
-        opening_(opening) {}
+      : source_(source), task_(opening.task), opening_(opening) {
+    const auto read = source.type == DataFormat::idx ? read_idx : read_npy;
+    arrays_ = std::make_shared<DataSet>(DataSet{read(source.features), read(source.labels)});
+    const Index examples = naming(source.features.string(), [&] {
+      return check_features(opening.config.network.input, arrays_->features);
+    });
+    naming(source.labels.string(), [&] {
+      task_.check_labels(examples, arrays_->labels);
+      settle_byte_targets();
+      if (byte_targets_ != ByteTargets::pixels) check_probabilities(task_, arrays_->labels);
+    });
+  }
 
   [[nodiscard]] std::vector<Index> strata() const override {
     std::vector<Index> strata(arrays_->size());
@@ -116,10 +163,43 @@ class ArraySource final : public Source {
       throw InputError(source_.features.string() +
                        ": the model takes a table's rows, not an array; give a CSV");
     }
-    return std::make_unique<ArrayExamples>(source_, arrays_, std::move(rows), opening_);
+    const DType dtype = opening_.config.network.dtype;
+    require_finite(arrays_->features, rows, dtype, source_.features);
+    require_finite(arrays_->labels, rows, dtype, source_.labels);
+    opening_.data.watch.add_array(arrays_->features, source_.features.string(), rows);
+    return std::make_unique<ArrayExamples>(source_, arrays_, std::move(rows), byte_targets_,
+                                           opening_);
   }
 
  private:
+  /// The first set decides for all, unless the config or a model has.
+  void settle_byte_targets() {
+    const Tensor& labels = arrays_->labels;
+    if (!opening_.byte_targets) opening_.byte_targets = guess_byte_targets();
+    if (labels.dtype() != DType::uint8 || task_.are_class_ids(labels)) return;
+    if (opening_.byte_targets == ByteTargets::pixels) {
+      opening_.data.preprocessing.byte_targets = ByteTargets::pixels;
+    } else if (!are_byte_targets(task_, labels)) {
+      return;
+    }
+    byte_targets_ = opening_.byte_targets;
+  }
+
+  [[nodiscard]] ByteTargets guess_byte_targets() const {
+    const auto& [features, labels] = *arrays_;
+    if (features.dtype() != DType::uint8 || !are_byte_targets(task_, labels))
+      return ByteTargets::numbers;
+    const bool are_pixels = are_pictures(task_, features, labels);
+    // Those of a cross-entropy are class ids that lack outputs, which a later check says.
+    if (!are_pixels && task_.gives_probabilities()) return ByteTargets::numbers;
+    opening_.data.warnings.push_back(fmt::format(
+        "{}: its targets are bytes, as the features are, and are taken as {}; data.byte_targets, "
+        "\"pixels\" or \"numbers\", settles that",
+        source_.labels.string(),
+        are_pixels ? "pixels and scaled to [0, 1]" : "numbers and not scaled"));
+    return are_pixels ? ByteTargets::pixels : ByteTargets::numbers;
+  }
+
   /// Of a target in several classes, the first with the largest value.
   [[nodiscard]] Index class_of_example(Index example) const {
     const TensorView label = arrays_->labels.rows(example, 1);
@@ -137,6 +217,8 @@ class ArraySource final : public Source {
   std::shared_ptr<const DataSet> arrays_;
   const Task& task_;
   Opening& opening_;
+  /// Unset if the labels are not such.
+  std::optional<ByteTargets> byte_targets_;
 };
 
 }  // namespace

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include <nlohmann/json.hpp>
 
 #include "core/team.hpp"
@@ -9,7 +11,8 @@
 #include "core/threads.hpp"
 #include "data/data_fields.hpp"
 #include "data/table_config.hpp"
-#include "loaders/images/folder.hpp"
+#include "loaders/images/folder_sets.hpp"
+#include "loaders/names.hpp"
 #include "loaders/prediction.hpp"
 #include "loaders/source.hpp"
 #include "loaders/split.hpp"
@@ -98,9 +101,20 @@ DataSource with_label(DataSource source, const MultiLayerNetwork& model) {
   return source;
 }
 
+/// Opens the training examples, and keeps their range, with which the other sets are compared.
+void open_for_training(Source& files, const std::vector<Index>& rows, Opening& opening) {
+  OpenedData& data = opening.data;
+  const Shape& input = opening.config.network.input;
+  data.watch.start(input, data.preprocessing.images);
+  data.train = files.examples(rows, Mode::training);
+  data.preprocessing.input_range = data.watch.range();
+  data.watch.expect(input, data.preprocessing);
+}
+
 /// Comes last, so that one message names the unreadable images of all sets.
 OpenedData finish(Opening& opening) {
   OpenedData& data = opening.data;
+  std::ranges::copy(data.watch.warnings(), std::back_inserter(data.warnings));
   settle_unreadable(opening.unreadable, opening.config.data.images.unreadable, data.warnings);
   for (const auto* set : {&data.train, &data.validation, &data.test}) {
     if (*set && (*set)->size() == 0) {
@@ -167,8 +181,12 @@ Json OpenedData::fingerprint() const {
 
 OpenedData open_data(const Config& config, const CheckProgress& progress, Team* team) {
   Opening opening{config, progress, team};
-  const DataConfig sources = with_folder_splits(config.data);
+  const FolderSets sets = with_folder_sets(config.data, [&](const std::vector<std::string>& names) {
+    return std::ssize(names) == opening.task.classes();
+  });
+  const DataConfig& sources = sets.data;
   OpenedData& data = opening.data;
+  data.warnings = sets.warnings;
   if (sources.train) {
     if (config.data.images.augment != Augmentation{} &&
         sources.train->type != DataFormat::image_folder) {
@@ -178,7 +196,7 @@ OpenedData open_data(const Config& config, const CheckProgress& progress, Team* 
     const Split split = split_rows(files->strata(), sources);
     learn_or_inherit(*files, sources.train->type, split.train, opening);
     data.task = files->task();
-    data.train = files->examples(split.train, Mode::training);
+    open_for_training(*files, split.train, opening);
     if (is_split(sources.validation)) {
       data.validation = files->examples(split.validation, Mode::inference);
     }
@@ -193,15 +211,22 @@ OpenedData open_data(const Config& config, const CheckProgress& progress, Team* 
 
 OpenedData open_one_set(const MultiLayerNetwork& model, const DataConfig& data,
                         std::optional<Subset> set, const CheckProgress& progress, Team* team) {
-  const Config config{.network = model.config(),
-                      .data = with_folder_splits(data),
-                      .runtime = {.threads = model.threads()}};
+  const FolderSets sets = with_folder_sets(data, [&](const std::vector<std::string>& names) {
+    const NameIndex known(model.class_names());
+    return std::ranges::any_of(names,
+                               [&](const auto& name) { return known.find(name).has_value(); });
+  });
+  const Config config{
+      .network = model.config(), .data = sets.data, .runtime = {.threads = model.threads()}};
   const DataConfig& sources = config.data;
   const Subset chosen = set ? *set : set_to_evaluate(sources);
   const DataSource& source = source_of(sources, chosen);
   Opening opening{config, progress, team};
   opening.data.class_names = model.class_names();
   opening.data.preprocessing = model.preprocessing();
+  opening.data.warnings = sets.warnings;
+  opening.data.watch.expect(model.config().input, model.preprocessing());
+  opening.byte_targets = data.byte_targets.value_or(model.preprocessing().byte_targets);
   if (sources.train && (chosen == Subset::train || source.type == DataFormat::split)) {
     const auto files = open_source(with_label(*sources.train, model), opening);
     const Split split = split_rows(files->strata(), sources);

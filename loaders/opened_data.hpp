@@ -10,6 +10,7 @@
 
 #include <lamina/loaders.hpp>
 #include "loaders/examples.hpp"
+#include "loaders/input_watch.hpp"
 
 namespace lamina {
 
@@ -28,6 +29,10 @@ struct OpenedData {
   Preprocessing preprocessing{};
   /// What the user should be told, such as how many images were skipped.
   std::vector<std::string> warnings{};
+  /// What reading the images and arrays of all sets has found.
+  InputWatch watch{};
+  /// The images that could not be read.
+  std::vector<std::string> skipped_files{};
 
   /// Gives the network the class names, the task and the preprocessing, for its model file.
   void attach_to(MultiLayerNetwork& network) const;

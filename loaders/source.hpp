@@ -21,6 +21,8 @@ struct Opening {
   OpenedData data{};
   /// A line for each image that cannot be read.
   std::vector<std::string> unreadable{};
+  /// Unset until the config, a model or the first array settles it.
+  std::optional<ByteTargets> byte_targets = config.data.byte_targets;
   std::shared_ptr<std::atomic<Index>> cache_bytes_left =
       std::make_shared<std::atomic<Index>>(config.data.images.cache_mib << 20);
 

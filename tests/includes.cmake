@@ -6,7 +6,7 @@ set(rows "core" "layers,optim,data" "cpu_helpers,cudnn_helpers" "nn" "validation
   "training" "include" "cli,examples,benchmarks")
 # Each library that only some folders may use, and then those folders.
 set(confined "cuda|cudnn|cublas|nccl=cudnn_helpers" "mpi.h=cluster|benchmarks" "hwy/=cpu_helpers"
-  "png.h|jpeglib.h|webp/|libexif/|csv.h|stb/=loaders|examples" "onnx/|google/|zip.h=converters"
+  "png.h|tiffio.h|jpeglib.h|webp/|libexif/|csv.h|stb/=loaders|examples" "onnx/|google/|zip.h=converters"
   "CLI/=cli|benchmarks")
 # The program is a user of the public headers, but for the two commands that look inside a pass.
 set(may_use_internals cli/bench.cpp cli/trace.cpp)

@@ -105,6 +105,11 @@ Json fingerprint_for_run(const OpenedData& data, const DataConfig& config) {
     write_fields(config, section);
     fingerprint["images"]["augment"] = section["images"]["augment"];
   }
+  // Unless the config sets it, this comes with the model that the run starts from, and a checkpoint
+  // that lacks it is still of the same run.
+  if (config.images.crop_rounding == CropRounding::down && data.preprocessing.images) {
+    fingerprint["preprocessing"]["images"].erase("crop_rounding");
+  }
   // The preprocessing goes last. It is learnt from the data, so in a list of differences its
   // changes would crowd out their cause.
   Json preprocessing = std::move(fingerprint["preprocessing"]);

@@ -2,17 +2,28 @@
 
 // The decoders behind `decode_image`, and what they share.
 
+#include <cstddef>
 #include <cstdint>
-#include <span>
 #include <string_view>
 
-#include "loaders/images/picture.hpp"
+#include "loaders/images/decode.hpp"
 
 namespace lamina {
 
-[[nodiscard]] Picture decode_jpeg(std::string_view bytes, Index enough_side);
-[[nodiscard]] Picture decode_png(std::string_view bytes);
-[[nodiscard]] Picture decode_webp(std::string_view bytes);
+[[nodiscard]] DecodedImage decode_jpeg(std::string_view bytes, Index enough_side);
+[[nodiscard]] DecodedImage decode_png(std::string_view bytes);
+[[nodiscard]] DecodedImage decode_webp(std::string_view bytes);
+[[nodiscard]] DecodedImage decode_tiff(std::string_view bytes);
+[[nodiscard]] DecodedImage decode_bmp(std::string_view bytes);
+[[nodiscard]] DecodedImage decode_gif(std::string_view bytes);
+
+/// A BMP or a GIF that has been checked, as 3 or 4 channels. stb makes up what a short file lacks.
+[[nodiscard]] Picture decode_with_stb(std::string_view format, std::string_view bytes,
+                                      int channels);
+
+/// An unsigned number of up to 4 bytes. Those past the end count as 0.
+[[nodiscard]] std::uint32_t little_endian(std::string_view bytes, std::size_t at,
+                                          std::size_t length);
 
 /// Throws InputError past the limit. It comes before anything is allocated.
 void check_pixel_count(Extent size);

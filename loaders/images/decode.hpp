@@ -1,8 +1,9 @@
 #pragma once
 
-// Files as the picture that a viewer shows: upright, in grey or RGB, and over white.
+// Image files as upright pictures, with the values that they store: no gamma or colour profile.
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -11,14 +12,27 @@
 
 namespace lamina {
 
-/// Whether a file that starts with these bytes (12 are enough) is JPEG, PNG or WebP.
+/// Enough of a file's start to tell its format.
+constexpr std::size_t image_signature_bytes = 18;
+
+/// Whether a file that starts so is an image, if only in a format that cannot be read.
 [[nodiscard]] bool is_image(std::string_view start);
+
+struct DecodedImage {
+  /// At the file's own depth, and with its alpha.
+  Picture picture{};
+  /// The size in the file, if the decoder has shrunk the picture.
+  std::optional<Extent> full_size{};
+  /// What the file holds beyond the picture: frames or pages, and channels that are no alpha.
+  bool has_more_frames = false;
+  bool has_more_channels = false;
+};
 
 // These throw an InputError that leaves the path out.
 
 [[nodiscard]] std::string read_image_file(const std::filesystem::path& path);
 /// A JPEG may come out smaller, which is much faster, but with no side below `enough_side`.
-[[nodiscard]] Picture decode_image(std::string_view bytes,
-                                   Index enough_side = limits::image_pixels);
+[[nodiscard]] DecodedImage decode_image(std::string_view bytes,
+                                        Index enough_side = limits::image_pixels);
 
 }  // namespace lamina

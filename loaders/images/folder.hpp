@@ -7,15 +7,23 @@
 #include <string>
 #include <vector>
 
-#include <lamina/data_config.hpp>
+#include <lamina/shape.hpp>
 
 namespace lamina {
 
 /// By its extension, so that a damaged photo is reported and not passed over, or else its content.
 [[nodiscard]] bool is_meant_as_image(const std::filesystem::path& file);
 
-/// At any depth, in the order of their paths.
-[[nodiscard]] std::vector<std::string> find_images(const std::filesystem::path& folder);
+/// At any depth, in the order of their paths. `warnings` may hear of the other files.
+[[nodiscard]] std::vector<std::string> find_images(const std::filesystem::path& folder,
+                                                   std::vector<std::string>* warnings = nullptr);
+[[nodiscard]] std::vector<std::string> images_directly_in(const std::filesystem::path& folder);
+/// Their names, sorted.
+[[nodiscard]] std::vector<std::string> folders_in(const std::filesystem::path& folder);
+
+/// If there are any `files`, adds a line that counts them, names the first, and says what they are.
+void warn_of_left_out(const std::filesystem::path& folder, std::string_view what,
+                      const std::vector<std::string>& files, std::vector<std::string>& warnings);
 
 /// One folder for each class.
 struct ImageFolder {
@@ -27,9 +35,5 @@ struct ImageFolder {
 };
 
 [[nodiscard]] ImageFolder list_image_folder(const std::filesystem::path& folder);
-
-/// Where an `image_folder` holds train/ beside val/ or test/, each set gets the folder of its name.
-/// Those beside the training folder serve as the sets that `data` does not give.
-[[nodiscard]] DataConfig with_folder_splits(DataConfig data);
 
 }  // namespace lamina

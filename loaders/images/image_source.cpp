@@ -51,22 +51,23 @@ class ImageExamples final : public Examples {
   ImageExamples(std::vector<ImageFile> files, const ImagePreprocessing& preprocessing,
                 const Augmentation& augmentation, Opening& opening)
       : files_(std::move(files)),
-        preprocessing_(preprocessing),
         transform_(preprocessing, opening.config.network.input, augmentation),
         dtype_(opening.config.network.dtype),
         threads_(opening.threads()),
         cache_bytes_left_(opening.cache_bytes_left) {
     const Blocks parts(size(), Index{128} * threads_);
     Faults faults;
+    InputWatch watch = opening.data.watch.for_a_share();
     for (Index i = 0; i < parts.count(); ++i) {
-      check(parts[i], share_in(opening.team), faults);
+      check(parts[i], share_in(opening.team), faults, watch);
       if (opening.progress) opening.progress(parts[i].end, size());
     }
     if (opening.team != nullptr) add_other_ranks_faults(*opening.team, faults);
+    opening.data.watch.add_shares(watch, opening.team);
     for (const auto& [index, fault] : faults) {
       if (index >= size()) continue;  // of a rank with other files, which its fingerprint will show
-      opening.unreadable.push_back(
-          fmt::format("{}: {}", std::exchange(files_[index].path, {}), fault));
+      opening.unreadable.push_back(fmt::format("{}: {}", files_[index].path, fault));
+      opening.data.skipped_files.push_back(std::exchange(files_[index].path, {}));
     }
     std::erase_if(files_, [](const ImageFile& file) { return file.path.empty(); });
   }
@@ -76,7 +77,8 @@ class ImageExamples final : public Examples {
 
   [[nodiscard]] std::optional<EncodedImage> thumbnail(Index example) const override {
     try {
-      return thumbnail_of(decode_image(read_image_file(files_[example].path), thumbnail_side));
+      const std::string file = read_image_file(files_[example].path);
+      return thumbnail_of(transform_.flatten(decode_image(file, thumbnail_side).picture));
     } catch (const InputError&) {
       return std::nullopt;
     }
@@ -93,18 +95,23 @@ class ImageExamples final : public Examples {
   class Reader;
 
   /// Each file is decoded once, by one rank. All ranks take its checksum, to compare their copies.
-  void check(Range part, Share share, Faults& faults) {
+  void check(Range part, Share share, Faults& faults, InputWatch& watch) {
+    std::vector<std::optional<ImageFacts>> facts(part.size());
     const auto problems = for_each_image(threads_, part.size(), [&](Index i) {
       ImageFile& file = files_[part.begin + i];
       const std::string bytes = read_image_file(file.path);
       Digest digest;
       digest.add<char>(bytes);
       file.checksum = digest.value();
-      if ((part.begin + i) % share.ranks == share.rank)
-        offer_to_cache(file, transform_.prepare(bytes));
+      if ((part.begin + i) % share.ranks != share.rank) return;
+      offer_to_cache(file, transform_.prepare(bytes, &facts[i].emplace()));
     });
     for (Index i = 0; i < part.size(); ++i) {
-      if (!problems[i].empty()) faults.emplace(part.begin + i, problems[i]);
+      if (!problems[i].empty()) {
+        faults.emplace(part.begin + i, problems[i]);
+      } else if (const std::optional<ImageFacts>& found = facts[i]) {
+        watch.add_image(*found, files_[part.begin + i].path);
+      }
     }
   }
 
@@ -120,7 +127,6 @@ class ImageExamples final : public Examples {
   [[nodiscard]] std::unique_ptr<BatchReader> reader() const override;
 
   std::vector<ImageFile> files_;
-  ImagePreprocessing preprocessing_;
   ImageTransform transform_;
   DType dtype_;
   int threads_;
@@ -136,15 +142,14 @@ class ImageExamples::Reader final : public BatchReader {
   }
 
   void read(const EpochOrder& order, Index first, Index count, DataSet& batch) override {
-    const bool is_normalised = normalises(set_.preprocessing_);
+    const ImagePreprocessing& preprocessing = set_.transform_.preprocessing();
+    const bool is_normalised = normalises(preprocessing);
     Tensor& pixels = is_normalised ? pixels_ : batch.features;
-    pixels.resize(set_.transform_.input().batched(count), DType::uint8);
+    set_.transform_.resize_batch(pixels, count);
     batch.labels.resize({count}, DType::int64);
     std::vector<std::optional<Picture>> ready = take_ready(order, first, count);
-    const auto problems = for_each_image(set_.threads_, count, [&](Index n) {
-      std::uint8_t* to = pixels.values<std::uint8_t>().data() + n * set_.values_per_example();
-      write(order, first + n, ready[n], to);
-    });
+    const auto problems = for_each_image(
+        set_.threads_, count, [&](Index n) { write(order, first + n, ready[n], pixels, n); });
     for (Index n = 0; n < count; ++n) {
       const ImageFile& file = set_.files_[order.examples[first + n]];
       batch.labels.values<Index>()[n] = file.label;
@@ -152,7 +157,7 @@ class ImageExamples::Reader final : public BatchReader {
       throw InputError(
           fmt::format("{}: it has changed since it was checked: {}", file.path, problems[n]));
     }
-    if (is_normalised) normalise_pixels(set_.preprocessing_, pixels, set_.dtype_, batch.features);
+    if (is_normalised) normalise_pixels(preprocessing, pixels, set_.dtype_, batch.features);
   }
 
  private:
@@ -179,18 +184,18 @@ class ImageExamples::Reader final : public BatchReader {
     return ready;
   }
 
-  void write(const EpochOrder& order, Index position, std::optional<Picture>& ready,
-             std::uint8_t* to) const {
+  void write(const EpochOrder& order, Index position, std::optional<Picture>& ready, Tensor& pixels,
+             Index n) const {
     const Index example = order.examples[position];
     std::optional<std::uint64_t> key = order.augmentation_key;
     if (key) key = derive_key(*key, position);
     const ImageFile& file = set_.files_[example];
     if (file.is_cached()) {
-      set_.transform_.finish(file.cached, key, to);
+      set_.transform_.finish(file.cached, key, pixels, n);
       return;
     }
     Picture picture = ready ? std::move(*ready) : set_.load(example);
-    set_.transform_.finish(picture, key, to);
+    set_.transform_.finish(picture, key, pixels, n);
     set_.offer_to_cache(file, std::move(picture));
   }
 

@@ -43,7 +43,7 @@ class JpegReader {
   JpegReader& operator=(const JpegReader&) = delete;
   ~JpegReader() { jpeg_destroy_decompress(&info_); }
 
-  Picture read(std::string_view bytes, Index enough_side) {
+  DecodedImage read(std::string_view bytes, Index enough_side) {
     guarded([&] {
       jpeg_create_decompress(&info_);
       info_.progress = &progress_;
@@ -65,7 +65,9 @@ class JpegReader {
     if (picture.channels != 1 && picture.channels != 3) {
       throw InputError("the JPEG is neither grey, RGB nor CMYK; convert it");
     }
-    return upright(std::move(picture), orientation());
+    const int turn = orientation();
+    return {upright(std::move(picture), turn),
+            upright(Extent{info_.image_height, info_.image_width}, turn)};
   }
 
  private:
@@ -134,7 +136,7 @@ class JpegReader {
 
 }  // namespace
 
-Picture decode_jpeg(std::string_view bytes, Index enough_side) {
+DecodedImage decode_jpeg(std::string_view bytes, Index enough_side) {
   return JpegReader().read(bytes, enough_side);
 }
 

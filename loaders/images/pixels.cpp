@@ -54,8 +54,8 @@ Picture prepare_pixels(const Pixels& pixels, const ImageTransform& transform) {
                    pixels.channels,
                    pixels.stride == 0 ? pixels.width * pixels.channels : pixels.stride};
   Picture converted;
-  if (view.channels % 2 == 0) {
-    converted = over_white(view);
+  if (view.has_alpha()) {
+    converted = over_background(view, transform.preprocessing().background);
     view = converted;
   }
   if (view.channels == 3 && transform.input()[0] == 1) {

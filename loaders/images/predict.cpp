@@ -39,13 +39,17 @@ struct PictureOutputs {
 template <class Prepare>
 PictureOutputs outputs_for_pictures(const MultiLayerNetwork& model, const ImageTransform& transform,
                                     Index count, std::string_view layer, const Prepare& prepare) {
-  const Shape& input = transform.input();
-  Tensor pixels(input.batched(count), DType::uint8);
-  std::uint8_t* first = pixels.values<std::uint8_t>().data();
+  Tensor pixels;
+  transform.resize_batch(pixels, count);
   auto problems = for_each_image(model.threads(), count, [&](Index n) {
-    transform.finish(prepare(n), std::nullopt, first + n * input.elements());
+    transform.finish(prepare(n), std::nullopt, pixels, n);
   });
-  return {outputs_for_array(model, pixels, layer), std::move(problems)};
+  if (!normalises(transform.preprocessing())) {
+    return {outputs_for_array(model, pixels, layer), std::move(problems)};
+  }
+  Tensor features;
+  normalise_pixels(transform.preprocessing(), pixels, model.config().dtype, features);
+  return {outputs_for_array(model, features, layer), std::move(problems)};
 }
 
 Tensor outputs_for_pixels(const MultiLayerNetwork& model, std::span<const Pixels> pictures) {
@@ -73,7 +77,8 @@ Tensor outputs_for_pixels(const MultiLayerNetwork& model, std::span<const Pixels
 }  // namespace
 
 ImageOutputs outputs_for_images(const MultiLayerNetwork& model,
-                                const std::vector<std::string>& files, std::string_view layer) {
+                                const std::vector<std::string>& files, std::string_view layer,
+                                InputWatch* watch) {
   if (files.empty()) throw InputError("there are no images; give at least one");
   const ImageTransform transform =
       naming(files.front(), [&] { return transform_of(model, "give a CSV"); });
@@ -82,12 +87,16 @@ ImageOutputs outputs_for_images(const MultiLayerNetwork& model,
   const Blocks parts = batches_of_pictures(model, std::ssize(files));
   for (Index i = 0; i < parts.count(); ++i) {
     const auto part = std::span(files).subspan(parts[i].begin, parts[i].size());
+    std::vector<ImageFacts> facts(part.size());
     const auto [outputs, problems] =
-        outputs_for_pictures(model, transform, std::ssize(part), layer,
-                             [&](Index n) { return transform.prepare(read_image_file(part[n])); });
+        outputs_for_pictures(model, transform, std::ssize(part), layer, [&](Index n) {
+          return transform.prepare(read_image_file(part[n]),
+                                   watch == nullptr ? nullptr : &facts[n]);
+        });
     rows.emplace_back(outputs.rows(0, 0));  // gives the width, even if no image can be read
     for (Index n = 0; n < std::ssize(part); ++n) {
       if (problems[n].empty()) {
+        if (watch != nullptr) watch->add_image(facts[n], part[n]);
         result.files.push_back(part[n]);
         rows.emplace_back(outputs.rows(n, 1));
       } else {
@@ -112,8 +121,8 @@ Tensor predict_image_bytes(const MultiLayerNetwork& model, std::span<const std::
   auto [outputs, problems] = outputs_for_pictures(
       model, transform, 1, {}, [&](Index /*picture*/) { return transform.prepare(file); });
   if (problems.front().empty()) return std::move(outputs);
-  throw InputError(fmt::format("expected a whole JPEG, PNG or WebP file in these {} bytes: {}",
-                               bytes.size(), problems.front()));
+  throw InputError(fmt::format("expected a whole image file in these {} bytes: {}", bytes.size(),
+                               problems.front()));
 }
 
 Tensor predict_pixels(const MultiLayerNetwork& model, const Pixels& picture) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include <lamina/network.hpp>
+#include "loaders/input_watch.hpp"
 
 namespace lamina {
 
@@ -15,8 +16,10 @@ struct ImageOutputs {
   /// A line for each of the others.
   std::vector<std::string> unreadable{};
 };
+/// A `watch` sees each image that can be read.
 [[nodiscard]] ImageOutputs outputs_for_images(const MultiLayerNetwork& model,
                                               const std::vector<std::string>& files,
-                                              std::string_view layer = {});
+                                              std::string_view layer = {},
+                                              InputWatch* watch = nullptr);
 
 }  // namespace lamina

@@ -7,6 +7,21 @@
 #include <new>
 
 namespace lamina {
+namespace {
+
+/// Pictures of 16 bits often use a small part of their range, and would look black.
+Picture stretched_to_bytes(Picture picture) {
+  if (picture.bit_depth == 8) return picture;
+  const std::span levels = picture.samples<std::uint16_t>();
+  const int low = std::ranges::min(levels);
+  const int width = std::max(std::ranges::max(levels) - low, 1);
+  Picture result(picture.size, picture.channels);
+  std::ranges::transform(levels, result.bytes.begin(),
+                         [=](int level) { return 255 * (level - low) / width; });
+  return result;
+}
+
+}  // namespace
 
 EncodedImage thumbnail_of(const Picture& picture) {
   const auto [height, width] = picture.size;
@@ -14,8 +29,8 @@ EncodedImage thumbnail_of(const Picture& picture) {
   const auto scaled = [&](Index side) {
     return std::max<Index>(side * thumbnail_side / longest, 1);
   };
-  const Picture small = resized(picture, {.size = picture.size}, {scaled(height), scaled(width)},
-                                ResizeFilter::bilinear);
+  const Picture small = stretched_to_bytes(resized(
+      picture, {.size = picture.size}, {scaled(height), scaled(width)}, ResizeFilter::bilinear));
   png_image png{};
   png.version = PNG_IMAGE_VERSION;
   png.width = small.size.width;

@@ -34,22 +34,61 @@ Region within_twice(Extent size, Extent target, double scale) {
   return centre_of(size, smaller(size, scaled(target, 2 / scale, 2 / scale)));
 }
 
-/// What each byte becomes under a random brightness and contrast.
-std::array<std::uint8_t, 256> random_levels(const Picture& picture,
-                                            const Augmentation& augmentation, Random& random) {
-  const double brightness = 1 + augmentation.brightness * (2 * random.uniform() - 1);
-  const double contrast = 1 + augmentation.contrast * (2 * random.uniform() - 1);
-  std::array<std::uint8_t, 256> levels{};
-  std::iota(levels.begin(), levels.end(), 0);
-  if (brightness == 1 && contrast == 1) return levels;
-  const double mean = real(std::accumulate(picture.bytes.begin(), picture.bytes.end(), Index{0})) /
-                      real(std::ssize(picture.bytes));
-  for (std::uint8_t& level : levels) {
-    // The half makes the cast round, and cannot go wrong on the clamped value.
-    const double changed = brightness * (mean + contrast * (level - mean)) + 0.5;
-    level = static_cast<std::uint8_t>(std::clamp(changed, 0.0, 255.0));
+/// Half of a margin, with a tie going to the even number, as Python rounds.
+Index half_to_even(Index margin) { return margin / 2 + (margin % 4 == 3 ? 1 : 0); }
+
+/// The random choices for one picture, drawn in the order in which they are listed.
+struct RandomChanges {
+  RandomChanges(const Augmentation& augmentation, Random& random)
+      : down(random.below(2 * augmentation.padded_crop + 1) - augmentation.padded_crop),
+        right(random.below(2 * augmentation.padded_crop + 1) - augmentation.padded_crop),
+        is_mirrored(augmentation.flip && random.below(2) == 1),
+        brightness(1 + augmentation.brightness * (2 * random.uniform() - 1)),
+        contrast(1 + augmentation.contrast * (2 * random.uniform() - 1)) {}
+
+  /// A function from a sample to what the brightness and the contrast make of it.
+  template <class Sample>
+  [[nodiscard]] auto relighting(const Picture& picture) const {
+    const std::span samples = picture.samples<Sample>();
+    const double mean =
+        real(std::accumulate(samples.begin(), samples.end(), Index{0})) / real(std::ssize(samples));
+    return [*this, mean](Sample level) {
+      // The half makes the cast round, and cannot go wrong on the clamped value.
+      const double changed = brightness * (mean + contrast * (level - mean)) + 0.5;
+      return static_cast<Sample>(std::clamp<double>(changed, 0, white<Sample>));
+    };
   }
-  return levels;
+
+  Index down;
+  Index right;
+  bool is_mirrored;
+  double brightness;
+  double contrast;
+};
+
+/// Writes `value_of` each sample as [C, H, W], shifted and mirrored.
+template <class Sample, class Value, class ValueOf>
+void write_planes(const Picture& picture, const RandomChanges& changes, const ValueOf& value_of,
+                  Value* to) {
+  const auto [height, width] = picture.size;
+  const Index down = changes.down;
+  const Index right = changes.right;
+  const Index channels = picture.channels;
+  const Index step = changes.is_mirrored ? -1 : 1;
+  const Index first = std::max<Index>(right, 0);
+  const Index end = std::min(width, width + right);
+  std::fill_n(to, channels * height * width, 0);
+  for (Index c = 0; c < channels; ++c) {
+    for (Index y = std::max<Index>(down, 0); y < std::min(height, height + down); ++y) {
+      const Sample* source = picture.at<Sample>(y - down, 0) + c;
+      Value* row = to + (c * height + y) * width + (changes.is_mirrored ? width - 1 : 0);
+      for (Index x = first; x < end; ++x) row[step * x] = value_of(source[(x - right) * channels]);
+    }
+  }
+}
+
+double of_channel(const std::vector<double>& values, std::size_t channel, double fallback) {
+  return values.empty() ? fallback : values[channel % values.size()];
 }
 
 }  // namespace
@@ -61,16 +100,31 @@ ImageTransform::ImageTransform(ImagePreprocessing preprocessing, const Shape& in
   size_ = {input[1], input[2]};
 }
 
-Picture ImageTransform::prepare(std::string_view file) const {
+Picture ImageTransform::prepare(std::string_view file, ImageFacts* facts) const {
   // At twice the size, JPEG's own coarse shrinking leaves no trace after the filter.
   const Index side = preprocessing_.shorter_side.value_or(std::max(size_.height, size_.width));
-  return resize(with_channels(decode_image(file, 2 * side), input_[0]));
+  DecodedImage image = decode_image(file, 2 * side);
+  if (facts != nullptr) facts->note_decoded(image, preprocessing_);
+  Picture prepared =
+      resize(with_channels(flatten(std::move(image.picture)), input_[0]), image.full_size);
+  if (facts != nullptr) facts->note_prepared(prepared, preprocessing_);
+  return prepared;
 }
 
-Picture ImageTransform::resize(const PictureView& picture) const {
+Picture ImageTransform::flatten(Picture picture) const {
+  const Index bit_depth = std::min(picture.bit_depth, preprocessing_.bit_depth);
+  picture = with_bit_depth(std::move(picture), bit_depth);
+  if (!PictureView(picture).has_alpha()) return picture;
+  return over_background(picture, preprocessing_.background);
+}
+
+Picture ImageTransform::resize(const PictureView& picture, std::optional<Extent> full_size) const {
   if (augmentation_.resized_crop < 1) return for_random_crops(picture);
-  if (preprocessing_.resize == Resize::crop) return cover(picture);
-  return resized(picture, {.size = picture.size}, size_, preprocessing_.filter);
+  if (preprocessing_.resize == Resize::stretch) {
+    return resized(picture, {.size = picture.size}, size_, preprocessing_.filter);
+  }
+  if (preprocessing_.crop_rounding == CropRounding::down) return cover(picture);
+  return cover_as_torchvision(picture, full_size.value_or(picture.size));
 }
 
 Picture ImageTransform::cover(const PictureView& picture) const {
@@ -83,6 +137,21 @@ Picture ImageTransform::cover(const PictureView& picture) const {
       picture, region, {std::max(size.height, size_.height), std::max(size.width, size_.width)},
       preprocessing_.filter);
   return resized(whole, centre_of(whole.size, size_), size_, preprocessing_.filter);
+}
+
+/// As Resize and then CenterCrop, which round the longer side down.
+Picture ImageTransform::cover_as_torchvision(const PictureView& picture, Extent full_size) const {
+  const auto [height, width] = full_size;
+  // Most of a long strip would be enlarged only to be cut off.
+  if (std::max(height, width) > 16 * std::min(height, width)) return cover(picture);
+  const auto side = preprocessing_.shorter_side;
+  const Extent target = side ? Extent{*side, *side} : size_;
+  const Extent size{std::max(target.height, target.width * height / width),
+                    std::max(target.width, target.height * width / height)};
+  const Region centre{half_to_even(size.height - size_.height),
+                      half_to_even(size.width - size_.width), size_};
+  return resized(resized(picture, {.size = picture.size}, size, preprocessing_.filter), centre,
+                 size_, preprocessing_.filter);
 }
 
 /// Large enough that a crop seldom needs enlarging, and in the proportions that prediction gives.
@@ -108,44 +177,57 @@ Region ImageTransform::random_crop(Extent whole, Random& random) const {
           size};
 }
 
+void ImageTransform::resize_batch(Tensor& pixels, Index count) const {
+  pixels.resize(input_.batched(count),
+                preprocessing_.bit_depth == 16 ? DType::float32 : DType::uint8);
+}
+
 void ImageTransform::finish(const Picture& prepared, std::optional<std::uint64_t> key,
-                            std::uint8_t* to) const {
+                            Tensor& pixels, Index n) const {
   Random random(key.value_or(0));
   const Augmentation augmentation = key ? augmentation_ : Augmentation{};
   if (augmentation_.resized_crop == 1) {
-    write(prepared, augmentation, random, to);
+    write(prepared, augmentation, random, pixels, n);
     return;
   }
   const Region region = random_crop(prepared.size, random);
-  write(resized(prepared, region, size_, preprocessing_.filter), augmentation, random, to);
+  write(resized(prepared, region, size_, preprocessing_.filter), augmentation, random, pixels, n);
 }
 
 void ImageTransform::write(const Picture& picture, const Augmentation& augmentation, Random& random,
-                           std::uint8_t* to) const {
-  const auto [height, width] = size_;
-  const auto shift = [&] {
-    return random.below(2 * augmentation.padded_crop + 1) - augmentation.padded_crop;
-  };
-  const Index down = shift();
-  const Index right = shift();
-  const bool mirrored = augmentation.flip && random.below(2) == 1;
-  const std::array levels = random_levels(picture, augmentation, random);
-  const Index channels = picture.channels;
-  const Index step = mirrored ? -1 : 1;
-  const Index first = std::max<Index>(right, 0);
-  const Index end = std::min(width, width + right);
-  std::fill_n(to, channels * height * width, 0);
-  for (Index c = 0; c < channels; ++c) {
-    for (Index y = std::max<Index>(down, 0); y < std::min(height, height + down); ++y) {
-      const std::uint8_t* source = picture.at(y - down, 0) + c;
-      std::uint8_t* row = to + (c * height + y) * width + (mirrored ? width - 1 : 0);
-      for (Index x = first; x < end; ++x) row[step * x] = levels[source[(x - right) * channels]];
+                           Tensor& pixels, Index n) const {
+  const RandomChanges changes(augmentation, random);
+  const Index first = n * input_.elements();
+  if (pixels.dtype() == DType::uint8) {
+    std::array<std::uint8_t, 256> levels{};
+    std::iota(levels.begin(), levels.end(), 0);
+    if (changes.brightness != 1 || changes.contrast != 1) {
+      std::ranges::transform(levels, levels.begin(), changes.relighting<std::uint8_t>(picture));
     }
+    const auto byte_of = [&](std::uint8_t level) { return levels[level]; };
+    write_planes<std::uint8_t>(picture, changes, byte_of, &pixels.values<std::uint8_t>()[first]);
+    return;
   }
+  with_sample_type(picture.bit_depth, [&]<class Sample>() {
+    const auto value_of = [relit = changes.relighting<Sample>(picture)](Sample level) {
+      return static_cast<float>(relit(level)) / white<Sample>;
+    };
+    write_planes<Sample>(picture, changes, value_of, &pixels.values<float>()[first]);
+  });
 }
 
 bool normalises(const ImagePreprocessing& preprocessing) {
   return !preprocessing.mean.empty() || !preprocessing.std.empty();
+}
+
+FeatureRange normalised(const ImagePreprocessing& preprocessing, FeatureRange pixels) {
+  for (std::vector<double>* ends : {&pixels.low, &pixels.high}) {
+    for (std::size_t c = 0; c < ends->size(); ++c) {
+      (*ends)[c] =
+          ((*ends)[c] - of_channel(preprocessing.mean, c, 0)) / of_channel(preprocessing.std, c, 1);
+    }
+  }
+  return pixels;
 }
 
 void normalise_pixels(const ImagePreprocessing& preprocessing, TensorView pixels, DType dtype,
@@ -155,16 +237,21 @@ void normalise_pixels(const ImagePreprocessing& preprocessing, TensorView pixels
   const Index planes = pixels.shape()[0] * channels;
   const Index plane_size = pixels.shape().example().elements() / channels;
   features.resize(pixels.shape(), dtype);
-  with_float_type(dtype, [&]<class T>() {
+  const auto normalise = [&]<class Pixel, class T>(std::span<const Pixel> from, std::span<T> to) {
+    constexpr T unit = std::is_integral_v<Pixel> ? 255 : 1;
     for (Index plane = 0; plane < planes; ++plane) {
-      const auto of_channel = [&](const std::vector<double>& values, T fallback) {
-        return values.empty() ? fallback : static_cast<T>(values[plane % channels]);
-      };
-      const T mean = of_channel(preprocessing.mean, 0);
-      const T deviation = of_channel(preprocessing.std, 1);
-      std::ranges::transform(pixels.values<std::uint8_t>().subspan(plane * plane_size, plane_size),
-                             features.values<T>().data() + plane * plane_size,
-                             [=](std::uint8_t byte) { return (byte / T{255} - mean) / deviation; });
+      const auto mean = static_cast<T>(of_channel(preprocessing.mean, plane, 0));
+      const auto deviation = static_cast<T>(of_channel(preprocessing.std, plane, 1));
+      std::ranges::transform(from.subspan(plane * plane_size, plane_size),
+                             to.begin() + plane * plane_size,
+                             [=](Pixel pixel) { return (pixel / unit - mean) / deviation; });
+    }
+  };
+  with_float_type(dtype, [&]<class T>() {
+    if (pixels.dtype() == DType::uint8) {
+      normalise(pixels.values<std::uint8_t>(), features.values<T>());
+    } else {
+      normalise(pixels.values<float>(), features.values<T>());
     }
   });
 }

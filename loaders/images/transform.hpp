@@ -6,6 +6,7 @@
 
 #include <lamina/tensor.hpp>
 #include "core/random.hpp"
+#include "loaders/images/facts.hpp"
 #include "loaders/images/picture.hpp"
 
 namespace lamina {
@@ -19,20 +20,30 @@ class ImageTransform {
                  const Augmentation& augmentation = {});
 
   [[nodiscard]] const Shape& input() const { return input_; }
+  [[nodiscard]] const ImagePreprocessing& preprocessing() const { return preprocessing_; }
 
-  /// Decodes and resizes. Throws an InputError that leaves the path out.
-  [[nodiscard]] Picture prepare(std::string_view file) const;
-  /// The second half of `prepare`, which keeps the picture's channels.
-  [[nodiscard]] Picture resize(const PictureView& picture) const;
-  /// Writes the [C, H, W] bytes of a prepared picture, augmented if there is a `key` to draw from.
-  void finish(const Picture& prepared, std::optional<std::uint64_t> key, std::uint8_t* to) const;
+  /// Decodes and resizes, and may note the `facts`. Throws an InputError that leaves the path out.
+  [[nodiscard]] Picture prepare(std::string_view file, ImageFacts* facts = nullptr) const;
+  /// The first part of `prepare`: within the bit depth, and over the background.
+  [[nodiscard]] Picture flatten(Picture picture) const;
+  /// The second part, which keeps the picture's channels and its depth. A picture that its decoder
+  /// has shrunk comes with its `full_size`.
+  [[nodiscard]] Picture resize(const PictureView& picture,
+                               std::optional<Extent> full_size = {}) const;
+
+  /// Makes room for a batch: bytes, or at 16 bits float32 values from 0 to 1.
+  void resize_batch(Tensor& pixels, Index count) const;
+  /// Writes a prepared picture as example `n` of it, augmented if there is a `key` to draw from.
+  void finish(const Picture& prepared, std::optional<std::uint64_t> key, Tensor& pixels,
+              Index n) const;
 
  private:
   [[nodiscard]] Picture cover(const PictureView& picture) const;
+  [[nodiscard]] Picture cover_as_torchvision(const PictureView& picture, Extent full_size) const;
   [[nodiscard]] Picture for_random_crops(const PictureView& picture) const;
   [[nodiscard]] Region random_crop(Extent whole, Random& random) const;
   void write(const Picture& picture, const Augmentation& augmentation, Random& random,
-             std::uint8_t* to) const;
+             Tensor& pixels, Index n) const;
 
   ImagePreprocessing preprocessing_;
   Augmentation augmentation_;
@@ -43,7 +54,10 @@ class ImageTransform {
 /// Whether `normalise_pixels` would do more than the network does with bytes.
 [[nodiscard]] bool normalises(const ImagePreprocessing& preprocessing);
 
-/// From bytes of [N, ...], channel by channel, to (byte / 255 - mean) / std.
+/// From a range of pixels, in which white is 1, to that of the features.
+[[nodiscard]] FeatureRange normalised(const ImagePreprocessing& preprocessing, FeatureRange pixels);
+
+/// From pixels of [N, ...], channel by channel, to (p - mean) / std. A byte b is the pixel b / 255.
 void normalise_pixels(const ImagePreprocessing& preprocessing, TensorView pixels, DType dtype,
                       Tensor& features);
 

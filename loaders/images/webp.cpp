@@ -23,7 +23,7 @@ int orientation_of(const WebPDemuxer* file) {
 }  // namespace
 
 /// The decoder of animations reads still pictures too. An animation gives its first frame.
-Picture decode_webp(std::string_view bytes) {
+DecodedImage decode_webp(std::string_view bytes) {
   const WebPData data{reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size()};
   int width = 0;
   int height = 0;
@@ -37,8 +37,9 @@ Picture decode_webp(std::string_view bytes) {
   check(decoder && WebPAnimDecoderGetInfo(decoder.get(), &canvas) != 0 &&
         WebPAnimDecoderGetNext(decoder.get(), &rgba, &time) != 0);
   const Extent size{canvas.canvas_height, canvas.canvas_width};
-  return upright(over_white({rgba, size, 4, 4 * size.width}),
-                 orientation_of(WebPAnimDecoderGetDemuxer(decoder.get())));
+  return {.picture = upright(Picture(PictureView{rgba, size, 4, 4 * size.width}),
+                             orientation_of(WebPAnimDecoderGetDemuxer(decoder.get()))),
+          .has_more_frames = canvas.frame_count > 1};
 }
 
 }  // namespace lamina

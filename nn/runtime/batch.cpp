@@ -83,7 +83,25 @@ void check_labels(const Task& task, Index examples, TensorView labels) {
   check_probabilities(task, labels);
 }
 
+/// Bytes are scaled as features but not as targets, so a picture could never be its own target.
+void refuse_unscaled_pixels(const Task& task, TensorView features, TensorView labels) {
+  if (features.dtype() != DType::uint8 || !are_byte_targets(task, labels)) return;
+  if (!are_pictures(task, features, labels)) return;
+  throw InputError(
+      "the features and the targets are both bytes, but only features are scaled to [0, 1]; give "
+      "the targets as floating-point values, divided by 255 if they are pixels");
+}
+
 }  // namespace
+
+bool are_byte_targets(const Task& task, TensorView labels) {
+  return labels.dtype() == DType::uint8 && labels.size() > 0 && !task.are_class_ids(labels) &&
+         std::ranges::max(labels.values<std::uint8_t>()) > 1;
+}
+
+bool are_pictures(const Task& task, TensorView features, TensorView targets) {
+  return task.positions() > 1 || targets.size() == features.size();
+}
 
 BatchView::BatchView(const DataSet& data) : features(data.features), labels(data.labels) {
   if (data.weights.size() > 0) weights = data.weights;
@@ -117,7 +135,10 @@ Index check_features(const Shape& input, TensorView features) {
 
 Index check_batch(const Graph& graph, const BatchView& batch) {
   const Index examples = check_features(graph.input(), batch.features);
-  if (batch.labels) check_labels(graph.task(), examples, *batch.labels);
+  if (batch.labels) {
+    check_labels(graph.task(), examples, *batch.labels);
+    refuse_unscaled_pixels(graph.task(), batch.features, *batch.labels);
+  }
   if (batch.weights) check_weights(examples, *batch.weights);
   return examples;
 }

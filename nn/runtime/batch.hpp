@@ -33,6 +33,11 @@ Index check_batch(const Graph& graph, const BatchView& batch);
 void check_files(const Graph& graph, const DataSet& data, const std::filesystem::path& features,
                  const std::filesystem::path& labels);
 
+/// Whether checked labels are bytes, and neither class ids nor targets of 0 and 1.
+[[nodiscard]] bool are_byte_targets(const Task& task, TensorView labels);
+/// Whether targets have positions, or as many values as the features.
+[[nodiscard]] bool are_pictures(const Task& task, TensorView features, TensorView targets);
+
 /// Checked features as `dtype`: themselves if they already are, else a cast in `staging`.
 [[nodiscard]] TensorView stage_features(TensorView features, DType dtype, Tensor& staging);
 

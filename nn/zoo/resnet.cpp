@@ -144,7 +144,10 @@ std::optional<NetworkConfig> resnet_with(const NamedShapes& shapes) {
 }
 
 ImagePreprocessing imagenet_preprocessing() {
-  return {.shorter_side = 256, .mean = {0.485, 0.456, 0.406}, .std = {0.229, 0.224, 0.225}};
+  return {.shorter_side = 256,
+          .mean = {0.485, 0.456, 0.406},
+          .std = {0.229, 0.224, 0.225},
+          .crop_rounding = CropRounding::torchvision};
 }
 
 }  // namespace lamina

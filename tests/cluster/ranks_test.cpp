@@ -157,12 +157,13 @@ TEST_CASE_METHOD(Cluster,
   CHECK(refused.status == 2);
   CHECK(count_of(refused.err, "error: ") == 1);
 
-  data.features.values<double>()[7 * Index{36}] = std::nan("");  // in rank 1's share
+  // In rank 1's share. The values are finite, as a file's must be, but their sums are not.
+  std::ranges::fill(data.features.values<double>().subspan(7 * Index{36}, 36), 1e308);
   write_npy(*this / "x.npy", data.features);
   const Outcome diverged = on(2, "train c.json --out run --set training.shuffle=false");
   CHECK(diverged.status == 1);
   CHECK(count_of(diverged.err, "error: ") == 1);
-  CHECK_THAT(diverged.err, Contains("holds NaN or infinity"));
+  CHECK_THAT(diverged.err, Contains("is not finite"));
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 
 #include <lamina/loaders.hpp>
 #include "core/safetensors.hpp"
+#include "loaders/images/transform.hpp"
 #include "nn/plan/graph.hpp"
 #include "tests/support/dl4j.hpp"
 #include "tests/support/networks.hpp"
@@ -112,6 +113,14 @@ void parse_idx(std::string_view bytes, const TempFolder& folder) {
   (void)read_idx(file_of(bytes, folder));
 }
 
+void parse_image(std::string_view bytes, const TempFolder& /*folder*/) {
+  const ImageTransform transform({.bit_depth = bytes.size() % 2 == 0 ? 8 : 16}, {3, 4, 4});
+  ImageFacts facts;
+  Tensor pixels;
+  transform.resize_batch(pixels, 1);
+  transform.finish(transform.prepare(bytes, &facts), std::nullopt, pixels, 0);
+}
+
 /// The seeds have a number and two towns, and a label of two classes or of numbers.
 void parse_table(std::string_view bytes, const TempFolder& folder) {
   const bool is_regression = bytes.find("price") != std::string_view::npos;
@@ -150,10 +159,11 @@ void parse_dl4j(std::string_view bytes, const TempFolder& folder) {
 }  // namespace
 
 std::span<const Parser> parsers() {
-  static constexpr std::array<Parser, 7> all{{{"config", parse_config, config_seeds},
+  static constexpr std::array<Parser, 8> all{{{"config", parse_config, config_seeds},
                                               {"safetensors", parse_safetensors, safetensors_seeds},
                                               {"npy", parse_npy, npy_seeds},
                                               {"idx", parse_idx, idx_seeds},
+                                              {"image", parse_image, image_seeds},
                                               {"table", parse_table, table_seeds},
                                               {"onnx", parse_onnx, onnx_seeds},
                                               {"dl4j", parse_dl4j, dl4j_seeds}}};

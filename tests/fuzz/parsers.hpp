@@ -33,6 +33,7 @@ Seeds config_seeds();
 Seeds safetensors_seeds();
 Seeds npy_seeds();
 Seeds idx_seeds();
+Seeds image_seeds();
 Seeds table_seeds();
 Seeds onnx_seeds();
 Seeds dl4j_seeds();

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <tiff.h>
 
 #include <cstdint>
 #include <cstring>
@@ -7,6 +8,7 @@
 #include "tests/fuzz/parsers.hpp"
 #include "tests/support/dl4j.hpp"
 #include "tests/support/networks.hpp"
+#include "tests/support/pictures.hpp"
 
 namespace lamina::test::fuzz {
 namespace {
@@ -117,6 +119,35 @@ Seeds idx_seeds() {
       "\0\0\x08\2\0\0\0\2\0\0\0\3abcdef"s, "\0\0\x0d\1\0\0\0\2abcdefgh"s,
       // "\0\0\x08\1\0\0\0\1a", gzipped
       "\x1f\x8b\x08\0\0\0\0\0\2\3\x63\x60\xe0\x60\x64\x60\x60\x60\x4c\4\0\xe3\xe9\x14\x3d\x09\0\0\0"s};
+}
+
+Seeds image_seeds() {
+  const auto picture = [](Index channels, Index bit_depth = 8) {
+    return painted(
+        {3, 5}, channels, [](Index y, Index x, Index c) { return (y + x + c) % 4; }, bit_depth);
+  };
+  const std::vector<std::uint8_t> palette(12, 99);
+  const std::string colours(16, 'c');
+  return {
+      jpeg_of(picture(3), 6),
+      webp_of(picture(4)),
+      png_of(picture(4, 16), {.orientation = 6, .is_interlaced = true}),
+      png_of(picture(1), {.palette = palette, .packed_bits = 2, .transparent = 1}),
+      tiff_of(picture(4, 16), {.extra_sample = EXTRASAMPLE_ASSOCALPHA, .has_planes = true}),
+      tiff_of(picture(2), {.compression = COMPRESSION_LZW, .orientation = 6, .has_tiles = true}),
+      tiff_of(picture(1), {.packed_bits = 2, .palette = palette, .pages = 2}),
+      tiff_of(picture(1), {.is_big_endian = true, .float_divisor = 4}),
+      tiff_of(picture(4), {.photometric = PHOTOMETRIC_SEPARATED}),
+      bmp_of({2, 1}, "bgr.BGR."),
+      bmp_of({-1, 2}, "abcd",
+             {.header_bytes = 56,
+              .bits = 16,
+              .compression = 3,
+              .table = "\0\xf\0\0\xf0\0\0\0\xf\0\0\0\0\xf0"s}),
+      bmp_of({1, 8}, "bits", {.header_bytes = 12, .bits = 1, .table = colours}),
+      bmp_of({2, 4}, "\4\x12\0\0\0\3\x12\x30\0\1"s,
+             {.bits = 4, .compression = 2, .table = colours}),
+      gif_of(picture(1), {.transparent = 1, .frames = 2})};
 }
 
 Seeds table_seeds() {

@@ -12,6 +12,7 @@
 #include "loaders/images/decode.hpp"
 #include "loaders/images/transform.hpp"
 #include "loaders/opened_data.hpp"
+#include "nn/zoo/resnet.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/pictures.hpp"
 
@@ -35,9 +36,11 @@ Picture noise(Index seed, Extent size = {12, 10}) {
 Bytes input_of(const std::string& file, const Shape& input, const ImagePreprocessing& fit = {},
                const Augmentation& augmentation = {}, std::optional<std::uint64_t> key = {}) {
   const ImageTransform transform(fit, input, augmentation);
-  Bytes bytes(input.elements());
-  transform.finish(transform.prepare(file), key, bytes.data());
-  return bytes;
+  Tensor pixels;
+  transform.resize_batch(pixels, 1);
+  transform.finish(transform.prepare(file), key, pixels, 0);
+  const std::span bytes = pixels.values<std::uint8_t>();
+  return {bytes.begin(), bytes.end()};
 }
 
 std::vector<DataSet> batches_of(DataSetIterator& batches) {
@@ -105,7 +108,7 @@ TEST_CASE("each EXIF orientation turns a picture upright") {
                                  {4, 5, 6, 1, 2, 3}, {1, 4, 2, 5, 3, 6}, {4, 1, 5, 2, 6, 3},
                                  {6, 3, 5, 2, 4, 1}, {3, 6, 2, 5, 1, 4}};
   for (int orientation = 1; orientation <= 8; ++orientation) {
-    CHECK(decode_image(png_of(stored, {.orientation = orientation})).bytes ==
+    CHECK(decode_image(png_of(stored, {.orientation = orientation})).picture.bytes ==
           shown[orientation - 1]);
   }
 }
@@ -152,6 +155,26 @@ TEST_CASE("crop takes the centre, after scaling the shorter side, and stretch ta
   CHECK(input_of(wide, {1, 4, 4})[0] == 2);
   CHECK(input_of(wide, {1, 4, 4}, {.resize = Resize::stretch})[3] == 6);
   CHECK(input_of(png_of(flat({9}, {1, 30000})), {1, 64, 64}) == Bytes(4096, 9));
+}
+
+TEST_CASE("torchvision's crop rounds the longer side down, and half of a margin to even") {
+  const auto first_of_crop = [](Extent size, const Shape& input, ImagePreprocessing fit) {
+    const std::string file =
+        png_of(painted(size, 1, [](Index y, Index x, Index) { return 16 * y + x; }));
+    return int{input_of(file, input, fit)[0]};
+  };
+  const ImagePreprocessing theirs{.crop_rounding = CropRounding::torchvision};
+  for (const auto& [side, start] : {std::pair{9, 0}, {10, 1}, {11, 2}, {13, 2}, {15, 4}}) {
+    CHECK(first_of_crop({8, side}, {1, 8, 8}, theirs) == start);
+    CHECK(first_of_crop({side, 8}, {1, 8, 8}, theirs) == 16 * start);
+    CHECK(first_of_crop({8, side}, {1, 8, 8}, {}) == (side - 8) / 2);
+  }
+  // 8.9 columns become 8, so nothing is cut off.
+  const std::string wide = png_of(noise(1, {9, 10}));
+  CHECK(input_of(wide, {3, 8, 8}, theirs) ==
+        input_of(wide, {3, 8, 8}, {.resize = Resize::stretch}));
+  CHECK(input_of(png_of(flat({9}, {1, 30000})), {1, 64, 64}, theirs) == Bytes(4096, 9));
+  CHECK(imagenet_preprocessing().crop_rounding == CropRounding::torchvision);
 }
 
 TEST_CASE("each augmentation does what it says, and nothing without a key") {
@@ -213,10 +236,11 @@ TEST_CASE_METHOD(Photos,
   CHECK(data.class_names == Names{"cat", "train"});
   CHECK(data.train->size() == 4);
   CHECK_THAT(data.train->name(0), Catch::EndsWith("p/cat/IMG_1.JPG"));
-  CHECK(decode_image(data.train->thumbnail(2).value_or(EncodedImage{}).bytes).bytes ==
+  CHECK(decode_image(data.train->thumbnail(2).value_or(EncodedImage{}).bytes).picture.bytes ==
         noise(2).bytes);
   REQUIRE(data.warnings.size() == 1);
-  CHECK_THAT(data.warnings[0], Contains("not images") && Catch::EndsWith(": 1"));
+  CHECK_THAT(data.warnings[0],
+             Contains("1 file is in no image format") && Catch::EndsWith("notes.txt"));
 }
 
 TEST_CASE_METHOD(Photos,

@@ -155,7 +155,7 @@ TEST_CASE_METHOD(Models, "pixels and image bytes that cannot be right say what w
          {std::size_t{0}, std::size_t{2}, std::size_t{30}, file.size() / 2}) {
       const auto start = std::as_bytes(std::span(file)).first(size);
       CHECK_THAT(input_error_of([&] { (void)predict_image_bytes(model, start); }),
-                 Contains(fmt::format("a whole JPEG, PNG or WebP file in these {} bytes", size)));
+                 Contains(fmt::format("a whole image file in these {} bytes", size)));
     }
   }
   const MultiLayerNetwork for_tables = table_model(R"("n_out": 2)");

@@ -41,7 +41,7 @@ fi
 echo "A program that only predicts is small, and needs no optional library."
 strip consumer/predict
 (($(stat -c %s consumer/predict) < 10000000)) || fail "it has 10 MB or more"
-if ldd consumer/predict | grep -E 'lib(cu|nccl|mpi|onnx|proto|zip|jpeg|png|webp|exif|csv)'; then
+if ldd consumer/predict | grep -E 'lib(cu|nccl|mpi|onnx|proto|zip|jpeg|png|tiff|webp|exif|csv)'; then
   fail "it needs these"
 fi
 

@@ -187,8 +187,12 @@ TEST_CASE_METHOD(Runs, "a run on the caller's iterators stops inside an evaluati
   lamina::train(fresh, data, config.training, {.out = *this / "unbroken"});
   CHECK(differences("run", "unbroken") == "");
 
+  // A config's data also gives the model the range of its inputs.
   const TrainResult of_config = lamina::train(config, {.out = *this / "config"});
-  CHECK(read_file(result.model) == read_file(of_config.model));
+  auto model = MultiLayerNetwork::load(result.model);
+  model.set_preprocessing(MultiLayerNetwork::load(of_config.model).preprocessing());
+  model.save(*this / "with_range.safetensors");
+  CHECK(read_file(*this / "with_range.safetensors") == read_file(of_config.model));
   CHECK(result.score.value() == Approx(of_config.score.value()).epsilon(1e-12));
   CHECK_THAT(read_file(result.report), Contains("Confusion matrix") && Contains("<td>example "));
 }

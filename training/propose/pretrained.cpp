@@ -88,7 +88,8 @@ void Pretrained::propose(Draft& draft, Index classes, Index batch_size, Index ba
   if (!model_.preprocessing.images) {
     draft.lines.emplace_back(
         "the model records no preprocessing; if it expects normalised pixels, set data.images.mean "
-        "and data.images.std");
+        "and data.images.std, and for torchvision's crop set data.images.crop_rounding to "
+        "\"torchvision\"");
     return;
   }
   Json preprocessing;

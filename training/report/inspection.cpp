@@ -61,6 +61,7 @@ class Inspector {
 
  private:
   void see_example(TaskKind kind, Row outputs, Row targets) {
+    if (std::ranges::any_of(outputs, [](double output) { return std::isnan(output); })) return;
     const auto is_present = [](double target) { return target >= 0.5; };
     if (kind == TaskKind::regression) {
       see_numbers(outputs, targets);

@@ -1,0 +1,27 @@
+#pragma once
+
+// Tells whether the folders in an `image_folder` are classes, or sets that each hold the classes.
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include <lamina/data_config.hpp>
+
+namespace lamina {
+
+/// Whether folders of these names could be the network's classes.
+using CouldBeClasses = std::function<bool(const std::vector<std::string>& names)>;
+
+struct FolderSets {
+  DataConfig data;
+  /// What was left out or guessed.
+  std::vector<std::string> warnings{};
+};
+
+/// Where an `image_folder` holds sets, each source gets the folder of its own. Those beside the
+/// training folder serve as the sets that `data` does not give. Folders whose names do not say that
+/// they are sets stay classes if they `could_be_classes`.
+[[nodiscard]] FolderSets with_folder_sets(DataConfig data, const CouldBeClasses& could_be_classes);
+
+}  // namespace lamina
