@@ -10,7 +10,7 @@
 
 namespace lamina {
 
-[[nodiscard]] DecodedImage decode_jpeg(std::string_view bytes, Index enough_side);
+[[nodiscard]] DecodedImage decode_jpeg(std::string_view bytes, Shrinking shrinking);
 [[nodiscard]] DecodedImage decode_png(std::string_view bytes);
 [[nodiscard]] DecodedImage decode_webp(std::string_view bytes);
 [[nodiscard]] DecodedImage decode_tiff(std::string_view bytes);

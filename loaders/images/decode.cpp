@@ -78,8 +78,8 @@ std::string read_image_file(const std::filesystem::path& path) {
   return bytes;
 }
 
-DecodedImage decode_image(std::string_view bytes, Index enough_side) try {
-  if (is_jpeg(bytes)) return decode_jpeg(bytes, enough_side);
+DecodedImage decode_image(std::string_view bytes, Shrinking shrinking) try {
+  if (is_jpeg(bytes)) return decode_jpeg(bytes, shrinking);
   if (is_png(bytes)) return decode_png(bytes);
   if (is_webp(bytes)) return decode_webp(bytes);
   if (is_tiff(bytes)) return decode_tiff(bytes);

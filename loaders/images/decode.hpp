@@ -3,7 +3,6 @@
 // Image files as upright pictures, with the values that they store: no gamma or colour profile.
 
 #include <filesystem>
-#include <optional>
 #include <string>
 #include <string_view>
 
@@ -21,18 +20,22 @@ constexpr std::size_t image_signature_bytes = 18;
 struct DecodedImage {
   /// At the file's own depth, and with its alpha.
   Picture picture{};
-  /// The size in the file, if the decoder has shrunk the picture.
-  std::optional<Extent> full_size{};
   /// What the file holds beyond the picture: frames or pages, and channels that are no alpha.
   bool has_more_frames = false;
   bool has_more_channels = false;
 };
 
+/// A JPEG may come out smaller, which is much faster.
+struct Shrinking {
+  /// No side falls below this.
+  Index enough_side = limits::image_pixels;
+  /// Whether it may be stretched, by under half a per cent, to shrink further.
+  bool may_stretch = true;
+};
+
 // These throw an InputError that leaves the path out.
 
 [[nodiscard]] std::string read_image_file(const std::filesystem::path& path);
-/// A JPEG may come out smaller, which is much faster, but with no side below `enough_side`.
-[[nodiscard]] DecodedImage decode_image(std::string_view bytes,
-                                        Index enough_side = limits::image_pixels);
+[[nodiscard]] DecodedImage decode_image(std::string_view bytes, Shrinking shrinking = {});
 
 }  // namespace lamina

@@ -60,12 +60,16 @@ FeatureRange range_of_samples(const Picture& picture) {
   std::array<Sample, lanes> low{};
   std::array<Sample, lanes> high{};
   low.fill(white<Sample>);
-  for (std::size_t first = 0; first < samples.size(); first += lanes) {
-    for (std::size_t i = 0; i < std::min(lanes, samples.size() - first); ++i) {
-      low[i] = std::min(low[i], samples[first + i]);
-      high[i] = std::max(high[i], samples[first + i]);
+  const auto add = [&](const Sample* block, std::size_t count) {
+    for (std::size_t i = 0; i < count; ++i) {
+      const Sample sample = block[i];
+      low[i] = sample < low[i] ? sample : low[i];
+      high[i] = sample > high[i] ? sample : high[i];
     }
-  }
+  };
+  const std::size_t whole = samples.size() / lanes * lanes;
+  for (std::size_t first = 0; first < whole; first += lanes) add(samples.data() + first, lanes);
+  add(samples.data() + whole, samples.size() - whole);
   FeatureRange range{std::vector(picture.channels, 1.0), std::vector(picture.channels, 0.0)};
   for (std::size_t i = 0; i < lanes; ++i) {
     const std::size_t c = i % picture.channels;

@@ -78,7 +78,7 @@ class ImageExamples final : public Examples {
   [[nodiscard]] std::optional<EncodedImage> thumbnail(Index example) const override {
     try {
       const std::string file = read_image_file(files_[example].path);
-      return thumbnail_of(transform_.flatten(decode_image(file, thumbnail_side).picture));
+      return thumbnail_of(transform_.flatten(decode_image(file, {thumbnail_side}).picture));
     } catch (const InputError&) {
       return std::nullopt;
     }

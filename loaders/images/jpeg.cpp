@@ -19,11 +19,13 @@ namespace lamina {
 namespace {
 
 /// libjpeg shrinks by 2, 4 or 8 almost for free. It rounds sizes up, which stretches the picture a
-/// little, so a divisor is taken only if that is under half a per cent.
-int divisor_for(Extent size, Index enough_side) {
+/// little.
+int divisor_for(Extent size, Shrinking shrinking) {
   for (const int divisor : {8, 4, 2}) {
     const auto suits = [&](Index side) {
-      return side / divisor >= enough_side && 200 * (round_up(side, divisor) - side) < side;
+      const Index excess = round_up(side, divisor) - side;
+      return side / divisor >= shrinking.enough_side &&
+             (shrinking.may_stretch ? 200 * excess < side : excess == 0);
     };
     if (suits(size.height) && suits(size.width)) return divisor;
   }
@@ -43,7 +45,7 @@ class JpegReader {
   JpegReader& operator=(const JpegReader&) = delete;
   ~JpegReader() { jpeg_destroy_decompress(&info_); }
 
-  DecodedImage read(std::string_view bytes, Index enough_side) {
+  DecodedImage read(std::string_view bytes, Shrinking shrinking) {
     guarded([&] {
       jpeg_create_decompress(&info_);
       info_.progress = &progress_;
@@ -52,7 +54,7 @@ class JpegReader {
       jpeg_read_header(&info_, TRUE);
     });
     check_pixel_count({info_.image_height, info_.image_width});
-    info_.scale_denom = divisor_for({info_.image_height, info_.image_width}, enough_side);
+    info_.scale_denom = divisor_for({info_.image_height, info_.image_width}, shrinking);
     guarded([&] { jpeg_start_decompress(&info_); });
     Picture picture({info_.output_height, info_.output_width}, info_.output_components);
     guarded([&] {
@@ -65,9 +67,7 @@ class JpegReader {
     if (picture.channels != 1 && picture.channels != 3) {
       throw InputError("the JPEG is neither grey, RGB nor CMYK; convert it");
     }
-    const int turn = orientation();
-    return {upright(std::move(picture), turn),
-            upright(Extent{info_.image_height, info_.image_width}, turn)};
+    return {upright(std::move(picture), orientation())};
   }
 
  private:
@@ -136,8 +136,8 @@ class JpegReader {
 
 }  // namespace
 
-DecodedImage decode_jpeg(std::string_view bytes, Index enough_side) {
-  return JpegReader().read(bytes, enough_side);
+DecodedImage decode_jpeg(std::string_view bytes, Shrinking shrinking) {
+  return JpegReader().read(bytes, shrinking);
 }
 
 }  // namespace lamina

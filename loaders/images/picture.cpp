@@ -119,10 +119,6 @@ Picture with_channels(Picture picture, Index channels) {
   });
 }
 
-Extent upright(Extent size, int orientation) {
-  return orientation >= 5 && orientation <= 8 ? Extent{size.width, size.height} : size;
-}
-
 Picture upright(Picture picture, int orientation) {
   if (orientation < 2 || orientation > 8) return picture;
   const bool transposed = orientation >= 5;
@@ -130,7 +126,8 @@ Picture upright(Picture picture, int orientation) {
   const bool from_bottom =
       orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
   const auto [height, width] = picture.size;
-  Picture result(upright(picture.size, orientation), picture.channels, picture.bit_depth);
+  Picture result(transposed ? Extent{width, height} : picture.size, picture.channels,
+                 picture.bit_depth);
   // Copies that no store of a byte can alias, so that they stay in registers.
   const Index pixel_bytes = picture.pixel_bytes();
   const Index down = (transposed ? 1 : width) * pixel_bytes;

@@ -99,6 +99,5 @@ decltype(auto) with_sample_type(Index bit_depth, const Function& function) {
 
 /// Turns a stored picture upright. `orientation` is EXIF's, from 1 to 8.
 [[nodiscard]] Picture upright(Picture picture, int orientation);
-[[nodiscard]] Extent upright(Extent size, int orientation);
 
 }  // namespace lamina

@@ -68,21 +68,24 @@ struct RandomChanges {
 
 /// Writes `value_of` each sample as [C, H, W], shifted and mirrored.
 template <class Sample, class Value, class ValueOf>
-void write_planes(const Picture& picture, const RandomChanges& changes, const ValueOf& value_of,
+void write_planes(const Picture& picture, const RandomChanges& changes, ValueOf value_of,
                   Value* to) {
   const auto [height, width] = picture.size;
   const Index down = changes.down;
   const Index right = changes.right;
   const Index channels = picture.channels;
-  const Index step = changes.is_mirrored ? -1 : 1;
   const Index first = std::max<Index>(right, 0);
   const Index end = std::min(width, width + right);
   std::fill_n(to, channels * height * width, 0);
-  for (Index c = 0; c < channels; ++c) {
-    for (Index y = std::max<Index>(down, 0); y < std::min(height, height + down); ++y) {
-      const Sample* source = picture.at<Sample>(y - down, 0) + c;
-      Value* row = to + (c * height + y) * width + (changes.is_mirrored ? width - 1 : 0);
-      for (Index x = first; x < end; ++x) row[step * x] = value_of(source[(x - right) * channels]);
+  if (first >= end) return;
+  const Index step = changes.is_mirrored ? -1 : 1;
+  const Index start = changes.is_mirrored ? width - 1 - first : first;
+  for (Index y = std::max<Index>(down, 0); y < std::min(height, height + down); ++y) {
+    const auto* source = picture.at<Sample>(y - down, first - right);
+    for (Index c = 0; c < channels; ++c) {
+      Value* row = to + (c * height + y) * width + start;
+#pragma GCC unroll 4
+      for (Index x = 0; x < end - first; ++x) row[step * x] = value_of(source[x * channels + c]);
     }
   }
 }
@@ -103,10 +106,11 @@ ImageTransform::ImageTransform(ImagePreprocessing preprocessing, const Shape& in
 Picture ImageTransform::prepare(std::string_view file, ImageFacts* facts) const {
   // At twice the size, JPEG's own coarse shrinking leaves no trace after the filter.
   const Index side = preprocessing_.shorter_side.value_or(std::max(size_.height, size_.width));
-  DecodedImage image = decode_image(file, 2 * side);
+  DecodedImage image = decode_image(
+      file,
+      {.enough_side = 2 * side, .may_stretch = preprocessing_.crop_rounding == CropRounding::down});
   if (facts != nullptr) facts->note_decoded(image, preprocessing_);
-  Picture prepared =
-      resize(with_channels(flatten(std::move(image.picture)), input_[0]), image.full_size);
+  Picture prepared = resize(with_channels(flatten(std::move(image.picture)), input_[0]));
   if (facts != nullptr) facts->note_prepared(prepared, preprocessing_);
   return prepared;
 }
@@ -118,13 +122,13 @@ Picture ImageTransform::flatten(Picture picture) const {
   return over_background(picture, preprocessing_.background);
 }
 
-Picture ImageTransform::resize(const PictureView& picture, std::optional<Extent> full_size) const {
+Picture ImageTransform::resize(const PictureView& picture) const {
   if (augmentation_.resized_crop < 1) return for_random_crops(picture);
   if (preprocessing_.resize == Resize::stretch) {
     return resized(picture, {.size = picture.size}, size_, preprocessing_.filter);
   }
   if (preprocessing_.crop_rounding == CropRounding::down) return cover(picture);
-  return cover_as_torchvision(picture, full_size.value_or(picture.size));
+  return cover_as_torchvision(picture);
 }
 
 Picture ImageTransform::cover(const PictureView& picture) const {
@@ -140,8 +144,8 @@ Picture ImageTransform::cover(const PictureView& picture) const {
 }
 
 /// As Resize and then CenterCrop, which round the longer side down.
-Picture ImageTransform::cover_as_torchvision(const PictureView& picture, Extent full_size) const {
-  const auto [height, width] = full_size;
+Picture ImageTransform::cover_as_torchvision(const PictureView& picture) const {
+  const auto [height, width] = picture.size;
   // Most of a long strip would be enlarged only to be cut off.
   if (std::max(height, width) > 16 * std::min(height, width)) return cover(picture);
   const auto side = preprocessing_.shorter_side;

@@ -26,10 +26,8 @@ class ImageTransform {
   [[nodiscard]] Picture prepare(std::string_view file, ImageFacts* facts = nullptr) const;
   /// The first part of `prepare`: within the bit depth, and over the background.
   [[nodiscard]] Picture flatten(Picture picture) const;
-  /// The second part, which keeps the picture's channels and its depth. A picture that its decoder
-  /// has shrunk comes with its `full_size`.
-  [[nodiscard]] Picture resize(const PictureView& picture,
-                               std::optional<Extent> full_size = {}) const;
+  /// The second part, which keeps the picture's channels and its depth.
+  [[nodiscard]] Picture resize(const PictureView& picture) const;
 
   /// Makes room for a batch: bytes, or at 16 bits float32 values from 0 to 1.
   void resize_batch(Tensor& pixels, Index count) const;
@@ -39,7 +37,7 @@ class ImageTransform {
 
  private:
   [[nodiscard]] Picture cover(const PictureView& picture) const;
-  [[nodiscard]] Picture cover_as_torchvision(const PictureView& picture, Extent full_size) const;
+  [[nodiscard]] Picture cover_as_torchvision(const PictureView& picture) const;
   [[nodiscard]] Picture for_random_crops(const PictureView& picture) const;
   [[nodiscard]] Region random_crop(Extent whole, Random& random) const;
   void write(const Picture& picture, const Augmentation& augmentation, Random& random,
