@@ -115,6 +115,9 @@ std::string_view harm_of(ImageTrait trait) {
     case ImageTrait::vanishes:
       return "a drawing on a transparent ground that all but vanishes, unless the model is trained "
              "with another data.images.background";
+    case ImageTrait::own_gamma:
+      return "a gamma, which is not applied, though the Lamina that trained this model may have "
+             "applied it; if it was trained on such files, train it again";
     default: return {};
   }
 }
@@ -135,6 +138,9 @@ void InputWatch::start(const Shape& input, const std::optional<ImagePreprocessin
 void InputWatch::expect(const Shape& input, const Preprocessing& preprocessing) {
   start(input, preprocessing.images);
   takes_tables_ = preprocessing.table.has_value();
+  // The versions that applied it kept no range, and had no other rounding.
+  may_expect_gamma_ = preprocessing.images && !preprocessing.input_range &&
+                      images_.crop_rounding == CropRounding::down;
   trained_ = trained_range(input, preprocessing);
   tolerated_ = with_margins(trained_, input);
 }
@@ -236,6 +242,7 @@ std::optional<std::string> InputWatch::scale_warning() const {
 std::string InputWatch::warning_of(ImageTrait trait) const {
   const Tally& tally = images_with(trait);
   if (tally.count == 0 || harm_of(trait).empty()) return "";
+  if (trait == ImageTrait::own_gamma && !may_expect_gamma_) return "";
   return fmt::format("{} {}; the first is {}", subject_of(tally, "image"), harm_of(trait),
                      tally.first);
 }

@@ -70,6 +70,7 @@ class InputWatch {
 
   Shape input_;
   bool takes_tables_ = false;
+  bool may_expect_gamma_ = false;
   ImagePreprocessing images_;
   /// Both are empty if it is not known what the model was trained on.
   FeatureRange trained_;

@@ -41,6 +41,20 @@ std::unique_ptr<Examples> open_whole(const DataSource& source, Opening& opening)
   return files->examples(all_rows(std::ssize(files->strata())), Mode::inference);
 }
 
+/// A config that scales or normalises in its own way replaces all of a model's treatment of images.
+/// Its rules for reading them only add to that, so that setting one does not lose the rest.
+std::optional<ImagePreprocessing> inherited(ImagePreprocessing model,
+                                            const ImagePreprocessing& own) {
+  const ImagePreprocessing plain;
+  const ImagePreprocessing rules{
+      .bit_depth = own.bit_depth, .background = own.background, .crop_rounding = own.crop_rounding};
+  if (own != rules) return std::nullopt;
+  if (own.bit_depth != plain.bit_depth) model.bit_depth = own.bit_depth;
+  if (own.background != plain.background) model.background = own.background;
+  if (own.crop_rounding != plain.crop_rounding) model.crop_rounding = own.crop_rounding;
+  return model;
+}
+
 /// A model that training goes on with keeps its columns, its named classes and, unless the config
 /// has settings of its own, its treatment of images.
 void learn_or_inherit(Source& files, DataFormat format, const std::vector<Index>& rows,
@@ -65,9 +79,9 @@ void learn_or_inherit(Source& files, DataFormat format, const std::vector<Index>
   } else {
     files.learn(rows);
   }
-  const ImagePreprocessing& own = config.data.images;
-  if (format != DataFormat::csv && model.preprocessing.images && own == ImagePreprocessing{}) {
-    data.preprocessing.images = model.preprocessing.images;
+  if (format == DataFormat::csv || !model.preprocessing.images) return;
+  if (auto images = inherited(*model.preprocessing.images, config.data.images)) {
+    data.preprocessing.images = std::move(images);
   }
 }
 

@@ -23,6 +23,8 @@ struct DecodedImage {
   /// What the file holds beyond the picture: frames or pages, and channels that are no alpha.
   bool has_more_frames = false;
   bool has_more_channels = false;
+  /// Whether it names a gamma that is not that of sRGB.
+  bool has_own_gamma = false;
 };
 
 /// A JPEG may come out smaller, which is much faster.

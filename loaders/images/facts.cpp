@@ -87,6 +87,7 @@ void ImageFacts::note_decoded(const DecodedImage& image, const ImagePreprocessin
   note(ImageTrait::rounded, picture.bit_depth > preprocessing.bit_depth);
   note(ImageTrait::more_frames, image.has_more_frames);
   note(ImageTrait::more_channels, image.has_more_channels);
+  note(ImageTrait::own_gamma, image.has_own_gamma);
   with_sample_type(picture.bit_depth, [&]<class Sample>() {
     if (!PictureView(picture).has_alpha() || !has_transparent_ground<Sample>(picture)) return;
     Ink ink;

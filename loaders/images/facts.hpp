@@ -18,6 +18,7 @@ enum class ImageTrait : std::size_t {
   rounded,
   more_frames,
   more_channels,
+  own_gamma,
   transparent,
   /// Nearly all that is drawn on its transparent ground has the colour of the background.
   vanishes,

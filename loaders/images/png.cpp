@@ -6,6 +6,7 @@
 
 #include <array>
 #include <bit>
+#include <cmath>
 #include <csetjmp>
 #include <cstdio>
 #include <cstring>
@@ -30,6 +31,12 @@ std::string_view png_chunk(std::string_view bytes, std::string_view type) {
     at += 12 + length;
   }
   return {};
+}
+
+bool has_own_gamma(std::string_view bytes) {
+  constexpr double of_srgb = 45'455;
+  const png_uint_32 gamma = png_number(png_chunk(bytes, "gAMA"));
+  return gamma != 0 && std::abs(gamma / of_srgb - 1) > 0.05 && png_chunk(bytes, "sRGB").empty();
 }
 
 class PngReader {
@@ -105,7 +112,8 @@ class PngReader {
 
 DecodedImage decode_png(std::string_view bytes) {
   return {.picture = upright(PngReader(bytes).read(), exif_orientation(png_chunk(bytes, "eXIf"))),
-          .has_more_frames = png_number(png_chunk(bytes, "acTL")) > 1};
+          .has_more_frames = png_number(png_chunk(bytes, "acTL")) > 1,
+          .has_own_gamma = has_own_gamma(bytes)};
 }
 
 }  // namespace lamina

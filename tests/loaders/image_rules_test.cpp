@@ -183,6 +183,31 @@ TEST_CASE_METHOD(Folder,
              Contains("train/c: no image of this class can be read"));
 }
 
+TEST_CASE_METHOD(Folder,
+                 "a rule for reading images adds to those of the model that a run starts from") {
+  add({"a", "b"});
+  Config config = plain();
+  MultiLayerNetwork model(config.network);
+  model.set_preprocessing({.images = ImagePreprocessing{.mean = {0.5}}});
+  model.save(*this / "m.safetensors");
+  config.training.start_from = *this / "m.safetensors";
+  config.data.images.background = 0;
+  CHECK(open_data(config).preprocessing.images ==
+        ImagePreprocessing{.mean = {0.5}, .background = 0});
+}
+
+TEST_CASE_METHOD(Folder, "only a model that may have learnt with a PNG's gamma warns of it") {
+  write("p/0/a.png", png_of(Picture({8, 8}, 1), {.gamma = 1}));
+  write("p/1/b.png", png_of(Picture({8, 8}, 1), {.gamma = 1 / 2.2}));
+  const Config config = plain();
+  MultiLayerNetwork model(config.network);
+  (void)open_data_sets(model, config);
+  CHECK(warnings_of(config).empty());
+  CHECK(open_one_set(model, config.data, {}).warnings.empty());
+  model.set_preprocessing({.images = ImagePreprocessing{}});
+  CHECK_THAT(open_one_set(model, config.data, {}).warnings.at(0), Contains("1 image has a gamma"));
+}
+
 TEST_CASE_METHOD(Folder, "sets are found whatever their names") {
   const auto [train, other, sets] = GENERATE(table<std::string, std::string, Names>({
       {"seg_train", "seg_test", {"seg_train", "", "seg_test"}},
