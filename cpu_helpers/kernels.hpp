@@ -56,7 +56,7 @@ struct Clamp {
   }
 };
 
-/// to = clamp((x - centre) * slope + offset + g * scale), with a coefficient for each column.
+/// to = clamp(((x - centre) * slope + offset + g) * scale), with a coefficient for each column.
 template <class T>
 struct ColumnMap {
   const T* centre;
@@ -262,8 +262,9 @@ struct Kernels {
 
   // Each of these gives or takes one value per column.
   void (*column_sums)(const T* x, Rows rows, double* sums);
-  /// The sums of d and d^2, where d = x - centre.
-  void (*column_moments)(const T* x, Rows rows, const T* centre, T* sums, T* squares);
+  /// The sums of d and d^2, where d = x - centre, all in double.
+  void (*column_moments)(const T* x, Rows rows, const double* centre, double* sums,
+                         double* squares);
   /// The sums of g and g * (x - centre). Unless y is null, g first becomes zero where y is clamped.
   void (*column_covariance)(const T* x, T* g, const T* y, Clamp<T> clamp, Rows rows,
                             const T* centre, T* sums, T* products);

@@ -52,47 +52,58 @@ Bands<T>::Bands(const Sweep& sweep, Index outputs, Reading reading)
     image_size_ = sweep_.rows.span(rows_.size()) * row_size_;
     plane_size_ = image_size_ == 0 ? 0 : staggered<T>(images_.size() * image_size_);
   }
-  list_outputs();
-  list_taps();
 }
 
 template <class T>
-void Bands<T>::list_outputs() {
-  const SweepAxis& rows = sweep_.rows;
-  const SweepAxis& columns = sweep_.columns;
-  for (Index image = 0; image < images_.size(); ++image) {
-    for (Index y = 0; y < rows_.size(); ++y) {
-      const Index destination_row = image * rows.destination.extent + y * rows.destination.step;
-      for (Index x = 0; x < columns_.size(); ++x) {
-        const Index corner = image * image_size_ + y * rows.corners.step * row_size_ +
-                             x * columns.corners.step * pixel_size_;
-        corner_offsets_.push_back(plane_size_ == 0 ? 0 : corner);
-        destination_offsets_.push_back(
-            (destination_row * columns.destination.extent + x * columns.destination.step) *
-            sweep_.destination_pixel());
+template <class Offset>
+std::span<const Index> Bands<T>::by_output(const OffsetTable& table, const Offset& offset) const {
+  return table.get(most_outputs(), [&](std::vector<Index>& offsets) {
+    for (Index image = 0; image < images_.size(); ++image) {
+      for (Index y = 0; y < rows_.size(); ++y) {
+        for (Index x = 0; x < columns_.size(); ++x) offsets.push_back(offset(image, y, x));
       }
     }
-  }
+  });
 }
 
 template <class T>
-void Bands<T>::list_taps() {
-  const SweepAxis& rows = sweep_.rows;
-  const SweepAxis& columns = sweep_.columns;
-  for (Index plane = 0; plane < planes(); ++plane) {
-    const Range channels = planes_[plane];
-    for (Index i = 0; i < rows.taps; ++i) {
-      for (Index j = 0; j < columns.taps; ++j) {
-        const Index tap =
-            plane * plane_size_ + i * rows.spacing * row_size_ + j * columns.spacing * pixel_size_;
-        const Index weight = sweep_.weight_of_tap(i, j);
+template <class Offset>
+std::span<const Index> Bands<T>::by_depth(const OffsetTable& table, const Offset& offset) const {
+  return table.get(depth(), [&](std::vector<Index>& offsets) {
+    for (Index plane = 0; plane < planes(); ++plane) {
+      const Range channels = planes_[plane];
+      for (Index tap = 0; tap < sweep_.taps(); ++tap) {
         for (Index c = channels.begin; c < channels.end; ++c) {
-          tap_offsets_.push_back(tap + c - channels.begin);
-          weight_offsets_.push_back(weight + c * sweep_.source_weight_stride);
+          offsets.push_back(offset(plane, c, tap / sweep_.columns.taps, tap % sweep_.columns.taps));
         }
       }
     }
-  }
+  });
+}
+
+template <class T>
+std::span<const Index> Bands<T>::tap_offsets() const {
+  return by_depth(tap_offsets_, [&](Index plane, Index channel, Index i, Index j) {
+    return plane * plane_size_ + i * sweep_.rows.spacing * row_size_ +
+           j * sweep_.columns.spacing * pixel_size_ + channel - planes_[plane].begin;
+  });
+}
+
+template <class T>
+std::span<const Index> Bands<T>::weight_offsets() const {
+  return by_depth(weight_offsets_, [&](Index /*plane*/, Index channel, Index i, Index j) {
+    return sweep_.weight_of_tap(i, j) + channel * sweep_.source_weight_stride;
+  });
+}
+
+template <class T>
+std::span<const Index> Bands<T>::destination_offsets() const {
+  const Progression& rows = sweep_.rows.destination;
+  const Progression& columns = sweep_.columns.destination;
+  return by_output(destination_offsets_, [&](Index image, Index y, Index x) {
+    return ((image * rows.extent + y * rows.step) * columns.extent + x * columns.step) *
+           sweep_.destination_pixel();
+  });
 }
 
 template <class T>
@@ -110,7 +121,12 @@ typename Bands<T>::Band Bands<T>::operator[](Index index) const {
 
 template <class T>
 std::span<const Index> Bands<T>::corner_offsets(const Band& band) const {
-  return std::span(corner_offsets_)
+  const auto corner = [&](Index image, Index y, Index x) -> Index {
+    if (plane_size_ == 0) return 0;
+    return image * image_size_ + y * sweep_.rows.corners.step * row_size_ +
+           x * sweep_.columns.corners.step * pixel_size_;
+  };
+  return by_output(corner_offsets_, corner)
       .first(band.images.size() * band.rows.size() * band.columns.size());
 }
 

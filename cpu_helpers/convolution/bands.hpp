@@ -1,8 +1,8 @@
 #pragma once
 
 #include <span>
-#include <vector>
 
+#include "cpu_helpers/convolution/offset_table.hpp"
 #include "cpu_helpers/kernels.hpp"
 
 namespace lamina::cpu {
@@ -30,9 +30,11 @@ class Bands {
   [[nodiscard]] Index count() const { return images_.count() * rows_.count() * columns_.count(); }
   [[nodiscard]] Band operator[](Index index) const;
   [[nodiscard]] bool is_in_place() const { return is_in_place_; }
-  [[nodiscard]] Index most_outputs() const { return std::ssize(corner_offsets_); }
+  [[nodiscard]] Index most_outputs() const {
+    return images_.size() * rows_.size() * columns_.size();
+  }
   [[nodiscard]] Index planes() const { return planes_.count(); }
-  [[nodiscard]] Index depth() const { return std::ssize(tap_offsets_); }
+  [[nodiscard]] Index depth() const { return sweep_.source_channels * sweep_.taps(); }
   [[nodiscard]] Range channels_of(Index plane) const { return planes_[plane]; }
   /// The part of the depth that some planes make up.
   [[nodiscard]] Range depth_of(Range planes) const;
@@ -47,16 +49,20 @@ class Bands {
 
   /// In the buffer: the corner of each output's window, and each depth's place within a window.
   [[nodiscard]] std::span<const Index> corner_offsets(const Band& band) const;
-  [[nodiscard]] std::span<const Index> tap_offsets() const { return tap_offsets_; }
+  [[nodiscard]] std::span<const Index> tap_offsets() const;
   /// Each depth's place among one destination channel's weights.
-  [[nodiscard]] std::span<const Index> weight_offsets() const { return weight_offsets_; }
+  [[nodiscard]] std::span<const Index> weight_offsets() const;
   /// Output i of a band goes to destination_start(band) + destination_offsets()[i].
   [[nodiscard]] Index destination_start(const Band& band) const;
-  [[nodiscard]] std::span<const Index> destination_offsets() const { return destination_offsets_; }
+  [[nodiscard]] std::span<const Index> destination_offsets() const;
 
  private:
-  void list_outputs();
-  void list_taps();
+  /// Each fills its table on first use, with `offset(image, row, column)` for each output of a
+  /// band, or `offset(plane, channel, row, column)` for each depth.
+  template <class Offset>
+  std::span<const Index> by_output(const OffsetTable& table, const Offset& offset) const;
+  template <class Offset>
+  std::span<const Index> by_depth(const OffsetTable& table, const Offset& offset) const;
   void load_row(Index image, Index row, Range columns, Range planes, const T* source,
                 T* lines) const;
   void copy_pixels(const T* from, Index count, Range planes, T* to) const;
@@ -71,10 +77,10 @@ class Bands {
   Index row_size_;
   Index image_size_;
   Index plane_size_;
-  std::vector<Index> corner_offsets_;
-  std::vector<Index> destination_offsets_;
-  std::vector<Index> tap_offsets_;
-  std::vector<Index> weight_offsets_;
+  OffsetTable corner_offsets_;
+  OffsetTable destination_offsets_;
+  OffsetTable tap_offsets_;
+  OffsetTable weight_offsets_;
 };
 
 }  // namespace lamina::cpu

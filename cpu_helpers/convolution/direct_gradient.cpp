@@ -35,8 +35,6 @@ class DirectGradient final : public FilterGradient<T> {
                        runs_.count() == 1 ? threads_ : tile_count() * runs_.count()),
         buffers_(this->scratch_bytes_, bands_.buffer_size(planes_.size()), threads_),
         packed_upstream_(this->scratch_bytes_, bands_.most_outputs() * channels_.size(), threads_) {
-    const Index buffer_size = bands_.buffer_size(planes_.size());
-    for (const Index offset : bands_.tap_offsets()) tap_offsets_.push_back(offset % buffer_size);
   }
 
   void run(const T* input, const T* upstream, T* gradient, void* scratch) const override {
@@ -70,6 +68,14 @@ class DirectGradient final : public FilterGradient<T> {
     Range channels;
   };
 
+  /// In a buffer that holds only its tile's planes.
+  [[nodiscard]] std::span<const Index> tap_offsets() const {
+    return tap_offsets_.get(bands_.depth(), [&](std::vector<Index>& offsets) {
+      const Index buffer_size = bands_.buffer_size(planes_.size());
+      for (const Index offset : bands_.tap_offsets()) offsets.push_back(offset % buffer_size);
+    });
+  }
+
   [[nodiscard]] Index tile_count() const {
     return sweep_.groups * planes_.count() * channels_.count();
   }
@@ -93,16 +99,15 @@ class DirectGradient final : public FilterGradient<T> {
       kernels_.pack(upstream + bands_.destination_start(band) + first_channel,
                     {std::ssize(corners), part.channels.size(), sweep_.destination_pixel()},
                     panel_width_, panels);
-      kernels_.multiply(
-          {.a = buffer,
-           .a_rows = std::span(tap_offsets_).subspan(part.depth.begin, part.depth.size()),
-           .a_depth = corners,
-           .b = panels,
-           .panel_width = panel_width_,
-           .columns = part.channels.size(),
-           .c = sums,
-           .c_rows = tile_rows_.data(),
-           .accumulate = index != run.begin});
+      kernels_.multiply({.a = buffer,
+                         .a_rows = tap_offsets().subspan(part.depth.begin, part.depth.size()),
+                         .a_depth = corners,
+                         .b = panels,
+                         .panel_width = panel_width_,
+                         .columns = part.channels.size(),
+                         .c = sums,
+                         .c_rows = tile_rows_.data(),
+                         .accumulate = index != run.begin});
     }
   }
 
@@ -130,7 +135,7 @@ class DirectGradient final : public FilterGradient<T> {
   Blocks planes_;
   Blocks channels_;
   Blocks runs_;
-  std::vector<Index> tap_offsets_;  ///< in a buffer that holds only its tile's planes
+  OffsetTable tap_offsets_;
   std::vector<Index> tile_rows_;
   Slot<T> partial_tiles_;  ///< [tile][run], or one for each worker if there is one run
   Slot<T> buffers_;

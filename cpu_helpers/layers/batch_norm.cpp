@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <type_traits>
 
 #include <lamina/layers/batch_norm.hpp>
 #include "cpu_helpers/helpers.hpp"
@@ -30,12 +31,14 @@ class BatchNormHelper final : public ChannelsLastHelper<T> {
         variance_(this->needs_.saved_bytes, channels_),
         centre_(this->needs_.saved_bytes, channels_),
         scale_(this->needs_.saved_bytes, channels_),
-        slope_(this->needs_.forward_scratch_bytes, channels_),
-        offset_(this->needs_.forward_scratch_bytes, channels_),
-        whole_sums_(this->needs_.forward_scratch_bytes, 2 * channels_),
-        sums_(tasks_, this->needs_.forward_scratch_bytes),
-        products_(tasks_, this->needs_.forward_scratch_bytes) {
-    this->needs_.backward_scratch_bytes = this->needs_.forward_scratch_bytes;
+        forward_offset_(this->needs_.forward_scratch_bytes, channels_),
+        shifts_(tasks_, this->needs_.forward_scratch_bytes),
+        squares_(tasks_, this->needs_.forward_scratch_bytes),
+        slope_(this->needs_.backward_scratch_bytes, channels_),
+        offset_(this->needs_.backward_scratch_bytes, channels_),
+        whole_sums_(this->needs_.backward_scratch_bytes, 2 * channels_),
+        sums_(tasks_, this->needs_.backward_scratch_bytes),
+        products_(tasks_, this->needs_.backward_scratch_bytes) {
     this->needs_.backward_reads_input = true;
     this->needs_.forward_in_place = !epilogue_.fusion().adds;
     this->needs_.backward_in_place = true;
@@ -59,7 +62,7 @@ class BatchNormHelper final : public ChannelsLastHelper<T> {
 
     T* centre = centre_.in(step.saved());
     T* scale = scale_.in(step.saved());
-    T* offset = offset_.in(step.scratch());
+    T* offset = forward_offset_.in(step.scratch());
     const T* weights = step.parameter(batch_norm::weight);
     const T* biases = step.parameter(batch_norm::bias);
     for (Index c = 0; c < channels_; ++c) {
@@ -78,32 +81,36 @@ class BatchNormHelper final : public ChannelsLastHelper<T> {
     });
   }
 
-  /// Finds the mean and the variance in one pass. Sums of squares about zero cancel badly, so each
-  /// chunk sums about its own first row, and the chunks are then moved, in double, to the batch's
-  /// first row.
+  /// One pass sums about the batch's first row, because squares about zero cancel under an offset.
+  /// If that row is an outlier, they cancel too. Sums in double leave float32 enough digits for
+  /// that, but float64 then needs another pass, about the mean.
   void measure(Operands<T> step, double* mean, double* variance) const {
-    const T* origin = step.input();
+    std::copy_n(step.input(), channels_, mean);
+    const bool has_cancelled = measure_about(step, mean, variance);
+    if (has_cancelled && std::is_same_v<T, double>) measure_about(step, mean, variance);
+  }
+
+  /// Moves `mean` from a guess to the mean. Returns whether a guess was many deviations off.
+  bool measure_about(Operands<T> step, double* mean, double* variance) const {
     void* scratch = step.scratch();
     tasks_.run([&](const Chunk& chunk) {
-      const T* x = origin + chunk.offset();
-      T* sums = sums_.chunk_sums(chunk, scratch);
-      T* squares = products_.chunk_sums(chunk, scratch);
-      this->kernels_.column_moments(x, chunk.rows, x, sums, squares);
-      const auto rows = static_cast<double>(chunk.rows.count);
-      const auto shift = [&](Index c) { return static_cast<double>(x[c]) - origin[c]; };
-      sums_.add(chunk, scratch, [&](Index c) { return sums[c] + rows * shift(c); });
-      products_.add(chunk, scratch, [&](Index c) {
-        return squares[c] + shift(c) * (2.0 * sums[c] + rows * shift(c));
-      });
+      this->kernels_.column_moments(step.input() + chunk.offset(), chunk.rows, mean,
+                                    shifts_.chunk_sums(chunk, scratch),
+                                    squares_.chunk_sums(chunk, scratch));
+      shifts_.add(chunk, scratch);
+      squares_.add(chunk, scratch);
     });
-    const double* sums = sums_.finish(scratch);
-    const double* squares = products_.finish(scratch);
+    const double* shifts = shifts_.finish(scratch);
+    const double* squares = squares_.finish(scratch);
+    const auto rows = static_cast<double>(tasks_.rows());
+    bool was_far = false;
     for (Index c = 0; c < channels_; ++c) {
-      const auto rows = static_cast<double>(tasks_.rows());
-      const double shift = sums[c] / rows;
-      mean[c] = origin[c] + shift;
+      const double shift = shifts[c] / rows;
+      mean[c] += shift;
       variance[c] = std::max(squares[c] / rows - shift * shift, 0.0);  // keeps a NaN
+      was_far = was_far || shift * shift > 64 * variance[c];
     }
+    return was_far;
   }
 
   void propose_running_statistics(Operands<T> step, const double* mean,
@@ -165,11 +172,12 @@ class BatchNormHelper final : public ChannelsLastHelper<T> {
   }
 
   /// Finds the coefficients of the part of the input's gradient that flows through the batch's mean
-  /// and variance.
+  /// and variance. The kernel applies `scale` last, so that no coefficient holds the deviation's
+  /// square, which would underflow for large values.
   void find_coefficients(Operands<T> step, std::span<const double> gradients) const {
     const double values = count(step);
     for (Index c = 0; c < channels_; ++c) {
-      const double part = from_batch_ ? -scale_.in(step.saved())[c] / values : 0;
+      const double part = from_batch_ ? -1 / values : 0;
       const double slope =
           part * gradients[channels_ + c] / deviation(variance_.in(step.saved())[c]);
       slope_.in(step.scratch())[c] = static_cast<T>(slope);
@@ -201,6 +209,9 @@ class BatchNormHelper final : public ChannelsLastHelper<T> {
   Slot<double> variance_;
   Slot<T> centre_;
   Slot<T> scale_;
+  Slot<T> forward_offset_;
+  ColumnTotals<double> shifts_;
+  ColumnTotals<double> squares_;
   Slot<T> slope_;
   Slot<T> offset_;
   Slot<double> whole_sums_;

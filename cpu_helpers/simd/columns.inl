@@ -1,13 +1,14 @@
 // Sums down the columns of a block, and maps with one coefficient per column: bias and batch norm.
 
 /// Sums what `accumulate(position, centre, access, first, second)` adds to its two vectors.
-/// `centres` and `seconds` may be null. The loop goes down the columns, which the hardware
-/// prefetcher cannot follow, so it calls `fetch(position)` along the next block.
-template <class T, class Accumulate, class Fetch>
+/// They hold T, and the block holds Value. `centres` and `seconds` may be null. The loop goes down
+/// the columns, which the hardware prefetcher cannot follow, so it calls `fetch(position)` along
+/// the next block.
+template <class T, class Value = T, class Accumulate, class Fetch>
 HWY_INLINE void reduce_columns(Rows rows, const T* centres, T* firsts, T* seconds,
                                const Accumulate& accumulate, const Fetch& fetch) {
   Index ahead = rows.count * rows.stride;
-  for_strips<T, 4>(rows.columns, [&]<int Vectors>(Index c, auto access) LAMINA_LAMBDA {
+  const auto reduce_strip = [&]<int Vectors>(Index c, auto access) LAMINA_LAMBDA {
     Vector<T> centre[Vectors];
     Vector<T> first[Vectors];
     Vector<T> second[Vectors];
@@ -17,7 +18,7 @@ HWY_INLINE void reduce_columns(Rows rows, const T* centres, T* firsts, T* second
     });
     for (Index r = 0; r < rows.count; ++r, ahead += Vectors * lanes<T>) {
       unrolled<Vectors>([&](Index v) LAMINA_LAMBDA {
-        if (v * lanes<T> * sizeof(T) % cache_line == 0) fetch(ahead + v * lanes<T>);
+        if (v * lanes<T> * sizeof(Value) % cache_line == 0) fetch(ahead + v * lanes<T>);
         accumulate(r * rows.stride + c + v * lanes<T>, centre[v], access, first[v], second[v]);
       });
     }
@@ -25,24 +26,34 @@ HWY_INLINE void reduce_columns(Rows rows, const T* centres, T* firsts, T* second
       access.store(first[v], firsts + c + v * lanes<T>);
       if (seconds != nullptr) access.store(second[v], seconds + c + v * lanes<T>);
     });
+  };
+  // Each sum waits for its last addition, so a strip takes as long whatever its width.
+  Index done = 0;
+  for (; done + 4 * lanes<T> <= rows.columns; done += 4 * lanes<T>) {
+    reduce_strip.template operator()<4>(done, Whole<T>{});
+  }
+  for_strips<T, 2>(rows.columns - done, [&]<int Vectors>(Index c, auto access) LAMINA_LAMBDA {
+    reduce_strip.template operator()<Vectors>(done + c, access);
   });
 }
 
 template <class T>
 void column_sums(const T* x, Rows rows, double* sums) {
-  reduce_columns<double>(
+  reduce_columns<double, T>(
       rows, nullptr, sums, nullptr,
       [=](Index i, Vector<double>, auto access, Vector<double>& sum, Vector<double>&)
           LAMINA_LAMBDA { sum = hn::Add(sum, widened<T>(access.load(x + i))); },
       [=](Index i) LAMINA_LAMBDA { fetch_soon(x + i); });
 }
 
+// In float32, one outlier's square would swallow all the others, and squares of 1e18 overflow.
 template <class T>
-void column_moments(const T* x, Rows rows, const T* centres, T* sums, T* squares) {
-  reduce_columns(
+void column_moments(const T* x, Rows rows, const double* centres, double* sums, double* squares) {
+  using Wide = Vector<double>;
+  reduce_columns<double, T>(
       rows, centres, sums, squares,
-      [=](Index i, Vector<T> centre, auto access, Vector<T>& sum, Vector<T>& square) LAMINA_LAMBDA {
-        const Vector<T> d = hn::Sub(access.load(x + i), centre);
+      [=](Index i, Wide centre, auto access, Wide& sum, Wide& square) LAMINA_LAMBDA {
+        const Wide d = hn::Sub(widened<T>(access.load(x + i)), centre);
         sum = hn::Add(sum, d);
         square = hn::MulAdd(d, d, square);
       },
@@ -83,10 +94,8 @@ void column_affine(const T* x, const T* g, Rows rows, ColumnMap<T> map, T* to) {
       const Index i = r * rows.stride + c;
       const Vector<T> d = hn::Sub(access.load(x + i), access.load(map.centre + c));
       Vector<T> result = hn::MulAdd(d, access.load(map.slope + c), access.load(map.offset + c));
-      if (g != nullptr) {
-        const Vector<T> scale = map.scale == nullptr ? splat<T>(1) : access.load(map.scale + c);
-        result = hn::MulAdd(access.load(g + i), scale, result);
-      }
+      if (g != nullptr) result = hn::Add(result, access.load(g + i));
+      if (map.scale != nullptr) result = hn::Mul(result, access.load(map.scale + c));
       access.store(clamped<T>(result, map.clamp), to + i);
     });
   }

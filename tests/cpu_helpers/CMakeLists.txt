@@ -1,1 +1,1 @@
-lamina_test(cpu_helpers convolution_algorithms_test.cpp tensor_ops_test.cpp)
+lamina_test(cpu_helpers batch_norm_test.cpp convolution_algorithms_test.cpp tensor_ops_test.cpp)
