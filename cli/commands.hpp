@@ -85,6 +85,7 @@ struct ConvertOptions : CommonOptions {
   std::string in;
   std::string out;
   std::string input;
+  std::string task;
   bool weights_only = false;
 };
 int convert(const ConvertOptions& options);

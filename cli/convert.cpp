@@ -24,6 +24,14 @@ Format format_of(const std::filesystem::path& path) {
   return start == "PK" || path.extension() == ".zip" ? Format::deeplearning4j : Format::onnx;
 }
 
+std::optional<TaskKind> task_named(std::string_view name) {
+  using enum TaskKind;
+  for (const TaskKind kind : {classification, multi_label, regression}) {
+    if (to_string(kind) == name) return kind;
+  }
+  return std::nullopt;
+}
+
 Conversion run_conversion(const ConvertOptions& options) {
   const Format format = format_of(options.in);
   const char* extension = format == Format::model ? ".onnx" : ".safetensors";
@@ -32,12 +40,12 @@ Conversion run_conversion(const ConvertOptions& options) {
                                  options.out, options.in, extension));
   }
   if (format == Format::model) {
-    if (!options.input.empty() || options.weights_only) {
-      throw InputError("--input and --weights-only are for an import; leave them out");
+    if (!options.input.empty() || !options.task.empty() || options.weights_only) {
+      throw InputError("--input, --task and --weights-only are for an import; leave them out");
     }
     return export_onnx(options.in, options.out);
   }
-  ImportOptions import{.weights_only = options.weights_only};
+  ImportOptions import{.weights_only = options.weights_only, .task = task_named(options.task)};
   if (!options.input.empty()) {
     import.input = blaming("--input", [&] { return parse_shape(options.input); });
   }

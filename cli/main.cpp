@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdlib>
 #include <limits>
 #include <memory>
@@ -43,27 +44,27 @@ void add_common_options(CLI::App& command, CommonOptions& options) {
   group.add_flag("--json", options.json, "Print the result as JSON");
 }
 
-/// It suggests the command that has the most letters in common with `word`, in any order.
+/// Suggests a command that starts the word, as in "evaluate", or that has nearly the same letters.
 std::string unknown_command(std::string_view word, const std::vector<std::string_view>& names) {
-  const auto letters_in_one_only = [&](std::string_view name) {
+  const auto distance = [&](std::string_view name) -> std::size_t {
+    if (word.starts_with(name) || name.starts_with(word)) return 0;
     std::string rest(word);
-    std::size_t count = 0;
+    std::size_t missing = 0;
     for (const char letter : name) {
       const std::size_t place = rest.find(letter);
       if (place == std::string::npos) {
-        ++count;
+        ++missing;
       } else {
         rest.erase(place, 1);
       }
     }
-    return count + rest.size();
+    return missing + rest.size();
   };
-  const auto distance = [&](std::string_view name) {
-    // A command that starts the word, as in "evaluate", is the one that was meant.
-    return word.starts_with(name) || name.starts_with(word) ? 0 : letters_in_one_only(name);
-  };
-  return fmt::format("unknown command \"{}\"; did you mean \"{}\"? Valid: {}", word.substr(0, 80),
-                     std::ranges::min(names, {}, distance), fmt::join(names, ", "));
+  const std::string_view nearest = std::ranges::min(names, {}, distance);
+  const bool is_near = distance(nearest) <= (nearest.size() > 4 ? 2 : 1);
+  return fmt::format("unknown command \"{}\"{} Valid: {}", word.substr(0, 80),
+                     is_near ? fmt::format("; did you mean \"{}\"?", nearest) : ".",
+                     fmt::join(names, ", "));
 }
 
 /// For the commands that several ranks can share.
@@ -245,6 +246,8 @@ class CommandLine {
     command.add_option("OUT", options.out, "The .safetensors or .onnx file to write")->required();
     command.add_option("--input", options.input, "One example, where IN does not give its shape")
         ->type_name("C,H,W");
+    command.add_option("--task", options.task, "What the outputs mean; default: as IN suggests")
+        ->check(CLI::IsMember({"classification", "multi_label", "regression"}));
     command.add_flag("--weights-only", options.weights_only,
                      "Leave out Deeplearning4j's updater and other training settings");
   }
@@ -266,6 +269,8 @@ int main(int argc, char** argv) {
   using namespace lamina::cli;
   // OpenBLAS would map 128 MiB for each CPU, for threads that it is never asked to start.
   setenv("OMP_NUM_THREADS", "1", /*overwrite=*/1);
+  // A limit on file sizes then fails a write as a full disk does: with a message, and nothing left.
+  std::signal(SIGXFSZ, SIG_IGN);
   try {
     return CommandLine(argv[0]).run(argc, argv);
   } catch (const lamina::DivergenceError& error) {

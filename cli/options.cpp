@@ -2,31 +2,71 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <charconv>
+#include <span>
 
 #include <lamina/error.hpp>
+#include <lamina/input_shape.hpp>
+#include <lamina/layers/output.hpp>
 #include "cli/console.hpp"
 
 namespace lamina::cli {
 namespace {
 
-void log_names(std::string_view what, const std::vector<std::string>& names) {
-  if (!names.empty()) log_warning(fmt::format("{}: {}", what, fmt::join(names, ", ")));
+std::string count_of(const std::vector<std::string>& tensors) {
+  return fmt::format("{} tensor{}", tensors.size(), tensors.size() == 1 ? "" : "s");
+}
+
+/// As in "a.weight, a.bias, b.weight, b.bias and 9 more".
+std::string first_of(const std::vector<std::string>& names) {
+  const std::size_t shown = std::min<std::size_t>(names.size(), 4);
+  return fmt::format("{}{}", fmt::join(std::span(names).first(shown), ", "),
+                     shown < names.size() ? fmt::format(" and {} more", names.size() - shown) : "");
+}
+
+/// Whether they all belong to one layer.
+bool are_one_layer(const std::vector<std::string>& names) {
+  const auto layer_of = [](std::string_view name) { return name.substr(0, name.rfind('.')); };
+  return std::ranges::all_of(
+      names, [&](std::string_view name) { return layer_of(name) == layer_of(names.front()); });
+}
+
+void warn_of_implied_softmax(const NetworkConfig& network, const std::string& path) {
+  const Output* output =
+      network.layers.empty() ? nullptr : network.layers.back().config.get_if<Output>();
+  if (output == nullptr || output->loss != Loss::mse || output->activation != Activation::softmax ||
+      output->softmax_is_explicit) {
+    return;
+  }
+  log_warning(fmt::format(
+      R"({}: network.layers[{}] has the loss mse and no "activation", so it keeps a softmax, )"
+      R"(whose outputs add up to 1; set it to "identity" to predict numbers, or to "softmax")",
+      path, network.layers.size() - 1));
 }
 
 }  // namespace
 
 void log_weights(const WeightReport& report, const std::string& path) {
-  if (report.loaded.empty()) return;
-  if (report.unchanged.empty()) {
-    log_info(fmt::format("took all {} tensors from {}", report.loaded.size(), path));
-  } else {
-    log_info(fmt::format("took from {}: {}", path, fmt::join(report.loaded, ", ")));
+  const auto& [loaded, fresh, skipped, head] = report;
+  if (loaded.empty()) return;
+  log_info(fresh.empty() ? fmt::format("took all {} from {}", count_of(loaded), path)
+                         : fmt::format("took {} from {}, {} to {}", count_of(loaded), path,
+                                       loaded.front(), loaded.back()));
+  // A new head in the place of the old one is what fine-tuning asks for, so it is no warning.
+  if (!head.empty() && are_one_layer(fresh) && are_one_layer(skipped)) {
+    log_info(fmt::format("a new head, as {}; left fresh: {}{}{}", head, first_of(fresh),
+                         skipped.empty() ? "" : "; skipped: ", first_of(skipped)));
+    return;
   }
-  if (!report.head.empty()) log_warning(report.head + ", so the output layer starts afresh");
-  log_names(fmt::format("not taken from {}, so left fresh", path), report.unchanged);
-  log_names(fmt::format("in {} but with no place in the network, so skipped", path),
-            report.skipped);
+  if (!fresh.empty()) {
+    log_warning(fmt::format("{} not taken from the file, so left fresh: {}", count_of(fresh),
+                            first_of(fresh)));
+  }
+  if (!skipped.empty()) {
+    log_warning(fmt::format("{} with no place in the network, so skipped: {}", count_of(skipped),
+                            first_of(skipped)));
+  }
 }
 
 Overrides overrides_of(const CommonOptions& options) {
@@ -42,9 +82,15 @@ Config load_config(const std::string& path, const CommonOptions& options) {
   return Config::load(path, overrides_of(options));
 }
 
+Config load_network_config(const std::string& path, const CommonOptions& options) {
+  Config config = load_config(path, options);
+  warn_of_implied_softmax(config.network, path);
+  return config;
+}
+
 Config load_config_or_model(const std::string& path, const CommonOptions& options) {
   return is_safetensors_file(path) ? Config::of_model(path, overrides_of(options))
-                                   : load_config(path, options);
+                                   : with_input_from_data(load_network_config(path, options));
 }
 
 RuntimeConfig runtime_of(const CommonOptions& options) {

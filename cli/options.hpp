@@ -25,7 +25,9 @@ struct CommonOptions {
 
 [[nodiscard]] Overrides overrides_of(const CommonOptions& options);
 [[nodiscard]] Config load_config(const std::string& path, const CommonOptions& options);
-/// A model file stands for a config that has only its network.
+/// For a command that runs the config's network. It warns of a default that is seldom meant.
+[[nodiscard]] Config load_network_config(const std::string& path, const CommonOptions& options);
+/// The same, with `network.input` filled in. A model file stands for a config of its network alone.
 [[nodiscard]] Config load_config_or_model(const std::string& path, const CommonOptions& options);
 /// For a command that has no config.
 [[nodiscard]] RuntimeConfig runtime_of(const CommonOptions& options);
@@ -45,7 +47,7 @@ decltype(auto) blaming(std::string_view argument, const Action& action) {
 /// Reads "3,8,8", "[3, 8, 8]", "(3, 8, 8)" or "3x8x8". Callers check the rank and the sizes.
 [[nodiscard]] Shape parse_shape(std::string_view text);
 
-/// Lists the tensors that were taken from `path`, skipped and left fresh.
+/// Counts the tensors that were taken from `path`, and warns of any skipped or left fresh.
 void log_weights(const WeightReport& report, const std::string& path);
 /// Loads `path`, which must fit, or else what `training` starts from, if anything, and logs that.
 void load_weights(MultiLayerNetwork& network, const TrainingConfig& training,

@@ -4,7 +4,7 @@
 #include <cctype>
 #include <filesystem>
 
-#include <lamina/prediction.hpp>
+#include <lamina/prediction_writer.hpp>
 #include <lamina/summary.hpp>
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
@@ -36,21 +36,17 @@ int predict(const PredictOptions& options) {
   if (!options.layer.empty()) {
     (void)blaming("--layer", [&] { return layer_summary(model.config(), options.layer); });
   }
-  const Predictions predictions =
-      predict_files(model, {options.inputs.begin(), options.inputs.end()},
-                    {.layer = options.layer,
-                     .table = config.data.table,
-                     .unreadable = config.data.images.unreadable,
-                     .on_warning = log_warning});
+  PredictionDestination destination{
+      .file = options.out, .prints_json = options.json, .top = options.top};
+  if (options.json || options.out.empty()) destination.print = print_text;
+  const Shape shape = write_predictions(model, {options.inputs.begin(), options.inputs.end()},
+                                        {.layer = options.layer,
+                                         .table = config.data.table,
+                                         .unreadable = config.data.images.unreadable,
+                                         .on_warning = log_warning},
+                                        destination);
   if (!options.out.empty()) {
-    predictions.save(options.out, options.top);
-    log_info(fmt::format("wrote {} outputs to {}", to_string(predictions.outputs().shape()),
-                         options.out));
-  }
-  if (options.json) {
-    print_line(predictions.to_json(options.top));
-  } else if (options.out.empty()) {
-    print_text(predictions.to_text(options.top));
+    log_info(fmt::format("wrote {} outputs to {}", to_string(shape), options.out));
   }
   return exit_success;
 }

@@ -89,8 +89,6 @@ void defer_stop_signals() {
   if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) handle(SIGHUP, on_signal);
   // Ctrl-C also ends the reader of a pipe, such as `tee`, which must not end the run unsaved.
   std::signal(SIGPIPE, SIG_IGN);
-  // A limit on file sizes then fails a write as a full disk does, with a message.
-  std::signal(SIGXFSZ, SIG_IGN);
 }
 
 void ignore_stop_signals() {

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include <lamina/array_files.hpp>
+#include <lamina/input_shape.hpp>
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "core/safetensors.hpp"
@@ -15,7 +16,7 @@
 namespace lamina::cli {
 
 int trace(const TraceOptions& options) {
-  const Config config = load_config(options.config, options);
+  const Config config = with_input_from_data(load_network_config(options.config, options));
   MultiLayerNetwork network(config.network, config.runtime);
   load_weights(network, config.training, options.weights);
   const DataSet batch{read_array(options.features), read_array(options.labels)};

@@ -62,7 +62,10 @@ TrainResult train_naming_config(const std::string& file, const Config& config,
     return lamina::train(config, options);
   } catch (const InputError& error) {
     const std::string message = error.what();
-    if (!message.starts_with("training.") && !message.starts_with("data.train: ")) throw;
+    if (!message.starts_with("training.") && !message.starts_with("network.") &&
+        !message.starts_with("data.train: ")) {
+      throw;
+    }
     throw InputError(file + ": " + message);
   }
 }
@@ -70,7 +73,7 @@ TrainResult train_naming_config(const std::string& file, const Config& config,
 }  // namespace
 
 int train(const TrainCommandOptions& options) {
-  Config config = load_config(options.config, options);
+  Config config = load_network_config(options.config, options);
   if (!options.weights.empty()) config.training.weights = options.weights;
   fit_to_ranks(config.runtime);
   const auto console = std::make_shared<RunConsole>();

@@ -228,6 +228,13 @@ void Object::finish() const {
   if (missing_) field_.fail(fmt::format("the key \"{}\" is missing; add it", *missing_));
 }
 
+void write_and_read_back(const std::function<void(const Field&)>& write,
+                         const std::function<void(const Field&)>& read, std::string path) {
+  Json json;
+  write(Field::writer(json));
+  read(Field::reader(json, std::move(path)));
+}
+
 void transfer(const Field& field, std::filesystem::path& path) {
   std::string text = path.string();
   field.transfer(text);

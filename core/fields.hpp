@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <initializer_list>
 #include <limits>
 #include <optional>
@@ -242,6 +243,18 @@ void transfer_tagged(Object& object, std::variant<Types...>& value, std::string_
   object.type(index, names, kind, /*has_default=*/true);
   if (!object.writing()) ((Types::type == names[index] ? void(value = Types{}) : void()), ...);
   std::visit([&](auto& chosen) { fields(object, chosen); }, value);
+}
+
+/// Lets `write` fill a document, and then `read` read it, as the place `path` of a config.
+void write_and_read_back(const std::function<void(const Field&)>& write,
+                         const std::function<void(const Field&)>& read, std::string path);
+
+/// Throws the InputError that reading the value's JSON at `path` would.
+template <class T>
+void check_values(T value, std::string path) {
+  T copy;
+  write_and_read_back([&](const Field& field) { transfer(field, value); },
+                      [&](const Field& field) { transfer(field, copy); }, std::move(path));
 }
 
 }  // namespace lamina

@@ -119,6 +119,12 @@ void AtomicFile::write(std::span<const std::byte> bytes) {
     fail_to_write(target_);
 }
 
+void AtomicFile::overwrite_start(std::string_view text) {
+  if (fseeko(file_.get(), 0, SEEK_SET) != 0) fail_to_write(target_);
+  write(text);
+  if (fseeko(file_.get(), 0, SEEK_END) != 0) fail_to_write(target_);
+}
+
 void AtomicFile::commit() {
   if (std::fflush(file_.get()) != 0 || fsync(fileno(file_.get())) != 0 ||
       std::rename(temporary_.c_str(), target_.c_str()) != 0) {

@@ -50,6 +50,8 @@ class AtomicFile {
 
   void write(std::span<const std::byte> bytes);
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
+  /// Replaces the first bytes that were written, as for a header that counts what follows it.
+  void overwrite_start(std::string_view text);
   /// Syncs the file to disk and gives it its name in one step.
   void commit();
 

@@ -18,42 +18,76 @@ char ascii_lower(char letter) {
   return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
 }
 
-/// Levenshtein distance without regard to letter case.
+/// How many letters must be added, dropped, replaced or swapped with a neighbour.
 std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> older(to.size() + 1);
+  std::vector<std::size_t> old(to.size() + 1);
   std::vector<std::size_t> row(to.size() + 1);
   std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t j = 1; j < row.size(); ++j) {
-      const std::size_t replaced =
-          diagonal + (ascii_lower(letter) == ascii_lower(to[j - 1]) ? 0 : 1);
-      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
+  for (std::size_t i = 0; i < from.size(); ++i) {
+    older.swap(old);
+    old.swap(row);
+    row[0] = i + 1;
+    for (std::size_t j = 0; j < to.size(); ++j) {
+      row[j + 1] = std::min({old[j] + (from[i] == to[j] ? 0 : 1), old[j + 1] + 1, row[j] + 1});
+      if (i > 0 && j > 0 && from[i] == to[j - 1] && from[i - 1] == to[j]) {
+        row[j + 1] = std::min(row[j + 1], older[j - 1] + 1);
+      }
     }
   }
   return row.back();
 }
 
+/// The lesser of two is the likelier to be what was meant.
+struct Remoteness {
+  bool is_far;
+  std::size_t mistakes;
+  std::size_t edits;
+
+  friend auto operator<=>(const Remoteness&, const Remoteness&) = default;
+};
+
+Remoteness remoteness(std::string_view typed, std::string_view name) {
+  std::string shorter(typed.substr(0, longest_word));
+  std::string longer(name.substr(0, longest_word));
+  if (shorter.size() > longer.size()) shorter.swap(longer);
+  std::ranges::transform(shorter, shorter.begin(), ascii_lower);
+  std::ranges::transform(longer, longer.begin(), ascii_lower);
+  const std::size_t edits = edit_distance(shorter, longer);
+  // "kernel_size" for "kernel", or "num_epochs" for "epochs", is many edits but a single mistake.
+  if (shorter.size() >= 4 && (longer.starts_with(shorter) || longer.ends_with(shorter))) {
+    return {false, std::min<std::size_t>(edits, 2), edits};
+  }
+  const bool is_near = 3 * edits <= longer.size() || (edits == 1 && longer.size() > 1);
+  return {!is_near, edits, edits};
+}
+
 }  // namespace
 
 std::size_t nearest(std::string_view word, std::span<const std::string_view> names) {
-  word = word.substr(0, longest_word);
-  const auto remoteness = [&](std::string_view name) {
-    // "kernel_size" for "kernel", or "batch" for "batch_size", is many edits away but is a single
-    // mistake.
-    const bool extends = std::min(word.size(), name.size()) >= 4 &&
-                         (word.starts_with(name) || name.starts_with(word));
-    const std::size_t edits = edit_distance(word, name.substr(0, longest_word));
-    return std::pair(extends ? std::min<std::size_t>(edits, 2) : edits, edits);
-  };
-  return std::ranges::min_element(names, {}, remoteness) - names.begin();
+  const auto from_word = [&](std::string_view name) { return remoteness(word, name); };
+  return std::ranges::min_element(names, {}, from_word) - names.begin();
+}
+
+std::optional<std::size_t> near_name(std::string_view word,
+                                     std::span<const std::string_view> names) {
+  if (names.empty()) return std::nullopt;
+  const std::size_t index = nearest(word, names);
+  return remoteness(word, names[index]).is_far ? std::nullopt : std::optional(index);
 }
 
 std::string unknown_name(std::string_view kind, std::string_view word,
                          std::span<const std::string_view> names) {
   std::string message = fmt::format("unknown {} \"{}\"", kind, word.substr(0, longest_word));
   if (names.empty()) return message + "; there are none";
-  message += fmt::format("; did you mean \"{}\"?", names[nearest(word, names)]);
-  if (names.size() <= longest_list) message += fmt::format(" Valid: {}", fmt::join(names, ", "));
+  const std::optional<std::size_t> near = near_name(word, names);
+  message += near ? fmt::format("; did you mean \"{}\"?", names[*near]) : ".";
+  if (names.size() <= longest_list) {
+    message += fmt::format(" Valid: {}", fmt::join(names, ", "));
+  } else if (!near) {
+    message += fmt::format(" Valid: {} and {} more", fmt::join(names.first(longest_list), ", "),
+                           names.size() - longest_list);
+  }
   return message;
 }
 

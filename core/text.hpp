@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -13,6 +14,10 @@ namespace lamina {
 
 /// The index of the name that `word` is most likely a misspelling of. `names` is not empty.
 [[nodiscard]] std::size_t nearest(std::string_view word, std::span<const std::string_view> names);
+
+/// The same, but empty unless that name is near enough to be worth suggesting.
+[[nodiscard]] std::optional<std::size_t> near_name(std::string_view word,
+                                                   std::span<const std::string_view> names);
 
 /// As in `unknown key "kernal"; did you mean "kernel"? Valid: n_out, kernel`.
 [[nodiscard]] std::string unknown_name(std::string_view kind, std::string_view word,

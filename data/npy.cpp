@@ -1,6 +1,8 @@
 // A .npy file: "\x93NUMPY", a version, a length, then a Python dictionary such as
 // {'descr': '<f4', 'fortran_order': False, 'shape': (60000, 28, 28), } and the values.
 
+#include "data/npy.hpp"
+
 #include <fmt/format.h>
 
 #include <array>
@@ -117,22 +119,23 @@ Tensor parse_npy(ArrayFile& file) {
   return with_type(stored.dtype(), [&]<class T>() { return from_fortran_order<T>(stored); });
 }
 
-void write_npy(const std::filesystem::path& path, TensorView tensor) {
+std::string npy_header(const Shape& shape, DType dtype) {
   constexpr std::string_view magic{"\x93NUMPY\x01\x00", 8};
   constexpr Index prefix_bytes = magic.size() + sizeof(std::uint16_t);
-  const auto format = ElementFormat::of(tensor.dtype());
+  const auto format = ElementFormat::of(dtype);
   std::string header =
       fmt::format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
                   kind_letters[static_cast<std::size_t>(format.kind)], format.bytes,
-                  fmt::join(tensor.shape(), ", "), tensor.shape().rank() == 1 ? "," : "");
+                  fmt::join(shape, ", "), shape.rank() == 1 ? "," : "");
   header.resize(round_up(prefix_bytes + std::ssize(header) + 1, 64) - prefix_bytes, ' ');
   header.back() = '\n';
-  const auto length = static_cast<std::uint16_t>(header.size());
+  const std::string length{static_cast<char>(header.size()), static_cast<char>(header.size() >> 8)};
+  return std::string(magic) + length + header;
+}
 
+void write_npy(const std::filesystem::path& path, TensorView tensor) {
   AtomicFile file(path);
-  file.write(magic);
-  file.write(std::as_bytes(std::span(&length, 1)));
-  file.write(header);
+  file.write(npy_header(tensor.shape(), tensor.dtype()));
   file.write(tensor.bytes());
   file.commit();
 }

@@ -12,11 +12,13 @@ lamina_library(loaders COMPONENT ${readers}
   data_sets.cpp
   examples.cpp
   file_kinds.cpp
+  input_shape.cpp
   input_watch.cpp
   names.cpp
   opened_data.cpp
   predict_files.cpp
   prediction.cpp
+  prediction_writer.cpp
   predictions.cpp
   split.cpp)
 target_include_directories(lamina_loaders SYSTEM PRIVATE ${LAMINA_STB_INCLUDE_DIR})

@@ -1,15 +1,21 @@
+// Runs a model on files, a part at a time.
+
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <utility>
 
 #include <lamina/array_files.hpp>
+#include <lamina/prediction_writer.hpp>
+#include "core/arithmetic.hpp"
+#include "core/dtype.hpp"
 #include "core/text.hpp"
 #include "loaders/file_kinds.hpp"
 #include "loaders/images/folder.hpp"
 #include "loaders/prediction.hpp"
-#include "loaders/predictions.hpp"
+#include "loaders/prediction_writer.hpp"
 #include "nn/plan/graph.hpp"
+#include "nn/runtime/batch.hpp"
 
 namespace lamina {
 namespace {
@@ -26,66 +32,121 @@ std::vector<std::string> images_at(const std::filesystem::path& path) {
   return files;
 }
 
-/// Takes inputs one at a time. Images that follow each other wait, so that they share batches.
+/// Keeps the outputs that exist at one time to a few megabytes.
+Index rows_in_a_part(const MultiLayerNetwork& model, const std::string& layer) {
+  const Shape outputs = layer.empty() ? model.task().outputs()
+                                      : Graph(model.config()).layer_named(layer).output_shape;
+  return std::max<Index>((Index{1} << 20) / outputs.elements(), 1);
+}
+
 class FilePredictor {
  public:
-  FilePredictor(const MultiLayerNetwork& model, const PredictionOptions& options)
-      : model_(model), options_(options), takes_tables_(model.preprocessing().table) {}
+  using Take = std::function<void(PredictedPart part, Tensor outputs)>;
 
-  void add(const std::filesystem::path& path) {
-    if (const std::vector images = images_at(path); !images.empty()) {
-      waiting_images_.insert(waiting_images_.end(), images.begin(), images.end());
-      return;
-    }
-    add_waiting_images();
-    if (is_named_as_table(path) || (takes_tables_ && !starts_as_array(path))) {
-      add_table(path.string());
-    } else {
-      add_array(path.string());
-    }
+  FilePredictor(const MultiLayerNetwork& model, const std::vector<std::filesystem::path>& paths,
+                const PredictionOptions& options)
+      : model_(model), options_(options), part_rows_(rows_in_a_part(model, options.layer)) {
+    if (paths.empty()) throw InputError("there are no inputs; give at least one file or folder");
+    for (const std::filesystem::path& path : paths) list_input(path);
+    // A softmax over one value, which older imports gave a regression, says nothing of classes.
+    const Task task = model.task();
+    const bool has_classes = task.kind() != TaskKind::regression && task.classes() > 1;
+    if (has_classes && options.layer.empty() && task.positions() == 1) kind_.task = task;
+    kind_.class_names = model.class_names();
   }
 
-  [[nodiscard]] Predictions::Content finish() {
-    add_waiting_images();
+  [[nodiscard]] const PredictionKind& kind() const { return kind_; }
+
+  /// Calls `take` at least once, in the order of the inputs.
+  void run(Take take) {
+    take_ = std::move(take);
+    for (const Input& input : inputs_) {
+      if (!input.images.empty()) {
+        run_images(input.images);
+      } else if (is_named_as_table(input.file) ||
+                 (takes_tables() && !starts_as_array(input.file))) {
+        run_table(input.file);
+      } else {
+        run_array(input.file);
+      }
+    }
     std::vector<std::string> warnings;
     settle_unreadable(unreadable_, options_.unreadable, warnings);
     for (const std::string& warning : warnings) warn(warning);
-    Predictions::Content content{
-        .outputs = outputs_.size() == 1 ? std::move(outputs_.front()) : joined(outputs_),
-        .inputs = std::move(inputs_),
-        .class_names = model_.class_names()};
-    if (options_.layer.empty() && model_.task().positions() == 1) content.task = model_.task();
-    return content;
+    if (not_finite_ > 0) warn_of_outputs_not_finite();
   }
 
  private:
-  void add_waiting_images() {
-    if (waiting_images_.empty()) return;
-    ImageOutputs images =
-        outputs_for_images(model_, std::exchange(waiting_images_, {}), options_.layer);
-    std::ranges::move(images.unreadable, std::back_inserter(unreadable_));
-    keep(std::move(images.outputs), {.images = std::move(images.files)});
+  /// A table or an array, or images that follow each other and so share batches.
+  struct Input {
+    std::string file{};
+    std::vector<std::string> images{};
+  };
+
+  void list_input(const std::filesystem::path& path) {
+    const std::vector<std::string> images = images_at(path);
+    if (images.empty()) {
+      inputs_.push_back({.file = path.string()});
+      kind_.has_rows = true;
+      return;
+    }
+    if (inputs_.empty() || inputs_.back().images.empty()) inputs_.emplace_back();
+    std::ranges::copy(images, std::back_inserter(inputs_.back().images));
   }
 
-  void add_table(const std::string& path) {
+  [[nodiscard]] bool takes_tables() const { return model_.preprocessing().table.has_value(); }
+
+  void run_images(const std::vector<std::string>& files) {
+    const Blocks parts(std::ssize(files), part_rows_);
+    for (Index i = 0; i < parts.count(); ++i) {
+      ImageOutputs images = outputs_for_images(
+          model_, {files.begin() + parts[i].begin, files.begin() + parts[i].end}, options_.layer);
+      std::ranges::move(images.unreadable, std::back_inserter(unreadable_));
+      hand_over({.images = std::move(images.files)}, std::move(images.outputs));
+    }
+  }
+
+  void run_table(const std::string& path) {
     TableOutputs table = outputs_for_table(model_, path, options_.table, options_.layer);
     if (table.warning) warn(fmt::format("{}: {}", path, *table.warning));
-    keep(std::move(table.outputs), {.file = path, .lines = std::move(table.lines)});
+    hand_over({.file = path, .lines = std::move(table.lines)}, std::move(table.outputs));
   }
 
-  void add_array(const std::string& path) {
+  void run_array(const std::string& path) {
     const Tensor features = read_array(path);
-    if (takes_tables_) {
+    if (takes_tables()) {
       warn(path + ": an array is taken as already standardised and one-hot encoded");
     }
-    keep(naming(path, [&] { return outputs_for_array(model_, features, options_.layer); }),
-         {.file = path});
+    const Blocks parts(
+        naming(path, [&] { return check_features(model_.config().input, features); }), part_rows_);
+    for (Index i = 0; i < parts.count(); ++i) {
+      const TensorView rows = features.rows(parts[i].begin, parts[i].size());
+      hand_over({.file = path, .first_row = parts[i].begin},
+                naming(path, [&] { return outputs_for_array(model_, rows, options_.layer); }));
+    }
   }
 
-  void keep(Tensor outputs, PredictedInput input) {
-    input.examples = outputs.shape()[0];
-    inputs_.push_back(std::move(input));
-    outputs_.push_back(std::move(outputs));
+  void hand_over(PredictedPart part, Tensor outputs) {
+    // The call will fail, and goes on only to name every unreadable image.
+    if (!unreadable_.empty() && options_.unreadable == Unreadable::error) return;
+    part.examples = outputs.shape()[0];
+    if (!all_finite(outputs)) count_not_finite(part, outputs);
+    take_(std::move(part), std::move(outputs));
+  }
+
+  void count_not_finite(const PredictedPart& part, TensorView outputs) {
+    for (Index n = 0; n < part.examples; ++n) {
+      if (!all_finite(outputs.rows(n, 1)) && not_finite_++ == 0) first_not_finite_ = part.origin(n);
+    }
+  }
+
+  void warn_of_outputs_not_finite() const {
+    warn(fmt::format(
+        "{}: its outputs are NaN or infinite{}{}; look for NaN, infinity or huge values in the "
+        "input",
+        to_string(first_not_finite_),
+        not_finite_ == 1 ? "" : fmt::format(", as are those of {} more", not_finite_ - 1),
+        kind_.task ? ", and NaN gets no class" : ""));
   }
 
   void warn(const std::string& warning) const {
@@ -94,11 +155,13 @@ class FilePredictor {
 
   const MultiLayerNetwork& model_;
   const PredictionOptions& options_;
-  bool takes_tables_;
-  std::vector<std::string> waiting_images_;
+  Index part_rows_;
+  std::vector<Input> inputs_;
+  PredictionKind kind_;
+  Take take_;
   std::vector<std::string> unreadable_;
-  std::vector<PredictedInput> inputs_;
-  std::vector<Tensor> outputs_;
+  Index not_finite_ = 0;
+  ExampleOrigin first_not_finite_;
 };
 
 }  // namespace
@@ -106,12 +169,40 @@ class FilePredictor {
 Predictions predict_files(const MultiLayerNetwork& model,
                           const std::vector<std::filesystem::path>& inputs,
                           const PredictionOptions& options) {
-  if (inputs.empty()) throw InputError("there are no inputs; give at least one file or folder");
-  // Checked first, so that no input gets the blame for a misspelt name.
-  if (!options.layer.empty()) (void)Graph(model.config()).layer_named(options.layer);
-  FilePredictor predictor(model, options);
-  for (const std::filesystem::path& path : inputs) predictor.add(path);
-  return Predictions(std::make_shared<const Predictions::Content>(predictor.finish()));
+  FilePredictor predictor(model, inputs, options);
+  Predictions::Content content{.kind = predictor.kind()};
+  std::vector<Tensor> all;
+  predictor.run([&](PredictedPart part, Tensor outputs) {
+    content.parts.push_back(std::move(part));
+    all.push_back(std::move(outputs));
+  });
+  content.outputs = all.size() == 1 ? std::move(all.front()) : joined(all);
+  return Predictions(std::make_shared<const Predictions::Content>(std::move(content)));
+}
+
+Shape write_predictions(const MultiLayerNetwork& model,
+                        const std::vector<std::filesystem::path>& inputs,
+                        const PredictionOptions& options,
+                        const PredictionDestination& destination) {
+  FilePredictor predictor(model, inputs, options);
+  std::optional<PredictionFile> file;
+  if (!destination.file.empty()) file.emplace(destination.file, predictor.kind(), destination.top);
+  std::optional<PredictionWriter> printer;
+  if (destination.print) {
+    printer.emplace(destination.prints_json ? PredictionFormat::json : PredictionFormat::text,
+                    predictor.kind(), destination.top, destination.print);
+  }
+  Index examples = 0;
+  Shape example;
+  predictor.run([&](const PredictedPart& part, const Tensor& outputs) {
+    examples += part.examples;
+    example = outputs.shape().example();
+    if (file) file->add(part, outputs);
+    if (printer) printer->add(part, outputs);
+  });
+  if (file) file->commit();
+  if (printer) printer->finish();
+  return example.batched(examples);
 }
 
 }  // namespace lamina

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -8,24 +9,42 @@
 
 namespace lamina {
 
-/// The examples of one table or array, or of images that followed each other.
-struct PredictedInput {
+/// Where some consecutive examples came from: rows of one table or array, or images.
+struct PredictedPart {
   Index examples = 0;
   /// One for each example, or else none, and all are rows of `file`.
   std::vector<std::string> images{};
   std::string file{};
+  Index first_row = 0;
   /// Of a table: where each row starts.
   std::vector<Index> lines{};
 
   [[nodiscard]] ExampleOrigin origin(Index example) const;
 };
 
-struct Predictions::Content {
-  Tensor outputs{};
-  std::vector<PredictedInput> inputs{};
-  /// Unset if an example has no one class to name: for an inner layer, or outputs with positions.
+/// What all the predictions of one call have in common.
+struct PredictionKind {
+  /// Unset if an example has no one class to name: for a number, an inner layer, or outputs with
+  /// positions.
   std::optional<Task> task{};
   std::vector<std::string> class_names{};
+  /// Whether any input is a table or an array.
+  bool has_rows = false;
+
+  /// Up to `count` classes of one example, and none if its outputs are NaN. There is a `task`.
+  [[nodiscard]] std::vector<PredictedClass> best_classes(TensorView outputs, Index count) const;
 };
+
+struct Predictions::Content {
+  PredictionKind kind{};
+  std::vector<PredictedPart> parts{};
+  Tensor outputs{};
+};
+
+/// As in "photo.jpg", "table.csv:12" or "array.npy[3]".
+[[nodiscard]] std::string to_string(const ExampleOrigin& origin);
+
+/// Throws InputError if it is below 1.
+void check_class_count(Index count);
 
 }  // namespace lamina

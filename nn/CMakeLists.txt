@@ -8,6 +8,7 @@ lamina_library(nn
   model/network.cpp
   model/own_loops.cpp
   model/prediction.cpp
+  model/schedule_length.cpp
   model/weights.cpp
   plan/backends.cpp
   plan/graph.cpp

@@ -39,10 +39,14 @@ double value_at(const ExponentialSchedule& schedule, Index time) {
 void own_fields(Object& object, CosineSchedule& schedule) {
   object.required("initial", schedule.initial, non_negative);
   object.optional("final", schedule.final, non_negative);
-  object.required("length", schedule.length, size_from_one);
+  std::optional<Index> length;
+  if (schedule.length != 0) length = schedule.length;
+  object.optional("length", length, size_from_one);
+  schedule.length = length.value_or(0);
 }
 
 double value_at(const CosineSchedule& schedule, Index time) {
+  if (schedule.length == 0) return schedule.initial;  // no run has given it one yet
   const double done =
       std::min(static_cast<double>(time) / static_cast<double>(schedule.length), 1.0);
   return std::lerp(schedule.final, schedule.initial, (1 + std::cos(std::numbers::pi * done)) / 2);

@@ -71,6 +71,24 @@ UpdateRule update_rule(const Updater& updater, Index iteration, Index epoch) {
       updater);
 }
 
+const LearningRate& learning_rate_in(const Updater& updater) {
+  return std::visit([](const auto& chosen) -> const LearningRate& { return chosen.learning_rate; },
+                    updater);
+}
+
+const CosineSchedule* schedule_with_length(const Updater& updater) {
+  return std::get_if<CosineSchedule>(&learning_rate_in(updater));
+}
+
+void set_schedule_length(Updater& updater, Index length) {
+  const auto set = [&](auto& chosen) {
+    if (auto* schedule = std::get_if<CosineSchedule>(&chosen.learning_rate)) {
+      schedule->length = length;
+    }
+  };
+  std::visit(set, updater);
+}
+
 std::optional<double> clip_norm_of(const Updater& updater) {
   return std::visit([](const auto& chosen) { return chosen.clip_norm; }, updater);
 }

@@ -31,6 +31,12 @@ struct UpdateRule {
 
 [[nodiscard]] UpdateRule update_rule(const Updater& updater, Index iteration, Index epoch);
 
+[[nodiscard]] const LearningRate& learning_rate_in(const Updater& updater);
+/// Null unless the schedule is of the kind that has a length.
+[[nodiscard]] const CosineSchedule* schedule_with_length(const Updater& updater);
+/// 0 leaves it out. Any other kind of schedule stays as it is.
+void set_schedule_length(Updater& updater, Index length);
+
 /// The norm that the updater clips gradients to, if any.
 [[nodiscard]] std::optional<double> clip_norm_of(const Updater& updater);
 /// The `gradient_scale` that does so.

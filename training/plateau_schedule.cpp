@@ -10,7 +10,7 @@ namespace lamina {
 
 PlateauSchedule::PlateauSchedule(const ReduceOnPlateau& settings, const PlateauState& state)
     : settings_(settings), state_(state) {
-  check_values(TrainingConfig{.reduce_on_plateau = settings});
+  check_values(TrainingConfig{.reduce_on_plateau = settings}, "training");
 }
 
 double PlateauSchedule::update(double loss) {

@@ -9,6 +9,7 @@
 #include "core/differences.hpp"
 #include "core/text.hpp"
 #include "nn/config/training_json.hpp"
+#include "optim/updater.hpp"
 
 namespace lamina::training {
 namespace {
@@ -27,6 +28,21 @@ RunState state_in(const Model& model) {
         "training.weights");
   }
   return RunState::from_json(model.run);
+}
+
+/// If the run began with the schedule's length left out, the network may leave it out again, and
+/// gets the checkpoint's; or it may give one, which then replaces the checkpoint's.
+NetworkConfig with_schedule_reconciled(NetworkConfig network, Model& checkpoint) {
+  const CosineSchedule* given = schedule_with_length(network.updater);
+  const CosineSchedule* saved = schedule_with_length(checkpoint.network.updater);
+  if (given == nullptr || saved == nullptr) return network;
+  if (checkpoint.schedule_epochs && given->length == 0) {
+    set_schedule_length(network.updater, saved->length);
+  } else if (checkpoint.schedule_epochs || saved->length == 0) {
+    set_schedule_length(checkpoint.network.updater, given->length);
+    checkpoint.schedule_epochs.reset();
+  }
+  return network;
 }
 
 }  // namespace
@@ -48,7 +64,8 @@ Checkpoint read_checkpoint(const std::filesystem::path& path, const NetworkConfi
   Model model = read_model_without_tensors(path);
   RunState state = naming(path.string(), [&] { return state_in(model); });
   JsonDifferences changes;
-  compare_json("network", parse_json(model.network.to_json()), parse_json(network.to_json()),
+  const NetworkConfig wanted = with_schedule_reconciled(network, model);
+  compare_json("network", parse_json(model.network.to_json()), parse_json(wanted.to_json()),
                changes);
   // The caller may have set the rate of its own network during the run.
   const auto is_rate = [](const JsonDifference& change) {

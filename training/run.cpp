@@ -7,6 +7,10 @@
 #include <new>
 #include <utility>
 
+#include "core/arithmetic.hpp"
+#include "nn/model/fit.hpp"
+#include "nn/model/schedule_length.hpp"
+#include "optim/updater.hpp"
 #include "training/ranks.hpp"
 #include "training/report/report.hpp"
 #include "training/resume.hpp"
@@ -67,6 +71,7 @@ Run::Run(MultiLayerNetwork& network, const RunData& data, Config config,
       observer_(observer),
       state_{.setup = setup_of(config_.training, data)} {
   const Index epochs_before = network.epoch();
+  forget_inferred_schedule_length(network);
   if (leads(network.team())) {
     open_folder();
   } else {
@@ -75,6 +80,10 @@ Run::Run(MultiLayerNetwork& network, const RunData& data, Config config,
   if (!state_.first_epoch) state_.first_epoch = epochs_before;
   if (network.team() != nullptr) agree_with_leader();
   config_.training.epochs += state_.first_epoch.value_or(0);
+  settle_schedule_length(network, config_.training.epochs, [&] {
+    return data.is_from_config ? ceil_div(data.examples_per_epoch, config_.training.batch_size)
+                               : count_batches(network, *data.train);
+  });
 }
 
 void Run::open_folder() {
@@ -108,8 +117,9 @@ void Run::agree_with_leader() {
   if (!store_) state_ = RunState::from_json(state);
   network_.copy_from_leader();
   // The checkpoint may have brought another learning rate.
-  network_.set_learning_rate(learning_rate_in(
-      NetworkConfig::from_json(from_leader(team, "the network", network_.config().to_json()))));
+  const auto leading =
+      NetworkConfig::from_json(from_leader(team, "the network", network_.config().to_json()));
+  if (!store_) network_.set_learning_rate(learning_rate_in(leading.updater));
   if (average_) average_->network().join(borrowed(team), config_.training.rank_statistics);
 }
 

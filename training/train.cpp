@@ -7,6 +7,7 @@
 #include <lamina/training.hpp>
 #include "core/arithmetic.hpp"
 #include "nn/config/training_json.hpp"
+#include "nn/model/fit.hpp"
 #include "training/ranks.hpp"
 #include "training/run.hpp"
 
@@ -50,20 +51,35 @@ OpenedData open_training_data(const Config& config, Team* team, RunObserver& obs
   return data;
 }
 
+/// Fills in a `network.input` that is left out. A table must be opened for that, and is returned.
+std::optional<OpenedData> settle_input(Config& config, Team* team, RunObserver& observer) {
+  if (!leaves_input_out(config.network)) return std::nullopt;
+  if (config.data.train && config.data.train->type != DataFormat::csv) {
+    config = with_input_from_data(config);
+    return std::nullopt;
+  }
+  OpenedData data = open_training_data(config, team, observer);
+  if (const auto& table = data.preprocessing.table) config.network.input = {table->width()};
+  return data;
+}
+
 TrainResult train_config(Config config, const TrainOptions& options, RunObserver& observer) {
   Team* team = options.team.get();
   const TrainingConfig& training = config.training;
   check_options(options, team);
-  check_values(training);
+  check_values(training, "training");
   // Ranks that each chose for themselves might choose differently, or all take the same GPU.
   if (team != nullptr && config.runtime.helpers == Helpers::automatic) {
     config.runtime.helpers = Helpers::cpu;
   }
   require_same_config(team, config);
+  // Otherwise the network comes first, because its faults show at once and the data's take long.
+  std::optional<OpenedData> early = settle_input(config, team, observer);
   MultiLayerNetwork network(config.network, config.runtime);
+  require_learnable(network);
   load_start_on_leader(network, training, team, observer);
 
-  const OpenedData opened = open_training_data(config, team, observer);
+  const OpenedData opened = early ? std::move(*early) : open_training_data(config, team, observer);
   const Share share = share_in(team);
   const RunData data = run_data_of(opened, config, share);
   check_validation(training, data);
@@ -83,7 +99,8 @@ TrainResult train_network(MultiLayerNetwork& network, const TrainingData& iterat
   if (options.team) network.join(options.team, training.rank_statistics);
   Team* team = network.team();
   check_options(options, team);
-  check_values(training);
+  check_values(training, "training");
+  require_learnable(network);
   const Config config{.network = network.config(), .training = training};
   require_same_config(team, config);
   const RunData data = run_data_of(iterators);

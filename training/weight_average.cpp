@@ -12,7 +12,7 @@ namespace lamina {
 WeightAverage::WeightAverage(const MultiLayerNetwork& network, const WeightAveraging& settings,
                              Index updates)
     : decay_(settings.decay), updates_(updates), average_(network.clone()) {
-  check_values(TrainingConfig{.weight_average = settings});
+  check_values(TrainingConfig{.weight_average = settings}, "training");
   if (updates < 0) {
     throw InputError(fmt::format("an average cannot have {} updates; give 0 or more", updates));
   }

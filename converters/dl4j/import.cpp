@@ -12,6 +12,7 @@
 #include "converters/dl4j/normaliser.hpp"
 #include "converters/dl4j/stream.hpp"
 #include "converters/dl4j/training.hpp"
+#include "converters/task.hpp"
 #include "core/limits.hpp"
 #include "nn/model/weights.hpp"
 #include "optim/updater.hpp"
@@ -198,6 +199,11 @@ Model model_of(const Archive& archive, const ImportOptions& options, Findings& f
   const SavedTraining training =
       options.weights_only ? SavedTraining{} : read_training(network, layers, findings);
   findings.throw_refusals("save the model without them");
+  for (SavedLayer& layer : layers) {
+    auto* head = layer.config.get_if<Output>();
+    if (head == nullptr || !options.weights_only || !options.task) continue;
+    head->loss = loss_for(head->activation, head->n_out, options.task, findings);
+  }
 
   // The precision is that of the coefficients, which are read once their number is known.
   Draft draft(options.input ? *options.input : infer_input(layers), DType::float64);
@@ -222,7 +228,9 @@ Model model_of(const Archive& archive, const ImportOptions& options, Findings& f
     set_training(network, training, layers, model);
     set_state(archive, parts, draft);
   }
-  return std::move(draft).finish();
+  Model finished = std::move(draft).finish();
+  settle_task(finished, options.task);
+  return finished;
 }
 
 }  // namespace

@@ -8,20 +8,12 @@
 #include <lamina/layers/loss.hpp>
 #include <lamina/layers/output.hpp>
 #include "converters/onnx/operators.hpp"
+#include "converters/task.hpp"
 
 namespace lamina::converters {
 namespace {
 
 constexpr Index max_added_outputs = 4096;
-
-Loss loss_for(Activation activation, Findings& findings) {
-  if (activation == Activation::softmax || activation == Activation::identity) {
-    return Loss::negative_log_likelihood;
-  }
-  if (activation == Activation::sigmoid) return Loss::binary_cross_entropy;
-  findings.notice(fmt::format("the graph ends in {}, so its loss is mse", name_of(activation)));
-  return Loss::mse;
-}
 
 Activation activation_of(const Draft& draft, Index layer) {
   return layer == network_input ? Activation::identity : draft.layer(layer).activation;
@@ -59,28 +51,30 @@ Index add_identity_head(Translation& state, const Flow& y) {
   return head;
 }
 
-void add_loss_layer(Translation& state, const Flow& y) {
+void add_loss_layer(Translation& state, const Flow& y, std::optional<TaskKind> task) {
   const Index last = state.image(y);
-  const Loss loss = loss_for(activation_of(state.draft, last), state.findings);
+  const Loss loss = loss_for(activation_of(state.draft, last), y.shape[0], task, state.findings);
   state.draft.add("loss", LossLayer{.activation = take_activation(state.draft, last), .loss = loss},
                   {last});
 }
 
 }  // namespace
 
-void end_network(Translation& state, const std::string& output) {
+void end_network(Translation& state, const std::string& output, std::optional<TaskKind> task) {
   const auto found = state.flows.find(output);
   require(found != state.flows.end(), "the graph's output is not computed from its input");
   const Flow& y = found->second;
   const bool is_dense = y.layer != network_input && !y.border &&
                         state.draft.layer(y.layer).config.type() == Dense::type;
   const bool is_image = !y.border && y.shape.rank() == 3 && !has_one_pixel(y.shape);
-  if (is_image && !is_dense) return add_loss_layer(state, y);
+  if (is_image && !is_dense) return add_loss_layer(state, y, task);
   const Layer& head = state.draft.layer(is_dense ? y.layer : add_identity_head(state, y));
-  state.draft.change(head.index, Output{.n_out = head.output_shape[0],
-                                        .bias = head.settings<Dense>().bias,
-                                        .activation = head.activation,
-                                        .loss = loss_for(head.activation, state.findings)});
+  const Index outputs = head.output_shape[0];
+  state.draft.change(head.index,
+                     Output{.n_out = outputs,
+                            .bias = head.settings<Dense>().bias,
+                            .activation = head.activation,
+                            .loss = loss_for(head.activation, outputs, task, state.findings)});
 }
 
 }  // namespace lamina::converters

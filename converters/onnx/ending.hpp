@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "converters/onnx/translation.hpp"
@@ -7,7 +8,7 @@
 namespace lamina::converters {
 
 /// A graph has no loss, and a network ends in one. This gives the value `output` an `output` layer,
-/// or a `loss` layer if it is an image, with the loss that suits its activation.
-void end_network(Translation& state, const std::string& output);
+/// or a `loss` layer if it is an image, with the loss that suits its activation and the task.
+void end_network(Translation& state, const std::string& output, std::optional<TaskKind> task);
 
 }  // namespace lamina::converters

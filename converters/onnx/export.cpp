@@ -103,6 +103,7 @@ Conversion export_onnx(const std::filesystem::path& model, const std::filesystem
   target.metadata = {{class_names_key, dump_json(source.class_names)},
                      {preprocessing_key, dump_json(preprocessing)},
                      {network_key, result.network.to_json()}};
+  if (source.task) target.metadata[converters::task_key] = dump_json(to_string(*source.task));
   write_onnx(onnx, std::move(target));
   return result;
 }

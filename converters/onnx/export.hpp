@@ -9,6 +9,7 @@ namespace lamina::converters {
 constexpr const char* class_names_key = "class_names";
 constexpr const char* preprocessing_key = "preprocessing";
 constexpr const char* network_key = "lamina_network";
+constexpr const char* task_key = "lamina_task";
 
 /// All but the metadata and the parameters, which the nodes read as `<layer>.weight` and so on.
 /// Throws an InputError that names each layer of a program's own type.

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
 #include <cstring>
@@ -87,9 +88,22 @@ Tensor decode(const std::string& bytes, const Shape& shape, ElementType type) {
   return tensor;
 }
 
+/// The folder that the model is named in, and the one that it lies in. They differ if it is a link,
+/// as in Hugging Face's cache, where all files lead into blobs/.
+std::array<fs::path, 2> folders_of(const fs::path& model) {
+  std::error_code ignored;  // the model has been opened
+  return {fs::canonical(fs::absolute(model).parent_path(), ignored),
+          fs::canonical(model, ignored).parent_path()};
+}
+
+bool is_within(const fs::path& path, const fs::path& folder) {
+  const fs::path way = path.lexically_relative(folder);
+  return !way.empty() && *way.begin() != "..";
+}
+
 class TensorReader {
  public:
-  explicit TensorReader(const fs::path& model) : folder_(fs::absolute(model).parent_path()) {}
+  explicit TensorReader(const fs::path& model) : folders_(folders_of(model)) {}
 
   std::optional<Tensor> read(onnx::TensorProto& proto) {
     const auto type = static_cast<ElementType>(proto.data_type());
@@ -110,17 +124,16 @@ class TensorReader {
  private:
   /// Links are followed first, because one may lead anywhere.
   [[nodiscard]] fs::path locate(const fs::path& location) const {
-    std::error_code error;
-    const fs::path folder = fs::canonical(folder_, error);
-    fs::path path = fs::weakly_canonical(folder / location, error);
-    const fs::path way = path.lexically_relative(folder);
-    if (location.is_absolute() || (!error && (way.empty() || *way.begin() == ".."))) {
-      throw InputError("it is outside the model's folder; put the file itself beside the model");
+    for (const fs::path& folder : folders_) {
+      std::error_code error;
+      fs::path path = fs::weakly_canonical(folder / location, error);
+      const auto holds_it = [&](const fs::path& own) { return is_within(path, own); };
+      if (location.is_absolute() || (!error && std::ranges::none_of(folders_, holds_it))) {
+        throw InputError("it is outside the model's folder; put the file itself beside the model");
+      }
+      if (!error && fs::is_regular_file(path, error)) return path;
     }
-    if (error || !fs::is_regular_file(path, error)) {
-      throw InputError("there is no such file; put it beside the model");
-    }
-    return path;
+    throw InputError("there is no such file; put it beside the model");
   }
 
   [[nodiscard]] std::string read_external(const onnx::TensorProto& proto, std::size_t wanted,
@@ -142,7 +155,7 @@ class TensorReader {
     });
   }
 
-  fs::path folder_;
+  std::array<fs::path, 2> folders_;
   WeightBudget budget_;
 };
 

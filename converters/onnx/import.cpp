@@ -12,6 +12,7 @@
 #include "converters/onnx/simplify.hpp"
 #include "converters/onnx/table.hpp"
 #include "converters/onnx/translation.hpp"
+#include "converters/task.hpp"
 #include "data/data_fields.hpp"
 #include "data/image_config.hpp"
 #include "data/table_config.hpp"
@@ -20,6 +21,8 @@
 
 namespace lamina::converters {
 namespace {
+
+constexpr Index newest_known_opset = 24;
 
 /// How many nodes read the numbers of each value.
 using Readers = std::map<std::string, Index, std::less<>>;
@@ -144,9 +147,7 @@ void translate(Translation& state, const Node& node, const Readers& readers) {
 /// are checked too.
 void translate_or_refuse(Translation& state, const Node& node, const Readers& readers) {
   const std::string& output = node.outputs.front();
-  const std::string place = node.name.empty()
-                                ? fmt::format("the {} node that gives \"{}\"", node.op, output)
-                                : fmt::format("node \"{}\" ({})", node.name, node.op);
+  const std::string place = place_of(node);
   std::optional<Shape> shape;
   try {
     return translate(state, node, readers);
@@ -185,9 +186,12 @@ Model translate_graph(OnnxModel& file, const ImportOptions& options, Findings& f
     translate_or_refuse(state, node, readers);
     check_layer_count(state.draft.last() + 1);
   }
+  state.notice_training_nodes();
   findings.throw_refusals("export the model without them");
-  end_network(state, file.outputs.front().name);
-  return std::move(state.draft).finish();
+  end_network(state, file.outputs.front().name, options.task);
+  Model model = std::move(state.draft).finish();
+  settle_task(model, options.task);
+  return model;
 }
 
 /// The network in the metadata also has the names, the loss and the training settings. It counts
@@ -197,6 +201,7 @@ std::optional<Graph> own_network(const OnnxModel& file, const ImportOptions& opt
   if (text == file.metadata.end()) return std::nullopt;
   try {
     Graph graph(NetworkConfig::from_json(text->second));
+    if (options.task) (void)graph.task().as(*options.task);  // another task needs another loss
     const OnnxModel expected = onnx_graph_of(graph);
     const auto is_kept = [&](const auto& constant) {
       const auto found = file.initialisers.find(constant.first);
@@ -231,11 +236,21 @@ void restore(const OnnxModel& file, const char* key, T& target, Findings& findin
 
 Model model_of(OnnxModel file, const ImportOptions& options, Findings& findings) {
   check_ports(file);
+  if (file.opset > newest_known_opset) {
+    findings.notice(fmt::format(
+        "the file has opset {}, and Lamina knows them up to {}; its operators are read as in that "
+        "one, so compare some outputs with the original's",
+        file.opset, newest_known_opset));
+  }
   Model model;
   if (const std::optional<Graph> graph = own_network(file, options)) {
     model.network = graph->config();
     model.tensors = take_parameters(*graph, file.initialisers);
     model.class_names = numbered_classes(graph->task().classes());
+    TaskKind task{};
+    restore(file, task_key, task, findings,
+            [&](TaskKind kind) { model.task = graph->task().as(kind).kind(); });
+    if (options.task) model.task = options.task;
   } else {
     model = translate_graph(file, options, findings);
   }
@@ -244,6 +259,9 @@ Model model_of(OnnxModel file, const ImportOptions& options, Findings& findings)
   });
   restore(file, preprocessing_key, model.preprocessing, findings, [&](const Preprocessing& steps) {
     if (steps.images) check_fit(*steps.images, model.network.input);
+    require(
+        !steps.table || !steps.table->label_scaling || !Task(model.network).gives_probabilities(),
+        "it scales a number, and the network gives probabilities");
     if (steps.table) check_fit(*steps.table, model.network.input);
   });
   return model;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "core/dtype.hpp"
+#include "core/text.hpp"
 
 namespace lamina::converters {
 namespace {
@@ -102,6 +103,26 @@ Flow Translation::add_alike(const Node& node, const LayerConfig& settings, const
 
 void Translation::notice_half_precision() {
   findings.notice("the graph computes in 16 bits, and the model computes in float32 or better");
+}
+
+void Translation::notice_training_nodes() {
+  if (training_nodes.empty()) return;
+  const std::size_t others = training_nodes.size() - 1;
+  findings.notice(fmt::format(
+      "{} {} in training mode, but the model predicts in evaluation mode, with no dropout and with "
+      "the running statistics; its outputs will differ from the graph's",
+      printable(place_of(*training_nodes.front())),
+      others == 0 ? "is" : fmt::format("and {} more are", others)));
+}
+
+bool Translation::trains_by_default(const Node& node) const {
+  return opset < 7 && node.get<Index>("is_test", 0) == 0;
+}
+
+std::string place_of(const Node& node) {
+  return node.name.empty()
+             ? fmt::format("the {} node that gives \"{}\"", node.op, node.outputs.front())
+             : fmt::format("node \"{}\" ({})", node.name, node.op);
 }
 
 }  // namespace lamina::converters

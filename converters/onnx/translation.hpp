@@ -7,6 +7,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <lamina/error.hpp>
 #include "converters/draft.hpp"
@@ -61,6 +62,8 @@ struct Translation {
   std::map<std::string, Flow, std::less<>> flows{};
   std::set<std::string, std::less<>> refused{};
   std::set<const Tensor*> weights{};
+  /// The nodes that the file has in training mode.
+  std::vector<const Node*> training_nodes{};
 
   /// Input i of the node, which must have no border.
   [[nodiscard]] Flow flow(const Node& node, std::size_t i = 0) const;
@@ -85,7 +88,13 @@ struct Translation {
   Flow add_alike(const Node& node, const LayerConfig& settings, const Flow& input);
 
   void notice_half_precision();
+  void notice_training_nodes();
+  /// Before opset 7, a node is in training mode unless its `is_test` says otherwise.
+  [[nodiscard]] bool trains_by_default(const Node& node) const;
 };
+
+/// As in `node "drop1" (Dropout)`.
+[[nodiscard]] std::string place_of(const Node& node);
 
 /// Throws InputError with `reason`, unless the condition holds.
 void require(bool condition, std::string_view reason);

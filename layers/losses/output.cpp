@@ -31,7 +31,7 @@ void list_fields(Object& object, Output& settings) {
   weight_fields(object, settings);
   if (!object.reading()) return;
   settings.softmax_is_explicit =
-      given == Activation::softmax && softmax_means_default(settings.loss);
+      given == Activation::softmax && settings.loss != Loss::negative_log_likelihood;
   settings.activation = given.value_or(activation_of(settings));
 }
 

@@ -17,6 +17,7 @@
 #include "nn/plan/graph.hpp"
 #include "nn/runtime/batch.hpp"
 #include "nn/zoo/resnet.hpp"
+#include "optim/updater.hpp"
 
 namespace lamina {
 
@@ -57,7 +58,7 @@ static void fields(Object& object, WeightAveraging& averaging) {
   object.optional("decay", averaging.decay, zero_to_below_one);
 }
 
-static void fields(Object& object, TrainingConfig& training) {
+void fields(Object& object, TrainingConfig& training) {
   object.optional("batch_size", training.batch_size, size_from_one);
   object.optional("epochs", training.epochs, size_from_zero);
   object.optional("shuffle", training.shuffle);
@@ -124,7 +125,7 @@ static void fields(Object& object, CudnnOptions& options) {
   object.optional("graph", options.graph);
 }
 
-static void fields(Object& object, RuntimeConfig& runtime) {
+void fields(Object& object, RuntimeConfig& runtime) {
   HelperChoices choices{runtime};
   object.optional("helpers", choices);
   object.optional("workspace", runtime.workspace);
@@ -143,20 +144,10 @@ static void fields(Object& object, Config& config) {
   object.optional("runtime", config.runtime);
 }
 
-void check_values(const RuntimeConfig& config) {
-  Json json;
-  write_fields(config, json);
-  (void)read_fields<RuntimeConfig>(json, "runtime");
-}
-
 Json to_json(const TrainingConfig& training) {
   Json json;
   write_fields(training, json);
   return json;
-}
-
-void check_values(const TrainingConfig& training) {
-  (void)read_fields<TrainingConfig>(to_json(training), "training");
 }
 
 /// It comes before all else, because a later version may have keys that this one would refuse.
@@ -179,7 +170,9 @@ Json with_network_written_out(Json config, const std::filesystem::path& folder) 
   const auto name = config["network"].get<std::string>();
   std::optional<NetworkConfig> network = resnet_named(name);
   if (!network) {
-    network = naming("network", [&] { return read_model_without_tensors(folder / name).network; });
+    Model model = naming("network", [&] { return read_model_without_tensors(folder / name); });
+    if (model.schedule_epochs) set_schedule_length(model.network.updater, 0);  // this run's own
+    network = std::move(model.network);
     Json& training = config["training"];
     if (training.is_null() || training.is_object()) training.emplace("start_from", name);
   }
@@ -187,9 +180,14 @@ Json with_network_written_out(Json config, const std::filesystem::path& folder) 
   return config;
 }
 
+/// Images come in any size, so they do not.
+static bool decides_input(const DataConfig& data) {
+  return data.train && data.train->type != DataFormat::image_folder;
+}
+
 Config parse_config(const Json& json, const std::filesystem::path& folder) {
   auto config = read_fields<Config>(with_network_written_out(json, folder), "");
-  (void)Graph(config.network);
+  if (!leaves_input_out(config.network) || !decides_input(config.data)) (void)Graph(config.network);
   anchor_paths(config.data, folder);
   for (std::filesystem::path* file : {&config.training.weights, &config.training.start_from}) {
     if (!file->empty()) *file = folder / *file;

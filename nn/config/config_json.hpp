@@ -13,11 +13,13 @@ namespace lamina {
 constexpr Index config_version = 1;
 
 void fields(Object& object, NetworkConfig& config);
+void fields(Object& object, TrainingConfig& training);
+void fields(Object& object, RuntimeConfig& runtime);
 
-/// Throws the InputError that reading its JSON would. Shapes are left to Graph.
-void check_values(const NetworkConfig& config);
-void check_values(const RuntimeConfig& config);
-void check_values(const Updater& updater);
+/// Whether the config has no `network.input`, so that its training data must say.
+[[nodiscard]] inline bool leaves_input_out(const NetworkConfig& network) {
+  return network.input.rank() == 0;
+}
 
 /// A `network` that is a built-in name or a model's path becomes that network's JSON. A model also
 /// becomes `training.start_from`.
@@ -38,7 +40,7 @@ void write_fields(T value, Json& json) {
 
 template <class T>
 [[nodiscard]] T read_fields(const Json& json, std::string path) {
-  T value;
+  T value{};
   transfer(Field::reader(json, std::move(path)), value);
   return value;
 }

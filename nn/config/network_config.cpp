@@ -26,7 +26,7 @@ static void fields(Object& object, Defaults& defaults) {
 void fields(Object& object, NetworkConfig& config) {
   object.optional("seed", config.seed);
   object.optional("dtype", config.dtype);
-  object.required("input", config.input);
+  object.optional_if("input", !leaves_input_out(config), config.input);
   object.optional("defaults", config.defaults);
   object.optional("updater", config.updater);
   object.optional_if("frozen_through", !config.frozen_through.empty(), config.frozen_through);
@@ -34,18 +34,6 @@ void fields(Object& object, NetworkConfig& config) {
     check_layer_count(object.field().member("layers").size());  // before they cost memory
   }
   object.required("layers", config.layers);
-}
-
-void check_values(const NetworkConfig& config) {
-  Json json;
-  write_fields(config, json);
-  (void)read_fields<NetworkConfig>(json, "network");
-}
-
-void check_values(const Updater& updater) {
-  Json json;
-  write_fields(updater, json);
-  (void)read_fields<Updater>(json, "network.updater");
 }
 
 NetworkConfig NetworkConfig::from_json(std::string_view text) {

@@ -1,13 +1,17 @@
 // The training loop, which `fit` and `lamina::train` both run.
 
+#include "nn/model/fit.hpp"
+
 #include <fmt/core.h>
 #include <zlib.h>
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "nn/model/batch_cursor.hpp"
 #include "nn/model/network_state.hpp"
+#include "nn/model/schedule_length.hpp"
 
 namespace lamina {
 namespace {
@@ -131,6 +135,8 @@ double fit_one_batch(MultiLayerNetwork& network, const BatchView& batch) {
   NetworkState& state = state_of(network);
   IterationReport report;
   together(state.team(), [&] {
+    require_learnable(network);
+    require_given_schedule_length(network);
     report = state.solver.step(batch);
     settle_task(state, batch);
     for (const auto& listener : state.listeners) listener->on_iteration(network, report);
@@ -139,6 +145,29 @@ double fit_one_batch(MultiLayerNetwork& network, const BatchView& batch) {
 }
 
 }  // namespace
+
+void require_learnable(const MultiLayerNetwork& network) {
+  for (const Layer& layer : engine_of(network).graph().layers()) {
+    const bool has_softmax = layer.activation == Activation::softmax ||
+                             (layer.loss && layer.loss->kind == Loss::negative_log_likelihood);
+    if (!has_softmax || layer.output_shape[0] > 1) continue;
+    throw InputError(fmt::format(
+        "{}: a softmax over one value is always 1, so nothing would be learnt; {}", place_of(layer),
+        layer.loss ? R"(for a number, set "activation": "identity" and "loss": "mse"; for two )"
+                     R"(classes, "activation": "sigmoid" and "loss": "binary_cross_entropy")"
+                   : R"(set another "activation")"));
+  }
+}
+
+Index count_batches(const MultiLayerNetwork& network, DataSetIterator& data) {
+  Ranks* ranks = state_of(network).solver.ranks();
+  Index count = 0;
+  data.reset(network.epoch());
+  for (BatchCursor cursor(data, network.team()); cursor.next(); ++count) {
+    if (ranks != nullptr && !ranks->any("an epoch's batches", cursor.batch().size() > 0)) break;
+  }
+  return count;
+}
 
 double MultiLayerNetwork::fit(const DataSet& batch) { return fit_one_batch(*this, batch); }
 
@@ -158,6 +187,10 @@ bool MultiLayerNetwork::fit(DataSetIterator& data, const FitOptions& options) {
       throw InputError(fmt::format("cannot train for {} epochs; give 0 or more", options.epochs));
     }
     std::ranges::for_each(options.listeners, require_listener);
+    require_learnable(*this);
+    const Index most_epochs = std::numeric_limits<std::int32_t>::max();  // as a length can hold
+    settle_schedule_length(*this, epoch() + std::min(options.epochs, most_epochs),
+                           [&] { return count_batches(*this, data); });
     TrainingLoop loop(*this, data, options);
     for (Index done = 0; done < options.epochs && goes_on; ++done) goes_on = loop.run_epoch();
   });

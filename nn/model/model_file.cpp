@@ -16,6 +16,7 @@
 #include "nn/model/network_state.hpp"
 #include "nn/model/weights.hpp"
 #include "nn/zoo/resnet.hpp"
+#include "optim/updater.hpp"
 
 namespace lamina {
 namespace {
@@ -26,6 +27,7 @@ constexpr const char* checksum_key = "checksum";
 constexpr const char* batch_key = "batch";
 constexpr const char* last_batch_key = "last_batch";
 constexpr const char* rate_factor_key = "learning_rate_factor";
+constexpr const char* schedule_epochs_key = "schedule_epochs";
 constexpr const char* task_key = "task";
 constexpr const char* run_key = "run";
 constexpr std::string_view average_slot = "average";
@@ -173,9 +175,9 @@ std::optional<TaskKind> task_in(const CheckedFile& file) {
   return kind;
 }
 
-std::optional<Index> last_batch_in(const CheckedFile& file) {
-  if (!file.metadata.contains(last_batch_key)) return std::nullopt;
-  return parse_metadata<Index>(file, last_batch_key, Bounds{.low = 0, .high = 0x1p32});
+std::optional<Index> optional_count(const CheckedFile& file, const char* key) {
+  if (!file.metadata.contains(key)) return std::nullopt;
+  return parse_metadata<Index>(file, key, Bounds{.low = 0, .high = 0x1p53});
 }
 
 Model model_in(CheckedFile file) {
@@ -186,7 +188,8 @@ Model model_in(CheckedFile file) {
           .tensors = std::move(file.tensors),
           .preprocessing = parse_metadata<Preprocessing>(file, "preprocessing"),
           .task = task_in(file),
-          .last_batch = last_batch_in(file),
+          .last_batch = optional_count(file, last_batch_key),
+          .schedule_epochs = optional_count(file, schedule_epochs_key),
           .run = std::move(file.metadata[run_key])};
 }
 
@@ -235,6 +238,7 @@ Metadata metadata_for(const Model& model, const TensorSources& tensors) {
   if (const double factor = model.progress.learning_rate_factor; factor != 1) {
     metadata[rate_factor_key] = dump_json(factor);
   }
+  if (model.schedule_epochs) metadata[schedule_epochs_key] = std::to_string(*model.schedule_epochs);
   if (model.task) metadata[task_key] = to_string(*model.task);
   if (!model.run.empty()) metadata[run_key] = model.run;
 
@@ -253,7 +257,8 @@ Model without_tensors(const MultiLayerNetwork& network) {
           .progress = engine_of(network).progress(),
           .preprocessing = network.preprocessing(),
           .task = network.task().kind(),
-          .last_batch = state_of(network).last_batch};
+          .last_batch = state_of(network).last_batch,
+          .schedule_epochs = state_of(network).schedule_epochs};
 }
 
 void restore_metadata(const Model& checkpoint, MultiLayerNetwork& network) {
@@ -263,7 +268,8 @@ void restore_metadata(const Model& checkpoint, MultiLayerNetwork& network) {
   }
   if (network.preprocessing() == Preprocessing{})
     network.set_preprocessing(checkpoint.preprocessing);
-  network.set_learning_rate(learning_rate_in(checkpoint.network));
+  network.set_learning_rate(learning_rate_in(checkpoint.network.updater));
+  state_of(network).schedule_epochs = checkpoint.schedule_epochs;
   engine_of(network).progress() = checkpoint.progress;
   // A run checks its data by itself, and may go on with other ranks, which changes the batches.
   state_of(network).last_batch.reset();
@@ -278,10 +284,6 @@ void require_storable(const std::vector<std::string>& class_names) {
 // Reading it back checks the bounds of values that a caller has set.
 void require_storable(const Preprocessing& preprocessing) {
   (void)read_fields<Preprocessing>(parse_json(stored_text(preprocessing)), "preprocessing");
-}
-
-LearningRate learning_rate_in(const NetworkConfig& network) {
-  return std::visit([](const auto& updater) { return updater.learning_rate; }, network.updater);
 }
 
 void restore_checkpoint(const std::filesystem::path& path, const Model& checked,

@@ -26,6 +26,8 @@ struct Model {
   std::optional<TaskKind> task{};
   /// A checksum of the unfinished epoch's last batch, if that is known.
   std::optional<Index> last_batch{};
+  /// If the schedule's length was left out: the epochs of the run that then gave it one.
+  std::optional<Index> schedule_epochs{};
   /// What a run adds to make it a checkpoint. Empty in a plain model.
   std::string run{};
 };
@@ -33,8 +35,6 @@ struct Model {
 // These throw InputError for what a model file could not hold, so that no training is spent first.
 void require_storable(const std::vector<std::string>& class_names);
 void require_storable(const Preprocessing& preprocessing);
-
-[[nodiscard]] LearningRate learning_rate_in(const NetworkConfig& network);
 
 // Errors name the file.
 

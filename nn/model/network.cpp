@@ -26,6 +26,7 @@ void take_model(MultiLayerNetwork& network, Model model) {
   if (model.task) network.set_task(*model.task);
   engine_of(network).progress() = model.progress;
   state_of(network).last_batch = model.last_batch;
+  state_of(network).schedule_epochs = model.schedule_epochs;
 }
 
 }  // namespace
@@ -78,6 +79,7 @@ MultiLayerNetwork MultiLayerNetwork::clone() const {
   copy->class_names = state_->class_names;
   copy->preprocessing = state_->preprocessing;
   copy->last_batch = state_->last_batch;
+  copy->schedule_epochs = state_->schedule_epochs;
   return MultiLayerNetwork(std::move(copy));
 }
 

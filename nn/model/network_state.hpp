@@ -26,6 +26,8 @@ struct NetworkState {
   std::vector<std::shared_ptr<TrainingListener>> listeners;
   /// A checksum of the unfinished epoch's last batch, if that is known.
   std::optional<Index> last_batch;
+  /// If the schedule's length was left out: the epochs of the run that then gave it one.
+  std::optional<Index> schedule_epochs;
 };
 
 [[nodiscard]] NetworkState& state_of(const MultiLayerNetwork& network);

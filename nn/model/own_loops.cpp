@@ -7,6 +7,7 @@
 
 #include <lamina/error.hpp>
 #include "nn/model/network_state.hpp"
+#include "nn/model/schedule_length.hpp"
 
 namespace lamina {
 namespace {
@@ -70,6 +71,7 @@ void MultiLayerNetwork::apply_gradients(const NamedTensors& gradients,
   if (team() != nullptr) {
     throw InputError("given gradients would not reach the other ranks; train a team with fit");
   }
+  require_given_schedule_length(*this);
   Parameters& parameters = state_->engine.parameters();
   check_given(parameters, gradients, Role::trained);
   check_given(parameters, statistics, Role::statistic);
@@ -95,6 +97,7 @@ double MultiLayerNetwork::learning_rate() const { return state_->solver.rule().r
 
 void MultiLayerNetwork::set_learning_rate(const LearningRate& rate) {
   state_->engine.set_learning_rate(rate);
+  state_->schedule_epochs.reset();
 }
 
 double MultiLayerNetwork::learning_rate_factor() const {

@@ -14,14 +14,14 @@ namespace {
 
 constexpr std::string_view state_prefix = "updater.";
 
-/// Empty unless the output layer's weight differs from the file's in its classes alone.
+/// Empty unless the file lacks the output layer's weight, or has it for other classes.
 std::string difference_of_heads(const Engine& engine, const NamedTensors& tensors) {
   const Layer& head = engine.graph().layers().back();
   if (head.parameters.empty()) return "";
   const Parameters::Entry& weight =
       engine.parameters().at(fmt::format("{}.{}", head.name, weight_name));
   const auto found = tensors.find(weight.name);
-  if (found == tensors.end()) return "";
+  if (found == tensors.end()) return fmt::format("\"{}\" is not in the file", weight.name);
   const Shape& ours = weight.spec->shape;
   const Shape& theirs = found->second.shape();
   if (theirs.rank() != 2 || theirs[0] == ours[0] || theirs[1] != ours[1]) return "";
@@ -111,7 +111,8 @@ WeightReport take_weights(Engine& engine, const NamedTensors& tensors, Head head
   for (const auto& item : tensors) {
     if (!has_place(parameters.find(item.first))) report.skipped.push_back(item.first);
   }
-  if (report.loaded.empty() && !report.head.empty()) {
+  const auto is_in_file = [&](const std::string& name) { return tensors.contains(name); };
+  if (report.loaded.empty() && std::ranges::any_of(report.unchanged, is_in_file)) {
     throw InputError(report.head + ", and nothing else fits; use weights made for this network");
   }
   if (report.loaded.empty() && !report.unchanged.empty()) {

@@ -79,7 +79,7 @@ const Backend& reference_backend() {
 }
 
 Preference preference_of(const RuntimeConfig& runtime) {
-  check_values(runtime);
+  check_values(runtime, "runtime");
   require_available(runtime.helpers, runtime.cudnn);
   for (const auto& entry : runtime.helpers_by_type) require_available(entry.second, runtime.cudnn);
   return [runtime](const Layer& layer) {

@@ -10,6 +10,7 @@
 #include "core/limits.hpp"
 #include "core/text.hpp"
 #include "nn/config/config_json.hpp"
+#include "optim/updater.hpp"
 
 namespace lamina {
 namespace {
@@ -106,7 +107,12 @@ std::string place_of(const Layer& layer) {
 
 Graph::Graph(NetworkConfig config) : config_(std::move(config)), inputs_{config_.input} {
   check_counts(config_);
-  check_values(config_);
+  check_values(config_, "network");
+  if (leaves_input_out(config_)) {
+    throw InputError(
+        "network: the key \"input\" is missing; add it, or let a table or an array in data.train "
+        "decide it, as train and with_input_from_data do");
+  }
   naming("network.input", [&] { check_example_size(input()); });
 
   const Index frozen_layers = count_frozen_layers(config_);
@@ -180,7 +186,7 @@ const Layer& Graph::layer_named(std::string_view name) const {
 void Graph::set_learning_rate(const LearningRate& rate) {
   Updater updater = config_.updater;
   std::visit([&](auto& chosen) { chosen.learning_rate = rate; }, updater);
-  check_values(updater);
+  check_values(updater, "network.updater");
   config_.updater = std::move(updater);
 }
 

@@ -20,16 +20,11 @@ double ratio(double part, Index whole) {
   return whole == 0 ? 0 : part / static_cast<double>(whole);
 }
 
-/// The order of `top_k`, in which NaN is the largest value.
-bool is_below(double left, double right) {
-  return left < right || (std::isnan(right) && !std::isnan(left));
-}
-
 /// How many outputs come before that of `id`. Ties go to the lower id.
 Index rank_of(std::span<const double> outputs, Index id) {
   const double own = outputs[id];
-  return std::ranges::count_if(outputs.first(id), [&](double x) { return !is_below(x, own); }) +
-         std::ranges::count_if(outputs.subspan(id), [&](double x) { return is_below(own, x); });
+  return std::ranges::count_if(outputs.first(id), [&](double x) { return x >= own; }) +
+         std::ranges::count_if(outputs.subspan(id), [&](double x) { return x > own; });
 }
 
 /// The channels at one position of a batch. Positions count through the whole batch.
@@ -101,13 +96,15 @@ void Evaluation::count_position(Row outputs, Row targets) {
   ++predictions_;
   if (is_regression()) {
     add_errors(outputs, targets);
+  } else if (std::ranges::any_of(outputs, [](double x) { return std::isnan(x); })) {
+    count_unclassified(targets);
   } else if (task_.is_binary()) {
     const Index actual = targets[0] >= 0.5 ? 1 : 0;
     const Index predicted = task_.says_yes(outputs[0]) ? 1 : 0;
     count_class(actual, predicted, actual == predicted ? 0 : 1);
   } else {
     const Index actual = std::ranges::max_element(targets) - targets.begin();
-    count_class(actual, std::ranges::max_element(outputs, is_below) - outputs.begin(),
+    count_class(actual, std::ranges::max_element(outputs) - outputs.begin(),
                 rank_of(outputs, actual));
     count_each_output(outputs, targets);
   }
@@ -119,6 +116,18 @@ void Evaluation::count_class(Index actual, Index predicted, Index rank) {
   ++counts_[predicted].predicted;
   if (actual == predicted) ++counts_[actual].correct;
   ++confusion_[{actual, predicted}];
+}
+
+void Evaluation::count_unclassified(Row targets) {
+  ++unclassified_;
+  if (task_.is_binary()) {
+    ++counts_[targets[0] >= 0.5 ? 1 : 0].actual;
+    return;
+  }
+  ++counts_[std::ranges::max_element(targets) - targets.begin()].actual;
+  for (std::size_t id = 0; id < targets.size(); ++id) {
+    if (targets[id] >= 0.5) ++counts_by_output_[id].actual;
+  }
 }
 
 void Evaluation::count_each_output(Row outputs, Row targets) {

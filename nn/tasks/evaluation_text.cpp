@@ -78,6 +78,10 @@ std::string Evaluation::to_text(Index top_k) const {
   // Predictions from elsewhere have no loss, and no network to give a penalty.
   if (!std::isnan(penalty_)) text += fmt::format("\nscore:    {:.4f}", score());
   if (is_regression()) return text;
+  if (unclassified() > 0) {
+    text +=
+        fmt::format("\nno class: {}, whose outputs are NaN; they count as wrong", unclassified());
+  }
   if (top_k > 0) text += fmt::format("\ntop-{} accuracy: {:.4f}", top_k, top_k_accuracy(top_k));
   text += "\n\n" + class_table(*this, class_names_);
   return is_multi_label() ? text : text + "\n\n" + confusion_table(*this, class_names_);
@@ -99,6 +103,7 @@ std::string Evaluation::to_json(Index top_k) const {
       json["confusion_cells"].push_back({pair.first, pair.second, count});
     }
   }
+  if (unclassified() > 0) json["unclassified"] = unclassified();
   if (is_multi_label()) json["multi_label"] = true;
   if (top_k > 0) {
     json["top_k"] = top_k;

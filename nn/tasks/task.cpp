@@ -10,6 +10,7 @@
 #include "core/limits.hpp"
 #include "layers/builtin/reference_maths.hpp"
 #include "layers/losses/settings.hpp"
+#include "nn/config/config_json.hpp"
 #include "nn/plan/graph.hpp"
 #include "nn/tasks/task_of.hpp"
 
@@ -20,6 +21,11 @@ Shape flat_outputs(Index count, Index least) {
   if (count >= least && count <= limits::outputs) return {count};
   throw InputError(fmt::format("this task cannot have {} outputs; give {} to {}", count, least,
                                limits::outputs));
+}
+
+NetworkConfig with_any_width(NetworkConfig network) {
+  network.input = {1};
+  return network;
 }
 
 }  // namespace
@@ -51,7 +57,9 @@ struct detail::TaskFactory {
 
 Task task_of(const Layer& last) { return detail::TaskFactory::make(last); }
 
-Task::Task(const NetworkConfig& network) : Task(Graph(network).task()) {}
+// The outputs of a network for rows do not depend on their width, so any serves if it is left out.
+Task::Task(const NetworkConfig& network)
+    : Task(Graph(leaves_input_out(network) ? with_any_width(network) : network).task()) {}
 
 Task Task::classification(Index classes) {
   return {flat_outputs(classes, 2), Loss::negative_log_likelihood};
@@ -121,6 +129,9 @@ std::vector<RankedClass> Task::best_classes(TensorView outputs, Index count) con
   }
   const Tensor scores = probabilities(outputs);
   std::vector<RankedClass> best;
+  if (std::ranges::any_of(scores.values<double>(), [](double x) { return std::isnan(x); })) {
+    return best;
+  }
   if (is_binary()) {
     best = {{0, 1 - scores.at(0)}, {1, scores.at(0)}};
     if (best[1].score > 0.5) std::swap(best[0], best[1]);

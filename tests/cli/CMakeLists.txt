@@ -1,7 +1,8 @@
-lamina_test(cli cli_test.cpp limits_test.cpp schema_test.cpp test_layer_cli_test.cpp)
-target_link_libraries(cli_test PRIVATE ZLIB::ZLIB)
+lamina_test(cli cli_test.cpp limits_test.cpp outputs_test.cpp schema_test.cpp test_layer_cli_test.cpp)
+target_link_libraries(cli_test PRIVATE lamina::loaders ZLIB::ZLIB)
 if(LAMINA_SANITIZE)
-  set_property(SOURCE limits_test.cpp PROPERTY COMPILE_DEFINITIONS LAMINA_SANITIZED)
+  set_property(SOURCE limits_test.cpp outputs_test.cpp
+    PROPERTY COMPILE_DEFINITIONS LAMINA_SANITIZED)
 endif()
 add_dependencies(cli_test lamina_cli)
 add_test(NAME internal_header COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}

@@ -57,6 +57,10 @@ class Foreign {
     return values_of(MultiLayerNetwork::load(folder_ / "out.safetensors", one_thread)
                          .output(Tensor({1, std::ssize(example)}, example)));
   }
+  [[nodiscard]] MultiLayerNetwork model(std::optional<TaskKind> task = {}) const {
+    (void)convert({.task = task});
+    return MultiLayerNetwork::load(folder_ / "out.safetensors", one_thread);
+  }
   [[nodiscard]] std::string refusal() const {
     std::string message = input_error_of([&] { (void)convert(); });
     CHECK_FALSE(fs::exists(folder_ / "out.safetensors"));
@@ -250,6 +254,63 @@ TEST_CASE("Gemm and MatMul become dense layers, and the last an output") {
   CHECK(last_output(graph.convert().network).activation == Activation::softmax);
 }
 
+TEST_CASE("one output with no activation is a number, unless the task says otherwise") {
+  Foreign graph({2});
+  graph.floats("w", {2, 1}, {2, 3}).floats("b", {1}, {1}).node("Gemm", "y", {"x", "w", "b"});
+  CHECK(graph.model().task().kind() == TaskKind::regression);
+  CHECK_THAT(graph.outputs({10, -20}), near({-39}));
+  CHECK_THAT(graph.convert().notices.at(0), Contains("taken as a number"));
+  CHECK(graph.convert({.task = TaskKind::regression}).notices.empty());
+  CHECK(graph.model(TaskKind::classification).task().is_binary());
+
+  Foreign image({1, 2, 2});
+  image.floats("w", {1, 1, 1, 1}, {2}).node("Conv", "y", {"x", "w"});
+  CHECK(image.model().task().kind() == TaskKind::regression);
+}
+
+TEST_CASE("the task says what several outputs mean, and survives an export") {
+  Foreign graph({2});
+  graph.floats("w", {2, 2}, {1, 2, 3, 4}).node("MatMul", "y", {"x", "w"});
+  CHECK_THAT(graph.convert().notices.at(0), Contains("logits of 2 classes"));
+  const TempFolder folder;
+  const auto task_of_import = [&](const ImportOptions& options) {
+    import_onnx(folder / "a.onnx", folder / "b.safetensors", options);
+    return read_model(folder / "b.safetensors").task;
+  };
+  for (const TaskKind kind :
+       {TaskKind::classification, TaskKind::multi_label, TaskKind::regression}) {
+    const MultiLayerNetwork model = graph.model(kind);
+    CHECK(model.task().kind() == kind);
+    CHECK_THAT(values_of(model.output(Tensor({1, 2}, std::vector{1.F, 1.F}))), near({4, 6}));
+    model.save(folder / "a.safetensors");
+    export_onnx(folder / "a.safetensors", folder / "a.onnx");
+    CHECK(task_of_import({}) == kind);
+    CHECK(task_of_import({.task = TaskKind::regression}) == TaskKind::regression);
+  }
+  graph.node("Relu", "positive", {"y"});
+  CHECK(graph.model().task().kind() == TaskKind::regression);
+  CHECK_THAT(input_error_of([&] { (void)graph.model(TaskKind::multi_label); }),
+             Contains("ends in relu"));
+}
+
+TEST_CASE("training mode and an unknown opset get a notice") {
+  const auto notices = [](Index opset, Index is_training) {
+    Foreign graph({2}, opset);
+    graph.floats("rate", {}, {0.5})
+        .integers("mode", {}, {is_training})
+        .floats("w", {2, 2}, {1, 2, 3, 4});
+    graph.node(
+        "Dropout", "drop",
+        opset < 12 ? std::vector<std::string>{"x"} : std::vector<std::string>{"x", "rate", "mode"});
+    return graph.node("MatMul", "y", {"drop", "w"}).node("Sigmoid", "p", {"y"}).convert().notices;
+  };
+  CHECK(notices(13, 0).empty());
+  CHECK(notices(11, 0).empty());
+  CHECK_THAT(notices(13, 1).at(0), Contains(R"("drop" (Dropout) is in training mode)"));
+  CHECK_THAT(notices(6, 0).at(0), Contains("training mode"));
+  CHECK_THAT(notices(99, 0).at(0), Contains("opset 99"));
+}
+
 TEST_CASE("an activation stays apart from a layer that has another reader") {
   Foreign graph({1});
   graph.floats("w", {1, 1}, {-3}).node("MatMul", "a", {"x", "w"}).node("Identity", "same", {"a"});
@@ -378,6 +439,25 @@ TEST_CASE("weights may be narrow, or beside the model but not elsewhere") {
   CHECK_THAT(error(external("w.bin", "5")), Contains("cut short"));
   CHECK_THAT(error(external("w.bin", "18446744073709551615")), Contains("cut short"));
   CHECK_THAT(error(number(2, 1) + nested(9, "four")), Contains("needs 8 bytes, but it has 4"));
+}
+
+TEST_CASE("weights may lie beside the file that the model's own link leads to") {
+  const TempFolder folder;
+  const std::string one_and_two("\0\0\x80\x3f\0\0\0\x40", 8);
+  folder.write("blobs/b2", one_and_two);
+  folder.write("other/b3", one_and_two);
+  fs::create_directories(folder / "snapshots/main");
+  fs::create_symlink("../../blobs/b1", folder / "snapshots/main/m.onnx");
+  fs::create_symlink("../../blobs/b2", folder / "snapshots/main/w.bin");
+  fs::create_symlink("../../other/b3", folder / "snapshots/main/far.bin");
+  const auto weights = [&](const std::string& location) {
+    write_product(folder / "blobs/b1", external(location));
+    import_onnx(folder / "snapshots/main/m.onnx", folder / "m.safetensors");
+    return values_of(read_model(folder / "m.safetensors").tensors.begin()->second);
+  };
+  CHECK(weights("w.bin") == std::vector<double>{1, 2});
+  CHECK(weights("b2") == std::vector<double>{1, 2});
+  CHECK_THAT(input_error_of([&] { weights("far.bin"); }), Contains("outside the model's folder"));
 }
 
 TEST_CASE("an ONNX file that is cut short is refused") {

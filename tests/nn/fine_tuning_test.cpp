@@ -196,6 +196,16 @@ class TrainedModel : public TempFolder {
   MultiLayerNetwork model{small_residual_network()};
 };
 
+TEST_CASE_METHOD(TrainedModel, "a head of another name is no warning, but any other layer is") {
+  NetworkConfig job = small_residual_network(2);
+  job.layers.back().wiring.name = "new";
+  const Outcome outcome = train(job.to_json(), "--weights old.safetensors");
+  CHECK_THAT(outcome.err, Contains("left fresh: new.weight, new.bias") && !Contains("warning"));
+  job.layers[5].wiring.name = "renamed";
+  CHECK_THAT(train(job.to_json(), "--weights old.safetensors").err,
+             Contains("warning: 4 tensors not taken from the file, so left fresh: renamed.weight"));
+}
+
 TEST_CASE_METHOD(TrainedModel, "a job with other classes runs its own steps under a fresh head") {
   NetworkConfig job = small_residual_network(2);
   job.frozen_through = "dense";
@@ -203,8 +213,8 @@ TEST_CASE_METHOD(TrainedModel, "a job with other classes runs its own steps unde
   REQUIRE(outcome.status == 0);
   CHECK_THAT(outcome.err, Contains("[2, 5] in the network and [3, 5] in the file") &&
                               Contains("left fresh: head.weight, head.bias") &&
-                              Contains("skipped: head.bias, head.weight") &&
-                              Contains("stem.weight"));
+                              Contains("skipped: head.bias, head.weight") && !Contains("warning"));
+  CHECK(outcome.err.find('\n') < 100);
   CHECK(result().iteration() == 10);
   CHECK(result().parameter("dense.weight") == model.parameter("dense.weight"));
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <lamina/network_config.hpp>
+#include <lamina/task.hpp>
 
 namespace lamina {
 
@@ -19,6 +20,8 @@ struct ImportOptions {
   /// For Deeplearning4j: leaves out the updater, its state and the penalties, and takes the layers
   /// whatever their other training settings are.
   bool weights_only = false;
+  /// What the outputs mean. If it is unset, the file's last activation or its loss decides.
+  std::optional<TaskKind> task{};
 };
 
 struct Conversion {

@@ -14,6 +14,9 @@ std::string write_batch_norm(LayerWriter& writer) {
 Flow import_batch_norm(Translation& state, const Node& node) {
   require(node.get<Index>("training_mode", 0) == 0 && node.get<Index>("spatial", 1) == 1,
           "it does not use one running mean for each channel; export in evaluation mode");
+  // Until opset 14, the outputs for the new statistics are what asks for training.
+  const bool gives_statistics = node.outputs.size() > 1 && !node.outputs[1].empty();
+  if (gives_statistics || state.trains_by_default(node)) state.training_nodes.push_back(&node);
   const BatchNorm settings{.eps = node.number("epsilon", 1e-5F),
                            .decay = node.number("momentum", 0.9F)};
   const Flow x = state.flow(node);

@@ -12,7 +12,11 @@ std::string write_dropout(LayerWriter& writer) {
 Flow import_dropout(Translation& state, const Node& node) {
   const double rate = state.setting(node, "ratio", 1, 0.5F);
   const Flow x = state.flow(node);
-  return rate == 0 ? x : state.add_alike(node, Dropout{rate}, x);
+  if (rate == 0) return x;
+  const bool asks_for_training =
+      !node.input(2).empty() && state.constants.scalar(node.input(2)) != 0;
+  if (asks_for_training || state.trains_by_default(node)) state.training_nodes.push_back(&node);
+  return state.add_alike(node, Dropout{rate}, x);
 }
 
 }  // namespace

@@ -36,6 +36,9 @@ class Evaluation {
   /// The mean loss per example, plus the l1 and l2 penalty. NaN for predictions of your own.
   [[nodiscard]] double score() const;
   [[nodiscard]] double accuracy() const;
+  /// The predictions that name no class, because an output is NaN. They count as wrong, and are in
+  /// no cell of `confusion`.
+  [[nodiscard]] Index unclassified() const { return unclassified_; }
   /// The share of examples whose class is among their `k` best outputs, as `top_k` ranks them.
   /// Throws InputError if `k` is below 1.
   [[nodiscard]] double top_k_accuracy(Index k) const;
@@ -99,6 +102,7 @@ class Evaluation {
   void count(TensorView outputs, TensorView labels, double mean_loss);
   void count_position(Row outputs, Row targets);
   void count_class(Index actual, Index predicted, Index rank);
+  void count_unclassified(Row targets);
   void count_each_output(Row outputs, Row targets);
   void add_errors(Row outputs, Row targets);
   [[nodiscard]] double share(Index part, Index whole) const;
@@ -117,6 +121,7 @@ class Evaluation {
   Index examples_ = 0;
   Index predictions_ = 0;
   Index all_outputs_correct_ = 0;
+  Index unclassified_ = 0;
   double total_loss_ = 0;
   double penalty_;
   double label_unit_;

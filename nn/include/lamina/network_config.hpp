@@ -35,7 +35,8 @@ struct NetworkConfig {
 
   std::uint64_t seed = 0;
   DType dtype = DType::float32;
-  /// One example: [C, H, W] or [features].
+  /// One example: [C, H, W] or [features]. In a Config it may be empty, if a table or an array
+  /// decides it; `train` and `with_input_from_data` of <lamina/input_shape.hpp> then fill it in.
   Shape input{};
   Defaults defaults{};
   Updater updater{};

@@ -81,8 +81,9 @@ class Task {
   [[nodiscard]] Tensor probabilities(TensorView outputs) const;
   /// Whether one output of a binary or a multi-label task says that its class is there.
   [[nodiscard]] bool says_yes(double output) const { return output > (gives_logits_ ? 0 : 0.5); }
-  /// Up to `count` classes for one example's outputs, best first, with ties to the lower id. Throws
-  /// InputError if they have several positions.
+  /// Up to `count` classes for one example's outputs, best first, with ties to the lower id. There
+  /// are none if an output or a probability is NaN. Throws InputError if they have several
+  /// positions.
   [[nodiscard]] std::vector<RankedClass> best_classes(TensorView outputs, Index count = 1) const;
 
  private:

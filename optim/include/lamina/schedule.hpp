@@ -41,6 +41,8 @@ struct CosineSchedule {
   Unit unit = Unit::epoch;
   double initial = 0.01;
   double final = 0;
+  /// 0 leaves it to the first `train`, or `fit` of whole epochs, which makes it end with that call.
+  /// Further epochs and single steps then throw, until `set_learning_rate` gives a length.
   Index length = 0;
   Index warmup_iterations = 0;
 };

@@ -13,6 +13,7 @@
 
 #include <lamina/config.hpp>
 #include <lamina/error.hpp>
+#include <lamina/input_shape.hpp>
 #include <lamina/loaders.hpp>
 #include <lamina/network.hpp>
 #include <lamina/plateau_schedule.hpp>

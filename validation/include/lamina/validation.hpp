@@ -55,7 +55,8 @@ struct TestCase {
   Index batch_size = 8;
 
   /// For a tensor's largest difference over the reference's largest magnitude. If unset, it is the
-  /// default of the network's type.
+  /// default of the network's type, and a float32 helper also passes if it is about as close to
+  /// float64 as the reference is.
   std::optional<double> limit{};
   /// Takes the place of `limit`.
   std::optional<ElementwiseLimits> elementwise{};
@@ -84,7 +85,7 @@ struct Failure {
 
 struct PhaseResult {
   bool passed = true;
-  /// NaN if a value was.
+  /// NaN if a value was. It is what was measured, so a phase may pass with more than the limit.
   double max_relative_error = 0;
 };
 

@@ -1,0 +1,40 @@
+#include <lamina/input_shape.hpp>
+
+#include <lamina/array_files.hpp>
+#include "core/text.hpp"
+#include "loaders/opened_data.hpp"
+#include "nn/config/config_json.hpp"
+#include "nn/plan/graph.hpp"
+
+namespace lamina {
+namespace {
+
+/// [N, H, W] holds grey images, and [N] one feature for each example.
+Shape input_for_array(const Shape& features) {
+  if (features.rank() == 0 || features.rank() > 4) {
+    throw InputError("its shape " + to_string(features) +
+                     " is neither rows nor images; save it as [N, features] or [N, C, H, W]");
+  }
+  const Shape example = features.example();
+  return example.rank() % 2 == 0 ? example.batched(1) : example;
+}
+
+}  // namespace
+
+Config with_input_from_data(Config config) {
+  if (!leaves_input_out(config.network)) return config;
+  const std::optional<DataSource>& train = config.data.train;
+  if (train && train->type == DataFormat::csv) {
+    if (const auto table = open_data(config).preprocessing.table) {
+      config.network.input = {table->width()};
+    }
+  } else if (train && (train->type == DataFormat::npy || train->type == DataFormat::idx)) {
+    const Shape features = read_array(train->features).shape();
+    config.network.input =
+        naming(train->features.string(), [&] { return input_for_array(features); });
+  }
+  (void)Graph(config.network);
+  return config;
+}
+
+}  // namespace lamina

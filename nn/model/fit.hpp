@@ -1,0 +1,15 @@
+#pragma once
+
+// What `lamina::train` shares with `fit`, beside its loop.
+
+#include <lamina/network.hpp>
+
+namespace lamina {
+
+/// Throws InputError for a softmax over one value, which is always 1 and passes no gradient on.
+void require_learnable(const MultiLayerNetwork& network);
+
+/// The steps of one epoch, which it finds by a pass over the data. Every rank makes the call.
+[[nodiscard]] Index count_batches(const MultiLayerNetwork& network, DataSetIterator& data);
+
+}  // namespace lamina
