@@ -12,6 +12,7 @@
 #include "core/text.hpp"
 #include "loaders/file_kinds.hpp"
 #include "loaders/images/folder.hpp"
+#include "loaders/input_watch.hpp"
 #include "loaders/prediction.hpp"
 #include "loaders/prediction_writer.hpp"
 #include "nn/plan/graph.hpp"
@@ -21,11 +22,12 @@ namespace lamina {
 namespace {
 
 /// None if `path` is a table or an array.
-std::vector<std::string> images_at(const std::filesystem::path& path) {
+std::vector<std::string> images_at(const std::filesystem::path& path,
+                                   std::vector<std::string>& warnings) {
   if (std::error_code ignored; !is_directory(path, ignored)) {
     return is_meant_as_image(path) ? std::vector{path.string()} : std::vector<std::string>{};
   }
-  std::vector<std::string> files = find_images(path);
+  std::vector<std::string> files = find_images(path, &warnings);
   if (files.empty()) {
     throw InputError(path.string() + ": this folder holds no images; check the path");
   }
@@ -70,7 +72,7 @@ class FilePredictor {
         run_array(input.file);
       }
     }
-    std::vector<std::string> warnings;
+    std::vector<std::string> warnings = watch_.warnings();
     settle_unreadable(unreadable_, options_.unreadable, warnings);
     for (const std::string& warning : warnings) warn(warning);
     if (not_finite_ > 0) warn_of_outputs_not_finite();
@@ -84,7 +86,9 @@ class FilePredictor {
   };
 
   void list_input(const std::filesystem::path& path) {
-    const std::vector<std::string> images = images_at(path);
+    std::vector<std::string> warnings;
+    const std::vector<std::string> images = images_at(path, warnings);
+    for (const std::string& warning : warnings) warn(warning);
     if (images.empty()) {
       inputs_.push_back({.file = path.string()});
       kind_.has_rows = true;
@@ -99,8 +103,9 @@ class FilePredictor {
   void run_images(const std::vector<std::string>& files) {
     const Blocks parts(std::ssize(files), part_rows_);
     for (Index i = 0; i < parts.count(); ++i) {
-      ImageOutputs images = outputs_for_images(
-          model_, {files.begin() + parts[i].begin, files.begin() + parts[i].end}, options_.layer);
+      ImageOutputs images =
+          outputs_for_images(model_, {files.begin() + parts[i].begin, files.begin() + parts[i].end},
+                             options_.layer, &watch_);
       std::ranges::move(images.unreadable, std::back_inserter(unreadable_));
       hand_over({.images = std::move(images.files)}, std::move(images.outputs));
     }
@@ -114,6 +119,7 @@ class FilePredictor {
 
   void run_array(const std::string& path) {
     const Tensor features = read_array(path);
+    watch_.add_array(features, path);
     if (takes_tables()) {
       warn(path + ": an array is taken as already standardised and one-hot encoded");
     }
@@ -158,6 +164,7 @@ class FilePredictor {
   Index part_rows_;
   std::vector<Input> inputs_;
   PredictionKind kind_;
+  InputWatch watch_{model_.config().input, model_.preprocessing()};
   Take take_;
   std::vector<std::string> unreadable_;
   Index not_finite_ = 0;
