@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include <catch2/catch.hpp>
@@ -150,6 +151,12 @@ TEST_CASE_METHOD(Arrays, "a model of photos warns once of pixels on another scal
   CHECK_THAT(warning_for(model, ramp<Index>(shape, 6, 51)), Contains("far outside"));
   CHECK_THAT(warning_for(model, ramp(shape, 6, 0.2F / 255)),
              Contains("only values from 0 to 0.003922"));
+
+  write_npy(*this / "floats.npy", ramp(shape, 6, 51.0F));
+  const Outcome predicted = lamina("predict m.safetensors floats.npy p floats.npy --threads 1");
+  CHECK(predicted.status == 0);
+  CHECK(std::ranges::count(predicted.err, '\n') == 1);
+  CHECK_THAT(predicted.err, Contains("10 examples have values far outside"));
 
   photos.data.images.mean = {0.5};
   photos.data.images.std = {0.25};

@@ -52,7 +52,7 @@ class Folder : public TempFolder {
   [[nodiscard]] Config proposed() const { return Config::load(*this / "c.json"); }
 
   [[nodiscard]] double accuracy_after_training() const {
-    (void)run("train c.json --out run --threads 1 --set training.epochs=30");
+    (void)run("train c.json --out run --threads 1 --set training.epochs=60");
     return Json::parse(run("eval run/model.safetensors p --json --threads 1"))["accuracy"];
   }
 
