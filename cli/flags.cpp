@@ -23,6 +23,7 @@ constexpr Rewording rewordings[] = {
     {"choose another label", "choose another with --label"},
     {"a label and a task are", "--label and --task are"},
     {"another label or task can be chosen", "--label and --task choose otherwise"},
+    {"name the task to choose otherwise", "--task chooses otherwise"},
     {"a pretrained model is for", "--pretrained is for"},
     {"do without a pretrained model", "leave --pretrained out"},
 };

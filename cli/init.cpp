@@ -23,10 +23,15 @@ int init(const InitOptions& options) {
   if (options.json) {
     Json findings = Json::parse(proposal.findings_json);
     findings["config"] = options.out;
+    if (!proposal.backup.empty()) findings["backup"] = proposal.backup.string();
     print_json(findings);
     return exit_success;
   }
   print_line(with_flags(proposal.findings_text));
+  if (!proposal.backup.empty()) {
+    print_line(fmt::format("kept the earlier {} as {}", terminal_safe(options.out),
+                           terminal_safe(proposal.backup.string())));
+  }
   print_line(fmt::format("wrote {}, for lamina train", terminal_safe(options.out)));
   return exit_success;
 }

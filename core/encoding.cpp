@@ -41,4 +41,12 @@ std::string to_utf8(std::string_view bytes, std::string encoding, std::string_vi
   return text;
 }
 
+bool is_utf8(std::string_view bytes) {
+  try {
+    return to_utf8(bytes, "UTF-8", "") == bytes;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
 }  // namespace lamina

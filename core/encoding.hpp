@@ -10,4 +10,6 @@ namespace lamina {
 [[nodiscard]] std::string to_utf8(std::string_view bytes, std::string encoding,
                                   std::string_view remedy);
 
+[[nodiscard]] bool is_utf8(std::string_view bytes);
+
 }  // namespace lamina

@@ -11,6 +11,7 @@
 
 #include <lamina/error.hpp>
 #include "core/limits.hpp"
+#include "core/text.hpp"
 
 namespace lamina {
 namespace {
@@ -22,19 +23,17 @@ std::optional<double> value_of(const std::string& name) {
   return value;
 }
 
-/// What the spellings of one name share: Unicode's caseless form, with no full stop at its end.
+/// What the spellings of one name share: the caseless form, with no full stop at its end.
 std::string folded(const std::string& name) {
-  if (name.size() > limits::name_bytes) return name;  // ordering accents takes quadratic time
-  const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> caseless(
-      utf8proc_NFKC_Casefold(reinterpret_cast<const utf8proc_uint8_t*>(name.c_str())), std::free);
-  std::string key = caseless ? reinterpret_cast<const char*>(caseless.get()) : name;
+  std::string key = caseless(name);
   if (key.size() > 2 && key.ends_with('.')) key.pop_back();
   return key;
 }
 
+bool starts_a_letter(unsigned char byte) { return (byte & 0xc0U) != 0x80; }
+
 bool is_one_letter(const std::string& name) {
-  return std::ranges::count_if(name, [](unsigned char byte) { return (byte & 0xc0U) != 0x80; }) ==
-         1;
+  return std::ranges::count_if(name, starts_a_letter) == 1;
 }
 
 }  // namespace
@@ -45,6 +44,13 @@ std::string lower_case(std::string_view text) {
     if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
   }
   return result;
+}
+
+std::string caseless(const std::string& text) {
+  if (text.size() > limits::name_bytes) return text;  // ordering accents takes quadratic time
+  const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> result(
+      utf8proc_NFKC_Casefold(reinterpret_cast<const utf8proc_uint8_t*>(text.c_str())), std::free);
+  return result ? reinterpret_cast<const char*>(result.get()) : text;
 }
 
 std::string_view trimmed(std::string_view text) {
@@ -60,8 +66,9 @@ std::string_view trimmed(std::string_view text) {
 }
 
 std::string in_quotes(std::string_view text) {
-  constexpr std::size_t longest = 80;
-  return fmt::format("\"{}{}\"", text.substr(0, longest), text.size() > longest ? "..." : "");
+  std::size_t end = std::min<std::size_t>(text.size(), 80);
+  while (end > 0 && end < text.size() && !starts_a_letter(text[end])) --end;
+  return fmt::format("\"{}{}\"", printable(text.substr(0, end)), end < text.size() ? "..." : "");
 }
 
 std::string listed(const std::vector<std::string>& names, std::size_t most) {

@@ -13,8 +13,10 @@
 namespace lamina {
 
 [[nodiscard]] std::string lower_case(std::string_view text);
+/// Unicode's form for caseless matching, in any script.
+[[nodiscard]] std::string caseless(const std::string& text);
 [[nodiscard]] std::string_view trimmed(std::string_view text);
-/// Short enough for a message.
+/// Short enough for a message, and on one line.
 [[nodiscard]] std::string in_quotes(std::string_view text);
 /// The first `most` of them, with commas between.
 [[nodiscard]] std::string listed(const std::vector<std::string>& names, std::size_t most = 60);

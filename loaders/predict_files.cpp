@@ -112,9 +112,14 @@ class FilePredictor {
   }
 
   void run_table(const std::string& path) {
-    TableOutputs table = outputs_for_table(model_, path, options_.table, options_.layer);
-    if (table.warning) warn(fmt::format("{}: {}", path, *table.warning));
-    hand_over({.file = path, .lines = std::move(table.lines)}, std::move(table.outputs));
+    const auto take = [&](Tensor outputs, Index first_row, std::span<const Index> lines) {
+      hand_over({.file = path, .first_row = first_row, .lines = {lines.begin(), lines.end()}},
+                std::move(outputs));
+    };
+    for (const std::string& warning :
+         outputs_for_table(model_, path, options_.table, options_.layer, part_rows_, take)) {
+      warn(fmt::format("{}: {}", path, warning));
+    }
   }
 
   void run_array(const std::string& path) {

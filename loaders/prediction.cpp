@@ -32,27 +32,66 @@ Tensor outputs_of(const MultiLayerNetwork& model, TensorView features, std::stri
   Tensor outputs = model.output(features);
   const Scaling scaling = model.preprocessing().label_scaling();
   if (scaling.mean == 0 && scaling.std == 1) return outputs;
+  // float32 would round such labels, as timestamps are, to a visible share of their spread.
+  if (std::abs(scaling.mean) > 4096 * scaling.std) outputs = Tensor(outputs, DType::float64);
   with_float_type(outputs.dtype(), [&]<class T>() {
     for (T& value : outputs.values<T>()) value = static_cast<T>(scaling.undo(value));
   });
   return outputs;
 }
 
-TableOutputs outputs_for_sheet(const MultiLayerNetwork& model, const Sheet& sheet,
-                               const TableOptions& options, std::string_view layer = {}) {
-  const std::vector<Index> rows = all_rows(sheet.rows());
-  const EncodedRows encoded(sheet, rows, table_of(model), options);
-  const Blocks parts = parts_of(model, sheet.rows());
-  std::vector<Tensor> outputs(parts.count());
-  Tensor features;
-  for (Index i = 0; i < parts.count(); ++i) {
-    encoded.gather(std::span(rows).subspan(parts[i].begin, parts[i].size()), model.config().dtype,
-                   features);
-    outputs[i] = outputs_for_array(model, features, layer);
+/// How many rows from `first` on follow each other in the file, up to `most`.
+Index rows_before_gap(const Sheet& sheet, Index first, Index most) {
+  Index count = 1;
+  while (count < most && first + count < sheet.rows() &&
+         sheet.row_in_file(first + count) == sheet.row_in_file(first) + count) {
+    ++count;
   }
+  return count;
+}
+
+/// Every cell is checked before the first part is handed over. Returns the warnings.
+std::vector<std::string> outputs_for_sheet(const MultiLayerNetwork& model, const Sheet& sheet,
+                                           std::string_view layer, Index part_rows,
+                                           const TakeTableOutputs& take) {
+  const std::vector<Index> rows = all_rows(sheet.rows());
+  CellNotes notes;
+  const EncodedRows encoded(sheet, rows, table_of(model), notes);
   std::vector<Index> lines(rows.size());
   std::ranges::transform(rows, lines.begin(), [&](Index row) { return sheet.line(row); });
-  return {std::move(lines), joined(outputs), encoded.warning()};
+  const Index most_rows = std::min(part_rows, parts_of(model, sheet.rows())[0].size());
+  Tensor features;
+  for (Index first = 0, count = 0; first < sheet.rows(); first += count) {
+    count = rows_before_gap(sheet, first, most_rows);
+    encoded.gather(std::span(rows).subspan(first, count), model.config().dtype, features);
+    take(outputs_for_array(model, features, layer), sheet.row_in_file(first),
+         std::span(lines).subspan(first, count));
+  }
+  std::vector<std::string> warnings = sheet.notes();
+  notes.report(warnings);
+  return warnings;
+}
+
+using OnWarning = std::function<void(const std::string& warning)>;
+
+Tensor all_outputs(const MultiLayerNetwork& model, const Sheet& sheet,
+                   const OnWarning& on_warning = {}) {
+  std::vector<Tensor> parts;
+  const std::vector<std::string> warnings =
+      outputs_for_sheet(model, sheet, {}, sheet.rows(),
+                        [&](Tensor outputs, Index /*first_row*/, std::span<const Index> /*lines*/) {
+                          parts.push_back(std::move(outputs));
+                        });
+  if (on_warning) std::ranges::for_each(warnings, std::ref(on_warning));
+  return joined(parts);
+}
+
+Sheet sheet_for(const MultiLayerNetwork& model, const std::filesystem::path& file,
+                TableOptions options) {
+  const TablePreprocessing& table = table_of(model);
+  // A prediction for a row of totals harms no other, so it takes a rule to leave one out.
+  if (!options.extra_rows && !table.reading.extra_rows) options.extra_rows = ExtraRows::keep;
+  return {file, options, column_names(table), &table};
 }
 
 std::optional<bool> truth_of(std::string_view text) {
@@ -81,11 +120,12 @@ const TablePreprocessing& table_of(const MultiLayerNetwork& model) {
       "array");
 }
 
-TableOutputs outputs_for_table(const MultiLayerNetwork& model, const std::filesystem::path& file,
-                               const TableOptions& options, std::string_view layer) {
+std::vector<std::string> outputs_for_table(const MultiLayerNetwork& model,
+                                           const std::filesystem::path& file,
+                                           const TableOptions& options, std::string_view layer,
+                                           Index part_rows, const TakeTableOutputs& take) {
   return naming(file.string(), [&] {
-    return outputs_for_sheet(model, Sheet(file, options, column_names(table_of(model))), options,
-                             layer);
+    return outputs_for_sheet(model, sheet_for(model, file, options), layer, part_rows, take);
   });
 }
 
@@ -117,11 +157,11 @@ Tensor joined(const std::vector<Tensor>& parts) {
 
 Tensor predict_table(const MultiLayerNetwork& model, const std::filesystem::path& file,
                      const TableOptions& options) {
-  return outputs_for_table(model, file, options).outputs;
+  return naming(file.string(), [&] { return all_outputs(model, sheet_for(model, file, options)); });
 }
 
 Tensor predict_row(const MultiLayerNetwork& model, const std::map<std::string, std::string>& row) {
-  return outputs_for_sheet(model, Sheet(row), {}).outputs;
+  return all_outputs(model, Sheet(row, table_of(model)));
 }
 
 Cell::Cell(double number) : text_(std::isnan(number) ? "" : fmt::to_string(number)) {}
@@ -134,9 +174,7 @@ Tensor predict_cells(const MultiLayerNetwork& model, const std::map<std::string,
     const auto cell = texts.find(column.name);
     if (cell != texts.end()) cell->second = as_spelled_in(column, cell->second);
   }
-  TableOutputs result = outputs_for_sheet(model, Sheet(texts), {});
-  if (result.warning && on_warning) on_warning(*result.warning);
-  return std::move(result.outputs);
+  return all_outputs(model, Sheet(texts, table_of(model)), on_warning);
 }
 
 }  // namespace lamina

@@ -3,6 +3,8 @@
 // A model's outputs for each kind of input, with regression in the label's own units. If a
 // `layer` is named, they are that layer's outputs, with a flat row for each example.
 
+#include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -14,16 +16,17 @@ namespace lamina {
 /// Throws InputError if the model is not trained on a table.
 [[nodiscard]] const TablePreprocessing& table_of(const MultiLayerNetwork& model);
 
-struct TableOutputs {
-  /// Where each row starts in the file.
-  std::vector<Index> lines{};
-  Tensor outputs{};
-  std::optional<std::string> warning{};
-};
-[[nodiscard]] TableOutputs outputs_for_table(const MultiLayerNetwork& model,
-                                             const std::filesystem::path& file,
-                                             const TableOptions& options,
-                                             std::string_view layer = {});
+/// Takes the outputs of rows that follow each other in a file, the number of the first from 0, and
+/// the line on which each starts.
+using TakeTableOutputs =
+    std::function<void(Tensor outputs, Index first_row, std::span<const Index> lines)>;
+
+/// Hands over at most `part_rows` rows at a time. Returns the warnings, which leave the path out.
+[[nodiscard]] std::vector<std::string> outputs_for_table(const MultiLayerNetwork& model,
+                                                         const std::filesystem::path& file,
+                                                         const TableOptions& options,
+                                                         std::string_view layer, Index part_rows,
+                                                         const TakeTableOutputs& take);
 
 /// Bytes are pixels, and get the model's normalisation. All else is taken as the network's input.
 [[nodiscard]] Tensor outputs_for_array(const MultiLayerNetwork& model, TensorView features,

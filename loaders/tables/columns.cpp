@@ -4,31 +4,74 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <set>
 
 #include <lamina/error.hpp>
 #include "core/limits.hpp"
+#include "loaders/tables/categories.hpp"
 #include "loaders/tables/number.hpp"
 
 namespace lamina {
 namespace {
 
+/// The statistics of a column's numbers.
+class Spread {
+ public:
+  void add(double value) {
+    const double step = value - mean_;  // Welford's update: a constant gives exactly 0
+    mean_ += step / ++count_;
+    squared_deviation_ += step * (value - mean_);
+    range_ = {std::min(range_.min, value), std::max(range_.max, value)};
+    are_whole_ = are_whole_ && value == std::floor(value) && std::abs(value) < 0x1p53;
+    // What is left when equal sums are subtracted is a small multiple of a power of two.
+    const double units = std::ldexp(value, 60);
+    are_residues_ = are_residues_ && std::abs(value) < 1e-12 &&
+                    std::abs(units - std::round(units)) <= 1e-9 * std::abs(units);
+    if (different_.size() <= few) different_.insert(value);
+  }
+
+  [[nodiscard]] bool has_overflowed() const { return !std::isfinite(squared_deviation_); }
+  [[nodiscard]] std::optional<ColumnRange> range() const {
+    return count_ > 0 ? std::optional(range_) : std::nullopt;
+  }
+  [[nodiscard]] Scaling scaling() const {
+    return {mean_, is_rounding() ? 0 : std::sqrt(squared_deviation_ / std::max(count_, 1.0))};
+  }
+
+ private:
+  static constexpr std::size_t few = 8;
+
+  /// Whether the numbers are one value that was rounded in several ways.
+  [[nodiscard]] bool is_rounding() const {
+    if (are_whole_) return false;
+    const double width = range_.max - range_.min;
+    const double size = std::max(std::abs(range_.min), std::abs(range_.max));
+    // Timestamps may differ as little as float32 rounds, but they take many values, or large steps.
+    const bool is_float32_rounding = width <= 4 * std::numeric_limits<float>::epsilon() * size &&
+                                     width < 1e-3 && different_.size() <= few;
+    return width <= 1e-13 * size || is_float32_rounding || are_residues_;
+  }
+
+  double count_ = 0;
+  double mean_ = 0;
+  double squared_deviation_ = 0;
+  ColumnRange range_{std::numeric_limits<double>::max(), std::numeric_limits<double>::lowest()};
+  bool are_whole_ = true;
+  bool are_residues_ = true;
+  std::set<double> different_;
+};
+
 /// Leaves missing numbers out.
-Scaling scaling_of(const Sheet& sheet, Index column, const std::vector<Index>& rows) {
-  double count = 0;
-  double mean = 0;
-  double squared_deviation = 0;
+Spread spread_of(const Sheet& sheet, Index column, const std::vector<Index>& rows) {
+  Spread spread;
   for (const Index row : rows) {
-    const std::optional<double> value = number_in(sheet, row, column);
-    if (!value) continue;
-    const double step = *value - mean;  // Welford's update: a constant gives exactly 0
-    mean += step / ++count;
-    squared_deviation += step * (*value - mean);
-    if (!std::isfinite(squared_deviation)) {
+    if (const std::optional<double> value = number_in(sheet, row, column)) spread.add(*value);
+    if (spread.has_overflowed()) {
       sheet.fail(row, column, "the numbers are too large to standardise; use a larger unit");
     }
   }
-  return {mean, std::sqrt(squared_deviation / std::max(count, 1.0))};
+  return spread;
 }
 
 std::set<Index> columns_named(const Sheet& sheet, const std::vector<std::string>& names,
@@ -38,8 +81,47 @@ std::set<Index> columns_named(const Sheet& sheet, const std::vector<std::string>
   return columns;
 }
 
-[[noreturn]] void fail_as_unlabelled(const Sheet& sheet, Index row, Index label) {
-  sheet.fail(row, label, "the label is missing; fill it in, or delete the row");
+ColumnEncoding numeric_encoding(const Sheet& sheet, Index column, const std::vector<Index>& rows) {
+  const Spread spread = spread_of(sheet, column, rows);
+  return {.name = sheet.names()[column],
+          .scaling = spread.scaling(),
+          .style = sheet.style(column),
+          .range = spread.range()};
+}
+
+ColumnEncoding one_hot_encoding(const Sheet& sheet, Index column, const std::vector<Index>& rows) {
+  ColumnEncoding encoding{.name = sheet.names()[column],
+                          .categories = categories_of(sheet, column, rows, limits::categories)};
+  if (encoding.width() > limits::categories) {
+    throw InputError(fmt::format(
+        "the column {} is past the limit of {} categories; list it in data.table.ignore",
+        in_quotes(encoding.name), limits::categories));
+  }
+  if (std::ranges::any_of(encoding.categories, is_number)) encoding.style = sheet.style(column);
+  return encoding;
+}
+
+/// Inputs whose categories never come again give every new row the same prediction.
+void require_useful_input(const TablePreprocessing& table, Index rows, const TableOptions& rules) {
+  if (table.columns.empty()) {
+    throw InputError("no column is left beside the label; add some, or set data.table.separator");
+  }
+  const auto is_unique = [&](const ColumnEncoding& column) {
+    return column.width() > 10 && 10 * column.width() >= 9 * rows;
+  };
+  if (!rules.categorical.empty() || !std::ranges::all_of(table.columns, is_unique)) return;
+  fail_for_lack_of_inputs(fmt::format("{} has another text in nearly every row",
+                                      in_quotes(table.columns.front().name)));
+}
+
+TableOptions rules_to_keep(const TableOptions& rules) {
+  return {.encoding = rules.encoding,
+          .missing = rules.missing,
+          .keep_spellings = rules.keep_spellings,
+          .stray_text = rules.stray_text,
+          .missing_labels = rules.missing_labels,
+          .ragged_rows = rules.ragged_rows,
+          .extra_rows = rules.extra_rows};
 }
 
 }  // namespace
@@ -48,10 +130,7 @@ bool is_numeric(const Sheet& sheet, Index column, const std::vector<Index>& rows
   Index numbers = 0;
   Index words = 0;
   for (const Index row : rows) {
-    const std::string_view text = sheet.text(row, column);
-    if (is_missing_number(text)) continue;
-    ++(parse_number(text, DecimalMark::point) || parse_number(text, DecimalMark::comma) ? numbers
-                                                                                        : words);
+    if (!sheet.lacks_number(row, column)) ++(is_number(sheet.text(row, column)) ? numbers : words);
   }
   const bool words_keep_coming = words >= 8 && words * 10 >= numbers + words;
   return numbers >= words && !words_keep_coming;
@@ -59,80 +138,57 @@ bool is_numeric(const Sheet& sheet, Index column, const std::vector<Index>& rows
 
 std::optional<double> number_in(const Sheet& sheet, Index row, Index column) {
   const std::optional<double> value = sheet.number(row, column);
-  if (value || is_missing_number(sheet.text(row, column))) return value;
-  sheet.fail(
-      row, column,
-      fmt::format("{} is not a number like the others in its column; correct it, or list the "
-                  "column in data.table.categorical or data.table.ignore",
-                  in_quotes(sheet.text(row, column))));
-}
-
-std::vector<std::string> categories_of(const Sheet& sheet, Index column,
-                                       const std::vector<Index>& rows, Index most) {
-  NameIndex categories;
-  for (const Index row : rows) {
-    if (categories.intern(sheet.category(row, column)) == most) break;
+  if (value || sheet.rules().stray_text == StrayText::missing || sheet.lacks_number(row, column)) {
+    return value;
   }
-  return categories.names();
-}
-
-RowClasses classes_of(const Sheet& sheet, Index label) {
-  NameIndex names;
-  std::vector<Index> of_row(sheet.rows());
-  for (Index row = 0; row < sheet.rows(); ++row) {
-    if (sheet.text(row, label).empty()) fail_as_unlabelled(sheet, row, label);
-    of_row[row] = names.intern(sheet.category(row, label));
-  }
-  return {names.names(), std::move(of_row)};
-}
-
-std::vector<double> numeric_labels(const Sheet& sheet, Index label) {
-  std::vector<double> values(sheet.rows());
-  for (Index row = 0; row < sheet.rows(); ++row) {
-    if (is_missing_number(sheet.text(row, label))) fail_as_unlabelled(sheet, row, label);
-    const std::optional<double> value = sheet.number(row, label);
-    if (!value) {
-      sheet.fail(row, label,
-                 fmt::format("the label {} is not a number, as regression needs; correct it, or "
-                             "predict classes",
-                             in_quotes(sheet.text(row, label))));
-    }
-    values[row] = *value;
-  }
-  return values;
+  sheet.fail(row, column,
+             fmt::format("{} is not a number like the others in its column; set "
+                         "data.table.stray_text to \"missing\", or list the column in "
+                         "data.table.categorical or data.table.ignore",
+                         in_quotes(sheet.text(row, column))));
 }
 
 TablePreprocessing learn_columns(const Sheet& sheet, const std::vector<Index>& rows, Index label,
-                                 bool is_regression, const TableOptions& options) {
-  const std::set ignored = columns_named(sheet, options.ignore, "data.table.ignore");
-  const std::set categorical = columns_named(sheet, options.categorical, "data.table.categorical");
+                                 bool is_regression) {
+  const TableOptions& rules = sheet.rules();
+  const std::set ignored = columns_named(sheet, rules.ignore, "data.table.ignore");
+  const std::set categorical = columns_named(sheet, rules.categorical, "data.table.categorical");
+  const std::set numeric = columns_named(sheet, rules.numeric, "data.table.numeric");
   TablePreprocessing table{
       .label = sheet.names()[label],
-      .empty_cells = options.empty_cells.value_or(EmptyCells::error),
-      .unseen_categories = options.unseen_categories.value_or(UnseenCategories::error)};
+      .empty_cells = rules.empty_cells.value_or(EmptyCells::error),
+      .unseen_categories = rules.unseen_categories.value_or(UnseenCategories::error),
+      .label_style = sheet.style(label),
+      .reading = rules_to_keep(rules),
+      .unnamed_columns = sheet.has_header() ? 0 : sheet.columns()};
   for (Index column = 0; column < sheet.columns(); ++column) {
     if (column == label || ignored.contains(column)) continue;
-    ColumnEncoding encoding{.name = sheet.names()[column]};
-    if (!categorical.contains(column) && is_numeric(sheet, column, rows)) {
-      encoding.scaling = scaling_of(sheet, column, rows);
-    } else {
-      encoding.categories = categories_of(sheet, column, rows, limits::categories);
+    if (categorical.contains(column) && numeric.contains(column)) {
+      throw InputError(
+          fmt::format("the column {} is in both data.table.numeric and data.table.categorical; "
+                      "take it out of one",
+                      in_quotes(sheet.names()[column])));
     }
-    if (encoding.width() > limits::categories) {
-      throw InputError(fmt::format(
-          "the column {} is past the limit of {} categories; list it in data.table.ignore",
-          in_quotes(encoding.name), limits::categories));
-    }
-    table.columns.push_back(std::move(encoding));
+    const bool has_numbers = numeric.contains(column) ||
+                             (!categorical.contains(column) && is_numeric(sheet, column, rows));
+    table.columns.push_back(has_numbers ? numeric_encoding(sheet, column, rows)
+                                        : one_hot_encoding(sheet, column, rows));
   }
-  if (table.columns.empty()) {
-    throw InputError("no column is left beside the label; add some, or set data.table.separator");
-  }
+  require_useful_input(table, std::ssize(rows), rules);
   if (is_regression) {
-    table.label_scaling = scaling_of(sheet, label, rows);
-    if (table.label_scaling->std == 0) table.label_scaling->std = 1;  // errors keep their size
+    Scaling scaling = spread_of(sheet, label, rows).scaling();
+    if (scaling.std == 0) scaling.std = 1;  // errors keep their size
+    table.label_scaling = scaling;
   }
   return table;
+}
+
+void fail_for_lack_of_inputs(std::string_view why) {
+  throw InputError(fmt::format(
+      "no column can serve as an input: {}. Lamina learns from a table's numbers and categories, "
+      "and not from free text, dates or file names; add such columns, or list this one in "
+      "data.table.categorical if its values are categories",
+      why));
 }
 
 }  // namespace lamina

@@ -1,44 +1,22 @@
 #include "loaders/tables/dialect.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <map>
+#include <tuple>
 
-#include <lamina/error.hpp>
-#include "loaders/names.hpp"
 #include "loaders/tables/number.hpp"
 
 namespace lamina {
 namespace {
 
-constexpr Index sample_rows = 200;
-
-template <class Predicate>
-Index count_cells(const Records& records, Index row, const Predicate& predicate) {
-  Index count = 0;
-  for (Index column = 0; column < records.width(row); ++column) {
-    if (predicate(records.cell(row, column))) ++count;
-  }
-  return count;
-}
-
-Index filled_cells(const Records& records, Index row) {
-  return count_cells(records, row, [](std::string_view text) { return !text.empty(); });
-}
-
-bool is_number(std::string_view text) {
-  return parse_number(text, DecimalMark::point) || parse_number(text, DecimalMark::comma);
-}
-
 /// The rows that have the commonest width above 1, counted from the first of them that has no
 /// number. Decimal commas cut rows evenly too, but they do not cut the header.
-Index even_rows(const Records& records) {
+Index even_rows_with_header(const Records& records) {
   std::map<Index, Index> rows_of_width;
   for (Index row = 0; row < records.size(); ++row) {
     const Index width = records.width(row);
     if (width == 1) continue;
-    if (rows_of_width.contains(width) || count_cells(records, row, is_number) * 2 <= width) {
+    if (rows_of_width.contains(width) || records.count_cells(row, is_number) * 2 <= width) {
       ++rows_of_width[width];
     }
   }
@@ -47,72 +25,75 @@ Index even_rows(const Records& records) {
   return most;
 }
 
-Index widest_row(const Records& records) {
-  Index widest = 0;
-  for (Index row = 0; row < records.size(); ++row) widest = std::max(widest, records.width(row));
-  return widest;
+/// Those of the usual width, unless that is 1.
+Index even_rows(const Records& records) {
+  const Index width = usual_width(records, 0);
+  Index count = 0;
+  for (Index row = 0; row < records.size(); ++row) count += records.width(row) == width ? 1 : 0;
+  return width > 1 ? count : 0;
 }
 
-/// A title is a cell or two above rows that usually fill more.
-Index first_after_titles(const Records& records, Index rows) {
-  std::vector<Index> filled(rows);
-  for (Index row = 0; row < rows; ++row) filled[row] = filled_cells(records, row);
-  std::vector<Index> sorted = filled;
-  std::ranges::sort(sorted);
-  const Index usual = sorted[rows / 2];
-  for (Index row = 0; row < rows; ++row) {
-    const bool lacks_only_an_index = filled[row] + 1 == usual && records.cell(row, 0).empty();
-    const bool is_title = filled[row] < usual && (filled[row] <= 2 || filled[row] * 2 <= usual);
-    if (!is_title || lacks_only_an_index) return row;
-  }
-  return 0;
+Records sample_of(std::string_view text, const Dialect& dialect) {
+  return parse_records(text, dialect, sample_rows).records;
+}
+
+Dialect with_spaces(std::string_view text) {
+  const Dialect single{.separator = ' '};
+  const Dialect aligned{.separator = ' ', .merges_separators = true};
+  return even_rows(sample_of(text, aligned)) >= even_rows(sample_of(text, single)) ? aligned
+                                                                                   : single;
+}
+
+/// Any text has spaces, so they part columns only if nearly all rows agree, and hold a number.
+bool is_parted_by_spaces(std::string_view text) {
+  const Records records = sample_of(text, with_spaces(text));
+  return records.size() > 1 && records.width(0) > 1 &&
+         10 * (even_rows(records) + 1) >= 9 * records.size() &&
+         records.count_cells(records.size() - 1, is_number) > 0 && even_rows(records) > 0;
 }
 
 }  // namespace
 
-char find_separator(std::string_view text) {
+Dialect find_dialect(std::string_view text, const std::optional<std::string>& separator) {
+  if (separator) return *separator == " " ? with_spaces(text) : Dialect{separator->at(0)};
   char best = ',';
-  std::pair<Index, bool> best_score{0, false};
+  std::tuple<Index, Index, Index> best_score{};
   // Ties go to the earlier, because a comma is the likeliest of these to be part of a cell.
-  for (const char separator : {'\t', ';', ',', '|'}) {
-    const Records records = parse_records(text, separator, sample_rows).records;
-    if (const std::pair score(even_rows(records), widest_row(records) > 1); score > best_score) {
-      best = separator;
+  for (const char candidate : {'\t', ';', ',', '|'}) {
+    const Records records = sample_of(text, {candidate});
+    const Index headed = even_rows_with_header(records);
+    const std::tuple score(4 * headed >= records.size() ? headed : 0, even_rows(records), headed);
+    if (score > best_score) {
+      best = candidate;
       best_score = score;
     }
   }
-  return best;
+  const bool parts_rows = std::get<0>(best_score) > 0 || std::get<1>(best_score) > 0;
+  return !parts_rows && is_parted_by_spaces(text) ? with_spaces(text) : Dialect{best};
 }
 
-Index find_header(const Records& records, const std::vector<std::string>& expected) {
-  const Index rows = std::min(records.size(), sample_rows);
-  const Index plain = first_after_titles(records, rows);
-  const NameIndex names(expected);
-  const auto matches_in = [&](Index row) {
-    return count_cells(records, row, [&](auto text) { return names.find(std::string(text)); });
-  };
-  Index best = plain;
-  Index most = matches_in(plain);
-  for (Index row = 0; row < rows; ++row) {
-    const Index matches = matches_in(row);
-    // One match may be chance: a title or a cell that spells the label.
-    const bool could_be_header =
-        count_cells(records, row, is_number) == 0 &&
-        filled_cells(records, row) > (row < plain ? 1 : filled_cells(records, plain));
-    if (matches > most && (matches > 1 || could_be_header)) {
-      best = row;
-      most = matches;
-    }
+Index usual_width(const Records& records, Index first) {
+  std::map<Index, Index> rows_of_width;
+  for (Index row = first; row < records.size(); ++row) ++rows_of_width[records.width(row)];
+  std::pair<Index, Index> best{};
+  for (const auto& [width, rows] : rows_of_width) best = std::max(best, {rows, width});
+  return best.second;
+}
+
+std::vector<Index> rows_that_hide_rows(const Records& records, char separator) {
+  std::vector<Index> rows;
+  for (Index row = 0; row < records.size(); ++row) {
+    const bool is_one_line =
+        row + 1 < records.size() && records.line(row + 1) == records.line(row) + 1;
+    if (is_one_line) continue;
+    const auto holds_rows = [&](std::string_view cell) {
+      const Index separators = std::ranges::count(cell, separator);
+      return separators > 0 &&
+             separators == std::ranges::count(cell, '\n') * (records.width(row) - 1);
+    };
+    if (records.count_cells(row, holds_rows) > 0) rows.push_back(row);
   }
-  const bool counts_from_0 = records.cell(plain, 0) == "0" && records.cell(plain, 1) == "1" &&
-                             records.cell(plain, 2) == "2";  // as pandas names columns
-  if (most == 0 && !counts_from_0 &&
-      count_cells(records, plain, is_number) * 2 >= filled_cells(records, plain)) {
-    throw InputError(fmt::format(
-        "line {}: it holds numbers where the header should be; add a row that names the columns",
-        records.line(plain)));
-  }
-  return best;
+  return rows;
 }
 
 }  // namespace lamina

@@ -3,46 +3,101 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/dtype.hpp"
+#include "loaders/tables/categories.hpp"
 #include "loaders/tables/columns.hpp"
+#include "loaders/tables/number.hpp"
 
 namespace lamina {
 namespace {
 
+/// Further from the training rows than twice the width of their range. A model that keeps no range
+/// has its deviation instead.
+bool is_far(double value, const Scaling& scaling, const std::optional<ColumnRange>& range) {
+  if (!range) return scaling.std > 0 && std::abs(value - scaling.mean) > 100 * scaling.std;
+  const double width = scaling.std > 0 ? range->max - range->min : std::abs(scaling.mean);
+  const double margin = std::max(2 * width, scaling.std > 0 ? 0 : 1e-9);
+  return value < range->min - margin || value > range->max + margin;
+}
+
+std::string training_values(const Scaling& scaling, const std::optional<ColumnRange>& range) {
+  if (range) return fmt::format(", where training had {} to {}", range->min, range->max);
+  return fmt::format(", where training had a mean of {:.6g} and a deviation of {:.3g}",
+                     scaling.mean, scaling.std);
+}
+
 class CellEncoder {
  public:
-  CellEncoder(const Sheet& sheet, const ColumnEncoding& encoding, EmptyCells empty_cells,
-              UnseenCategories unseen_categories)
+  CellEncoder(const Sheet& sheet, const ColumnEncoding& encoding, const TablePreprocessing& table,
+              CellNotes& notes)
       : sheet_(sheet),
         column_(sheet.column(encoding.name, "an input of the model")),
-        scaling_(encoding.scaling),
-        categories_(encoding.categories),
-        empty_cells_(empty_cells),
-        unseen_categories_(unseen_categories) {}
+        encoding_(encoding),
+        categories_(sheet, column_, encoding.categories),
+        empty_cells_(sheet.rules().empty_cells.value_or(table.empty_cells)),
+        unseen_categories_(sheet.rules().unseen_categories.value_or(table.unseen_categories)),
+        notes_(notes) {
+    if (encoding.scaling && encoding.scaling->std > 0) require_some_number();
+  }
 
-  [[nodiscard]] double encode(Index row) const {
-    if (scaling_) {
-      if (const auto value = number_in(sheet_, row, column_)) return scaling_->apply(*value);
-      allow_empty(row);
+  [[nodiscard]] double encode(Index row) {
+    return encoding_.scaling ? encode_number(row, *encoding_.scaling) : encode_category(row);
+  }
+
+ private:
+  /// Stray cells are few. If all are, the numbers are written in a way that the model has not met.
+  void require_some_number() const {
+    constexpr Index too_many = 3;
+    std::vector<Index> strays;
+    for (Index row = 0; row < sheet_.rows(); ++row) {
+      if (sheet_.number(row, column_)) return;
+      if (!is_missing_marker(sheet_.text(row, column_)) && !sheet_.is_empty(row, column_)) {
+        strays.push_back(row);
+      }
+    }
+    if (std::ssize(strays) < too_many) return;
+    sheet_.fail(strays[0], column_,
+                fmt::format("{} is not a number, and nor is any other cell of the column; write "
+                            "them as the training file did",
+                            in_quotes(sheet_.text(strays[0], column_))));
+  }
+
+  double encode_number(Index row, const Scaling& scaling) {
+    const std::optional<double> value = number_in(sheet_, row, column_);
+    if (!value) {
+      sheet_.lacks_number(row, column_) ? fill(row) : notes_.stray.add(sheet_, row, column_);
       return 0;
     }
-    const std::string category = sheet_.category(row, column_);
-    if (category.empty()) allow_empty(row);
-    const std::optional<Index> place = categories_.find(category);
-    if (!place && !category.empty() && unseen_categories_ == UnseenCategories::error) {
+    if (sheet_.is_guessed(row, column_)) {
+      notes_.guessed.add(sheet_, row, column_, [&] { return fmt::format(", read as {}", *value); });
+    }
+    if (is_far(*value, scaling, encoding_.range)) {
+      notes_.far.add(sheet_, row, column_,
+                     [&] { return training_values(scaling, encoding_.range); });
+    }
+    return scaling.apply(*value);
+  }
+
+  double encode_category(Index row) {
+    const bool is_empty = sheet_.is_empty(row, column_);
+    if (is_empty) fill(row);
+    const std::optional<Index> place = categories_.find(row, &notes_.merged);
+    if (place || is_empty) return static_cast<double>(place.value_or(-1));
+    if (unseen_categories_ == UnseenCategories::error) {
       sheet_.fail(
           row, column_,
           fmt::format("{} was not among the training rows, which had {}; correct it, or set "
                       "data.table.unseen_categories to \"ignore\"",
-                      in_quotes(category), listed(categories_.names(), 12)));
+                      in_quotes(sheet_.category(row, column_)), listed(categories_.names(), 12)));
     }
-    return static_cast<double>(place.value_or(-1));
+    notes_.unseen.add(sheet_, row, column_);
+    return -1;
   }
 
- private:
-  void allow_empty(Index row) const {
-    if (empty_cells_ == EmptyCells::fill) return;
+  void fill(Index row) {
+    if (empty_cells_ == EmptyCells::fill) return notes_.empty.add(sheet_, row, column_);
     const std::string_view text = sheet_.text(row, column_);
     sheet_.fail(
         row, column_,
@@ -52,37 +107,40 @@ class CellEncoder {
 
   const Sheet& sheet_;
   Index column_;
-  std::optional<Scaling> scaling_;
-  NameIndex categories_;
+  const ColumnEncoding& encoding_;
+  CategoryFinder categories_;
   EmptyCells empty_cells_;
   UnseenCategories unseen_categories_;
+  CellNotes& notes_;
 };
 
 }  // namespace
 
+void CellNotes::report(std::vector<std::string>& lines) const {
+  empty.report("empty cells, filled (data.table.empty_cells)", lines);
+  stray.report(
+      "cells among numbers that hold no finite number, taken as missing and filled "
+      "(data.table.stray_text)",
+      lines);
+  guessed.report("numbers whose decimal mark the file does not show (data.table.decimal)", lines);
+  merged.report("cells merged with another spelling (data.table.keep_spellings)", lines);
+  unseen.report("cells whose category is in no training row, and is ignored", lines);
+  far.report("numbers far outside those of the training rows", lines);
+}
+
 EncodedRows::EncodedRows(const Sheet& sheet, const std::vector<Index>& rows,
-                         const TablePreprocessing& table, const TableOptions& options) {
+                         const TablePreprocessing& table, CellNotes& notes) {
   std::vector<CellEncoder> encoders;
   encoders.reserve(table.columns.size());
   for (const ColumnEncoding& column : table.columns) {
-    encoders.emplace_back(sheet, column, options.empty_cells.value_or(table.empty_cells),
-                          options.unseen_categories.value_or(table.unseen_categories));
+    encoders.emplace_back(sheet, column, table, notes);
     slots_.push_back({width_, column.scaling.has_value()});
     width_ += column.width();
   }
   values_.reserve(rows.size() * slots_.size());
   for (const Index row : rows) {
-    for (const CellEncoder& encoder : encoders) values_.push_back(encoder.encode(row));
+    for (CellEncoder& encoder : encoders) values_.push_back(encoder.encode(row));
   }
-}
-
-std::optional<std::string> EncodedRows::warning() const {
-  Index unseen = 0;
-  for (std::size_t i = 0; i < values_.size(); ++i) {
-    if (!slots_[i % slots_.size()].is_numeric && values_[i] < 0) ++unseen;
-  }
-  if (unseen == 0) return std::nullopt;
-  return fmt::format("cells whose category is in no training row, and is ignored: {}", unseen);
 }
 
 void EncodedRows::gather(std::span<const Index> examples, DType dtype, Tensor& features) const {

@@ -1,28 +1,38 @@
 #pragma once
 
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include <lamina/preprocessing.hpp>
+#include "loaders/tables/cell_tally.hpp"
 #include "loaders/tables/sheet.hpp"
 
 namespace lamina {
+
+/// The cells that were not taken as they stand, or that the model has seen nothing like.
+struct CellNotes {
+  CellTally empty;
+  CellTally stray;
+  CellTally guessed;
+  CellTally merged;
+  CellTally unseen;
+  CellTally far;
+
+  /// A line for each kind that has any.
+  void report(std::vector<std::string>& lines) const;
+};
 
 /// Rows of a table as a network's input. It keeps one value for each cell, and spreads categories
 /// out only for a batch.
 class EncodedRows {
  public:
-  /// Finds the columns by name. Rules in `options` overrule those of `table`. Throws an InputError
-  /// with the line and the column.
+  /// Finds the columns by name. Throws an InputError with the line and the column.
   EncodedRows(const Sheet& sheet, const std::vector<Index>& rows, const TablePreprocessing& table,
-              const TableOptions& options);
+              CellNotes& notes);
 
   [[nodiscard]] Index width() const { return width_; }
   [[nodiscard]] std::span<const double> values() const { return values_; }
-  /// Counts the cells whose category the training rows lacked, if there are any.
-  [[nodiscard]] std::optional<std::string> warning() const;
   /// `examples` are places in `rows`.
   void gather(std::span<const Index> examples, DType dtype, Tensor& features) const;
 

@@ -87,10 +87,53 @@ std::optional<double> parse_number(std::string_view text, DecimalMark mark) {
   return value && is_negative ? -*value : value;
 }
 
+bool is_number(std::string_view text) {
+  return parse_number(text, DecimalMark::point) || parse_number(text, DecimalMark::comma);
+}
+
 bool is_missing_number(std::string_view text) {
   constexpr std::array<std::string_view, 11> spellings{"",     "na",   "n/a", "#n/a", "<na>", "nan",
                                                        "null", "none", "?",   "-",    "\\n"};
   return text.size() <= 4 && std::ranges::count(spellings, lower_case(text)) > 0;
+}
+
+bool is_missing_marker(std::string_view text) {
+  constexpr std::string_view spellings[] = {
+      "n.a.", "n.a",  "n/d",  "n.d.", "k.a.",   "k. a.",  "s/d",   "н/д",     "Н/Д",  "--",
+      "---",  "–",    "—",    ".",    "..",     "...",    "…",     ":",       "??",   "#na",
+      "#nv",  "#n/d", "#n/b", "#Н/Д", "(null)", "<null>", "<nil>", "(blank)", "-nan", "undefined"};
+  if (is_missing_number(text)) return true;
+  if (text.size() > 16) return false;
+  const bool is_formula_error =
+      text.starts_with('#') && (text.ends_with('!') || text.ends_with('?'));
+  return is_formula_error || std::ranges::count(spellings, lower_case(text)) > 0;
+}
+
+bool is_infinity(std::string_view text) {
+  take_prefix(text, {"+", "-", "\u2212"});
+  constexpr std::string_view spellings[] = {"inf", "infinity", "\u221e", "1.#inf"};
+  return text.size() <= 8 && std::ranges::count(spellings, lower_case(text)) > 0;
+}
+
+Quantity split_unit(std::string_view text) {
+  constexpr std::size_t longest_unit = 16;
+  if (is_number(text)) return {text, {}};
+  // Only a currency comes first, because "P12" and "Room 12" are names.
+  if (std::string_view rest = text;
+      take_prefix(rest, {"USD", "EUR", "GBP", "CHF", "JPY",    "CNY",    "INR",
+                         "CAD", "AUD", "BRL", "US$", "R$",     "Rs.",    "Rs",
+                         "Rp",  "Fr.", "kr.", "kr",  "\u20a9", "\u20ba", "\uffe5"})) {
+    if (is_number(trimmed(rest))) return {trimmed(rest), text.substr(0, text.size() - rest.size())};
+  }
+  std::size_t end = text.find_last_of("0123456789");
+  // The last digit of "m2" belongs to the unit.
+  if (end + 1 == text.size() && text.size() > 2 && text[end - 1] == 'm') {
+    end = text.find_last_of("0123456789", end - 1);
+  }
+  if (end == std::string_view::npos) return {text, {}};
+  const Quantity parts{text.substr(0, end + 1), trimmed(text.substr(end + 1))};
+  const bool is_unit = !parts.unit.empty() && parts.unit.size() <= longest_unit;
+  return is_unit && is_number(parts.number) ? parts : Quantity{text, {}};
 }
 
 }  // namespace lamina

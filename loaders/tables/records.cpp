@@ -22,34 +22,61 @@ std::string_view first_line(std::string_view text) {
   return text.substr(0, end + 1);
 }
 
+void check_column_count(Index cells, Index line) {
+  if (cells <= limits::table_columns) return;
+  throw InputError(fmt::format("line {}: past the limit of {} columns; give fewer", line,
+                               limits::table_columns));
+}
+
 /// Gives libcsv a line at a time, to learn where each row starts.
 class Parser {
  public:
-  Parser(char separator, Records& records) : records_(records) {
-    csv_init(&parser_, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL);
-    csv_set_delim(&parser_, separator);
-    csv_set_blk_size(&parser_, std::size_t{1} << 20);
+  Parser(const Dialect& dialect, Records& records) : dialect_(dialect), records_(records) {
+    start();
   }
   Parser(const Parser&) = delete;
   Parser& operator=(const Parser&) = delete;
   ~Parser() { csv_free(&parser_); }
 
-  [[nodiscard]] Index row_line() const { return row_line_; }
-
-  /// These two return false at a wrong double quote.
-  bool feed(std::string_view line) {
-    ++line_;
-    if (!in_row_) row_line_ = line_;
+  /// Takes one row, which may span lines, off the front of `text`, and advances `line`. At a wrong
+  /// double quote, it takes nothing and returns false.
+  bool take_row(std::string_view& text, Index& line) {
+    std::string_view rest = text;
+    Index next_line = row_line_ = line;
     in_row_ = true;
-    csv_parse(&parser_, line.data(), line.size(), on_cell, on_row, this);
-    return is_sound();
-  }
-  bool finish() {
-    csv_fini(&parser_, on_cell, on_row, this);
-    return is_sound();
+    bool is_right = true;
+    while (is_right && in_row_) {
+      const std::string_view part = first_line(rest);
+      csv_parse(&parser_, part.data(), part.size(), on_cell, on_row, this);
+      rest.remove_prefix(part.size());
+      ++next_line;
+      is_right = is_sound();
+      if (is_right && rest.empty()) {
+        csv_fini(&parser_, on_cell, on_row, this);
+        is_right = is_sound();
+        in_row_ = false;
+      }
+      is_right = is_right && (dialect_.cells_span_lines || !in_row_);
+    }
+    if (!is_right) {
+      records_.abandon_row();
+      csv_free(&parser_);
+      start();
+      return false;
+    }
+    text = rest;
+    line = next_line;
+    return true;
   }
 
  private:
+  void start() {
+    csv_init(&parser_, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL | CSV_EMPTY_IS_NULL);
+    csv_set_delim(&parser_, dialect_.separator);
+    csv_set_blk_size(&parser_, std::size_t{1} << 20);
+    cells_in_row_ = 0;
+  }
+
   bool is_sound() {
     if (failure_) std::rethrow_exception(failure_);
     const int status = csv_error(&parser_);
@@ -69,10 +96,8 @@ class Parser {
   }
   static void on_cell(void* text, std::size_t size, void* self) {
     call(self, [&](Parser& parser) {
-      if (++parser.cells_in_row_ > limits::table_columns) {
-        throw InputError(fmt::format("line {}: past the limit of {} columns; give fewer",
-                                     parser.row_line_, limits::table_columns));
-      }
+      if (text == nullptr && parser.dialect_.merges_separators) return;
+      check_column_count(++parser.cells_in_row_, parser.row_line_);
       parser.records_.add_cell({static_cast<char*>(text), size});
     });
   }
@@ -85,13 +110,61 @@ class Parser {
   }
 
   csv_parser parser_{};
+  Dialect dialect_;
   Records& records_;
-  Index line_ = 0;
   Index row_line_ = 0;
   Index cells_in_row_ = 0;
   bool in_row_ = false;
   std::exception_ptr failure_;
 };
+
+/// Takes the quoted cell that `text` starts with, which ends at the first double quote before a
+/// separator. Those inside it may be doubled, escaped with a backslash, or bare.
+std::optional<std::string> take_quoted(std::string_view& text, char separator) {
+  std::string cell;
+  for (std::size_t at = 1; at < text.size(); ++at) {
+    if (text[at] == '\t' && separator == '\t') break;
+    const std::string_view pair = text.substr(at, 2);
+    if (pair == "\"\"" || pair == "\\\"") {
+      ++at;
+    } else if (text[at] == '"') {
+      const std::size_t next = separator == ' ' ? at + 1 : text.find_first_not_of(' ', at + 1);
+      if (next >= text.size() || text[next] == separator) {
+        text.remove_prefix(std::min(next, text.size()));
+        return cell;
+      }
+    }
+    cell += text[at];
+  }
+  return std::nullopt;
+}
+
+/// For a line that libcsv refuses, such as one with 27" in a cell. Returns false if a cell starts
+/// with the line's last double quote, as in a file that is cut short. Between tabs that is text
+/// too.
+bool add_loose_row(std::string_view text, Index line, const Dialect& dialect, Records& records) {
+  const char separator = dialect.separator;
+  while (text.ends_with('\n') || text.ends_with('\r')) text.remove_suffix(1);
+  bool may_be_closed = true;  // so that no line is searched to its end twice
+  for (Index cells = 1;; ++cells) {
+    check_column_count(cells, line);
+    while (text.starts_with(' ') && (separator != ' ' || dialect.merges_separators)) {
+      text.remove_prefix(1);
+    }
+    std::optional<std::string> cell;
+    if (text.starts_with('"')) {
+      if (separator != '\t' && text.find('"', 1) == std::string_view::npos) return false;
+      if (may_be_closed) cell = take_quoted(text, separator);
+      may_be_closed = cell || separator == '\t';
+    }
+    const std::size_t end = std::min(text.find(separator), text.size());
+    records.add_cell(cell ? *cell : text.substr(0, end));
+    if (end == text.size()) break;
+    text.remove_prefix(end + 1);
+  }
+  records.end_row(line);
+  return true;
+}
 
 }  // namespace
 
@@ -121,17 +194,24 @@ void Records::end_row(Index line) {
   lines_.push_back(line);
 }
 
-ParsedText parse_records(std::string_view text, char separator, Index most_rows) {
+void Records::abandon_row() {
+  cell_starts_.resize(first_cells_.back() + 1);
+  text_.resize(cell_starts_.back());
+}
+
+ParsedText parse_records(std::string_view text, const Dialect& dialect, Index most_rows) {
   ParsedText result;
-  Parser parser(separator, result.records);
-  bool is_sound = true;
-  while (is_sound && !text.empty()) {
-    if (result.records.size() >= most_rows) return result;
-    const std::string_view line = first_line(text);
-    is_sound = parser.feed(line);
-    text.remove_prefix(line.size());
+  Parser parser(dialect, result.records);
+  for (Index line = 1; !text.empty() && result.records.size() < most_rows;) {
+    if (parser.take_row(text, line)) continue;
+    const std::string_view loose = first_line(text);
+    if (!add_loose_row(loose, line, dialect, result.records)) {
+      result.bad_line = line;
+      break;
+    }
+    result.loose_lines.push_back(line++);
+    text.remove_prefix(loose.size());
   }
-  if (!is_sound || !parser.finish()) result.bad_line = parser.row_line();
   return result;
 }
 

@@ -19,9 +19,19 @@ class Records {
   [[nodiscard]] std::string_view cell(Index row, Index column) const;
   /// Where the row starts in its file, from 1.
   [[nodiscard]] Index line(Index row) const { return lines_[row]; }
+  template <class Predicate>
+  [[nodiscard]] Index count_cells(Index row, const Predicate& predicate) const {
+    Index count = 0;
+    for (Index column = 0; column < width(row); ++column) {
+      if (predicate(cell(row, column))) ++count;
+    }
+    return count;
+  }
 
   void add_cell(std::string_view text);
   void end_row(Index line);
+  /// Forgets the cells that were added since the last row ended.
+  void abandon_row();
 
  private:
   std::string text_;
@@ -30,14 +40,25 @@ class Records {
   std::vector<std::uint32_t> lines_;
 };
 
+struct Dialect {
+  char separator = ',';
+  /// Several separators in a row are one, as in columns that are lined up with spaces.
+  bool merges_separators = false;
+  /// Otherwise a quote that is still open at the end of its line is text.
+  bool cells_span_lines = true;
+};
+
 struct ParsedText {
   Records records;
-  /// Where a wrong double quote stopped the parser.
+  /// The lines whose double quotes do not follow the rules of CSV, and are read as text.
+  std::vector<Index> loose_lines;
+  /// Where a double quote that is never closed stopped the parser.
   std::optional<Index> bad_line;
 };
 
 /// Stops after `most_rows`.
-[[nodiscard]] ParsedText parse_records(std::string_view text, char separator, Index most_rows);
+[[nodiscard]] ParsedText parse_records(std::string_view text, const Dialect& dialect,
+                                       Index most_rows);
 
 /// One cell for a spreadsheet, in double quotes. It stays text, even if it looks like a formula.
 [[nodiscard]] std::string text_cell(std::string_view text);

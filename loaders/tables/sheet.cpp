@@ -3,189 +3,170 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <limits>
+#include <cmath>
 
-#include "core/encoding.hpp"
-#include "core/files.hpp"
-#include "core/limits.hpp"
-#include "core/text.hpp"
-#include "loaders/tables/dialect.hpp"
+#include <lamina/error.hpp>
 #include "loaders/tables/number.hpp"
 
 namespace lamina {
-namespace {
 
-std::string read_text(const std::filesystem::path& path, const std::string& encoding) {
-  InputFile file(path);
-  if (file.size() > limits::table_bytes) {
-    throw InputError(fmt::format("it is past the limit of {} for a table; give fewer rows",
-                                 format_bytes(limits::table_bytes)));
-  }
-  const std::string bytes = file.read_up_to(limits::table_bytes);
-  for (const std::string_view archive : {"PK\x03\x04", "\xd0\xcf\x11\xe0", "\x1f\x8b"}) {
-    if (!bytes.starts_with(archive)) continue;
-    throw InputError("this is a workbook or an archive; save the table in it as CSV");
-  }
-  std::string text = to_utf8(bytes, encoding,
-                             "save the table as CSV UTF-8, or set data.table.encoding to its "
-                             "encoding, such as windows-1252");
-  if (text.find('\0') != std::string::npos) {
-    throw InputError(
-        "it holds zero bytes, so it is not text, or is UTF-16 with no byte-order mark; save the "
-        "table as CSV UTF-8");
-  }
-  return text;
+TableOptions rules_for(TableOptions options, const TablePreprocessing* model) {
+  if (model == nullptr) return options;
+  const auto inherit = [&](auto key) {
+    if (!(options.*key)) options.*key = model->reading.*key;
+  };
+  inherit(&TableOptions::missing);
+  inherit(&TableOptions::keep_spellings);
+  inherit(&TableOptions::stray_text);
+  inherit(&TableOptions::missing_labels);
+  inherit(&TableOptions::ragged_rows);
+  inherit(&TableOptions::extra_rows);
+  options.empty_cells = options.empty_cells.value_or(model->empty_cells);
+  options.unseen_categories = options.unseen_categories.value_or(model->unseen_categories);
+  return options;
 }
 
-/// How many cells are numbers with only one of the two marks.
-struct MarkVotes {
-  Index point = 0;
-  Index comma = 0;
-  Index words = 0;
-
-  void add(std::string_view text) {
-    if (text.find_first_of(".,") == std::string_view::npos) return;
-    const bool with_point = parse_number(text, DecimalMark::point).has_value();
-    const bool with_comma = parse_number(text, DecimalMark::comma).has_value();
-    if (with_point != with_comma) ++(with_point ? point : comma);
-    if (!with_point && !with_comma) ++words;
+std::string common_unit(const Grid& grid, Index column) {
+  std::map<std::string_view, Index> counts;
+  Index filled = 0;
+  for (Index row = 0; row < grid.rows(); ++row) {
+    const std::string_view text = grid.text(row, column);
+    if (is_missing_marker(text)) continue;
+    ++filled;
+    ++counts[split_unit(text).unit];
   }
-
-  [[nodiscard]] std::optional<DecimalMark> winner() const {
-    if (point == comma || words > point + comma) return std::nullopt;
-    return point > comma ? DecimalMark::point : DecimalMark::comma;
-  }
-};
-
-}  // namespace
+  const auto most =
+      std::ranges::find_if(counts, [&](auto& item) { return 2 * item.second > filled; });
+  return most == counts.end() ? "" : std::string(most->first);
+}
 
 Sheet::Sheet(const std::filesystem::path& path, const TableOptions& options,
-             const std::vector<std::string>& expected) {
-  const std::string text = read_text(path, options.encoding);
-  const char separator = options.separator ? options.separator->at(0) : find_separator(text);
-  ParsedText parsed = parse_records(text, separator, std::numeric_limits<Index>::max());
-  if (parsed.bad_line) {
-    throw InputError(fmt::format(
-        "line {}: a double quote is out of place or never closed; put a cell that holds one in "
-        "double quotes, and double those inside it",
-        *parsed.bad_line));
-  }
-  records_ = std::move(parsed.records);
-  if (records_.size() == 0) throw InputError("the file is empty; give a header and some rows");
-  const Index header = find_header(records_, expected);
-  first_row_ = header + 1;
-  if (rows() == 0) throw InputError("there are no rows below the header; add some");
-  check_widths(header);
-  name_columns(header);
-  // Only cells with no heading may be left out, but each is visited as though it were there.
-  if (rows() * columns() > std::max<Index>(16 * std::ssize(text), limits::mebibyte)) {
-    throw InputError(
-        fmt::format("line {}: most of the {} columns have no heading, and most rows lack them; "
-                    "delete those columns",
-                    records_.line(header), columns()));
-  }
-  marks_.assign(columns(), options.decimal);
-  if (!options.decimal) find_decimal_marks(separator);
+             const std::vector<std::string>& expected, const TablePreprocessing* model)
+    : Grid(path, rules_for(options, model), expected, model) {
+  set_rules(options, model);
 }
 
-Sheet::Sheet(const std::map<std::string, std::string>& row) : first_row_(1) {
-  for (const auto& item : row) records_.add_cell(item.first);
-  records_.end_row(0);
-  if (records_.size() == 0) throw InputError("the row names no column; give each with its cell");
-  for (const auto& item : row) records_.add_cell(item.second);
-  records_.add_cell("kept");  // past the last column, because a row of empty cells would be dropped
-  records_.end_row(0);
-  name_columns(0);
-  marks_.assign(columns(), DecimalMark::point);
+Sheet::Sheet(const std::map<std::string, std::string>& row, const TablePreprocessing& model)
+    : Grid(row) {
+  set_rules({.decimal = DecimalMark::point}, &model);
 }
 
-/// A spreadsheet may pad some rows with empty cells, so only a missing or an extra value counts.
-void Sheet::check_widths(Index header) const {
-  const Index width = records_.width(header);
-  Index named = width;
-  while (records_.cell(header, named - 1).empty()) --named;
-  for (Index row = first_row_; row < records_.size(); ++row) {
-    Index cells = records_.width(row);
-    while (cells > width && records_.cell(row, cells - 1).empty()) --cells;
-    if (cells >= named && cells <= width) continue;
-    const std::string remedy = cells < named
-                                   ? fmt::format("add the cell for {}, or delete the row",
-                                                 in_quotes(records_.cell(header, cells)))
-                                   : "put a cell that holds the separator in double quotes";
-    throw InputError(fmt::format(
-        "line {}, column {}: the row has {} cells, but the header on line {} has {}; {}",
-        records_.line(row), std::min(cells, width) + 1, cells, records_.line(header), named,
-        remedy));
+void Sheet::set_rules(const TableOptions& options, const TablePreprocessing* model) {
+  rules_ = rules_for(options, model);
+  cells_.assign(columns(), {});
+  missing_texts_.clear();
+  missing_numbers_.clear();
+  for (const std::string& text : rules_.missing.value_or(std::vector<std::string>{})) {
+    missing_texts_.insert(text);
+    if (const auto value = parse_number(text, DecimalMark::point)) missing_numbers_.insert(*value);
   }
+  for (const std::string& name : rules_.keep_spellings.value_or(std::vector<std::string>{})) {
+    // A table for a trained model need not have every column.
+    const auto found = model != nullptr ? find(name) : column(name, "data.table.keep_spellings");
+    if (found) cells_[*found].keeps_spellings = true;
+  }
+  find_units(model);
+  find_decimal_marks(model != nullptr);
 }
 
-void Sheet::name_columns(Index header) {
-  const Index width = records_.width(header);
-  std::vector<bool> is_used(width);
-  for (Index row = header; row < records_.size(); ++row) {
-    for (Index at = 0; at < std::min(width, records_.width(row)); ++at) {
-      if (!records_.cell(row, at).empty()) is_used[at] = true;
+void Sheet::find_units(const TablePreprocessing* model) {
+  if (model == nullptr) {
+    for (const std::string& name : rules_.numeric) {
+      const Index listed = column(name, "data.table.numeric");
+      cells_[listed].unit = common_unit(*this, listed);
     }
+    return;
   }
-  std::vector<std::string> names;
-  std::map<std::string, Index> seen;
-  for (Index at = 0; at < width; ++at) {
-    if (!is_used[at]) continue;
-    std::string name(records_.cell(header, at));
-    if (name.empty()) name = fmt::format("column {}", names.size() + 1);
-    if (const auto [earlier, is_new] = seen.emplace(name, at); !is_new) {
-      throw InputError(fmt::format("line {}: columns {} and {} are both named {}; rename one",
-                                   records_.line(header), earlier->second + 1, at + 1,
-                                   in_quotes(name)));
+  const auto adopt = [&](const std::string& name, const NumberStyle& style) {
+    if (const auto found = find(name)) {
+      cells_[*found].unit = style.unit;
+      cells_[*found].assumed_mark = style.decimal;
     }
-    names.push_back(std::move(name));
-    positions_.push_back(at);
-  }
-  names_ = NameIndex(names);
+  };
+  for (const ColumnEncoding& encoding : model->columns) adopt(encoding.name, encoding.style);
+  adopt(model->label, model->label_style);
 }
 
-/// A column decides for itself if it can, and else follows the others.
-void Sheet::find_decimal_marks(char separator) {
+/// A column decides for itself if it can, and else follows the others, and else the model.
+void Sheet::find_decimal_marks(bool has_model) {
   std::vector<MarkVotes> votes(columns());
   for (Index row = 0; row < rows(); ++row) {
-    for (Index column = 0; column < columns(); ++column) votes[column].add(text(row, column));
+    for (Index column = 0; column < columns(); ++column)
+      votes[column].add(without_unit(row, column));
   }
-  std::ranges::transform(votes, marks_.begin(), &MarkVotes::winner);
-  const bool has_points = std::ranges::count(marks_, std::optional(DecimalMark::point)) > 0;
-  const bool has_commas = std::ranges::count(marks_, std::optional(DecimalMark::comma)) > 0;
+  shows_decimal_mark_ = rules_.decimal || std::ranges::any_of(votes, [](const MarkVotes& one) {
+                          return one.point + one.comma + one.either > 0;
+                        });
+  if (rules_.decimal) {
+    if (rules_.stray_text && !has_model) check_decimal_mark(votes, *rules_.decimal);
+    for (CellFormat& format : cells_) format.mark = rules_.decimal;
+    return;
+  }
+  const bool has_points = std::ranges::count(votes, DecimalMark::point, &MarkVotes::winner) > 0;
+  const bool has_commas = std::ranges::count(votes, DecimalMark::comma, &MarkVotes::winner) > 0;
   for (Index column = 0; column < columns(); ++column) {
-    if (marks_[column] || (has_points && has_commas)) continue;
-    if (has_points || has_commas) {
-      marks_[column] = has_points ? DecimalMark::point : DecimalMark::comma;
-      continue;
+    CellFormat& format = cells_[column];
+    format.mark = votes[column].winner();
+    if (!format.mark && has_points != has_commas) {
+      format.mark = has_points ? DecimalMark::point : DecimalMark::comma;
     }
     // With no comma in the column and no semicolons, 1.234 is what it seems to be.
-    bool is_plain = separator != ';';
-    for (Index row = 0; is_plain && row < rows(); ++row) {
-      is_plain = text(row, column).find(',') == std::string_view::npos;
-    }
-    if (is_plain) marks_[column] = DecimalMark::point;
+    const bool is_plain = !has_commas && separator() != ';' && !votes[column].has_comma;
+    if (format.mark) continue;
+    format.reports_assumed_mark =
+        !has_model || !is_plain || format.assumed_mark == DecimalMark::comma;
+    if (is_plain && !format.assumed_mark) format.assumed_mark = DecimalMark::point;
   }
 }
 
-std::optional<Index> Sheet::find(const std::string& name) const {
-  if (const auto found = names_.find(name); found || name.size() != 1) return found;
-  const auto same = std::ranges::find(names(), lower_case(name), lower_case);
-  if (same == names().end()) return std::nullopt;
-  return same - names().begin();
+/// Otherwise a file that was saved again with the other mark would lose all its fractions.
+void Sheet::check_decimal_mark(const std::vector<MarkVotes>& votes, DecimalMark given) const {
+  std::set<std::optional<Index>> not_numbers;
+  for (const std::string& name : rules_.ignore) not_numbers.insert(find(name));
+  for (const std::string& name : rules_.categorical) not_numbers.insert(find(name));
+  for (Index column = 0; column < columns(); ++column) {
+    const MarkVotes& vote = votes[column];
+    if (vote.winner().value_or(given) == given || not_numbers.contains(column)) continue;
+    if (10 * std::max(vote.point, vote.comma) < rows()) continue;
+    for (Index row = 0; row < rows(); ++row) {
+      const std::string_view cell = without_unit(row, column);
+      if (!is_number(cell) || parse_number(cell, given)) continue;
+      fail(row, column,
+           fmt::format("{} has the other decimal mark than data.table.decimal gives; change or "
+                       "remove that key, or list the column in data.table.categorical",
+                       in_quotes(cell)));
+    }
+  }
 }
 
-Index Sheet::column(const std::string& name, std::string_view role) const {
-  if (const auto found = find(name)) return *found;
-  const std::vector<std::string_view> views(names().begin(), names().end());
-  throw InputError(fmt::format("there is no column {} ({}); did you mean {}? The columns are {}",
-                               in_quotes(name), role, in_quotes(views[nearest(name, views)]),
-                               listed(names())));
+std::string_view Sheet::without_unit(Index row, Index column) const {
+  const std::string_view cell = text(row, column);
+  if (cells_[column].unit.empty()) return cell;
+  const Quantity quantity = split_unit(cell);
+  return quantity.unit == cells_[column].unit ? quantity.number : cell;
+}
+
+bool Sheet::is_empty(Index row, Index column) const {
+  const std::string_view cell = text(row, column);
+  if (cell.empty() || missing_texts_.contains(cell)) return true;
+  if (missing_numbers_.empty()) return false;
+  const auto value =
+      parse_number(without_unit(row, column), style(column).decimal.value_or(DecimalMark::point));
+  return value && missing_numbers_.contains(*value);
+}
+
+bool Sheet::lacks_number(Index row, Index column) const {
+  return is_missing_number(text(row, column)) || is_empty(row, column);
 }
 
 std::optional<double> Sheet::number(Index row, Index column) const {
-  const std::string_view cell = text(row, column);
-  if (const auto mark = marks_[column]) return parse_number(cell, *mark);
+  if (is_empty(row, column)) return std::nullopt;
+  const std::string_view cell = without_unit(row, column);
+  const CellFormat& format = cells_[column];
+  if (format.mark) return parse_number(cell, *format.mark);
+  if (format.assumed_mark) {
+    if (const auto value = parse_number(cell, *format.assumed_mark)) return value;
+  }
   const auto with_point = parse_number(cell, DecimalMark::point);
   const auto with_comma = parse_number(cell, DecimalMark::comma);
   if (with_point && with_comma && with_point != with_comma) {
@@ -198,20 +179,35 @@ std::optional<double> Sheet::number(Index row, Index column) const {
   return with_point ? with_point : with_comma;
 }
 
+bool Sheet::is_guessed(Index row, Index column) const {
+  return cells_[column].reports_assumed_mark && is_ambiguous_number(without_unit(row, column));
+}
+
+NumberStyle Sheet::style(Index column) const {
+  const CellFormat& format = cells_[column];
+  if (!shows_decimal_mark_) return {.unit = format.unit};
+  return {format.mark ? format.mark : format.assumed_mark, format.unit};
+}
+
 std::string Sheet::category(Index row, Index column) const {
+  if (is_empty(row, column)) return {};
   const std::string_view cell = text(row, column);
-  const auto mark = marks_[column];
+  const auto mark = cells_[column].mark ? cells_[column].mark : cells_[column].assumed_mark;
   if (mark && cell.find_first_of(".,") != std::string_view::npos) {
     if (const auto value = parse_number(cell, *mark)) return fmt::to_string(*value);
   }
   return std::string(cell);
 }
 
-void Sheet::fail(Index row, Index column, std::string_view problem) const {
-  const std::string name = in_quotes(names()[column]);
-  if (line(row) == 0) throw InputError(fmt::format("column {}: {}", name, problem));
-  throw InputError(
-      fmt::format("line {}, column {} ({}): {}", line(row), positions_[column] + 1, name, problem));
+std::string Sheet::spelling(Index row, Index column) const {
+  std::string name = category(row, column);
+  const std::string_view cell = text(row, column);
+  if (name.find('.') == std::string::npos || cell.size() <= name.size()) return name;
+  std::string written(cell);
+  std::ranges::replace(written, ',', '.');
+  const bool adds_only_zeros =
+      written.starts_with(name) && written.find_first_not_of('0', name.size()) == std::string::npos;
+  return adds_only_zeros ? written : name;
 }
 
 }  // namespace lamina

@@ -1,57 +1,73 @@
 #pragma once
 
-#include <filesystem>
-#include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
-#include <lamina/data_config.hpp>
-#include "loaders/names.hpp"
-#include "loaders/tables/records.hpp"
+#include "loaders/tables/decimal_marks.hpp"
+#include "loaders/tables/grid.hpp"
 
 namespace lamina {
 
-/// Named columns of cells, from a CSV or TSV file. Its errors leave the path out.
-class Sheet {
+/// `options`, with what they leave unset taken from the `model`, if there is one.
+[[nodiscard]] TableOptions rules_for(TableOptions options, const TablePreprocessing* model);
+
+/// The unit that stands beside the numbers in most of a column's cells, or an empty string.
+[[nodiscard]] std::string common_unit(const Grid& grid, Index column);
+
+/// A grid whose cells are read as numbers and categories.
+class Sheet : public Grid {
  public:
-  /// The header is the row near the top that has most of the `expected` names. If none has any, it
-  /// is the first that does not look like a title.
+  /// The `model` may be null. If not, the file is read as the model's training file was, wherever
+  /// the options and the file itself leave a choice.
   Sheet(const std::filesystem::path& path, const TableOptions& options,
-        const std::vector<std::string>& expected);
+        const std::vector<std::string>& expected, const TablePreprocessing* model);
   /// One row, whose numbers have a decimal point.
-  explicit Sheet(const std::map<std::string, std::string>& row);
+  Sheet(const std::map<std::string, std::string>& row, const TablePreprocessing& model);
 
-  [[nodiscard]] Index rows() const { return records_.size() - first_row_; }
-  [[nodiscard]] Index columns() const { return std::ssize(names()); }
-  [[nodiscard]] const std::vector<std::string>& names() const { return names_.names(); }
-  /// Throws an InputError that lists the real columns. `role` says what the column is wanted for.
-  [[nodiscard]] Index column(const std::string& name, std::string_view role) const;
-  [[nodiscard]] std::optional<Index> find(const std::string& name) const;
+  [[nodiscard]] const TableOptions& rules() const { return rules_; }
+  /// Changes how cells are read. The rows and the columns stay as they are.
+  void set_rules(const TableOptions& options, const TablePreprocessing* model = nullptr);
 
-  [[nodiscard]] std::string_view text(Index row, Index column) const {
-    return records_.cell(first_row_ + row, positions_[column]);
-  }
-  /// Throws InputError for one such as 1,234 if nothing in the file tells which mark that is.
+  /// Whether the cell has no text, or text that `missing` lists.
+  [[nodiscard]] bool is_empty(Index row, Index column) const;
+  /// That, or a usual sign for a missing number, such as NA.
+  [[nodiscard]] bool lacks_number(Index row, Index column) const;
+  /// Throws InputError for one such as 1,234 if nothing tells which mark that is.
   [[nodiscard]] std::optional<double> number(Index row, Index column) const;
+  /// Whether the number's decimal mark is a guess that a reader of the file might not share.
+  [[nodiscard]] bool is_guessed(Index row, Index column) const;
+  [[nodiscard]] NumberStyle style(Index column) const;
+
   /// The text, but with one spelling for 1, 1.0 and 1,0.
   [[nodiscard]] std::string category(Index row, Index column) const;
-
-  [[nodiscard]] Index line(Index row) const { return records_.line(first_row_ + row); }
-  /// Throws an InputError that gives the line and the column.
-  [[noreturn]] void fail(Index row, Index column, std::string_view problem) const;
+  /// The same, but 3.10 keeps its last digit.
+  [[nodiscard]] std::string spelling(Index row, Index column) const;
+  [[nodiscard]] bool keeps_spellings(Index column) const { return cells_[column].keeps_spellings; }
 
  private:
-  void name_columns(Index header);
-  void check_widths(Index header) const;
-  void find_decimal_marks(char separator);
+  /// How one column's cells are read.
+  struct CellFormat {
+    /// As the file or the options show it.
+    std::optional<DecimalMark> mark;
+    /// For an ambiguous cell, where they do not.
+    std::optional<DecimalMark> assumed_mark;
+    bool reports_assumed_mark = false;
+    std::string unit;
+    bool keeps_spellings = false;
+  };
 
-  Records records_;
-  Index first_row_ = 0;
-  NameIndex names_;
-  /// Of each column in the file. Those with no name and no cell are left out.
-  std::vector<Index> positions_;
-  std::vector<std::optional<DecimalMark>> marks_;
+  void find_units(const TablePreprocessing* model);
+  void find_decimal_marks(bool has_model);
+  void check_decimal_mark(const std::vector<MarkVotes>& votes, DecimalMark given) const;
+  [[nodiscard]] std::string_view without_unit(Index row, Index column) const;
+
+  TableOptions rules_;
+  std::vector<CellFormat> cells_;
+  bool shows_decimal_mark_ = false;
+  std::set<std::string, std::less<>> missing_texts_;
+  std::set<double> missing_numbers_;
 };
 
 }  // namespace lamina

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
 #include <nlohmann/json.hpp>
@@ -8,8 +9,8 @@
 #include "data/rows.hpp"
 #include "data/table_config.hpp"
 #include "loaders/source.hpp"
-#include "loaders/tables/columns.hpp"
-#include "loaders/tables/encoded_rows.hpp"
+#include "loaders/tables/labelled_table.hpp"
+#include "nn/model/model_file.hpp"
 
 namespace lamina {
 namespace {
@@ -63,45 +64,41 @@ class TableExamples final : public Examples {
   DType dtype_;
 };
 
-std::vector<std::string> expected_names(const DataSource& source, const Opening& opening) {
-  const auto& table = opening.data.preprocessing.table;
-  std::vector<std::string> names = table ? column_names(*table) : std::vector<std::string>{};
-  names.push_back(source.label);
-  return names;
+/// That of the model which is evaluated or trained further, or else of the training file.
+std::optional<TablePreprocessing> known_table(const Opening& opening) {
+  const std::filesystem::path& start = opening.config.training.start_from;
+  if (opening.data.preprocessing.table || start.empty()) return opening.data.preprocessing.table;
+  const Model model = read_model_without_tensors(start);
+  if (std::ssize(model.class_names) != opening.task.classes()) return std::nullopt;
+  return model.preprocessing.table;
+}
+
+LabelledTable open_table(const DataSource& source, const Opening& opening) {
+  opening.require_one_position();
+  const std::optional<TablePreprocessing> known = known_table(opening);
+  return read_labelled_table(source, opening.config.data.table,
+                             opening.task.kind() == TaskKind::regression, known ? &*known : nullptr,
+                             opening.data.class_names);
 }
 
 class TableSource final : public Source {
  public:
   TableSource(const DataSource& source, Opening& opening)
-      : path_(source.path.string()),
-        sheet_(source.path, opening.config.data.table, expected_names(source, opening)),
-        label_(sheet_.column(source.label, "the label")),
-        is_regression_(opening.task.kind() == TaskKind::regression),
-        opening_(opening) {
-    opening.require_one_position();
-    if (is_regression_) {
-      numbers_ = numeric_labels(sheet_, label_);
-    } else {
-      classes_ = classes_of(sheet_, label_);
-    }
-  }
+      : path_(source.path.string()), table_(open_table(source, opening)), opening_(opening) {}
 
-  [[nodiscard]] std::vector<Index> strata() const override {
-    return is_regression_ ? std::vector<Index>(sheet_.rows()) : classes_.of_row;
-  }
+  [[nodiscard]] std::vector<Index> strata() const override { return table_.strata(); }
 
   [[nodiscard]] std::optional<TaskKind> task() const override {
-    return is_regression_ ? TaskKind::regression : TaskKind::classification;
+    return table_.classes().empty() ? TaskKind::regression : TaskKind::classification;
   }
 
   void learn(const std::vector<Index>& rows) override {
     naming(path_, [&] {
       OpenedData& data = opening_.data;
-      TablePreprocessing table =
-          learn_columns(sheet_, rows, label_, is_regression_, opening_.config.data.table);
+      TablePreprocessing table = table_.learn(rows);
       check_fit(table, opening_.config.network.input);
-      data.class_names = is_regression_ ? std::vector{table.label}
-                                        : class_names_for(opening_.task, classes_.names);
+      data.class_names =
+          table.label_scaling ? std::vector{table.label} : table_.class_names(opening_.task);
       data.preprocessing.table = std::move(table);
     });
   }
@@ -116,45 +113,30 @@ class TableSource final : public Source {
             "kind that it is trained on");
       }
       std::vector<Index> lines(rows.size());
-      for (std::size_t i = 0; i < rows.size(); ++i) lines[i] = sheet_.line(rows[i]);
-      EncodedRows encoded(sheet_, rows, *table, opening_.config.data.table);
-      if (const auto warning = encoded.warning()) {
-        opening_.data.warnings.push_back(fmt::format("{}: {}", path_, *warning));
-      }
-      return std::make_unique<TableExamples>(path_, std::move(lines), std::move(encoded),
-                                             is_regression_ ? targets(rows) : class_ids(rows),
-                                             opening_.config.network.dtype);
+      for (std::size_t i = 0; i < rows.size(); ++i) lines[i] = table_.sheet().line(rows[i]);
+      EncodedRows features = table_.features(rows, *table);
+      Tensor labels = table_.labels(rows, *table, opening_.data.class_names);
+      update_warnings();
+      return std::make_unique<TableExamples>(path_, std::move(lines), std::move(features),
+                                             std::move(labels), opening_.config.network.dtype);
     });
   }
 
  private:
-  [[nodiscard]] Tensor targets(const std::vector<Index>& rows) const {
-    const Scaling scaling = opening_.data.preprocessing.label_scaling();
-    std::vector<double> values(rows.size());
-    for (std::size_t i = 0; i < rows.size(); ++i) values[i] = scaling.apply(numbers_[rows[i]]);
-    return {{std::ssize(rows), 1}, values};
-  }
-
-  [[nodiscard]] Tensor class_ids(const std::vector<Index>& rows) const {
-    const NameIndex known(opening_.data.class_names);
-    std::vector<Index> ids(rows.size());
-    for (std::size_t i = 0; i < rows.size(); ++i) {
-      try {
-        ids[i] = class_id(known, classes_.names[classes_.of_row[rows[i]]]);
-      } catch (const InputError& error) {
-        sheet_.fail(rows[i], label_, error.what());
-      }
-    }
-    return {{std::ssize(rows)}, ids};
+  /// The sets that are split from one file share a line for each kind of warning.
+  void update_warnings() {
+    std::vector<std::string>& all = opening_.data.warnings;
+    std::erase_if(all,
+                  [&](const std::string& line) { return std::ranges::count(said_, line) > 0; });
+    said_ = table_.notes();
+    for (std::string& line : said_) line = fmt::format("{}: {}", path_, line);
+    all.insert(all.end(), said_.begin(), said_.end());
   }
 
   std::string path_;
-  Sheet sheet_;
-  Index label_;
-  bool is_regression_;
-  std::vector<double> numbers_;
-  RowClasses classes_;
+  LabelledTable table_;
   Opening& opening_;
+  std::vector<std::string> said_;
 };
 
 }  // namespace

@@ -1,58 +1,205 @@
 #include "training/propose/column_survey.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 #include <map>
 #include <regex>
+#include <set>
 
 #include "loaders/split.hpp"
-#include "loaders/tables/columns.hpp"
+#include "loaders/tables/categories.hpp"
 #include "loaders/tables/number.hpp"
 
 namespace lamina::training {
 namespace {
 
-constexpr Index most_useful_categories = 1000;
+constexpr Index most_useful_categories = 2000;
+/// More different numbers than this are amounts, and not codes or grades.
+constexpr Index most_codes = 12;
+/// Versions such as 3.1 and 3.10 come in no more values than this.
+constexpr Index most_versions = 50;
 
 bool is_whole(double value) { return value == std::floor(value); }
 
+/// How many cells of each kind a column has.
+struct Census {
+  Index numbers = 0;
+  /// Infinities, and signs for a missing value that not every reader knows.
+  Index odd_markers = 0;
+  Index words = 0;
+  /// Each stops growing once it has more than `most_versions`.
+  std::set<std::string_view> different_numbers;
+  std::set<std::string_view> different_words;
+
+  Census(const Sheet& sheet, Index column, std::string_view unit) {
+    const auto keep = [](std::set<std::string_view>& some, std::string_view text) {
+      if (std::ssize(some) <= most_versions) some.insert(text);
+    };
+    for (Index row = 0; row < sheet.rows(); ++row) {
+      if (sheet.lacks_number(row, column)) continue;
+      const std::string_view text = sheet.text(row, column);
+      if (is_number(text) || (!unit.empty() && split_unit(text).unit == unit)) {
+        ++numbers;
+        keep(different_numbers, text);
+      } else if (is_missing_marker(text) || is_infinity(text)) {
+        ++odd_markers;
+      } else {
+        ++words;
+        keep(different_words, text);
+      }
+    }
+  }
+
+  [[nodiscard]] Index filled() const { return numbers + odd_markers + words; }
+  [[nodiscard]] bool has_many_numbers() const {
+    const Index different = std::ssize(different_numbers);
+    return different > most_codes || 2 * different > numbers;
+  }
+  /// Words among amounts are gaps in them. Among a few codes they are codes too, as "5+" is.
+  [[nodiscard]] bool suggests_numbers() const {
+    if (words == 0) return numbers > 0 && 3 * numbers >= odd_markers;
+    if (!has_many_numbers()) return 50 * words < numbers || (words == 1 && numbers > 1);
+    return 4 * words <= numbers ||
+           (different_words.size() <= 3 && std::ssize(different_numbers) > most_codes &&
+            3 * numbers >= words + odd_markers);
+  }
+};
+
 bool is_named_like_an_id(const std::string& name) {
+  constexpr std::string_view names[] = {"id", "index", "row",      "rownames",  "row.names",
+                                        "no", "no.",   "nr",       "nr.",       "s.no",
+                                        "#",  "№",     "column 1", "unnamed: 0"};
   const std::string lower = lower_case(name);
   const auto ends_with = [&](std::string_view end) { return lower.ends_with(end); };
   return std::ranges::any_of(std::array{"_id", " id", "-id", ".id"}, ends_with) ||
          name.ends_with("Id") || name.ends_with("ID") || lower.starts_with("id_") ||
-         std::ranges::count(std::array<std::string_view, 8>{"id", "index", "row", "rownames", "no",
-                                                            "nr", "column 1", "unnamed: 0"},
-                            lower) > 0;
+         std::ranges::count(names, lower) > 0;
 }
 
-/// Whole numbers that count the rows, or that are named like an id and seldom repeat.
-bool is_numeric_id(const Sheet& sheet, Index column) {
+/// In rising order, without repeats.
+std::vector<double> different_values(std::vector<double> values) {
+  std::ranges::sort(values);
+  values.erase(std::ranges::unique(values).begin(), values.end());
+  return values;
+}
+
+/// A few rows may have been left out.
+bool counts_rows(const std::vector<double>& values) {
+  if (values.size() < 20) return false;
+  const bool are_years = values.front() >= 1700 && values.back() <= 2100;
+  return !are_years && std::ranges::adjacent_find(values, std::greater_equal{}) == values.end() &&
+         values.back() - values.front() < 1.02 * static_cast<double>(values.size());
+}
+
+/// A negative number far below all the others, which is made of nines, or is round and recurs.
+std::optional<double> sentinel_among(const std::vector<double>& values,
+                                     const std::vector<double>& different) {
+  constexpr double nines[] = {-99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -99999};
+  if (different.size() < 3 || different[0] > -99 || different[1] < different[0] / 3) return {};
+  const double least = different[0];
+  const bool recurs =
+      is_whole(least / 100) && std::ssize(different) > most_versions &&
+      std::ranges::count(values, least) >= std::max<Index>(5, std::ssize(values) / 100);
+  return recurs || std::ranges::count(nines, least) > 0 ? std::optional(least) : std::nullopt;
+}
+
+void survey_numbers(const Sheet& sheet, Index column, ColumnSurvey& survey) {
   std::vector<double> values;
   for (Index row = 0; row < sheet.rows(); ++row) {
-    const std::optional<double> value = sheet.number(row, column);
-    if (value && !is_whole(*value)) return false;
-    if (value) values.push_back(*value);
+    if (const std::optional<double> value = sheet.number(row, column)) values.push_back(*value);
   }
-  const bool counts_rows =
-      values.size() >= 20 && std::ranges::adjacent_find(values, [](double a, double b) {
-                               return b != a + 1;
-                             }) == values.end();
-  std::ranges::sort(values);
-  const Index distinct = std::ranges::unique(values).begin() - values.begin();
-  return counts_rows || (is_named_like_an_id(sheet.names()[column]) && 2 * distinct > sheet.rows());
+  const std::vector<double> different = different_values(values);
+  survey.is_constant = different.size() == 1;
+  survey.sentinel = sentinel_among(values, different);
+  if (!std::ranges::all_of(different, is_whole)) return;
+  // Without a header, the first column has the name that an index would have with one.
+  const bool is_named_so = sheet.has_header() && is_named_like_an_id(sheet.names()[column]);
+  const bool is_id = is_named_so && 2 * std::ssize(different) > sheet.rows();
+  survey.only_counts_rows = !is_id && counts_rows(values);
+  if (is_id || survey.only_counts_rows) survey.reason_to_ignore = "looks like an id";
 }
 
-bool holds_dates(const std::vector<std::string>& categories) {
+bool mostly_match(const std::vector<SpellingGroup>& groups, const std::regex& pattern) {
+  const auto matches = [&](const SpellingGroup& group) {
+    return group[0].text.size() < 200 && std::regex_match(group[0].text, pattern);
+  };
+  return 2 * std::ranges::count_if(groups, matches) > std::ssize(groups);
+}
+
+std::optional<std::string> why_not_categories(const std::vector<SpellingGroup>& groups,
+                                              Index filled) {
   static const std::regex date(
       R"((\d{1,4}[-/. ]+(\d{1,2}|[A-Za-z]{3,9})[-/., ]+|[A-Za-z]{3,9}\.? \d{1,2},? )\d{1,4}([ T,].*)?)");
-  const auto is_date = [](const std::string& text) {
-    return text.size() < 48 && std::regex_match(text, date);
-  };
-  return 2 * std::ranges::count_if(categories, is_date) > std::ssize(categories);
+  static const std::regex version(R"(\d{1,2}\.\d{1,2}\.\d|\d\.\d{1,2}\.\d{1,2})");
+  static const std::regex file(R"(.+\.(jpe?g|png|webp|gif|bmp|tiff?|wav|mp3|txt|npy|dcm|pdf))",
+                               std::regex::icase);
+  const Index count = std::ssize(groups);
+  if (mostly_match(groups, date) && !mostly_match(groups, version)) return "holds dates";
+  if (mostly_match(groups, file) && 2 * count > filled) return "holds file names";
+  if ((count > 10 && 2 * count > filled) || (count > 1000 && 5 * count > filled)) {
+    return "looks like an id or free text";
+  }
+  if (count > most_useful_categories) {
+    return fmt::format("has over {} different texts", most_useful_categories);
+  }
+  return std::nullopt;
+}
+
+/// Those of the first group in which a second spelling is common, and not rare beside the first.
+std::vector<std::string> rival_spellings(const std::vector<SpellingGroup>& groups, Index rows) {
+  for (const SpellingGroup& group : groups) {
+    const SpellingGroup common = common_spellings(group);
+    if (common.size() < 2 || 10 * common[1].count < std::max(common[0].count, rows / 20)) continue;
+    std::vector<std::string> texts(common.size());
+    std::ranges::transform(common, texts.begin(), &Spelling::text);
+    return texts;
+  }
+  return {};
+}
+
+/// The unit of a column of amounts. "36 months" and "60 months" do as well as categories.
+std::string unit_of_amounts(const Sheet& sheet, Index column) {
+  std::string unit = common_unit(sheet, column);
+  if (unit.empty()) return unit;
+  const Census census(sheet, column, unit);
+  return census.has_many_numbers() && 20 * census.words <= census.numbers ? unit : "";
 }
 
 }  // namespace
+
+ColumnSurvey survey_column(const Sheet& sheet, Index column, bool is_categorical) {
+  const Census census(sheet, column, "");
+  if (!is_categorical && census.words > census.numbers) {
+    const std::string unit = unit_of_amounts(sheet, column);
+    if (!unit.empty()) return {.is_numeric = true, .needs_listing = true, .unit = unit};
+  }
+  ColumnSurvey survey{.is_numeric = !is_categorical && census.suggests_numbers()};
+  const bool may_have_categories =
+      !survey.is_numeric || std::ssize(census.different_numbers) <= most_versions;
+  const std::vector<SpellingGroup> groups =
+      may_have_categories
+          ? spelling_groups(sheet, column, all_rows(sheet.rows()), most_useful_categories)
+          : std::vector<SpellingGroup>{};
+  survey.rival_spellings = rival_spellings(groups, sheet.rows());
+  if (survey.is_numeric && !std::ranges::all_of(survey.rival_spellings, is_number)) {
+    survey.rival_spellings.clear();
+  }
+  survey.is_numeric = survey.is_numeric && survey.rival_spellings.empty();
+  if (survey.is_numeric) {
+    survey.needs_listing = census.numbers < census.filled();
+    survey_numbers(sheet, column, survey);
+    return survey;
+  }
+  // A few words in an otherwise empty column may all be held out of training.
+  survey.needs_listing =
+      census.numbers > 0 || census.filled() < std::min<Index>(20, sheet.rows() / 2);
+  survey.is_constant = groups.size() == 1;
+  const bool is_empty = census.filled() == 0 && groups.size() == 1;
+  survey.reason_to_ignore = is_empty ? "is empty" : why_not_categories(groups, census.filled());
+  return survey;
+}
 
 Index likely_label(const Sheet& sheet) {
   for (const char* name : {"label", "target", "class"}) {
@@ -61,14 +208,19 @@ Index likely_label(const Sheet& sheet) {
   return sheet.columns() - 1;
 }
 
-bool looks_like_regression(const Sheet& sheet, Index label) {
-  if (!is_numeric(sheet, label, all_rows(sheet.rows()))) return false;
+bool holds_amounts(const Sheet& sheet, Index label) {
   std::map<double, Index> counts;
-  for (const double value : numeric_labels(sheet, label)) ++counts[value];
+  Index labelled = 0;
+  for (Index row = 0; row < sheet.rows(); ++row) {
+    if (const std::optional<double> value = sheet.number(row, label)) {
+      ++counts[*value];
+      ++labelled;
+    }
+  }
   const Index distinct = std::ssize(counts);
   if (distinct <= 2) return false;
   const auto has_fraction = [](const auto& item) { return !is_whole(item.first); };
-  if (std::ranges::any_of(counts, has_fraction) || 2 * distinct > sheet.rows()) return true;
+  if (std::ranges::any_of(counts, has_fraction) || 2 * distinct > labelled) return true;
   // Many classes are numbered without gaps and are of like sizes. Amounts thin out at their ends.
   const auto [least, most] =
       std::ranges::minmax_element(counts, {}, [](auto& item) { return item.second; });
@@ -76,32 +228,7 @@ bool looks_like_regression(const Sheet& sheet, Index label) {
   const bool has_no_gaps = counts.rbegin()->first - first + 1 == static_cast<double>(distinct);
   const bool are_ids =
       has_no_gaps && (first == 0 || first == 1) && most->second <= 2 * least->second;
-  return distinct > 12 && !are_ids;
-}
-
-std::optional<std::string> reason_to_ignore(const Sheet& sheet, Index column) {
-  const std::vector<Index> rows = all_rows(sheet.rows());
-  if (is_numeric(sheet, column, rows)) {
-    if (is_numeric_id(sheet, column)) return "looks like an id";
-    return std::nullopt;
-  }
-  const auto categories = categories_of(sheet, column, rows, most_useful_categories);
-  const Index distinct = std::ssize(categories);
-  const Index filled = sheet.rows() - count_empty_cells(sheet, column, false);
-  if (holds_dates(categories)) return "holds dates";
-  if (distinct > most_useful_categories || (distinct > 10 && 2 * distinct > filled)) {
-    return "looks like an id or free text";
-  }
-  return std::nullopt;
-}
-
-Index count_empty_cells(const Sheet& sheet, Index column, bool is_numeric) {
-  Index count = 0;
-  for (Index row = 0; row < sheet.rows(); ++row) {
-    const std::string_view text = sheet.text(row, column);
-    if (is_numeric ? is_missing_number(text) : text.empty()) ++count;
-  }
-  return count;
+  return distinct > most_codes && !are_ids;
 }
 
 }  // namespace lamina::training

@@ -4,20 +4,36 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "loaders/tables/sheet.hpp"
 
 namespace lamina::training {
 
+/// What all the rows of one column suggest.
+struct ColumnSurvey {
+  bool is_numeric = false;
+  /// The config must say whether it is, because some sets of training rows would suggest otherwise.
+  bool needs_listing = false;
+  /// What stands beside its numbers, such as "kg".
+  std::string unit{};
+  /// Common spellings of what would otherwise be one category.
+  std::vector<std::string> rival_spellings{};
+  /// A number such as -999 that stands for a missing one.
+  std::optional<double> sentinel{};
+  /// Why a network can learn nothing general from it, as in "looks like an id".
+  std::optional<std::string> reason_to_ignore{};
+  /// It is ignored only because it rises by 1 with each row, as a measurement may also do.
+  bool only_counts_rows = false;
+  bool is_constant = false;
+};
+/// `is_categorical` says that the caller has decided so.
+[[nodiscard]] ColumnSurvey survey_column(const Sheet& sheet, Index column, bool is_categorical);
+
 /// The column that is named like a label, or else the last.
 [[nodiscard]] Index likely_label(const Sheet& sheet);
 
-/// Whether the label holds amounts, and not text or the numbers of classes.
-[[nodiscard]] bool looks_like_regression(const Sheet& sheet, Index label);
-
-/// Why a network can learn nothing general from the column, as in "looks like an id".
-[[nodiscard]] std::optional<std::string> reason_to_ignore(const Sheet& sheet, Index column);
-
-[[nodiscard]] Index count_empty_cells(const Sheet& sheet, Index column, bool is_numeric);
+/// Whether a numeric label holds amounts, and not the numbers of classes.
+[[nodiscard]] bool holds_amounts(const Sheet& sheet, Index label);
 
 }  // namespace lamina::training

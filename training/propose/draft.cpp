@@ -49,15 +49,31 @@ void Draft::add_classes(const std::vector<std::string>& names, const std::vector
       printable(in_quotes(names[least - counts.begin()])), *least));
 }
 
-void Draft::add_split(const std::vector<Index>& strata) {
+void Draft::choose_split(const std::vector<Index>& strata) {
   const double fraction = strata.size() < 10'000 ? 0.2 : 0.1;
-  if (std::llround(fraction * static_cast<double>(std::ranges::max(counts_of(strata)))) == 0) {
-    lines.emplace_back("validation: none, because there are too few examples");
-    return;
+  if (std::llround(fraction * static_cast<double>(std::ranges::max(counts_of(strata)))) > 0) {
+    data["validation"] = {{"type", "split"}, {"fraction", fraction}};
   }
-  data["validation"] = {{"type", "split"}, {"fraction", fraction}};
-  lines.push_back(fmt::format("validation: {}% of the examples, held out of training",
-                              std::lround(100 * fraction)));
+}
+
+void Draft::report_validation(const std::optional<DataSource>& validation) {
+  if (!validation) {
+    lines.emplace_back("validation: none, because there are too few examples");
+  } else if (validation->type == DataFormat::split) {
+    lines.push_back(fmt::format("validation: {:.3g}% of the examples, held out of training",
+                                100 * validation->fraction));
+  } else {
+    lines.push_back(fmt::format("validation: {}", printable(validation->path.string())));
+  }
+}
+
+void Draft::add_split(const std::vector<Index>& strata) {
+  choose_split(strata);
+  std::optional<DataSource> split;
+  if (data.contains("validation")) {
+    split = {.type = DataFormat::split, .fraction = data["validation"]["fraction"].get<double>()};
+  }
+  report_validation(split);
 }
 
 Json updater_for(Index batches, Index epochs, double rate) {
@@ -68,7 +84,6 @@ Json updater_for(Index batches, Index epochs, double rate) {
             {"unit", "epoch"},
             {"initial", rate},
             {"final", 0.00001},
-            {"length", epochs},
             {"warmup_iterations", warmup}}}};
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,14 +20,20 @@ struct Draft {
   /// The findings for people, and the same for programs.
   std::vector<std::string> lines{};
   Json findings = Json::object();
+  /// The input's shape, if `network` leaves it to the data.
+  Shape input{};
 
   /// Reports the classes, their counts and any imbalance.
   void add_classes(const std::vector<std::string>& names, const std::vector<Index>& labels);
   /// Adds a validation split to `data`, if one would hold anything.
+  void choose_split(const std::vector<Index>& strata);
+  /// Says where the validation data comes from.
+  void report_validation(const std::optional<DataSource>& validation);
+  /// Does both.
   void add_split(const std::vector<Index>& strata);
 };
 
-/// With a schedule that ends after `epochs` of `batches` each.
+/// With a schedule that ends with the run, and a warm-up that suits `epochs` of `batches` each.
 [[nodiscard]] Json updater_for(Index batches, Index epochs, double rate);
 
 [[nodiscard]] Draft propose_for_images(const std::string& folder, const ProposeOptions& options);

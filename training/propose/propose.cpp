@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/files.hpp"
+#include "core/limits.hpp"
 #include "core/text.hpp"
 #include "loaders/images/folder.hpp"
 #include "nn/config/config_json.hpp"
@@ -33,6 +34,8 @@ std::string laid_out(const Json& json, int depth = 0) {
                      start.substr(0, start.size() - 2), brackets[1]);
 }
 
+fs::path backup_name(fs::path path) { return path += ".bak"; }
+
 void check_paths(const std::string& data, const ProposeOptions& options) {
   std::error_code ignored;
   if (!fs::exists(data, ignored)) {
@@ -52,7 +55,8 @@ void check_paths(const std::string& data, const ProposeOptions& options) {
     throw InputError(options.out.string() +
                      ": the config would replace the model; give it another name");
   }
-  if (fs::equivalent(data, options.out, ignored)) {
+  if (fs::equivalent(data, options.out, ignored) ||
+      fs::equivalent(data, backup_name(options.out), ignored)) {
     throw InputError(options.out.string() +
                      ": the config would replace the data; give it another name");
   }
@@ -61,12 +65,43 @@ void check_paths(const std::string& data, const ProposeOptions& options) {
   }
 }
 
-void write_config(const fs::path& path, std::string_view text) {
+bool have_same_content(const fs::path& left, const fs::path& right) {
+  const auto size = fs::file_size(left);
+  return fs::is_regular_file(right) && size == fs::file_size(right) && size <= limits::json_bytes &&
+         InputFile(left).read_up_to(size) == InputFile(right).read_up_to(size);
+}
+
+/// An earlier backup may be the only copy of someone's edits, so it moves to a numbered name.
+fs::path back_up(const fs::path& path) {
+  fs::path backup = backup_name(path);
+  try {
+    if (have_same_content(path, backup)) return backup;
+    if (fs::exists(backup)) {
+      const auto numbered = [&](Index number) {
+        return fmt::format("{}.{}", backup.string(), number);
+      };
+      Index number = 1;
+      while (fs::exists(numbered(number))) ++number;
+      fs::rename(backup, numbered(number));
+    }
+    fs::copy_file(path, backup);
+  } catch (const fs::filesystem_error& error) {
+    throw InputError(
+        fmt::format("{}: the file cannot be kept as {}: {}; give the config another name",
+                    path.string(), backup.string(), error.code().message()));
+  }
+  return backup;
+}
+
+/// Returns where the file that was there is now, or an empty path.
+fs::path write_config(const fs::path& path, std::string_view text) {
   std::error_code reported_by_writing;
   fs::create_directories(path.parent_path(), reported_by_writing);
   AtomicFile file(path);
   file.write(text);
+  fs::path backup = fs::is_regular_file(path, reported_by_writing) ? back_up(path) : fs::path();
   file.commit();
+  return backup;
 }
 
 }  // namespace
@@ -89,7 +124,10 @@ Proposal propose(const std::filesystem::path& data, const ProposeOptions& option
       .config_json = training::laid_out(json) + "\n",
       .findings_text = fmt::to_string(fmt::join(draft.lines, "\n")),
       .findings_json = dump_json(draft.findings, 2)};
-  if (!options.out.empty()) training::write_config(options.out, proposal.config_json);
+  if (Shape& input = proposal.config.network.input; input.rank() == 0) input = draft.input;
+  if (!options.out.empty()) {
+    proposal.backup = training::write_config(options.out, proposal.config_json);
+  }
   return proposal;
 }
 

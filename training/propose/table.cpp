@@ -5,72 +5,43 @@
 #include "core/arithmetic.hpp"
 #include "core/random.hpp"
 #include "core/text.hpp"
+#include "data/rows.hpp"
 #include "loaders/split.hpp"
-#include "loaders/tables/columns.hpp"
-#include "loaders/tables/encoded_rows.hpp"
-#include "training/propose/column_survey.hpp"
+#include "loaders/tables/labelled_table.hpp"
 #include "training/propose/draft.hpp"
 #include "training/propose/table_network.hpp"
+#include "training/propose/table_rules.hpp"
 
 namespace lamina::training {
 namespace {
 
-std::vector<std::string> choose_ignored(Draft& draft, const Sheet& sheet, Index label,
-                                        const TableOptions& options) {
-  const NameIndex categorical(options.categorical);
-  std::vector<std::string> ignored;
-  std::vector<std::string> lines;
-  for (Index column = 0; column < sheet.columns(); ++column) {
-    const std::string& name = sheet.names()[column];
-    if (column == label || categorical.find(name)) continue;
-    if (const auto reason = reason_to_ignore(sheet, column)) {
-      ignored.push_back(name);
-      lines.push_back(fmt::format("{} {}, so it is ignored", printable(in_quotes(name)), *reason));
-    }
-  }
-  if (std::ssize(ignored) == sheet.columns() - 1) return {};  // something must be left
-  std::ranges::copy(lines, std::back_inserter(draft.lines));
-  return ignored;
+/// Rows of another width are left out only if they are few. Many show a fault in the whole file.
+Sheet open_for_survey(const std::string& file, const std::string& label, TableOptions options) {
+  std::vector<std::string> expected;
+  if (!label.empty()) expected.push_back(label);
+  options.extra_rows = options.extra_rows.value_or(ExtraRows::skip);
+  if (options.ragged_rows) return {file, options, expected, nullptr};
+  options.ragged_rows = BadRows::skip;
+  Sheet sheet(file, options, expected, nullptr);
+  if (20 * sheet.ragged_rows() <= sheet.rows()) return sheet;
+  options.ragged_rows = BadRows::error;
+  return {file, options, expected, nullptr};
 }
 
-void add_columns(Draft& draft, const Sheet& sheet, const TablePreprocessing& table) {
-  std::vector<std::string> numeric;
-  std::vector<std::string> categorical;
-  std::vector<std::string> with_gaps;
-  Index empty_cells = 0;
-  for (const ColumnEncoding& column : table.columns) {
-    (column.scaling ? numeric : categorical).push_back(column.name);
-    const Index count =
-        count_empty_cells(sheet, sheet.column(column.name, "input"), column.scaling.has_value());
-    if (count > 0) with_gaps.push_back(column.name);
-    empty_cells += count;
+void report_layout(Draft& draft, const Sheet& sheet) {
+  std::string line = fmt::format("{} rows of {} columns", sheet.rows(), sheet.columns());
+  if (sheet.separator() != ',') {
+    line += ", separated by " + dump_json(std::string(1, sheet.separator()));
   }
-  const auto report = [&](std::string_view what, const std::vector<std::string>& names) {
-    if (!names.empty())
-      draft.lines.push_back(fmt::format("{}: {}", what, printable(listed(names, 12))));
-  };
-  report("numeric columns", numeric);
-  report("categorical columns", categorical);
-  report(fmt::format("empty cells, to be filled: {}, in the columns", empty_cells), with_gaps);
-  draft.data["table"]["empty_cells"] = empty_cells > 0 ? "fill" : "error";
-  draft.findings.update(
-      {{"numeric", numeric}, {"categorical", categorical}, {"empty_cells", empty_cells}});
+  if (sheet.rules().decimal == DecimalMark::comma) line += ", with decimal commas";
+  draft.lines.push_back(line);
+  draft.findings["examples"] = sheet.rows();
 }
 
-/// Reports the label, and returns each row's class: 0 for regression.
-std::vector<Index> add_label(Draft& draft, const Sheet& sheet, Index label, bool is_regression) {
-  const std::string name = printable(in_quotes(sheet.names()[label]));
-  draft.findings["label"] = sheet.names()[label];
-  draft.findings["task"] = is_regression ? "regression" : "classification";
-  if (is_regression) {
-    const auto [least, most] = std::ranges::minmax(numeric_labels(sheet, label));
-    draft.lines.push_back(fmt::format(
-        "label: {}, a number from {} to {} (regression); another label or task can be chosen", name,
-        least, most));
-    return std::vector<Index>(sheet.rows());
-  }
-  RowClasses classes = classes_of(sheet, label);
-  const Index count = std::ssize(classes.names);
+void report_classes(Draft& draft, const LabelledTable& table, Index label) {
+  const Sheet& sheet = table.sheet();
+  const std::string name = in_quotes(sheet.names()[label]);
+  const Index count = std::ssize(table.classes());
   if (count < 2 || (count > 10 && 2 * count > sheet.rows())) {
     throw InputError(
         fmt::format("the label {} has {} in {} rows, so there is nothing to learn; choose another "
@@ -80,75 +51,143 @@ std::vector<Index> add_label(Draft& draft, const Sheet& sheet, Index label, bool
   }
   draft.lines.push_back(
       fmt::format("label: {} (classification); another label or task can be chosen", name));
-  draft.add_classes(classes.names, classes.of_row);
-  return std::move(classes.of_row);
+  draft.add_classes(table.classes(), table.strata());
+  if (const auto doubtful = label_markers(sheet, label).doubtful; !doubtful.empty()) {
+    draft.lines.push_back(fmt::format(
+        "taken as a class: {}; if that means a missing label, list it in data.table.missing",
+        listed(doubtful)));
+  }
 }
 
-Tensor labels_of(const Sheet& sheet, const TablePreprocessing& table,
-                 const std::vector<Index>& classes, const std::vector<Index>& rows) {
-  const Index label = sheet.column(table.label, "the label");
-  std::vector<double> values(rows.size());
-  std::ranges::transform(rows, values.begin(), [&](Index row) {
-    if (!table.label_scaling) return static_cast<double>(classes[row]);
-    return table.label_scaling->apply(sheet.number(row, label).value_or(0));
-  });
-  return {{std::ssize(rows)}, values};
+void report_label(Draft& draft, const LabelledTable& table, Index label) {
+  const std::string& name = table.sheet().names()[label];
+  draft.findings["label"] = name;
+  draft.findings["task"] = table.numbers().empty() ? "classification" : "regression";
+  if (table.numbers().empty()) return report_classes(draft, table, label);
+  const auto [least, most] = std::ranges::minmax(table.numbers());
+  draft.lines.push_back(fmt::format(
+      "label: {}, a number from {} to {} (regression); another label or task can be chosen",
+      in_quotes(name), least, most));
 }
 
-Draft draft_for(const Sheet& sheet, Json source, const ProposeOptions& options) {
-  const Index label =
-      options.label.empty() ? likely_label(sheet) : sheet.column(options.label, "the label");
-  const bool is_regression =
-      options.is_regression ? *options.is_regression : looks_like_regression(sheet, label);
-  Draft draft;
-  draft.findings["examples"] = sheet.rows();
-  draft.lines.push_back(fmt::format("{} rows of {} columns", sheet.rows(), sheet.columns()));
-  const std::vector<Index> strata = add_label(draft, sheet, label, is_regression);
-  source["label"] = sheet.names()[label];
-  draft.data["train"] = source;
-  draft.add_split(strata);
-  const auto ignored =
-      choose_ignored(draft, sheet, label, overridden_data(draft.data, options).table);
-  draft.findings["ignored"] = ignored;
-  draft.data["table"] = {
-      {"ignore", ignored}, {"empty_cells", "fill"}, {"unseen_categories", "ignore"}};
+void report_inputs(Draft& draft, const TablePreprocessing& preprocessing) {
+  std::vector<std::string> numeric;
+  std::vector<std::string> categorical;
+  for (const ColumnEncoding& column : preprocessing.columns) {
+    (column.scaling ? numeric : categorical).push_back(column.name);
+  }
+  if (!numeric.empty()) draft.lines.push_back("numeric columns: " + listed(numeric, 12));
+  if (!categorical.empty())
+    draft.lines.push_back("categorical columns: " + listed(categorical, 12));
+  draft.findings.update({{"numeric", numeric}, {"categorical", categorical}});
+}
 
-  const DataConfig data = overridden_data(draft.data, options);
-  std::vector<Index> rows = split_rows(strata, data).train;
-  const TablePreprocessing table = learn_columns(sheet, rows, label, is_regression, data.table);
-  const EncodedRows encoded(sheet, all_rows(sheet.rows()), table, data.table);
-  add_columns(draft, sheet, table);
+/// Reads the validation and test tables that the overrides name, as training will.
+std::vector<std::string> notes_on_other_files(const DataConfig& data, const LabelledTable& train,
+                                              const TablePreprocessing& preprocessing) {
+  std::vector<std::string> notes;
+  for (const std::optional<DataSource>& source : {data.validation, data.test}) {
+    if (!source || source->type != DataFormat::csv) continue;
+    naming(source->path.string(), [&] {
+      LabelledTable table = read_labelled_table(*source, data.table, train.classes().empty(),
+                                                &preprocessing, train.classes());
+      const std::vector<Index> rows = all_rows(table.sheet().rows());
+      (void)table.features(rows, preprocessing);
+      (void)table.labels(rows, preprocessing, train.classes());
+      for (const std::string& note : table.notes()) {
+        notes.push_back(fmt::format("{}: {}", printable(source->path.string()), note));
+      }
+    });
+  }
+  return notes;
+}
 
+/// `rows` are the training rows among `features` and `labels`.
+void add_network(Draft& draft, TableNetwork network, const EncodedRows& features,
+                 const Tensor& labels, std::vector<Index> rows) {
   const Index examples = std::ssize(rows);
   const Index batch_size = examples < 5000 ? 32 : 128;
   const Index epochs = std::clamp<Index>(ceil_div(4000, ceil_div(examples, batch_size)), 20, 300);
-  TableNetwork network{.features = table.width(), .outputs = std::ranges::max(strata) + 1};
   Random(stream_key(0, Stream::shuffle, 0)).shuffle(rows);
   rows.resize(std::min(examples, rows_for_trials(network)));
-  DataSet sample{.labels = labels_of(sheet, table, strata, rows)};
-  encoded.gather(rows, DType::float32, sample.features);
+  DataSet sample;
+  features.gather(rows, DType::float32, sample.features);
+  gather_rows(labels, rows, sample.labels);
   network.penalty = choose_penalty(network, sample);
   draft.network = network.to_json(examples, batch_size, epochs);
+  draft.input = {network.features};
   draft.training = {{"batch_size", batch_size}, {"epochs", epochs}};
   // A checkpoint waits for the disk, which takes longer than a small table's epoch.
   if (constexpr Index steps = 1000; examples < steps * batch_size) {
     draft.training["checkpoint_every"] = steps;
   }
-  return draft;
+}
+
+/// Reads the examples as training will, by the rules that the config has after its overrides.
+void add_examples(Draft& draft, LabelledTable& table, const DataConfig& data) {
+  const std::vector<Index> training_rows = split_rows(table.strata(), data).train;
+  const std::vector<Index> rows = all_rows(table.sheet().rows());
+  const TablePreprocessing preprocessing = table.learn(training_rows);
+  const EncodedRows features = table.features(rows, preprocessing);
+  const Tensor labels = table.labels(rows, preprocessing, table.classes());
+  report_inputs(draft, preprocessing);
+  std::vector<std::string> notes = table.notes();
+  std::ranges::move(notes_on_other_files(data, table, preprocessing), std::back_inserter(notes));
+  draft.lines.insert(draft.lines.end(), notes.begin(), notes.end());
+  draft.findings.update({{"empty_cells", table.cell_notes().empty.count()}, {"notes", notes}});
+  const Index outputs = std::max<Index>(std::ssize(table.classes()), 1);
+  add_network(draft, {.features = preprocessing.width(), .outputs = outputs}, features, labels,
+              training_rows);
+}
+
+/// `draft.data` has the source. Until a split is chosen, an override may still refer to one.
+DataConfig data_so_far(const Draft& draft, const ProposeOptions& options) {
+  Json data = draft.data;
+  data["validation"] = {{"type", "split"}};
+  return overridden_data(data, options);
+}
+
+void complete_draft(Draft& draft, const std::string& file, const ProposeOptions& options) {
+  const DataConfig given = data_so_far(draft, options);
+  const std::string asked = given.train ? given.train->label : "";
+  Sheet sheet = open_for_survey(file, asked, given.table);
+  const Index label = asked.empty() ? likely_label(sheet) : sheet.column(asked, "the label");
+  const TableRules rules(sheet, label, given.table);
+  const ColumnSurvey& labels = rules.label();
+  const bool is_regression =
+      options.is_regression
+          ? *options.is_regression
+          : labels.is_numeric && (!labels.unit.empty() || holds_amounts(sheet, label));
+  draft.data["train"]["label"] = sheet.names()[label];
+  draft.data["table"] = rules.to_json(sheet, is_regression);
+  sheet.set_rules(data_so_far(draft, options).table);
+
+  LabelledTable table(std::move(sheet), label, is_regression, {});
+  report_layout(draft, table.sheet());
+  report_label(draft, table, label);
+  draft.choose_split(table.strata());
+  const DataConfig data = overridden_data(draft.data, options);
+  draft.report_validation(data.validation);
+  rules.report(draft, table.sheet());
+  add_examples(draft, table, data);
 }
 
 }  // namespace
 
 Draft propose_for_table(const std::string& file, const ProposeOptions& options) {
-  const Json source{
+  Draft draft;
+  draft.data["train"] = {
       {"type", "csv"}, {"path", path_in_config(file, options)}, {"label", options.label}};
-  const DataConfig data =
-      overridden_data({{"train", source}, {"validation", {{"type", "split"}}}}, options);
-  return naming(file, [&] {
-    std::vector<std::string> expected;
-    if (!options.label.empty()) expected.push_back(options.label);
-    return draft_for(Sheet(file, data.table, expected), source, options);
-  });
+  const std::optional<DataSource> source = data_so_far(draft, options).train;
+  const std::filesystem::path own =
+      options.out.parent_path() / draft.data["train"]["path"].get<std::string>();
+  if (!source || source->type != DataFormat::csv) {
+    throw InputError("overrides: data.train must stay a table; leave its type alone");
+  }
+  // The config's folder may not exist yet, so the file is opened by the caller's own path.
+  const std::string path = source->path == own ? file : source->path.string();
+  naming(path, [&] { complete_draft(draft, path, options); });
+  return draft;
 }
 
 }  // namespace lamina::training

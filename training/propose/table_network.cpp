@@ -37,9 +37,11 @@ DataSet part_of(const DataSet& data, Index fold, bool is_held_out) {
 MultiLayerNetwork trained(const TableNetwork& design, DataSet data) {
   const Index steps = std::clamp<Index>(500'000 / design.features, 50, 2000);
   const Index epochs = std::min<Index>(ceil_div(steps, ceil_div(data.size(), trial_batch)), 300);
-  MultiLayerNetwork network(
-      NetworkConfig::from_json(dump_json(design.to_json(data.size(), trial_batch, epochs))),
-      {.helpers = Helpers::cpu, .threads = 1});
+  Json json = design.to_json(data.size(), trial_batch, epochs);
+  json["input"] = Json::array({design.features});
+  json["updater"]["learning_rate"]["length"] = epochs;
+  MultiLayerNetwork network(NetworkConfig::from_json(dump_json(json)),
+                            {.helpers = Helpers::cpu, .threads = 1});
   InMemoryIterator batches(std::move(data), {.batch_size = trial_batch});
   network.fit(batches, epochs);
   return network;
@@ -89,8 +91,7 @@ Json TableNetwork::to_json(Index rows, Index batch_size, Index epochs) const {
   const Json join{{"type", "concat"}, {"inputs", Json::array({"input", "hidden"})}};
   Json output{{"type", "output"}, {"n_out", outputs}, {"l2", rounded(0.5 / count)}};
   if (is_regression()) output.update({{"activation", "identity"}, {"loss", "mse"}});
-  return {{"input", Json::array({features})},
-          {"updater", updater_for(ceil_div(rows, batch_size), epochs, 0.01)},
+  return {{"updater", updater_for(ceil_div(rows, batch_size), epochs, 0.01)},
           {"layers", Json::array({hidden, last_hidden, join, output})}};
 }
 

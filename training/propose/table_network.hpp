@@ -15,7 +15,7 @@ struct TableNetwork {
   double penalty = 0;
 
   [[nodiscard]] bool is_regression() const { return outputs == 1; }
-  /// A config's `network`, with a schedule that ends after `epochs`.
+  /// A config's `network`, which leaves its input to the data and its schedule's length to the run.
   [[nodiscard]] Json to_json(Index rows, Index batch_size, Index epochs) const;
 };
 

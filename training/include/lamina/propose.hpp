@@ -13,7 +13,8 @@
 namespace lamina {
 
 struct ProposeOptions {
-  /// If set, the config is written to this file, with paths that are relative to its folder.
+  /// If set, the config is written to this file, with paths that are relative to its folder. A
+  /// file that is there already is kept, with ".bak" added to its name.
   std::filesystem::path out{};
   /// A table's column to predict. By default it is "label", "target" or "class", or else the last.
   std::string label{};
@@ -30,13 +31,15 @@ struct ProposeOptions {
 };
 
 struct Proposal {
-  /// Ready for `train`.
+  /// Ready for `train`. For a table, it has the `network.input` that its file leaves to the data.
   Config config{};
   /// The text of its file, which leaves most defaults out.
   std::string config_json{};
   /// What was found in the data and what was chosen, as lines for people and as a JSON object.
   std::string findings_text{};
   std::string findings_json{};
+  /// Where the file that was at `out` is now. Empty if there was none.
+  std::filesystem::path backup{};
 };
 
 /// `data` is a folder that holds a folder of images for each class, or a CSV. For a table, it

@@ -1,0 +1,21 @@
+#pragma once
+
+// The rows of a table that are for its readers, and are no examples.
+
+#include <string_view>
+#include <vector>
+
+#include "loaders/tables/grid.hpp"
+
+namespace lamina {
+
+struct ExtraRow {
+  Index row = 0;
+  /// As in "totals".
+  std::string_view content;
+};
+
+/// Totals and averages, units below the header, the header again, and notes. In rising order.
+[[nodiscard]] std::vector<ExtraRow> find_extra_rows(const Grid& grid);
+
+}  // namespace lamina

@@ -1,0 +1,355 @@
+#include "loaders/tables/grid.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+#include <set>
+
+#include "core/encoding.hpp"
+#include "core/files.hpp"
+#include "core/limits.hpp"
+#include "core/text.hpp"
+#include "loaders/tables/dialect.hpp"
+#include "loaders/tables/extra_rows.hpp"
+#include "loaders/tables/number.hpp"
+
+namespace lamina {
+namespace {
+
+std::string read_table_text(const std::filesystem::path& path, std::string encoding,
+                            const TablePreprocessing* model) {
+  InputFile file(path);
+  if (file.size() > limits::table_bytes) {
+    throw InputError(fmt::format("it is past the limit of {} for a table; give fewer rows",
+                                 format_bytes(limits::table_bytes)));
+  }
+  const std::string bytes = file.read_up_to(limits::table_bytes);
+  for (const std::string_view archive : {"PK\x03\x04", "\xd0\xcf\x11\xe0", "\x1f\x8b"}) {
+    if (!bytes.starts_with(archive)) continue;
+    throw InputError("this is a workbook or an archive; save the table in it as CSV");
+  }
+  if (model != nullptr && encoding == "UTF-8" && model->reading.encoding != encoding &&
+      !is_utf8(bytes)) {
+    encoding = model->reading.encoding;
+  }
+  std::string text = to_utf8(bytes, encoding,
+                             "save the table as CSV UTF-8, or set data.table.encoding to its "
+                             "encoding, such as windows-1252");
+  if (text.find('\0') != std::string::npos) {
+    throw InputError(
+        "it holds zero bytes, so it is not text, or is UTF-16 with no byte-order mark; save the "
+        "table as CSV UTF-8");
+  }
+  return text;
+}
+
+std::string numbered_name(Index number) { return fmt::format("column {}", number); }
+
+/// A table for a model that had no header has none either, unless it spells out the model's names.
+TableStart start_for(const Records& records, const TableOptions& options,
+                     const std::vector<std::string>& expected, const TablePreprocessing* model) {
+  const TableStart start = find_start(records, expected, options.header);
+  if (model == nullptr || model->unnamed_columns == 0 || options.header || !start.is_header) {
+    return start;
+  }
+  const std::set<std::string_view> names(expected.begin(), expected.end());
+  const auto is_expected = [&](std::string_view text) { return names.contains(text); };
+  if (records.count_cells(start.row, is_expected) > 0) return start;
+  return find_start(records, expected, false);
+}
+
+std::string first_cells(const Records& records, Index row) {
+  std::vector<std::string> cells;
+  for (Index at = 0; at < records.width(row) && cells.size() < 3; ++at) {
+    if (!records.cell(row, at).empty()) cells.emplace_back(records.cell(row, at));
+  }
+  return listed(cells);
+}
+
+}  // namespace
+
+Grid::Grid(const std::filesystem::path& path, const TableOptions& options,
+           const std::vector<std::string>& expected, const TablePreprocessing* model) {
+  const std::string text = read_table_text(path, options.encoding, model);
+  parse(text, options);
+  start_ = start_for(records_, options, expected, model);
+  const Index first = start_.row + (has_header() ? 1 : 0);
+  rows_.resize(records_.size() - first);
+  std::iota(rows_.begin(), rows_.end(), first);
+  if (rows() == 0) throw InputError("there are no rows below the header; add some");
+  if (has_header() && has_row_names(records_, start_.row, separator_)) row_name_cells_ = 1;
+  most_width_ =
+      has_header() ? records_.width(start_.row) + row_name_cells_ : usual_width(records_, first);
+  // Short rows cost little text, but each of their cells is visited as though it were there.
+  if (rows() * most_width_ > std::max<Index>(16 * std::ssize(text), limits::mebibyte)) {
+    throw InputError(fmt::format("line {}: most rows lack most of these {} columns; delete those",
+                                 records_.line(start_.row), most_width_));
+  }
+  if (model == nullptr || has_header() || model->unnamed_columns == 0) note_start();
+  if (has_header()) {
+    find_widths(options.ragged_rows.has_value());
+    name_columns();
+  } else {
+    number_columns(model);
+  }
+  settle_extra_rows(options.extra_rows.value_or(ExtraRows::error));
+  settle_ragged_rows(options.ragged_rows.value_or(BadRows::error));
+}
+
+Grid::Grid(const std::map<std::string, std::string>& row) : rows_{1} {
+  for (const auto& item : row) records_.add_cell(item.first);
+  records_.end_row(0);
+  if (records_.size() == 0) throw InputError("the row names no column; give each with its cell");
+  for (const auto& item : row) records_.add_cell(item.second);
+  records_.add_cell("kept");  // past the last column, because a row of empty cells would be dropped
+  records_.end_row(0);
+  most_width_ = records_.width(0);
+  name_columns();
+}
+
+void Grid::parse(std::string_view text, const TableOptions& options) {
+  constexpr Index all = std::numeric_limits<Index>::max();
+  Dialect dialect = find_dialect(text, options.separator);
+  separator_ = dialect.separator;
+  ParsedText parsed = parse_records(text, dialect, all);
+  std::vector<Index> hiding = rows_that_hide_rows(parsed.records, separator_);
+  if (!hiding.empty() && separator_ == '\t') {
+    dialect.cells_span_lines = false;
+    parsed = parse_records(text, dialect, all);
+    hiding.clear();
+  }
+  if (parsed.bad_line) {
+    throw InputError(fmt::format(
+        "line {}: a double quote opens a cell and is never closed; put a cell that holds one in "
+        "double quotes, and double those inside it",
+        *parsed.bad_line));
+  }
+  records_ = std::move(parsed.records);
+  if (records_.size() == 0) throw InputError("the file is empty; give a header and some rows");
+  if (!parsed.loose_lines.empty()) {
+    add_note(fmt::format("rows with a bare double quote, read as text: {}; the first is line {}",
+                         parsed.loose_lines.size(), parsed.loose_lines.front()));
+  }
+  if (!hiding.empty()) {
+    add_note(fmt::format(
+        "quoted cells whose lines look like rows, each read as one cell: {}; the first starts on "
+        "line {}",
+        hiding.size(), records_.line(hiding.front())));
+  }
+}
+
+void Grid::note_start() {
+  const Index line = records_.line(start_.row);
+  if (start_.row > 0) {
+    add_note(fmt::format("rows above the table, left out: {}; the first is line {} ({})",
+                         start_.row, records_.line(0), first_cells(records_, 0)));
+  }
+  if (!has_header()) {
+    add_note(
+        fmt::format("there is no header, so line {} is an example and the columns go by number; "
+                    "data.table.header says otherwise",
+                    line));
+  } else if (start_.is_doubtful) {
+    add_note(
+        fmt::format("line {} ({}) is taken as the header, but could be an example; if it is, set "
+                    "data.table.header to false",
+                    line, first_cells(records_, start_.row)));
+  }
+  if (row_name_cells_ > 0) {
+    add_note(fmt::format(
+        "the header is one cell short, so each row's first cell is its name, and is left out: {}; "
+        "the first is {} on line {}",
+        rows(), in_quotes(records_.cell(rows_[0], 0)), this->line(0)));
+  }
+}
+
+/// If every line ends with a separator, a cell that is cut in two pushes the last one into the
+/// column with no heading. Such rows are few, and have words where their neighbours have numbers.
+void Grid::find_widths(bool finds_shifted_rows) {
+  least_width_ = most_width_;
+  while (records_.cell(start_.row, least_width_ - 1 - row_name_cells_).empty()) --least_width_;
+  if (!finds_shifted_rows || least_width_ == most_width_) return;
+  Index spilling = 0;
+  Index shifted = 0;
+  for (Index row = 0; row < rows(); ++row) {
+    if (records_.cell(rows_[row], least_width_).empty()) continue;
+    ++spilling;
+    const Index neighbour = rows_[row == 0 ? rows() - 1 : row - 1];
+    Index at = 0;
+    const auto is_out_of_place = [&](std::string_view text) {
+      return is_number(records_.cell(neighbour, at++)) && !is_missing_marker(text) &&
+             !is_number(text);
+    };
+    if (records_.count_cells(rows_[row], is_out_of_place) > 0) ++shifted;
+  }
+  if (10 * spilling < rows() && 2 * shifted > spilling) most_width_ = least_width_;
+}
+
+void Grid::name_columns() {
+  const auto heading = [&](Index at) { return records_.cell(start_.row, at - row_name_cells_); };
+  std::set<std::string, std::less<>> headings;
+  for (Index at = row_name_cells_; at < most_width_; ++at) headings.emplace(heading(at));
+  std::vector<std::string> names;
+  std::vector<std::string> renamed;
+  std::map<std::string, Index> uses;
+  for (Index at = row_name_cells_; at < most_width_; ++at) {
+    const auto is_empty = [&](Index row) { return records_.cell(row, at).empty(); };
+    if (heading(at).empty() && std::ranges::all_of(rows_, is_empty)) continue;
+    const std::string given =
+        heading(at).empty() ? numbered_name(std::ssize(names) + 1) : std::string(heading(at));
+    std::string name = given;
+    if (Index& use = uses[given]; ++use > 1) {
+      while (headings.contains(name = fmt::format("{} ({})", given, use))) ++use;
+      renamed.push_back(name);
+    }
+    names.push_back(std::move(name));
+    positions_.push_back(at);
+  }
+  names_ = NameIndex(names);
+  if (renamed.empty()) return;
+  add_note(
+      fmt::format("columns on line {} that repeat a name, and so get a number: {}; they are {}",
+                  records_.line(start_.row), renamed.size(), listed(renamed, 6)));
+}
+
+/// A table to predict from may lack the label's column.
+void Grid::number_columns(const TablePreprocessing* model) {
+  const auto is_unused = [&](Index at) {
+    return std::ranges::all_of(rows_, [&](Index row) { return records_.cell(row, at).empty(); });
+  };
+  least_width_ = most_width_;
+  while (least_width_ > 1 && is_unused(least_width_ - 1)) --least_width_;
+  const Index known = model == nullptr ? 0 : model->unnamed_columns;
+  if (known > 0 && (least_width_ > known || most_width_ + 1 < known)) {
+    throw InputError(
+        fmt::format("line {}: the rows have {} cells, but the model's table had {} and no header; "
+                    "give the same "
+                    "columns in the same order, with or without the label",
+                    line(0), least_width_, known));
+  }
+  std::vector<std::string> names;
+  for (Index number = 1; number <= (known > 0 ? known : least_width_); ++number) {
+    if (most_width_ < known && numbered_name(number) == model->label) continue;
+    positions_.push_back(std::ssize(names));
+    names.push_back(numbered_name(number));
+  }
+  names_ = NameIndex(names);
+}
+
+void Grid::settle_extra_rows(ExtraRows rule) {
+  const std::vector<ExtraRow> found = find_extra_rows(*this);
+  if (found.empty()) return;
+  if (rule == ExtraRows::error) {
+    throw InputError(fmt::format(
+        "line {}: the row ({}) seems to hold {}, and no example; set data.table.extra_rows to "
+        "\"skip\" to leave out such rows, of which there are {}, or to \"keep\"",
+        line(found[0].row), first_cells(records_, rows_[found[0].row]), found[0].content,
+        found.size()));
+  }
+  std::vector<std::string_view> said;
+  for (const auto& [row, content] : found) {
+    if (std::ranges::count(said, content) > 0) continue;
+    said.push_back(content);
+    add_note(fmt::format(
+        "rows that seem to hold {}, {} (data.table.extra_rows): {}; the first is line {} ({})",
+        content, rule == ExtraRows::skip ? "left out" : "kept",
+        std::ranges::count(found, content, &ExtraRow::content), line(row),
+        first_cells(records_, rows_[row])));
+  }
+  if (rule == ExtraRows::keep) return;
+  std::vector<Index> rows(found.size());
+  std::ranges::transform(found, rows.begin(), &ExtraRow::row);
+  drop_rows(rows);
+}
+
+void Grid::settle_ragged_rows(BadRows rule) {
+  std::vector<Index> ragged;
+  for (Index row = 0; row < rows(); ++row) {
+    if (is_ragged(row)) ragged.push_back(row);
+  }
+  if (ragged.empty()) return;
+  if (rule == BadRows::error || std::ssize(ragged) == rows())
+    throw InputError(why_ragged(ragged[0]));
+  add_note(fmt::format(
+      "rows with too many or too few cells, left out (data.table.ragged_rows): {}; the first is "
+      "line {}, which has {} and not {}",
+      ragged.size(), line(ragged[0]), written_cells(ragged[0]), least_width_));
+  ragged_rows_ = std::ssize(ragged);
+  drop_rows(ragged);
+}
+
+Index Grid::written_cells(Index row) const {
+  Index cells = records_.width(rows_[row]);
+  while (cells > most_width_ && records_.cell(rows_[row], cells - 1).empty()) --cells;
+  return cells;
+}
+
+bool Grid::is_ragged(Index row) const {
+  const Index cells = written_cells(row);
+  return cells < least_width_ || cells > most_width_;
+}
+
+std::string Grid::why_ragged(Index row) const {
+  const Index cells = written_cells(row);
+  const auto next = std::ranges::lower_bound(positions_, cells);
+  const std::string remedy =
+      cells < least_width_ && next != positions_.end()
+          ? fmt::format("add the cell for {}", in_quotes(names()[next - positions_.begin()]))
+          : "put a cell that holds the separator in double quotes";
+  const std::string others =
+      has_header() && row_name_cells_ == 0
+          ? fmt::format("the header on line {} has", records_.line(start_.row))
+          : "most have";
+  return fmt::format(
+      "line {}, column {}: the row has {} cells, but {} {}; {}, or set data.table.ragged_rows to "
+      "\"skip\"",
+      line(row), std::min(cells, most_width_) + 1, cells, others, least_width_, remedy);
+}
+
+void Grid::drop_rows(const std::vector<Index>& rows) {
+  if (std::ssize(rows) == this->rows()) {
+    throw InputError(fmt::format("no row is left as an example: {}", notes_.back()));
+  }
+  constexpr std::uint32_t dropped = std::numeric_limits<std::uint32_t>::max();
+  for (const Index row : rows) rows_[row] = dropped;
+  std::erase(rows_, dropped);
+}
+
+std::optional<Index> Grid::find(const std::string& name) const {
+  if (const auto found = names_.find(name)) return found;
+  if (!has_header()) return names_.find("column " + name);
+  if (name.size() != 1) return std::nullopt;
+  const auto same = std::ranges::find(names(), lower_case(name), lower_case);
+  if (same == names().end()) return std::nullopt;
+  return same - names().begin();
+}
+
+Index Grid::column(const std::string& name, std::string_view role) const {
+  if (const auto found = find(name)) return *found;
+  const std::string problem = fmt::format("there is no column {} ({})", in_quotes(name), role);
+  if (!has_header()) {
+    throw InputError(fmt::format(
+        "{}. Line {} is read as an example, so the columns are \"column 1\" to {}; add a row that "
+        "names the columns, or set data.table.header to true if that line does",
+        problem, records_.line(start_.row), in_quotes(names().back())));
+  }
+  const std::vector<std::string_view> views(names().begin(), names().end());
+  const std::optional<std::size_t> near = near_name(name, views);
+  const std::string guess = near ? fmt::format("; did you mean {}?", in_quotes(views[*near])) : ".";
+  throw InputError(fmt::format("{}{} The columns are {}", problem, guess, listed(names())));
+}
+
+std::string Grid::place(Index row, Index column) const {
+  const std::string name = in_quotes(names()[column]);
+  if (line(row) == 0) return fmt::format("column {}", name);
+  if (!has_header()) return fmt::format("line {}, {}", line(row), names()[column]);
+  return fmt::format("line {}, column {} ({})", line(row), positions_[column] + 1, name);
+}
+
+void Grid::fail(Index row, Index column, std::string_view problem) const {
+  throw InputError(fmt::format("{}: {}", place(row, column), problem));
+}
+
+}  // namespace lamina

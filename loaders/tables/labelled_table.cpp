@@ -1,0 +1,220 @@
+#include "loaders/tables/labelled_table.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <set>
+
+#include <lamina/error.hpp>
+#include "core/text.hpp"
+#include "loaders/split.hpp"
+#include "loaders/tables/categories.hpp"
+#include "loaders/tables/columns.hpp"
+#include "loaders/tables/number.hpp"
+
+namespace lamina {
+namespace {
+
+bool is_punctuation(std::string_view text) {
+  return std::ranges::all_of(text,
+                             [](unsigned char c) { return c < 0x80 && std::ispunct(c) != 0; });
+}
+
+/// Whether the other classes are of the marker's own kind.
+bool belongs_among(std::string_view marker, const std::set<std::string_view>& others) {
+  if (others.size() < 2) return true;
+  const std::string lower = lower_case(marker);
+  if (lower == "none" || lower == "undefined") return !std::ranges::all_of(others, is_number);
+  if (is_punctuation(marker)) {
+    return marker == "?" ? std::ranges::count_if(others, is_punctuation) > 2
+                         : std::ranges::any_of(others, is_punctuation);
+  }
+  // A continent, a country or an element. Genotypes are no such codes: they start with few letters.
+  const auto is_code = [&](std::string_view text) {
+    return text.size() == 2 && std::isupper(static_cast<unsigned char>(text[0])) != 0 &&
+           std::isalpha(static_cast<unsigned char>(text[1])) != 0;
+  };
+  std::set<char> letters;
+  for (const std::string_view text : others) letters.insert(text[0]);
+  return is_code(marker) && lower == "na" && letters.size() > 2 &&
+         2 * std::ranges::count_if(others, is_code) > std::ssize(others);
+}
+
+}  // namespace
+
+LabelMarkers label_markers(const Sheet& sheet, Index label) {
+  std::set<std::string_view> markers;
+  std::set<std::string_view> others;
+  for (Index row = 0; row < sheet.rows(); ++row) {
+    const std::string_view text = sheet.text(row, label);
+    if (!sheet.is_empty(row, label)) (is_missing_marker(text) ? markers : others).insert(text);
+  }
+  // These count as classes when the other markers are judged.
+  LabelMarkers result;
+  const auto take_as_class = [&](std::string_view marker) {
+    if (markers.erase(marker) == 0) return;
+    others.insert(marker);
+    result.doubtful.emplace_back(marker);
+  };
+  if (others.contains("+")) take_as_class("-");
+  if (others.size() == 1) take_as_class("None");
+  for (const std::string_view marker : markers) {
+    (belongs_among(marker, others) ? result.doubtful : result.missing).emplace_back(marker);
+  }
+  return result;
+}
+
+LabelledTable::LabelledTable(Sheet sheet, Index label, bool is_regression,
+                             const std::vector<std::string>& known_classes)
+    : sheet_(std::move(sheet)), label_(label), is_regression_(is_regression) {
+  drop_unlabelled(is_regression ? rows_without_number() : rows_without_class(known_classes));
+  const std::vector<Index> rows = all_rows(sheet_.rows());
+  strata_.resize(rows.size());
+  if (is_regression) {
+    numbers_.resize(rows.size());
+    for (const Index row : rows) numbers_[row] = sheet_.number(row, label).value_or(0);
+    return;
+  }
+  classes_ = categories_of(sheet_, label, rows, sheet_.rows());
+  CategoryFinder finder(sheet_, label, classes_);
+  for (const Index row : rows) strata_[row] = finder.find(row, nullptr).value_or(0);
+}
+
+std::vector<Index> LabelledTable::rows_without_number() const {
+  const bool allows_text = sheet_.rules().stray_text == StrayText::missing;
+  std::vector<Index> rows;
+  std::vector<Index> with_text;
+  for (Index row = 0; row < sheet_.rows(); ++row) {
+    if (sheet_.number(row, label_)) continue;
+    rows.push_back(row);
+    if (!sheet_.lacks_number(row, label_)) with_text.push_back(row);
+  }
+  const Index numbers = sheet_.rows() - std::ssize(rows);
+  if (with_text.empty() || (allows_text && 3 * numbers >= std::ssize(with_text))) return rows;
+  sheet_.fail(with_text[0], label_,
+              fmt::format("the label {} is not a number, as regression needs; {}predict classes",
+                          in_quotes(sheet_.text(with_text[0], label_)),
+                          allows_text ? ""
+                                      : "set data.table.stray_text to \"missing\" and "
+                                        "data.table.missing_labels to \"skip\", or "));
+}
+
+std::vector<Index> LabelledTable::rows_without_class(const std::vector<std::string>& known) {
+  const TableOptions& rules = sheet_.rules();
+  std::vector<std::string> markers;
+  if (known.empty()) {
+    // They stay classes if the config lists other markers, or has no rule for missing labels.
+    (rules.missing || !rules.missing_labels ? markers_kept_ : markers) =
+        label_markers(sheet_, label_).missing;
+  }
+  const NameIndex classes(known);
+  std::vector<Index> rows;
+  CellTally kept;
+  for (Index row = 0; row < sheet_.rows(); ++row) {
+    const std::string_view text = sheet_.text(row, label_);
+    const bool is_marker = known.empty()
+                               ? std::ranges::binary_search(markers, text)
+                               : is_missing_marker(text) && !classes.find(std::string(text));
+    if (is_marker || sheet_.is_empty(row, label_)) rows.push_back(row);
+    if (std::ranges::binary_search(markers_kept_, text)) kept.add(sheet_, row, label_);
+  }
+  std::vector<std::string> lines;
+  kept.report("labels that look missing, but are a class unless data.table.missing lists them",
+              lines);
+  for (std::string& line : lines) sheet_.add_note(std::move(line));
+  return rows;
+}
+
+void LabelledTable::drop_unlabelled(const std::vector<Index>& rows) {
+  if (rows.empty()) return;
+  if (sheet_.rules().missing_labels != BadRows::skip) fail_as_unlabelled(rows[0]);
+  CellTally dropped;
+  for (const Index row : rows) dropped.add(sheet_, row, label_);
+  std::vector<std::string> lines;
+  dropped.report("rows whose label is missing, left out (data.table.missing_labels)", lines);
+  sheet_.add_note(lines[0]);
+  sheet_.drop_rows(rows);
+}
+
+void LabelledTable::fail_as_unlabelled(Index row) const {
+  const std::string_view text = sheet_.text(row, label_);
+  const bool must_be_listed =
+      sheet_.rules().missing && std::ranges::binary_search(markers_kept_, text);
+  sheet_.fail(row, label_,
+              fmt::format("the label is missing{}; to leave out such rows, {}set "
+                          "data.table.missing_labels to \"skip\"",
+                          text.empty() ? "" : fmt::format(" ({})", in_quotes(text)),
+                          must_be_listed ? "list that in data.table.missing and " : ""));
+}
+
+std::vector<std::string> LabelledTable::class_names(const Task& task) const {
+  for (Index row = 0; std::ssize(classes_) > task.classes() && row < sheet_.rows(); ++row) {
+    if (std::ranges::binary_search(markers_kept_, sheet_.text(row, label_)))
+      fail_as_unlabelled(row);
+  }
+  return class_names_for(task, classes_);
+}
+
+TablePreprocessing LabelledTable::learn(const std::vector<Index>& rows) {
+  TablePreprocessing table = learn_columns(sheet_, rows, label_, is_regression_);
+  std::vector<std::string> constant;
+  for (const ColumnEncoding& column : table.columns) {
+    if (column.scaling && column.scaling->std == 0) constant.push_back(column.name);
+  }
+  if (!constant.empty()) {
+    sheet_.add_note(fmt::format(
+        "columns that are constant in the training rows, up to rounding, and so have no effect: "
+        "{}; they are {}",
+        constant.size(), listed(constant, 6)));
+  }
+  return table;
+}
+
+EncodedRows LabelledTable::features(const std::vector<Index>& rows,
+                                    const TablePreprocessing& table) {
+  return {sheet_, rows, table, cell_notes_};
+}
+
+Tensor LabelledTable::labels(const std::vector<Index>& rows, const TablePreprocessing& table,
+                             const std::vector<std::string>& class_names) {
+  if (is_regression_) {
+    const Scaling scaling = table.label_scaling.value_or(Scaling{});
+    std::vector<double> values(rows.size());
+    std::ranges::transform(rows, values.begin(), [&](Index row) {
+      if (sheet_.is_guessed(row, label_)) {
+        cell_notes_.guessed.add(sheet_, row, label_,
+                                [&] { return fmt::format(", read as {}", numbers_[row]); });
+      }
+      return scaling.apply(numbers_[row]);
+    });
+    return {{std::ssize(rows), 1}, values};
+  }
+  CategoryFinder known(sheet_, label_, class_names);
+  std::vector<Index> ids(rows.size());
+  std::ranges::transform(rows, ids.begin(), [&](Index row) {
+    if (const auto id = known.find(row, &cell_notes_.merged)) return *id;
+    return naming(sheet_.place(row, label_),
+                  [&] { return class_id(NameIndex(class_names), sheet_.spelling(row, label_)); });
+  });
+  return {{std::ssize(rows)}, ids};
+}
+
+std::vector<std::string> LabelledTable::notes() const {
+  std::vector<std::string> lines = sheet_.notes();
+  cell_notes_.report(lines);
+  return lines;
+}
+
+LabelledTable read_labelled_table(const DataSource& source, const TableOptions& options,
+                                  bool is_regression, const TablePreprocessing* known,
+                                  const std::vector<std::string>& known_classes) {
+  std::vector<std::string> expected;
+  if (known != nullptr) expected = column_names(*known);
+  expected.push_back(source.label);
+  Sheet sheet(source.path, options, expected, known);
+  const Index label = sheet.column(source.label, "the label");
+  return {std::move(sheet), label, is_regression, known_classes};
+}
+
+}  // namespace lamina

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "loaders/tables/encoded_rows.hpp"
+
+namespace lamina {
+
+/// The texts among a column's classes that could stand for a missing label.
+struct LabelMarkers {
+  /// Such as NaN.
+  std::vector<std::string> missing;
+  /// Such as "None", or "NA" beside "EU" and "AS", which are more likely classes.
+  std::vector<std::string> doubtful;
+};
+[[nodiscard]] LabelMarkers label_markers(const Sheet& sheet, Index label);
+
+/// A table's examples. Proposing a config, training and evaluating all read a table through this,
+/// so they refuse the same files and say the same of the others.
+class LabelledTable {
+ public:
+  /// Leaves out or refuses the rows that have no label, as the sheet's rules say. `known_classes`
+  /// are those of the model or of the training file, if this file is for either.
+  LabelledTable(Sheet sheet, Index label, bool is_regression,
+                const std::vector<std::string>& known_classes);
+
+  [[nodiscard]] const Sheet& sheet() const { return sheet_; }
+  /// In order of appearance. None for a regression.
+  [[nodiscard]] const std::vector<std::string>& classes() const { return classes_; }
+  /// Each row's class, as a place in `classes`. All are 0 for a regression.
+  [[nodiscard]] const std::vector<Index>& strata() const { return strata_; }
+  /// Each row's label, for a regression.
+  [[nodiscard]] const std::vector<double>& numbers() const { return numbers_; }
+
+  /// The class names in id order. Throws InputError unless the task has as many.
+  [[nodiscard]] std::vector<std::string> class_names(const Task& task) const;
+  /// From the training `rows` alone.
+  [[nodiscard]] TablePreprocessing learn(const std::vector<Index>& rows);
+  [[nodiscard]] EncodedRows features(const std::vector<Index>& rows,
+                                     const TablePreprocessing& table);
+  /// Class ids, or scaled numbers as [N, 1].
+  [[nodiscard]] Tensor labels(const std::vector<Index>& rows, const TablePreprocessing& table,
+                              const std::vector<std::string>& class_names);
+
+  /// A line for each kind of thing that has been left out, merged, filled or guessed so far.
+  [[nodiscard]] std::vector<std::string> notes() const;
+  [[nodiscard]] const CellNotes& cell_notes() const { return cell_notes_; }
+
+ private:
+  [[nodiscard]] std::vector<Index> rows_without_number() const;
+  [[nodiscard]] std::vector<Index> rows_without_class(const std::vector<std::string>& known);
+  void drop_unlabelled(const std::vector<Index>& rows);
+  [[noreturn]] void fail_as_unlabelled(Index row) const;
+
+  Sheet sheet_;
+  Index label_;
+  bool is_regression_;
+  std::vector<std::string> classes_;
+  std::vector<Index> strata_;
+  std::vector<double> numbers_;
+  /// Labels such as NaN that the rules make a class.
+  std::vector<std::string> markers_kept_;
+  CellNotes cell_notes_;
+};
+
+/// `known` and `known_classes` are those of the model or of the training file, if there is either.
+[[nodiscard]] LabelledTable read_labelled_table(const DataSource& source,
+                                                const TableOptions& options, bool is_regression,
+                                                const TablePreprocessing* known,
+                                                const std::vector<std::string>& known_classes);
+
+}  // namespace lamina

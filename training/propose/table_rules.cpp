@@ -1,0 +1,180 @@
+#include "training/propose/table_rules.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "loaders/tables/columns.hpp"
+#include "loaders/tables/labelled_table.hpp"
+
+namespace lamina::training {
+namespace {
+
+std::vector<bool> flags_for(const Sheet& sheet, const std::vector<std::string>& names,
+                            std::string_view key) {
+  std::vector<bool> is_named(sheet.columns());
+  for (const std::string& name : names) is_named[sheet.column(name, key)] = true;
+  return is_named;
+}
+
+bool has_only_decimal_commas(const Sheet& sheet) {
+  for (Index column = 0; column < sheet.columns(); ++column) {
+    if (sheet.style(column).decimal != DecimalMark::comma) return false;
+  }
+  return true;
+}
+
+/// Whether the column has this negative number, and others of its size.
+bool is_ordinary_in(const Sheet& sheet, Index column, double number) {
+  bool has_it = false;
+  bool has_its_like = false;
+  for (Index row = 0; row < sheet.rows(); ++row) {
+    const double value = sheet.number(row, column).value_or(0);
+    has_it = has_it || value == number;
+    has_its_like = has_its_like || (value != number && value > 3 * number && value < number / 3);
+  }
+  return has_it && has_its_like;
+}
+
+bool is_informative(const ColumnSurvey& survey) {
+  return !survey.reason_to_ignore && !survey.is_constant;
+}
+
+}  // namespace
+
+TableRules::TableRules(const Sheet& sheet, Index label, const TableOptions& given)
+    : label_(label), surveys_(sheet.columns()), is_given_(sheet.columns()) {
+  const std::vector ignored = flags_for(sheet, given.ignore, "data.table.ignore");
+  const std::vector numeric = flags_for(sheet, given.numeric, "data.table.numeric");
+  const std::vector categorical = flags_for(sheet, given.categorical, "data.table.categorical");
+  bool has_input = false;
+  for (Index column = 0; column < sheet.columns(); ++column) {
+    if (ignored[column] && column != label) continue;
+    is_given_[column] = numeric[column] || categorical[column];
+    ColumnSurvey& survey = surveys_[column];
+    if (!numeric[column]) survey = survey_column(sheet, column, categorical[column]);
+    if (is_given_[column]) survey.is_numeric = numeric[column];
+    if (is_given_[column] || column == label) survey.reason_to_ignore.reset();
+    has_input = has_input || (column != label && is_informative(survey));
+  }
+  for (ColumnSurvey& survey : surveys_) {
+    if (!has_input && survey.only_counts_rows) survey.reason_to_ignore.reset();
+  }
+}
+
+std::vector<std::string> TableRules::missing_texts(const Sheet& sheet, bool is_regression) const {
+  std::set<std::string> texts;
+  if (!is_regression) {
+    const std::vector<std::string> markers = label_markers(sheet, label_).missing;
+    texts.insert(markers.begin(), markers.end());
+  }
+  std::set<double> sentinels;
+  for (const ColumnSurvey& survey : surveys_) {
+    if (survey.sentinel) sentinels.insert(*survey.sentinel);
+  }
+  // The key holds for every column, so none may have the number as an ordinary value.
+  for (Index column = 0; column < sheet.columns(); ++column) {
+    if (!surveys_[column].is_numeric || !surveys_[column].unit.empty()) continue;
+    std::erase_if(sentinels, [&](double value) { return is_ordinary_in(sheet, column, value); });
+  }
+  for (const double sentinel : sentinels) texts.insert(fmt::to_string(sentinel));
+  return {texts.begin(), texts.end()};
+}
+
+Json TableRules::to_json(const Sheet& sheet, bool is_regression) const {
+  Json table{{"ignore", Json::array()}};
+  Json keep_spellings = Json::array();
+  for (Index column = 0; column < sheet.columns(); ++column) {
+    const ColumnSurvey& survey = surveys_[column];
+    const std::string& name = sheet.names()[column];
+    if (survey.reason_to_ignore) {
+      table["ignore"].push_back(name);
+      continue;
+    }
+    const bool is_listed =
+        column == label_ ? is_regression && !survey.unit.empty() : survey.needs_listing;
+    if (is_listed && !is_given_[column]) {
+      table[survey.is_numeric ? "numeric" : "categorical"].push_back(name);
+    }
+    if (!survey.rival_spellings.empty() && (column != label_ || !is_regression)) {
+      keep_spellings.push_back(name);
+    }
+  }
+  if (sheet.separator() != ',') table["separator"] = std::string(1, sheet.separator());
+  if (has_only_decimal_commas(sheet)) table["decimal"] = "comma";
+  if (!sheet.has_header()) table["header"] = false;
+  if (const auto texts = missing_texts(sheet, is_regression); !texts.empty())
+    table["missing"] = texts;
+  if (sheet.ragged_rows() > 0) table["ragged_rows"] = "skip";
+  table.update({{"keep_spellings", keep_spellings},
+                {"empty_cells", "fill"},
+                {"stray_text", "missing"},
+                {"unseen_categories", "ignore"},
+                {"missing_labels", "skip"},
+                {"extra_rows", "skip"}});
+  return table;
+}
+
+void TableRules::report(Draft& draft, const Sheet& sheet) const {
+  require_an_input(sheet);
+  const std::vector ignored = flags_for(sheet, sheet.rules().ignore, "data.table.ignore");
+  draft.findings["ignored"] = Json::array();
+  for (Index column = 0; column < sheet.columns(); ++column) {
+    if (column != label_) report_input(draft, sheet, column, ignored[column]);
+    if (column == label_ || !ignored[column]) report_reading(draft, sheet, column);
+  }
+  if (const auto& texts = sheet.rules().missing; texts && !texts->empty()) {
+    draft.lines.push_back(
+        fmt::format("taken as empty in every column (data.table.missing): {}", listed(*texts)));
+  }
+}
+
+void TableRules::report_input(Draft& draft, const Sheet& sheet, Index column,
+                              bool is_ignored) const {
+  const std::string name = in_quotes(sheet.names()[column]);
+  const std::optional<std::string>& reason = surveys_[column].reason_to_ignore;
+  if (is_ignored) draft.findings["ignored"].push_back(sheet.names()[column]);
+  if (reason) {
+    draft.lines.push_back(
+        fmt::format("{} {}, {}", name, *reason,
+                    is_ignored ? "so it is ignored"
+                               : "but is an input, since data.table.ignore leaves it out"));
+  } else if (is_ignored) {
+    draft.lines.push_back(fmt::format("{} is ignored, as data.table.ignore says", name));
+  }
+}
+
+void TableRules::report_reading(Draft& draft, const Sheet& sheet, Index column) const {
+  const std::string name = in_quotes(sheet.names()[column]);
+  if (const std::string unit = sheet.style(column).unit; !unit.empty()) {
+    draft.lines.push_back(fmt::format("{} holds numbers in {}", name, in_quotes(unit)));
+  }
+  const std::vector<std::string>& rivals = surveys_[column].rival_spellings;
+  if (!rivals.empty() && sheet.keeps_spellings(column)) {
+    draft.lines.push_back(fmt::format(
+        "{} has the common spellings {}, which are kept apart (data.table.keep_spellings)", name,
+        listed(rivals, 6)));
+  }
+}
+
+void TableRules::require_an_input(const Sheet& sheet) const {
+  const std::vector ignored = flags_for(sheet, sheet.rules().ignore, "data.table.ignore");
+  std::vector<std::string> reasons;
+  for (Index column = 0; column < sheet.columns(); ++column) {
+    if (column == label_) continue;
+    const ColumnSurvey& survey = surveys_[column];
+    // An id that the caller keeps is at least a number.
+    if (!ignored[column] &&
+        (is_informative(survey) || (survey.is_numeric && !survey.is_constant))) {
+      return;
+    }
+    if (survey.reason_to_ignore && reasons.size() < 4) {
+      reasons.push_back(
+          fmt::format("{} {}", in_quotes(sheet.names()[column]), *survey.reason_to_ignore));
+    }
+  }
+  if (!reasons.empty()) fail_for_lack_of_inputs(fmt::to_string(fmt::join(reasons, ", ")));
+}
+
+}  // namespace lamina::training

@@ -1,0 +1,39 @@
+#pragma once
+
+// Chooses the keys of `data.table`, and says what those that are written will do.
+
+#include <string>
+#include <vector>
+
+#include "training/propose/column_survey.hpp"
+#include "training/propose/draft.hpp"
+
+namespace lamina::training {
+
+class TableRules {
+ public:
+  /// `given` has what the caller's overrides set. The columns that they ignore are not read.
+  TableRules(const Sheet& sheet, Index label, const TableOptions& given);
+
+  [[nodiscard]] const ColumnSurvey& label() const { return surveys_[label_]; }
+  /// The `data.table` that suits the sheet.
+  [[nodiscard]] Json to_json(const Sheet& sheet, bool is_regression) const;
+  /// Describes the sheet's own rules, which are those of `to_json` after the overrides. Throws
+  /// InputError if they leave no input that a network can learn from.
+  void report(Draft& draft, const Sheet& sheet) const;
+
+ private:
+  [[nodiscard]] std::vector<std::string> missing_texts(const Sheet& sheet,
+                                                       bool is_regression) const;
+  void report_input(Draft& draft, const Sheet& sheet, Index column, bool is_ignored) const;
+  void report_reading(Draft& draft, const Sheet& sheet, Index column) const;
+  void require_an_input(const Sheet& sheet) const;
+
+  Index label_;
+  /// For each column.
+  std::vector<ColumnSurvey> surveys_;
+  /// Whether the overrides say that it is numeric or categorical.
+  std::vector<bool> is_given_;
+};
+
+}  // namespace lamina::training
