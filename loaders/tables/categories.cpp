@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <functional>
 #include <unordered_map>
 
 #include "loaders/split.hpp"
@@ -55,7 +54,7 @@ std::vector<SpellingGroup> spelling_groups(const Sheet& sheet, Index column,
 }
 
 SpellingGroup common_spellings(SpellingGroup group) {
-  std::ranges::stable_sort(group, std::greater{}, &Spelling::count);
+  std::ranges::sort(group, {}, [](const Spelling& one) { return std::pair(-one.count, one.text); });
   const Index least = group.front().count > 4 ? 3 : 2;
   const auto is_rare = [&](const Spelling& spelling) { return spelling.count < least; };
   group.erase(std::find_if(group.begin() + 1, group.end(), is_rare), group.end());

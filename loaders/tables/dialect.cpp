@@ -52,6 +52,14 @@ bool is_parted_by_spaces(std::string_view text) {
          records.count_cells(records.size() - 1, is_number) > 0 && even_rows(records) > 0;
 }
 
+/// Some files line their numbers up with spaces, and put a tab only before a last column of text.
+bool starts_with_lined_up_numbers(std::string_view text) {
+  const Records records = sample_of(text, {'\t'});
+  const std::string_view cell = records.cell(records.size() - 1, 0);
+  return cell.find("  ") != std::string_view::npos &&
+         cell.find_first_not_of("0123456789.-? ") == std::string_view::npos;
+}
+
 }  // namespace
 
 Dialect find_dialect(std::string_view text, const std::optional<std::string>& separator) {
@@ -69,7 +77,8 @@ Dialect find_dialect(std::string_view text, const std::optional<std::string>& se
     }
   }
   const bool parts_rows = std::get<0>(best_score) > 0 || std::get<1>(best_score) > 0;
-  return !parts_rows && is_parted_by_spaces(text) ? with_spaces(text) : Dialect{best};
+  const bool may_be_spaces = !parts_rows || (best == '\t' && starts_with_lined_up_numbers(text));
+  return may_be_spaces && is_parted_by_spaces(text) ? with_spaces(text) : Dialect{best};
 }
 
 Index usual_width(const Records& records, Index first) {

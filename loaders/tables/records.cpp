@@ -47,7 +47,7 @@ class Parser {
     bool is_right = true;
     while (is_right && in_row_) {
       const std::string_view part = first_line(rest);
-      csv_parse(&parser_, part.data(), part.size(), on_cell, on_row, this);
+      feed(part);
       rest.remove_prefix(part.size());
       ++next_line;
       is_right = is_sound();
@@ -70,6 +70,15 @@ class Parser {
   }
 
  private:
+  void feed(std::string_view line) {
+    std::string spaced;
+    if (dialect_.merges_separators) {
+      std::ranges::replace_copy(line, std::back_inserter(spaced), '\t', ' ');
+      line = spaced;
+    }
+    csv_parse(&parser_, line.data(), line.size(), on_cell, on_row, this);
+  }
+
   void start() {
     csv_init(&parser_, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL | CSV_EMPTY_IS_NULL);
     csv_set_delim(&parser_, dialect_.separator);

@@ -42,7 +42,7 @@ class Records {
 
 struct Dialect {
   char separator = ',';
-  /// Several separators in a row are one, as in columns that are lined up with spaces.
+  /// Several spaces or tabs in a row are one separator, as in columns that are lined up.
   bool merges_separators = false;
   /// Otherwise a quote that is still open at the end of its line is text.
   bool cells_span_lines = true;

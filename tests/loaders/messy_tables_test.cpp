@@ -315,6 +315,14 @@ TEST_CASE_METHOD(MessyTables, "R's row names and repeated column names are read"
   CHECK_THAT(said, Contains("first cell is its name") && Contains("repeat a name"));
 }
 
+TEST_CASE_METHOD(MessyTables, "columns may be lined up with spaces and tabs") {
+  open(lines_of(16, [](Index row) {
+    return fmt::format("{:5.1f}   {:<4}\t\"a {}\"", 1.5 * row, row * row, row % 2);
+  }));
+  CHECK(found["numeric"] == Texts{"column 1", "column 2"});
+  CHECK(data.class_names == Texts{"a 0", "a 1"});
+}
+
 TEST_CASE_METHOD(MessyTables, "a few ragged rows are left out, and many are refused") {
   const std::string head = "town,area,rent\n";
   open(head + "Bern,50,1000\nBern,1,2,3\n" + flats(60, 1).rows);
