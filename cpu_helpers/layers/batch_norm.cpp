@@ -11,6 +11,10 @@
 namespace lamina::cpu {
 namespace {
 
+/// The gradients' sums may nearly cancel. A longer run of like terms rounds the same way each time
+/// in float32, and would lose what is left.
+constexpr Index most_rows_in_a_sum = 32;
+
 /// Each direction is two passes: one that sums down the channels, and one that maps every value as
 /// (x - centre) * slope + offset. `centre` is the mean rounded to T, and `offset` makes up for that
 /// rounding, so that a mean far from zero costs no precision.
@@ -81,20 +85,23 @@ class BatchNormHelper final : public ChannelsLastHelper<T> {
     });
   }
 
-  /// One pass sums about the batch's first row, because squares about zero cancel under an offset.
-  /// If that row is an outlier, they cancel too. Sums in double leave float32 enough digits for
-  /// that, but float64 then needs another pass, about the mean.
+  /// One pass sums the values and their squares in double. Those cancel if a mean is many
+  /// deviations from zero, and where that could show in T, a second pass sums about the means.
   void measure(Operands<T> step, double* mean, double* variance) const {
-    std::copy_n(step.input(), channels_, mean);
-    const bool has_cancelled = measure_about(step, mean, variance);
-    if (has_cancelled && std::is_same_v<T, double>) measure_about(step, mean, variance);
+    constexpr double most_cancellation = std::is_same_v<T, float> ? 1e6 : 64;
+    measure_about(nullptr, step, mean, variance);
+    bool has_cancelled = false;
+    for (Index c = 0; c < channels_; ++c) {
+      has_cancelled |= mean[c] * mean[c] > most_cancellation * (variance[c] + settings_.eps);
+    }
+    if (has_cancelled) measure_about(mean, step, mean, variance);
   }
 
-  /// Moves `mean` from a guess to the mean. Returns whether a guess was many deviations off.
-  bool measure_about(Operands<T> step, double* mean, double* variance) const {
+  /// `centre` is null for zeros, and may be `mean`.
+  void measure_about(const double* centre, Operands<T> step, double* mean, double* variance) const {
     void* scratch = step.scratch();
     tasks_.run([&](const Chunk& chunk) {
-      this->kernels_.column_moments(step.input() + chunk.offset(), chunk.rows, mean,
+      this->kernels_.column_moments(step.input() + chunk.offset(), chunk.rows, centre,
                                     shifts_.chunk_sums(chunk, scratch),
                                     squares_.chunk_sums(chunk, scratch));
       shifts_.add(chunk, scratch);
@@ -103,14 +110,11 @@ class BatchNormHelper final : public ChannelsLastHelper<T> {
     const double* shifts = shifts_.finish(scratch);
     const double* squares = squares_.finish(scratch);
     const auto rows = static_cast<double>(tasks_.rows());
-    bool was_far = false;
     for (Index c = 0; c < channels_; ++c) {
       const double shift = shifts[c] / rows;
-      mean[c] += shift;
+      mean[c] = centre == nullptr ? shift : centre[c] + shift;
       variance[c] = std::max(squares[c] / rows - shift * shift, 0.0);  // keeps a NaN
-      was_far = was_far || shift * shift > 64 * variance[c];
     }
-    return was_far;
   }
 
   void propose_running_statistics(Operands<T> step, const double* mean,
@@ -131,16 +135,15 @@ class BatchNormHelper final : public ChannelsLastHelper<T> {
     const T* centre = centre_.in(step.saved());
     void* scratch = step.scratch();
     tasks_.run([&](const Chunk& chunk) {
-      const Index at = chunk.offset();
-      const bool masks = clamp_ && epilogue_.fusion().activation != Activation::identity;
       if (!clamp_) epilogue_.activation_backward(step, chunk);
-      this->kernels_.column_covariance(
-          step.input() + at, step.output_gradient() + at, masks ? step.output() + at : nullptr,
-          clamp_.value_or(Clamp<T>{}), chunk.rows, centre, sums_.chunk_sums(chunk, scratch),
-          products_.chunk_sums(chunk, scratch));
+      for (Index row = 0; row < chunk.rows.count; row += most_rows_in_a_sum) {
+        sum_gradients(step, {chunk.task,
+                             chunk.worker,
+                             chunk.starts_task && row == 0,
+                             chunk.first_row + row,
+                             {std::min(most_rows_in_a_sum, chunk.rows.count - row), channels_}});
+      }
       epilogue_.add_backward(step, chunk);
-      sums_.add(chunk, scratch);
-      products_.add(chunk, scratch);
     });
     const std::span gradients(whole_sums_.in(scratch), 2 * channels_);
     find_parameter_gradients(step, gradients);
@@ -155,6 +158,19 @@ class BatchNormHelper final : public ChannelsLastHelper<T> {
           {centre, slope_.in(scratch), offset_.in(scratch), scale_.in(step.saved())},
           step.input_gradient() + at);
     });
+  }
+
+  /// If the activation is a clamp, this also takes the gradient back through it.
+  void sum_gradients(Operands<T> step, const Chunk& rows) const {
+    const Index at = rows.offset();
+    void* scratch = step.scratch();
+    const bool masks = clamp_ && epilogue_.fusion().activation != Activation::identity;
+    this->kernels_.column_covariance(
+        step.input() + at, step.output_gradient() + at, masks ? step.output() + at : nullptr,
+        clamp_.value_or(Clamp<T>{}), rows.rows, centre_.in(step.saved()),
+        sums_.chunk_sums(rows, scratch), products_.chunk_sums(rows, scratch));
+    sums_.add(rows, scratch);
+    products_.add(rows, scratch);
   }
 
   /// Writes the parameters' gradients, and also leaves them in `gradients`: those of the biases,

@@ -47,17 +47,22 @@ void column_sums(const T* x, Rows rows, double* sums) {
 }
 
 // In float32, one outlier's square would swallow all the others, and squares of 1e18 overflow.
+// Null `centres` are zeros, and save a quarter of the arithmetic.
 template <class T>
 void column_moments(const T* x, Rows rows, const double* centres, double* sums, double* squares) {
   using Wide = Vector<double>;
-  reduce_columns<double, T>(
-      rows, centres, sums, squares,
-      [=](Index i, Wide centre, auto access, Wide& sum, Wide& square) LAMINA_LAMBDA {
-        const Wide d = hn::Sub(widened<T>(access.load(x + i)), centre);
-        sum = hn::Add(sum, d);
-        square = hn::MulAdd(d, d, square);
-      },
-      [=](Index i) LAMINA_LAMBDA { fetch_soon(x + i); });
+  const auto run = [&](auto is_centred) LAMINA_LAMBDA {
+    reduce_columns<double, T>(
+        rows, centres, sums, squares,
+        [=](Index i, Wide centre, auto access, Wide& sum, Wide& square) LAMINA_LAMBDA {
+          Wide d = widened<T>(access.load(x + i));
+          if constexpr (is_centred) d = hn::Sub(d, centre);
+          sum = hn::Add(sum, d);
+          square = hn::MulAdd(d, d, square);
+        },
+        [=](Index i) LAMINA_LAMBDA { fetch_soon(x + i); });
+  };
+  centres == nullptr ? run(std::false_type{}) : run(std::true_type{});
 }
 
 template <class T>

@@ -43,8 +43,9 @@ TEST_CASE("batch norm is as exact as the reference, wherever an outlier lies") {
 }
 
 TEST_CASE("batch norm is as exact as the reference, at any offset and spread") {
-  const auto [mean, spread] = GENERATE(std::pair(1e4, 1.0), std::pair(0.0, 1e18),
-                                       std::pair(1e18, 1e13), std::pair(0.0, 1e25));
+  const auto [mean, spread] =
+      GENERATE(std::pair(900.0, 1.0), std::pair(1e4, 1.0), std::pair(0.0, 1e18),
+               std::pair(1e18, 1e13), std::pair(0.0, 1e25));
   CAPTURE(mean, spread);
   check_against_float64(Random(1).normal_tensor({8, 3, 32, 32}, DType::float32, mean, spread));
 }
