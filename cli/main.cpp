@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <csignal>
@@ -257,8 +258,15 @@ class CommandLine {
   int status_ = exit_success;
 };
 
+bool has_address_space_limit() {
+  rlimit space{};
+  return getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur != RLIM_INFINITY;
+}
+
 int fail(std::string_view message, int status) {
-  log_error(message);
+  const bool may_be_the_limit = message.starts_with("out of memory") && has_address_space_limit();
+  log_error(fmt::format("{}{}", message,
+                        may_be_the_limit ? "; ulimit -v is set, so try a higher one" : ""));
   return status;
 }
 
