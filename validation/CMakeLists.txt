@@ -6,6 +6,7 @@ lamina_library(validation
   recording.cpp
   replay.cpp
   report.cpp
+  rounding.cpp
   scales.cpp
   snapshot.cpp
   tester/checks.cpp

@@ -19,17 +19,26 @@ struct Precision {
   /// logits.
   double largest_value;
   double largest_score;
+  /// Helpers may flush denormals, so no tensor is measured against less than this.
+  double least_scale;
 };
 
 [[nodiscard]] constexpr Precision precision_of(DType dtype) {
-  if (dtype == DType::float64) return {1e-9, 1e-4, 1e-10, 1e150, 1e150};
-  return {2e-4, 1e-2, 1e-5, 1e15, 100};
+  if (dtype == DType::float64) return {1e-9, 1e-4, 1e-10, 1e150, 1e150, 1e-280};
+  return {2e-4, 1e-2, 1e-5, 1e15, 100, 1e-25};
 }
 
 /// A tensor of the reference, and the magnitude that differences from it are measured against.
 struct Expected {
   Tensor values{};
   double scale = 0;
+};
+
+/// A tensor as float64 computes it, and the largest distance that rounding puts between the float32
+/// reference and float64.
+struct Exact {
+  Tensor values{};
+  double rounding = 0;
 };
 
 /// The worst value of a tensor.

@@ -49,9 +49,9 @@ std::span<const Layer> last_under_test(const Trial& trial) {
 }
 
 void check_score(Trial& trial, Phase phase, const std::string& stage, double actual,
-                 double expected) {
+                 double expected, const std::function<Exact()>& exact = {}) {
   trial.check({phase, stage, last_under_test(trial)}, "score", TensorView({}, &actual),
-              TensorView({}, &expected), loss_scale(std::abs(expected)));
+              TensorView({}, &expected), loss_scale(std::abs(expected)), exact);
 }
 
 /// Compares the layers under test or, with `everywhere`, all.
@@ -167,12 +167,14 @@ class PhaseRunner {
   }
 
   void check_one_pass(const Snapshot& start, const DataSet& batch) {
-    const Recording recording = record(*reference_, PlanKey::to_the_features(batch.size()), batch);
+    const PlanKey key = PlanKey::to_the_features(batch.size());
+    const Recording recording = record(*reference_, key, batch);
     require_evidence(recording);
+    Rounding rounding(reference_->blueprint(), start, key, batch, recording);
     const double score = recording.loss + reference_->parameters().penalty();
     stage("training mode", [&](Trial& trial) {
       const auto engine = start.restore(trial.blueprint());
-      const ReplayOptions options{.stage = "training mode"};
+      const ReplayOptions options{.stage = "training mode", .rounding = &rounding};
       if (trial.runs(Phase::forward) || trial.runs(Phase::backward)) {
         replay(*engine, PlanKey::training(batch.size()), batch, recording, options, trial);
       }
@@ -181,13 +183,13 @@ class PhaseRunner {
         return trial.tests(layer) && std::ranges::count(layer.inputs, network_input) > 0;
       };
       if (trial.runs(Phase::backward) && std::ranges::any_of(graph_.layers(), tests_a_reader)) {
-        replay(*engine, PlanKey::to_the_features(batch.size()), batch, recording, options, trial);
+        replay(*engine, key, batch, recording, options, trial);
       }
       if (!trial.runs(Phase::score)) return;
       const double loss =
           engine->run({.batch = batch.size(), .mode = Mode::training, .loss = true}, {batch});
       check_score(trial, Phase::score, "the whole network", loss + engine->parameters().penalty(),
-                  score);
+                  score, [&] { return rounding.of_score(0, score); });
     });
   }
 
@@ -196,13 +198,15 @@ class PhaseRunner {
     const PlanKey prediction{.batch = batch.size()};
     const PlanKey evaluation{.batch = batch.size(), .loss = true};
     const Recording recording = record(*reference_, evaluation, batch);
+    Rounding rounding(reference_->blueprint(), start, evaluation, batch, recording);
     stage("inference mode", [&](Trial& trial) {
       if (!trial.runs(Phase::forward)) return;
       const auto engine = start.restore(trial.blueprint());
-      replay(*engine, prediction, batch, recording, {.stage = "inference mode"}, trial);
+      replay(*engine, prediction, batch, recording,
+             {.stage = "inference mode", .rounding = &rounding}, trial);
       if (!trial.tests(graph_.layers().back())) return;
-      replay(*engine, evaluation, batch, recording, {.stage = "inference mode, with labels"},
-             trial);
+      replay(*engine, evaluation, batch, recording,
+             {.stage = "inference mode, with labels", .rounding = &rounding}, trial);
     });
   }
 
@@ -302,19 +306,22 @@ class PhaseRunner {
 
   void check_step(Index step, const DataSet& batch, const Snapshot& before,
                   const Recording& recording, const ReferenceStep& expected) {
+    const PlanKey key = PlanKey::training(batch.size());
+    Rounding rounding(reference_->blueprint(), before, key, batch, recording);
     const ReplayOptions options{.forward_phase = Phase::training,
                                 .backward_phase = Phase::training,
                                 .stage = fmt::format("step {}", step),
                                 .runs = repeated_runs,
-                                .check_conversions = step == 0};
+                                .check_conversions = step == 0,
+                                .rounding = &rounding};
     stage(fmt::format("training step {} of {}", step + 1, training_steps), [&](Trial& trial) {
       if (!trial.runs(Phase::training)) return;
       const auto engine = before.restore(trial.blueprint());
-      const double loss =
-          replay(*engine, PlanKey::training(batch.size()), batch, recording, options, trial);
+      const double loss = replay(*engine, key, batch, recording, options, trial);
       check_score(trial, Phase::training, options.stage,
                   score_or_nan([&] { return Solver(*engine).finish_step(batch, loss); }),
-                  expected.score);
+                  expected.score,
+                  [&] { return rounding.of_score(graph_.layers().back().index, expected.score); });
       check_state(trial, options.stage, *engine, expected.after, /*everywhere=*/false);
     });
   }

@@ -1,8 +1,10 @@
 #include "validation/recording.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
+#include "core/dtype.hpp"
 #include "nn/runtime/batch.hpp"
 #include "nn/runtime/values.hpp"
 #include "validation/scales.hpp"
@@ -10,13 +12,31 @@
 namespace lamina::validation {
 namespace {
 
+/// Helpers may read a denormal as zero, and a max pool among such values then picks another winner.
+/// Returns whether there were any.
+bool flush_denormals(Tensor& tensor) {
+  bool has_any = false;
+  with_float_type(tensor.dtype(), [&]<class T>() {
+    for (T& value : tensor.values<T>()) {
+      if (std::fpclassify(value) != FP_SUBNORMAL) continue;
+      value = 0;
+      has_any = true;
+    }
+  });
+  return has_any;
+}
+
 class Recorder final : public StepRunner {
  public:
   Recorder(const Engine& engine, Recording& recording)
       : layers_(engine.graph().layers()),
         parameters_(engine.parameters()),
         dtype_(engine.graph().dtype()),
-        recording_(recording) {}
+        recording_(recording),
+        least_scale_(precision_of(dtype_).least_scale) {
+    // If the features themselves are that small, a helper that flushes them loses all of the data.
+    if (largest_magnitude(recording.features) < least_scale_) least_scale_ = 0;
+  }
 
   void call(const StepCall& call) override {
     if (call.step.layers.size() == 0) {
@@ -45,8 +65,14 @@ class Recorder final : public StepRunner {
     call.run();
     LayerRecord& record = recording_.layers.emplace_back();
     record.output = measured(read_value(call.plan, call.step.output, call.memory.output));
+    if (least_scale_ > 0 && flush_denormals(record.output.values)) {
+      write_value(call.plan, call.step.output, record.output.values, call.memory.output);
+    }
     largest_outputs_.push_back(record.output.scale);
-    record.output.scale = output_scale(record.output.scale, largest_input, dtype_);
+    // Large inputs would hide any fault in a small output, and float64 can tell one from rounding.
+    if (dtype_ == DType::float32) largest_input = std::min(largest_input, 100.0);
+    record.output.scale =
+        std::max(output_scale(record.output.scale, largest_input, dtype_), least_scale_);
 
     record.parameters.resize(layer.parameters.size());
     if (call.plan.key.mode == Mode::training) read_parameters(layer, /*statistics=*/true, {});
@@ -65,7 +91,8 @@ class Recorder final : public StepRunner {
       Expected& gradient = record.input_gradients.emplace_back();
       if (call.memory.input_gradients[i] == nullptr) continue;
       gradient = measured(input_gradient(call, i));
-      gradient.scale = input_gradient_scale(gradient.scale, upstream, uncancelled[i], dtype_);
+      gradient.scale = std::max(
+          input_gradient_scale(gradient.scale, upstream, uncancelled[i], dtype_), least_scale_);
     }
     read_parameters(layer, /*statistics=*/false, upstream);
   }
@@ -103,7 +130,8 @@ class Recorder final : public StepRunner {
     }
     const std::vector<double> scales = parameter_scales(layer, largest, dtype_, upstream);
     for (std::size_t i = 0; i < entries.size(); ++i) {
-      if (entries[i].spec->is_statistic == statistics) recorded[i].scale = scales[i];
+      if (entries[i].spec->is_statistic == statistics)
+        recorded[i].scale = std::max(scales[i], least_scale_);
     }
   }
 
@@ -111,10 +139,18 @@ class Recorder final : public StepRunner {
   const Parameters& parameters_;
   DType dtype_;
   Recording& recording_;
+  double least_scale_;
   std::vector<double> largest_outputs_;
 };
 
 }  // namespace
+
+const Expected& Recording::at(const TensorId& id) const {
+  const LayerRecord& layer = layers[id.layer];
+  if (id.kind == TensorId::Kind::output) return layer.output;
+  return (id.kind == TensorId::Kind::parameter ? layer.parameters
+                                               : layer.input_gradients)[id.position];
+}
 
 Recording record(Engine& engine, PlanKey key, const DataSet& batch) {
   key.fuse = false;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <vector>
 
 #include "nn/runtime/engine.hpp"
@@ -15,6 +16,18 @@ struct LayerRecord {
   std::vector<Expected> parameters{};
 };
 
+/// Names one tensor of a recording.
+struct TensorId {
+  enum class Kind { output, input_gradient, parameter };
+
+  Kind kind;
+  Index layer;
+  /// Among the layer's inputs or parameters.
+  std::size_t position = 0;
+
+  friend auto operator<=>(const TensorId&, const TensorId&) = default;
+};
+
 /// All that goes into and comes out of each layer in one pass.
 struct Recording {
   /// In the network's type.
@@ -24,6 +37,12 @@ struct Recording {
   double loss = 0;
   /// Over all of it. NaN if a value is.
   double largest_value = 0;
+
+  [[nodiscard]] const Expected& at(const TensorId& id) const;
+  /// What a layer reads from `source`: a layer, or `network_input`.
+  [[nodiscard]] const Tensor& output_of(Index source) const {
+    return source == network_input ? features : layers[source].output.values;
+  }
 };
 
 /// Runs the pass with no fusion.

@@ -19,7 +19,7 @@ constexpr std::array<unsigned char, 3> poisons{0xff, 0x7f, 0x00};
 struct Product {
   std::string name;
   void* memory;
-  const Expected* expected;
+  TensorId id;
   /// Its value in the plan, unless it belongs to a parameter.
   Index value = -1;
 };
@@ -54,6 +54,8 @@ class Replayer final : public StepRunner {
   }
 
  private:
+  using Kind = TensorId::Kind;
+
   [[nodiscard]] Site site_of(const StepCall& call, std::span<const Layer> layers) const {
     const bool forward = call.direction == Direction::forward;
     return {forward ? options_.forward_phase : options_.backward_phase, options_.stage, layers};
@@ -89,12 +91,17 @@ class Replayer final : public StepRunner {
     if (product.value >= 0) {
       read_value(call.plan, product.value, product.memory, actual);
     } else {
-      actual.resize(product.expected->values.shape(), call.plan.dtype);
+      actual.resize(recording_.at(product.id).values.shape(), call.plan.dtype);
       call.step.backend->device().download(actual.bytes().data(), product.memory,
                                            actual.bytes().size());
     }
     if (run == 0) {
-      trial_.check(site, product.name, actual, *product.expected);
+      const auto& [expected, scale] = recording_.at(product.id);
+      std::function<Exact()> exact;
+      if (Rounding* rounding = options_.rounding) {
+        exact = [&, rounding] { return rounding->of(call.step.layers, product.id); };
+      }
+      trial_.check(site, product.name, actual, expected, scale, exact);
     } else {
       site.stage += fmt::format(", run {} of the helper against its first", run + 1);
       trial_.check_identical(site, product.name, actual, first);
@@ -111,10 +118,7 @@ class Replayer final : public StepRunner {
       if (call.plan.values[value].is_borrowed || (is_intact && (run > 0 || value == last_put_)))
         continue;
       const Index source = layers_[inputs[i].layer].inputs[inputs[i].position];
-      write_value(
-          call.plan, value,
-          source == network_input ? recording_.features : recording_.layers[source].output.values,
-          call.memory.inputs[i]);
+      write_value(call.plan, value, recording_.output_of(source), call.memory.inputs[i]);
     }
   }
 
@@ -127,7 +131,7 @@ class Replayer final : public StepRunner {
   /// Replaces what the helper wrote with the recording. Backward may read the output, where one
   /// flipped ReLU would change whole sums, and the updater reads the gradients.
   void put_expected(const StepCall& call, const Product& product) {
-    const Tensor& expected = product.expected->values;
+    const Tensor& expected = recording_.at(product.id).values;
     if (product.value < 0) {
       const Tensor cast(expected, call.plan.dtype);
       call.step.backend->device().upload(product.memory, cast.bytes().data(), cast.bytes().size());
@@ -148,8 +152,8 @@ class Replayer final : public StepRunner {
   [[nodiscard]] std::vector<Product> forward_products(const StepCall& call,
                                                       std::span<const Layer> layers) const {
     const Layer& last = layers.back();
-    std::vector<Product> products{{last.name + ".output", call.memory.output,
-                                   &recording_.layers[last.index].output, call.step.output}};
+    std::vector<Product> products{
+        {last.name + ".output", call.memory.output, {Kind::output, last.index}, call.step.output}};
     if (call.plan.key.mode == Mode::training) add_parameters(call, layers.front(), products);
     return products;
   }
@@ -166,7 +170,7 @@ class Replayer final : public StepRunner {
       products.push_back({fmt::format("{}.input{}.grad", layer.name,
                                       layer.inputs.size() > 1 ? fmt::format("[{}]", position) : ""),
                           call.memory.input_gradients[i],
-                          &recording_.layers[index].input_gradients[position],
+                          {Kind::input_gradient, index, static_cast<std::size_t>(position)},
                           call.step.inputs[i]});
     }
     return products;
@@ -181,12 +185,13 @@ class Replayer final : public StepRunner {
       if (spec.is_statistic != (call.direction == Direction::forward)) continue;
       products.push_back(
           {fmt::format("{}.{}{}", layer.name, spec.name, spec.is_statistic ? "" : ".grad"),
-           call.memory.parameter_gradients[i], &recording_.layers[layer.index].parameters[i]});
+           call.memory.parameter_gradients[i],
+           {Kind::parameter, layer.index, i}});
     }
   }
 
-  static void poison(const StepCall& call, const std::vector<Product>& products,
-                     unsigned char byte) {
+  void poison(const StepCall& call, const std::vector<Product>& products,
+              unsigned char byte) const {
     if (call.step.is_dropped()) return;
     const Requirements& needs = call.step.helper->requirements();
     const bool forward = call.direction == Direction::forward;
@@ -196,7 +201,7 @@ class Replayer final : public StepRunner {
     fill(call.memory.scratch, forward ? needs.forward_scratch_bytes : needs.backward_scratch_bytes);
     if (forward) fill(call.memory.saved, needs.saved_bytes);
     for (const Product& product : products) {
-      fill(product.memory, bytes_of(product.expected->values.size(), call.plan.dtype));
+      fill(product.memory, bytes_of(recording_.at(product.id).values.size(), call.plan.dtype));
     }
   }
 

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "validation/recording.hpp"
+#include "validation/rounding.hpp"
 #include "validation/trial.hpp"
 
 namespace lamina::validation {
@@ -15,6 +16,8 @@ struct ReplayOptions {
   /// How many times each call runs. The runs must give the same bits.
   int runs = 1;
   bool check_conversions = true;
+  /// Of the same recording. If it is null, a tensor is judged by the limit alone.
+  Rounding* rounding = nullptr;
 };
 
 /// Runs a plan of `engine`, whose state is that of the recording, and compares each step under test

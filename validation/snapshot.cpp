@@ -34,6 +34,7 @@ Snapshot::Snapshot(const Engine& engine)
     const std::vector<double> raised = parameter_scales(layer, largest, dtype);
     for (std::size_t i = 0; i < entries.size(); ++i) scales[entries[i].name] = raised[i];
   }
+  for (auto& item : scales) item.second = std::max(item.second, precision_of(dtype).least_scale);
 }
 
 std::unique_ptr<Engine> Snapshot::restore(const Blueprint& blueprint) const {

@@ -14,6 +14,10 @@
 namespace lamina::validation {
 namespace {
 
+/// How many times the reference's rounding a helper's may be. docs/validation.md has the
+/// measurement.
+constexpr double rounding_factor = 16;
+
 template <class Range, class T>
 bool contains(const Range& range, const T& value) {
   return std::ranges::find(range, value) != range.end();
@@ -115,10 +119,41 @@ Blueprint Trial::blueprint_for(const NetworkConfig& network, std::string_view on
 }
 
 void Trial::check(const Site& site, const std::string& tensor, TensorView actual,
-                  TensorView expected, double scale) {
+                  TensorView expected, double scale, const std::function<Exact()>& exact) {
   if (!runs(site.phase)) return;
-  note(site, tensor, actual, expected,
-       compare(actual, expected, scale, test_.elementwise, blueprint_.threads), result_.limit);
+  const int threads = blueprint_.threads;
+  Difference difference = compare(actual, expected, scale, std::nullopt, threads);
+  if (test_.elementwise) {
+    // That rule counts a small difference as none, which would hide what was measured.
+    note_error(site.phase, difference.error);
+    difference = compare(actual, expected, scale, test_.elementwise, threads);
+  }
+  const bool may_be_rounding = exact && blueprint_.graph.dtype() == DType::float32 &&
+                               !test_.limit && !test_.elementwise &&
+                               result_.phases[site.phase].passed;
+  if (may_be_rounding && difference.error > result_.limit &&
+      passes_against(exact(), site, tensor, actual, scale)) {
+    return;
+  }
+  note(site, tensor, actual, expected, difference, result_.limit);
+}
+
+bool Trial::passes_against(const Exact& exact, const Site& site, const std::string& tensor,
+                           TensorView actual, double scale) {
+  const double error = compare(actual, exact.values, scale, std::nullopt, blueprint_.threads).error;
+  const double raised = rounding_factor * exact.rounding / scale;
+  const bool is_within_limit = error <= result_.limit;
+  if (!is_within_limit && !(error <= raised && std::isfinite(raised))) return false;
+  note_error(site.phase, error);
+  if (!is_within_limit && (!raised_limit_ || raised > raised_limit_->limit)) {
+    raised_limit_ = {tensor, raised};
+  }
+  return true;
+}
+
+void Trial::note_error(Phase phase, double error) {
+  double& largest = result_.phases[phase].max_relative_error;
+  largest = worse(largest, error);
 }
 
 void Trial::check_identical(const Site& site, const std::string& tensor, TensorView actual,
@@ -133,10 +168,9 @@ void Trial::check_identical(const Site& site, const std::string& tensor, TensorV
 
 void Trial::note(const Site& site, const std::string& tensor, TensorView actual,
                  TensorView expected, const Difference& difference, double limit) {
-  PhaseResult& phase = result_.phases[site.phase];
-  phase.max_relative_error = worse(phase.max_relative_error, difference.error);
+  note_error(site.phase, difference.error);
   if (difference.error <= limit) return;  // never true of NaN
-  phase.passed = false;
+  result_.phases[site.phase].passed = false;
   if (result_.failure) return;
   Failure failure{.phase = site.phase,
                   .stage = site.stage,

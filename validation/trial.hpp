@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -17,6 +19,12 @@ struct Site {
   std::span<const Layer> layers;
 };
 
+/// The limit of a tensor on which the reference itself rounds by much.
+struct RaisedLimit {
+  std::string tensor;
+  double limit = 0;
+};
+
 /// One case while it runs: which layers it tests, and what it has found.
 class Trial {
  public:
@@ -27,6 +35,8 @@ class Trial {
   [[nodiscard]] const TestCase& test() const { return test_; }
   [[nodiscard]] const Backend& backend() const { return *backend_; }
   [[nodiscard]] const CaseResult& result() const { return result_; }
+  /// The highest that a tensor needed to pass, if any did.
+  [[nodiscard]] const std::optional<RaisedLimit>& raised_limit() const { return raised_limit_; }
   [[nodiscard]] bool runs(Phase phase) const { return result_.phases.contains(phase); }
   [[nodiscard]] bool tests(const Layer& layer) const;
 
@@ -36,13 +46,10 @@ class Trial {
   [[nodiscard]] Blueprint blueprint_for(const NetworkConfig& network,
                                         std::string_view only_type = "") const;
 
-  /// If the site's phase is one that runs, these record the error, and the first failure.
+  /// If the site's phase is one that runs, these record the error, and the first failure. In
+  /// float32, a tensor that is past the default limit is judged again, against what `exact` gives.
   void check(const Site& site, const std::string& tensor, TensorView actual, TensorView expected,
-             double scale);
-  void check(const Site& site, const std::string& tensor, TensorView actual,
-             const Expected& expected) {
-    check(site, tensor, actual, expected.values, expected.scale);
-  }
+             double scale, const std::function<Exact()>& exact = {});
   /// Allows no difference at all.
   void check_identical(const Site& site, const std::string& tensor, TensorView actual,
                        TensorView expected);
@@ -50,12 +57,17 @@ class Trial {
  private:
   void note(const Site& site, const std::string& tensor, TensorView actual, TensorView expected,
             const Difference& difference, double limit);
+  void note_error(Phase phase, double error);
+  /// Whether it is within the limit of float64, or about as close as the reference.
+  [[nodiscard]] bool passes_against(const Exact& exact, const Site& site, const std::string& tensor,
+                                    TensorView actual, double scale);
 
   TestCase test_;
   const Backend* backend_;
   RuntimeConfig runtime_;
   Blueprint blueprint_;
   CaseResult result_;
+  std::optional<RaisedLimit> raised_limit_;
 };
 
 /// As in "cpu conv2d+pool2d, workspace none".

@@ -39,6 +39,20 @@ void note_helperless_types(const NetworkConfig& network, const Trial& trial,
   }
 }
 
+void note_raised_limit(std::span<const Trial> trials, std::vector<std::string>& notes) {
+  RaisedLimit highest;
+  for (const Trial& trial : trials) {
+    const std::optional<RaisedLimit>& raised = trial.raised_limit();
+    if (raised && raised->limit > highest.limit) highest = *raised;
+  }
+  if (highest.limit == 0) return;
+  notes.push_back(fmt::format(
+      "Some errors are past the limit and pass, because the float32 reference is about as far from "
+      "float64 there. A fault of up to {:.1e} could hide in {}; scaled features or float64 would "
+      "show it.",
+      highest.limit, highest.tensor));
+}
+
 std::vector<Trial> trials_of(const Graph& graph, const std::vector<TestCase>& cases,
                              const ValidationOptions& options) {
   if (cases.empty()) throw InputError("there are no cases to validate; give at least one");
@@ -77,6 +91,7 @@ ValidationReport run_trials(const Engine& network, std::span<Trial> trials,
   for (const std::vector<Trial*>& group : groups) {
     run_phases(network, group, options, report.notes);
   }
+  note_raised_limit(trials, report.notes);
   for (const Trial& trial : trials) report.cases.push_back(trial.result());
   return report;
 }

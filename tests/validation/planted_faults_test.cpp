@@ -1,7 +1,10 @@
 // Plants one fault at a time in one layer's helper. The validator must catch it, and blame that
 // layer and not another of its type.
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <deque>
 #include <functional>
@@ -12,6 +15,7 @@
 #include "layers/builtin/batch_norm.hpp"
 #include "layers/builtin/window.hpp"
 #include "tests/support/networks.hpp"
+#include "tests/validation/offsets.hpp"
 #include "validation/validator.hpp"
 
 namespace lamina::test {
@@ -19,7 +23,7 @@ namespace {
 
 constexpr Index batch_size = 4;
 
-/// One call of the helper that has the fault, in float64.
+/// One call of the helper that has the fault.
 struct Call {
   const Layer& layer;
   const HelperRequest& request;
@@ -27,9 +31,13 @@ struct Call {
   std::function<void(const StepMemory&)> run_correctly;
 
   void run() const { run_correctly(memory); }
-  [[nodiscard]] Operands<double> operands() const { return Operands<double>(memory); }
-  [[nodiscard]] std::span<double> output() const {
-    return {operands().output(),
+  template <class T = double>
+  [[nodiscard]] Operands<T> operands() const {
+    return Operands<T>(memory);
+  }
+  template <class T = double>
+  [[nodiscard]] std::span<T> output() const {
+    return {operands<T>().output(),
             static_cast<std::size_t>(request.batch * layer.output_shape.elements())};
   }
 };
@@ -37,11 +45,11 @@ struct Call {
 using Action = std::function<void(const Call&)>;
 
 struct Fault {
-  std::string name;
-  std::string layer;
+  std::string name{};
+  std::string layer{};
   /// What the report must name.
-  Phase phase;
-  std::string tensor;
+  Phase phase = Phase::forward;
+  std::string tensor{};
   /// Changes the layer that the helper believes it runs.
   std::function<void(Layer&)> misread{};
   Action forward = &Call::run;
@@ -111,9 +119,8 @@ class FaultyBackend final : public WrappedBackend {
 
 /// Two layers of each type that a fault is planted in. No ReLU comes before a pool, so real values
 /// give no ties.
-NetworkConfig victim() {
-  auto builder =
-      NetworkConfig::builder().dtype(DType::float64).input({2, 14, 14}).updater(Nesterovs{1e-3});
+NetworkConfig victim(DType dtype = DType::float64) {
+  auto builder = NetworkConfig::builder().dtype(dtype).input({2, 14, 14}).updater(Nesterovs{1e-3});
   for (const std::string number : {"1", "2"}) {
     builder
         .layer(Conv2D{.n_out = 5,
@@ -122,7 +129,7 @@ NetworkConfig victim() {
                       .activation = Activation::elu},
                {"conv" + number})
         .layer(LRN{.alpha = 0.1}, {"lrn" + number})
-        .layer(BatchNorm{}, {"norm" + number})
+        .layer(BatchNorm{.decay = 0.1}, {"norm" + number})
         .layer(Pool2D{.kernel = 2}, {"pool" + number});
   }
   return builder.layer(ActivationLayer{Activation::relu}, {"relu"})
@@ -131,18 +138,20 @@ NetworkConfig victim() {
       .build();
 }
 
-ValidationReport validate_with(const Backend& backend, const NetworkConfig& config = victim()) {
+ValidationReport validate_with(const Backend& backend, const NetworkConfig& config = victim(),
+                               const TestCase& prototype = {.batch_size = batch_size}) {
   std::vector<validation::Trial> trials;
-  for (const TestCase& test : standard_cases(config, {.batch_size = batch_size})) {
+  for (const TestCase& test : standard_cases(config, prototype)) {
     trials.emplace_back(test, backend, config, 1);
   }
   return validation::run_trials(*make_engine(config, reference_backend()), trials, {.threads = 1});
 }
 
+template <class T>
 void flip_kernel(const Call& call) {
   const Index taps = window_of(call.layer).taps();
-  const double* weight = call.operands().parameter(weight_name);
-  std::vector<double> flipped(weight, weight + call.layer.parameters[0].shape.elements());
+  const T* weight = call.operands<T>().parameter(weight_name);
+  std::vector<T> flipped(weight, weight + call.layer.parameters[0].shape.elements());
   for (auto filter = flipped.begin(); filter != flipped.end(); filter += taps) {
     std::reverse(filter, filter + taps);
   }
@@ -152,23 +161,26 @@ void flip_kernel(const Call& call) {
   call.run_correctly(memory);
 }
 
+template <class T>
 void store_biased_variance(const Call& call) {
   call.run();
   if (call.request.mode == Mode::inference) return;
   const auto count = static_cast<double>(call.request.batch * pixels_of(call.layer.output_shape));
   for (Index c = 0; c < call.layer.output_shape[0]; ++c) {
-    const double kept = 0.9 * call.operands().parameter(batch_norm::running_var)[c];
-    double& next = call.operands().next_statistic(batch_norm::running_var)[c];
-    next = kept + (next - kept) * (count - 1) / count;
+    const double kept = call.layer.settings<BatchNorm>().decay *
+                        call.operands<T>().parameter(batch_norm::running_var)[c];
+    T& next = call.operands<T>().next_statistic(batch_norm::running_var)[c];
+    next = static_cast<T>(kept + (next - kept) * (count - 1) / count);
   }
 }
 
 /// For 2x2 windows that do not overlap.
+template <class T>
 void send_gradient_to_every_maximum(const Call& call) {
   call.run();
   const auto& [rows, columns] = window_of(call.layer);
-  const Operands<double> step = call.operands();
-  for (Index o = 0; o < std::ssize(call.output()); ++o) {
+  const Operands<T> step = call.operands<T>();
+  for (Index o = 0; o < std::ssize(call.output<T>()); ++o) {
     const Index plane = o / columns.output / rows.output;
     const Index corner =
         (plane * rows.input + o / columns.output % rows.output * 2) * columns.input +
@@ -179,40 +191,49 @@ void send_gradient_to_every_maximum(const Call& call) {
   }
 }
 
+template <class T>
 void accumulate_bias_gradient(const Call& call) {
-  const double old = call.operands().gradient(bias_name)[2];
+  const T old = call.operands<T>().gradient(bias_name)[2];
   call.run();
-  call.operands().gradient(bias_name)[2] += old;
+  call.operands<T>().gradient(bias_name)[2] += old;
 }
 
+template <class T>
 void read_stale_scratch(const Call& call) {
-  const double assumed_zero = *static_cast<const double*>(call.memory.scratch);
+  const T assumed_zero = *static_cast<const T*>(call.memory.scratch);
   call.run();
-  call.output()[0] += assumed_zero;
+  call.output<T>()[0] += assumed_zero;
 }
 
+template <class T>
 void give_relu_a_slope_at_zero(const Call& call) {
   call.run();
-  for (Index i = 0; i < std::ssize(call.output()); ++i) {
-    if (call.operands().input()[i] == 0) {
-      call.operands().input_gradient()[i] = call.operands().output_gradient()[i];
+  for (Index i = 0; i < std::ssize(call.output<T>()); ++i) {
+    if (call.operands<T>().input()[i] == 0) {
+      call.operands<T>().input_gradient()[i] = call.operands<T>().output_gradient()[i];
     }
   }
 }
 
 /// Runs the helper, then changes its output.
-Action after_forward(const std::function<void(std::span<double>)>& change) {
+template <class T>
+Action after_forward(const std::function<void(std::span<T>)>& change) {
   return [change](const Call& call) {
     call.run();
-    change(call.output());
+    change(call.output<T>());
   };
 }
 
+/// Those that can be small are as small as T can show.
+template <class T>
 std::vector<Fault> faults() {
+  static constexpr bool is_wide = std::is_same_v<T, double>;
+  static constexpr T slip = is_wide ? 1e-6 : 1e-2;
+  static constexpr T factor = is_wide ? 1.0001 : 1.05;
   using enum Phase;
   const Action correct = &Call::run;
   return {
-      {"a flipped kernel", "conv2", forward, "conv2.output", {}, flip_kernel},
+      {"a flipped kernel", "conv2", forward, "conv2.output", {}, flip_kernel<T>},
       {"same padding shifted by one", "conv2", forward, "conv2.output",
        [](Layer& layer) {
          WindowAxis& rows = std::any_cast<Window&>(layer.geometry).rows;
@@ -225,14 +246,14 @@ std::vector<Fault> faults() {
        forward,
        "norm2.running_var",
        {},
-       store_biased_variance},
+       store_biased_variance<T>},
       {"a tie's gradient sent to every maximum",
        "pool2",
        backward,
        "pool2.input.grad",
        {},
        correct,
-       send_gradient_to_every_maximum,
+       send_gradient_to_every_maximum<T>,
        true},
       {"a gradient accumulated and not overwritten",
        "conv1",
@@ -240,28 +261,31 @@ std::vector<Fault> faults() {
        "conv1.bias.grad",
        {},
        correct,
-       accumulate_bias_gradient},
-      {"a stale workspace read", "pool1", forward, "pool1.output", {}, read_stale_scratch},
-      {"one NaN", "norm1", forward, "norm1.output", {}, after_forward([](auto values) {
-         values[17] = std::nan("");
+       accumulate_bias_gradient<T>},
+      {"a stale workspace read", "pool1", forward, "pool1.output", {}, read_stale_scratch<T>},
+      {"one NaN", "norm1", forward, "norm1.output", {}, after_forward<T>([](auto values) {
+         values[17] = std::numeric_limits<T>::quiet_NaN();
        })},
-      {"an all-zero output", "lrn1", forward, "lrn1.output", {}, after_forward([](auto values) {
+      {"an all-zero output", "lrn1", forward, "lrn1.output", {}, after_forward<T>([](auto values) {
          std::ranges::fill(values, 0);
        })},
-      {"float32 arithmetic inside a float64 helper",
+      {"arithmetic in a narrower type",
        "dense",
        forward,
        "dense.output",
        {},
-       after_forward([](auto values) {
-         for (double& value : values) value = static_cast<float>(value);
+       after_forward<T>([](auto values) {
+         for (T& value : values) {
+           const auto bits = std::bit_cast<std::uint32_t>(static_cast<float>(value));
+           value = std::bit_cast<float>(is_wide ? bits : bits & 0xffff0000);  // or bfloat16
+         }
        })},
-      {"one element off by 1e-6",
+      {"one element slightly off",
        "conv2",
        forward,
        "conv2.output",
        {},
-       after_forward([](auto values) { values.back() += 1e-6; })},
+       after_forward<T>([](auto values) { values.back() += slip; })},
       {"a fault in inference mode only",
        "norm2",
        forward,
@@ -269,7 +293,7 @@ std::vector<Fault> faults() {
        {},
        [](const Call& call) {
          call.run();
-         if (call.request.mode == Mode::inference) call.output()[3] *= 1.001;
+         if (call.request.mode == Mode::inference) call.output<T>()[3] *= factor;
        }},
       {"a slope for ReLU at zero",
        "relu",
@@ -277,15 +301,15 @@ std::vector<Fault> faults() {
        "relu.input.grad",
        {},
        correct,
-       give_relu_a_slope_at_zero,
+       give_relu_a_slope_at_zero<T>,
        true},
       {"a last bit that varies from run to run",
        "lrn2",
        training,
        "lrn2.output",
        {},
-       after_forward([calls = std::make_shared<int>()](auto values) {
-         if (++*calls % 2 == 0) values[0] = std::nextafter(values[0], 9.0);
+       after_forward<T>([calls = std::make_shared<int>()](auto values) {
+         if (++*calls % 2 == 0) values[0] = std::nextafter(values[0], T{9});
        })},
       {"a fault in prediction only, which has no labels",
        "head",
@@ -294,7 +318,7 @@ std::vector<Fault> faults() {
        {},
        [](const Call& call) {
          call.run();
-         if (!call.request.loss) call.output()[3] *= 1.001;
+         if (!call.request.loss) call.output<T>()[3] *= factor;
        }},
       {"a fault in evaluation only",
        "head",
@@ -303,7 +327,7 @@ std::vector<Fault> faults() {
        {},
        [](const Call& call) {
          call.run();
-         if (call.request.loss && call.request.only_predicts()) call.output()[3] *= 1.001;
+         if (call.request.loss && call.request.only_predicts()) call.output<T>()[3] *= factor;
        }},
       {"a wrong loss",
        "head",
@@ -312,7 +336,7 @@ std::vector<Fault> faults() {
        {},
        [](const Call& call) {
          call.run();
-         if (call.request.loss) call.operands().losses()[0] *= 1.0001;
+         if (call.request.loss) call.operands<T>().losses()[0] *= factor;
        }},
   };
 }
@@ -322,8 +346,9 @@ TEST_CASE("with no fault planted, every case passes") {
   CHECK(validate_with(FaultyBackend(none)).passed());
 }
 
-void check_blame(const Fault& fault, const NetworkConfig& config) {
-  const ValidationReport report = validate_with(FaultyBackend(fault), config);
+void check_blame(const Fault& fault, const NetworkConfig& config,
+                 const TestCase& prototype = {.batch_size = batch_size}) {
+  const ValidationReport report = validate_with(FaultyBackend(fault), config, prototype);
   INFO(fault.name << "\n" << report.to_text());
   int failures = 0;
   for (const CaseResult& result : report.cases) {
@@ -338,7 +363,106 @@ void check_blame(const Fault& fault, const NetworkConfig& config) {
 }
 
 TEST_CASE("a planted fault is caught, and blamed on its own layer") {
-  for (const Fault& fault : faults()) check_blame(fault, victim());
+  for (const Fault& fault : faults<double>()) check_blame(fault, victim());
+}
+
+TEST_CASE("the same faults are caught in float32, also with an offset in the features") {
+  const NetworkConfig config = victim(DType::float32);
+  const TestCase test = case_with_offset(config, GENERATE(0, 1e4), batch_size);
+  CHECK(validate_with(cpu_backend(), config, test).passed());
+  for (const Fault& fault : faults<float>()) check_blame(fault, config, test);
+}
+
+/// As E[x^2] - E[x]^2 in float32 would, for the first channel.
+void store_variance_about_zero(const Call& call) {
+  const Operands<float> step = call.operands<float>();
+  const Index pixels = pixels_of(call.layer.output_shape);
+  const auto count = static_cast<float>(call.request.batch * pixels);
+  float sum = 0;
+  float squares = 0;
+  for (Index i = 0; i < call.request.batch * pixels; ++i) {
+    const float x = step.input()[i / pixels * call.layer.output_shape.elements() + i % pixels];
+    sum += x;
+    squares += x * x;
+  }
+  call.run();
+  if (call.request.mode == Mode::inference) return;
+  step.next_statistic(batch_norm::running_var)[0] =
+      0.9F * step.parameter(batch_norm::running_var)[0] +
+      0.1F * (squares - sum * sum / count) / (count - 1);
+}
+
+void enlarge_weight_gradient(const Call& call, float factor) {
+  call.run();
+  float* gradient = call.operands<float>().gradient(weight_name);
+  for (Index i = 0; i < call.layer.parameters[0].shape.elements(); ++i) gradient[i] *= factor;
+}
+
+TEST_CASE("faults are caught in the very layers whose rounding an offset magnifies") {
+  const NetworkConfig config =
+      network_of({3, 12, 12}, {Conv2D{.n_out = 8, .kernel = 3}, BatchNorm{}}, DType::float32);
+  const TestCase test = case_with_offset(config, 1e4, batch_size);
+  const ValidationReport sound = validate_with(cpu_backend(), config, test);
+  CHECK(sound.passed());
+  CHECK(sound.cases.back().max_relative_error() > sound.cases.back().limit);
+  CHECK_THAT(sound.to_text(), Catch::Contains("could hide in 0.weight.grad"));
+
+  const Fault one_pass{.layer = "1",
+                       .phase = Phase::forward,
+                       .tensor = "1.running_var",
+                       .forward = store_variance_about_zero,
+                       .wraps_the_reference = true};
+  CHECK(validate_with(FaultyBackend(one_pass), config).passed());  // only the offset shows it
+  check_blame(one_pass, config, test);
+  for (const auto& [layer, factor] : {std::pair("0", 1.1F), std::pair("1", 1.01F)}) {
+    check_blame(
+        {.layer = layer,
+         .phase = Phase::backward,
+         .tensor = layer + std::string(".weight.grad"),
+         .backward = [by = factor](const Call& call) { enlarge_weight_gradient(call, by); }},
+        config, test);
+  }
+}
+
+/// How many random networks pass although one layer's largest output, or its weight's gradient, is
+/// a hundredth too large.
+std::pair<int, int> count_missed_faults(std::uint64_t networks, double offset) {
+  int outputs = 0;
+  int gradients = 0;
+  for (std::uint64_t seed = 0; seed < networks; ++seed) {
+    const NetworkConfig config = random_network(seed, DType::float32);
+    std::vector<LayerSummary> layers = layer_summaries(config);
+    std::erase_if(layers, [](const LayerSummary& layer) { return layer.parameters == 0; });
+    const LayerSummary& target = layers[seed % layers.size()];
+    TestCase test = case_with_offset(config, offset, 2 + static_cast<Index>(seed % 7));
+    test.layer_types = {target.type};
+    const auto misses = [&](const Fault& fault) {
+      try {
+        return validate_with(FaultyBackend(fault), config, test).passed() ? 1 : 0;
+      } catch (const InputError&) {
+        return 0;  // it refuses values that prove nothing, which is no pass
+      }
+    };
+    outputs += misses({.layer = target.name, .forward = after_forward<float>([](auto values) {
+                                               *std::ranges::max_element(values, {}, [](float x) {
+                                                 return std::abs(x);
+                                               }) *= 1.01F;
+                                             })});
+    gradients += misses({.layer = target.name, .backward = [](const Call& call) {
+                           enlarge_weight_gradient(call, 1.01F);
+                         }});
+  }
+  return {outputs, gradients};
+}
+
+// For docs/validation.md. It takes minutes, so it runs only when it is named.
+TEST_CASE("count the faults that float32 misses in random networks", "[.missed]") {
+  for (const double offset : {0.0, 1e2, 1e4}) {
+    const auto [outputs, gradients] = count_missed_faults(300, offset);
+    fmt::print("offset {}: of 300, missed {} outputs and {} gradients\n", offset, outputs,
+               gradients);
+    CHECK((offset > 0 || outputs == 0));
+  }
 }
 
 TEST_CASE("a fault in the gradient of a loss over images is blamed on the loss") {
@@ -363,7 +487,7 @@ TEST_CASE("a fault in the gradient of a loss over images is blamed on the loss")
 }
 
 TEST_CASE("an error that is within the limit at each step is caught as it builds up") {
-  const Fault fault{"", "dense", Phase::training, "", {}, after_forward([](auto values) {
+  const Fault fault{"", "dense", Phase::training, "", {}, after_forward<double>([](auto values) {
                       for (double& value : values) value *= 1 + 9e-10;
                     })};
   const ValidationReport report = validate_with(FaultyBackend(fault));
@@ -378,7 +502,7 @@ TEST_CASE("an error that is within the limit at each step is caught as it builds
 
 TEST_CASE("a failure gives the index and both values") {
   const Fault fault{"", "dense", Phase::forward,
-                    "", {},      after_forward([](auto values) { values[9] += 0.25; })};
+                    "", {},      after_forward<double>([](auto values) { values[9] += 0.25; })};
   const ValidationReport report = validate_with(FaultyBackend(fault));
   const Failure failure = report.cases.back().failure.value_or(Failure{});
   CHECK(failure.index == std::vector<Index>{1, 2});

@@ -7,6 +7,7 @@
 #include "cpu_helpers/cpu_backend.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/networks.hpp"
+#include "tests/validation/offsets.hpp"
 #include "validation/cases.hpp"
 #include "validation/replay.hpp"
 #include "validation/snapshot.hpp"
@@ -54,6 +55,43 @@ TEST_CASE("200 random networks raise no false alarm") {
     INFO(report.to_text());
     CHECK(report.passed());
   }
+}
+
+/// Returns how many could be judged. An offset may kill a layer, which the validator refuses.
+int check_random_networks(std::uint64_t first, std::uint64_t count, double offset) {
+  int judged = 0;
+  for (std::uint64_t seed = first; seed < first + count; ++seed) {
+    const NetworkConfig config = random_network(seed, DType::float32);
+    const auto batch_size = 2 + static_cast<Index>(seed % 15);
+    const TestCase all = offset == 0 ? TestCase{.batch_size = batch_size}
+                                     : case_with_offset(config, offset, batch_size);
+    const std::string refusal = input_error_of([&] {
+      const std::vector cases = seed % 5 == 0 ? standard_cases(config, all) : std::vector{all};
+      const ValidationReport report = validate(config, cases, {.threads = 1});
+      INFO("seed " << seed << ", offset " << offset << "\n" << report.to_text());
+      CHECK(report.passed());
+      ++judged;
+    });
+    CHECK_THAT(refusal, Contains("no error") || Contains("proves nothing"));
+  }
+  return judged;
+}
+
+TEST_CASE("an offset in the features raises no false alarm in float32") {
+  CHECK(check_random_networks(0, 40, 1e4) > 35);
+}
+
+TEST_CASE("the rare ways in which float32 rounds raise no false alarm") {
+  // Denormals before a max pool and in gradients, gelu after Winograd, and sums that cancel.
+  const auto [seed, offset] = GENERATE(table<std::uint64_t, double>(
+      {{29, 100}, {299, 100}, {828, 1e4}, {309, 1e4}, {853, 1e4}, {1329, 0}}));
+  CHECK(check_random_networks(seed, 1, offset) == 1);
+}
+
+// It takes minutes, so it runs only when it is named.
+TEST_CASE("2,000 random networks raise no false alarm in float32", "[.alarms]") {
+  const double offset = GENERATE(0, 1e4, 1e2);
+  CHECK(check_random_networks(0, 2000, offset) == 2000);
 }
 
 TEST_CASE("clipping by norm raises no false alarm when only some layers are under test") {
@@ -122,6 +160,9 @@ TEST_CASE("a case runs its own phases, under its own limits") {
   passed.reserve(report.cases.size());
   for (const CaseResult& result : report.cases) passed.push_back(result.passed());
   CHECK(passed == std::vector{true, false, true, false, true});
+  // An absolute limit excuses every difference here, but the report still has what was measured.
+  CHECK(report.cases[2].max_relative_error() > 0);
+  CHECK(report.cases[2].max_relative_error() < 1e-9);
   // Which of the bias's tensors is the first to round differently depends on the instruction set.
   CHECK_THAT(report.cases[3].failure.value_or(Failure{}).tensor, Catch::Contains("0.bias"));
   CHECK(!report.passed());

@@ -1,0 +1,198 @@
+#include "validation/rounding.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "core/random.hpp"
+#include "nn/runtime/values.hpp"
+
+namespace lamina::validation {
+namespace {
+
+/// One rounding error may be small by luck, above all in a tensor of few values. So the reference
+/// also runs on inputs that differ in their last bits, which makes it round differently.
+constexpr std::uint64_t rounding_draws = 6;
+
+/// The first draw leaves the float32 values as they are.
+Tensor with_other_last_bits(Tensor tensor, std::uint64_t draw) {
+  if (draw == 0) return tensor;
+  Random random(draw);
+  for (float& value : tensor.values<float>()) {
+    value = static_cast<float>(value * (1 + 0x1p-16 * (random.uniform() - 0.5)));
+  }
+  return tensor;
+}
+
+/// Moves each value by less than float32 can resolve in the largest, and gives float64.
+Tensor blurred(const Tensor& narrow, std::uint64_t draw) {
+  Tensor wide(narrow, DType::float64);
+  const double width = 0x1p-24 * largest_magnitude(narrow);
+  Random random(rounding_draws + draw);
+  for (double& value : wide.values<double>()) value += width * (random.uniform() - 0.5);
+  return wide;
+}
+
+/// What float32 may lose in adding up one channel of a gradient, if its terms are alike.
+double rounding_of_channel_sums(const Tensor& gradient) {
+  const Index channels = gradient.shape()[1];
+  const Index pixels = pixels_of(gradient.shape().example());
+  std::vector<double> sums(channels);
+  Index position = 0;
+  for (const float value : gradient.values<float>())
+    sums[position++ / pixels % channels] += std::abs(value);
+  return 0x1p-26 * std::ranges::max(sums);
+}
+
+using ChainResults = std::map<TensorId, Tensor>;
+
+/// Runs some consecutive layers of the reference alone, and keeps all that they give.
+class ChainRunner final : public StepRunner {
+ public:
+  /// Backward reads the last output of `narrow`, if that is given, as a helper's reads the recorded
+  /// one. A ReLU that rounding has flipped is then the same on both sides.
+  ChainRunner(const Engine& engine, Range chain, const Recording& recording, std::uint64_t draw,
+              const ChainResults* narrow = nullptr)
+      : engine_(engine), chain_(chain), recording_(recording), draw_(draw), narrow_(narrow) {}
+
+  void call(const StepCall& call) override {
+    if (call.step.layers.size() == 0 || !covers(call.step.layers.begin)) return;
+    const Layer& layer = engine_.graph().layers()[call.step.layers.begin];
+    call.direction == Direction::forward ? forward(call, layer) : backward(call, layer);
+  }
+
+  /// What the chain reads from `source`. The reference keeps a mean or a sum in double where a
+  /// helper may round it, and Winograd's method spreads a large value's rounding to its neighbours.
+  /// So on later draws, the float64 side of a layer with parameters has that much noise in its
+  /// input.
+  [[nodiscard]] Tensor input_from(Index source) const {
+    Tensor input = with_other_last_bits(recording_.output_of(source), draw_);
+    const bool has_parameters = !engine_.graph().layers()[chain_.begin].parameters.empty();
+    if (narrow_ == nullptr || draw_ == 0 || !has_parameters) return input;
+    return blurred(input, draw_);
+  }
+
+  [[nodiscard]] ChainResults& results() { return results_; }
+
+ private:
+  using Kind = TensorId::Kind;
+
+  [[nodiscard]] bool covers(Index layer) const {
+    return chain_.begin <= layer && layer < chain_.end;
+  }
+
+  void forward(const StepCall& call, const Layer& layer) {
+    for (std::size_t i = 0; i < layer.inputs.size(); ++i) {
+      const Index source = layer.inputs[i];
+      if (source == network_input || covers(source)) continue;
+      write_value(call.plan, call.step.inputs[i], input_from(source), call.memory.inputs[i]);
+    }
+    call.run();
+    if (call.plan.key.mode == Mode::training) keep_parameters(layer, /*statistics=*/true);
+    if (layer.index != chain_.end - 1) return;
+    const TensorId output{Kind::output, layer.index};
+    results_[output] = read_value(call.plan, call.step.output, call.memory.output);
+    if (narrow_ == nullptr) return;
+    write_value(call.plan, call.step.output, narrow_->at(output), call.memory.output);
+  }
+
+  void backward(const StepCall& call, const Layer& layer) {
+    if (layer.index == chain_.end - 1 && !layer.loss) {
+      write_value(call.plan, call.step.output,
+                  with_other_last_bits(recording_.layers[layer.index].output_gradient, draw_),
+                  call.memory.output_gradient);
+    }
+    call.run();
+    keep_parameters(layer, /*statistics=*/false);
+    for (std::size_t i = 0; i < layer.inputs.size(); ++i) {
+      if (call.memory.input_gradients[i] == nullptr) continue;
+      results_[{Kind::input_gradient, layer.index, i}] =
+          read_value(call.plan, call.step.inputs[i], call.memory.input_gradients[i]);
+    }
+  }
+
+  void keep_parameters(const Layer& layer, bool statistics) {
+    if (layer.is_frozen) return;
+    const auto entries = engine_.parameters().entries_of(layer.index);
+    for (std::size_t i = 0; i < entries.size(); ++i) {
+      if (entries[i].spec->is_statistic != statistics) continue;
+      results_[{Kind::parameter, layer.index, i}] = engine_.parameters().gradient(entries[i]);
+    }
+  }
+
+  const Engine& engine_;
+  Range chain_;
+  const Recording& recording_;
+  std::uint64_t draw_;
+  const ChainResults* narrow_;
+  ChainResults results_;
+};
+
+}  // namespace
+
+Rounding::Rounding(const Blueprint& reference, const Snapshot& state, const PlanKey& key,
+                   const DataSet& batch, const Recording& recording)
+    : reference_(reference), state_(state), key_(key), batch_(batch), recording_(recording) {
+  key_.fuse = false;
+  key_.loss = true;
+}
+
+const Exact& Rounding::of(Range layers, const TensorId& tensor) {
+  const std::pair ends(layers.begin, layers.end);
+  if (!by_layers_.contains(ends)) by_layers_[ends] = measure(layers, key_);
+  return by_layers_[ends].tensors.at(tensor);
+}
+
+Exact Rounding::of_score(Index first, double score) {
+  if (!by_first_layer_.contains(first)) {
+    by_first_layer_[first] =
+        measure({first, std::ssize(recording_.layers)},
+                {.batch = key_.batch, .mode = key_.mode, .loss = true, .fuse = false});
+  }
+  const Findings& found = by_first_layer_[first];
+  const double exact = score - recording_.loss + found.loss;
+  return {Tensor(TensorView({}, &exact)), found.loss_rounding};
+}
+
+Rounding::Findings Rounding::measure(Range layers, const PlanKey& key) {
+  if (!wide_) {
+    NetworkConfig config = reference_.graph.config();
+    config.dtype = DType::float64;
+    narrow_ = state_.restore(reference_);
+    wide_ = state_.restore(Blueprint(config, {Helpers::reference, {}, {}, reference_.threads}));
+  }
+  Findings found;
+  DataSet batch = batch_;
+  for (std::uint64_t draw = 0; draw < rounding_draws; ++draw) {
+    const auto loss_of = [&](Engine& engine, ChainRunner& runner) {
+      batch.features = runner.input_from(network_input);
+      return engine.run(key, {.batch = batch, .runner = &runner});
+    };
+    ChainRunner narrow(*narrow_, layers, recording_, draw);
+    const double narrow_loss = loss_of(*narrow_, narrow);
+    ChainRunner wide(*wide_, layers, recording_, draw, &narrow.results());
+    const double wide_loss = loss_of(*wide_, wide);
+
+    if (draw == 0) found.loss = wide_loss;
+    found.loss_rounding = worse(found.loss_rounding, std::abs(narrow_loss - wide_loss));
+    for (auto& [id, values] : wide.results()) {
+      Exact& exact = found.tensors[id];
+      const Difference distance =
+          compare(narrow.results().at(id), values, 1, std::nullopt, reference_.threads);
+      exact.rounding = worse(exact.rounding, distance.error);
+      if (draw == 0) exact.values = std::move(values);
+    }
+  }
+  // The reference adds up batch norm's gradients in double, so it shows none of that rounding.
+  const Layer& first = reference_.graph.layers()[layers.begin];
+  if (!key.backward || !first.couples_examples) return found;
+  const double least = rounding_of_channel_sums(recording_.layers[first.index].output_gradient);
+  for (auto& [id, exact] : found.tensors) {
+    const bool is_gradient = id.kind == TensorId::Kind::parameter && id.layer == first.index &&
+                             !first.parameters[id.position].is_statistic;
+    if (is_gradient) exact.rounding = worse(exact.rounding, least);
+  }
+  return found;
+}
+
+}  // namespace lamina::validation
