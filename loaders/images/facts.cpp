@@ -14,7 +14,7 @@ bool has_transparent_ground(const Picture& picture) {
   const std::span samples = picture.samples<Sample>();
   Index clear = 0;
   for (Index i = picture.channels - 1; i < std::ssize(samples); i += picture.channels) {
-    clear += samples[i] <= white<Sample> / 2 ? 1 : 0;
+    clear += samples[i] <= white<Sample> / 8 * 7 ? 1 : 0;
   }
   return 20 * clear >= picture.size.height * picture.size.width;
 }

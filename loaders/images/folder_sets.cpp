@@ -44,6 +44,26 @@ SetRole role_of_name(const std::string& name) {
   return SetRole::unknown;
 }
 
+/// As "2023", "2024-05-01", "batch_2" or "masks": it tells when or how the pictures were made, and
+/// not what they show.
+bool names_a_source(const std::string& name) {
+  const std::string lower = lower_case(name);
+  const std::size_t end = std::min(lower.find_first_of("0123456789 _-."), lower.size());
+  const std::string_view word = std::string_view(lower).substr(0, end);
+  const std::string_view number = std::string_view(lower).substr(end);
+  if (number.find_first_not_of("0123456789 _-.") != std::string_view::npos) return false;
+  const auto is_among = [&](std::initializer_list<std::string_view> words) {
+    return std::ranges::count(words, word) > 0;
+  };
+  if (word.empty()) {
+    const bool has_year = number.size() >= 4 && number.find_first_of(" _-.") >= 4;
+    return has_year && (number.starts_with("19") || number.starts_with("20"));
+  }
+  return is_among({"images", "masks", "labels", "annotations"}) ||
+         (!number.empty() && is_among({"batch", "cam", "camera", "day", "part", "patient", "plate",
+                                       "run", "session", "site", "week"}));
+}
+
 /// A folder that may be a set.
 struct Subfolder {
   Subfolder(const fs::path& root, const std::string& folder)
@@ -57,6 +77,12 @@ struct Subfolder {
   [[nodiscard]] bool is_nested() const { return !classes.empty(); }
   [[nodiscard]] bool is_named_exactly() const {
     return role_of_word(lower_case(name)) != SetRole::unknown;
+  }
+  [[nodiscard]] bool holds_sets() const {
+    const auto holds = [&](SetRole wanted) {
+      return std::ranges::count(classes, wanted, role_of_name) > 0;
+    };
+    return holds(SetRole::train) && (holds(SetRole::validation) || holds(SetRole::test));
   }
   /// Whether most of its folders are among the other's.
   [[nodiscard]] bool has_classes_of(const Subfolder& other) const {
@@ -94,7 +120,7 @@ class SetFinder {
       const Subfolder* train = largest_unnamed();
       return train == nullptr ? SetFolders{} : as_sets(train, rule);
     }
-    if (!are_alike()) return {.warnings = warn_of_classes_named_as_sets()};
+    if (!are_alike()) return {.warnings = doubts_about_classes()};
     if (could_be_classes(names_) || !could_be_sets())
       return {.warnings = {guess("classes", "sets")}};
     return as_sets(largest_unnamed(), rule);
@@ -104,6 +130,7 @@ class SetFinder {
   /// There are three kinds of set, and most images of each are in the folders of its classes.
   [[nodiscard]] bool could_be_sets() const {
     const auto could_be_one = [](const Subfolder& folder) {
+      if (folder.is_nested() && std::ranges::all_of(folder.classes, names_a_source)) return false;
       return folder.role != SetRole::unknown ||
              2 * images_directly_in(folder.path).size() <= find_images(folder.path).size();
     };
@@ -174,16 +201,32 @@ class SetFinder {
         root_.string(), listed(names_, 4), taken, other, other);
   }
 
-  [[nodiscard]] std::vector<std::string> warn_of_classes_named_as_sets() const {
+  /// A warning if the folders, though taken as classes, have some mark of sets.
+  [[nodiscard]] std::vector<std::string> doubts_about_classes() const {
+    const auto doubt = [&](const std::string& reason) {
+      return std::vector{
+          fmt::format("{}: its folders, {}, are taken as classes, {}; data.images.subfolders "
+                      "\"classes\" confirms that",
+                      root_.string(), listed(names_, 4), reason)};
+    };
     const auto count = [&](SetRole role) {
       return std::ranges::count(folders_, role, &Subfolder::role);
     };
-    if (count(SetRole::train) == 0 || count(SetRole::validation) + count(SetRole::test) == 0)
-      return {};
-    return {fmt::format(
-        "{}: its folders, {}, are taken as classes, because they hold no folder for each class; "
-        "data.images.subfolders \"classes\" confirms that",
-        root_.string(), listed(names_, 4))};
+    if (count(SetRole::train) > 0 && count(SetRole::validation) + count(SetRole::test) > 0) {
+      return doubt("because they hold no folder for each class");
+    }
+    if (const auto found = std::ranges::find_if(folders_, &Subfolder::holds_sets);
+        found != folders_.end()) {
+      return doubt(fmt::format("so the sets in {}, {}, are mixed into one", found->path.string(),
+                               listed(found->classes, 4)));
+    }
+    const Subfolder* train = named_for_training();
+    if (train != nullptr && train->classes.size() >= 2 &&
+        std::ranges::count_if(folders_, &Subfolder::is_nested) == 1) {
+      return doubt(fmt::format("though only {} holds folders, which may be the classes meant",
+                               train->path.string()));
+    }
+    return {};
   }
 
   /// Null if the folder cannot serve as a set beside `train`, which may be null.

@@ -264,5 +264,54 @@ TEST_CASE_METHOD(Folder,
   }
 }
 
+TEST_CASE_METHOD(Folder, "classes that are split by date, batch or kind of file stay classes") {
+  const auto [one, other] = GENERATE(table<std::string, std::string>(
+      {{"2023", "2024-05-01"}, {"Batch 1", "batch_2"}, {"images", "masks"}}));
+  add({"cat/" + one, "cat/" + other, "dog/" + one, "dog/" + other});
+  CHECK_THAT(init(), Contains("taken as classes"));
+  CHECK(open_data(proposed()).class_names == Names{"cat", "dog"});
+}
+
+TEST_CASE_METHOD(Folder, "sets may have numbers for classes") {
+  add({"big/19", "big/20"}, 5);
+  add({"small/19", "small/20"});
+  (void)init();
+  CHECK(proposed_sets() == Names{"big", "small", ""});
+}
+
+TEST_CASE_METHOD(Folder, "sets that end up in a class get a warning") {
+  const auto [folders, warning] = GENERATE(table<Names, std::string>({
+      {{"cat/train", "cat/test", "dog/train", "dog/test"}, "mixed into one"},
+      {{"data/train/a", "data/val/a", "figures"}, "mixed into one"},
+      {{"train/a", "train/b", "samples"}, "p/train holds folders"},
+      {{"train/steam", "train/diesel", "car/van", "car/taxi"}, ""},
+  }));
+  add(folders);
+  Config config = plain();
+  CHECK_THAT(init(), Contains(warning));
+  CHECK_THAT(warnings_of(config), Contains(warning));
+  CHECK(warnings_of(config).empty() == warning.empty());
+  config.data.images.subfolders = Subfolders::classes;
+  CHECK(warnings_of(config).empty());
+}
+
+TEST_CASE_METHOD(Folder, "a proposal that finds nothing to train on names the folder to give") {
+  add({"unpacked/val/a", "unpacked/val/b", "unpacked/test/a", "unpacked/test/b"});
+  CHECK_THAT(lamina("init p --out c.json").err, Contains("such as p/unpacked"));
+  CHECK_THAT(lamina("init p/unpacked --out c.json").err,
+             Contains("none for training") && Contains("p/unpacked/val"));
+}
+
+TEST_CASE_METHOD(Folder, "white ink on a ground that is only partly clear gets a background too") {
+  add_stripes([](const auto& on_stripe) {
+    return png_of(painted({8, 8}, 2, [&](Index y, Index x, Index c) {
+      return c == 0 || on_stripe(y, x) ? 255 : 160;
+    }));
+  });
+  CHECK_THAT(warnings_of(plain()), Contains("vanishes"));
+  (void)init();
+  CHECK(proposed().data.images.background == 0);
+}
+
 }  // namespace
 }  // namespace lamina::test::image_rules

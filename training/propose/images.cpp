@@ -130,16 +130,25 @@ class ImageProposer {
     warn(found.warnings);
     sets_ = std::move(found.data);
     train_path_ = sets_.train.value_or(DataSource{}).path;
+    const std::optional<DataSource>& other = sets_.validation ? sets_.validation : sets_.test;
+    if (train_path_ != root_ || !other) return;
+    throw InputError(
+        fmt::format("{}: it holds sets, but none for training; give the one to train on, as {}",
+                    root_.string(), other->path.string()));
   }
 
   void survey() {
     ImageFolder listed = list_image_folder(train_path_);
     if (listed.classes.size() < 2) {
       warn(listed.warnings);
+      const std::filesystem::path only = train_path_ / listed.classes.front();
+      const bool wraps_classes =
+          std::filesystem::is_directory(only) && folders_in(only).size() >= 2;
       throw InputError(
           fmt::format("{}: the only class is {}; give a folder that holds a folder for each of two "
-                      "or more classes",
-                      train_path_.string(), in_quotes(listed.classes.front())));
+                      "or more classes{}",
+                      train_path_.string(), in_quotes(listed.classes.front()),
+                      wraps_classes ? ", such as " + only.string() : ""));
     }
     sample_ = sample_of(listed.files, threads_);
     const Extent size = input_size(sample_.sizes[sample_.sizes.size() / 2]);
