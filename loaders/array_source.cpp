@@ -181,8 +181,20 @@ class ArraySource final : public Source {
       opening_.data.preprocessing.byte_targets = ByteTargets::pixels;
     } else if (!are_byte_targets(task_, labels)) {
       return;
+    } else if (!opening_.config.data.byte_targets && arrays_->features.dtype() == DType::uint8 &&
+               are_pictures(task_, arrays_->features, labels)) {
+      // The training targets may have been pixels that were scaled already.
+      warn_of_byte_targets(ByteTargets::numbers);
     }
     byte_targets_ = opening_.byte_targets;
+  }
+
+  void warn_of_byte_targets(ByteTargets taken) const {
+    opening_.data.warnings.push_back(fmt::format(
+        "{}: its targets are bytes, as the features are, and are taken as {}; data.byte_targets, "
+        "\"pixels\" or \"numbers\", settles that",
+        source_.labels.string(),
+        taken == ByteTargets::pixels ? "pixels and scaled to [0, 1]" : "numbers and not scaled"));
   }
 
   [[nodiscard]] ByteTargets guess_byte_targets() const {
@@ -192,12 +204,9 @@ class ArraySource final : public Source {
     const bool are_pixels = are_pictures(task_, features, labels);
     // Those of a cross-entropy are class ids that lack outputs, which a later check says.
     if (!are_pixels && task_.gives_probabilities()) return ByteTargets::numbers;
-    opening_.data.warnings.push_back(fmt::format(
-        "{}: its targets are bytes, as the features are, and are taken as {}; data.byte_targets, "
-        "\"pixels\" or \"numbers\", settles that",
-        source_.labels.string(),
-        are_pixels ? "pixels and scaled to [0, 1]" : "numbers and not scaled"));
-    return are_pixels ? ByteTargets::pixels : ByteTargets::numbers;
+    const ByteTargets guess = are_pixels ? ByteTargets::pixels : ByteTargets::numbers;
+    warn_of_byte_targets(guess);
+    return guess;
   }
 
   /// Of a target in several classes, the first with the largest value.

@@ -73,8 +73,11 @@ FeatureRange with_margins(FeatureRange range, const Shape& input) {
     if (range.high[i] > range.low[i]) widths.push_back(range.high[i] - range.low[i]);
   }
   // What hardly varied in training, as a picture's corner may, gets the room of a narrow neighbour.
+  // Many features are usually of one kind and often sparse, as words are, so there it is a wide
+  // one.
   std::ranges::sort(widths);
-  const double least = widths.empty() ? 1 : widths[(widths.size() - 1) / 4];
+  const std::size_t percentile = range.low.size() >= 100 ? 90 : 25;
+  const double least = widths.empty() ? 1 : widths[(widths.size() - 1) * percentile / 100];
   for (std::size_t i = 0; i < range.low.size(); ++i) {
     const double margin = share * std::max(range.high[i] - range.low[i], least);
     range.low[i] -= margin;

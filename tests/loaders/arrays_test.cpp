@@ -101,6 +101,20 @@ TEST_CASE_METHOD(Arrays, "a model that learnt bytes as numbers is evaluated on n
         model.evaluate(DataSet{pixels, Tensor(pixels, DType::float32)}).score());
 }
 
+TEST_CASE_METHOD(Arrays, "byte targets get a warning where the training targets were floats") {
+  const Tensor pixels = ramp<std::uint8_t>({4, 6}, 6, 51);
+  Config mixed = config(pixels, ramp({4, 6}, 6, 0.2F), numbers(6));
+  mixed.data.validation = source("validation", pixels, pixels);
+  CHECK_THAT(open_data(mixed).warnings.at(0),
+             Contains("validation_y.npy") && Contains("numbers and not scaled"));
+  const MultiLayerNetwork model = model_for(mixed);
+  CHECK_THAT(open_one_set(model, mixed.data, {}).warnings.at(0), Contains("data.byte_targets"));
+
+  mixed.data.byte_targets = GENERATE(ByteTargets::pixels, ByteTargets::numbers);
+  CHECK(open_data(mixed).warnings.empty());
+  CHECK(open_one_set(model, mixed.data, {}).warnings.empty());
+}
+
 TEST_CASE_METHOD(Arrays, "a batch of bytes that are their own targets is refused") {
   const Tensor pixels = ramp<std::uint8_t>({4, 6}, 6, 51);
   MultiLayerNetwork network(config(pixels, pixels, numbers(6)).network);
@@ -187,6 +201,16 @@ TEST_CASE_METHOD(Arrays, "each flat feature has a range of its own") {
   flats.data.validation = source("validation", swapped, Tensor({2}));
   CHECK_THAT(open_data(flats).warnings.at(0), Contains("validation_x.npy[1]"));
   CHECK_FALSE(open_data(flats).fingerprint()["preprocessing"].contains("input_range"));
+}
+
+TEST_CASE_METHOD(Arrays, "a word that training never saw is not far from its range") {
+  Tensor weights({2, 200}, DType::float32);
+  for (Index word = 1; word < 200; ++word) weights.values<float>()[word] = word % 3 == 0 ? 1 : 0.1F;
+  const MultiLayerNetwork model = model_for(config(weights, Tensor({2}), {.n_out = 2}));
+  weights.values<float>()[0] = 1;
+  CHECK(warnings_for(model, weights).empty());
+  weights.values<float>()[0] = 255;
+  CHECK_THAT(warning_for(model, weights), Contains("255 in feature 0"));
 }
 
 }  // namespace
