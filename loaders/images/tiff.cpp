@@ -83,7 +83,9 @@ void check_layout(const TiffLayout& layout) {
   check_pixel_count(layout.size);
   naming("a tile", [&] { check_pixel_count(layout.block); });
   const Index stored = round_up(height, layout.block.height) * round_up(width, layout.block.width);
-  if (ceil_div(layout.samples * layout.bits, 8) > Index{limits::tiff_bytes} / stored) {
+  // Narrower samples are unpacked to 16 bits.
+  const Index pixel_bytes = layout.samples * ceil_div(std::max<Index>(layout.bits, 16), 8);
+  if (pixel_bytes > Index{limits::tiff_bytes} / stored) {
     throw InputError(fmt::format("its pixels are past the limit of {} for a TIFF; save it smaller",
                                  format_bytes(limits::tiff_bytes)));
   }

@@ -183,6 +183,17 @@ TEST_CASE("a BMP, a GIF or a TIFF that claims too many pixels is refused at once
   }
 }
 
+TEST_CASE("a TIFF's samples of one bit count towards its limit as they are unpacked") {
+  std::string tiff = tiff_of(Picture({1, 8}, 1), {.packed_bits = 1});
+  const auto set_tag = [&](const std::string& tag, const std::string& value) {
+    const std::string entry = tag + "\x03\0\x01\0\0\0"s;
+    tiff.replace(tiff.find(entry) + entry.size(), 2, value);
+  };
+  set_tag("\0\x01"s, "\xf0\xff");   // the width
+  set_tag("\x15\x01", "\xf0\xff");  // the samples of a pixel
+  CHECK_THAT(refusal_of(tiff), Contains("past the limit of 2"));
+}
+
 TEST_CASE("HEIC and AVIF are known by their content, and get a way to convert them") {
   for (const auto& [brand, name] :
        {std::pair{"heic", "HEIC"}, {"mif1", "HEIC"}, {"avif", "AVIF"}}) {
