@@ -118,6 +118,16 @@ Json fingerprint_for_run(const OpenedData& data, const DataConfig& config) {
   return fingerprint;
 }
 
+std::string gamma_warning_for(const OpenedData& data) {
+  const Tally& images = data.watch.images_with(ImageTrait::own_gamma);
+  if (images.count == 0) return "";
+  return fmt::format(
+      "{} {} a gamma, which is not applied, though the Lamina that began this run applied it; "
+      "start "
+      "a new run to train on one reading alone; the first is {}",
+      images.count, images.count == 1 ? "image has" : "images have", images.first);
+}
+
 DataSet first_batch_of(DataSetIterator& batches) {
   DataSet batch;
   batches.reset(0);
@@ -143,7 +153,8 @@ RunData run_data_of(const OpenedData& data, const Config& config, Share share) {
                 return first_batch_of(
                     *data.train->training_batches({.batch_size = batch_size, .shuffle = false}));
               },
-          .fingerprint = fingerprint_for_run(data, config.data)};
+          .fingerprint = fingerprint_for_run(data, config.data),
+          .gamma_warning = gamma_warning_for(data)};
 }
 
 RunData run_data_of(const TrainingData& data) {

@@ -43,6 +43,8 @@ struct RunData {
   std::function<DataSet()> first_batch{};
   /// What is known of the data, which may not change while a run lasts.
   Json fingerprint{};
+  /// For a run that was begun before models kept a range of inputs. Empty if no image has a gamma.
+  std::string gamma_warning{};
 };
 
 // The result refers to `data`.
