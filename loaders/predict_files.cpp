@@ -112,9 +112,10 @@ class FilePredictor {
   }
 
   void run_table(const std::string& path) {
-    const auto take = [&](Tensor outputs, Index first_row, std::span<const Index> lines) {
+    const auto take = [&](Tensor outputs, Index first_row, std::span<const Index> lines,
+                          bool is_left_out) {
       hand_over({.file = path, .first_row = first_row, .lines = {lines.begin(), lines.end()}},
-                std::move(outputs));
+                std::move(outputs), is_left_out);
     };
     for (const std::string& warning :
          outputs_for_table(model_, path, options_.table, options_.layer, part_rows_, take)) {
@@ -137,11 +138,12 @@ class FilePredictor {
     }
   }
 
-  void hand_over(PredictedPart part, Tensor outputs) {
+  /// A row that `is_left_out` has a warning of its own.
+  void hand_over(PredictedPart part, Tensor outputs, bool is_left_out = false) {
     // The call will fail, and goes on only to name every unreadable image.
     if (!unreadable_.empty() && options_.unreadable == Unreadable::error) return;
     part.examples = outputs.shape()[0];
-    if (!all_finite(outputs)) count_not_finite(part, outputs);
+    if (!is_left_out && !all_finite(outputs)) count_not_finite(part, outputs);
     take_(std::move(part), std::move(outputs));
   }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include <lamina/loaders.hpp>
 #include "core/arithmetic.hpp"
@@ -50,6 +51,15 @@ Index rows_before_gap(const Sheet& sheet, Index first, Index most) {
   return count;
 }
 
+/// Stands in for the outputs of a row that was left out, so that later rows keep their places.
+Tensor nan_row_like(const Tensor& outputs) {
+  Tensor row(outputs.shape().example().batched(1), outputs.dtype());
+  with_float_type(row.dtype(), [&]<class T>() {
+    std::ranges::fill(row.values<T>(), std::numeric_limits<T>::quiet_NaN());
+  });
+  return row;
+}
+
 /// Every cell is checked before the first part is handed over. Returns the warnings.
 std::vector<std::string> outputs_for_sheet(const MultiLayerNetwork& model, const Sheet& sheet,
                                            std::string_view layer, Index part_rows,
@@ -61,12 +71,23 @@ std::vector<std::string> outputs_for_sheet(const MultiLayerNetwork& model, const
   std::ranges::transform(rows, lines.begin(), [&](Index row) { return sheet.line(row); });
   const Index most_rows = std::min(part_rows, parts_of(model, sheet.rows())[0].size());
   Tensor features;
+  Tensor nan_row;
+  auto gap = sheet.gaps().begin();
+  const auto fill_gaps_before = [&](Index line) {
+    for (; gap != sheet.gaps().end() && gap->line < line; ++gap) {
+      take(nan_row, gap->row_in_file, std::span(&gap->line, 1), /*is_left_out=*/true);
+    }
+  };
   for (Index first = 0, count = 0; first < sheet.rows(); first += count) {
     count = rows_before_gap(sheet, first, most_rows);
     encoded.gather(std::span(rows).subspan(first, count), model.config().dtype, features);
-    take(outputs_for_array(model, features, layer), sheet.row_in_file(first),
-         std::span(lines).subspan(first, count));
+    Tensor outputs = outputs_for_array(model, features, layer);
+    if (first == 0 && !sheet.gaps().empty()) nan_row = nan_row_like(outputs);
+    fill_gaps_before(lines[first]);
+    take(std::move(outputs), sheet.row_in_file(first), std::span(lines).subspan(first, count),
+         /*is_left_out=*/false);
   }
+  fill_gaps_before(std::numeric_limits<Index>::max());
   std::vector<std::string> warnings = sheet.notes();
   notes.report(warnings);
   return warnings;
@@ -79,9 +100,8 @@ Tensor all_outputs(const MultiLayerNetwork& model, const Sheet& sheet,
   std::vector<Tensor> parts;
   const std::vector<std::string> warnings =
       outputs_for_sheet(model, sheet, {}, sheet.rows(),
-                        [&](Tensor outputs, Index /*first_row*/, std::span<const Index> /*lines*/) {
-                          parts.push_back(std::move(outputs));
-                        });
+                        [&](Tensor outputs, Index /*first_row*/, std::span<const Index> /*lines*/,
+                            bool /*is_left_out*/) { parts.push_back(std::move(outputs)); });
   if (on_warning) std::ranges::for_each(warnings, std::ref(on_warning));
   return joined(parts);
 }

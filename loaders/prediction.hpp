@@ -17,9 +17,9 @@ namespace lamina {
 [[nodiscard]] const TablePreprocessing& table_of(const MultiLayerNetwork& model);
 
 /// Takes the outputs of rows that follow each other in a file, the number of the first from 0, and
-/// the line on which each starts.
-using TakeTableOutputs =
-    std::function<void(Tensor outputs, Index first_row, std::span<const Index> lines)>;
+/// the line on which each starts. A row that `is_left_out` comes alone, and its outputs are NaN.
+using TakeTableOutputs = std::function<void(Tensor outputs, Index first_row,
+                                            std::span<const Index> lines, bool is_left_out)>;
 
 /// Hands over at most `part_rows` rows at a time. Returns the warnings, which leave the path out.
 [[nodiscard]] std::vector<std::string> outputs_for_table(const MultiLayerNetwork& model,

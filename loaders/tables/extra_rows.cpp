@@ -76,7 +76,7 @@ std::vector<ExtraRow> find_extra_rows(const Grid& grid) {
   std::vector<ExtraRow> found;
   Index first = 0;
   for (; first < std::min(grid.rows(), most_headings) && describes_columns(grid, first); ++first) {
-    found.push_back({first, "units or headings"});
+    found.push_back({first, units_or_headings});
   }
   Index end = grid.rows();
   for (; end > first + 1 && is_note(grid, end - 1, true); --end) {

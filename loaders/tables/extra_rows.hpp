@@ -9,6 +9,8 @@
 
 namespace lamina {
 
+inline constexpr std::string_view units_or_headings = "units or headings";
+
 struct ExtraRow {
   Index row = 0;
   /// As in "totals".

@@ -50,14 +50,23 @@ std::string numbered_name(Index number) { return fmt::format("column {}", number
 /// A table for a model that had no header has none either, unless it spells out the model's names.
 TableStart start_for(const Records& records, const TableOptions& options,
                      const std::vector<std::string>& expected, const TablePreprocessing* model) {
-  const TableStart start = find_start(records, expected, options.header);
-  if (model == nullptr || model->unnamed_columns == 0 || options.header || !start.is_header) {
-    return start;
-  }
+  TableStart start = find_start(records, expected, options.header);
+  if (model == nullptr || model->unnamed_columns == 0 || options.header == true) return start;
   const std::set<std::string_view> names(expected.begin(), expected.end());
   const auto is_expected = [&](std::string_view text) { return names.contains(text); };
-  if (records.count_cells(start.row, is_expected) > 0) return start;
-  return find_start(records, expected, false);
+  if (start.is_header && records.count_cells(start.row, is_expected) > 0) return start;
+  start = find_start(records, expected, false);
+  // A row whose numbers are all missing would pass for a title.
+  while (start.row > 0 && records.width(start.row - 1) == records.width(start.row)) --start.row;
+  return start;
+}
+
+/// R puts its row names in double quotes, which no half of a number has.
+bool line_starts_with_quote(std::string_view text, Index line) {
+  for (; line > 1 && !text.empty(); --line) {
+    text.remove_prefix(std::min(text.find('\n'), text.size() - 1) + 1);
+  }
+  return text.starts_with('"');
 }
 
 std::string first_cells(const Records& records, Index row) {
@@ -79,7 +88,8 @@ Grid::Grid(const std::filesystem::path& path, const TableOptions& options,
   rows_.resize(records_.size() - first);
   std::iota(rows_.begin(), rows_.end(), first);
   if (rows() == 0) throw InputError("there are no rows below the header; add some");
-  if (has_header() && has_row_names(records_, start_.row, separator_)) row_name_cells_ = 1;
+  const bool may_be_cut_numbers = separator_ == ',' && !line_starts_with_quote(text, line(0));
+  if (has_header() && has_row_names(records_, start_.row, may_be_cut_numbers)) row_name_cells_ = 1;
   most_width_ =
       has_header() ? records_.width(start_.row) + row_name_cells_ : usual_width(records_, first);
   // Short rows cost little text, but each of their cells is visited as though it were there.
@@ -87,7 +97,7 @@ Grid::Grid(const std::filesystem::path& path, const TableOptions& options,
     throw InputError(fmt::format("line {}: most rows lack most of these {} columns; delete those",
                                  records_.line(start_.row), most_width_));
   }
-  if (model == nullptr || has_header() || model->unnamed_columns == 0) note_start();
+  if (model == nullptr || has_header() || model->unnamed_columns == 0 || first > 0) note_start();
   if (has_header()) {
     find_widths(options.ragged_rows.has_value());
     name_columns();
@@ -96,6 +106,7 @@ Grid::Grid(const std::filesystem::path& path, const TableOptions& options,
   }
   settle_extra_rows(options.extra_rows.value_or(ExtraRows::error));
   settle_ragged_rows(options.ragged_rows.value_or(BadRows::error));
+  std::ranges::sort(gaps_, {}, &Gap::line);
 }
 
 Grid::Grid(const std::map<std::string, std::string>& row) : rows_{1} {
@@ -261,6 +272,13 @@ void Grid::settle_extra_rows(ExtraRows rule) {
   if (rule == ExtraRows::keep) return;
   std::vector<Index> rows(found.size());
   std::ranges::transform(found, rows.begin(), &ExtraRow::row);
+  for (Index n = 0; n < std::ssize(found); ++n) {
+    const auto& [row, content] = found[n];
+    const bool is_below_examples = this->rows() - row == std::ssize(found) - n;
+    if (content != units_or_headings && !is_below_examples) {
+      gaps_.push_back({row_in_file(row), line(row)});
+    }
+  }
   drop_rows(rows);
 }
 
@@ -277,6 +295,7 @@ void Grid::settle_ragged_rows(BadRows rule) {
       "line {}, which has {} and not {}",
       ragged.size(), line(ragged[0]), written_cells(ragged[0]), least_width_));
   ragged_rows_ = std::ssize(ragged);
+  for (const Index row : ragged) gaps_.push_back({row_in_file(row), line(row)});
   drop_rows(ragged);
 }
 

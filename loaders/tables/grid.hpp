@@ -49,6 +49,14 @@ class Grid {
   [[nodiscard]] Index row_in_file(Index row) const {
     return rows_[row] - start_.row - (has_header() ? 1 : 0);
   }
+  /// A row that was left out.
+  struct Gap {
+    Index row_in_file = 0;
+    Index line = 0;
+  };
+  /// In rising order: the ragged rows, and the others that would move a later example from its
+  /// place. Units count as part of the header.
+  [[nodiscard]] const std::vector<Gap>& gaps() const { return gaps_; }
   /// As in `line 3, column 2 ("area")`.
   [[nodiscard]] std::string place(Index row, Index column) const;
   /// Throws an InputError that gives the line and the column.
@@ -79,6 +87,7 @@ class Grid {
   Index least_width_ = 0;
   Index most_width_ = 0;
   Index ragged_rows_ = 0;
+  std::vector<Gap> gaps_;
   std::vector<std::string> notes_;
 };
 

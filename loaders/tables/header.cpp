@@ -87,7 +87,9 @@ struct Likeness {
   void add(std::string_view top, const std::vector<std::string_view>& below) {
     if (below.empty() || is_missing_marker(top) || is_infinity(top)) return;
     const bool recurs = std::ranges::count(below, top) > 0;
-    if (2 * std::ranges::count_if(below, is_number) > std::ssize(below)) {
+    const bool is_over_numbers = 2 * std::ranges::count_if(below, is_number) > std::ssize(below);
+    // A word that comes again among numbers, as "3+" may, is one of their codes.
+    if (is_over_numbers && (is_number(top) || !recurs)) {
       ++(is_number(top) ? numbers_over_numbers : words_over_numbers);
       numbers_that_recur += recurs ? 1 : 0;
     } else if (recurs || differ_only_in_digits(top, below.front())) {
@@ -95,6 +97,11 @@ struct Likeness {
     } else if (4 * std::set(below.begin(), below.end()).size() <= below.size()) {
       ++new_words_over_categories;
     }
+  }
+
+  /// As an example with stray text among its numbers is.
+  [[nodiscard]] bool is_half_like_an_example() const {
+    return numbers_over_numbers > 0 && numbers_over_numbers + words_that_recur > words_over_numbers;
   }
 
   [[nodiscard]] bool is_like_an_example() const {
@@ -112,7 +119,9 @@ Likeness likeness_of(const Records& records, Index top) {
     (records.count_cells(row, is_same) < records.width(top) ? rows : copies).push_back(row);
   }
   // Joined files repeat their header, but seldom as often as a few categories repeat an example.
-  if (copies.size() > 2 && 5 * copies.size() > rows.size()) rows.push_back(copies.front());
+  // Nor do they repeat it twice at once, as a sorted table does.
+  const bool are_many = copies.size() > 2 && 5 * copies.size() > rows.size();
+  if (are_many || (copies.size() > 1 && copies[1] == top + 2)) rows.push_back(copies.front());
   Likeness likeness;
   for (Index column = 0; column < records.width(top); ++column) {
     std::vector<std::string_view> below;
@@ -125,8 +134,7 @@ Likeness likeness_of(const Records& records, Index top) {
   return likeness;
 }
 
-/// Whether a row's numbers are the steps of an axis: years, wavelengths, or the columns' numbers.
-bool is_an_axis(const Records& records, Index row) {
+std::vector<double> numbers_in_row(const Records& records, Index row) {
   std::vector<double> values;
   for (Index column = 0; row < records.size() && column < records.width(row); ++column) {
     const std::string_view text = records.cell(row, column);
@@ -135,9 +143,19 @@ bool is_an_axis(const Records& records, Index row) {
       values.push_back(*either);
     }
   }
-  const bool rises = std::ranges::adjacent_find(values, std::greater_equal{}) == values.end();
-  const bool falls = std::ranges::adjacent_find(values, std::less_equal{}) == values.end();
-  if (values.size() < 2 || (!rises && !falls)) return false;
+  return values;
+}
+
+bool are_in_order(const std::vector<double>& values) {
+  return values.size() >= 2 &&
+         (std::ranges::adjacent_find(values, std::greater_equal{}) == values.end() ||
+          std::ranges::adjacent_find(values, std::less_equal{}) == values.end());
+}
+
+/// Whether a row's numbers are the steps of an axis: years, wavelengths, or the columns' numbers.
+bool is_an_axis(const Records& records, Index row) {
+  const std::vector<double> values = numbers_in_row(records, row);
+  if (!are_in_order(values)) return false;
   const auto is_year = [](double v) { return v == std::floor(v) && v >= 1800 && v <= 2100; };
   const auto is_other_step = [&](double a, double b) { return b - a != values[1] - values[0]; };
   return values.size() >= 8 || std::ranges::all_of(values, is_year) ||
@@ -147,12 +165,20 @@ bool is_an_axis(const Records& records, Index row) {
 TableStart judged(const Records& records, Index row) {
   const Likeness likeness = likeness_of(records, row);
   const bool is_alone = row + 1 == records.size() && records.count_cells(row, is_number) > 0;
-  if (!likeness.is_like_an_example() && !is_alone) return {row};
+  if (!likeness.is_like_an_example() && !is_alone) {
+    return {.row = row,
+            .is_doubtful = likeness.is_half_like_an_example() && !is_an_axis(records, row)};
+  }
   const bool counts_from_0 = records.cell(row, 0) == "0" && records.cell(row, 1) == "1" &&
                              records.cell(row, 2) == "2";  // as pandas names columns
   const bool has_axis = is_an_axis(records, row) && !is_an_axis(records, row + 1) &&
                         likeness.numbers_that_recur < likeness.numbers_over_numbers;
-  if ((counts_from_0 || has_axis) && likeness.words_that_recur == 0) {
+  // Doses such as 1, 2, 5, 10 take uneven steps, so it takes a word that no example has.
+  const bool has_uneven_axis =
+      likeness.new_words_over_categories > 0 && likeness.numbers_over_numbers > 2 &&
+      likeness.numbers_that_recur == 0 && are_in_order(numbers_in_row(records, row)) &&
+      !are_in_order(numbers_in_row(records, row + 1));
+  if ((counts_from_0 || has_axis || has_uneven_axis) && likeness.words_that_recur == 0) {
     return {.row = row, .is_doubtful = likeness.words_over_numbers == 0};
   }
   return {.row = first_example(records, row), .is_header = false};
@@ -199,13 +225,14 @@ TableStart find_start(const Records& records, const std::vector<std::string>& ex
   return {.row = named.row, .is_doubtful = true};
 }
 
-bool has_row_names(const Records& records, Index header, char separator) {
+bool has_row_names(const Records& records, Index header, bool may_be_cut_numbers) {
   const Index width = records.width(header) + 1;
   if (usual_width(records, header + 1) != width) return false;
   std::set<std::string_view> names;
   bool fills_last_cell = false;
   Index whole_numbers = 0;
   Index rises = 0;
+  Index steps_of_one = 0;
   double before = 0;
   const Index end = std::min(records.size(), header + sample_rows);
   for (Index row = header + 1; row < end; ++row) {
@@ -215,12 +242,14 @@ bool has_row_names(const Records& records, Index header, char separator) {
     fills_last_cell = fills_last_cell || !records.cell(row, width - 1).empty();
     const std::optional<double> number = parse_number(name, DecimalMark::point);
     whole_numbers += number ? 1 : 0;
-    rises += number == before + 1 ? 1 : 0;
+    rises += number > before ? 1 : 0;
+    steps_of_one += number == before + 1 ? 1 : 0;
     before = number.value_or(0);
   }
-  // A decimal comma outside quotes adds a cell too, so numbers before a comma must count the rows.
-  const bool counts_rows = rises >= 5 && 2 * rises > whole_numbers;
-  return fills_last_cell && (separator != ',' || whole_numbers == 0 || counts_rows);
+  const bool counts_rows = (steps_of_one >= 5 && 2 * steps_of_one > whole_numbers) ||
+                           (rises >= 20 && rises == whole_numbers);
+  const bool are_words = whole_numbers == 0 && names.size() >= 5;
+  return fills_last_cell && (!may_be_cut_numbers || are_words || counts_rows);
 }
 
 }  // namespace lamina

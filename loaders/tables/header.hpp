@@ -26,6 +26,8 @@ struct TableStart {
                                     std::optional<bool> has_header);
 
 /// Whether the rows below the header start with a name that it has no cell for, as R writes them.
-[[nodiscard]] bool has_row_names(const Records& records, Index header, char separator);
+/// A decimal comma outside quotes adds a cell too, so rows that `may_be_cut_numbers` need more
+/// proof.
+[[nodiscard]] bool has_row_names(const Records& records, Index header, bool may_be_cut_numbers);
 
 }  // namespace lamina

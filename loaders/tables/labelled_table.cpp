@@ -21,6 +21,14 @@ bool is_punctuation(std::string_view text) {
                              [](unsigned char c) { return c < 0x80 && std::ispunct(c) != 0; });
 }
 
+/// Such a word may as well be an answer, so it stays a class.
+bool may_mean_missing(std::string_view text) {
+  constexpr std::string_view words[] = {"unknown",   "unk",     "missing",     "nil",
+                                        "nat",       "tbd",     "unlabelled",  "unlabeled",
+                                        "unbekannt", "inconnu", "desconocido", "sconosciuto"};
+  return std::ranges::count(words, lower_case(text)) > 0;
+}
+
 /// Whether the other classes are of the marker's own kind.
 bool belongs_among(std::string_view marker, const std::set<std::string_view>& others) {
   if (others.size() < 2) return true;
@@ -57,6 +65,9 @@ LabelMarkers label_markers(const Sheet& sheet, Index label) {
     others.insert(marker);
     result.doubtful.emplace_back(marker);
   };
+  for (const std::string_view text : others) {
+    if (may_mean_missing(text)) result.doubtful.emplace_back(text);
+  }
   if (others.contains("+")) take_as_class("-");
   if (others.size() == 1) take_as_class("None");
   for (const std::string_view marker : markers) {

@@ -74,6 +74,7 @@ std::optional<double> parse_number(std::string_view text, DecimalMark mark) {
   if (mark == DecimalMark::point || text.find('.') == std::string_view::npos) {
     if (const auto value = parse_plain(text)) return value;
   }
+  if (std::ranges::none_of(text, is_digit)) return {};
   const Signs currencies{"$", "\u20ac", "\u00a3", "\u00a5", "\u20b9"};
   const Signs minuses{"-", "\u2212"};
   const bool is_bracketed = text.size() > 2 && text.starts_with('(') && text.ends_with(')');
@@ -94,7 +95,8 @@ bool is_number(std::string_view text) {
 bool is_missing_number(std::string_view text) {
   constexpr std::array<std::string_view, 11> spellings{"",     "na",   "n/a", "#n/a", "<na>", "nan",
                                                        "null", "none", "?",   "-",    "\\n"};
-  return text.size() <= 4 && std::ranges::count(spellings, lower_case(text)) > 0;
+  if (text.size() > 4 || (!text.empty() && is_digit(text[0]))) return false;
+  return std::ranges::count(spellings, lower_case(text)) > 0;
 }
 
 bool is_missing_marker(std::string_view text) {
@@ -103,7 +105,7 @@ bool is_missing_marker(std::string_view text) {
       "---",  "–",    "—",    ".",    "..",     "...",    "…",     ":",       "??",   "#na",
       "#nv",  "#n/d", "#n/b", "#Н/Д", "(null)", "<null>", "<nil>", "(blank)", "-nan", "undefined"};
   if (is_missing_number(text)) return true;
-  if (text.size() > 16) return false;
+  if (text.size() > 16 || is_digit(text[0])) return false;
   const bool is_formula_error =
       text.starts_with('#') && (text.ends_with('!') || text.ends_with('?'));
   return is_formula_error || std::ranges::count(spellings, lower_case(text)) > 0;
@@ -117,7 +119,7 @@ bool is_infinity(std::string_view text) {
 
 Quantity split_unit(std::string_view text) {
   constexpr std::size_t longest_unit = 16;
-  if (is_number(text)) return {text, {}};
+  if (std::ranges::none_of(text, is_digit) || is_number(text)) return {text, {}};
   // Only a currency comes first, because "P12" and "Room 12" are names.
   if (std::string_view rest = text;
       take_prefix(rest, {"USD", "EUR", "GBP", "CHF", "JPY",    "CNY",    "INR",

@@ -109,6 +109,7 @@ void Sheet::find_decimal_marks(bool has_model) {
     format.mark = votes[column].winner();
     if (!format.mark && has_points != has_commas) {
       format.mark = has_points ? DecimalMark::point : DecimalMark::comma;
+      format.reports_assumed_mark = format.assumed_mark && format.assumed_mark != format.mark;
     }
     // With no comma in the column and no semicolons, 1.234 is what it seems to be.
     const bool is_plain = !has_commas && separator() != ';' && !votes[column].has_comma;

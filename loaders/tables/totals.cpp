@@ -38,6 +38,12 @@ class WordSet {
   std::unordered_set<std::string> words_;
 };
 
+/// A word for a summary that is also a person's name, or a common category.
+bool has_another_meaning(std::string_view text) {
+  static const WordSet words("all count ensemble max media min ");
+  return words.contains(text);
+}
+
 /// "Total:", "Grand total", "Total Bern" or "Mean".
 bool names_a_summary(std::string_view text) {
   static const WordSet sums(
@@ -100,6 +106,8 @@ struct Agreement {
   Index long_sums = 0;
   /// Long sums that are well above each of their terms.
   Index outliers = 0;
+  /// Those that are neither a few small numbers nor the next term of 1, 2, 4, 8.
+  Index telling_outliers = 0;
   Index exact_outliers = 0;
   Index means = 0;
 
@@ -120,6 +128,9 @@ struct Agreement {
     ++long_sums;
     if (std::abs(value) < 1.5 * sum.largest) return;
     ++outliers;
+    const bool is_doubling = std::abs(std::abs(value) - 2 * sum.largest) < 0.01 * sum.largest;
+    if (is_doubling || (sum.non_zero < 5 && std::abs(value) < 20)) return;
+    ++telling_outliers;
     if (sum.non_zero >= 8 && error < 1e-6 * std::abs(value)) ++exact_outliers;
   }
 };
@@ -132,6 +143,8 @@ struct RowSigns {
   /// It lacks cells that nearly all rows fill, or has the word where they have numbers.
   bool has_gaps = false;
   bool is_closing = false;
+  /// It is a closing row whose word can hardly be a name.
+  bool has_plain_word = false;
 
   /// The less the row shows, the less likely its arithmetic must be to come about by chance.
   [[nodiscard]] bool prove_a_sum(const Agreement& found) const {
@@ -142,7 +155,7 @@ struct RowSigns {
     if (has_word && found.long_sums > 0 && 2 * found.long_sums >= found.numbers) return true;
     if ((has_word || has_gaps) && found.outliers > 0 && most_agree) return true;
     if (has_gaps && found.sums >= 2 && (all_agree || (has_word && most_agree))) return true;
-    if (found.outliers >= 2 && (most_agree || found.exact_outliers >= 2)) return true;
+    if (found.telling_outliers >= 2 && (most_agree || found.exact_outliers >= 2)) return true;
     return found.exact_outliers > 0 && (is_closing || all_agree);
   }
 
@@ -224,6 +237,15 @@ class TotalsFinder {
     }
   }
 
+  /// "Max" and "Total Energies" are names too, unless the rows beside them are summaries.
+  [[nodiscard]] bool is_plain_word(Index n, std::string_view word) const {
+    const auto has_word = [&](Index row) { return words_.contains(row); };
+    if (has_word(rows_[n - 1]) || (n + 1 < std::ssize(rows_) && has_word(rows_[n + 1])))
+      return true;
+    return !has_another_meaning(word) &&
+           (word.find(' ') == word.npos || n + 1 == std::ssize(rows_));
+  }
+
   [[nodiscard]] RowSigns signs_of(Index n) const {
     const Index row = rows_[n];
     const auto word = words_.find(row);
@@ -232,10 +254,12 @@ class TotalsFinder {
     const std::string_view first = grid_.text(row, 0);
     const bool has_odd_start =
         starts_with_numbers_ && !is_missing_marker(first) && !is_number(split_unit(first).number);
+    const bool is_closing = n > 2 && n + closing_rows >= std::ssize(rows_);
     return {.has_word = has_word,
             .has_rare_word = has_word && rows_with_word_.at(word->second) == 1,
             .has_gaps = has_odd_start || std::ranges::any_of(full_, is_gap),
-            .is_closing = n > 2 && n + closing_rows >= std::ssize(rows_)};
+            .is_closing = is_closing,
+            .has_plain_word = has_word && is_closing && is_plain_word(n, word->second)};
   }
 
   [[nodiscard]] bool sums_up(const RowSigns& signs,
@@ -254,7 +278,7 @@ class TotalsFinder {
       found[2].add(*value, others);
     }
     // Arithmetic cannot confirm a median, or the total of a table that has since lost rows.
-    const bool is_plainly_named = signs.has_rare_word && signs.has_gaps && signs.is_closing;
+    const bool is_plainly_named = signs.has_rare_word && signs.has_gaps && signs.has_plain_word;
     return is_plainly_named || std::ranges::any_of(found, [&](const Agreement& one) {
              return signs.prove_a_sum(one) || signs.prove_a_mean(one);
            });

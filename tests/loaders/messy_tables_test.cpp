@@ -124,7 +124,9 @@ TEST_CASE_METHOD(MessyTables, "a model reads an ambiguous number as its training
   CHECK(said.empty());
   CHECK(predict("km\tlitres\n90.000\t2\n") == plain);
   CHECK_THAT(said, Contains("\"90.000\" at line 2") && Contains("read as 90000"));
-  CHECK(predict("km,litres\n90.000,2.5\n") == predict("km,litres\n90,2.5\n"));
+  const Tensor with_points = predict("km,litres\n90.000,2.5\n");
+  CHECK_THAT(said, Contains("\"90.000\" at line 2") && Contains("read as 90\n"));
+  CHECK(with_points == predict("km,litres\n90,2.5\n"));
 
   write("t.csv", "km\tlitres\tprice\n1\t2.5\t3\n2\t3.5\t4\n3\t1.5\t5\n");
   CHECK_THAT(input_error_of([&] { (void)open_data(Config::load(*this / "c.json")); }),
@@ -147,6 +149,7 @@ TEST_CASE_METHOD(MessyTables, "rows that are no examples are left out and named"
       {head + "Schweiz" + sums + all, ": 1; the first is line 2"},
       {head + all + "ИТОГО:" + sums + "Среднее" + means, ": 2; the first is line 20"},
       {head + a.rows + part(a) + b.rows + part(b) + "合計" + sums, ": 3; the first is line 11"},
+      {head + all + "Min,,1\nMax,,9\n", ": 2; the first is line 20"},
       {head + ",m²,CHF\n" + all, "units or headings, left out"},
       {head + "name,(m2),-\n" + all, ": 1; the first is line 2"},
       {head + a.rows + head + b.rows, "the header again"},
@@ -193,6 +196,85 @@ TEST_CASE_METHOD(MessyTables, "ordinary rows are not taken for totals") {
   CHECK(open_data(config).train->size() == 300);
 }
 
+TEST_CASE_METHOD(MessyTables, "a name, a doubling or a few small numbers make no total") {
+  const std::string rows = GENERATE(
+      flats(16, 1).rows + "Max,,1000\n",
+      flats(16, 1).rows + "Total Energies,,1000\n" + flats(2, 2).rows,
+      "Bern,1,2\nChur,1,2\nBern,1,2\nChur,3,6\n" + flats(16, 1).rows,
+      lines_of(24, [](Index row) { return fmt::format("Bern,{},{}", 1 << row, 3 << row); }));
+  open("town,area,rent\n" + rows);
+  CHECK(found["examples"] == std::ranges::count(rows, '\n'));
+}
+
+TEST_CASE_METHOD(MessyTables, "a row that predict leaves out moves no other from its place") {
+  const std::string head = "town,area,rent\n";
+  open(head + flats(16, 1).rows);
+  train_for(1);
+  const Tensor clean = predict(head + "Bern,50,1\nChur,70,2\n");
+  const Tensor outputs =
+      predict(head + ",m2,CHF\nBern,1,2,3\nBern,50,1\n" + head + "Chur,70,2\nChur,1,2,3\nSource\n",
+              {.ragged_rows = BadRows::skip});
+  REQUIRE(outputs.size() == 5);
+  for (const Index row : {0, 2, 4}) CHECK(std::isnan(outputs.at(row)));
+  CHECK(outputs.at(1) == Approx(clean.at(0)));
+  CHECK(outputs.at(3) == Approx(clean.at(1)));
+  CHECK_THAT(said, Contains("too many or too few cells") && !Contains("infinite"));
+}
+
+TEST_CASE_METHOD(MessyTables, "an odd first row is judged by the rows below it") {
+  const std::string rows = flats(16, 1).rows;
+  open("Bern,n.v.,1000\n" + rows);
+  CHECK_THAT(said, Contains("line 1") && Contains("data.table.header"));
+  open("Zug,n.v.,2,1000\n" + lines_of(16, [](Index row) {
+         return fmt::format("Bern,{},{},{}", 50 + row % 7, row % 3, 900 + 9 * row);
+       }));
+  CHECK_THAT(said, Contains("could be an example"));
+  open(lines_of(16, [](Index row) {
+    return fmt::format("{},{},{}", row % 4 == 0 ? "3+" : "1", row % 7, row % 2);
+  }));
+  CHECK(found["examples"] == 16);
+  open(lines_of(40, [](Index row) {
+    return row < 4 ? "drug,ill" : row < 20 ? "drug,well" : "none,ill";
+  }));
+  CHECK(found["examples"] == 40);
+  open("1,2,5,10,y\n" + lines_of(16, [](Index row) {
+         return fmt::format("0.{},0.1{},0.9,0.{}1,{}", 5 + row % 4, row, row,
+                            row % 2 == 0 ? "a" : "b");
+       }));
+  CHECK(data.class_names == Texts{"a", "b"});
+}
+
+TEST_CASE_METHOD(MessyTables, "a word that may mean a missing label is pointed out") {
+  open("x,y\n" + lines_of(16, [](Index row) {
+         return fmt::format("{},{}", row % 5, row % 4 == 3 ? "Unknown" : row % 2 == 0 ? "0" : "1");
+       }));
+  CHECK_THAT(said, Contains("taken as a class: \"Unknown\""));
+}
+
+TEST_CASE_METHOD(MessyTables, "times of day are categories if they recur, and are no dates") {
+  open("hour,moment,day,y\n" + lines_of(24, [](Index row) {
+         return fmt::format("{:02}.00.00,9:{:02},{:02}.03.04,{}", row % 6, row, 1 + row % 6,
+                            row % 2);
+       }));
+  CHECK(found["categorical"] == Texts{"hour"});
+  CHECK_THAT(said, Contains("\"moment\" holds times of day") && Contains("\"day\" holds dates"));
+}
+
+TEST_CASE_METHOD(MessyTables, "row names between commas are told from a decimal comma") {
+  const auto rows = [](std::string_view quote, Index step) {
+    return lines_of(24, [&](Index row) {
+      return fmt::format("{0}{1}{0},{2},{3}", quote, 1 + row * step % 101, row % 5, row % 2);
+    });
+  };
+  open("x,y\n" + GENERATE_COPY(rows("\"", 37), rows("", 3)));
+  CHECK(found["examples"] == 24);
+  CHECK(table.columns.at(0).range->max == 4);
+  train_for(1);
+  CHECK(predict("x,y\n\"7\",2,1\n") == predict("x\n2\n"));
+  CHECK_THAT(input_error_of([&] { predict("town,x\nBern,2,5\n"); }), Contains("has 3 cells"));
+  CHECK_THAT(refusal("x,y\n" + rows("", 37)), Contains("has 3 cells"));
+}
+
 TEST_CASE_METHOD(MessyTables, "the columns of a table with no header go by number") {
   const Flats some = flats(16, 1);
   open(some.rows, {.label = "2"});
@@ -206,6 +288,7 @@ TEST_CASE_METHOD(MessyTables, "the columns of a table with no header go by numbe
   CHECK(predict("Bern,1000\nChur,1400\n") == outputs);
   CHECK(predict("column 3,column 1\n1000,Bern\n1400,Chur\n") == outputs);
   CHECK(predict("town,area,rent\nBern,50,1000\nChur,70,1400\n") == outputs);
+  CHECK(predict("Bern,,\nBern,50,1000\nChur,70,1400\n").size() == 3);
   CHECK_THAT(input_error_of([&] { predict("Bern,1,2,3\n"); }), Contains("had 3 and no header"));
 
   open(lines_of(12, [](Index row) { return row % 3 == 0 ? "red,round,no" : "blue,flat,yes"; }));
@@ -331,8 +414,8 @@ TEST_CASE_METHOD(MessyTables, "a few ragged rows are left out, and many are refu
   train_for(1);
   const Predictions predictions =
       predict_files(MultiLayerNetwork::load(*this / "run/model.safetensors"), {*this / "t.csv"});
-  CHECK(predictions.outputs().size() == 61);
-  CHECK(predictions.origin(1).row == 2);
+  CHECK(predictions.outputs().size() == 62);
+  CHECK(predictions.origin(2).row == 2);
   open("town,area,rent,\n" + lines_of(40, [](Index row) {
          return fmt::format("{},{},{}{}", row == 7 ? "Biel, BE" : "Bern", row % 9, row % 2,
                             row == 7 ? "" : ",");

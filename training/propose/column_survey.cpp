@@ -128,6 +128,16 @@ bool mostly_match(const std::vector<SpellingGroup>& groups, const std::regex& pa
   return 2 * std::ranges::count_if(groups, matches) > std::ssize(groups);
 }
 
+/// 18.00.00 is a time, but 10.03.04 may be a date.
+bool are_times_of_day(const std::vector<SpellingGroup>& groups) {
+  static const std::regex time(R"(([01]?\d|2[0-4])(:[0-5]\d.*|\.[0-5]\d\.[0-5]\d)|)");
+  static const std::regex date(R"(\d\d?\.(0[1-9]|1[0-2])\.\d\d)");
+  const auto is_time = [](const SpellingGroup& group) {
+    return group[0].text.size() < 20 && std::regex_match(group[0].text, time);
+  };
+  return std::ranges::all_of(groups, is_time) && !mostly_match(groups, date);
+}
+
 std::optional<std::string> why_not_categories(const std::vector<SpellingGroup>& groups,
                                               Index filled) {
   static const std::regex date(
@@ -136,6 +146,11 @@ std::optional<std::string> why_not_categories(const std::vector<SpellingGroup>& 
   static const std::regex file(R"(.+\.(jpe?g|png|webp|gif|bmp|tiff?|wav|mp3|txt|npy|dcm|pdf))",
                                std::regex::icase);
   const Index count = std::ssize(groups);
+  if (are_times_of_day(groups)) {
+    constexpr Index quarter_hours = 96;
+    const bool recur = count <= quarter_hours + 1 && 2 * count <= filled;
+    return recur ? std::nullopt : std::optional<std::string>("holds times of day");
+  }
   if (mostly_match(groups, date) && !mostly_match(groups, version)) return "holds dates";
   if (mostly_match(groups, file) && 2 * count > filled) return "holds file names";
   if ((count > 10 && 2 * count > filled) || (count > 1000 && 5 * count > filled)) {
