@@ -80,6 +80,9 @@ Checkpoint read_checkpoint(const std::filesystem::path& path, const NetworkConfi
     return change.path.starts_with("data.test");
   };
   if (!std::ranges::all_of(changes, is_harmless)) refuse(path, changes);
+  if (!model.preprocessing.input_range && !data.gamma_warning.empty()) {
+    observer.on_warning(data.gamma_warning);
+  }
   if (has_other_rate) {
     observer.on_notice(
         "the run goes on with the checkpoint's learning rate, and not the network's");
