@@ -158,7 +158,7 @@ TEST_CASE("crop takes the centre, after scaling the shorter side, and stretch ta
 }
 
 TEST_CASE("torchvision's crop rounds the longer side down, and half of a margin to even") {
-  const auto first_of_crop = [](Extent size, const Shape& input, ImagePreprocessing fit) {
+  const auto first_of_crop = [](Extent size, const Shape& input, const ImagePreprocessing& fit) {
     const std::string file =
         png_of(painted(size, 1, [](Index y, Index x, Index) { return 16 * y + x; }));
     return int{input_of(file, input, fit)[0]};
