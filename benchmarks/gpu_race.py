@@ -1,18 +1,21 @@
 #!/usr/bin/env python3
 """Times a training step on a GPU, as Lamina's CUDA graph and in eager PyTorch.
 
-Both use the config's precision with TF32 off, let cuDNN time its algorithms and take any of them,
-copy the batch from the host and read the score on every step. PyTorch's batch is already pinned.
+Both use the config's precision, let cuDNN time its algorithms and take any of them, copy the batch
+from the host and read the score on every step. PyTorch's batch is already pinned. Where a case
+allows TF32, PyTorch is also timed as its users train large networks: in bfloat16 and channels-last.
 """
 
 import argparse
+import contextlib
 import json
 import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
@@ -20,12 +23,27 @@ from torch_network import Network
 
 Json = dict[str, Any]
 
-# How many times as fast as PyTorch each example is meant to be.
-GOALS = {"conv_pool": 2, "conv_batchnorm": 2, "conv_lrn": 2, "lenet": 2, "resnet18": 1}
-SETTINGS = ("graph=true", "tf32=false", "timed_search=true", "deterministic=false")
+
+class Case(NamedTuple):
+    example: str
+    goal: float  # how many times as fast as PyTorch it is meant to be
+    batch: int | None = None
+    tf32: bool = False
+
+    def settings(self) -> list[str]:
+        cudnn = {"graph": True, "tf32": self.tf32, "timed_search": True, "deterministic": False}
+        batch = [f"training.batch_size={self.batch}"] if self.batch else []
+        return batch + [f"runtime.cudnn.{key}={json.dumps(on)}" for key, on in cudnn.items()]
 
 
-def median_ms(step: Any, seconds: float) -> float:
+CASES = (
+    *(Case(name, 2) for name in ("mlp", "lenet", "conv_pool", "conv_batchnorm", "conv_lrn")),
+    *(Case(name, 1) for name in ("vgg_bn", "mobilenet_v1", "resnet18")),
+    Case("resnet18", 1, batch=256, tf32=True),
+)
+
+
+def median_ms(step: Callable[[], float], seconds: float) -> float:
     times: list[float] = []
     end = time.perf_counter() + seconds
     while len(times) < 3 or time.perf_counter() < end:
@@ -35,7 +53,7 @@ def median_ms(step: Any, seconds: float) -> float:
     return 1e3 * statistics.median(times)
 
 
-def pytorch_ms(config: Path, summary: Json, device: str) -> float:
+def pytorch_ms(config: Path, summary: Json, device: str, mixed: bool = False) -> float:
     dtype = getattr(torch, summary["dtype"])
     twin = Network(json.loads(config.read_text())["network"]).to(device, dtype)
     if sum(tensor.numel() for tensor in twin.parameters()) != summary["parameters"]:
@@ -43,39 +61,50 @@ def pytorch_ms(config: Path, summary: Json, device: str) -> float:
     batch, pin = summary["batch_size"], device == "cuda"
     features = torch.rand(batch, *summary["input"], dtype=dtype, pin_memory=pin)
     labels = torch.randint(summary["layers"][-1]["output_shape"][0], [batch], pin_memory=pin)
+    if mixed:
+        twin.to(memory_format=torch.channels_last)
+        features = torch.empty_like(features, memory_format=torch.channels_last, pin_memory=pin)
+        features.uniform_()
     updater = torch.optim.SGD(twin.parameters(), lr=1e-9, momentum=0.9, nesterov=True, fused=True)
 
     def step() -> float:
         updater.zero_grad()
-        logits = twin(features.to(device, non_blocking=True))
-        loss = nn.functional.cross_entropy(logits, labels.to(device, non_blocking=True))
+        with torch.autocast(device, torch.bfloat16) if mixed else contextlib.nullcontext():
+            logits = twin(features.to(device, non_blocking=True))
+            loss = nn.functional.cross_entropy(logits, labels.to(device, non_blocking=True))
         loss.backward()
         updater.step()
         return float(loss.item())
 
-    median_ms(step, 0.5)  # the search for algorithms, and the allocator's first requests
-    return median_ms(step, 2)
+    median_ms(step, 0.3)  # the search for algorithms, and the allocator's first requests
+    return median_ms(step, 1)
 
 
-def ask_lamina(arguments: argparse.Namespace, command: str, config: Path) -> Json:
-    settings = [f"runtime.cudnn.{setting}" for setting in SETTINGS] + arguments.set
-    line = [arguments.lamina, command, config, "--helpers", "cudnn", "--json"]
+def ask_lamina(lamina: str, command: str, config: Path, settings: list[str]) -> Json:
+    line = [lamina, command, str(config), "--helpers", "cudnn", "--json"]
     line += [word for setting in settings for word in ("--set", setting)]
     answer: Json = json.loads(subprocess.run(line, check=True, stdout=subprocess.PIPE).stdout)
     return answer
 
 
-def race(arguments: argparse.Namespace, config: Path) -> str:
-    bench = ask_lamina(arguments, "bench", config)
+def race(arguments: argparse.Namespace, case: Case) -> str:
+    config = arguments.examples / f"{case.example}.json"
+    settings = case.settings() + arguments.set
+    bench = ask_lamina(arguments.lamina, "bench", config, settings)
     if not bench["captured"]:
         raise ValueError(f"{config} did not run as a graph; see `lamina summary` for the reason")
-    ours = bench["train_step_ms"]["median"]
-    theirs = pytorch_ms(config, ask_lamina(arguments, "summary", config), arguments.device)
-    goal = GOALS[config.stem]
-    return (
-        f"{config.stem:<15} {bench['dtype']}  Lamina {ours:8.3f} ms  PyTorch {theirs:8.3f} ms  "
-        f"{theirs / ours:5.2f}x  goal {goal}x {'met' if theirs / ours >= goal else 'MISSED'}"
+    summary = ask_lamina(arguments.lamina, "summary", config, settings)
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = case.tf32
+    ours, theirs = bench["train_step_ms"]["median"], pytorch_ms(config, summary, arguments.device)
+    line = (
+        f"{case.example:<14} {'TF32' if case.tf32 else bench['dtype']:<7} "
+        f"batch {bench['batch_size']:<3}  Lamina {ours:7.3f} ms  PyTorch {theirs:7.3f} ms  "
+        f"{theirs / ours:5.2f}x  goal {case.goal}x {'met' if theirs / ours >= case.goal else 'MISSED'}"
     )
+    if not case.tf32:
+        return line
+    mixed = pytorch_ms(config, summary, arguments.device, mixed=True)
+    return f"{line}; PyTorch in bfloat16 {mixed:.3f} ms  {mixed / ours:.2f}x"
 
 
 def main() -> None:
@@ -86,15 +115,13 @@ def main() -> None:
     parser.add_argument("--device", default="cuda", help="PyTorch's; cpu is for a rehearsal")
     arguments = parser.parse_args()
     torch.backends.cudnn.benchmark = True
-    torch.backends.cudnn.allow_tf32 = False
-    torch.backends.cuda.matmul.allow_tf32 = False
     print(f"PyTorch {torch.__version__} on {arguments.device}")
     failures = 0
-    for name in GOALS:
+    for case in CASES:
         try:
-            print(race(arguments, arguments.examples / f"{name}.json"), flush=True)
+            print(race(arguments, case), flush=True)
         except (ValueError, subprocess.CalledProcessError) as error:
-            print(f"error: {name}: {error}", file=sys.stderr, flush=True)
+            print(f"error: {case.example}: {error}", file=sys.stderr, flush=True)
             failures += 1
     sys.exit(1 if failures else 0)
 
