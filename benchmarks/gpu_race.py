@@ -96,10 +96,11 @@ def race(arguments: argparse.Namespace, case: Case) -> str:
     summary = ask_lamina(arguments.lamina, "summary", config, settings)
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = case.tf32
     ours, theirs = bench["train_step_ms"]["median"], pytorch_ms(config, summary, arguments.device)
+    verdict = "met" if theirs / ours >= case.goal else "MISSED"
     line = (
         f"{case.example:<14} {'TF32' if case.tf32 else bench['dtype']:<7} "
         f"batch {bench['batch_size']:<3}  Lamina {ours:7.3f} ms  PyTorch {theirs:7.3f} ms  "
-        f"{theirs / ours:5.2f}x  goal {case.goal}x {'met' if theirs / ours >= case.goal else 'MISSED'}"
+        f"{theirs / ours:5.2f}x  goal {case.goal}x {verdict}"
     )
     if not case.tf32:
         return line

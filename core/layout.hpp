@@ -1,11 +1,23 @@
 #pragma once
 
+#include <cstddef>
+
 #include <lamina/shape.hpp>
+#include "core/dtype.hpp"
 
 namespace lamina {
 
 /// The order of a batch of images in memory. The API, files and the reference use `nchw`.
 enum class Layout { nchw, nhwc };
+
+/// How a value between two steps is kept: in the network's own type, or rounded to half the size
+/// of float32.
+enum class Storage { full, bfloat16, float16 };
+
+[[nodiscard]] inline std::size_t bytes_of(Index elements, DType dtype, Storage storage) {
+  return storage == Storage::full ? bytes_of(elements, dtype)
+                                  : 2 * static_cast<std::size_t>(elements);
+}
 
 /// The values per channel in one example, whose shape is [C, H, W] or [features].
 [[nodiscard]] inline Index pixels_of(const Shape& example) {

@@ -50,7 +50,6 @@ lamina_library(cpu_helpers
   convolution/winograd_tiles.cpp
   cpu_backend.cpp
   layers/fork.cpp
-  layers/fusion.cpp
   layers/linear.cpp
   layers/transpose.cpp
   matrix_product.cpp

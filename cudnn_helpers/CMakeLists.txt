@@ -56,24 +56,33 @@ lamina_helper_table(helper_sources
     layers/lrn.cpp lrn
     layers/pool2d.cpp pool2d)
 
+# The part that works without a GPU.
+add_library(lamina_cudnn_descriptors STATIC
+  convolution/graph_api.cpp
+  runtime/descriptors.cpp
+  runtime/status.cpp)
+target_link_libraries(lamina_cudnn_descriptors PUBLIC lamina_layers lamina::cudnn_library)
+
 # All but the launch of kernels, which the tests replace along with the libraries' compute calls.
 add_library(lamina_cudnn_helpers OBJECT
   ${helper_sources}
-  layers/convolution.cpp
+  convolution/engines.cpp
+  convolution/legacy_algorithms.cpp
+  convolution/legacy_helper.cpp
+  layers/conversion.cpp
   layers/fork.cpp
-  layers/shared_batch_norm.cpp
+  layers/helpers.cpp
   runtime/gpu.cpp
-  runtime/descriptors.cpp
   runtime/module.cpp
   runtime/ring.cpp
-  runtime/status.cpp
   runtime/step_graph.cpp
   runtime/update.cpp)
-lamina_configure(lamina_cudnn_helpers)
-# This code only queues work for the GPU.
-lamina_build_quickly(lamina_cudnn_helpers 1)
+foreach(target lamina_cudnn_descriptors lamina_cudnn_helpers)
+  lamina_configure(${target})
+  lamina_build_quickly(${target} 1) # this code only queues work for the GPU
+endforeach()
 target_include_directories(lamina_cudnn_helpers PUBLIC include PRIVATE ${generated})
-target_link_libraries(lamina_cudnn_helpers PUBLIC lamina_layers lamina_optim lamina::cudnn_library)
+target_link_libraries(lamina_cudnn_helpers PUBLIC lamina_cudnn_descriptors lamina_optim)
 
 # A module carries private copies of the few functions that it needs from Lamina's libraries.
 function(lamina_cudnn_module target)

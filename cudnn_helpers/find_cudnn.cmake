@@ -23,7 +23,7 @@ function(lamina_find_cudnn obstacle)
   if(LAMINA_CUDNN_INCLUDE_DIR AND LAMINA_CUDNN_LIBRARY)
     file(STRINGS ${LAMINA_CUDNN_INCLUDE_DIR}/cudnn_version.h is_9 REGEX "define CUDNN_MAJOR 9$")
   endif()
-  # The convolution, pooling and batch norm calls are deprecated, so a later version may lack them.
+  # The legacy convolution calls are deprecated, so a later version may lack them.
   if(NOT is_9)
     set(${obstacle} "no cuDNN 9 was found" PARENT_SCOPE)
     return()

@@ -1,21 +1,44 @@
 #pragma once
 
-// Our own kernels. Each is called once for every index of a launch, in no order, and no two calls
-// write the same value. So results repeat, and the same bodies can run on the host in tests.
+// Our own kernels. A launch runs one for each of its indices, in no order, and no two indices write
+// the same value. So results repeat, and the same bodies can run on the host in tests. A kernel is
+// one of these kinds, which its members tell apart:
+//
+//   plain       operator()(index) runs on one thread.
+//   packed      run<P>(index) does too, where P is the Packing of the kernel's `grid`.
+//   warp sum    partial(index, lane) runs on each lane of a warp. The results are added with +, and
+//               each lane then calls finish(index, lane, total).
+//   column sum  A ColumnWalk with partial<P>(index, lane), and one call of finish(index, total).
 
 #include <cuda_runtime_api.h>
 
+#include <concepts>
 #include <variant>
 
 #include "cudnn_helpers/kernels/batch_norm.hpp"
 #include "cudnn_helpers/kernels/branches.hpp"
+#include "cudnn_helpers/kernels/channel_sums.hpp"
 #include "cudnn_helpers/kernels/elementwise.hpp"
 #include "cudnn_helpers/kernels/losses.hpp"
+#include "cudnn_helpers/kernels/softmax.hpp"
 #include "cudnn_helpers/kernels/step_state.hpp"
 #include "cudnn_helpers/kernels/update.hpp"
 #include "cudnn_helpers/kernels/windows.hpp"
 
 namespace lamina::cudnn {
+
+template <class Body>
+concept PlainKernel = std::invocable<Body, Index>;
+template <class Body>
+concept WarpSumKernel = requires(Body body) { body.partial(0U, 0U); };
+template <class Body>
+concept ColumnSumKernel = std::derived_from<Body, ColumnWalk>;
+
+/// Calls `function.operator()<P>()` with the Packing of a packed kernel or a column sum.
+template <template <class> class Body, class T, class Function>
+auto with_packing_of(const Body<T>& body, const Function& function) {
+  return with_packing<T>(body.grid, function);
+}
 
 /// Launching it shows whether the build has code for the GPU.
 struct Idle {
@@ -24,15 +47,14 @@ struct Idle {
 
 template <template <class> class... Kernels>
 using InBothPrecisions =
-    std::variant<Idle, ClipByNorm, FoldSums, Kernels<float>..., Kernels<double>...>;
+    std::variant<Idle, ClipByNorm, FoldSums, ResizePlanes, Kernels<float>..., Kernels<double>...>;
 
 /// Every kernel is listed here. Both `launch` and the tests' stand-in are compiled for all of them.
-using Kernel =
-    InBothPrecisions<Activate, ActivateBackward, AddValues, ApplyDropout, ClearWeightless,
-                     CopyIfSound, CutTile, Descend, DiscountPadding, FixedNormBackward, MapChannels,
-                     Penalize, PlaceTile, PlaneCovariance, PlaneMaximum, PlaneMean, PlaneMoments,
-                     PositionLoss, PositionLossBackward, ResizePlanes, SetScore, SpreadOverPlane,
-                     SumPositions, SumSquares>;
+using Kernel = InBothPrecisions<
+    ActivateBackward, ApplyDropout, Convert, CopyIfSound, DeriveNorm, DeriveNormBackward, Descend,
+    FoldMoments, FoldNormGradients, FoldParts, MoveTile, Penalize, Pool, PoolBackward, PoolPlanes,
+    SetScore, Softmax, SoftmaxBackward, SoftmaxLoss, SoftmaxLossBackward, SpreadOverPlanes,
+    SumDeviations, SumGradients, SumPositions, SumSquares, TermLoss, TermLossBackward, Transform>;
 
 /// Queues `kernel` for the indices below `count`, which is at least 1.
 [[nodiscard]] cudaError_t launch(cudaStream_t stream, Index count, const Kernel& kernel);

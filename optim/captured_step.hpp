@@ -43,10 +43,11 @@ class CapturedStep {
  public:
   virtual ~CapturedStep() = default;
 
-  /// Takes the inputs from the host, and returns as soon as the result is known. The rest of the
-  /// step precedes all later work on the device.
-  virtual StepResult run(std::span<const std::span<const std::byte>> inputs, Index iteration,
-                         const UpdateRule& rule) = 0;
+  /// Where on the host the caller puts an input before each run.
+  [[nodiscard]] virtual std::byte* place_of(std::size_t input) = 0;
+  /// Returns as soon as the result is known. The rest of the step precedes all later work on the
+  /// device.
+  virtual StepResult run(Index iteration, const UpdateRule& rule) = 0;
 };
 
 class StepCapturer {

@@ -6,22 +6,9 @@
 
 #include "cpu_helpers/tasks.hpp"
 #include "layers/contract/activation_function.hpp"
-#include "layers/contract/layer.hpp"
+#include "layers/contract/fusion.hpp"
 
 namespace lamina::cpu {
-
-/// The parts that a step runs after its layer's own maths, in this order.
-struct Fusion {
-  /// Inference only. The helper folds it into its weights and bias.
-  const Layer* batch_norm = nullptr;
-  /// An `add` layer, whose other input is the step's second.
-  bool adds = false;
-  Activation activation = Activation::identity;
-
-  enum class Reach { activation, add, batch_norm };
-  /// Takes what it can of the request's followers, up to `reach`, and records that in `needs`.
-  Fusion(const HelperRequest& request, Reach reach, Requirements& needs);
-};
 
 /// Where a forward pass puts its sums, and how it finishes a block of them.
 template <class T>

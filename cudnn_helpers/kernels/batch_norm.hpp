@@ -1,103 +1,134 @@
 #pragma once
 
+// Batch norm's work on each channel, between the sums over the batch and the pass that maps it.
+
 #include <cmath>
 
-#include "cudnn_helpers/kernels/gpu_pointer.hpp"
+#include "cudnn_helpers/kernels/channel_sums.hpp"
 
 namespace lamina::cudnn {
 
-/// The gradients of batch norm when it uses its running statistics, for which cuDNN has no call.
-/// One index for each channel.
+/// What forward leaves for backward.
 template <class T>
-struct FixedNormBackward {
-  GpuPointer<const T> input;
-  GpuPointer<const T> upstream;
+struct NormState {
+  Position channels;
+  double eps;
+  /// The means, and then the biased variances.
+  GpuPointer<double> moments;
+  /// The mean as nearly as T holds it. The shifts make up for the rest.
+  GpuPointer<T> centre;
+  GpuPointer<T> scale;
+
+  [[nodiscard]] LAMINA_HOST_DEVICE double inverse_deviation(Position c) const {
+    return 1 / std::sqrt(moments[channels + c] + eps);
+  }
+  [[nodiscard]] LAMINA_HOST_DEVICE double centre_error(Position c) const {
+    return centre[c] - moments[c];
+  }
+};
+
+/// Makes the map of the forward pass, and the next running statistics. One index for each channel.
+template <class T>
+struct DeriveNorm {
+  NormState<T> state;
+  GpuPointer<T> shift;
   GpuPointer<const T> weight;
-  GpuPointer<const T> mean;
-  GpuPointer<const T> variance;
-  GpuPointer<T> input_gradient;
+  GpuPointer<const T> bias;
+  GpuPointer<const T> running_mean;
+  GpuPointer<const T> running_variance;
+  /// Null except in training.
+  GpuPointer<T> next_mean;
+  GpuPointer<T> next_variance;
+  double decay;
+  /// The values behind each of the state's moments, or 0 to take the running statistics for them.
+  double count;
+
+  LAMINA_HOST_DEVICE void operator()(Position c) const {
+    if (count == 0) {
+      state.moments[c] = running_mean[c];
+      state.moments[state.channels + c] = running_variance[c];
+    }
+    const double scale = weight[c] * state.inverse_deviation(c);
+    state.centre[c] = static_cast<T>(state.moments[c]);
+    state.scale[c] = static_cast<T>(scale);
+    shift[c] = static_cast<T>(bias[c] + state.centre_error(c) * scale);
+    if (next_mean.is_null()) return;
+    next_mean[c] = blend(running_mean[c], state.moments[c]);
+    next_variance[c] =
+        blend(running_variance[c], state.moments[state.channels + c] * count / (count - 1));
+  }
+
+  [[nodiscard]] LAMINA_HOST_DEVICE T blend(T running, double batch) const {
+    return count == 0 ? running : static_cast<T>(decay * running + (1 - decay) * batch);
+  }
+};
+
+/// Turns the parts of SumDeviations into moments. A warp for each channel.
+template <class T>
+struct FoldMoments {
+  SumDeviations<T> sums;
+  DeriveNorm<T> next;
+  /// Not if other ranks' moments must join these first.
+  bool runs_next;
+
+  [[nodiscard]] LAMINA_HOST_DEVICE SumPair partial(Position c, Position lane) const {
+    return sums.parts.share(c, lane);
+  }
+
+  LAMINA_HOST_DEVICE void finish(Position c, Position lane, const SumPair& total) const {
+    if (lane != 0) return;
+    const Grid& grid = sums.grid;
+    const double offset = total.first[0] / grid.pixels();
+    const double variance = total.second[0] / grid.pixels() - offset * offset;
+    next.state.moments[c] = load_one<T>(sums.x, grid.storage, grid.at(0, c)) + offset;
+    next.state.moments[grid.channels + c] = variance < 0 ? 0 : variance;
+    if (runs_next) next(c);
+  }
+};
+
+/// Makes the map of x that, added to g * scale, gives the input's gradient. One index for each
+/// channel.
+template <class T>
+struct DeriveNormBackward {
+  NormState<T> state;
+  /// The whole batch's gradients of the biases, and then of the weights.
+  GpuPointer<double> gradients;
+  GpuPointer<T> slope;
+  GpuPointer<T> shift;
+  double count;
+
+  LAMINA_HOST_DEVICE void operator()(Position c) const {
+    const double share = -state.scale[c] / count;
+    const double per_value = share * gradients[state.channels + c] * state.inverse_deviation(c);
+    slope[c] = static_cast<T>(per_value);
+    shift[c] = static_cast<T>(share * gradients[c] + per_value * state.centre_error(c));
+  }
+};
+
+/// Turns the parts of SumGradients into the parameters' gradients. A warp for each channel.
+template <class T>
+struct FoldNormGradients {
+  PartSums parts;
   GpuPointer<T> weight_gradient;
   GpuPointer<T> bias_gradient;
-  Index batch;
-  Index channels;
-  Index pixels;
-  double eps;
+  DeriveNormBackward<T> next;
+  bool runs_next;
 
-  LAMINA_HOST_DEVICE void operator()(Index c) const {
-    const double inverse_deviation = 1 / std::sqrt(variance[c] + eps);
-    double sum = 0;
-    double centred_sum = 0;
-    for (Index k = 0; k < batch * pixels; ++k) {
-      const Index i = (k / pixels * channels + c) * pixels + k % pixels;
-      sum += upstream[i];
-      centred_sum += upstream[i] * (static_cast<double>(input[i]) - mean[c]);
-      input_gradient[i] = static_cast<T>(inverse_deviation * weight[c] * upstream[i]);
-    }
-    bias_gradient[c] = static_cast<T>(sum);
-    weight_gradient[c] = static_cast<T>(centred_sum * inverse_deviation);
+  [[nodiscard]] LAMINA_HOST_DEVICE SumPair partial(Position c, Position lane) const {
+    return parts.share(c, lane);
   }
-};
 
-// These serve a batch norm whose statistics cover other ranks too. A plane is one channel of one
-// example.
-
-/// Gives each plane's mean and biased variance. One index for each plane.
-template <class T>
-struct PlaneMoments {
-  GpuPointer<const T> input;
-  GpuPointer<double> pairs;
-  Index pixels;
-
-  LAMINA_HOST_DEVICE void operator()(Index plane) const {
-    double sum = 0;
-    for (Index i = plane * pixels; i < (plane + 1) * pixels; ++i) sum += input[i];
-    const double mean = sum / static_cast<double>(pixels);
-    double squares = 0;
-    for (Index i = plane * pixels; i < (plane + 1) * pixels; ++i) {
-      squares += (input[i] - mean) * (input[i] - mean);
-    }
-    pairs[2 * plane] = mean;
-    pairs[2 * plane + 1] = squares / static_cast<double>(pixels);
-  }
-};
-
-/// Gives each plane's sums of g and of g * (x - its channel's mean). One index for each plane.
-template <class T>
-struct PlaneCovariance {
-  GpuPointer<const T> input;
-  GpuPointer<const T> upstream;
-  GpuPointer<const double> means;
-  GpuPointer<double> pairs;
-  Index channels;
-  Index pixels;
-
-  LAMINA_HOST_DEVICE void operator()(Index plane) const {
-    double sum = 0;
-    double products = 0;
-    for (Index i = plane * pixels; i < (plane + 1) * pixels; ++i) {
-      sum += upstream[i];
-      products += upstream[i] * (input[i] - means[plane % channels]);
-    }
-    pairs[2 * plane] = sum;
-    pairs[2 * plane + 1] = products;
-  }
-};
-
-/// to = (x - mean) * slope + offset, plus g * scale unless g is null. One index for each value.
-template <class T>
-struct MapChannels {
-  GpuPointer<const T> input;
-  GpuPointer<const T> upstream;
-  GpuPointer<const double> means;
-  GpuPointer<const double> factors;  ///< a slope, an offset and a scale for each channel
-  GpuPointer<T> to;
-  Index channels;
-  Index pixels;
-
-  LAMINA_HOST_DEVICE void operator()(Index i) const {
-    const Index c = i / pixels % channels;
-    const double mapped = (input[i] - means[c]) * factors[3 * c] + factors[3 * c + 1];
-    to[i] = static_cast<T>(upstream.is_null() ? mapped : mapped + upstream[i] * factors[3 * c + 2]);
+  LAMINA_HOST_DEVICE void finish(Position c, Position lane, const SumPair& total) const {
+    if (lane != 0) return;
+    const NormState<T>& state = next.state;
+    const double of_bias = total.first[0];
+    const double of_weight =
+        (total.second[0] + state.centre_error(c) * of_bias) * state.inverse_deviation(c);
+    next.gradients[c] = of_bias;
+    next.gradients[state.channels + c] = of_weight;
+    bias_gradient[c] = static_cast<T>(of_bias);
+    weight_gradient[c] = static_cast<T>(of_weight);
+    if (runs_next) next(c);
   }
 };
 

@@ -1,62 +1,48 @@
 #pragma once
 
-// Where branches meet.
+// Where branches are joined side by side.
 
-#include "cudnn_helpers/kernels/gpu_pointer.hpp"
+#include "cudnn_helpers/kernels/grid.hpp"
 
 namespace lamina::cudnn {
-
-/// One index for each value. `sum` may be either term.
-template <class T>
-struct AddValues {
-  GpuPointer<const T> first;
-  GpuPointer<const T> second;
-  GpuPointer<T> sum;
-
-  LAMINA_HOST_DEVICE void operator()(Index i) const { sum[i] = first[i] + second[i]; }
-};
 
 /// The place of a batch of smaller images within a batch of larger ones.
 struct Tile {
   /// How a tile lies along one axis.
   struct Axis {
-    Index start;
-    Index size;
-    Index whole;
+    Position start;
+    Position size;
+    Position whole;
   };
 
-  Axis channels;
-  Axis rows;
-  Axis columns;
+  /// In the order of the layout.
+  Axis outer;
+  Axis middle;
+  Axis inner;
 
-  [[nodiscard]] LAMINA_HOST_DEVICE Index position_in_whole(Index i) const {
-    const Index line = i / columns.size;
-    const Index plane = line / rows.size;
-    const Index channel =
-        plane / channels.size * channels.whole + channels.start + plane % channels.size;
-    const Index row = channel * rows.whole + rows.start + line % rows.size;
-    return row * columns.whole + columns.start + i % columns.size;
+  [[nodiscard]] LAMINA_HOST_DEVICE Position position_in_whole(Position i) const {
+    const Position line = i / inner.size;
+    const Position plane = line / middle.size;
+    const Position whole_plane =
+        plane / outer.size * outer.whole + outer.start + plane % outer.size;
+    const Position whole_line = whole_plane * middle.whole + middle.start + line % middle.size;
+    return whole_line * inner.whole + inner.start + i % inner.size;
   }
 };
 
-/// One index for each value of `part`.
+/// Puts a tile in its place, or cuts it out. One index for each value of the tile.
 template <class T>
-struct PlaceTile {
+struct MoveTile {
   Tile tile;
-  GpuPointer<const T> part;
-  GpuPointer<T> whole;
+  bool cuts;
+  Storage storage;
+  Source from;
+  Target to;
 
-  LAMINA_HOST_DEVICE void operator()(Index i) const { whole[tile.position_in_whole(i)] = part[i]; }
-};
-
-/// One index for each value of `part`.
-template <class T>
-struct CutTile {
-  Tile tile;
-  GpuPointer<const T> whole;
-  GpuPointer<T> part;
-
-  LAMINA_HOST_DEVICE void operator()(Index i) const { part[i] = whole[tile.position_in_whole(i)]; }
+  LAMINA_HOST_DEVICE void operator()(Position i) const {
+    const Position in_whole = tile.position_in_whole(i);
+    store_one(to, storage, cuts ? i : in_whole, load_one<T>(from, storage, cuts ? in_whole : i));
+  }
 };
 
 }  // namespace lamina::cudnn

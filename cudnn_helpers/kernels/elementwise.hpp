@@ -1,112 +1,121 @@
 #pragma once
 
-// Dropout, and the activations that cuDNN lacks or leaves open at their corners.
+// Kernels that work on each value alone.
 
-#include <cmath>
-
+#include "cudnn_helpers/kernels/activations.hpp"
 #include "cudnn_helpers/kernels/step_state.hpp"
 #include "layers/builtin/dropout_mask.hpp"
-#include "layers/contract/activation_function.hpp"
 
 namespace lamina::cudnn {
+
+/// (x - centre) * scale + shift, with an entry of each for every channel. Any of them may be null.
+template <class T>
+struct ChannelMap {
+  GpuPointer<const T> centre{};
+  GpuPointer<const T> scale{};
+  GpuPointer<const T> shift{};
+
+  template <class P>
+  LAMINA_HOST_DEVICE void apply(const Grid& grid, Position channel, typename P::Values& x) const {
+    const auto centres = P::of_channels(grid, centre, channel);
+    const auto scales = P::of_channels(grid, scale, channel, 1);
+    const auto shifts = P::of_channels(grid, shift, channel);
+    for (int j = 0; j < P::width; ++j) x[j] = (x[j] - centres[j]) * scales[j] + shifts[j];
+  }
+};
+
+/// y = activation(map(x) + addend * addend_scale), which covers a bias, batch norm in both
+/// directions, a sum and an activation. One index for each pack. `y` may be either operand.
+template <class T>
+struct Transform {
+  Grid grid;
+  Source x;
+  Target y;
+  ChannelMap<T> map{};
+  Source addend{};
+  GpuPointer<const T> addend_scale{};
+  Activation activation = Activation::identity;
+  /// Takes the activation's input, unless it is null.
+  Target kept{};
+
+  template <class P>
+  LAMINA_HOST_DEVICE void run(Position pack) const {
+    const Position first = pack * P::width;
+    auto values = P::load(grid, x, first);
+    const auto addends = P::load(grid, addend, first);
+    const Position channel = grid.channel_of(first);
+    map.template apply<P>(grid, channel, values);
+    const auto scales = P::of_channels(grid, addend_scale, channel, 1);
+    for (int j = 0; j < P::width; ++j) values[j] += addends[j] * scales[j];
+    if (!kept.is_null()) P::store(grid, kept, first, values);
+    activate(activation, values);
+    P::store(grid, y, first, values);
+  }
+};
+
+/// The gradient of an activation's input. One index for each pack. `dx` may be `dy`.
+template <class T>
+struct ActivateBackward {
+  Grid grid;
+  Activation activation;
+  Source kept;
+  Source dy;
+  Target dx;
+
+  template <class P>
+  LAMINA_HOST_DEVICE typename P::Values gradient_at(Position first) const {
+    auto gradient = P::load(grid, dy, first);
+    activate_backward(activation, P::load(grid, kept, first), gradient);
+    if (!dx.is_null()) P::store(grid, dx, first, gradient);
+    return gradient;
+  }
+
+  template <class P>
+  LAMINA_HOST_DEVICE void run(Position pack) const {
+    gradient_at<P>(pack * P::width);
+  }
+};
+
+/// Transposes each of a run of matrices, and changes their storage. One index for each value.
+template <class T>
+struct Convert {
+  Source from;
+  Storage from_storage;
+  Target to;
+  Storage to_storage;
+  /// Of the matrices that are read. If either is 1, the order stays.
+  Position rows = 1;
+  Position columns = 1;
+
+  LAMINA_HOST_DEVICE void operator()(Position i) const {
+    const Position line = i / rows;
+    const Position source = (line / columns * rows + i % rows) * columns + line % columns;
+    store_one(to, to_storage, i, load_one<T>(from, from_storage, source));
+  }
+};
 
 /// One index for each value.
 template <class T>
 struct ApplyDropout {
-  GpuPointer<const T> from;
-  GpuPointer<T> to;
+  Grid grid;
+  Source from;
+  Target to;
   DropoutMask mask;
   Index iteration;
-  Index example_size;
+  Position example_size;
   /// A graph's arguments are fixed, so there the iteration comes from this state. Otherwise null.
   GpuPointer<const StepState> captured = nullptr;
   Index first_example = 0;
 
-  LAMINA_HOST_DEVICE void operator()(Index i) const {
+  LAMINA_HOST_DEVICE void operator()(Position i) const {
     const Index now = captured.is_null() ? iteration : captured[0].iteration;
     const std::uint64_t key = mask.key(now, first_example + i / example_size);
-    to[i] = from[i] * static_cast<T>(mask.factor(key, i % example_size));
-  }
-};
-
-template <class T>
-[[nodiscard]] LAMINA_HOST_DEVICE T logistic(T x) {
-  return 1 / (1 + std::exp(-x));
-}
-
-/// log(1 + e^x), in a form that cannot overflow.
-template <class T>
-[[nodiscard]] LAMINA_HOST_DEVICE T softplus(T x) {
-  return (x < 0 ? 0 : x) + std::log1p(std::exp(-std::fabs(x)));
-}
-
-/// The standard normal distribution's share below x.
-template <class T>
-[[nodiscard]] LAMINA_HOST_DEVICE T normal_share(T x) {
-  constexpr auto root_of_half = static_cast<T>(0.70710678118654752440);
-  return std::erfc(-x * root_of_half) / 2;
-}
-
-template <class T>
-[[nodiscard]] LAMINA_HOST_DEVICE T normal_density(T x) {
-  constexpr auto peak = static_cast<T>(0.39894228040143267794);
-  return peak * std::exp(-x * x / 2);
-}
-
-/// Whether `Activate` computes it.
-[[nodiscard]] constexpr bool has_own_kernel(Activation activation) {
-  using enum Activation;
-  return activation == relu6 || activation == leaky_relu || activation == selu ||
-         activation == gelu || activation == swish || activation == softplus;
-}
-
-/// One index for each value. `y` may be `x`.
-template <class T>
-struct Activate {
-  Activation activation;
-  GpuPointer<const T> x;
-  GpuPointer<T> y;
-
-  LAMINA_HOST_DEVICE void operator()(Index i) const { y[i] = value_at(x[i]); }
-
-  // Every comparison is false for a NaN, so each case puts the branch that passes it on last.
-  [[nodiscard]] LAMINA_HOST_DEVICE T value_at(T v) const {
-    switch (activation) {
-      case Activation::relu6: return v < 0 ? 0 : (v > 6 ? 6 : v);
-      case Activation::leaky_relu: return v < 0 ? static_cast<T>(leaky_relu_slope) * v : v;
-      case Activation::selu:
-        return static_cast<T>(selu_scale) *
-               (v < 0 ? static_cast<T>(selu_alpha) * std::expm1(v) : v);
-      case Activation::gelu: return v * normal_share(v);
-      case Activation::swish: return v * logistic(v);
-      default: return softplus(v);
+    Position place = i % example_size;  // the mask counts in C, H, W order
+    if (!grid.is_planar()) {
+      place = place % grid.channels * (example_size / grid.channels) + place / grid.channels;
     }
-  }
-};
-
-/// `kept` is the output, or the input if `slope_needs_input`. One index for each value. `dx` may be
-/// `dy`.
-template <class T>
-struct ActivateBackward {
-  Activation activation;
-  GpuPointer<const T> kept;
-  GpuPointer<const T> dy;
-  GpuPointer<T> dx;
-
-  LAMINA_HOST_DEVICE void operator()(Index i) const { dx[i] = gradient_at(kept[i], dy[i]); }
-
-  [[nodiscard]] LAMINA_HOST_DEVICE T gradient_at(T v, T upstream) const {
-    switch (activation) {
-      case Activation::relu6: return v <= 0 || v >= 6 ? 0 : upstream;
-      case Activation::leaky_relu:
-        return v > 0 ? upstream : static_cast<T>(leaky_relu_slope) * upstream;
-      case Activation::selu:
-        return upstream *
-               (v <= 0 ? v + static_cast<T>(selu_scale * selu_alpha) : static_cast<T>(selu_scale));
-      case Activation::gelu: return upstream * (normal_share(v) + v * normal_density(v));
-      case Activation::swish: return upstream * logistic(v) * (1 + v * logistic(-v));
-      default: return upstream * -std::expm1(-v);
-    }
+    const auto factor = static_cast<T>(mask.factor(key, place));
+    store_one(to, grid.storage, i, load_one<T>(from, grid.storage, i) * factor);
   }
 };
 

@@ -1,11 +1,13 @@
 #pragma once
 
 // The losses. A position is one pixel of one example, and positions count through the whole batch.
+// All their values are in full storage.
 
 #include <cmath>
 
 #include <lamina/layers/loss.hpp>
-#include "cudnn_helpers/kernels/elementwise.hpp"
+#include "cudnn_helpers/kernels/activations.hpp"
+#include "cudnn_helpers/kernels/softmax.hpp"
 
 namespace lamina::cudnn {
 
@@ -19,35 +21,18 @@ struct LossTerms {
   GpuPointer<const T> targets;
   GpuPointer<const T> weights;
   GpuPointer<const T> class_weights;
-  Index channels;
-  Index pixels;
+  Grid grid;  ///< in NCHW
 
-  /// The logarithm of the sum of one position's exponentials, in two parts: adding them first would
-  /// lose the small one.
-  struct LogSum {
-    double largest;
-    double rest;
-  };
-
-  [[nodiscard]] LAMINA_HOST_DEVICE Index at(Index position, Index channel) const {
-    return (position / pixels * channels + channel) * pixels + position % pixels;
-  }
-
-  [[nodiscard]] LAMINA_HOST_DEVICE LogSum log_sum(Index position) const {
-    double largest = values[at(position, 0)];
-    for (Index c = 1; c < channels; ++c) {
-      if (values[at(position, c)] > largest) largest = values[at(position, c)];
-    }
-    double sum = 0;
-    for (Index c = 0; c < channels; ++c) sum += std::exp(values[at(position, c)] - largest);
-    return {largest, std::log(sum)};
+  /// What the position's loss is multiplied by to give its share of the batch's mean.
+  [[nodiscard]] LAMINA_HOST_DEVICE double share(Position position) const {
+    return static_cast<double>(weights[position]) / grid.outer;
   }
 
   // These three are for the losses that have a term for each value.
 
   [[nodiscard]] LAMINA_HOST_DEVICE double factor(Index channel) const {
     const double weight = class_weights[channel];
-    return kind == Loss::binary_cross_entropy ? weight : weight / static_cast<double>(channels);
+    return kind == Loss::binary_cross_entropy ? weight : weight / grid.channels;
   }
 
   [[nodiscard]] LAMINA_HOST_DEVICE double term(Index i) const {
@@ -74,91 +59,102 @@ struct LossTerms {
   }
 };
 
-/// The weighted loss. One index for each position.
+/// The weighted sum of a loss's terms. A warp for each position.
 template <class T>
-struct PositionLoss {
+struct TermLoss {
   LossTerms<T> terms;
   GpuPointer<T> losses;
 
-  LAMINA_HOST_DEVICE void operator()(Index position) const {
-    const double weight = terms.weights[position];
-    losses[position] = static_cast<T>(weight == 0 ? 0 : weight * loss(position));
-  }
-
-  [[nodiscard]] LAMINA_HOST_DEVICE double loss(Index position) const {
+  [[nodiscard]] LAMINA_HOST_DEVICE double partial(Position position, Position lane) const {
     double sum = 0;
-    if (terms.kind != Loss::negative_log_likelihood) {
-      for (Index c = 0; c < terms.channels; ++c) {
-        sum += terms.factor(c) * terms.term(terms.at(position, c));
-      }
-      return sum;
-    }
-    const auto total = terms.log_sum(position);
-    for (Index c = 0; c < terms.channels; ++c) {
-      const Index i = terms.at(position, c);
-      sum += terms.targets[i] * (total.largest - terms.values[i] + total.rest);
+    for (Position c = lane; c < terms.grid.channels; c += warp_lanes) {
+      sum += terms.factor(c) * terms.term(terms.grid.at(position, c));
     }
     return sum;
   }
+
+  LAMINA_HOST_DEVICE void finish(Position position, Position lane, double sum) const {
+    const double weight = terms.weights[position];
+    if (lane == 0) losses[position] = static_cast<T>(weight == 0 ? 0 : weight * sum);
+  }
 };
 
-/// One index for each example.
+/// The gradient of the mean of such a loss with respect to `terms.values`. One index for each
+/// value.
+template <class T>
+struct TermLossBackward {
+  LossTerms<T> terms;
+  GpuPointer<T> gradient;
+  /// Only zeroes it at unlabelled positions, where a NaN output would have left a NaN.
+  bool only_clears = false;
+
+  LAMINA_HOST_DEVICE void operator()(Position i) const {
+    const Grid& grid = terms.grid;
+    const double share =
+        terms.share(i / (grid.channels * grid.inner) * grid.inner + i % grid.inner);
+    if (share == 0) {
+      gradient[i] = 0;
+    } else if (!only_clears) {
+      gradient[i] = static_cast<T>(share * terms.factor(grid.channel_of(i)) * terms.slope(i));
+    }
+  }
+};
+
+/// Softmax, and its weighted negative log likelihood. A warp for each position.
+template <class T>
+struct SoftmaxLoss {
+  LossTerms<T> terms;
+  Softmax<T> softmax;
+  GpuPointer<T> losses;
+
+  [[nodiscard]] LAMINA_HOST_DEVICE LogitSums partial(Position position, Position lane) const {
+    return sum_logits<T>(terms.grid, softmax.x, terms.targets, position, lane);
+  }
+
+  LAMINA_HOST_DEVICE void finish(Position position, Position lane, const LogitSums& total) const {
+    softmax.finish(position, lane, total);
+    const double weight = terms.weights[position];
+    if (lane == 0)
+      losses[position] = static_cast<T>(weight == 0 ? 0 : weight * total.cross_entropy());
+  }
+};
+
+/// The gradient of its mean with respect to the logits. A warp for each position.
+template <class T>
+struct SoftmaxLossBackward {
+  LossTerms<T> terms;
+  Source logits;
+  GpuPointer<T> gradient;
+
+  [[nodiscard]] LAMINA_HOST_DEVICE LogitSums partial(Position position, Position lane) const {
+    return sum_logits<T>(terms.grid, logits, terms.targets, position, lane);
+  }
+
+  LAMINA_HOST_DEVICE void finish(Position position, Position lane, const LogitSums& total) const {
+    const double share = terms.share(position);
+    for (Position c = lane; c < terms.grid.channels; c += warp_lanes) {
+      const Position i = terms.grid.at(position, c);
+      const double slope = total.probability(terms.values[i]) * total.mass - terms.targets[i];
+      gradient[i] = static_cast<T>(share == 0 ? 0 : share * slope);
+    }
+  }
+};
+
+/// A warp for each example.
 template <class T>
 struct SumPositions {
   GpuPointer<const T> position_losses;
   GpuPointer<T> losses;
-  Index pixels;
+  Position area;
 
-  LAMINA_HOST_DEVICE void operator()(Index example) const {
+  [[nodiscard]] LAMINA_HOST_DEVICE double partial(Position example, Position lane) const {
     double sum = 0;
-    for (Index p = 0; p < pixels; ++p) sum += position_losses[example * pixels + p];
-    losses[example] = static_cast<T>(sum);
-  }
-};
-
-/// Zeroes the gradient at unlabelled positions, where a NaN output would have left a NaN. One index
-/// for each position.
-template <class T>
-struct ClearWeightless {
-  LossTerms<T> terms;
-  GpuPointer<T> gradient;
-
-  LAMINA_HOST_DEVICE void operator()(Index position) const {
-    if (terms.weights[position] != 0) return;
-    for (Index c = 0; c < terms.channels; ++c) gradient[terms.at(position, c)] = 0;
-  }
-};
-
-/// The gradient of the mean loss with respect to `terms.values`. One index for each position.
-template <class T>
-struct PositionLossBackward {
-  LossTerms<T> terms;
-  GpuPointer<T> gradient;
-  Index batch;
-
-  LAMINA_HOST_DEVICE void operator()(Index position) const {
-    const double share = terms.weights[position] / static_cast<double>(batch);
-    if (terms.weights[position] == 0) {
-      ClearWeightless<T>{terms, gradient}(position);
-    } else if (terms.kind == Loss::negative_log_likelihood) {
-      cross_entropy(position, share);
-    } else {
-      for (Index c = 0; c < terms.channels; ++c) {
-        const Index i = terms.at(position, c);
-        gradient[i] = static_cast<T>(share * terms.factor(c) * terms.slope(i));
-      }
-    }
+    for (Position p = lane; p < area; p += warp_lanes) sum += position_losses[example * area + p];
+    return sum;
   }
 
-  LAMINA_HOST_DEVICE void cross_entropy(Index position, double share) const {
-    const auto total = terms.log_sum(position);
-    double mass = 0;  // targets need not add up to 1
-    for (Index c = 0; c < terms.channels; ++c) mass += terms.targets[terms.at(position, c)];
-    for (Index c = 0; c < terms.channels; ++c) {
-      const Index i = terms.at(position, c);
-      const double probability = std::exp(terms.values[i] - total.largest - total.rest);
-      gradient[i] = static_cast<T>(share * (probability * mass - terms.targets[i]));
-    }
+  LAMINA_HOST_DEVICE void finish(Position example, Position lane, double sum) const {
+    if (lane == 0) losses[example] = static_cast<T>(sum);
   }
 };
 

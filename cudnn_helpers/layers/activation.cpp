@@ -7,21 +7,18 @@ template <class T>
 class ActivationHelper final : public GpuHelper<T> {
  public:
   ActivationHelper(const HelperRequest& request, const Context& context)
-      : GpuHelper<T>(context), function_(request) {
-    this->needs_.backward_reads_input = function_.backward_reads_x();
-    this->needs_.backward_reads_output = function_.backward_reads_y();
-  }
+      : GpuHelper<T>(context, request.dtype, request.input_layout),
+        epilogue_(request, Fusion::Reach::none, this->needs_) {}
 
  private:
   void forward(const LockedQueue& queue, Operands<T> step) const override {
-    function_.forward(queue, step.input(), step.output());
+    transform(queue, epilogue_.forward(step, step.input()));
   }
   void backward(const LockedQueue& queue, Operands<T> step) const override {
-    function_.backward(queue, step.input(), step.output(), step.output_gradient(),
-                       step.input_gradient());
+    run_backward_pass(queue, epilogue_.backward(queue, step, step.input_gradient()));
   }
 
-  ActivationFunction<T> function_;
+  Epilogue<T> epilogue_;
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "cudnn_helpers/layers/helpers.hpp"
+#include "cudnn_helpers/layers/epilogue.hpp"
 
 namespace lamina::cudnn {
 namespace {
@@ -7,31 +7,36 @@ template <class T>
 class AddHelper final : public GpuHelper<T> {
  public:
   AddHelper(const HelperRequest& request, const Context& context)
-      : GpuHelper<T>(context),
+      : GpuHelper<T>(context, request.dtype, request.input_layout),
         inputs_(request.layer->input_shapes.size()),
-        values_(output_values(request)) {
+        epilogue_(request, Fusion::Reach::activation, this->needs_),
+        bytes_(bytes_of(output_values(request), request.dtype, this->needs_.output_storage)) {
     this->needs_.backward_in_place = true;
-    this->needs_.algorithm = own_kernel;
   }
 
  private:
   void forward(const LockedQueue& queue, Operands<T> step) const override {
     for (std::size_t k = 1; k < inputs_; ++k) {
       const T* so_far = k == 1 ? step.input(0) : step.output();
-      queue.launch(values_, AddValues<T>{so_far, step.input(k), step.output()});
+      Transform<T> pass = k + 1 == inputs_ ? epilogue_.forward(step, so_far)
+                                           : Transform<T>{epilogue_.grid(), so_far, step.output()};
+      pass.addend = step.input(k);
+      transform(queue, pass);
     }
   }
 
   void backward(const LockedQueue& queue, Operands<T> step) const override {
+    T* upstream = step.output_gradient();
+    run_backward_pass(queue, epilogue_.backward(queue, step, upstream));
     for (std::size_t k = 0; k < inputs_; ++k) {
       T* gradient = step.input_gradient(k);
-      if (gradient == nullptr || gradient == step.output_gradient()) continue;
-      queue.gpu().copy(gradient, step.output_gradient(), values_ * sizeof(T));
+      if (gradient != nullptr && gradient != upstream) queue.gpu().copy(gradient, upstream, bytes_);
     }
   }
 
   std::size_t inputs_;
-  Index values_;
+  Epilogue<T> epilogue_;
+  std::size_t bytes_;
 };
 
 }  // namespace

@@ -1,135 +1,149 @@
 #include "layers/builtin/batch_norm.hpp"
 
+#include <vector>
+
 #include <lamina/layers/batch_norm.hpp>
+#include "core/team.hpp"
 #include "cudnn_helpers/layers/epilogue.hpp"
 
 namespace lamina::cudnn {
 namespace {
 
-using batch_norm::bias;
-using batch_norm::running_mean;
-using batch_norm::running_var;
-using batch_norm::weight;
-
-// The persistent mode is faster, but limits the range of the values.
-constexpr cudnnBatchNormMode_t mode = CUDNN_BATCHNORM_SPATIAL;
-
+/// cuDNN's batch norm cannot take other ranks' examples into its statistics or run backward with
+/// the running ones, and fuses a sum and a ReLU only in half precision.
 template <class T>
 class BatchNormHelper final : public GpuHelper<T> {
  public:
   BatchNormHelper(const HelperRequest& request, const Context& context)
-      : GpuHelper<T>(context),
-        settings_(request.layer->settings<BatchNorm>()),
-        is_training_(request.mode == Mode::training),
-        uses_batch_statistics_(batch_norm::uses_batch_statistics(request)),
-        batch_(request.batch),
-        channels_(request.layer->output_shape[0]),
-        pixels_(pixels_of(request.layer->output_shape)),
-        values_(describe_output(request)),
-        per_channel_(describe_channels(request.dtype, request.layer->output_shape)),
-        activation_(request, this->needs_),
-        batch_mean_(this->needs_.saved_bytes, channels_),
-        batch_inverse_deviation_(this->needs_.saved_bytes, channels_),
-        unread_gradient_(this->needs_.backward_scratch_bytes,
-                         request.input_gradient ? 0 : output_values(request)) {
-    this->needs_.backward_reads_input = true;
+      : GpuHelper<T>(context, request.dtype, request.input_layout),
+        request_(request),
+        from_batch_(batch_norm::uses_batch_statistics(request)),
+        is_shared_(from_batch_ && request.shares_statistics),
+        epilogue_(request, Fusion::Reach::add, this->needs_),
+        channels_(epilogue_.grid().channels),
+        moments_(this->needs_.saved_bytes, 2 * Index{channels_}),
+        centre_(this->needs_.saved_bytes, channels_),
+        scale_(this->needs_.saved_bytes, channels_),
+        shift_(this->needs_.forward_scratch_bytes, channels_),
+        slope_(this->needs_.forward_scratch_bytes, channels_),
+        gradients_(this->needs_.forward_scratch_bytes, 2 * Index{channels_}),
+        sums_(epilogue_.grid(), this->needs_.forward_scratch_bytes) {
+    this->needs_.backward_scratch_bytes = this->needs_.forward_scratch_bytes;
+    this->needs_.backward_reads_input = needs_sums();
   }
 
  private:
   void forward(const LockedQueue& queue, Operands<T> step) const override {
-    if (is_training_) {
-      // cuDNN updates the running statistics in place, but a pass may not write parameters. So it
-      // works on copies, which become their next values.
-      for (const std::string_view statistic : {running_mean, running_var}) {
-        queue.gpu().copy(step.next_statistic(statistic), step.parameter(statistic),
-                         channels_ * sizeof(T));
-      }
+    const DeriveNorm<T> derive = derivation(step);
+    if (from_batch_) {
+      const SumDeviations<T> sums{sums_.in(step.scratch()), step.input()};
+      queue.launch(sums.warps(), sums);
+      queue.launch(channels_, FoldMoments<T>{sums, derive, !is_shared_});
     }
-    if (uses_batch_statistics_) {
-      normalise_by_batch(queue, step);
-    } else {
-      normalise_by_running(queue, step);
+    if (is_shared_) {
+      on_the_host(queue, moments_.in(step.saved()), [&](std::span<double> moments) {
+        batch_norm::combine_moments(*step.share(), moments.first(channels_),
+                                    moments.last(channels_));
+      });
     }
-    activation_.forward(queue, step);
+    if (is_shared_ || !from_batch_) queue.launch(channels_, derive);
+    transform(queue, epilogue_.forward(step, step.input(),
+                                       {centre_.in(step.saved()), scale_.in(step.saved()),
+                                        shift_.in(step.scratch())}));
   }
 
   void backward(const LockedQueue& queue, Operands<T> step) const override {
-    const T* dy = activation_.backward(queue, step);
-    // cuDNN gives no parameter gradients without the input's.
-    T* dx = step.input_gradient();
-    if (dx == nullptr) dx = unread_gradient_.in(step.scratch());
-    if (uses_batch_statistics_) {
-      backward_by_batch(queue, step, dy, dx);
-    } else {
-      backward_by_running(queue, step, dy, dx);
+    T* upstream = epilogue_.gradient(step);
+    const ActivateBackward<T> pass = epilogue_.backward(queue, step, upstream);
+    needs_sums() ? sum_gradients(queue, step, pass) : run_backward_pass(queue, pass);
+    if (step.input_gradient() == nullptr) return;
+    Transform<T> to_input{.grid = epilogue_.grid(),
+                          .x = from_batch_ ? step.input() : nullptr,
+                          .y = step.input_gradient(),
+                          .addend = upstream,
+                          .addend_scale = scale_.in(step.saved())};
+    if (from_batch_) {
+      to_input.map = {centre_.in(step.saved()), slope_.in(step.scratch()),
+                      shift_.in(step.scratch())};
     }
+    transform(queue, to_input);
   }
 
-  void normalise_by_batch(const LockedQueue& queue, Operands<T> step) const {
-    check(cudnnBatchNormalizationForwardTraining(
-              queue.cudnn(), mode, &one<T>, &zero<T>, values_, step.input(), values_,
-              activation_.input(step), per_channel_, step.parameter(weight), step.parameter(bias),
-              1 - settings_.decay, step.next_statistic(running_mean),
-              step.next_statistic(running_var), settings_.eps, batch_mean_.in(step.saved()),
-              batch_inverse_deviation_.in(step.saved())),
-          "run a batch norm in training");
+  void sum_gradients(const LockedQueue& queue, Operands<T> step,
+                     const ActivateBackward<T>& pass) const {
+    const ColumnWalk walk = sums_.in(step.scratch());
+    queue.launch(walk.warps(), SumGradients<T>{walk, pass, step.input(), centre_.in(step.saved())});
+    const DeriveNormBackward<T> derive{state(step), gradients_.in(step.scratch()),
+                                       slope_.in(step.scratch()), shift_.in(step.scratch()),
+                                       count(step)};
+    queue.launch(channels_, FoldNormGradients<T>{walk.parts, step.gradient(batch_norm::weight),
+                                                 step.gradient(batch_norm::bias), derive,
+                                                 from_batch_ && !is_shared_});
+    if (!is_shared_ || !request_.input_gradient) return;
+    on_the_host(queue, gradients_.in(step.scratch()),
+                [&](std::span<double> sums) { batch_norm::combine_sums(*step.share(), sums); });
+    queue.launch(channels_, derive);
   }
 
-  void normalise_by_running(const LockedQueue& queue, Operands<T> step) const {
-    check(cudnnBatchNormalizationForwardInference(
-              queue.cudnn(), mode, &one<T>, &zero<T>, values_, step.input(), values_,
-              activation_.input(step), per_channel_, step.parameter(weight), step.parameter(bias),
-              step.parameter(running_mean), step.parameter(running_var), settings_.eps),
-          "run a batch norm");
+  /// Lets `change` work on two numbers for each channel. The ranks meet on the host.
+  template <class Change>
+  void on_the_host(const LockedQueue& queue, double* pairs, const Change& change) const {
+    std::vector<double> copy(2 * std::size_t{channels_});
+    queue.gpu().download(copy.data(), pairs, copy.size() * sizeof(double));
+    change(std::span(copy));
+    queue.gpu().upload(pairs, copy.data(), copy.size() * sizeof(double));
   }
 
-  void backward_by_batch(const LockedQueue& queue, Operands<T> step, const T* dy, T* dx) const {
-    check(cudnnBatchNormalizationBackward(
-              queue.cudnn(), mode, &one<T>, &zero<T>, &one<T>, &zero<T>, values_, step.input(),
-              values_, dy, values_, dx, per_channel_, step.parameter(weight), step.gradient(weight),
-              step.gradient(bias), settings_.eps, batch_mean_.in(step.saved()),
-              batch_inverse_deviation_.in(step.saved())),
-          "run a batch norm backward");
+  [[nodiscard]] DeriveNorm<T> derivation(Operands<T> step) const {
+    const bool is_training = request_.mode == Mode::training;
+    const auto next = [&](std::string_view name) {
+      return is_training ? step.next_statistic(name) : nullptr;
+    };
+    return {.state = state(step),
+            .shift = shift_.in(step.scratch()),
+            .weight = step.parameter(batch_norm::weight),
+            .bias = step.parameter(batch_norm::bias),
+            .running_mean = step.parameter(batch_norm::running_mean),
+            .running_variance = step.parameter(batch_norm::running_var),
+            .next_mean = next(batch_norm::running_mean),
+            .next_variance = next(batch_norm::running_var),
+            .decay = settings().decay,
+            .count = count(step)};
   }
 
-  void backward_by_running(const LockedQueue& queue, Operands<T> step, const T* dy, T* dx) const {
-    queue.launch(channels_, FixedNormBackward<T>{.input = step.input(),
-                                                 .upstream = dy,
-                                                 .weight = step.parameter(weight),
-                                                 .mean = step.parameter(running_mean),
-                                                 .variance = step.parameter(running_var),
-                                                 .input_gradient = dx,
-                                                 .weight_gradient = step.gradient(weight),
-                                                 .bias_gradient = step.gradient(bias),
-                                                 .batch = batch_,
-                                                 .channels = channels_,
-                                                 .pixels = pixels_,
-                                                 .eps = settings_.eps});
+  [[nodiscard]] NormState<T> state(Operands<T> step) const {
+    return {channels_, settings().eps, moments_.in(step.saved()), centre_.in(step.saved()),
+            scale_.in(step.saved())};
+  }
+  /// The values of a channel that the batch's statistics cover.
+  [[nodiscard]] double count(Operands<T> step) const {
+    if (!from_batch_) return 0;
+    return static_cast<double>(batch_norm::examples_covered(request_, step.share()) *
+                               pixels_of(request_.layer->output_shape));
+  }
+  [[nodiscard]] bool needs_sums() const { return from_batch_ || request_.parameter_gradients; }
+  [[nodiscard]] const BatchNorm& settings() const {
+    return request_.layer->template settings<BatchNorm>();
   }
 
-  BatchNorm settings_;
-  bool is_training_;
-  bool uses_batch_statistics_;
-  Index batch_;
-  Index channels_;
-  Index pixels_;
-  TensorDescriptor values_;
-  TensorDescriptor per_channel_;
-  FinalActivation<T> activation_;
-  Slot<T> batch_mean_;
-  Slot<T> batch_inverse_deviation_;
-  Slot<T> unread_gradient_;
+  HelperRequest request_;
+  bool from_batch_;
+  bool is_shared_;
+  Epilogue<T> epilogue_;
+  Position channels_;
+  Slot<double> moments_;
+  Slot<T> centre_;
+  Slot<T> scale_;
+  // Both passes lay their scratch memory out alike.
+  Slot<T> shift_;
+  Slot<T> slope_;
+  Slot<double> gradients_;
+  ColumnSums sums_;
 };
 
 }  // namespace
 
 HelperChoice make_batch_norm(const HelperRequest& request, const Context& context) {
-  if (request.shares_statistics && batch_norm::uses_batch_statistics(request)) {
-    return make_shared_batch_norm(request, context);
-  }
-  // PyTorch keeps larger batches away from cuDNN's batch norm, which has failed on them.
-  const Index largest_batch = batch_norm::uses_batch_statistics(request) ? 880'801 : 65'535;
-  if (request.batch > largest_batch) throw Unsupported("the batch is too large for cuDNN");
   return make_helper<BatchNormHelper>(request, context);
 }
 

@@ -2,90 +2,102 @@
 
 #include <algorithm>
 
-#include "cudnn_helpers/layers/convolution.hpp"
+#include "cudnn_helpers/convolution/engines.hpp"
+#include "cudnn_helpers/convolution/legacy_algorithms.hpp"
+#include "cudnn_helpers/layers/conversion.hpp"
 #include "cudnn_helpers/layers/epilogue.hpp"
-#include "cudnn_helpers/layers/extended_input.hpp"
 
 namespace lamina::cudnn {
 namespace {
 
-template <class T>
-class ConvHelper final : public GpuHelper<T> {
+/// Tensor cores read channels-last, and cuDNN's exact float32 engines read planes.
+Layout convolution_layout(const Context& context) {
+  return context.options.tf32 || context.storage != Storage::full ? Layout::nhwc : Layout::nchw;
+}
+
+/// A float32 convolution, through cuDNN's graph API.
+class ConvolutionHelper final : public GpuHelper<float> {
  public:
-  ConvHelper(const HelperRequest& request, const Context& context)
-      : GpuHelper<T>(context),
-        convolution_(request, context.options),
-        input_(request, 0, this->needs_),
-        bias_(request),
-        activation_(request, this->needs_) {
-    if (context.options.tf32 && request.dtype == DType::float32) this->needs_.algorithm = "TF32";
-    choose(forward_, "forward", request, context);
-    if (request.backward) choose(weight_gradient_, "filter", request, context);
-    if (request.input_gradient) choose(input_gradient_, "data", request, context);
-    forward_workspace_ =
-        Slot<std::byte>(this->needs_.forward_scratch_bytes, forward_.workspace_bytes);
-    backward_workspace_ = Slot<std::byte>(
-        this->needs_.backward_scratch_bytes,
-        std::max(weight_gradient_.workspace_bytes, input_gradient_.workspace_bytes));
+  ConvolutionHelper(const HelperRequest& request, const Context& context)
+      : GpuHelper(context, request.dtype, convolution_layout(context)),
+        weights_(request, needs_),
+        epilogue_(request, needs_) {
+    using enum ConvolutionPass;
+    needs_.algorithm = context.uses_tf32(request.dtype) ? "TF32" : "";
+    forward_ = choose(ConvolutionPass::forward, "forward", request, context);
+    forward_workspace_ = Slot<std::byte>(needs_.forward_scratch_bytes, workspace_of(forward_));
+    if (request.backward && request.parameter_gradients) {
+      weight_gradient_ = choose(weight_gradient, "filter", request, context);
+      needs_.backward_reads_input = true;
+      if (!weights_.converter().changes_nothing()) {
+        unconverted_gradient_ = stored_slot(needs_.backward_scratch_bytes,
+                                            request.layer->parameter(weight_name).shape.elements(),
+                                            request.dtype, needs_.input_storage);
+      }
+    }
+    if (request.input_gradient) input_gradient_ = choose(input_gradient, "data", request, context);
+    backward_workspace_ =
+        Slot<std::byte>(needs_.backward_scratch_bytes,
+                        std::max(workspace_of(weight_gradient_), workspace_of(input_gradient_)));
   }
 
  private:
-  template <class Id>
-  void choose(Algorithm<Id>& algorithm, std::string_view pass, const HelperRequest& request,
-              const Context& context) {
-    algorithm = choose_algorithm<Id>(request, context);
-    std::string& words = this->needs_.algorithm;
-    words += fmt::format("{}{} {}", words.empty() ? "" : ", ", pass, algorithm.name);
+  const ConvolutionEngine* choose(ConvolutionPass pass, std::string_view name,
+                                  const HelperRequest& request, const Context& context) {
+    const Layer& layer = *request.layer;
+    const ConvolutionEngine& engine = choose_engine(
+        {pass, layer.input_shape().batched(request.batch), layer.parameter(weight_name).shape,
+         layer.output_shape.batched(request.batch), window_of(layer), needs_.input_layout,
+         needs_.input_storage},
+        context);
+    needs_.algorithm +=
+        fmt::format("{}{} engine {}", needs_.algorithm.empty() ? "" : ", ", name, engine.index);
+    return &engine;
   }
 
-  void forward(const LockedQueue& queue, Operands<T> step) const override {
-    const auto& [x, w, operation, y] = convolution_;
-    T* result = activation_.input(step);
-    check(cudnnConvolutionForward(queue.cudnn(), &one<T>, x, input_.for_forward(queue, step), w,
-                                  step.parameter(weight_name), operation, forward_.id,
-                                  forward_workspace_.in(step.scratch()), forward_.workspace_bytes,
-                                  &zero<T>, y, result),
-          "run a convolution");
-    bias_.add(queue, step, result);
-    activation_.forward(queue, step);
+  [[nodiscard]] static Index workspace_of(const ConvolutionEngine* engine) {
+    return engine == nullptr ? 0 : static_cast<Index>(engine->workspace_bytes);
   }
 
-  void backward(const LockedQueue& queue, Operands<T> step) const override {
-    const T* dy = activation_.backward(queue, step);
-    bias_.backward(queue, step, dy);
-    backward_filter(queue, step, dy);
+  void forward(const LockedQueue& queue, Operands<float> step) const override {
+    weights_.convert(queue, step);
+    forward_->run(queue.cudnn(), {step.input(), weights_.in(step), step.output()},
+                  forward_workspace_.in(step.scratch()));
+    epilogue_.forward(queue, step);
+  }
+
+  void backward(const LockedQueue& queue, Operands<float> step) const override {
+    const float* dy = epilogue_.backward(queue, step);
+    if (weight_gradient_ != nullptr) backward_to_weights(queue, step, dy);
     if (step.input_gradient() == nullptr) return;
-    input_.write_gradient(queue, step, [&](T* dx) { backward_data(queue, step, dy, dx); });
+    input_gradient_->run(queue.cudnn(), {step.input_gradient(), weights_.in(step), dy},
+                         backward_workspace_.in(step.scratch()));
   }
 
-  void backward_filter(const LockedQueue& queue, Operands<T> step, const T* dy) const {
-    const auto& [x, w, operation, y] = convolution_;
-    check(cudnnConvolutionBackwardFilter(
-              queue.cudnn(), &one<T>, x, input_.for_backward(queue, step), y, dy, operation,
-              weight_gradient_.id, backward_workspace_.in(step.scratch()),
-              weight_gradient_.workspace_bytes, &zero<T>, w, step.gradient(weight_name)),
-          "compute a convolution's weight gradient");
+  void backward_to_weights(const LockedQueue& queue, Operands<float> step, const float* dy) const {
+    const Converter<float>& converter = weights_.converter();
+    void* gradient = step.gradient(weight_name);
+    void* result =
+        converter.changes_nothing() ? gradient : unconverted_gradient_.in(step.scratch());
+    weight_gradient_->run(queue.cudnn(), {step.input(), result, dy},
+                          backward_workspace_.in(step.scratch()));
+    if (result != gradient) converter.backward(queue, result, gradient);
   }
 
-  void backward_data(const LockedQueue& queue, Operands<T> step, const T* dy, T* dx) const {
-    const auto& [x, w, operation, y] = convolution_;
-    check(cudnnConvolutionBackwardData(queue.cudnn(), &one<T>, w, step.parameter(weight_name), y,
-                                       dy, operation, input_gradient_.id,
-                                       backward_workspace_.in(step.scratch()),
-                                       input_gradient_.workspace_bytes, &zero<T>, x, dx),
-          "compute a convolution's input gradient");
-  }
-
-  Convolution convolution_;
-  ExtendedInput<T> input_;
-  Bias<T> bias_;
-  FinalActivation<T> activation_;
-  Algorithm<cudnnConvolutionFwdAlgo_t> forward_;
-  Algorithm<cudnnConvolutionBwdFilterAlgo_t> weight_gradient_;
-  Algorithm<cudnnConvolutionBwdDataAlgo_t> input_gradient_;
+  OperandWeights<float> weights_;
+  BiasEpilogue<float> epilogue_;
+  const ConvolutionEngine* forward_ = nullptr;
+  const ConvolutionEngine* weight_gradient_ = nullptr;
+  const ConvolutionEngine* input_gradient_ = nullptr;
+  Slot<std::byte> unconverted_gradient_;
   Slot<std::byte> forward_workspace_;
   Slot<std::byte> backward_workspace_;
 };
+
+HelperChoice make_convolution(const HelperRequest& request, const Context& context) {
+  if (request.dtype == DType::float64) return make_legacy_convolution(request, context);
+  return std::make_unique<ConvolutionHelper>(request, context);
+}
 
 }  // namespace
 
@@ -93,10 +105,13 @@ HelperChoice make_conv2d(const HelperRequest& request, const Context& context) {
   if (request.mode == Mode::training && !request.backward) {
     // A layer's back end is chosen from a request like this one. If cuDNN has no algorithm for a
     // backward pass, the layer must be declined now, while another back end can take it.
-    (void)choose_algorithm<cudnnConvolutionBwdFilterAlgo_t>(request, context);
-    (void)choose_algorithm<cudnnConvolutionBwdDataAlgo_t>(request, context);
+    HelperRequest whole = request;
+    whole.backward = whole.input_gradient = true;
+    Context untimed = context;
+    untimed.options.timed_search = false;
+    (void)make_convolution(whole, untimed);
   }
-  return make_helper<ConvHelper>(request, context);
+  return make_convolution(request, context);
 }
 
 HelperChoice make_depthwise_conv2d(const HelperRequest& request, const Context& context) {

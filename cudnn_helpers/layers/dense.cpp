@@ -1,3 +1,4 @@
+#include "cudnn_helpers/layers/epilogue.hpp"
 #include "cudnn_helpers/layers/linear.hpp"
 
 namespace lamina::cudnn {
@@ -7,21 +8,21 @@ template <class T>
 class DenseHelper final : public GpuHelper<T> {
  public:
   DenseHelper(const HelperRequest& request, const Context& context)
-      : GpuHelper<T>(context),
+      : GpuHelper<T>(context, request.dtype, Layout::nchw),
         linear_(request, context, this->needs_),
-        activation_(request, this->needs_) {}
+        epilogue_(request, this->needs_) {}
 
  private:
   void forward(const LockedQueue& queue, Operands<T> step) const override {
-    linear_.forward(queue, step, activation_.input(step));
-    activation_.forward(queue, step);
+    linear_.forward(queue, step, step.output(), this->needs_.output_storage);
+    epilogue_.forward(queue, step);
   }
   void backward(const LockedQueue& queue, Operands<T> step) const override {
-    linear_.backward(queue, step, activation_.backward(queue, step));
+    linear_.backward(queue, step, epilogue_.backward(queue, step));
   }
 
   Linear<T> linear_;
-  FinalActivation<T> activation_;
+  BiasEpilogue<T> epilogue_;
 };
 
 }  // namespace

@@ -10,12 +10,10 @@ template <class T>
 class DropoutHelper final : public GpuHelper<T> {
  public:
   DropoutHelper(const HelperRequest& request, const Context& context)
-      : GpuHelper<T>(context),
+      : GpuHelper<T>(context, request.dtype, request.input_layout),
         mask_(request.seed, request.layer->index, request.layer->settings<Dropout>().rate),
-        values_(output_values(request)),
-        example_size_(request.layer->output_shape.elements()) {
-    this->needs_.algorithm = own_kernel;
-  }
+        grid_(output_grid(request, this->needs_)),
+        example_size_(request.layer->output_shape.elements()) {}
 
  private:
   void forward(const LockedQueue& queue, Operands<T> step) const override {
@@ -26,13 +24,14 @@ class DropoutHelper final : public GpuHelper<T> {
   }
 
   void apply(const LockedQueue& queue, Operands<T> step, const T* from, T* to) const {
-    queue.launch(values_, ApplyDropout<T>{from, to, mask_, step.iteration(), example_size_,
-                                          queue.captured_state(), step.first_example()});
+    queue.launch(grid_.size(),
+                 ApplyDropout<T>{grid_, from, to, mask_, step.iteration(), example_size_,
+                                 queue.captured_state(), step.first_example()});
   }
 
   DropoutMask mask_;
-  Index values_;
-  Index example_size_;
+  Grid grid_;
+  Position example_size_;
 };
 
 }  // namespace

@@ -1,134 +1,134 @@
 #pragma once
 
-// The bias and the activation with which several layers end.
+// The bias, the sum and the activation with which several layers end, all in one pass.
 
 #include "cudnn_helpers/layers/helpers.hpp"
+#include "layers/contract/fusion.hpp"
 
 namespace lamina::cudnn {
 
-/// Both passes do nothing if the layer has no bias.
+/// Runs a transform whose activation may be softmax, which needs a kernel of its own.
 template <class T>
-class Bias {
- public:
-  explicit Bias(const HelperRequest& request)
-      : values_(describe_output(request)),
-        bias_(describe_channels(request.dtype, request.layer->output_shape)) {}
+void transform(const LockedQueue& queue, Transform<T> pass) {
+  const bool is_softmax = pass.activation == Activation::softmax;
+  if (is_softmax) pass.activation = Activation::identity;
+  queue.launch(pass.grid.packs(), pass);
+  if (is_softmax) queue.launch(pass.grid.pixels(), Softmax<T>{pass.grid, pass.y, pass.y});
+}
 
-  void add(const LockedQueue& queue, Operands<T> step, T* values) const {
-    if (step.parameter(bias_name) == nullptr) return;
-    check(cudnnAddTensor(queue.cudnn(), &one<T>, bias_, step.parameter(bias_name), &one<T>, values_,
-                         values),
-          "add a bias");
+/// Does nothing if the pass has nowhere to write.
+template <class T>
+void run_backward_pass(const LockedQueue& queue, const ActivateBackward<T>& pass) {
+  if (pass.dx.is_null()) return;
+  if (pass.activation == Activation::softmax) {
+    queue.launch(pass.grid.pixels(), SoftmaxBackward<T>{pass.grid, pass.kept, pass.dy, pass.dx});
+  } else {
+    queue.launch(pass.grid.packs(), pass);
+  }
+}
+
+/// A layer's activation and the followers that it fuses, in the form of the helper's output.
+template <class T>
+class Epilogue {
+ public:
+  Epilogue(const HelperRequest& request, Fusion::Reach reach, Requirements& needs)
+      : fusion_(request, reach, needs),
+        grid_(output_grid(request, needs)),
+        keeps_input_(request.backward && slope_needs_input(fusion_.activation)) {
+    needs.backward_reads_output = activates() && !keeps_input_;
+    if (keeps_input_) {
+      input_ = stored_slot(needs.saved_bytes, grid_.size(), request.dtype, grid_.storage);
+    }
   }
 
-  void backward(const LockedQueue& queue, Operands<T> step, const T* upstream) const {
-    if (step.gradient(bias_name) == nullptr) return;
-    check(cudnnConvolutionBackwardBias(queue.cudnn(), &one<T>, values_, upstream, &zero<T>, bias_,
-                                       step.gradient(bias_name)),
-          "sum a bias gradient");
+  [[nodiscard]] const Grid& grid() const { return grid_; }
+  [[nodiscard]] bool is_empty() const { return !fusion_.adds && !activates(); }
+
+  /// The pass from `x` to the step's output.
+  [[nodiscard]] Transform<T> forward(Operands<T> step, Source x,
+                                     const ChannelMap<T>& map = {}) const {
+    return {.grid = grid_,
+            .x = x,
+            .y = step.output(),
+            .map = map,
+            .addend = fusion_.adds ? step.input(1) : nullptr,
+            .activation = fusion_.activation,
+            .kept = keeps_input_ ? input_.in(step.saved()) : nullptr};
+  }
+
+  /// Where the backward pass leaves the gradient of x after its map. An addend's is the same.
+  [[nodiscard]] T* gradient(Operands<T> step) const {
+    T* of_addend = fusion_.adds ? step.input_gradient(1) : nullptr;
+    return of_addend != nullptr ? of_addend : step.output_gradient();
+  }
+
+  /// Returns a pass that fills `to`, which the caller runs alone or within SumGradients. No other
+  /// kernel can hold softmax, so that runs here.
+  [[nodiscard]] ActivateBackward<T> backward(const LockedQueue& queue, Operands<T> step,
+                                             T* to) const {
+    T* upstream = step.output_gradient();
+    const Source kept = keeps_input_ ? Source(input_.in(step.saved())) : Source(step.output());
+    const ActivateBackward<T> pass{grid_, fusion_.activation, activates() ? kept : Source(),
+                                   upstream, activates() || to != upstream ? to : nullptr};
+    if (fusion_.activation != Activation::softmax) return pass;
+    run_backward_pass(queue, pass);
+    return {grid_, Activation::identity, {}, to, {}};
   }
 
  private:
-  TensorDescriptor values_;
-  TensorDescriptor bias_;
+  [[nodiscard]] bool activates() const { return fusion_.activation != Activation::identity; }
+
+  Fusion fusion_;
+  Grid grid_;
+  bool keeps_input_;
+  Slot<std::byte> input_;
 };
 
-/// A layer's activation, from x to y, by cuDNN or by our own kernel.
+/// The gradient of a layer's bias, if it has one to train.
 template <class T>
-class ActivationFunction {
+class BiasGradient {
  public:
-  explicit ActivationFunction(const HelperRequest& request)
-      : activation_(request.layer->activation),
-        count_(output_values(request)),
-        values_(describe_output(request)) {
-    if (!is_identity() && activation_ != Activation::softmax && !has_own_kernel(activation_)) {
-      function_ = describe_activation(activation_);
-    }
-  }
+  BiasGradient(const HelperRequest& request, const Grid& grid, Requirements& needs)
+      : is_wanted_(request.parameter_gradients), sums_(grid, needs.backward_scratch_bytes) {}
 
-  [[nodiscard]] bool is_identity() const { return activation_ == Activation::identity; }
-  /// cuDNN's backward pass takes both x and y. ReLU has the same slope at either, so y stands for
-  /// both.
-  [[nodiscard]] bool backward_reads_x() const {
-    return slope_needs_input(activation_) ||
-           (function_ != nullptr && activation_ != Activation::relu);
-  }
-  [[nodiscard]] bool backward_reads_y() const {
-    return !is_identity() && !slope_needs_input(activation_);
-  }
-  [[nodiscard]] bool may_overwrite_x() const {
-    return !backward_reads_x() && activation_ != Activation::softmax;
-  }
-
-  void forward(const LockedQueue& queue, const T* x, T* y) const {
-    if (is_identity()) {
-      queue.gpu().copy(y, x, count_ * sizeof(T));
-    } else if (has_own_kernel(activation_)) {
-      queue.launch(count_, Activate<T>{activation_, x, y});
-    } else if (activation_ == Activation::softmax) {
-      check(cudnnSoftmaxForward(queue.cudnn(), CUDNN_SOFTMAX_ACCURATE, CUDNN_SOFTMAX_MODE_CHANNEL,
-                                &one<T>, values_, x, &zero<T>, values_, y),
-            "run a softmax");
-    } else {
-      check(cudnnActivationForward(queue.cudnn(), function_, &one<T>, values_, x, &zero<T>, values_,
-                                   y),
-            "run an activation");
-    }
-  }
-
-  /// Not for the identity. `dx` may be `dy`.
-  void backward(const LockedQueue& queue, const T* x, const T* y, const T* dy, T* dx) const {
-    const T* kept = backward_reads_x() ? x : y;
-    if (has_own_kernel(activation_)) {
-      queue.launch(count_, ActivateBackward<T>{activation_, kept, dy, dx});
-    } else if (activation_ == Activation::softmax) {
-      check(cudnnSoftmaxBackward(queue.cudnn(), CUDNN_SOFTMAX_ACCURATE, CUDNN_SOFTMAX_MODE_CHANNEL,
-                                 &one<T>, values_, y, values_, dy, &zero<T>, values_, dx),
-            "run a softmax backward");
-    } else {
-      check(cudnnActivationBackward(queue.cudnn(), function_, &one<T>, values_, y, values_, dy,
-                                    values_, kept, &zero<T>, values_, dx),
-            "run an activation backward");
-    }
+  /// Runs `pass`, and sums what it gives.
+  void run(const LockedQueue& queue, Operands<T> step, const ActivateBackward<T>& pass) const {
+    T* gradient = step.gradient(bias_name);
+    if (gradient == nullptr || !is_wanted_) return run_backward_pass(queue, pass);
+    const ColumnWalk walk = sums_.in(step.scratch());
+    const bool has_parts = walk.parts.count > 1;
+    queue.launch(walk.warps(), SumGradients<T>{walk, pass, {}, {}, has_parts ? nullptr : gradient});
+    if (has_parts) queue.launch(walk.grid.channels, FoldParts<T>{walk.parts, gradient});
   }
 
  private:
-  Activation activation_;
-  Index count_;
-  TensorDescriptor values_;
-  ActivationDescriptor function_;
+  bool is_wanted_;
+  ColumnSums sums_;
 };
 
-/// The activation at the end of a layer. It runs in place where it may.
+/// What follows the products of a convolution or a dense layer, which lie in the step's output.
 template <class T>
-class FinalActivation {
+class BiasEpilogue {
  public:
-  FinalActivation(const HelperRequest& request, Requirements& needs) : function_(request) {
-    if (!function_.may_overwrite_x()) input_ = Slot<T>(needs.saved_bytes, output_values(request));
-    if (function_.backward_reads_y()) needs.backward_reads_output = true;
-  }
-
-  /// Where the layer puts its result before `forward`.
-  [[nodiscard]] T* input(Operands<T> step) const {
-    return function_.may_overwrite_x() ? step.output() : input_.in(step.saved());
-  }
+  BiasEpilogue(const HelperRequest& request, Requirements& needs)
+      : epilogue_(request, Fusion::Reach::add, needs), bias_(request, epilogue_.grid(), needs) {}
 
   void forward(const LockedQueue& queue, Operands<T> step) const {
-    if (!function_.is_identity()) function_.forward(queue, input(step), step.output());
+    const T* bias = step.parameter(bias_name);
+    if (bias == nullptr && epilogue_.is_empty()) return;
+    transform(queue, epilogue_.forward(step, step.output(), {.shift = bias}));
   }
 
-  /// Returns the gradient of `input`, which replaces that of the output.
+  /// Returns the gradient of the products.
   [[nodiscard]] const T* backward(const LockedQueue& queue, Operands<T> step) const {
-    T* gradient = step.output_gradient();
-    if (!function_.is_identity()) {
-      function_.backward(queue, input(step), step.output(), gradient, gradient);
-    }
+    T* gradient = epilogue_.gradient(step);
+    bias_.run(queue, step, epilogue_.backward(queue, step, gradient));
     return gradient;
   }
 
  private:
-  ActivationFunction<T> function_;
-  Slot<T> input_;
+  Epilogue<T> epilogue_;
+  BiasGradient<T> bias_;
 };
 
 }  // namespace lamina::cudnn

@@ -9,16 +9,18 @@ template <class T>
 class ForkHelper final : public GpuHelper<T> {
  public:
   ForkHelper(const ConversionRequest& request, const Context& context)
-      : GpuHelper<T>(context), values_(request.example.batched(request.batch).elements()) {}
+      : GpuHelper<T>(context, request.dtype, request.to),
+        grid_(grid_of({1, request.example.batched(request.batch).elements()}, request.dtype,
+                      request.to, request.storage)) {}
 
  private:
   void forward(const LockedQueue& /*queue*/, Operands<T> /*step*/) const override {}
   void backward(const LockedQueue& queue, Operands<T> step) const override {
     T* total = step.input_gradient();
-    queue.launch(values_, AddValues<T>{total, step.output_gradient(), total});
+    queue.launch(grid_.packs(), Transform<T>{grid_, total, total, {}, step.output_gradient()});
   }
 
-  Index values_;
+  Grid grid_;
 };
 
 }  // namespace

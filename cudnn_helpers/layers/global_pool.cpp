@@ -5,41 +5,37 @@
 namespace lamina::cudnn {
 namespace {
 
-/// Unlike cuDNN's pooling, it keeps neither its input nor its output for backward.
 template <class T>
 class GlobalPoolHelper final : public GpuHelper<T> {
  public:
   GlobalPoolHelper(const HelperRequest& request, const Context& context)
-      : GpuHelper<T>(context),
+      : GpuHelper<T>(context, request.dtype, request.input_layout),
         is_max_(request.layer->settings<GlobalPool>().mode == PoolMode::max),
+        grid_(grid_of(request.layer->input_shape().batched(request.batch), request.dtype,
+                      request.input_layout, this->needs_.input_storage)),
         planes_(output_values(request)),
-        pixels_(pixels_of(request.layer->input_shape())),
-        winners_(this->needs_.saved_bytes, is_max_ ? planes_ : 0) {
-    this->needs_.algorithm = own_kernel;
-  }
+        area_(pixels_of(request.layer->input_shape())),
+        winners_(this->needs_.saved_bytes, is_max_ ? planes_ : 0) {}
 
  private:
   void forward(const LockedQueue& queue, Operands<T> step) const override {
-    if (is_max_) {
-      queue.launch(planes_, PlaneMaximum<T>{step.input(), step.output(), winners(step), pixels_});
-    } else {
-      queue.launch(planes_, PlaneMean<T>{step.input(), step.output(), pixels_});
-    }
+    queue.launch(planes_, PoolPlanes<T>{grid_, area_, step.input(), step.output(), winners(step)});
   }
 
   void backward(const LockedQueue& queue, Operands<T> step) const override {
-    queue.launch(planes_ * pixels_, SpreadOverPlane<T>{step.output_gradient(), winners(step),
-                                                       step.input_gradient(), pixels_});
+    queue.launch(grid_.size(), SpreadOverPlanes<T>{grid_, area_, step.output_gradient(),
+                                                   step.input_gradient(), winners(step)});
   }
 
-  [[nodiscard]] Index* winners(Operands<T> step) const {
+  [[nodiscard]] int* winners(Operands<T> step) const {
     return is_max_ ? winners_.in(step.saved()) : nullptr;
   }
 
   bool is_max_;
+  Grid grid_;
   Index planes_;
-  Index pixels_;
-  Slot<Index> winners_;
+  Position area_;
+  Slot<int> winners_;
 };
 
 }  // namespace

@@ -1,7 +1,7 @@
 #pragma once
 
-// What the helpers share. All of them use NCHW, in which cuDNN has every operation in float64 too.
-// Their table is in CMakeLists.txt, and a factory declines a layer by throwing Unsupported.
+// What the helpers share. Their table is in CMakeLists.txt, and a factory declines a layer by
+// throwing Unsupported. Most take their input in the layout in which it arrives.
 
 #include <memory>
 
@@ -16,16 +16,27 @@ namespace lamina::cudnn {
 struct Context {
   const Gpu& gpu;
   CudnnOptions options;
-};
+  /// Of a float32 network's activations, and of the operands of its products.
+  Storage storage = Storage::full;
 
-/// The `algorithm` of a helper that calls no library.
-inline constexpr const char* own_kernel = "own kernel";
+  [[nodiscard]] Storage storage_of(DType dtype) const {
+    return dtype == DType::float32 ? storage : Storage::full;
+  }
+  [[nodiscard]] bool uses_tf32(DType dtype) const {
+    return options.tf32 && dtype == DType::float32 && storage == Storage::full;
+  }
+};
 
 /// The base of the cuDNN helpers. It holds the lock on the GPU's queue for the length of each call.
 template <class T>
 class GpuHelper : public Helper {
  public:
-  explicit GpuHelper(const Context& context) : gpu_(context.gpu) {}
+  /// Its inputs and its output start with this layout, and the context's storage.
+  GpuHelper(const Context& context, DType dtype, Layout layout) : gpu_(context.gpu) {
+    needs_.input_layout = needs_.output_layout = layout;
+    needs_.input_storage = needs_.output_storage = context.storage_of(dtype);
+    needs_.algorithm = "own kernel";
+  }
 
   void run_forward(const StepMemory& memory) const final {
     forward(LockedQueue(gpu_), Operands<T>(memory));
@@ -45,14 +56,33 @@ class GpuHelper : public Helper {
   return request.layer->output_shape.batched(request.batch).elements();
 }
 
-[[nodiscard]] inline TensorDescriptor describe_output(const HelperRequest& request) {
-  return describe_batch(request.dtype, request.batch, request.layer->output_shape);
+[[nodiscard]] Grid grid_of(const Shape& batch, DType dtype, Layout layout, Storage storage);
+/// In the form that `needs` gives.
+[[nodiscard]] Grid output_grid(const HelperRequest& request, const Requirements& needs);
+
+/// Room for values in any storage.
+[[nodiscard]] inline Slot<std::byte> stored_slot(std::size_t& total_bytes, Index values,
+                                                 DType dtype, Storage storage) {
+  return {total_bytes, static_cast<Index>(bytes_of(values, dtype, storage))};
 }
 
-/// For `make_batch_norm`, when the statistics cover other ranks' examples too.
-HelperChoice make_shared_batch_norm(const HelperRequest& request, const Context& context);
+/// Scratch memory for the sums over each channel of a grid.
+class ColumnSums {
+ public:
+  ColumnSums() = default;
+  ColumnSums(const Grid& grid, std::size_t& scratch_bytes);
+
+  [[nodiscard]] ColumnWalk in(void* scratch) const { return {grid_, {sums_.in(scratch), parts_}}; }
+
+ private:
+  Grid grid_{};
+  Position parts_ = 0;
+  Slot<SumPair> sums_;
+};
 
 [[nodiscard]] std::unique_ptr<Helper> make_fork(const ConversionRequest& request,
                                                 const Context& context);
+[[nodiscard]] std::unique_ptr<Helper> make_conversion(const ConversionRequest& request,
+                                                      const Context& context);
 
 }  // namespace lamina::cudnn

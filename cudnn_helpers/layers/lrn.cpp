@@ -7,9 +7,12 @@ template <class T>
 class LrnHelper final : public GpuHelper<T> {
  public:
   LrnHelper(const HelperRequest& request, const Context& context)
-      : GpuHelper<T>(context),
+      : GpuHelper<T>(context, request.dtype, Layout::nchw),
         lrn_(describe_lrn(request.layer->settings<LRN>())),
-        values_(describe_output(request)) {
+        values_(describe_batch(request.dtype, request.batch, request.layer->output_shape)) {
+    // The squares could overflow in half the size.
+    this->needs_.input_storage = this->needs_.output_storage = Storage::full;
+    this->needs_.algorithm = "cuDNN";
     this->needs_.backward_reads_input = true;
     this->needs_.backward_reads_output = true;
   }
@@ -36,6 +39,7 @@ class LrnHelper final : public GpuHelper<T> {
 }  // namespace
 
 HelperChoice make_lrn(const HelperRequest& request, const Context& context) {
+  if (request.batch > 65'535) throw Unsupported("cuDNN's LRN takes at most 65535 examples");
   return make_helper<LrnHelper>(request, context);
 }
 

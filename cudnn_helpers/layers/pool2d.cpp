@@ -1,70 +1,72 @@
+#include <lamina/layers/pool2d.hpp>
+
 #include <limits>
 
-#include "cudnn_helpers/layers/extended_input.hpp"
+#include "cudnn_helpers/layers/helpers.hpp"
 
 namespace lamina::cudnn {
 namespace {
 
 Slide slide_of(const WindowAxis& axis) {
-  return {axis.input, axis.output, axis.kernel, axis.stride, axis.before};
+  return {narrow(axis.input), narrow(axis.output), narrow(axis.kernel), narrow(axis.stride),
+          narrow(axis.before)};
 }
 
+Pooling pooling_of(const HelperRequest& request, const Requirements& needs) {
+  const auto& settings = request.layer->settings<Pool2D>();
+  const Window& window = window_of(*request.layer);
+  if (settings.mode == PoolMode::max && window.taps() > std::numeric_limits<Tap>::max()) {
+    throw Unsupported("a maximum's window has more than 65535 cells");
+  }
+  require_addressable(request.layer->input_shape().batched(request.batch));
+  Grid grid = output_grid(request, needs);
+  const bool is_planar = needs.output_layout == Layout::nchw;
+  if (is_planar) grid.width = 1;  // only channels share their windows
+  return {grid,
+          is_planar ? 1 : grid.channels,
+          slide_of(window.rows),
+          slide_of(window.columns),
+          settings.mode == PoolMode::max,
+          settings.count_padding};
+}
+
+/// cuDNN's pooling would need the input and the output again in backward, and cannot pad unevenly.
 template <class T>
 class PoolHelper final : public GpuHelper<T> {
  public:
-  PoolHelper(const HelperRequest& request, const Context& context, const Pool2D& settings)
-      : GpuHelper<T>(context),
-        window_(window_of(*request.layer)),
-        outputs_(output_values(request)),
-        discounts_padding_(settings.mode == PoolMode::avg && !settings.count_padding &&
-                           !is_symmetric(window_)),
-        input_(request, settings.mode == PoolMode::max ? -std::numeric_limits<T>::infinity() : 0,
-               this->needs_),
-        pooling_(describe_pooling(settings, window_)),
-        x_(describe_batch(request.dtype, request.batch, input_.example())),
-        y_(describe_output(request)) {
-    this->needs_.backward_reads_output = true;
-  }
+  PoolHelper(const HelperRequest& request, const Context& context)
+      : GpuHelper<T>(context, request.dtype, request.input_layout),
+        pooling_(pooling_of(request, this->needs_)),
+        input_packs_(request.layer->input_shape().elements() * request.batch / pooling_.grid.width),
+        keeps_winners_(pooling_.is_max && request.backward),
+        winners_(this->needs_.saved_bytes, keeps_winners_ ? output_values(request) : 0) {}
 
  private:
   void forward(const LockedQueue& queue, Operands<T> step) const override {
-    check(cudnnPoolingForward(queue.cudnn(), pooling_, &one<T>, x_, input_.for_forward(queue, step),
-                              &zero<T>, y_, step.output()),
-          "run a pooling");
-    discount_padding(queue, step.output());
+    queue.launch(pooling_.grid.packs(), Pool<T>{pooling(step), step.input(), step.output()});
   }
 
   void backward(const LockedQueue& queue, Operands<T> step) const override {
-    discount_padding(queue, step.output_gradient());
-    const T* x = input_.for_backward(queue, step);
-    input_.write_gradient(queue, step, [&](T* dx) {
-      check(cudnnPoolingBackward(queue.cudnn(), pooling_, &one<T>, y_, step.output(), y_,
-                                 step.output_gradient(), x_, x, &zero<T>, x_, dx),
-            "run a pooling backward");
-    });
+    queue.launch(input_packs_,
+                 PoolBackward<T>{pooling(step), step.output_gradient(), step.input_gradient()});
   }
 
-  /// cuDNN takes the cells that extend the input for a part of the image, so it cannot leave them
-  /// out of a mean.
-  void discount_padding(const LockedQueue& queue, T* values) const {
-    if (!discounts_padding_) return;
-    queue.launch(outputs_,
-                 DiscountPadding<T>{values, slide_of(window_.rows), slide_of(window_.columns)});
+  [[nodiscard]] Pooling pooling(Operands<T> step) const {
+    Pooling result = pooling_;
+    if (keeps_winners_) result.winners = winners_.in(step.saved());
+    return result;
   }
 
-  Window window_;
-  Index outputs_;
-  bool discounts_padding_;
-  ExtendedInput<T> input_;
-  PoolingDescriptor pooling_;
-  TensorDescriptor x_;
-  TensorDescriptor y_;
+  Pooling pooling_;
+  Index input_packs_;
+  bool keeps_winners_;
+  Slot<Tap> winners_;
 };
 
 }  // namespace
 
 HelperChoice make_pool2d(const HelperRequest& request, const Context& context) {
-  return make_helper<PoolHelper>(request, context, request.layer->settings<Pool2D>());
+  return make_helper<PoolHelper>(request, context);
 }
 
 }  // namespace lamina::cudnn

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "core/text.hpp"
 
 namespace lamina::cudnn {
@@ -24,9 +26,7 @@ std::string cuda_version(cudaError_t (*query)(int*)) {
   return fmt::format("{}.{}", version / 1000, version / 10 % 100);
 }
 
-std::string describe(cublasHandle_t cublas) {
-  cudaDeviceProp gpu{};
-  check(cudaGetDeviceProperties(&gpu, our_gpu), "describe the GPU");
+std::string describe(const cudaDeviceProp& gpu, cublasHandle_t cublas) {
   int cublas_version = 0;
   check(cublasGetVersion(cublas, &cublas_version), "give its version");
   return fmt::format("{} (compute {}.{}, {}), cuDNN {}, cuBLAS {}, CUDA {}, driver for CUDA {}",
@@ -84,8 +84,13 @@ Gpu::Gpu() {
   cublas_workspace_ = {[](void** memory) { return cudaMalloc(memory, cublas_workspace_bytes); },
                        "allocate a workspace for cuBLAS"};
   check(cublasSetWorkspace(cublas_, cublas_workspace_, cublas_workspace_bytes), "take a workspace");
+  check(cublasSetMathMode(cublas_, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
+        "add in full precision");
   check(launch(stream_, 1, Idle{}), "run code built for this CMAKE_CUDA_ARCHITECTURES");
-  description_ = describe(cublas_);
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, our_gpu), "describe the GPU");
+  description_ = describe(properties, cublas_);
+  workspace_limit_ = std::max(std::size_t{1} << 30, properties.totalGlobalMem / 16);
 }
 
 void* Gpu::allocate(std::size_t bytes) const {

@@ -36,6 +36,9 @@ class Gpu final : public Device {
 
   /// The GPU's name, and the versions of the libraries.
   [[nodiscard]] const std::string& description() const { return description_; }
+  /// For one convolution, to which cuDNN might otherwise give all the memory. It does not follow
+  /// what is free, because then the choice of algorithm, and so the bits, would too.
+  [[nodiscard]] std::size_t workspace_limit() const { return workspace_limit_; }
 
   [[nodiscard]] void* allocate(std::size_t bytes) const override;
   void release(void* memory) const noexcept override;
@@ -56,6 +59,7 @@ class Gpu final : public Device {
   Owned<cudnnHandle_t, cudnnDestroy> cudnn_;
   Owned<cublasHandle_t, cublasDestroy> cublas_;
   std::string description_;
+  std::size_t workspace_limit_ = 0;
 };
 
 /// The GPU's stream and library handles, locked for one thread. A cuDNN or cuBLAS handle serves one

@@ -104,7 +104,7 @@ Entry find_module() {
 std::variant<Entry, std::string> start_module() {
   try {
     const Entry entry = find_module();
-    entry({});  // opens the GPU, which is what fails if there is none
+    entry({}, Storage::full);  // opens the GPU, which is what fails if there is none
     return entry;
   } catch (const Error& error) {
     return error.what();
@@ -113,10 +113,11 @@ std::variant<Entry, std::string> start_module() {
 
 }  // namespace
 
-std::variant<const Backend*, std::string> cudnn_backend(const CudnnOptions& options) {
+std::variant<const Backend*, std::string> cudnn_backend(const CudnnOptions& options,
+                                                        Storage storage) {
   static const std::variant<Entry, std::string> module = start_module();
   if (const auto* obstacle = std::get_if<std::string>(&module)) return *obstacle;
-  return std::get<Entry>(module)(options);
+  return std::get<Entry>(module)(options, storage);
 }
 
 }  // namespace lamina

@@ -12,6 +12,7 @@
 namespace lamina {
 
 /// The back end, or the reason why it cannot run on this machine. Only the first call searches.
-[[nodiscard]] std::variant<const Backend*, std::string> cudnn_backend(const CudnnOptions& options);
+[[nodiscard]] std::variant<const Backend*, std::string> cudnn_backend(
+    const CudnnOptions& options, Storage storage = Storage::full);
 
 }  // namespace lamina

@@ -17,14 +17,14 @@ class CudnnBackend final : public Backend {
   CudnnBackend(const Context& context, const GpuUpdate& update)
       : context_(context), update_(update), capturer_(context.gpu, update) {}
 
-  [[nodiscard]] const CudnnOptions& options() const { return context_.options; }
+  [[nodiscard]] const Context& context() const { return context_; }
 
   [[nodiscard]] std::string_view name() const override { return "cudnn"; }
   [[nodiscard]] std::string description() const override { return context_.gpu.description(); }
   [[nodiscard]] const Device& device() const override { return context_.gpu; }
   [[nodiscard]] const UpdateKernel& update_kernel() const override { return update_; }
   [[nodiscard]] const StepCapturer* step_capturer() const override {
-    return options().graph ? &capturer_ : nullptr;
+    return context_.options.graph ? &capturer_ : nullptr;
   }
 
   [[nodiscard]] HelperChoice make_helper(const HelperRequest& request) const override {
@@ -41,6 +41,11 @@ class CudnnBackend final : public Backend {
     return cudnn::make_fork(request, context_);
   }
 
+  [[nodiscard]] std::unique_ptr<Helper> make_conversion(
+      const ConversionRequest& request) const override {
+    return cudnn::make_conversion(request, context_);
+  }
+
   [[nodiscard]] std::shared_ptr<Sums> make_sums(const std::shared_ptr<Team>& team) const override {
     return make_gpu_sums(context_.gpu, *team);
   }
@@ -54,10 +59,13 @@ class CudnnBackend final : public Backend {
 /// The GPU, and a back end for each set of options that has been asked for.
 class Backends {
  public:
-  const Backend& with(const CudnnOptions& options) {
+  const Backend& with(const CudnnOptions& options, Storage storage) {
     const std::scoped_lock lock(mutex_);
-    const auto found = std::ranges::find(made_, options, &CudnnBackend::options);
-    return found != made_.end() ? *found : made_.emplace_back(Context{gpu_, options}, update_);
+    const auto found = std::ranges::find_if(made_, [&](const CudnnBackend& backend) {
+      return backend.context().options == options && backend.context().storage == storage;
+    });
+    return found != made_.end() ? *found
+                                : made_.emplace_back(Context{gpu_, options, storage}, update_);
   }
 
  private:
@@ -72,8 +80,9 @@ class Backends {
 
 const char* lamina_cudnn_fingerprint() { return lamina::cudnn::build_info::fingerprint; }
 
-const lamina::Backend* lamina_cudnn_backend(const lamina::CudnnOptions& options) {
+const lamina::Backend* lamina_cudnn_backend(const lamina::CudnnOptions& options,
+                                            lamina::Storage storage) {
   // Never destroyed: at exit, CUDA may have shut down first, and a static network may outlive it.
   static auto* const backends = new lamina::cudnn::Backends;
-  return &backends->with(options);
+  return &backends->with(options, storage);
 }

@@ -11,6 +11,8 @@ extern "C" {
 /// so nothing else may be called unless it equals the loader's own.
 const char* lamina_cudnn_fingerprint();
 
-/// The same options give the same back end. Throws an Error that says why no GPU is usable.
-const lamina::Backend* lamina_cudnn_backend(const lamina::CudnnOptions& options);
+/// The same arguments give the same back end. It keeps a float32 network's activations in
+/// `storage`. Throws an Error that says why no GPU is usable.
+const lamina::Backend* lamina_cudnn_backend(const lamina::CudnnOptions& options,
+                                            lamina::Storage storage);
 }

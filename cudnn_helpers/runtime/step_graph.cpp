@@ -8,7 +8,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <cstring>
 #include <vector>
 
@@ -62,9 +61,13 @@ class StepGraph final : public CapturedStep {
     });
   }
 
-  StepResult run(std::span<const std::span<const std::byte>> inputs, Index iteration,
-                 const UpdateRule& rule) override {
-    pack({.rule = rule, .iteration = iteration, .launch = ++launches_}, inputs);
+  [[nodiscard]] std::byte* place_of(std::size_t input) override {
+    return static_cast<std::byte*>(static_cast<void*>(outbox_)) + packing_.inputs[input];
+  }
+
+  StepResult run(Index iteration, const UpdateRule& rule) override {
+    const StepState first_state{.rule = rule, .iteration = iteration, .launch = ++launches_};
+    std::memcpy(outbox_, &first_state, sizeof(first_state));
     const LockedQueue queue(gpu_);
     send(queue);
     check(cudaGraphLaunch(graph_, queue.stream()), "launch a training step");
@@ -83,15 +86,6 @@ class StepGraph final : public CapturedStep {
     StepState copy;
     std::memcpy(&copy, report_, sizeof(copy));
     return copy;
-  }
-
-  void pack(const StepState& first_state,
-            std::span<const std::span<const std::byte>> inputs) const {
-    auto* start = static_cast<std::byte*>(static_cast<void*>(outbox_));
-    std::memcpy(start, &first_state, sizeof(first_state));
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      std::ranges::copy(inputs[i], start + packing_.inputs[i]);
-    }
   }
 
   void send(const LockedQueue& queue) const {

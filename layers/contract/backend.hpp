@@ -21,6 +21,10 @@ struct ConversionRequest {
   DType dtype = DType::float32;
   Index batch = 1;
   int threads = 1;
+  /// If not, it is in the layout `to` already, and only its storage changes.
+  bool changes_layout = true;
+  Storage storage = Storage::full;
+  Storage new_storage = Storage::full;
 };
 
 /// A family of helpers that run on one device. Back ends last as long as the program.
@@ -43,8 +47,8 @@ class Backend {
   /// gradient to the input's, which is the one gradient that is not overwritten. The default is
   /// plain code for the host.
   [[nodiscard]] virtual std::unique_ptr<Helper> make_fork(const ConversionRequest& request) const;
-  /// Needed only of a back end whose helpers use a layout other than NCHW. Its backward pass
-  /// changes the gradient back.
+  /// Needed only of a back end whose helpers use more than NCHW in full storage. Its backward
+  /// pass changes the gradient back.
   [[nodiscard]] virtual std::unique_ptr<Helper> make_conversion(
       const ConversionRequest& request) const;
   /// Updates the parameters of the layers that this back end runs.

@@ -26,7 +26,7 @@ struct Layer;
 struct HelperRequest {
   const Layer* layer = nullptr;
   /// The layers after it that it may fuse. Each is the only reader of the one before, and reads it
-  /// once. Their other inputs come after the layer's own, in the helper's output layout.
+  /// once. Their other inputs come after the layer's own, in the form of its output.
   std::span<const Layer> followers{};
   DType dtype = DType::float32;
   Index batch = 1;
@@ -53,10 +53,12 @@ struct HelperRequest {
   [[nodiscard]] bool bypasses_loss() const { return backward && !loss; }
 };
 
-/// What a helper needs from the plan. Gradients have the layouts of their values.
+/// What a helper needs from the plan. Gradients have the layout and the storage of their values.
 struct Requirements {
   Layout input_layout = Layout::nchw;
   Layout output_layout = Layout::nchw;
+  Storage input_storage = Storage::full;
+  Storage output_storage = Storage::full;
   /// How many of the request's followers it runs too.
   std::size_t fused_followers = 0;
   /// The output is the input, so the plan drops the step.

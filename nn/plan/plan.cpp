@@ -40,6 +40,12 @@ class Transfer final : public Helper {
   std::size_t bytes_;
 };
 
+/// How a value lies in memory. The default is what devices exchange.
+struct Form {
+  Layout layout = Layout::nchw;
+  Storage storage = Storage::full;
+};
+
 /// Lists the steps, and says which values need a gradient.
 class StepBuilder {
  public:
@@ -200,15 +206,17 @@ class StepBuilder {
     } else {
       for (const auto [reader, position] :
            inputs_of(layers_.subspan(layer.index, step.layers.size()))) {
+        const Form form = reader == layer.index ? Form{needs.input_layout, needs.input_storage}
+                                                : Form{needs.output_layout, needs.output_storage};
         step.inputs.push_back(
-            deliver(value_of(layers_[reader].inputs[position]), *step.backend,
-                    reader == layer.index ? needs.input_layout : needs.output_layout));
+            deliver(value_of(layers_[reader].inputs[position]), *step.backend, form));
       }
       step.output = add_value({.dtype = plan_.dtype,
                                .shape = batch_of(layers_[step.layers.end - 1].output_shape),
                                .layout = needs.output_layout,
                                .backend = step.backend,
-                               .needs_gradient = step.runs_backward});
+                               .needs_gradient = step.runs_backward,
+                               .storage = needs.output_storage});
     }
     if (computes_loss(layer)) step.loss = add_loss_values(plan_.values[step.output]);
     value_of_layer_.resize(step.layers.end, step.output);
@@ -250,33 +258,47 @@ class StepBuilder {
     return std::get<std::unique_ptr<Helper>>(std::move(choice));
   }
 
-  /// The value, on the reader's device and in `layout`. Devices exchange NCHW.
-  Index deliver(Index value, const Backend& reader, Layout layout) {
+  /// The value, on the reader's device and in `form`.
+  Index deliver(Index value, const Backend& reader, Form form) {
     const Backend& writer = *plan_.values[value].backend;
-    if (&writer.device() != &reader.device()) {
-      value = convert(value, writer, Layout::nchw);
-      value = add_conversion(value, reader, Layout::nchw,
-                             std::make_unique<Transfer>(writer.device(), reader.device(),
-                                                        plan_.values[value].bytes()));
+    if (&writer.device() == &reader.device()) {
+      return convert(value, form.layout == Layout::nchw ? writer : reader, form);
     }
-    return convert(value, layout == Layout::nchw ? writer : reader, layout);
+    value = convert(value, writer, {});
+    value = add_conversion(
+        value, reader, {},
+        std::make_unique<Transfer>(writer.device(), reader.device(), plan_.values[value].bytes()));
+    return convert(value, reader, form);
   }
 
-  Index convert(Index value, const Backend& backend, Layout layout) {
-    const ConversionRequest request = conversion_of(plan_.values[value], layout);
-    if (plan_.values[value].layout == layout || !layout_matters(request.example)) return value;
-    return add_conversion(value, backend, layout, backend.make_conversion(request));
+  Index convert(Index value, const Backend& backend, Form form) {
+    const ConversionRequest request = conversion_of(plan_.values[value], form);
+    if (!request.changes_layout && request.storage == request.new_storage) return value;
+    return add_conversion(value, backend, form, backend.make_conversion(request));
   }
 
-  [[nodiscard]] ConversionRequest conversion_of(const Value& value, Layout layout) const {
-    return {value.shape.example(), layout, value.dtype, value.shape[0], blueprint_.threads};
+  [[nodiscard]] ConversionRequest conversion_of(const Value& value, Form form) const {
+    const Shape example = value.shape.example();
+    return {.example = example,
+            .to = form.layout,
+            .dtype = value.dtype,
+            .batch = value.shape[0],
+            .threads = blueprint_.threads,
+            .changes_layout = value.layout != form.layout && layout_matters(example),
+            .storage = value.storage,
+            .new_storage = form.storage};
   }
 
-  Index add_conversion(Index input, const Backend& backend, Layout layout,
+  Index add_conversion(Index input, const Backend& backend, Form form,
                        std::unique_ptr<Helper> helper) {
     const Value source = plan_.values[input];
     const bool backward = source.needs_gradient;
-    const Index output = add_value({source.dtype, source.shape, layout, &backend, backward});
+    const Index output = add_value({.dtype = source.dtype,
+                                    .shape = source.shape,
+                                    .layout = form.layout,
+                                    .backend = &backend,
+                                    .needs_gradient = backward,
+                                    .storage = form.storage});
     plan_.steps.push_back({.kind = StepKind::conversion,
                            .helper = std::move(helper),
                            .backend = &backend,
@@ -311,7 +333,7 @@ class StepBuilder {
     const Value value = plan_.values[input];
     plan_.values.push_back(value);
     return {.kind = StepKind::fork,
-            .helper = value.backend->make_fork(conversion_of(value, value.layout)),
+            .helper = value.backend->make_fork(conversion_of(value, {value.layout, value.storage})),
             .backend = value.backend,
             .inputs = {input},
             .output = std::ssize(plan_.values) - 1,

@@ -84,8 +84,9 @@ struct Value {
   BlockId data = no_block;
   /// None if nobody reads it.
   BlockId gradient = no_block;
+  Storage storage = Storage::full;
 
-  [[nodiscard]] std::size_t bytes() const { return bytes_of(shape.elements(), dtype); }
+  [[nodiscard]] std::size_t bytes() const { return bytes_of(shape.elements(), dtype, storage); }
 };
 
 /// What a pass must be given before its first step. There are features for each of the graph's
@@ -119,7 +120,7 @@ struct LossValues {
 
 enum class StepKind {
   layers,
-  /// A change of layout or device.
+  /// A change of layout, storage or device.
   conversion,
   /// Its output is its input under another name, whose gradient it adds to the input's.
   fork

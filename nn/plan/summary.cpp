@@ -57,7 +57,7 @@ std::vector<std::pair<std::string, std::string>> backends_in_use(const Blueprint
 MemoryNeed need_to_predict(const Blueprint& blueprint, Index batch) {
   const Graph& graph = blueprint.graph;
   MemoryNeed need = memory_need(
-      blueprint, make_plan(blueprint, {.batch = std::min(batch, inference_batch(graph))}));
+      blueprint, make_plan(blueprint, {.batch = std::min(batch, inference_batch(blueprint))}));
   need.features = bytes_of(batch * graph.input().elements(), graph.dtype());
   return need;
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/threads.hpp"
+
 namespace lamina {
 namespace {
 
@@ -14,6 +16,14 @@ const StepCapturer* capturer_of(const Blueprint& blueprint) {
       blueprint.assignments, [&](const Assignment& layer) { return layer.backend == first; });
   const bool has_arena = blueprint.workspace.training == WorkspaceMode::enabled;
   return runs_all && has_arena ? first->step_capturer() : nullptr;
+}
+
+/// One thread would take longer over a large batch than a GPU takes to train on it.
+void copy_in_parallel(std::span<const std::byte> from, std::byte* to, int threads) {
+  const Blocks parts(std::ssize(from), Index{1} << 20);
+  parallel_for(threads, parts.count(), Denormals::keep, [&](Index task, int /*worker*/) {
+    std::ranges::copy(from.subspan(parts[task].begin, parts[task].size()), to + parts[task].begin);
+  });
 }
 
 /// Runs a plan whose inputs are on its device already, and leaves its outputs there.
@@ -60,12 +70,12 @@ StepResult CapturedSteps::run(const BatchView& batch, const UpdateRule& rule) {
     entry.step = capture(*entry.plan, rule.kind);
   }
   inputs_.stage(*entry.plan, batch);
-  input_bytes_.clear();
-  for (const PlanInput& input : entry.plan->inputs) {
-    input_bytes_.push_back(inputs_[input.role].bytes());
+  for (std::size_t i = 0; i < entry.plan->inputs.size(); ++i) {
+    copy_in_parallel(inputs_[entry.plan->inputs[i].role].bytes(), entry.step->place_of(i),
+                     entry.plan->threads);
   }
   engine_.parameters().prepared().mark_trained_stale();
-  return entry.step->run(input_bytes_, engine_.progress().iteration, rule);
+  return entry.step->run(engine_.progress().iteration, rule);
 }
 
 std::unique_ptr<CapturedStep> CapturedSteps::capture(const Plan& plan, UpdateRule::Kind updater) {

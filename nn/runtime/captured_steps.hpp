@@ -2,7 +2,6 @@
 
 #include <list>
 #include <memory>
-#include <vector>
 
 #include "nn/runtime/engine.hpp"
 #include "optim/captured_step.hpp"
@@ -36,7 +35,6 @@ class CapturedSteps {
   const StepCapturer* capturer_;
   std::list<Entry> entries_;  ///< the most recently used last
   StagedInputs inputs_;
-  std::vector<std::span<const std::byte>> input_bytes_;
 };
 
 }  // namespace lamina

@@ -7,18 +7,22 @@
 
 namespace lamina {
 
-Index inference_batch(const Graph& graph) {
+Index inference_batch(const Blueprint& blueprint) {
+  const Graph& graph = blueprint.graph;
+  // A part should stay in a CPU's cache, but must be large to keep a GPU busy.
+  const bool is_on_host = &blueprint.assignments.front().backend->device() == &host_device();
+  const Index most_values = Index{1} << (is_on_host ? 22 : 26);
   Index largest = graph.input().elements();
   for (const Layer& layer : graph.layers()) {
     largest = std::max(largest, layer.output_shape.elements());
   }
-  return std::clamp<Index>((Index{1} << 22) / largest, 1, 256);
+  return std::clamp<Index>(most_values / largest, 1, 256);
 }
 
 Engine::Engine(Blueprint blueprint)
     : blueprint_(std::move(blueprint)),
       parameters_(blueprint_),
-      inference_batch_(inference_batch(graph())),
+      inference_batch_(inference_batch(blueprint_)),
       predictors_(blueprint_.workspace.inference),
       training_executor_(blueprint_.workspace.training) {}
 

@@ -60,7 +60,7 @@ class Engine {
 
 /// Inference runs this many examples at a time, which keeps the largest activation near 4 million
 /// values, and so in the last-level cache.
-[[nodiscard]] Index inference_batch(const Graph& graph);
+[[nodiscard]] Index inference_batch(const Blueprint& blueprint);
 
 /// For the validator, and for the commands that time and trace a network's steps.
 [[nodiscard]] Engine& engine_of(MultiLayerNetwork& network);

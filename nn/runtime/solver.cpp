@@ -53,30 +53,28 @@ StepResult Solver::update(double loss) {
   Parameters& parameters = engine_.parameters();
   StepResult result{.score = loss + parameters.add_penalty_gradients()};
   if (!std::isfinite(result.score)) return result;
-  UpdateRule next = rule();
-  if (const std::optional<double> limit = clip_norm_of(engine_.graph().config().updater)) {
-    result.norm = parameters.gradient_norm();
-    if (!std::isfinite(result.norm)) return result;
-    next.gradient_scale = clipping_scale(result.norm, *limit);
-  }
-  parameters.update(next);
+  if (clip_norm_of(engine_.graph().config().updater)) result.norm = parameters.gradient_norm();
+  if (std::isfinite(result.norm)) descend(result.norm);
   return result;
 }
 
+void Solver::descend(double gradient_norm) {
+  UpdateRule next = rule();
+  if (const std::optional<double> limit = clip_norm_of(engine_.graph().config().updater)) {
+    next.gradient_scale = clipping_scale(gradient_norm, *limit);
+  }
+  engine_.parameters().update(next);
+}
+
 void Solver::apply_gradients() {
-  Parameters& parameters = engine_.parameters();
-  const double norm = parameters.gradient_norm();
+  const double norm = engine_.parameters().gradient_norm();
   if (!std::isfinite(norm)) {
     throw DivergenceError(
         fmt::format("the given gradients are not finite at iteration {}; lower the learning rate, "
                     "or look for NaN or infinity in what they were made from",
                     engine_.progress().iteration));
   }
-  UpdateRule next = rule();
-  if (const std::optional<double> limit = clip_norm_of(engine_.graph().config().updater)) {
-    next.gradient_scale = clipping_scale(norm, *limit);
-  }
-  parameters.update(next);
+  descend(norm);
   ++engine_.progress().iteration;
 }
 

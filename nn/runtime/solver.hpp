@@ -35,6 +35,8 @@ class Solver {
  private:
   [[nodiscard]] StepResult run_alone(const BatchView& batch, Index examples, Probe* probe);
   [[nodiscard]] StepResult update(double loss);
+  /// Clips the gradients by their norm if the updater says so, and applies them.
+  void descend(double gradient_norm);
   IterationReport conclude(const StepResult& result, const BatchView& batch, Index examples);
   [[noreturn]] void fail_as_diverged(std::string_view what, double value,
                                      const BatchView& batch) const;

@@ -1,5 +1,11 @@
 #include "nn/runtime/values.hpp"
 
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <vector>
+
+#include "core/element_format.hpp"
 #include "core/threads.hpp"
 
 namespace lamina {
@@ -27,24 +33,61 @@ void change_layout(const Value& value, const void* from, Layout wanted, void* to
   });
 }
 
-/// Room on the host for a value that lies elsewhere, and none for one that is there already.
-Buffer staging_for(const Value& value) {
-  return {host_device(), &value.backend->device() == &host_device() ? 0 : value.bytes()};
+/// Rounds to nearest, with ties to even.
+std::uint16_t half_bits(float value, Storage storage) {
+  const int fraction_bits = storage == Storage::bfloat16 ? 7 : 10;
+  const int least_exponent = storage == Storage::bfloat16 ? -126 : -14;
+  const int infinity = 0x7fff >> fraction_bits << fraction_bits;
+  const int sign = std::signbit(value) ? 0x8000 : 0;
+  if (!std::isfinite(value)) return sign | (std::isnan(value) ? 0x7fff : infinity);
+  const int exponent = std::max(std::ilogb(value), least_exponent);
+  // The leading one of a normal number adds the 1 that its exponent's field lacks.
+  const auto significand =
+      static_cast<int>(std::nearbyint(std::ldexp(std::abs(value), fraction_bits - exponent)));
+  return sign | std::min(((exponent - least_exponent) << fraction_bits) + significand, infinity);
+}
+
+/// A copy on the host, in the value's own layout and in full storage.
+Tensor fetch(const Value& value, const void* memory) {
+  using Kind = ElementFormat::Kind;
+  const ElementFormat half{value.storage == Storage::bfloat16 ? Kind::bfloat : Kind::floating, 2};
+  return read_tensor(value.shape,
+                     value.storage == Storage::full ? ElementFormat::of(value.dtype) : half,
+                     [&](std::span<std::byte> bytes) {
+                       value.backend->device().download(bytes.data(), memory, bytes.size());
+                     });
+}
+
+/// The reverse of `fetch`.
+void place(const Value& value, TensorView source, void* memory) {
+  const Device& device = value.backend->device();
+  if (value.storage == Storage::full)
+    return device.upload(memory, source.bytes().data(), value.bytes());
+  std::vector<std::uint16_t> halves;
+  halves.reserve(source.size());
+  for (const float full : source.values<float>()) halves.push_back(half_bits(full, value.storage));
+  device.upload(memory, halves.data(), value.bytes());
+}
+
+/// Whether the host can work on it where it is.
+bool is_plain(const Value& value) {
+  return &value.backend->device() == &host_device() && value.storage == Storage::full;
 }
 
 }  // namespace
 
 void download_value(const Plan& plan, Index value, const void* memory, void* to) {
   const Value& stored = plan.values[value];
-  const Device& device = stored.backend->device();
-  if (stored.layout == Layout::nchw) {
-    device.download(to, memory, stored.bytes());
-    return;
+  if (stored.layout == Layout::nchw && stored.storage == Storage::full) {
+    return stored.backend->device().download(to, memory, stored.bytes());
   }
-  const Buffer staging = staging_for(stored);
-  if (staging.size() > 0) device.download(staging.data(), memory, staging.size());
-  change_layout(stored, staging.size() > 0 ? staging.data() : memory, Layout::nchw, to,
-                plan.threads);
+  if (is_plain(stored)) return change_layout(stored, memory, Layout::nchw, to, plan.threads);
+  const Tensor copy = fetch(stored, memory);
+  if (stored.layout == Layout::nchw) {
+    host_device().copy(to, copy.bytes().data(), copy.bytes().size());
+  } else {
+    change_layout(stored, copy.bytes().data(), Layout::nchw, to, plan.threads);
+  }
 }
 
 void read_value(const Plan& plan, Index value, const void* memory, Tensor& result) {
@@ -60,18 +103,14 @@ Tensor read_value(const Plan& plan, Index value, const void* memory) {
 
 void write_value(const Plan& plan, Index value, TensorView source, void* memory) {
   const Value& stored = plan.values[value];
-  const Device& device = stored.backend->device();
   Tensor cast;
   if (source.dtype() != stored.dtype) source = cast = Tensor(source, stored.dtype);
-  const std::span<const std::byte> bytes = source.bytes();
-  if (stored.layout == Layout::nchw) {
-    device.upload(memory, bytes.data(), bytes.size());
-    return;
-  }
-  const Buffer staging = staging_for(stored);
-  change_layout(stored, bytes.data(), Layout::nhwc, staging.size() > 0 ? staging.data() : memory,
-                plan.threads);
-  if (staging.size() > 0) device.upload(memory, staging.data(), bytes.size());
+  if (stored.layout == Layout::nchw) return place(stored, source, memory);
+  const void* planar = source.bytes().data();
+  if (is_plain(stored)) return change_layout(stored, planar, Layout::nhwc, memory, plan.threads);
+  Tensor interleaved(stored.shape, stored.dtype);
+  change_layout(stored, planar, Layout::nhwc, interleaved.bytes().data(), plan.threads);
+  place(stored, interleaved, memory);
 }
 
 }  // namespace lamina

@@ -1,8 +1,8 @@
 #pragma once
 
-// These copy a value of a plan, or its gradient, between `memory` (in the value's own layout and on
-// its own device) and NCHW on the host. They share no code with the plan's conversions, so the
-// validator can judge those with them.
+// These copy a value of a plan, or its gradient, between `memory` (in the value's own layout and
+// storage, and on its own device) and NCHW on the host. They share no code with the plan's
+// conversions, so the validator can judge those with them.
 
 #include "nn/plan/plan.hpp"
 

@@ -2,7 +2,7 @@ add_subdirectory(stand_in)
 
 add_library(lamina_cudnn_other_build MODULE other_build.cpp)
 
-add_library(lamina_cudnn_probes STATIC probes.cpp)
+add_library(lamina_cudnn_probes STATIC probes.cpp questions.cpp)
 add_executable(lamina_cudnn_probe probe_main.cpp)
 foreach(target lamina_cudnn_probes lamina_cudnn_probe)
   lamina_configure(${target})
@@ -19,6 +19,11 @@ target_compile_definitions(cudnn_test PRIVATE
   REAL_MODULE="$<TARGET_FILE:lamina_cudnn>"
   STAND_IN_MODULE="$<TARGET_FILE:lamina_cudnn_stand_in>")
 add_dependencies(cudnn_test lamina_cli lamina_cudnn lamina_cudnn_other_build lamina_cudnn_stand_in)
+
+# With no stand-in, because it asks the real library.
+find_package(CUDAToolkit REQUIRED)
+lamina_test(cudnn_plans plans_test.cpp)
+target_link_libraries(cudnn_plans_test PRIVATE lamina_cudnn_descriptors CUDA::cublas CUDA::cudart)
 
 # Skipped until scripts/gpu-check has recorded the vectors on a GPU.
 add_test(NAME cudnn_replay

@@ -25,8 +25,9 @@ Shape shape_from(const Query& query) {
 }
 
 /// Why the helper of the first layer is declined, or "accepted".
-std::string verdict(const Shape& input, const LayerConfig& layer, Index batch = 1) {
-  const Graph graph(network_of(input, {layer}));
+std::string verdict(const Shape& input, const LayerConfig& layer, Index batch = 1,
+                    DType dtype = float64) {
+  const Graph graph(network_of(input, {layer}, dtype));
   const HelperChoice choice = stand_in_backend().make_helper(
       {.layer = graph.layers().data(), .dtype = graph.dtype(), .batch = batch});
   const auto* declined = std::get_if<Declined>(&choice);
@@ -52,48 +53,13 @@ TEST_CASE("output shapes are cuDNN's own") {
     const Index groups = trial % 3 == 0 ? 3 : 1;
     CHECK(sliding.output_shape(6).batched(2) == shape_from([&](auto... sizes) {
             return cudnnGetConvolution2dForwardOutputDim(
-                describe_convolution(float64, sliding, groups, false),
+                describe_convolution(sliding, groups),
                 describe_batch(float64, 2, extended_shape(3, sliding)),
                 describe_filter(float64, {6, 3 / groups, kernel.rows, kernel.columns}), sizes...);
           }));
-
-    const Window pooling = slide_window(image, kernel, pair(1, 3), padding);
-    CHECK(pooling.output_shape(3).batched(2) == shape_from([&](auto... sizes) {
-            return cudnnGetPooling2dForwardOutputDim(
-                describe_pooling({}, pooling),
-                describe_batch(float32, 2, extended_shape(3, pooling)), sizes...);
-          }));
-    asymmetric += is_symmetric(pooling) ? 0 : 1;
+    asymmetric += is_symmetric(sliding) ? 0 : 1;
   }
   CHECK(asymmetric > 50);
-}
-
-TEST_CASE("batch norm's parameters have the shape and type that cuDNN derives") {
-  const DType dtype = GENERATE(float32, float64);
-  const Shape example = GENERATE(Shape{7, 3, 2}, Shape{7});
-  const TensorDescriptor derived(cudnnCreateTensorDescriptor, "create a descriptor");
-  check(cudnnDeriveBNTensorDescriptor(derived, describe_batch(dtype, 4, example),
-                                      CUDNN_BATCHNORM_SPATIAL),
-        "derive");
-  const auto bytes = [](const TensorDescriptor& tensor) {
-    std::size_t size = 0;
-    check(cudnnGetTensorSizeInBytes(tensor, &size), "measure");
-    return size;
-  };
-  CHECK(bytes(derived) == 7 * size_of(dtype));
-  CHECK(bytes(describe_channels(dtype, example)) == bytes(derived));
-}
-
-TEST_CASE("float32 convolutions forbid TF32 unless it is asked for") {
-  const auto math = [](bool tf32) {
-    cudnnMathType_t type{};
-    const Window window = slide_window({1, 4, 4}, 3, 1, 0);
-    check(cudnnGetConvolutionMathType(describe_convolution(float32, window, 1, tf32), &type),
-          "read");
-    return type;
-  };
-  CHECK(math(false) == CUDNN_FMA_MATH);
-  CHECK(math(true) == CUDNN_DEFAULT_MATH);
 }
 
 TEST_CASE("layers are declined just past cuDNN's limits, with the reason") {
@@ -108,20 +74,20 @@ TEST_CASE("layers are declined just past cuDNN's limits, with the reason") {
   CHECK_THAT(verdict({1, 1 << 15, 1 << 15}, Conv2D{.n_out = 1, .kernel = 1, .stride = 1024}, 2),
              Contains("2^31"));
 
-  CHECK(verdict({2}, BatchNorm{}, 65'535) == "accepted");
-  CHECK_THAT(verdict({2}, BatchNorm{}, 65'536), Contains("too large"));
+  CHECK(verdict({2}, LRN{}, 65'535) == "accepted");
+  CHECK_THAT(verdict({2}, LRN{}, 65'536), Contains("65535 examples"));
 }
 
 TEST_CASE("a convolution is declined if every workspace would be vast") {
   const ScopedControls greedy({.extra_workspace = std::size_t{2} << 30});
-  CHECK_THAT(verdict({1, 31, 37}, Conv2D{.n_out = 1, .kernel = 2}),
+  CHECK_THAT(verdict({1, 31, 37}, Conv2D{.n_out = 1, .kernel = 2}, 1, GENERATE(float32, float64)),
              Contains("no deterministic algorithm for its forward pass") && Contains("GiB"));
 }
 
 TEST_CASE("a convolution that could not be trained is left to another back end") {
   const ScopedControls limited({.lacks_deterministic_backward_data = true});
   const Blueprint blueprint(
-      network_of({1, 29, 23}, {Conv2D{.n_out = 1, .kernel = 2}}), {},
+      network_of({1, 29, 23}, {Conv2D{.n_out = 1, .kernel = 2}}, GENERATE(float32, float64)), {},
       [](const Layer&) { return std::vector<Candidate>{{&stand_in_backend()}}; });
   REQUIRE(blueprint.assignments[0].backend == &reference_backend());
   CHECK_THAT(blueprint.assignments[0].passed_over[0], Contains("its input gradient"));

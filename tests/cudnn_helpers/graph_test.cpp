@@ -264,10 +264,11 @@ TEST_CASE("networks on several threads capture and train at once, whichever GPU 
 }
 
 TEST_CASE("the probes of graphs hold on the stand-in, and notice a path with no graph") {
-  const Backend& ordinary = stand_in_backend();
-  CHECK_THAT(failures(compare_graphs(stand_in_backend({.graph = true}), ordinary)),
-             Catch::Equals(std::vector<std::string>{}));
-  const std::vector<Finding> findings = compare_graphs(ordinary, ordinary);
+  const auto ordinary = [](const CudnnOptions& /*options*/, Storage storage) -> const Backend& {
+    return stand_in_backend({}, storage);
+  };
+  CHECK_THAT(failures(compare_graphs(stand_in_backend)), Catch::Equals(std::vector<std::string>{}));
+  const std::vector<Finding> findings = compare_graphs(ordinary);
   CHECK(failures(findings).size() == findings.size());
 }
 

@@ -1,16 +1,22 @@
 // The helpers from end to end, through the stand-in.
 
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
 #include <cuda_runtime_api.h>
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <future>
 
 #include <catch2/catch.hpp>
 
 #include "core/random.hpp"
 #include "cpu_helpers/cpu_backend.hpp"
+#include "nn/runtime/values.hpp"
 #include "tests/cudnn_helpers/probes.hpp"
+#include "tests/cudnn_helpers/questions.hpp"
 #include "tests/cudnn_helpers/support.hpp"
 
 namespace lamina::test {
@@ -40,9 +46,9 @@ std::string algorithms_of(const NetworkConfig& config, const CudnnOptions& optio
   PlanKey key = PlanKey::training(2);
   key.feature_gradient = true;
   const DataSet data = random_data(config, 2);
-  CHECK(
-      mismatch(trace(*engine, data), trace(*make_engine(config, reference_backend()), data), 1e-11)
-          .empty());
+  CHECK(mismatch(trace(*engine, data), trace(*make_engine(config, reference_backend()), data),
+                 config.dtype == DType::float64 ? 1e-11 : 2e-5)
+            .empty());
   return engine->plan(key)->steps[0].helper->requirements().algorithm;
 }
 
@@ -57,6 +63,58 @@ TEST_CASE("random networks match the reference") {
                  trace(*make_engine(config, reference_backend()), data), 1e-9),
         Catch::Equals(""));
   }
+}
+
+TEST_CASE("sums over a channel cover a batch of many parts, in each layout and width") {
+  const auto [tf32, storage, tolerance] =
+      GENERATE(table<bool, Storage, double>({{false, Storage::full, 2e-5},
+                                             {true, Storage::full, 0x1p-8},
+                                             {false, Storage::float16, 0x1p-8}}));
+  const Shape input = GENERATE(Shape{8, 20, 20}, Shape{3, 17, 19});
+  const NetworkConfig config =
+      network_of(input,
+                 {Conv2D{.n_out = input[0], .kernel = 1, .activation = Activation::tanh},
+                  BatchNorm{}, Pool2D{.mode = PoolMode::avg, .kernel = 2}},
+                 DType::float32);
+  const DataSet data = random_data(config, 3);
+  CHECK_THAT(mismatch(trace(*make_engine(config, stand_in_backend({.tf32 = tf32}, storage)), data),
+                      trace(*make_engine(config, reference_backend()), data), tolerance),
+             Catch::Equals(""));
+}
+
+TEST_CASE("batch norm is exact with a large offset, and with an outlier anywhere") {
+  const NetworkConfig config = network_of({1, 16, 16}, {BatchNorm{}}, DType::float32);
+  const auto [offset, outlier] =
+      GENERATE(table<float, float>({{1e4F, 1e4F}, {0, -9999}, {0, 1e18F}}));
+  Tensor features = random_data(config, 4).features;
+  for (float& value : features.values<float>()) value += offset;
+  features.values<float>()[GENERATE(0, 700)] = outlier;
+  const auto output_of = [&](const Backend& backend) {
+    return NamedTensors{
+        {"output", first_output(*make_engine(config, backend), features, Mode::training)}};
+  };
+  CHECK_THAT(mismatch(output_of(stand_in_backend()), output_of(reference_backend()), 3e-7),
+             Catch::Equals(""));
+}
+
+TEST_CASE("the host rounds to half storage as CUDA does") {
+  const Storage storage = GENERATE(Storage::bfloat16, Storage::float16);
+  std::vector<float> values{0,           65520,        65519,   0x1p-25F, 0x3p-25F,
+                            1 + 0x1p-8F, 1 + 0x3p-11F, 3.4e38F, 1e-40F};
+  Random random(1);
+  while (values.size() < 4000) {
+    const auto value = std::bit_cast<float>(static_cast<std::uint32_t>(random.bits()));
+    if (!std::isnan(value)) values.push_back(value);
+  }
+  const Shape shape{1, std::ssize(values)};
+  const Plan plan{.key = {},
+                  .values = {{.shape = shape, .backend = &stand_in_backend(), .storage = storage}}};
+  const Buffer memory(stand_in_backend().device(), plan.values[0].bytes());
+  write_value(plan, 0, Tensor(shape, values), memory.data());
+  for (float& value : values) {
+    value = storage == Storage::bfloat16 ? float{__nv_bfloat16(value)} : float{__half(value)};
+  }
+  CHECK(values_of(read_value(plan, 0, memory.data())) == values_of(Tensor(shape, values)));
 }
 
 TEST_CASE("training matches the reference however the GPU and the CPU share the layers") {
@@ -206,7 +264,7 @@ TEST_CASE("a training step allocates nothing, and moves only the batch and its l
   CHECK(ledger().bytes_in_use == in_use);
 }
 
-TEST_CASE("algorithms follow the options, and are searched for once per shape") {
+TEST_CASE("legacy algorithms follow the options, and are searched for once per shape") {
   const NetworkConfig config = network_of({2, 13, 11}, {Conv2D{.n_out = 3, .kernel = 3}});
   const long timed = ledger().timed_searches;
   CHECK(algorithms_of(config, {}) == "forward implicit_precomp_gemm, filter algo_1, data algo_1");
@@ -222,6 +280,26 @@ TEST_CASE("algorithms follow the options, and are searched for once per shape") 
   const ScopedControls lenient({.allows_non_deterministic = true});
   CHECK(algorithms_of(config, {.deterministic = false}) ==
         "forward implicit_precomp_gemm, filter algo_3, data algo_0");
+}
+
+TEST_CASE("engines follow the options, and are searched for once per shape") {
+  const NetworkConfig config =
+      network_of({2, 13, 11}, {Conv2D{.n_out = 3, .kernel = 3}}, DType::float32);
+  const long launches = ledger().graph_launches;
+  CHECK(algorithms_of(config, {}) == "forward engine 7, filter engine 7, data engine 7");
+  const long searches = ledger().estimated_searches;
+  (void)algorithms_of(config, {});
+  CHECK(ledger().estimated_searches == searches);
+  CHECK(ledger().graph_launches == launches);
+
+  // Either of the two that it times may win.
+  CHECK_THAT(algorithms_of(config, {.timed_search = true}),
+             Catch::Matches("(\\w+ engine [57](, )?){3}"));
+  CHECK(ledger().graph_launches > launches);
+
+  const ScopedControls lenient({.allows_non_deterministic = true});
+  CHECK(algorithms_of(config, {.deterministic = false}) ==
+        "forward engine 4, filter engine 4, data engine 4");
 }
 
 // The validator relies on this: it puts the reference's output in place before backward, so that a
@@ -287,17 +365,20 @@ TEST_CASE("threads predict at once, and each keeps its own current GPU") {
 }
 
 TEST_CASE("the probes hold on the stand-in, and a replay notices one changed value") {
-  Recording recording = record(stand_in_backend());
+  Recording recording = record(stand_in_backend);
   CHECK_THAT(failures(recording.findings), Catch::Equals(std::vector<std::string>{}));
   recording.vectors.tensors.at("lrn.float64.out.layer").values<double>()[3] += 1e-8;
-  const std::vector<Finding> findings = replay(recording.vectors, reference_backend());
-  CHECK(findings.size() == recording.findings.size());
+  const std::vector<Finding> findings = replay(recording.vectors, reference_for_all);
+  CHECK(findings.size() > 2 * questions().size());
   REQUIRE(failures(findings).size() == 1);
   CHECK_THAT(failures(findings).front(), Contains("lrn.float64"));
 }
 
 TEST_CASE("the probes would notice TF32") {
-  const auto lines = failures(record(stand_in_backend({.tf32 = true})).findings);
+  const auto always_tf32 = [](const CudnnOptions& /*options*/, Storage storage) -> const Backend& {
+    return stand_in_backend({.tf32 = true}, storage);
+  };
+  const auto lines = failures(record(always_tf32).findings);
   for (const char* probe : {"conv_exact.float32", "dense_exact.float32"}) {
     CHECK(std::ranges::any_of(lines,
                               [&](const std::string& line) { return line.starts_with(probe); }));

@@ -1,16 +1,19 @@
-// usage: lamina_cudnn_probe record FILE | replay FILE | graphs
+// usage: lamina_cudnn_probe record FILE | replay FILE | graphs | networks SEED
 // `record` runs the probes on the cuDNN helpers and writes their vectors. `replay` checks the
 // reference and the cuDNN helpers against vectors from a GPU. `graphs` checks that the probes'
-// networks train alike with and without CUDA graphs.
+// networks train alike with and without CUDA graphs. `networks` validates the helpers on ten random
+// networks, from this seed on.
 
 #include <fmt/core.h>
 
 #include <filesystem>
 
 #include <lamina/error.hpp>
+#include <lamina/validation.hpp>
 #include "cudnn_helpers/runtime/loader.hpp"
 #include "nn/plan/backends.hpp"
 #include "tests/cudnn_helpers/probes.hpp"
+#include "tests/support/networks.hpp"
 
 namespace lamina::test {
 namespace {
@@ -19,8 +22,8 @@ constexpr int exit_failed = 1;
 constexpr int exit_bad_input = 2;
 constexpr int exit_skipped = 77;
 
-const Backend& helpers(const CudnnOptions& options = {}) {
-  const auto found = cudnn_backend(options);
+const Backend& helpers(const CudnnOptions& options = {}, Storage storage = Storage::full) {
+  const auto found = cudnn_backend(options, storage);
   if (const auto* obstacle = std::get_if<std::string>(&found)) throw Error(*obstacle);
   return *std::get<const Backend*>(found);
 }
@@ -38,13 +41,25 @@ bool report(const Backend& backend, const std::vector<Finding>& findings) {
 }
 
 int record_to(const std::filesystem::path& path) {
-  const Recording recording = record(helpers());
+  const Recording recording = record(helpers);
   write_safetensors(path, recording.vectors);
   return report(helpers(), recording.findings) ? 0 : exit_failed;
 }
 
-int check_graphs() {
-  return report(helpers(), compare_graphs(helpers({.graph = true}), helpers())) ? 0 : exit_failed;
+int check_graphs() { return report(helpers(), compare_graphs(helpers)) ? 0 : exit_failed; }
+
+int validate_networks(std::uint64_t first_seed) {
+  std::vector<Finding> findings;
+  for (std::uint64_t seed = first_seed; seed < first_seed + 10; ++seed) {
+    for (const DType dtype : {DType::float32, DType::float64}) {
+      const NetworkConfig network = random_network(seed, dtype);
+      const ValidationReport verdict =
+          validate(network, {{.helpers = Helpers::cudnn, .batch_size = 4}}, {.threads = 1});
+      findings.push_back({fmt::format("{}.{}", seed, to_string(dtype)), "it passes the validator",
+                          verdict.passed() ? "" : verdict.to_text() + network.to_json()});
+    }
+  }
+  return report(helpers(), findings) ? 0 : exit_failed;
 }
 
 int replay_from(const std::filesystem::path& path) {
@@ -58,11 +73,8 @@ int replay_from(const std::filesystem::path& path) {
     throw InputError(fmt::format("{} was not recorded on a GPU", path.string()));
   }
   fmt::print("recorded on {}\n", source);
-  bool all_hold = true;
-  for (const Backend* backend : {&reference_backend(), &helpers()}) {
-    all_hold = report(*backend, replay(vectors, *backend)) && all_hold;
-  }
-  return all_hold ? 0 : exit_failed;
+  const bool reference_agrees = report(reference_backend(), replay(vectors, reference_for_all));
+  return report(helpers(), replay(vectors, helpers)) && reference_agrees ? 0 : exit_failed;
 }
 
 }  // namespace
@@ -74,8 +86,10 @@ int main(int argc, char** argv) {
     const std::string_view command = argc == 3 ? argv[1] : "";
     if (command == "record") return record_to(argv[2]);
     if (command == "replay") return replay_from(argv[2]);
+    if (command == "networks") return validate_networks(std::stoul(argv[2]));
     if (argc == 2 && std::string_view(argv[1]) == "graphs") return check_graphs();
-    std::fputs("usage: lamina_cudnn_probe record FILE | replay FILE | graphs\n", stderr);
+    std::fputs("usage: lamina_cudnn_probe record FILE | replay FILE | graphs | networks SEED\n",
+               stderr);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "error: %s\n", error.what());
   }

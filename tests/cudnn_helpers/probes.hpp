@@ -3,13 +3,19 @@
 // Tiny networks, each of which rests on something that cuDNN's documents leave open. On a GPU they
 // settle it, and what the GPU computed is kept so that machines without one can replay it.
 
+#include <functional>
 #include <string>
 #include <vector>
 
+#include <lamina/cudnn_options.hpp>
 #include "core/safetensors.hpp"
 #include "layers/contract/backend.hpp"
 
 namespace lamina::test {
+
+using BackendSource = std::function<const Backend&(const CudnnOptions& options, Storage storage)>;
+
+[[nodiscard]] const Backend& reference_for_all(const CudnnOptions& options, Storage storage);
 
 struct Finding {
   std::string probe;
@@ -24,15 +30,15 @@ struct Recording {
   Safetensors vectors;
 };
 
-/// Runs every probe twice on `backend` in both precisions, and compares with the reference.
-[[nodiscard]] Recording record(const Backend& backend);
+/// Runs every probe twice in each precision, and compares with the reference.
+[[nodiscard]] Recording record(const BackendSource& source);
 
-/// Trains every probe's network on both back ends, through a step that diverges. `graphed` must run
-/// the steps as graphs, and give the same bits.
-[[nodiscard]] std::vector<Finding> compare_graphs(const Backend& graphed, const Backend& ordinary);
+/// Trains every probe's network with and without graphs, through a step that diverges, and
+/// compares the bits.
+[[nodiscard]] std::vector<Finding> compare_graphs(const BackendSource& source);
 
-/// Gives `backend` the recorded inputs, and compares with the recorded results. A probe that is
+/// Gives the back ends the recorded inputs, and compares with the recorded results. A probe that is
 /// newer than the recording is left out.
-[[nodiscard]] std::vector<Finding> replay(const Safetensors& vectors, const Backend& backend);
+[[nodiscard]] std::vector<Finding> replay(const Safetensors& vectors, const BackendSource& source);
 
 }  // namespace lamina::test

@@ -73,7 +73,7 @@ TEST_CASE("auto prefers cuDNN, and passes a layer that it declines to the CPU") 
   }
   CHECK_THAT(summary["layers"][2]["declined"][0].get<std::string>(), Contains("n <= 16"));
   CHECK_THAT(summary["layers"][0]["algorithm"].get<std::string>(),
-             Contains("TF32") && Contains("implicit_precomp_gemm"));
+             Contains("TF32") && Contains("forward engine 6"));
   CHECK_THAT(summary["backends"]["cudnn"].get<std::string>(), Contains("stand-in"));
 }
 

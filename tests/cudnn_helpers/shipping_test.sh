@@ -50,8 +50,8 @@ find "$bundle/examples" -type f ! -name every_layer.json -delete
 cp "$bundle"/examples/{every_layer,small}.json
 rm traces/*
 expect 4 "rehearsal" LAMINA_CUDNN_MODULE="$stand_in" LD_DEBUG=files LD_DEBUG_OUTPUT=traces/of \
-  "$bundle/gpu-check" run
-for name in {,graph-}probes "Every layer" bench-small{,-graph} \
+  SEEDS=0 "$bundle/gpu-check" run
+for name in {,graph-}probes "Every layer" random-networks-0 bench-small{,-graph} \
   validate-{{layers,small}-float{32,64},timed-search,graph}; do
   grep -q "^$name: passed" results/report.txt || fail "$name did not pass"
 done

@@ -14,26 +14,27 @@ using namespace cudnn;
 
 /// The arguments of a sound call for a convolution's input gradient.
 struct BackwardData {
-  static constexpr DType dtype = DType::float32;
+  static constexpr DType dtype = DType::float64;
 
   void run() const {
     check(cudnnConvolutionBackwardData(
               LockedQueue(gpu).cudnn(), alpha, describe_filter(dtype, {1, 1, 1, 1}), w.data(),
               describe_batch(dy_type, 1, {1, 2, 2}), dy.data(),
-              describe_convolution(dtype, slide_window({1, 2, 2}, 1, 1, 0), groups, false),
-              algorithm, workspace.data(), workspace_bytes, &zero<float>,
+              describe_convolution(slide_window({1, 2, 2}, 1, 1, 0), groups), algorithm,
+              workspace.data(), workspace_bytes, &zero<double>,
               describe_batch(dtype, 1, {input_channels, 2, 2}), result),
           "run");
   }
 
-  float host[4] = {};
+  double host[4] = {};
+  float two_floats[2] = {1, 0};
   Gpu gpu;
-  Buffer w{gpu, 4};
-  Buffer dy{gpu, 16};
-  Buffer dx{gpu, 16};
+  Buffer w{gpu, 8};
+  Buffer dy{gpu, 32};
+  Buffer dx{gpu, 32};
   Buffer workspace{gpu, 5000};
   std::size_t workspace_bytes = workspace.size();
-  const void* alpha = &one<float>;
+  const void* alpha = &one<double>;
   DType dy_type = dtype;
   Index groups = 1;
   Index input_channels = 1;
@@ -47,12 +48,12 @@ TEST_CASE("the stand-in refuses each kind of wrong call") {
   const auto [rule, spoil] = GENERATE(table<std::string, std::function<void(BackwardData&)>>({
       {"a host pointer", [](auto& c) { c.result = c.host; }},
       {"must be on the host", [](auto& c) { c.alpha = c.w.data(); }},
-      {"out of bounds", [](auto& c) { c.result = c.dx.data() + 4; }},
+      {"out of bounds", [](auto& c) { c.result = c.dx.data() + 8; }},
       {"was freed", [](auto& c) { c.dx = {}; }},
       {"overlaps", [](auto& c) { c.result = c.dy.data(); }},
       {"workspace is too small", [](auto& c) { --c.workspace_bytes; }},
-      {"the tensor's own type", [](auto& c) { c.alpha = &one<double>; }},
-      {"mixes types", [](auto& c) { c.dy_type = DType::float64; }},
+      {"the tensor's own type", [](auto& c) { c.alpha = c.two_floats; }},
+      {"mixes types", [](auto& c) { c.dy_type = DType::float32; }},
       {"times the groups", [](auto& c) { c.groups = 2; }},
       {"do not divide", [](auto& c) { c.groups = c.input_channels = 2; }},
       {"non-deterministic", [](auto& c) { c.algorithm = CUDNN_CONVOLUTION_BWD_DATA_ALGO_0; }},
@@ -69,12 +70,12 @@ TEST_CASE("the stand-in checks copies and our own kernels too") {
   CHECK_THROWS_WITH(gpu.upload(values, values + 2, 4), Contains("a GPU pointer where a host"));
   CHECK_THROWS_WITH(gpu.download(host, host + 2, 4), Contains("a host pointer where a GPU"));
 
-  const auto drop = [&](const float* from, Index count) {
-    LockedQueue(gpu).launch(count, ApplyDropout<float>{from, values, DropoutMask(0, 0, 0.5), 0, 4});
+  const auto copy = [&](const float* from, Index count) {
+    LockedQueue(gpu).launch(count, Convert<float>{from, Storage::full, values, Storage::full});
   };
-  CHECK_NOTHROW(drop(values, 4));
-  CHECK_THROWS_WITH(drop(values, 5), Contains("out of bounds"));
-  CHECK_THROWS_WITH(drop(host, 4), Contains("a host pointer"));
+  CHECK_NOTHROW(copy(values, 4));
+  CHECK_THROWS_WITH(copy(values, 5), Contains("out of bounds"));
+  CHECK_THROWS_WITH(copy(host, 4), Contains("a host pointer"));
 }
 
 /// A GPU with a value on it, and one in pinned memory.
@@ -87,7 +88,9 @@ struct Bench {
   }
   [[nodiscard]] float* values() const { return reinterpret_cast<float*>(buffer.data()); }
   [[nodiscard]] float* host() const { return static_cast<float*>(static_cast<void*>(pinned)); }
-  void double_first() const { queue.launch(1, AddValues<float>{values(), values(), values()}); }
+  void double_first() const {
+    queue.launch(1, Transform<float>{{1, 1, 1, Storage::full}, values(), values(), {}, values()});
+  }
   void set_first(float value) const { gpu.upload(values(), &value, sizeof(value)); }
   [[nodiscard]] float first() const {
     float value = 0;
@@ -116,8 +119,9 @@ TEST_CASE("the stand-in refuses what a capture forbids, and the stream then work
       {"cuBLAS with no workspace",
        [](auto& b) {
          cublasSetStream(b.queue.cublas(), b.queue.stream());
-         cublasSgemm(b.queue.cublas(), CUBLAS_OP_N, CUBLAS_OP_N, 1, 1, 1, &one<float>, b.values(),
-                     1, b.values(), 1, &zero<float>, b.values(), 1);
+         cublasGemmEx(b.queue.cublas(), CUBLAS_OP_N, CUBLAS_OP_N, 1, 1, 1, &one<float>, b.values(),
+                      CUDA_R_32F, 1, b.values(), CUDA_R_32F, 1, &zero<float>, b.values(),
+                      CUDA_R_32F, 1, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
        }},
   }));
   Bench bench;

@@ -13,8 +13,9 @@
 namespace lamina::test {
 
 /// The cuDNN back end over the stand-in that is linked into this program.
-[[nodiscard]] inline const Backend& stand_in_backend(const CudnnOptions& options = {}) {
-  return *lamina_cudnn_backend(options);
+[[nodiscard]] inline const Backend& stand_in_backend(const CudnnOptions& options = {},
+                                                     Storage storage = Storage::full) {
+  return *lamina_cudnn_backend(options, storage);
 }
 
 [[nodiscard]] inline NetworkConfig every_layer(DType dtype = DType::float64) {

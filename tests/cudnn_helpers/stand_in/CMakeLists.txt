@@ -1,12 +1,12 @@
 # Whatever links these objects has its compute calls bound to them. It links neither the CUDA
 # runtime nor cuBLAS, so a call of theirs that the stand-in lacks is a link error.
 add_library(lamina_stand_in OBJECT
-  activations.cpp
   array.cpp
   blas.cpp
-  convolution.cpp
-  normalisation.cpp
-  pooling.cpp
+  graph_api.cpp
+  kernels.cpp
+  legacy_convolution.cpp
+  lrn.cpp
   ring.cpp
   rules.cpp
   runtime.cpp

@@ -2,7 +2,11 @@
 
 #include "tests/cudnn_helpers/stand_in/array.hpp"
 
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 namespace stand_in {
@@ -12,12 +16,32 @@ void require_floating(cudnnDataType_t type) {
   require(type == CUDNN_DATA_FLOAT || type == CUDNN_DATA_DOUBLE, "only float and double");
 }
 
-template <class T>
-T* values_at(const void* address, long count) {
-  return resolve_array(static_cast<const T*>(address), count);
+/// Calls `function` with a zero of the type.
+template <class Function>
+auto with_type(cudnnDataType_t type, const Function& function) {
+  switch (type) {
+    case CUDNN_DATA_DOUBLE: return function(double{});
+    case CUDNN_DATA_FLOAT: return function(float{});
+    case CUDNN_DATA_BFLOAT16: return function(__nv_bfloat16{});
+    case CUDNN_DATA_HALF: return function(__half{});
+    default: refuse("a type that is not floating");
+  }
 }
 
 }  // namespace
+
+std::size_t size_of(cudnnDataType_t type) {
+  return with_type(type, [](auto zero) { return sizeof(zero); });
+}
+
+double read_value(cudnnDataType_t type, const void* values, long i) {
+  return with_type(
+      type, [&]<class T>(T) { return static_cast<double>(static_cast<const T*>(values)[i]); });
+}
+
+void write_value(cudnnDataType_t type, void* values, long i, double value) {
+  with_type(type, [&]<class T>(T) { static_cast<T*>(values)[i] = static_cast<T>(value); });
+}
 
 Dimensions::Dimensions(cudnnTensorDescriptor_t tensor) {
   int strides[4] = {};
@@ -37,25 +61,18 @@ Dimensions::Dimensions(cudnnFilterDescriptor_t filter) {
 
 Array::Array(const Dimensions& dimensions, const void* address)
     : Dimensions(dimensions), address_(address), values_(count()) {
-  if (is_double()) {
-    std::copy_n(values_at<double>(address, count()), count(), values_.begin());
-  } else {
-    std::copy_n(values_at<float>(address, count()), count(), values_.begin());
-  }
+  const void* stored = resolve(address, bytes(), size_of(type));
+  for (long i = 0; i < count(); ++i) values_[i] = read_value(type, stored, place_of(i));
 }
 
 void Array::round_all_to_tf32() { std::ranges::transform(values_, values_.begin(), round_to_tf32); }
 
 void Array::store(std::initializer_list<const Array*> operands) const {
   for (const Array* operand : operands) {
-    require(operand->type == type, "operands of different types");
     require_apart(address_, bytes(), operand->address_, operand->bytes());
   }
-  if (is_double()) {
-    std::ranges::copy(values_, values_at<double>(address_, count()));
-  } else {
-    std::ranges::copy(values_, values_at<float>(address_, count()));
-  }
+  void* stored = resolve(address_, bytes(), size_of(type));
+  for (long i = 0; i < count(); ++i) write_value(type, stored, place_of(i), values_[i]);
 }
 
 cudnnStatus_t enqueue(cudnnHandle_t handle, Work work) {
@@ -69,9 +86,13 @@ void require_alike(std::initializer_list<Dimensions> tensors) {
   }
 }
 
-void require_per_channel(const Dimensions& channels, const Dimensions& tensor) {
-  require(channels.c == tensor.c && channels.count() == tensor.c && channels.type == tensor.type,
-          "a tensor is not 1 x C x 1 x 1 in the type of the data");
+void use_workspace(void* workspace, std::size_t bytes,
+                   std::initializer_list<const Array*> operands) {
+  if (bytes == 0) return;
+  for (const Array* operand : operands) {
+    require_apart(workspace, bytes, operand->address(), operand->bytes());
+  }
+  std::memset(resolve(workspace, bytes, 16), 0xff, bytes);
 }
 
 void require_success(cudnnStatus_t status) {

@@ -9,16 +9,27 @@
 
 namespace stand_in {
 
-/// What a real descriptor says about a packed NCHW tensor or a KCRS filter.
+[[nodiscard]] std::size_t size_of(cudnnDataType_t type);
+/// The i-th of the values at a place on the host.
+[[nodiscard]] double read_value(cudnnDataType_t type, const void* values, long i);
+void write_value(cudnnDataType_t type, void* values, long i, double value);
+
+/// What a descriptor says about a packed tensor or filter.
 struct Dimensions {
+  Dimensions() = default;
   explicit Dimensions(cudnnTensorDescriptor_t tensor);
   explicit Dimensions(cudnnFilterDescriptor_t filter);
 
   [[nodiscard]] bool is_double() const { return type == CUDNN_DATA_DOUBLE; }
   [[nodiscard]] long plane() const { return long{h} * w; }
   [[nodiscard]] long count() const { return plane() * n * c; }
-  [[nodiscard]] std::size_t bytes() const { return count() * (is_double() ? 8 : 4); }
+  [[nodiscard]] std::size_t bytes() const { return count() * size_of(type); }
   [[nodiscard]] long channel_of(long position) const { return position / plane() % c; }
+  /// From a position in NCHW order to the place in memory.
+  [[nodiscard]] long place_of(long position) const {
+    if (!is_channels_last) return position;
+    return (position / plane() / c * plane() + position % plane()) * c + channel_of(position);
+  }
   friend bool operator==(const Dimensions&, const Dimensions&) = default;
 
   cudnnDataType_t type{};
@@ -26,9 +37,10 @@ struct Dimensions {
   int c = 0;
   int h = 0;
   int w = 0;
+  bool is_channels_last = false;
 };
 
-/// An operand on the GPU, with a copy of its values in double.
+/// An operand on the GPU, with a copy of its values in double and in NCHW order.
 class Array : public Dimensions {
  public:
   /// An input.
@@ -38,7 +50,7 @@ class Array : public Dimensions {
 
   /// A result that starts as zeros, or as what the GPU holds if beta is 1. The caller adds to it.
   template <class Descriptor>
-  [[nodiscard]] static Array result(Descriptor* descriptor, void* address, const void* alpha,
+  [[nodiscard]] static Array result(const Descriptor& descriptor, void* address, const void* alpha,
                                     const void* beta) {
     Array array(descriptor, address);
     if (!adds_to_result(alpha, beta, array.is_double())) array.values_.assign(array.count(), 0);
@@ -63,8 +75,9 @@ class Array : public Dimensions {
 cudnnStatus_t enqueue(cudnnHandle_t handle, Work work);
 
 void require_alike(std::initializer_list<Dimensions> tensors);
-/// `channels` must be 1 x C x 1 x 1, and of the same type.
-void require_per_channel(const Dimensions& channels, const Dimensions& tensor);
+/// Leaves garbage in it. It refuses one that is too small, or overlaps an operand.
+void use_workspace(void* workspace, std::size_t bytes,
+                   std::initializer_list<const Array*> operands);
 /// For the real library's functions that read descriptors.
 void require_success(cudnnStatus_t status);
 

@@ -2,70 +2,51 @@
 
 #include <cublas_v2.h>
 
-#include <type_traits>
-
-#include "tests/cudnn_helpers/stand_in/streams.hpp"
+#include "tests/cudnn_helpers/stand_in/array.hpp"
 
 namespace stand_in {
 namespace {
 
 Handle& handle_of(cublasHandle_t handle) { return *reinterpret_cast<Handle*>(handle); }
 
-/// A column-major matrix on the GPU, with `rows` and `columns` counted after `operation`.
-template <class T>
-class Matrix {
+cudnnDataType_t element_type(cudaDataType type) {
+  switch (type) {
+    case CUDA_R_64F: return CUDNN_DATA_DOUBLE;
+    case CUDA_R_32F: return CUDNN_DATA_FLOAT;
+    case CUDA_R_16BF: return CUDNN_DATA_BFLOAT16;
+    case CUDA_R_16F: return CUDNN_DATA_HALF;
+    default: refuse("a type that is not floating");
+  }
+}
+
+/// A packed column-major matrix on the GPU, with `rows` and `columns` counted after `operation`.
+class Matrix : public Array {
  public:
-  Matrix(const T* address, cublasOperation_t operation, long rows, long columns, long leading)
-      : address_(address), is_transposed_(operation != CUBLAS_OP_N), leading_(leading) {
-    require(rows > 0 && columns > 0, "an empty matrix");
-    require(leading >= (is_transposed_ ? columns : rows), "a leading dimension is too small");
-    extent_ = position(rows - 1, columns - 1) + 1;
-    values_ = resolve_array(address, extent_);
+  Matrix(const void* address, cudaDataType element, cublasOperation_t operation, int rows,
+         int columns, int leading)
+      : Array(flat(element, rows * columns), address),
+        is_transposed_(operation != CUBLAS_OP_N),
+        leading_(leading) {
+    require(leading == (is_transposed_ ? columns : rows), "a leading dimension is wrong");
   }
 
-  T& operator()(long row, long column) const { return values_[position(row, column)]; }
-
-  void require_apart_from(const Matrix& other) const {
-    require_apart(address_, extent_ * sizeof(T), other.address_, other.extent_ * sizeof(T));
+  double& operator()(long row, long column) {
+    return (*this)[is_transposed_ ? column + row * leading_ : row + column * leading_];
   }
 
  private:
-  [[nodiscard]] long position(long row, long column) const {
-    return is_transposed_ ? column + row * leading_ : row + column * leading_;
+  static Dimensions flat(cudaDataType element, int values) {
+    require(values > 0, "an empty matrix");
+    Dimensions dimensions;
+    dimensions.type = element_type(element);
+    dimensions.n = values;
+    dimensions.c = dimensions.h = dimensions.w = 1;
+    return dimensions;
   }
 
-  const T* address_;
   bool is_transposed_;
   long leading_;
-  long extent_ = 0;
-  T* values_ = nullptr;
 };
-
-template <class T>
-cublasStatus_t gemm(cublasHandle_t handle, cublasOperation_t a_operation,
-                    cublasOperation_t b_operation, int m, int n, int k, const T* alpha,
-                    const T* a_address, int lda, const T* b_address, int ldb, const T* beta,
-                    T* c_address, int ldc) {
-  if (!handle_of(handle).has_workspace) forbid_during_capture("cuBLAS with no workspace");
-  const bool adds = adds_to_result(alpha, beta, std::is_same_v<T, double>);
-  const bool tf32 = handle_of(handle).allows_tf32 && std::is_same_v<T, float>;
-  submit(handle, [=] {
-    const Matrix<T> a(a_address, a_operation, m, k, lda);
-    const Matrix<T> b(b_address, b_operation, k, n, ldb);
-    const Matrix<T> c(c_address, CUBLAS_OP_N, m, n, ldc);
-    c.require_apart_from(a);
-    c.require_apart_from(b);
-    const auto operand = [&](double value) { return tf32 ? round_to_tf32(value) : value; };
-    for (int column = 0; column < n; ++column) {
-      for (int row = 0; row < m; ++row) {
-        double sum = adds ? c(row, column) : 0;
-        for (int i = 0; i < k; ++i) sum += operand(a(row, i)) * operand(b(i, column));
-        c(row, column) = static_cast<T>(sum);
-      }
-    }
-  });
-  return CUBLAS_STATUS_SUCCESS;
-}
 
 }  // namespace
 }  // namespace stand_in
@@ -93,7 +74,8 @@ cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void* workspace, size_t
 }
 
 cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode) {
-  stand_in::handle_of(handle).allows_tf32 = mode == CUBLAS_TF32_TENSOR_OP_MATH;
+  stand_in::handle_of(handle).adds_in_full =
+      mode == CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -104,16 +86,34 @@ cublasStatus_t cublasGetVersion(cublasHandle_t /*handle*/, int* version) {
 
 const char* cublasGetStatusString(cublasStatus_t /*status*/) { return "an error of the stand-in"; }
 
-cublasStatus_t cublasSgemm(cublasHandle_t handle, cublasOperation_t transa,
-                           cublasOperation_t transb, int m, int n, int k, const float* alpha,
-                           const float* a, int lda, const float* b, int ldb, const float* beta,
-                           float* c, int ldc) {
-  return stand_in::gemm(handle, transa, transb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc);
-}
-
-cublasStatus_t cublasDgemm(cublasHandle_t handle, cublasOperation_t transa,
-                           cublasOperation_t transb, int m, int n, int k, const double* alpha,
-                           const double* a, int lda, const double* b, int ldb, const double* beta,
-                           double* c, int ldc) {
-  return stand_in::gemm(handle, transa, transb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc);
+cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa,
+                            cublasOperation_t transb, int m, int n, int k, const void* alpha,
+                            const void* a_values, cudaDataType a_type, int lda,
+                            const void* b_values, cudaDataType b_type, int ldb, const void* beta,
+                            void* c_values, cudaDataType c_type, int ldc,
+                            cublasComputeType_t arithmetic, cublasGemmAlgo_t /*algorithm*/) {
+  using namespace stand_in;
+  if (!handle_of(handle).has_workspace) forbid_during_capture("cuBLAS with no workspace");
+  const bool is_double = arithmetic == CUBLAS_COMPUTE_64F;
+  require(a_type == b_type && is_double == (a_type == CUDA_R_64F) &&
+              (c_type == a_type || (c_type == CUDA_R_32F && !is_double)),
+          "a product mixes types");
+  require(handle_of(handle).adds_in_full, "cuBLAS may add half values in their own type");
+  const bool adds = adds_to_result(alpha, beta, is_double);
+  submit(handle, [=] {
+    Matrix a(a_values, a_type, transa, m, k, lda);
+    Matrix b(b_values, b_type, transb, k, n, ldb);
+    Matrix c(c_values, c_type, CUBLAS_OP_N, m, n, ldc);
+    if (arithmetic == CUBLAS_COMPUTE_32F_FAST_TF32) {
+      a.round_all_to_tf32();
+      b.round_all_to_tf32();
+    }
+    for (long place = 0; place < c.count(); ++place) {
+      double sum = adds ? c[place] : 0;
+      for (int i = 0; i < k; ++i) sum += a(place % m, i) * b(i, place / m);
+      c[place] = sum;
+    }
+    c.store({&a, &b});
+  });
+  return CUBLAS_STATUS_SUCCESS;
 }

@@ -34,7 +34,7 @@ template <class T>
 /// What a handle of cuDNN or cuBLAS points to.
 struct Handle {
   cudaStream_t stream = nullptr;
-  bool allows_tf32 = false;
+  bool adds_in_full = false;
   bool has_workspace = false;
 };
 

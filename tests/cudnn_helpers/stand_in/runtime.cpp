@@ -1,4 +1,4 @@
-// The CUDA runtime's GPUs, memory and copies, and the launch of Lamina's own kernels.
+// The CUDA runtime's GPUs, memory and copies.
 
 #include <cstring>
 #include <functional>
@@ -8,7 +8,6 @@
 #include <utility>
 #include <vector>
 
-#include "cudnn_helpers/kernels.hpp"
 #include "tests/cudnn_helpers/stand_in/streams.hpp"
 
 using namespace stand_in;
@@ -172,26 +171,3 @@ cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpy
   }
   return cudaSuccess;
 }
-
-namespace lamina::cudnn {
-
-template <class T>
-T& GpuPointer<T>::operator[](Index position) const {
-  require(address_ != nullptr, "a kernel follows a null pointer");
-  return *resolve_array(address_ + position, 1);
-}
-
-// Backwards, so that a kernel that relies on the order of its indices goes wrong.
-cudaError_t launch(cudaStream_t stream, Index count, const Kernel& kernel) {
-  require(count > 0, "an empty launch");
-  submit(stream, [=] {
-    std::visit(
-        [&](const auto& body) {
-          for (Index i = count - 1; i >= 0; --i) body(i);
-        },
-        kernel);
-  });
-  return cudaSuccess;
-}
-
-}  // namespace lamina::cudnn

@@ -1,12 +1,11 @@
-// cuDNN's convolutions and biases. The ranking of algorithms sets the traps that the real one is
+// cuDNN's legacy convolutions. The ranking of algorithms sets the traps that the real one is
 // known to: its first choices fail, need vast memory, round badly or do not repeat, and each comes
-// with a math type that permits TF32.
+// with a math type of its own.
 
 #include <algorithm>
-#include <cstring>
 #include <span>
 
-#include "tests/cudnn_helpers/stand_in/array.hpp"
+#include "tests/cudnn_helpers/stand_in/correlation.hpp"
 
 namespace stand_in {
 namespace {
@@ -47,25 +46,24 @@ const Offer* find_offer(Offers offers, int id) {
 }
 
 /// The descriptors of one convolution, checked against each other.
-class Problem {
+class Problem : public Correlation {
  public:
-  Problem(cudnnTensorDescriptor_t x, cudnnFilterDescriptor_t w,
-          cudnnConvolutionDescriptor_t convolution, cudnnTensorDescriptor_t y)
-      : x_(x), w_(w), y_(y) {
+  Problem(cudnnTensorDescriptor_t input, cudnnFilterDescriptor_t filter,
+          cudnnConvolutionDescriptor_t convolution, cudnnTensorDescriptor_t output)
+      : Correlation{Dimensions(input), Dimensions(filter), Dimensions(output)} {
     cudnnDataType_t compute_type{};
-    require_success(cudnnGetConvolution2dDescriptor(convolution, &pad_h_, &pad_w_, &stride_h_,
-                                                    &stride_w_, &dilation_h_, &dilation_w_, &mode_,
-                                                    &compute_type));
-    require(x_.type == w_.type && x_.type == y_.type && x_.type == compute_type,
-            "a convolution mixes types");
-    require_success(cudnnGetConvolutionGroupCount(convolution, &groups_));
-    require(x_.c == w_.c * groups_, "the filter's channels times the groups are not the input's");
-    require(w_.n % groups_ == 0, "the groups do not divide the filters");
-    Dimensions expected = y_;
-    require_success(cudnnGetConvolution2dForwardOutputDim(convolution, x, w, &expected.n,
-                                                          &expected.c, &expected.h, &expected.w));
-    require_alike({y_, expected});
-    require_success(cudnnGetConvolutionMathType(convolution, &math_));
+    cudnnConvolutionMode_t mode{};
+    require_success(cudnnGetConvolution2dDescriptor(convolution, &rows.before, &columns.before,
+                                                    &rows.stride, &columns.stride, &rows.dilation,
+                                                    &columns.dilation, &mode, &compute_type));
+    rows.after = rows.before;
+    columns.after = columns.before;
+    require(mode == CUDNN_CROSS_CORRELATION, "a convolution that flips its kernel");
+    require(x.type == compute_type, "a convolution mixes types");
+    int group_count = 0;
+    require_success(cudnnGetConvolutionGroupCount(convolution, &group_count));
+    require(x.c == w.c * group_count, "the filter's channels times the groups are not the input's");
+    check();
   }
 
   template <class Result>
@@ -90,78 +88,23 @@ class Problem {
     return CUDNN_STATUS_SUCCESS;
   }
 
-  /// Checks the algorithm, leaves garbage in its workspace and rounds the two factors.
-  void prepare(Offers offers, int id, void* workspace, std::size_t bytes, Array& first,
-               Array& second, const Array& result) const {
+  /// Checks the algorithm, and leaves garbage in its workspace.
+  void prepare(Offers offers, int id, void* workspace, std::size_t bytes, const Array& first,
+               const Array& second, const Array& result) const {
     const Offer* offer = find_offer(offers, id);
     require(offer != nullptr, "an algorithm that is not supported");
     require(offer->is_deterministic || controls().allows_non_deterministic,
             "a non-deterministic algorithm");
     require(bytes >= workspace_of(*offer), "the workspace is too small");
-    if (bytes > 0) {
-      for (const Array* operand : std::initializer_list<const Array*>{&first, &second, &result}) {
-        require_apart(workspace, bytes, operand->address(), operand->bytes());
-      }
-      std::memset(resolve(workspace, bytes, 16), 0xff, bytes);
-    }
-    if (x_.is_double() || math_ == CUDNN_FMA_MATH) return;
-    first.round_all_to_tf32();
-    second.round_all_to_tf32();
-  }
-
-  /// Calls `visit(position in x, in w, in y)` for every product of the convolution.
-  template <class Visit>
-  void for_each_product(const Visit& visit) const {
-    for (long image = 0; image < x_.n; ++image) {
-      for (long weight = 0; weight < w_.count(); ++weight) {
-        const long filter = weight / w_.plane() / w_.c;
-        const long group = filter / (w_.n / groups_);
-        const long x_plane = image * x_.c + group * w_.c + w_.channel_of(weight);
-        const long y_plane = image * y_.c + filter;
-        sweep(weight, x_plane * x_.plane(), y_plane * y_.plane(), visit);
-      }
-    }
+    use_workspace(workspace, bytes, {&first, &second, &result});
   }
 
  private:
   /// It grows with the batch and the groups, so a size that was asked for another shape does not
   /// do.
   [[nodiscard]] std::size_t workspace_of(const Offer& offer) const {
-    return offer.workspace * (x_.n + groups_ - 1) + controls().extra_workspace;
+    return offer.workspace * (x.n + groups() - 1) + controls().extra_workspace;
   }
-
-  /// One weight across one plane.
-  template <class Visit>
-  void sweep(long weight, long x_start, long y_start, const Visit& visit) const {
-    long tap = weight % w_.plane();
-    if (mode_ == CUDNN_CONVOLUTION) tap = w_.plane() - 1 - tap;
-    const long shift_h = tap / w_.w * dilation_h_ - pad_h_;
-    const long shift_w = tap % w_.w * dilation_w_ - pad_w_;
-    long first = 0;
-    long end = y_.w;
-    while (first < end && first * stride_w_ + shift_w < 0) ++first;
-    while (first < end && (end - 1) * stride_w_ + shift_w >= x_.w) --end;
-    for (long p = 0; p < y_.h; ++p) {
-      const long row = p * stride_h_ + shift_h;
-      if (row < 0 || row >= x_.h) continue;
-      for (long q = first; q < end; ++q) {
-        visit(x_start + row * x_.w + q * stride_w_ + shift_w, weight, y_start + p * y_.w + q);
-      }
-    }
-  }
-
-  Dimensions x_;
-  Dimensions w_;
-  Dimensions y_;
-  int groups_ = 0;
-  int pad_h_ = 0;
-  int pad_w_ = 0;
-  int stride_h_ = 0;
-  int stride_w_ = 0;
-  int dilation_h_ = 0;
-  int dilation_w_ = 0;
-  cudnnConvolutionMode_t mode_{};
-  cudnnMathType_t math_{};
 };
 
 /// A question about a convolution, which is answered at once.
@@ -215,8 +158,8 @@ cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void* alpha, T
                                       Tensor y_shape, void* y_data) {
   return enqueue(handle, [=] {
     const Problem problem(x_shape, w_shape, operation, y_shape);
-    Array x(x_shape, x_data);
-    Array w(w_shape, w_data);
+    const Array x(x_shape, x_data);
+    const Array w(w_shape, w_data);
     Array y = Array::result(y_shape, y_data, alpha, beta);
     problem.prepare(forward_offers, algorithm, workspace, bytes, x, w, y);
     problem.for_each_product([&](long i, long k, long o) { y[o] += x[i] * w[k]; });
@@ -254,8 +197,8 @@ cudnnStatus_t cudnnConvolutionBackwardData(cudnnHandle_t handle, const void* alp
                                            void* dx_data) {
   return enqueue(handle, [=] {
     const Problem problem(dx_shape, w_shape, operation, dy_shape);
-    Array w(w_shape, w_data);
-    Array dy(dy_shape, dy_data);
+    const Array w(w_shape, w_data);
+    const Array dy(dy_shape, dy_data);
     Array dx = Array::result(dx_shape, dx_data, alpha, beta);
     problem.prepare(data_offers, algorithm, workspace, bytes, w, dy, dx);
     problem.for_each_product([&](long i, long k, long o) { dx[i] += w[k] * dy[o]; });
@@ -291,35 +234,11 @@ cudnnStatus_t cudnnConvolutionBackwardFilter(cudnnHandle_t handle, const void* a
                                              Filter dw_shape, void* dw_data) {
   return enqueue(handle, [=] {
     const Problem problem(x_shape, dw_shape, operation, dy_shape);
-    Array x(x_shape, x_data);
-    Array dy(dy_shape, dy_data);
+    const Array x(x_shape, x_data);
+    const Array dy(dy_shape, dy_data);
     Array dw = Array::result(dw_shape, dw_data, alpha, beta);
     problem.prepare(filter_offers, algorithm, workspace, bytes, x, dy, dw);
     problem.for_each_product([&](long i, long k, long o) { dw[k] += x[i] * dy[o]; });
     dw.store({&x, &dy});
-  });
-}
-
-cudnnStatus_t cudnnAddTensor(cudnnHandle_t handle, const void* alpha, Tensor bias_shape,
-                             const void* bias_data, const void* beta, Tensor y_shape,
-                             void* y_data) {
-  return enqueue(handle, [=] {
-    const Array bias(bias_shape, bias_data);
-    Array y = Array::result(y_shape, y_data, alpha, beta);
-    require_per_channel(bias, y);
-    for (long i = 0; i < y.count(); ++i) y[i] += bias[y.channel_of(i)];
-    y.store({&bias});
-  });
-}
-
-cudnnStatus_t cudnnConvolutionBackwardBias(cudnnHandle_t handle, const void* alpha, Tensor dy_shape,
-                                           const void* dy_data, const void* beta, Tensor db_shape,
-                                           void* db_data) {
-  return enqueue(handle, [=] {
-    const Array dy(dy_shape, dy_data);
-    Array db = Array::result(db_shape, db_data, alpha, beta);
-    require_per_channel(db, dy);
-    for (long i = 0; i < dy.count(); ++i) db[dy.channel_of(i)] += dy[i];
-    db.store({&dy});
   });
 }

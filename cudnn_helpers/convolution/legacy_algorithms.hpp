@@ -1,6 +1,6 @@
 #pragma once
 
-// One convolution in cuDNN's terms, and the choice of its algorithms.
+// A float64 convolution for cuDNN's legacy calls, and the choice of its algorithms.
 
 #include <cstddef>
 #include <string_view>
@@ -10,7 +10,7 @@
 namespace lamina::cudnn {
 
 struct Convolution {
-  Convolution(const HelperRequest& request, const CudnnOptions& options);
+  explicit Convolution(const HelperRequest& request);
 
   TensorDescriptor x;  ///< the extended input
   FilterDescriptor w;
@@ -30,5 +30,8 @@ struct Algorithm {
 /// so that every plan and every network computes it alike. Throws Unsupported if there is none.
 template <class Id>
 [[nodiscard]] Algorithm<Id> choose_algorithm(const HelperRequest& request, const Context& context);
+
+[[nodiscard]] HelperChoice make_legacy_convolution(const HelperRequest& request,
+                                                   const Context& context);
 
 }  // namespace lamina::cudnn

@@ -1,4 +1,4 @@
-#include "cudnn_helpers/layers/convolution.hpp"
+#include "cudnn_helpers/convolution/legacy_algorithms.hpp"
 
 #include <fmt/core.h>
 
@@ -12,9 +12,6 @@
 
 namespace lamina::cudnn {
 namespace {
-
-/// cuDNN sometimes proposes a workspace that would fill the GPU.
-constexpr std::size_t workspace_limit = std::size_t{1} << 30;
 
 /// What differs between the passes. `names` follows cuDNN's enumeration. `direct` lists the
 /// algorithms that only multiply and add: FFT and Winograd round worse. `fallbacks` are
@@ -107,11 +104,11 @@ template <class Id>
 Algorithm<Id> search(const LockedQueue& queue, const HelperRequest& request,
                      const CudnnOptions& options) {
   using P = Pass<Id>;
-  const std::vector<Id> allowed = candidates<Id>(queue, Convolution(request, options), options);
-  // The ranking pairs each algorithm with a math type of its own choice, which could turn TF32 on.
-  // So ours stays, and support and workspace are asked for again, with untouched descriptors.
-  const Convolution convolution(request, options);
-  for (const Id id : allowed) {
+  const Convolution convolution(request);
+  const std::size_t workspace_limit = queue.gpu().workspace_limit();
+  // The ranking pairs each algorithm with a math type of its own choice, so support and workspace
+  // are asked for again.
+  for (const Id id : candidates<Id>(queue, convolution, options)) {
     std::size_t bytes = 0;
     const cudnnStatus_t status = P::call(P::workspace, queue, convolution, id, &bytes);
     if (status == CUDNN_STATUS_SUCCESS && bytes <= workspace_limit) {
@@ -131,8 +128,8 @@ std::vector<Index> key_of(const HelperRequest& request, const CudnnOptions& opti
   for (const WindowAxis& axis : {window_of(layer).rows, window_of(layer).columns}) {
     key.insert(key.end(), {axis.input, axis.stride, axis.dilation, axis.before, axis.after});
   }
-  key.insert(key.end(), {groups_of(layer), request.batch, static_cast<Index>(request.dtype)});
-  for (const bool option : {options.tf32, options.timed_search, options.deterministic}) {
+  key.insert(key.end(), {groups_of(layer), request.batch});
+  for (const bool option : {options.timed_search, options.deterministic}) {
     key.push_back(option ? 1 : 0);
   }
   return key;
@@ -140,14 +137,13 @@ std::vector<Index> key_of(const HelperRequest& request, const CudnnOptions& opti
 
 }  // namespace
 
-Convolution::Convolution(const HelperRequest& request, const CudnnOptions& options)
+Convolution::Convolution(const HelperRequest& request)
     : x(describe_batch(
           request.dtype, request.batch,
           extended_shape(request.layer->input_shapes.front()[0], window_of(*request.layer)))),
       w(describe_filter(request.dtype, request.layer->parameter(weight_name).shape)),
-      operation(describe_convolution(request.dtype, window_of(*request.layer),
-                                     groups_of(*request.layer), options.tf32)),
-      y(describe_output(request)) {}
+      operation(describe_convolution(window_of(*request.layer), groups_of(*request.layer))),
+      y(describe_batch(request.dtype, request.batch, request.layer->output_shape)) {}
 
 template <class Id>
 Algorithm<Id> choose_algorithm(const HelperRequest& request, const Context& context) {

@@ -1,0 +1,35 @@
+#include "cudnn_helpers/layers/helpers.hpp"
+
+#include <algorithm>
+
+#include "core/arithmetic.hpp"
+
+namespace lamina::cudnn {
+
+Grid grid_of(const Shape& batch, DType dtype, Layout layout, Storage storage) {
+  require_addressable(batch);
+  const auto channels = static_cast<Position>(batch[1]);
+  const auto inner = static_cast<Position>(layout == Layout::nchw ? pixels_of(batch.example()) : 1);
+  Grid grid{static_cast<Position>(batch.elements()) / channels / inner, channels, inner, storage};
+  // A single double is wide enough.
+  const Position width = dtype == DType::float64 ? 1 : 16 / bytes_of(1, dtype, storage);
+  if ((grid.is_planar() ? inner : channels) % width == 0) grid.width = width;
+  return grid;
+}
+
+Grid output_grid(const HelperRequest& request, const Requirements& needs) {
+  return grid_of(request.layer->output_shape.batched(request.batch), request.dtype,
+                 needs.output_layout, needs.output_storage);
+}
+
+// The parts depend on the shape alone, so that every GPU adds in the same order.
+ColumnSums::ColumnSums(const Grid& grid, std::size_t& scratch_bytes) : grid_(grid) {
+  constexpr Index warps_to_fill_a_gpu = 4096;
+  constexpr Index least_packs_of_a_warp = Index{4} * warp_lanes;
+  const ColumnWalk walk{grid, {}};
+  parts_ = std::clamp<Index>(warps_to_fill_a_gpu / walk.columns(), 1,
+                             ceil_div(walk.rows(), least_packs_of_a_warp));
+  sums_ = Slot<SumPair>(scratch_bytes, Index{grid.channels} * parts_);
+}
+
+}  // namespace lamina::cudnn
