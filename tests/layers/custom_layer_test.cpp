@@ -334,7 +334,7 @@ TEST_CASE("errors in a user's settings give the path and the remedy") {
   CHECK_THAT(error_in(R"({"type": "sampler", "count": 1.5})"), Contains("a whole number"));
   CHECK_THAT(error_in(R"({"type": "sampler", "count": 1, "sizes": [1, 0]})"),
              Contains("layers[0].sizes[1]"));
-  CHECK_THAT(error_in(R"({"type": "sampler", "count": 1, "slip": "nun"})"),
+  CHECK_THAT(error_in(R"({"type": "sampler", "count": 1, "slip": "nome"})"),
              Contains("layers[0].slip") && Contains("did you mean \"none\""));
 }
 
