@@ -54,12 +54,13 @@ void column_moments(const T* x, Rows rows, const double* centres, double* sums, 
   const auto run = [&](auto is_centred) LAMINA_LAMBDA {
     reduce_columns<double, T>(
         rows, centres, sums, squares,
-        [=](Index i, Wide centre, auto access, Wide& sum, Wide& square) LAMINA_LAMBDA {
-          Wide d = widened<T>(access.load(x + i));
-          if constexpr (is_centred) d = hn::Sub(d, centre);
-          sum = hn::Add(sum, d);
-          square = hn::MulAdd(d, d, square);
-        },
+        [=](Index i, [[maybe_unused]] Wide centre, auto access, Wide& sum, Wide& square)
+            LAMINA_LAMBDA {
+              Wide d = widened<T>(access.load(x + i));
+              if constexpr (is_centred) d = hn::Sub(d, centre);
+              sum = hn::Add(sum, d);
+              square = hn::MulAdd(d, d, square);
+            },
         [=](Index i) LAMINA_LAMBDA { fetch_soon(x + i); });
   };
   centres == nullptr ? run(std::false_type{}) : run(std::true_type{});

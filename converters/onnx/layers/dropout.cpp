@@ -11,7 +11,7 @@ std::string write_dropout(LayerWriter& writer) {
 
 Flow import_dropout(Translation& state, const Node& node) {
   const double rate = state.setting(node, "ratio", 1, 0.5F);
-  const Flow x = state.flow(node);
+  Flow x = state.flow(node);
   if (rate == 0) return x;
   const bool asks_for_training =
       !node.input(2).empty() && state.constants.scalar(node.input(2)) != 0;
