@@ -12,7 +12,7 @@
 namespace lamina::cudnn {
 namespace {
 
-/// Later ones in cuDNN's ranking seldom win, and each costs a plan and its runs.
+/// Each costs a plan and its runs, so only the top of cuDNN's ranking is timed.
 constexpr std::size_t timed_engines = 12;
 
 /// Memory on which engines can be timed.
@@ -75,11 +75,7 @@ ConvolutionEngine search_engines(const LockedQueue& queue, const ConvolutionProb
   const std::vector<ConvolutionEngine> engines =
       plan_engines({queue.cudnn()}, problem, rules, is_timed ? timed_engines : 1);
   if (engines.empty()) {
-    constexpr const char* titles[] = {"forward pass", "input gradient", "weight gradient"};
-    throw Unsupported(fmt::format("cuDNN has no {}algorithm for its {} within a workspace of {}",
-                                  rules.nondeterminism ? "" : "deterministic ",
-                                  titles[static_cast<int>(problem.pass)],
-                                  format_bytes(rules.workspace_limit)));
+    fail_as_without_algorithm(problem.pass, !rules.nondeterminism, rules.workspace_limit);
   }
   return engines.size() == 1 ? engines.front() : fastest(queue, problem, engines);
 }
@@ -101,9 +97,17 @@ std::vector<Index> key_of(const ConvolutionProblem& problem, const EngineRules& 
 
 }  // namespace
 
+void fail_as_without_algorithm(ConvolutionPass pass, bool deterministic,
+                               std::size_t workspace_limit) {
+  constexpr const char* titles[] = {"forward pass", "input gradient", "weight gradient"};
+  throw Unsupported(fmt::format("cuDNN has no {}algorithm for its {} within a workspace of {}",
+                                deterministic ? "deterministic " : "",
+                                titles[static_cast<int>(pass)], format_bytes(workspace_limit)));
+}
+
 const ConvolutionEngine& choose_engine(const ConvolutionProblem& problem, const Context& context) {
   const CudnnOptions& options = context.options;
-  const EngineRules rules{.tensor_cores = options.tf32 || problem.storage != Storage::full,
+  const EngineRules rules{.tensor_cores = context.allows_tensor_cores(),
                           .nondeterminism = !options.deterministic,
                           .transforms = options.timed_search,
                           .workspace_limit = context.gpu.workspace_limit()};

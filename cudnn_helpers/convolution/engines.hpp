@@ -12,4 +12,8 @@ namespace lamina::cudnn {
 [[nodiscard]] const ConvolutionEngine& choose_engine(const ConvolutionProblem& problem,
                                                      const Context& context);
 
+/// Throws Unsupported, for either of cuDNN's interfaces.
+[[noreturn]] void fail_as_without_algorithm(ConvolutionPass pass, bool deterministic,
+                                            std::size_t workspace_limit);
+
 }  // namespace lamina::cudnn

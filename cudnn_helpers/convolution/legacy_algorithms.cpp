@@ -1,13 +1,11 @@
 #include "cudnn_helpers/convolution/legacy_algorithms.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <array>
 #include <map>
 #include <vector>
 
-#include "core/text.hpp"
+#include "cudnn_helpers/convolution/engines.hpp"
 #include "layers/builtin/convolution.hpp"
 
 namespace lamina::cudnn {
@@ -22,7 +20,7 @@ struct Pass;
 template <>
 struct Pass<cudnnConvolutionFwdAlgo_t> {
   using Result = cudnnConvolutionFwdAlgoPerf_t;
-  static constexpr std::string_view title = "forward pass";
+  static constexpr auto pass = ConvolutionPass::forward;
   static constexpr std::array names{
       "implicit_gemm", "implicit_precomp_gemm", "gemm", "direct", "fft", "fft_tiling",
       "winograd",      "winograd_nonfused"};
@@ -42,7 +40,7 @@ struct Pass<cudnnConvolutionFwdAlgo_t> {
 template <>
 struct Pass<cudnnConvolutionBwdDataAlgo_t> {
   using Result = cudnnConvolutionBwdDataAlgoPerf_t;
-  static constexpr std::string_view title = "input gradient";
+  static constexpr auto pass = ConvolutionPass::input_gradient;
   static constexpr std::array names{"algo_0",     "algo_1",   "fft",
                                     "fft_tiling", "winograd", "winograd_nonfused"};
   static constexpr std::array fallbacks{CUDNN_CONVOLUTION_BWD_DATA_ALGO_1};
@@ -60,7 +58,7 @@ struct Pass<cudnnConvolutionBwdDataAlgo_t> {
 template <>
 struct Pass<cudnnConvolutionBwdFilterAlgo_t> {
   using Result = cudnnConvolutionBwdFilterAlgoPerf_t;
-  static constexpr std::string_view title = "weight gradient";
+  static constexpr auto pass = ConvolutionPass::weight_gradient;
   static constexpr std::array names{
       "algo_0", "algo_1", "fft", "algo_3", "winograd", "winograd_nonfused", "fft_tiling"};
   static constexpr std::array fallbacks{CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1};
@@ -115,9 +113,7 @@ Algorithm<Id> search(const LockedQueue& queue, const HelperRequest& request,
       return {id, P::names.at(id), bytes};
     }
   }
-  throw Unsupported(fmt::format("cuDNN has no {}algorithm for its {} within a workspace of {}",
-                                options.deterministic ? "deterministic " : "", P::title,
-                                format_bytes(workspace_limit)));
+  fail_as_without_algorithm(P::pass, options.deterministic, workspace_limit);
 }
 
 /// All that the choice of an algorithm depends on.

@@ -12,7 +12,7 @@ namespace {
 
 /// Tensor cores read channels-last, and cuDNN's exact float32 engines read planes.
 Layout convolution_layout(const Context& context) {
-  return context.options.tf32 || context.storage != Storage::full ? Layout::nhwc : Layout::nchw;
+  return context.allows_tensor_cores() ? Layout::nhwc : Layout::nchw;
 }
 
 /// A float32 convolution, through cuDNN's graph API.

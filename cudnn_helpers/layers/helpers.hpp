@@ -22,6 +22,10 @@ struct Context {
   [[nodiscard]] Storage storage_of(DType dtype) const {
     return dtype == DType::float32 ? storage : Storage::full;
   }
+  /// Whether a float32 network's products may run on them.
+  [[nodiscard]] bool allows_tensor_cores() const {
+    return options.tf32 || storage != Storage::full;
+  }
   [[nodiscard]] bool uses_tf32(DType dtype) const {
     return options.tf32 && dtype == DType::float32 && storage == Storage::full;
   }
