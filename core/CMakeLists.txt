@@ -5,6 +5,7 @@ lamina_library(core
   encoding.cpp
   fields.cpp
   files.cpp
+  half.cpp
   json.cpp
   machine.cpp
   planner.cpp

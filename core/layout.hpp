@@ -2,6 +2,7 @@
 
 #include <cstddef>
 
+#include <lamina/precision.hpp>
 #include <lamina/shape.hpp>
 #include "core/dtype.hpp"
 
@@ -12,7 +13,7 @@ enum class Layout { nchw, nhwc };
 
 /// How a value between two steps is kept: in the network's own type, or rounded to half the size
 /// of float32.
-enum class Storage { full, bfloat16, float16 };
+using Storage = Precision;
 
 [[nodiscard]] inline std::size_t bytes_of(Index elements, DType dtype, Storage storage) {
   return storage == Storage::full ? bytes_of(elements, dtype)

@@ -16,6 +16,7 @@
 #include "core/dtype.hpp"
 #include "core/element_format.hpp"
 #include "core/files.hpp"
+#include "core/half.hpp"
 #include "core/json.hpp"
 #include "core/limits.hpp"
 #include "core/machine.hpp"
@@ -171,12 +172,21 @@ Metadata read_contents(InputFile file, const TensorSink& take) {
   return metadata;
 }
 
+ElementFormat format_of(const TensorSource& tensor) {
+  switch (tensor.stored_as) {
+    case Precision::bfloat16: return {ElementFormat::Kind::bfloat, 2};
+    case Precision::float16: return {ElementFormat::Kind::floating, 2};
+    case Precision::full: break;
+  }
+  return ElementFormat::of(tensor.dtype);
+}
+
 std::string header_of(const TensorSources& tensors, const Metadata& metadata) {
   Header header = Header::object();
   if (!metadata.empty()) header[metadata_key] = metadata;
   std::size_t offset = 0;
   for (const auto& [name, tensor] : tensors) {
-    const auto format = ElementFormat::of(tensor.dtype);
+    const ElementFormat format = format_of(tensor);
     const std::size_t end = offset + tensor.shape.elements() * format.bytes;
     header[name] = {{"dtype", std::ranges::find(stored_types, format, &StoredType::format)->name},
                     {"shape", std::vector(tensor.shape.begin(), tensor.shape.end())},
@@ -195,7 +205,13 @@ void write_contents(const std::string& header, const TensorSources& tensors,
   write(std::as_bytes(std::span(&length, 1)));
   write(std::as_bytes(std::span(header)));
   for (const auto& [name, tensor] : tensors) {
-    tensor.read([&](TensorView piece) { write(piece.bytes()); });
+    tensor.read([&, type = tensor.stored_as](TensorView piece) {
+      if (type == Precision::full) return write(piece.bytes());
+      std::vector<std::uint16_t> halves;
+      halves.reserve(piece.size());
+      for (const float value : piece.values<float>()) halves.push_back(half_bits(value, type));
+      write(std::as_bytes(std::span(halves)));
+    });
   }
 }
 
@@ -238,7 +254,7 @@ std::vector<std::byte> safetensors_bytes(const TensorSources& tensors, const Met
   const std::string header = header_of(tensors, metadata);
   std::size_t size = length_bytes + header.size();
   for (const auto& [name, tensor] : tensors)
-    size += bytes_of(tensor.shape.elements(), tensor.dtype);
+    size += tensor.shape.elements() * format_of(tensor).bytes;
   std::vector<std::byte> all(size);
   auto next = all.begin();
   write_contents(header, tensors, [&](std::span<const std::byte> bytes) {

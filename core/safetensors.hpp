@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include <lamina/precision.hpp>
 #include <lamina/tensor.hpp>
 
 namespace lamina {
@@ -26,6 +27,8 @@ struct TensorSource {
   Shape shape;
   DType dtype;
   std::function<void(const PieceSink&)> read;
+  /// A file may hold float32 values rounded to a half type. They are read back as float32.
+  Precision stored_as = Precision::full;
 };
 using TensorSources = std::map<std::string, TensorSource>;
 

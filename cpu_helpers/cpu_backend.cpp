@@ -53,4 +53,8 @@ std::span<const std::unique_ptr<const Backend>> cpu_backends() {
   return backends;
 }
 
+const Backend& cpu_backend(const CpuOptions& /*options*/, Precision /*precision*/) {
+  return cpu_backend();
+}
+
 }  // namespace lamina

@@ -3,6 +3,7 @@
 #include <memory>
 #include <span>
 
+#include <lamina/cpu_options.hpp>
 #include "layers/contract/backend.hpp"
 
 namespace lamina {
@@ -11,5 +12,8 @@ namespace lamina {
 [[nodiscard]] std::span<const std::unique_ptr<const Backend>> cpu_backends();
 
 [[nodiscard]] inline const Backend& cpu_backend() { return *cpu_backends().front(); }
+
+/// The best that these settings allow.
+[[nodiscard]] const Backend& cpu_backend(const CpuOptions& options, Precision precision);
 
 }  // namespace lamina

@@ -51,6 +51,16 @@ class VectorUpdate final : public UpdateKernel {
     return std::accumulate(penalties.begin(), penalties.end(), 0.0);
   }
 
+  void scale_gradients(const FlatParameters& flat, double factor) const override {
+    with_float_type(flat.dtype, [&]<class T>() {
+      for_pieces(flat, [&, scale = static_cast<T>(factor)](
+                           Index /*task*/, const Segment& /*segment*/, Range piece) {
+        T* gradients = advance<T>(flat.gradients, piece.begin);
+        for (T& gradient : std::span(gradients, piece.size())) gradient *= scale;
+      });
+    });
+  }
+
   [[nodiscard]] double squared_norm(const FlatParameters& flat) const override {
     std::array<double, most_tasks> sums{};
     with_float_type(flat.dtype, [&]<class T>() {

@@ -34,5 +34,5 @@ lamina_library(nn
   tasks/task.cpp
   zoo/resnet.cpp)
 target_link_libraries(lamina_nn
-  PUBLIC lamina_layers lamina_optim lamina_data lamina_cudnn_loader
-  PRIVATE lamina_cpu_helpers ZLIB::ZLIB)
+  PUBLIC lamina_layers lamina_optim lamina_data lamina_cpu_helpers lamina_cudnn_loader
+  PRIVATE ZLIB::ZLIB)

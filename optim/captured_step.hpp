@@ -26,6 +26,9 @@ struct CaptureRequest {
   Range statistics{};
   UpdateRule::Kind updater = UpdateRule::Kind::sgd;
   std::optional<double> clip_norm{};
+  /// Whether the loss's weights come multiplied by a loss scale. The step then divides the score
+  /// and the gradients by it, and always takes their norm.
+  bool scales_loss = false;
   /// Queues copies of the inputs from these places on the device, and then both passes. It must not
   /// allocate on the device, copy to or from the host, or wait.
   std::function<void(std::span<const void* const> inputs, const AfterForward& after_forward)>
@@ -35,7 +38,7 @@ struct CaptureRequest {
 /// If either is not finite, the step changes nothing.
 struct StepResult {
   double score = 0;
-  /// Of the gradients. It is 0 unless they are clipped by it.
+  /// Of the gradients. It is 0 unless they are clipped by it, or the loss is scaled.
   double norm = 0;
 };
 
@@ -47,7 +50,7 @@ class CapturedStep {
   [[nodiscard]] virtual std::byte* place_of(std::size_t input) = 0;
   /// Returns as soon as the result is known. The rest of the step precedes all later work on the
   /// device.
-  virtual StepResult run(Index iteration, const UpdateRule& rule) = 0;
+  virtual StepResult run(Index iteration, const UpdateRule& rule, double loss_scale) = 0;
 };
 
 class StepCapturer {

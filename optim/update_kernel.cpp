@@ -69,6 +69,16 @@ double UpdateKernel::regularize(const FlatParameters& parameters) const {
   return penalty;
 }
 
+void UpdateKernel::scale_gradients(const FlatParameters& parameters, double factor) const {
+  with_float_type(parameters.dtype, [&]<class T>() {
+    for (const Segment& segment : parameters.segments) {
+      T* gradients = advance<T>(parameters.gradients, segment.range.begin);
+      for (T& gradient : std::span(gradients, segment.range.size()))
+        gradient *= static_cast<T>(factor);
+    }
+  });
+}
+
 double UpdateKernel::squared_norm(const FlatParameters& parameters) const {
   double sum = 0;
   with_float_type(parameters.dtype, [&]<class T>() {

@@ -46,6 +46,8 @@ class UpdateKernel {
 
   /// Returns the l1 and l2 penalty, and adds its gradient to `gradients` unless that is null.
   [[nodiscard]] virtual double regularize(const FlatParameters& parameters) const;
+  /// Multiplies the gradients by `factor`.
+  virtual void scale_gradients(const FlatParameters& parameters, double factor) const;
   /// The sum of the gradients' squares.
   [[nodiscard]] virtual double squared_norm(const FlatParameters& parameters) const;
   /// Applies the gradients and the weight decay.

@@ -60,10 +60,10 @@ UpdateRule rule_of(const RmsProp& updater, double /*steps*/) {
 
 }  // namespace
 
-UpdateRule update_rule(const Updater& updater, Index iteration, Index epoch) {
+UpdateRule update_rule(const Updater& updater, Index iteration, Index epoch, Index skipped) {
   return std::visit(
       [&](const auto& chosen) {
-        UpdateRule rule = rule_of(chosen, static_cast<double>(iteration + 1));
+        UpdateRule rule = rule_of(chosen, static_cast<double>(iteration - skipped + 1));
         rule.rate = rate_at(chosen.learning_rate, iteration, epoch);
         rule.gradient_limit = chosen.clip_value.value_or(rule.gradient_limit);
         return rule;

@@ -29,7 +29,9 @@ struct UpdateRule {
   double gradient_limit = std::numeric_limits<double>::infinity();
 };
 
-[[nodiscard]] UpdateRule update_rule(const Updater& updater, Index iteration, Index epoch);
+/// The `skipped` of the earlier iterations left the updater's state as it was.
+[[nodiscard]] UpdateRule update_rule(const Updater& updater, Index iteration, Index epoch,
+                                     Index skipped = 0);
 
 [[nodiscard]] const LearningRate& learning_rate_in(const Updater& updater);
 /// Null unless the schedule is of the kind that has a length.

@@ -15,6 +15,7 @@ struct StepState {
   Index iteration = 0;
   /// Counts the graph's launches.
   Index launch = 0;
+  double loss_scale = 1;
   double score = 0;
   double norm = 0;
 
@@ -36,7 +37,8 @@ struct SetScore {
   LAMINA_HOST_DEVICE void operator()(Index /*index*/) const {
     double sum = 0;
     for (Index n = 0; n < batch; ++n) sum += losses[n];
-    state[0].score = sum / static_cast<double>(batch) + (penalty.is_null() ? 0 : penalty[0]);
+    state[0].score = sum / static_cast<double>(batch) / state[0].loss_scale +
+                     (penalty.is_null() ? 0 : penalty[0]);
   }
 };
 
@@ -44,7 +46,7 @@ struct SetScore {
 struct ClipByNorm {
   GpuPointer<StepState> state;
   GpuPointer<const double> squared_norm;
-  double clip_norm;
+  double clip_norm;  ///< infinity leaves the gradients as they are
 
   LAMINA_HOST_DEVICE void operator()(Index /*index*/) const {
     const double norm = std::sqrt(squared_norm[0]);

@@ -32,6 +32,19 @@ struct Penalize {
   }
 };
 
+/// One index for each gradient.
+template <class T>
+struct ScaleGradients {
+  GpuPointer<T> gradients;
+  double factor;
+  /// In a graph, the factor is one over this state's loss scale. Otherwise null.
+  GpuPointer<const StepState> captured;
+
+  LAMINA_HOST_DEVICE void operator()(Index i) const {
+    gradients[i] *= static_cast<T>(captured.is_null() ? factor : 1 / captured[0].loss_scale);
+  }
+};
+
 /// Partial sums of squares. One index for each of the `lanes` sums.
 template <class T>
 struct SumSquares {

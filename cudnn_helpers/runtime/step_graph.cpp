@@ -8,6 +8,7 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
 #include <cstring>
 #include <vector>
 
@@ -65,8 +66,9 @@ class StepGraph final : public CapturedStep {
     return static_cast<std::byte*>(static_cast<void*>(outbox_)) + packing_.inputs[input];
   }
 
-  StepResult run(Index iteration, const UpdateRule& rule) override {
-    const StepState first_state{.rule = rule, .iteration = iteration, .launch = ++launches_};
+  StepResult run(Index iteration, const UpdateRule& rule, double loss_scale) override {
+    const StepState first_state{
+        .rule = rule, .iteration = iteration, .launch = ++launches_, .loss_scale = loss_scale};
     std::memcpy(outbox_, &first_state, sizeof(first_state));
     const LockedQueue queue(gpu_);
     send(queue);
@@ -106,15 +108,17 @@ class StepGraph final : public CapturedStep {
     std::vector<const void*> inputs;
     inputs.reserve(packing_.inputs.size());
     for (const std::size_t offset : packing_.inputs) inputs.push_back(inbox_.data() + offset);
+    const bool takes_norm = request.clip_norm || request.scales_loss;
     request.queue_passes(inputs, [&](const void* losses) {
       queue_score<T>(queue, update, request, losses);
-      if (!request.clip_norm) queue_report(queue);
+      if (!takes_norm) queue_report(queue);
     });
+    if (request.scales_loss) update.scale_gradients(flat, 1);
     (void)update.queue_penalty(queue, flat);
-    if (request.clip_norm) {
+    if (takes_norm) {
       // A norm that is not finite must throw from this step, so the host has to wait for it.
-      queue.launch(1,
-                   ClipByNorm{state(), update.queue_squared_norm(queue, flat), *request.clip_norm});
+      queue.launch(1, ClipByNorm{state(), update.queue_squared_norm(queue, flat),
+                                 request.clip_norm.value_or(HUGE_VAL)});
       queue_report(queue);
     }
     update.update({.kind = request.updater}, flat);

@@ -66,6 +66,16 @@ double GpuUpdate::regularize(const FlatParameters& flat) const {
   return fetch(queue_penalty(queue, flat));
 }
 
+void GpuUpdate::scale_gradients(const FlatParameters& flat, double factor) const {
+  if (flat.segments.empty()) return;
+  const LockedQueue queue(gpu_);
+  const Range all{flat.segments.front().range.begin, flat.segments.back().range.end};
+  with_float_type(flat.dtype, [&]<class T>() {
+    queue.launch(all.size(), ScaleGradients<T>{advance<T>(flat.gradients, all.begin), factor,
+                                               queue.captured_state()});
+  });
+}
+
 double GpuUpdate::squared_norm(const FlatParameters& flat) const {
   const LockedQueue queue(gpu_);
   return fetch(queue_squared_norm(queue, flat));

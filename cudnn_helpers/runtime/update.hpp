@@ -11,6 +11,8 @@ class GpuUpdate final : public UpdateKernel {
   explicit GpuUpdate(const Gpu& gpu);
 
   [[nodiscard]] double regularize(const FlatParameters& flat) const override;
+  /// During a capture, the factor comes from the step's state.
+  void scale_gradients(const FlatParameters& flat, double factor) const override;
   [[nodiscard]] double squared_norm(const FlatParameters& flat) const override;
   /// During a capture, only the kind of the rule counts. The rest comes from the step's state.
   void update(const UpdateRule& rule, const FlatParameters& flat) const override;

@@ -26,18 +26,31 @@ class ConvolutionReference final : public reference::ReferenceHelper<T> {
         outputs_(this->out_.channels / groups_),
         depth_(inputs_ * window_of(this->layer_).taps()),
         patch_values_(Shape{depth_, this->out_.pixels}.elements()),
-        patches_(this->needs_.forward_scratch_bytes, patch_values_) {
+        patches_(this->needs_.forward_scratch_bytes, patch_values_),
+        input_(request, this->in_.size(), this->needs_),
+        weight_(request, this->out_.channels * depth_, this->needs_) {
     this->needs_.backward_scratch_bytes = this->needs_.forward_scratch_bytes;
     this->needs_.algorithm = "im2col";
   }
 
  private:
+  struct Factors {
+    const T* input;
+    const T* weight;
+  };
+
+  [[nodiscard]] Factors factors_of(Operands<T> step) const {
+    return {input_.of(step.input(), step), weight_.of(step.parameter(weight_name), step)};
+  }
+
   void forward(Operands<T> step) const override {
+    const Factors factors = factors_of(step);
     const auto& out = this->out_;
     for (Index n = 0; n < out.batch; ++n) {
       for (Index g = 0; g < groups_; ++g) {
-        matmul(weight(step, g), unroll(step, n, g), step.output() + out.at(n, g * outputs_, 0),
-               Write::overwrite, this->request_.threads);
+        matmul(weight(factors, g), unroll(step, factors, n, g),
+               step.output() + out.at(n, g * outputs_, 0), Write::overwrite,
+               this->request_.threads);
       }
     }
     reference::add_bias(out, step.parameter(bias_name), step.output());
@@ -47,32 +60,36 @@ class ConvolutionReference final : public reference::ReferenceHelper<T> {
   void backward(Operands<T> step) const override {
     this->activation_backward(step, step.output_gradient());
     reference::bias_gradient(this->out_, step.output_gradient(), step.gradient(bias_name));
+    round_values(step.output_gradient(), this->out_.size(), this->request_.precision,
+                 step.output_gradient());
+    const Factors factors = factors_of(step);
     for (Index n = 0; n < this->out_.batch; ++n) {
-      for (Index g = 0; g < groups_; ++g) backward_group(step, n, g);
+      for (Index g = 0; g < groups_; ++g) backward_group(step, factors, n, g);
     }
   }
 
-  void backward_group(Operands<T> step, Index example, Index group) const {
+  void backward_group(Operands<T> step, Factors factors, Index example, Index group) const {
     const int threads = this->request_.threads;
     const Matrix<T> upstream{step.output_gradient() + this->out_.at(example, group * outputs_, 0),
                              outputs_, this->out_.pixels};
-    matmul(upstream, unroll(step, example, group).transposed(),
+    matmul(upstream, unroll(step, factors, example, group).transposed(),
            step.gradient(weight_name) + group * outputs_ * depth_,
            example == 0 ? Write::overwrite : Write::add, threads);
     if (!this->request_.input_gradient) return;
     T* patches = patches_.in(step.scratch());
     T* image = step.input_gradient() + this->in_.at(example, group * inputs_, 0);
-    matmul(weight(step, group).transposed(), upstream, patches, Write::overwrite, threads);
+    matmul(weight(factors, group).transposed(), upstream, patches, Write::overwrite, threads);
     std::fill_n(image, inputs_ * this->in_.pixels, T{0});
     for_each_cell([&](Index patch, Index pixel) { image[pixel] += patches[patch]; });
   }
 
-  [[nodiscard]] Matrix<T> weight(Operands<T> step, Index group) const {
-    return {step.parameter(weight_name) + group * outputs_ * depth_, outputs_, depth_};
+  [[nodiscard]] Matrix<T> weight(Factors factors, Index group) const {
+    return {factors.weight + group * outputs_ * depth_, outputs_, depth_};
   }
 
-  [[nodiscard]] Matrix<T> unroll(Operands<T> step, Index example, Index group) const {
-    const T* image = step.input() + this->in_.at(example, group * inputs_, 0);
+  [[nodiscard]] Matrix<T> unroll(Operands<T> step, Factors factors, Index example,
+                                 Index group) const {
+    const T* image = factors.input + this->in_.at(example, group * inputs_, 0);
     T* patches = patches_.in(step.scratch());
     std::fill_n(patches, patch_values_, T{0});
     for_each_cell([&](Index patch, Index pixel) { patches[patch] = image[pixel]; });
@@ -105,6 +122,8 @@ class ConvolutionReference final : public reference::ReferenceHelper<T> {
   Index depth_;
   Index patch_values_;
   Slot<T> patches_;
+  reference::Factor<T> input_;
+  reference::Factor<T> weight_;
 };
 
 }  // namespace

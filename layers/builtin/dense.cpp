@@ -25,14 +25,16 @@ class Reference final : public reference::ReferenceHelper<T> {
   using reference::ReferenceHelper<T>::ReferenceHelper;
 
   void forward(Operands<T> step) const override {
-    reference::linear_forward(this->request_, step, step.output());
+    linear_.forward(step, step.output());
     this->activate_output(step);
   }
 
   void backward(Operands<T> step) const override {
     this->activation_backward(step, step.output_gradient());
-    reference::linear_backward(this->request_, step, step.output_gradient());
+    linear_.backward(step, step.output_gradient());
   }
+
+  reference::Linear<T> linear_{this->request_, this->needs_};
 };
 
 }  // namespace

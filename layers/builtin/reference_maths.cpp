@@ -86,12 +86,6 @@ void softmax_backward(const Extent& extent, const T* output, T* gradient) {
   }
 }
 
-template <class T>
-Matrix<T> weight_of(const HelperRequest& request, Operands<T> step) {
-  const Shape& shape = request.layer->parameter(weight_name).shape;
-  return {step.parameter(weight_name), shape[0], shape[1]};
-}
-
 }  // namespace
 
 template <class T>
@@ -133,23 +127,38 @@ void bias_gradient(const Extent& extent, const T* output_gradient, T* gradient) 
 }
 
 template <class T>
-void linear_forward(const HelperRequest& request, Operands<T> step, T* result) {
-  const Matrix<T> weight = weight_of(request, step);
-  const Matrix<T> input{step.input(), request.batch, weight.columns};
-  matmul(input, weight.transposed(), result, Write::overwrite, request.threads);
-  add_bias({request.batch, {weight.rows}}, step.parameter(bias_name), result);
+Linear<T>::Linear(const HelperRequest& request, Requirements& needs)
+    : request_(request),
+      inputs_(request.layer->input_shape().elements()),
+      outputs_(request.layer->output_shape[0]),
+      input_(request, request.batch * inputs_, needs),
+      weight_(request, outputs_ * inputs_, needs) {}
+
+template <class T>
+Matrix<T> Linear<T>::input(Operands<T> step) const {
+  return {input_.of(step.input(), step), request_.batch, inputs_};
 }
 
 template <class T>
-void linear_backward(const HelperRequest& request, Operands<T> step, const T* result_gradient) {
-  const Matrix<T> weight = weight_of(request, step);
-  const Matrix<T> input{step.input(), request.batch, weight.columns};
-  const Matrix<T> upstream{result_gradient, request.batch, weight.rows};
-  matmul(upstream.transposed(), input, step.gradient(weight_name), Write::overwrite,
-         request.threads);
-  bias_gradient({request.batch, {weight.rows}}, result_gradient, step.gradient(bias_name));
-  if (request.input_gradient) {
-    matmul(upstream, weight, step.input_gradient(), Write::overwrite, request.threads);
+Matrix<T> Linear<T>::weight(Operands<T> step) const {
+  return {weight_.of(step.parameter(weight_name), step), outputs_, inputs_};
+}
+
+template <class T>
+void Linear<T>::forward(Operands<T> step, T* result) const {
+  matmul(input(step), weight(step).transposed(), result, Write::overwrite, request_.threads);
+  add_bias({request_.batch, {outputs_}}, step.parameter(bias_name), result);
+}
+
+template <class T>
+void Linear<T>::backward(Operands<T> step, T* result_gradient) const {
+  bias_gradient({request_.batch, {outputs_}}, result_gradient, step.gradient(bias_name));
+  round_values(result_gradient, request_.batch * outputs_, request_.precision, result_gradient);
+  const Matrix<T> upstream{result_gradient, request_.batch, outputs_};
+  matmul(upstream.transposed(), input(step), step.gradient(weight_name), Write::overwrite,
+         request_.threads);
+  if (request_.input_gradient) {
+    matmul(upstream, weight(step), step.input_gradient(), Write::overwrite, request_.threads);
   }
 }
 
@@ -161,9 +170,7 @@ template void add_bias(const Extent&, const float*, float*);
 template void add_bias(const Extent&, const double*, double*);
 template void bias_gradient(const Extent&, const float*, float*);
 template void bias_gradient(const Extent&, const double*, double*);
-template void linear_forward(const HelperRequest&, Operands<float>, float*);
-template void linear_forward(const HelperRequest&, Operands<double>, double*);
-template void linear_backward(const HelperRequest&, Operands<float>, const float*);
-template void linear_backward(const HelperRequest&, Operands<double>, const double*);
+template class Linear<float>;
+template class Linear<double>;
 
 }  // namespace lamina::reference

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/half.hpp"
 #include "layers/builtin/blas.hpp"
 #include "layers/contract/activation_function.hpp"
 #include "layers/contract/helper.hpp"
@@ -48,11 +49,51 @@ void add_bias(const Extent& extent, const T* bias, T* values);
 template <class T>
 void bias_gradient(const Extent& extent, const T* output_gradient, T* gradient);
 
+/// An operand of a product. In half precision it is a rounded copy, in scratch memory.
+template <class T>
+class Factor {
+ public:
+  /// Adds the copy to both scratch sizes.
+  Factor(const HelperRequest& request, Index count, Requirements& needs)
+      : precision_(request.precision), count_(count) {
+    if (precision_ == Precision::full) return;
+    std::size_t bytes = std::max(needs.forward_scratch_bytes, needs.backward_scratch_bytes);
+    copy_ = Slot<T>(bytes, count);
+    needs.forward_scratch_bytes = needs.backward_scratch_bytes = bytes;
+  }
+
+  [[nodiscard]] const T* of(const T* values, Operands<T> step) const {
+    if (precision_ == Precision::full) return values;
+    round_values(values, count_, precision_, copy_.in(step.scratch()));
+    return copy_.in(step.scratch());
+  }
+
+ private:
+  Precision precision_;
+  Index count_;
+  Slot<T> copy_;
+};
+
 /// The product and bias of a dense or an output layer, and their gradients.
 template <class T>
-void linear_forward(const HelperRequest& request, Operands<T> step, T* result);
-template <class T>
-void linear_backward(const HelperRequest& request, Operands<T> step, const T* result_gradient);
+class Linear {
+ public:
+  Linear(const HelperRequest& request, Requirements& needs);
+
+  void forward(Operands<T> step, T* result) const;
+  /// In half precision it rounds `result_gradient` in place.
+  void backward(Operands<T> step, T* result_gradient) const;
+
+ private:
+  [[nodiscard]] Matrix<T> input(Operands<T> step) const;
+  [[nodiscard]] Matrix<T> weight(Operands<T> step) const;
+
+  HelperRequest request_;
+  Index inputs_;
+  Index outputs_;
+  Factor<T> input_;
+  Factor<T> weight_;
+};
 
 /// The base of reference helpers. They keep their input and output for backward.
 template <class T>

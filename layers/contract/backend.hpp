@@ -40,6 +40,8 @@ class Backend {
   /// What it runs on: the instruction set or the GPU, and library versions.
   [[nodiscard]] virtual std::string description() const = 0;
   [[nodiscard]] virtual const Device& device() const { return host_device(); }
+  /// Why this half type is no faster here than float32, as a clause. Empty if it can be faster.
+  [[nodiscard]] virtual std::string why_no_gain(Precision /*precision*/) const { return {}; }
 
   /// Looks the layer's type up in its table of factories.
   [[nodiscard]] virtual HelperChoice make_helper(const HelperRequest& request) const = 0;

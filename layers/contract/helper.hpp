@@ -45,6 +45,8 @@ struct HelperRequest {
   std::uint64_t seed = 0;
   /// Whether statistics over the batch must cover the other ranks' shares of it too.
   bool shares_statistics = false;
+  /// What a convolution or a dense layer rounds the operands of its products to.
+  Precision precision = Precision::full;
 
   /// Only then may a helper prepare its weights, or fold a follower's parameters into them.
   [[nodiscard]] bool only_predicts() const { return mode == Mode::inference && !backward; }

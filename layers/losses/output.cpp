@@ -55,7 +55,7 @@ class Reference final : public reference::ReferenceHelper<T> {
  private:
   void forward(Operands<T> step) const override {
     T* logits = logits_.in(step.saved());
-    reference::linear_forward(this->request_, step, logits);
+    linear_.forward(step, logits);
     std::copy_n(logits, this->out_.size(), step.output());
     this->activate_output(step);
     if (this->request_.loss) reference::loss_forward(this->request_, step, logits);
@@ -69,11 +69,12 @@ class Reference final : public reference::ReferenceHelper<T> {
       std::copy_n(step.output_gradient(), this->out_.size(), gradient);
       this->activation_backward(step, gradient);
     }
-    reference::linear_backward(this->request_, step, gradient);
+    linear_.backward(step, gradient);
   }
 
   Slot<T> logits_;
   Slot<T> logit_gradient_;
+  reference::Linear<T> linear_{this->request_, this->needs_};
 };
 
 }  // namespace

@@ -14,7 +14,7 @@
 #include "nn/config/config_json.hpp"
 #include "nn/config/training_json.hpp"
 #include "nn/model/model_file.hpp"
-#include "nn/plan/graph.hpp"
+#include "nn/plan/backends.hpp"
 #include "nn/runtime/batch.hpp"
 #include "nn/zoo/resnet.hpp"
 #include "optim/updater.hpp"
@@ -123,6 +123,11 @@ static void fields(Object& object, CudnnOptions& options) {
   object.optional("timed_search", options.timed_search);
   object.optional("deterministic", options.deterministic);
   object.optional("graph", options.graph);
+  object.optional("check", options.check);
+}
+
+static void fields(Object& object, CpuOptions& options) {
+  object.optional("native_bfloat16", options.native_bfloat16);
 }
 
 void fields(Object& object, RuntimeConfig& runtime) {
@@ -130,6 +135,8 @@ void fields(Object& object, RuntimeConfig& runtime) {
   object.optional("helpers", choices);
   object.optional("workspace", runtime.workspace);
   object.optional("threads", runtime.threads, Bounds{.low = 1, .high = limits::threads});
+  object.optional("precision", runtime.precision);
+  object.optional_if("cpu", runtime.cpu != CpuOptions{}, runtime.cpu);
   object.optional("cudnn", runtime.cudnn);
 }
 
@@ -188,6 +195,7 @@ static bool decides_input(const DataConfig& data) {
 Config parse_config(const Json& json, const std::filesystem::path& folder) {
   auto config = read_fields<Config>(with_network_written_out(json, folder), "");
   if (!leaves_input_out(config.network) || !decides_input(config.data)) (void)Graph(config.network);
+  check_precision(config.runtime.precision, config.network.dtype);
   anchor_paths(config.data, folder);
   for (std::filesystem::path* file : {&config.training.weights, &config.training.start_from}) {
     if (!file->empty()) *file = folder / *file;

@@ -6,6 +6,7 @@
 
 #include <lamina/config.hpp>
 #include "core/fields.hpp"
+#include "core/half.hpp"
 
 namespace lamina {
 

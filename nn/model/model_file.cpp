@@ -19,6 +19,15 @@
 #include "optim/updater.hpp"
 
 namespace lamina {
+
+static void fields(Object& object, LossScale& scale) {
+  constexpr Bounds count{.low = 0, .high = 0x1p53};
+  object.required("value", scale.value,
+                  Bounds{.low = LossScale::floor, .high = LossScale::ceiling});
+  object.required("clean_steps", scale.clean_steps, count);
+  object.required("skipped_steps", scale.skipped_steps, count);
+}
+
 namespace {
 
 constexpr Index format_version = 3;
@@ -27,6 +36,7 @@ constexpr const char* checksum_key = "checksum";
 constexpr const char* batch_key = "batch";
 constexpr const char* last_batch_key = "last_batch";
 constexpr const char* rate_factor_key = "learning_rate_factor";
+constexpr const char* loss_scale_key = "loss_scale";
 constexpr const char* schedule_epochs_key = "schedule_epochs";
 constexpr const char* task_key = "task";
 constexpr const char* run_key = "run";
@@ -164,6 +174,11 @@ NetworkProgress progress_in(const CheckedFile& file) {
   if (file.metadata.contains(rate_factor_key)) {
     progress.learning_rate_factor = parse_metadata<double>(file, rate_factor_key, non_negative);
   }
+  if (file.metadata.contains(loss_scale_key)) {
+    progress.loss_scale = parse_metadata<LossScale>(file, loss_scale_key);
+    progress.loss_scale.skipped_steps =
+        std::min(progress.loss_scale.skipped_steps, progress.iteration);
+  }
   return progress;
 }
 
@@ -238,6 +253,9 @@ Metadata metadata_for(const Model& model, const TensorSources& tensors) {
   if (const double factor = model.progress.learning_rate_factor; factor != 1) {
     metadata[rate_factor_key] = dump_json(factor);
   }
+  if (model.progress.loss_scale != LossScale{}) {
+    metadata[loss_scale_key] = stored_text(model.progress.loss_scale);
+  }
   if (model.schedule_epochs) metadata[schedule_epochs_key] = std::to_string(*model.schedule_epochs);
   if (model.task) metadata[task_key] = to_string(*model.task);
   if (!model.run.empty()) metadata[run_key] = model.run;
@@ -249,6 +267,24 @@ Metadata metadata_for(const Model& model, const TensorSources& tensors) {
   }
   metadata[checksum_key] = checksum.with(metadata);
   return metadata;
+}
+
+/// Biases and batch norm's vectors are few, and no product rounds them, so they stay as they are.
+/// The checksum covers what will be read back, and so the source itself gives rounded values.
+TensorSource stored_source(const std::string& name, TensorView values, Precision weights) {
+  const Precision type = values.shape().rank() > 1 ? weights : Precision::full;
+  const auto read = [name, values, type](const PieceSink& take) {
+    if (type == Precision::full) return take(values);
+    Tensor copy(values);
+    round_values(copy.values<float>().data(), copy.size(), type, copy.values<float>().data());
+    if (!all_finite(copy) && all_finite(values)) {
+      throw InputError(fmt::format("\"{}\" has a value past the range of {}; use {}", name,
+                                   name_of(type),
+                                   type == Precision::float16 ? "bfloat16" : "float32"));
+    }
+    take(copy);
+  };
+  return {values.shape(), values.dtype(), read, type};
 }
 
 Model without_tensors(const MultiLayerNetwork& network) {
@@ -331,12 +367,10 @@ Model model_from_bytes(std::span<const std::byte> bytes) {
   return model_in(std::move(file));
 }
 
-void write_model(const std::filesystem::path& path, const Model& model) {
+void write_model(const std::filesystem::path& path, const Model& model, Precision weights) {
   TensorSources sources;
-  for (const auto& item : model.tensors) {
-    const TensorView values = item.second;
-    sources.emplace(item.first, TensorSource{values.shape(), values.dtype(),
-                                             [values](const PieceSink& take) { take(values); }});
+  for (const auto& [name, tensor] : model.tensors) {
+    sources.emplace(name, stored_source(name, tensor, weights));
   }
   write_safetensors(path, sources, metadata_for(model, sources));
 }

@@ -42,7 +42,10 @@ void require_storable(const Preprocessing& preprocessing);
 /// parameters of an `average` of the same network, as "updater.<name>.average".
 void write_model(const std::filesystem::path& path, const MultiLayerNetwork& network,
                  const std::string& run = {}, const MultiLayerNetwork* average = nullptr);
-void write_model(const std::filesystem::path& path, const Model& model);
+/// A float32 model's matrices and filters may be stored rounded to a half type. It throws
+/// InputError if one does not fit that type.
+void write_model(const std::filesystem::path& path, const Model& model,
+                 Precision weights = Precision::full);
 /// It also takes the bare tensors of a built-in network.
 [[nodiscard]] Model read_model(const std::filesystem::path& path);
 /// Checks the whole file, but leaves `tensors` empty.

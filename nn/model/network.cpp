@@ -142,10 +142,15 @@ const NetworkConfig& MultiLayerNetwork::config() const& { return state_->engine.
 
 TrainingProgress MultiLayerNetwork::progress() const {
   const NetworkProgress& progress = state_->engine.progress();
-  return {progress.iteration, progress.epoch, progress.batch};
+  return {progress.iteration, progress.epoch, progress.batch, progress.loss_scale.skipped_steps};
 }
 
 Index MultiLayerNetwork::threads() const { return state_->engine.blueprint().threads; }
+Precision MultiLayerNetwork::precision() const { return state_->engine.blueprint().precision; }
+
+std::vector<std::string> MultiLayerNetwork::warnings() const {
+  return state_->engine.blueprint().warnings;
+}
 
 void MultiLayerNetwork::require_memory_for(Index batch_size) {
   if (batch_size < 1) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include <lamina/error.hpp>
+#include "core/half.hpp"
 #include "core/threads.hpp"
 #include "cpu_helpers/cpu_backend.hpp"
 #include "cudnn_helpers/runtime/loader.hpp"
@@ -19,6 +20,9 @@ class ReferenceBackend final : public Backend {
  public:
   [[nodiscard]] std::string_view name() const override { return "reference"; }
   [[nodiscard]] std::string description() const override { return reference::blas_description(); }
+  [[nodiscard]] std::string why_no_gain(Precision /*precision*/) const override {
+    return "it rounds the operands, and multiplies them in float32";
+  }
   [[nodiscard]] HelperChoice make_helper(const HelperRequest& request) const override {
     return layer_type(request.layer->config.type()).reference(request);
   }
@@ -28,25 +32,26 @@ class ReferenceBackend final : public Backend {
   UpdateKernel update_;
 };
 
-Candidate cudnn_candidate(const CudnnOptions& options) {
-  const auto found = cudnn_backend(options);
+Candidate cudnn_candidate(const RuntimeConfig& runtime) {
+  const auto found = cudnn_backend(runtime.cudnn, runtime.precision);
   if (const auto* backend = std::get_if<const Backend*>(&found)) return {*backend};
   return {.obstacle = fmt::format("cudnn: {}", std::get<std::string>(found))};
 }
 
-std::vector<Candidate> candidates_of(Helpers helpers, const CudnnOptions& cudnn) {
+std::vector<Candidate> candidates_of(Helpers helpers, const RuntimeConfig& runtime) {
   switch (helpers) {
-    case Helpers::automatic: return {cudnn_candidate(cudnn), {&cpu_backend()}};
-    case Helpers::cpu: return {{&cpu_backend()}};
-    case Helpers::cudnn: return {cudnn_candidate(cudnn)};
+    case Helpers::automatic:
+      return {cudnn_candidate(runtime), {&cpu_backend(runtime.cpu, runtime.precision)}};
+    case Helpers::cpu: return {{&cpu_backend(runtime.cpu, runtime.precision)}};
+    case Helpers::cudnn: return {cudnn_candidate(runtime)};
     case Helpers::reference: break;
   }
   return {};
 }
 
-void require_available(Helpers helpers, const CudnnOptions& cudnn) {
+void require_available(Helpers helpers, const RuntimeConfig& runtime) {
   if (helpers == Helpers::automatic) return;
-  for (const Candidate& candidate : candidates_of(helpers, cudnn)) {
+  for (const Candidate& candidate : candidates_of(helpers, runtime)) {
     if (candidate.backend == nullptr) {
       throw UnavailableError(candidate.obstacle + "; use the helpers \"auto\" or \"cpu\"");
     }
@@ -80,25 +85,36 @@ const Backend& reference_backend() {
 
 Preference preference_of(const RuntimeConfig& runtime) {
   check_values(runtime, "runtime");
-  require_available(runtime.helpers, runtime.cudnn);
-  for (const auto& entry : runtime.helpers_by_type) require_available(entry.second, runtime.cudnn);
+  require_available(runtime.helpers, runtime);
+  for (const auto& entry : runtime.helpers_by_type) require_available(entry.second, runtime);
   return [runtime](const Layer& layer) {
     const auto found = runtime.helpers_by_type.find(layer.config.type());
     return candidates_of(found == runtime.helpers_by_type.end() ? runtime.helpers : found->second,
-                         runtime.cudnn);
+                         runtime);
   };
+}
+
+void check_precision(Precision precision, DType dtype) {
+  if (precision == Precision::full || dtype == DType::float32) return;
+  throw InputError(fmt::format(
+      "runtime.precision: \"{}\" is for a float32 network, and this one is {}; set it to \"full\", "
+      "or network.dtype to \"float32\"",
+      name_of(precision), to_string(dtype)));
 }
 
 Blueprint::Blueprint(NetworkConfig config, const RuntimeConfig& runtime,
                      const Preference& preference)
     : graph(std::move(config)),
       workspace(runtime.workspace),
-      threads(thread_count(runtime.threads)) {
+      threads(thread_count(runtime.threads)),
+      precision(runtime.precision) {
+  check_precision(precision, graph.dtype());
   for (const Layer& layer : graph.layers()) {
     const HelperRequest request{.layer = &layer,
                                 .dtype = graph.dtype(),
                                 .mode = Mode::training,
-                                .loss = layer.loss.has_value()};
+                                .loss = layer.loss.has_value(),
+                                .precision = precision};
     assignments.push_back(assign(request, preference(layer)));
   }
 }

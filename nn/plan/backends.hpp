@@ -26,6 +26,9 @@ using Preference = std::function<std::vector<Candidate>(const Layer& layer)>;
 /// Throws UnavailableError if the config asks by name for a back end that cannot run here.
 [[nodiscard]] Preference preference_of(const RuntimeConfig& runtime);
 
+/// Throws InputError for a half type with a network that is not float32.
+void check_precision(Precision precision, DType dtype);
+
 struct Assignment {
   const Backend* backend = nullptr;
   /// Why each better candidate was passed over, as in "cpu: the padded input is too large".
@@ -43,7 +46,10 @@ struct Blueprint {
   Graph graph;
   Workspaces workspace;
   int threads;
+  Precision precision = Precision::full;
   std::vector<Assignment> assignments;  ///< one for each layer
+  /// What the check of the GPU found, for the user.
+  std::vector<std::string> warnings;
 };
 
 }  // namespace lamina

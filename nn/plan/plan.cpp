@@ -247,7 +247,8 @@ class StepBuilder {
                                    .input_layout = arriving_layout(layer, *step.backend),
                                    .threads = blueprint_.threads,
                                    .seed = blueprint_.graph.config().seed,
-                                   .shares_statistics = plan_.key.shares_statistics});
+                                   .shares_statistics = plan_.key.shares_statistics,
+                                   .precision = blueprint_.precision});
     if (const auto* declined = std::get_if<Declined>(&choice)) {
       throw DeclinedError(
           fmt::format("{}: its {} helper cannot run a batch of {}: {}; use a smaller batch, or "

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include <lamina/summary.hpp>
+#include "core/half.hpp"
 #include "core/json.hpp"
 #include "core/machine.hpp"
 #include "core/text.hpp"
@@ -54,6 +55,20 @@ std::vector<std::pair<std::string, std::string>> backends_in_use(const Blueprint
   return backends;
 }
 
+std::vector<std::string> precision_notes_of(const Blueprint& blueprint) {
+  std::vector<std::string> notes;
+  if (blueprint.precision == Precision::full) return notes;
+  for (const Layer& layer : blueprint.graph.layers()) {
+    const Backend& backend = *blueprint.assignments[layer.index].backend;
+    const std::string reason = backend.why_no_gain(blueprint.precision);
+    if (reason.empty() || layer.parameters.empty()) continue;
+    std::string note =
+        fmt::format("no gain in speed on the {} back end: {}", backend.name(), reason);
+    if (std::ranges::count(notes, note) == 0) notes.push_back(std::move(note));
+  }
+  return notes;
+}
+
 MemoryNeed need_to_predict(const Blueprint& blueprint, Index batch) {
   const Graph& graph = blueprint.graph;
   MemoryNeed need = memory_need(
@@ -84,7 +99,9 @@ NetworkSummary summarise(const Blueprint& blueprint, Index batch) {
                          .memory = {.parameters = to_train.parameters,
                                     .training = peak_of_run(blueprint, to_train),
                                     .inference = need_to_predict(blueprint, batch).total(),
-                                    .program = peak_resident_memory()}};
+                                    .program = peak_resident_memory()},
+                         .precision = blueprint.precision,
+                         .precision_notes = precision_notes_of(blueprint)};
   for (const LayerSummary& layer : summary.layers) {
     summary.parameters += layer.parameters;
     summary.flops += layer.flops;
@@ -135,6 +152,8 @@ std::string NetworkSummary::to_text() const {
   for (const auto& [name, description] : backends) {
     text += fmt::format("\n{:<11} {}", name + ":", description);
   }
+  if (precision != Precision::full) text += fmt::format("\nprecision:  {}", name_of(precision));
+  for (const std::string& note : precision_notes) text += "; " + note;
   return text + reasons_for_declining(layers);
 }
 
@@ -156,6 +175,8 @@ std::string NetworkSummary::to_json() const {
   }
   return dump_json({{"input", sizes(input)},
                     {"dtype", to_string(dtype)},
+                    {"precision", name_of(precision)},
+                    {"precision_notes", precision_notes},
                     {"batch_size", batch_size},
                     {"threads", threads},
                     {"backends", descriptions},

@@ -69,13 +69,13 @@ StepResult CapturedSteps::run(const BatchView& batch, const UpdateRule& rule) {
     entry.plan = engine_.plan(PlanKey::training(examples));
     entry.step = capture(*entry.plan, rule.kind);
   }
-  inputs_.stage(*entry.plan, batch);
+  inputs_.stage(*entry.plan, batch, engine_.loss_scale());
   for (std::size_t i = 0; i < entry.plan->inputs.size(); ++i) {
     copy_in_parallel(inputs_[entry.plan->inputs[i].role].bytes(), entry.step->place_of(i),
                      entry.plan->threads);
   }
   engine_.parameters().prepared().mark_trained_stale();
-  return entry.step->run(engine_.progress().iteration, rule);
+  return entry.step->run(engine_.progress().iteration, rule, engine_.loss_scale());
 }
 
 std::unique_ptr<CapturedStep> CapturedSteps::capture(const Plan& plan, UpdateRule::Kind updater) {
@@ -84,6 +84,7 @@ std::unique_ptr<CapturedStep> CapturedSteps::capture(const Plan& plan, UpdateRul
                          .statistics = engine_.parameters().only_statistics(),
                          .updater = updater,
                          .clip_norm = clip_norm_of(engine_.graph().config().updater),
+                         .scales_loss = engine_.scales_loss(),
                          .queue_passes = [&](auto inputs, const AfterForward& after_forward) {
                            queue_passes(engine_, plan, inputs, after_forward);
                          }};

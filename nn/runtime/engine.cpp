@@ -1,11 +1,28 @@
 #include "nn/runtime/engine.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "nn/plan/memory_need.hpp"
 
 namespace lamina {
+namespace {
+
+/// The power of two that takes a caller's gradient near 2^10, which leaves it room to grow in
+/// float16.
+double scale_for(TensorView gradient) {
+  double largest = 0;
+  for (Index i = 0; i < gradient.size(); ++i) largest = std::max(largest, std::abs(gradient.at(i)));
+  if (!std::isnormal(largest)) return 1;
+  return std::ldexp(1.0, std::clamp(10 - std::ilogb(largest), -100, 100));
+}
+
+void multiply(Tensor& tensor, double factor) {
+  for (float& value : tensor.values<float>()) value *= static_cast<float>(factor);
+}
+
+}  // namespace
 
 Index inference_batch(const Blueprint& blueprint) {
   const Graph& graph = blueprint.graph;
@@ -82,6 +99,25 @@ double Engine::infer(const Pass& pass, PlanKey key) {
   return total_loss / static_cast<double>(parts.total());
 }
 
+double Engine::run_scaled(const PlanKey& key, Pass pass, Tensor& feature_gradient) {
+  const std::optional<TensorView> given = pass.output_gradient;
+  pass.loss_scale = given ? scale_for(*given) : loss_scale();
+  while (true) {
+    Tensor upstream;
+    if (given) {
+      upstream = Tensor(*given, DType::float32);
+      multiply(upstream, pass.loss_scale);
+      pass.output_gradient = upstream;
+    }
+    const double loss = run(key, pass);
+    parameters_.scale_gradients(1 / pass.loss_scale);
+    multiply(feature_gradient, 1 / pass.loss_scale);
+    const bool fits = std::isfinite(parameters_.gradient_norm()) && all_finite(feature_gradient);
+    if (fits || !std::isfinite(loss) || pass.loss_scale <= LossScale::floor) return loss;
+    pass.loss_scale = std::max(pass.loss_scale / 8, LossScale::floor);
+  }
+}
+
 BackwardResult Engine::backward(const PlanKey& key, Pass pass) {
   BackwardResult result{.output = Tensor(graph().output().batched(key.batch), graph().dtype())};
   pass.output = result.output.bytes().data();
@@ -90,7 +126,7 @@ BackwardResult Engine::backward(const PlanKey& key, Pass pass) {
     pass.feature_gradient = result.input_gradient.bytes().data();
   }
   const std::scoped_lock lock(training_mutex_);
-  result.score = run(key, pass);
+  result.score = scales_loss() ? run_scaled(key, pass, result.input_gradient) : run(key, pass);
   if (key.loss) result.score += parameters_.add_penalty_gradients();
   for (const Parameters::Entry& entry : parameters_.entries()) {
     if (entry.role == Parameters::Role::trained) {

@@ -22,6 +22,9 @@ class Engine {
   [[nodiscard]] const Parameters& parameters() const { return parameters_; }
   [[nodiscard]] NetworkProgress& progress() { return progress_; }
   [[nodiscard]] const NetworkProgress& progress() const { return progress_; }
+  [[nodiscard]] bool scales_loss() const { return blueprint_.precision == Precision::float16; }
+  /// That of the next training step. It is 1 unless the loss is scaled.
+  [[nodiscard]] double loss_scale() const { return scales_loss() ? progress_.loss_scale.value : 1; }
   /// Where every pass runs that does more than predict.
   [[nodiscard]] Workspace& training_workspace() { return training_executor_.workspace(); }
 
@@ -41,11 +44,14 @@ class Engine {
   /// The same for a few examples at a time. It sets the key's batch size, and its loss if there are
   /// labels.
   double infer(const Pass& pass, PlanKey key = {});
-  /// A pass with a backward part, and copies of what that leaves in the gradient buffers.
+  /// A pass with a backward part, and copies of what that leaves in the gradient buffers. In
+  /// float16 it finds a loss scale at which they fit, and gives them unscaled.
   [[nodiscard]] BackwardResult backward(const PlanKey& key, Pass pass);
 
  private:
   void require_room_for(const Plan& plan) const;
+  /// Returns the mean loss, and leaves all gradients unscaled.
+  double run_scaled(const PlanKey& key, Pass pass, Tensor& feature_gradient);
 
   Blueprint blueprint_;
   Parameters parameters_;

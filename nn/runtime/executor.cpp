@@ -9,7 +9,8 @@ namespace lamina {
 
 double Executor::run(const Plan& plan, const Parameters& parameters, Index iteration,
                      const Pass& pass) {
-  inputs_.stage(plan, pass.batch, pass.share == nullptr ? 1 : pass.share->weight(),
+  inputs_.stage(plan, pass.batch,
+                pass.loss_scale * (pass.share == nullptr ? 1 : pass.share->weight()),
                 pass.output_gradient);
   Execution execution(workspace_, plan, parameters,
                       {iteration, pass.share, pass.probe, pass.runner});
@@ -27,7 +28,7 @@ double Executor::run(const Plan& plan, const Parameters& parameters, Index itera
   }
   execution.backward();
   fetch_outputs_at(plan.end_time());
-  return plan.key.loss ? mean_of(losses_) : 0;
+  return plan.key.loss ? mean_of(losses_) / pass.loss_scale : 0;
 }
 
 void Executor::fetch(const Plan& plan, const PlanOutput& output, const void* memory,

@@ -23,6 +23,9 @@ struct Pass {
   const BatchShare* share = nullptr;
   Probe* probe = nullptr;
   StepRunner* runner = nullptr;
+  /// It multiplies the examples' losses, and so all gradients. The mean loss is divided by it
+  /// again.
+  double loss_scale = 1;
 };
 
 /// Runs whole passes from and to the host, one at a time, and keeps its memory between them.

@@ -295,6 +295,14 @@ double Parameters::regularize(bool add_gradients) const {
 double Parameters::penalty() const { return regularize(false); }
 double Parameters::add_penalty_gradients() { return regularize(true); }
 
+void Parameters::scale_gradients(double factor) {
+  for (const Partition& partition : partitions_) {
+    FlatParameters view = flat(partition);
+    view.gradients = partition.gradients.data();
+    partition.backend->update_kernel().scale_gradients(view, factor);
+  }
+}
+
 double Parameters::gradient_norm() const {
   double squares = 0;
   for (const Partition& partition : partitions_) {

@@ -78,6 +78,8 @@ class Parameters {
   [[nodiscard]] double penalty() const;
   /// Returns the penalty too.
   [[nodiscard]] double add_penalty_gradients();
+  /// Those of the trained values.
+  void scale_gradients(double factor);
   /// Over all trained values together.
   [[nodiscard]] double gradient_norm() const;
   /// Applies the gradients, and moves the running statistics to their next values.

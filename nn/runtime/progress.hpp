@@ -1,6 +1,7 @@
 #pragma once
 
 #include <lamina/shape.hpp>
+#include "optim/loss_scale.hpp"
 
 namespace lamina {
 
@@ -10,6 +11,8 @@ struct NetworkProgress {
   Index epoch = 0;
   Index batch = 0;  ///< how many batches of that epoch are done
   double learning_rate_factor = 1;
+  /// Only float16 uses it.
+  LossScale loss_scale{};
 
   void end_epoch() {
     ++epoch;

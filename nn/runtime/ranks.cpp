@@ -7,6 +7,8 @@
 #include <utility>
 
 #include <lamina/error.hpp>
+#include "core/fields.hpp"
+#include "core/half.hpp"
 #include "nn/runtime/gradient_sums.hpp"
 
 namespace lamina {
@@ -16,6 +18,7 @@ namespace {
 std::string layout_of(const Blueprint& blueprint, bool shares_statistics) {
   std::string text = blueprint.graph.config().to_json();
   for (const Assignment& layer : blueprint.assignments) text += layer.backend->name();
+  text += name_of(blueprint.precision);
   return text + (shares_statistics ? "global" : "own");
 }
 
@@ -162,9 +165,10 @@ Ranks::SharedLoss Ranks::backpropagate(const BatchView& share) {
   key.shares_statistics = shares_statistics_ && place.total > 1;
   team_->in_lockstep([&] {
     GradientSums sums(engine_.parameters(), graph.dtype(), place, sums_);
-    loss.mean = engine_.run(
-        key,
-        {.batch = count == 0 ? BatchView(weightless) : share, .share = &place, .probe = &sums});
+    loss.mean = engine_.run(key, {.batch = count == 0 ? BatchView(weightless) : share,
+                                  .share = &place,
+                                  .probe = &sums,
+                                  .loss_scale = engine_.loss_scale()});
     sums.finish();
     team_->sum(std::span(&loss.mean, 1));
   });

@@ -15,8 +15,8 @@ void Solver::join(std::shared_ptr<Team> team, bool shares_statistics) {
 
 UpdateRule Solver::rule() const {
   const NetworkProgress& progress = engine_.progress();
-  UpdateRule next =
-      update_rule(engine_.graph().config().updater, progress.iteration, progress.epoch);
+  UpdateRule next = update_rule(engine_.graph().config().updater, progress.iteration,
+                                progress.epoch, progress.loss_scale.skipped_steps);
   next.rate *= progress.learning_rate_factor;
   return next;
 }
@@ -44,16 +44,20 @@ IterationReport Solver::finish_step(const BatchView& batch, double loss) {
 
 StepResult Solver::run_alone(const BatchView& batch, Index examples, Probe* probe) {
   if (probe == nullptr && captures_step(examples)) return captured_steps_.run(batch, rule());
-  return update(engine_.run(PlanKey::training(examples), {.batch = batch, .probe = probe}));
+  return update(engine_.run(PlanKey::training(examples),
+                            {.batch = batch, .probe = probe, .loss_scale = engine_.loss_scale()}));
 }
 
 /// The penalty, clipping and the update. As a captured step does, it changes nothing unless its
 /// result is finite.
 StepResult Solver::update(double loss) {
   Parameters& parameters = engine_.parameters();
+  if (engine_.scales_loss()) parameters.scale_gradients(1 / engine_.loss_scale());
   StepResult result{.score = loss + parameters.add_penalty_gradients()};
   if (!std::isfinite(result.score)) return result;
-  if (clip_norm_of(engine_.graph().config().updater)) result.norm = parameters.gradient_norm();
+  if (engine_.scales_loss() || clip_norm_of(engine_.graph().config().updater)) {
+    result.norm = parameters.gradient_norm();
+  }
   if (std::isfinite(result.norm)) descend(result.norm);
   return result;
 }
@@ -80,26 +84,55 @@ void Solver::apply_gradients() {
 
 IterationReport Solver::conclude(const StepResult& result, const BatchView& batch, Index examples) {
   if (!std::isfinite(result.score)) fail_as_diverged("score", result.score, batch);
-  if (!std::isfinite(result.norm)) fail_as_diverged("gradient's norm", result.norm, batch);
+  if (!std::isfinite(result.norm) && !engine_.scales_loss()) {
+    fail_as_diverged("gradient's norm", result.norm, batch);
+  }
   NetworkProgress& progress = engine_.progress();
-  const IterationReport report{.iteration = progress.iteration,
-                               .epoch = progress.epoch,
-                               .examples = examples,
-                               .score = result.score,
-                               .learning_rate = rule().rate};
+  IterationReport report{.iteration = progress.iteration,
+                         .epoch = progress.epoch,
+                         .examples = examples,
+                         .score = result.score,
+                         .learning_rate = rule().rate,
+                         .loss_scale = engine_.loss_scale()};
+  if (engine_.scales_loss()) report.skipped = adapt_loss_scale(result.norm);
   ++progress.iteration;
   return report;
+}
+
+bool Solver::adapt_loss_scale(double gradient_norm) {
+  NetworkProgress& progress = engine_.progress();
+  if (std::isfinite(gradient_norm)) {
+    progress.loss_scale.note_clean_step();
+    return false;
+  }
+  if (progress.loss_scale.value <= LossScale::floor) {
+    throw DivergenceError(
+        fmt::format("the gradients overflow float16 at iteration {} (epoch {}), though the loss "
+                    "scale has fallen "
+                    "to its floor of {}; lower the learning rate, scale the data down, or set "
+                    "runtime.precision "
+                    "to \"bfloat16\"",
+                    progress.iteration, progress.epoch, LossScale::floor));
+  }
+  progress.loss_scale.note_overflow();
+  return true;
 }
 
 void Solver::fail_as_diverged(std::string_view what, double value, const BatchView& batch) const {
   bool data_is_to_blame = !all_finite(batch.features) || !all_finite(batch.labels.value());
   if (ranks_) data_is_to_blame = ranks_->any("a diverged step", data_is_to_blame);
+  std::string_view remedy = "lower the learning rate, or scale the features down";
+  if (data_is_to_blame) {
+    remedy = "that batch holds NaN or infinity, so clean the data";
+  } else if (engine_.scales_loss()) {
+    remedy =
+        "float16 ends at 65504, so lower the learning rate, scale the features down, or set "
+        "runtime.precision to \"bfloat16\"";
+  }
   const NetworkProgress& progress = engine_.progress();
   throw DivergenceError(fmt::format("the {} is not finite ({}) at iteration {} (epoch {}); {}",
                                     what, std::abs(value), progress.iteration, progress.epoch,
-                                    data_is_to_blame
-                                        ? "that batch holds NaN or infinity, so clean the data"
-                                        : "lower the learning rate, or scale the features down"));
+                                    remedy));
 }
 
 }  // namespace lamina

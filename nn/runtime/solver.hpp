@@ -9,7 +9,8 @@ namespace lamina {
 
 /// Takes an engine's training steps: alone, as a captured step, or with other ranks.
 ///
-/// A step throws DivergenceError, before it changes anything, if its score is not finite.
+/// A step throws DivergenceError, before it changes anything, if its score is not finite. In
+/// float16, a step whose gradients overflow is skipped: it only counts, and halves the loss scale.
 class Solver {
  public:
   explicit Solver(Engine& engine) : engine_(engine), captured_steps_(engine) {}
@@ -18,7 +19,7 @@ class Solver {
   std::optional<IterationReport> try_step(const BatchView& batch, Probe* probe = nullptr);
   /// Throws InputError where that would be empty.
   IterationReport step(const BatchView& batch, Probe* probe = nullptr);
-  /// The rest of a step whose loss and gradients a pass has left.
+  /// The rest of a step whose loss and gradients a pass has left, with the engine's loss scale.
   IterationReport finish_step(const BatchView& batch, double loss);
   /// A step with gradients that are in the buffers already, and have no score.
   void apply_gradients();
@@ -38,6 +39,8 @@ class Solver {
   /// Clips the gradients by their norm if the updater says so, and applies them.
   void descend(double gradient_norm);
   IterationReport conclude(const StepResult& result, const BatchView& batch, Index examples);
+  /// Moves the loss scale on, and says whether the step was skipped.
+  bool adapt_loss_scale(double gradient_norm);
   [[noreturn]] void fail_as_diverged(std::string_view what, double value,
                                      const BatchView& batch) const;
 

@@ -1,11 +1,11 @@
 #include "nn/runtime/values.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <cstdint>
 #include <vector>
 
 #include "core/element_format.hpp"
+#include "core/half.hpp"
 #include "core/threads.hpp"
 
 namespace lamina {
@@ -31,20 +31,6 @@ void change_layout(const Value& value, const void* from, Layout wanted, void* to
       }
     });
   });
-}
-
-/// Rounds to nearest, with ties to even.
-std::uint16_t half_bits(float value, Storage storage) {
-  const int fraction_bits = storage == Storage::bfloat16 ? 7 : 10;
-  const int least_exponent = storage == Storage::bfloat16 ? -126 : -14;
-  const int infinity = 0x7fff >> fraction_bits << fraction_bits;
-  const int sign = std::signbit(value) ? 0x8000 : 0;
-  if (!std::isfinite(value)) return sign | (std::isnan(value) ? 0x7fff : infinity);
-  const int exponent = std::max(std::ilogb(value), least_exponent);
-  // The leading one of a normal number adds the 1 that its exponent's field lacks.
-  const auto significand =
-      static_cast<int>(std::nearbyint(std::ldexp(std::abs(value), fraction_bits - exponent)));
-  return sign | std::min(((exponent - least_exponent) << fraction_bits) + significand, infinity);
 }
 
 /// A copy on the host, in the value's own layout and in full storage.

@@ -41,6 +41,8 @@ struct TrainingProgress {
   Index epoch = 0;
   /// How many batches of that epoch are done.
   Index batch = 0;
+  /// How many of the iterations changed no parameter, because float16's gradients overflowed.
+  Index skipped_steps = 0;
 };
 
 /// Sees what an evaluation counts, a part at a time and in order. An exception ends the evaluation.
@@ -205,6 +207,9 @@ class MultiLayerNetwork {
   // Resources.
 
   [[nodiscard]] Index threads() const;
+  [[nodiscard]] Precision precision() const;
+  /// What its check of the GPU found, a line each, to show to the user. See `CudnnOptions::check`.
+  [[nodiscard]] std::vector<std::string> warnings() const;
   /// Throws an InputError that gives a batch size that would fit, unless training on this one does.
   void require_memory_for(Index batch_size);
   /// Frees all that the next call can make again, so that training and evaluation need not hold

@@ -4,7 +4,9 @@
 #include <optional>
 #include <string>
 
+#include <lamina/cpu_options.hpp>
 #include <lamina/cudnn_options.hpp>
+#include <lamina/precision.hpp>
 #include <lamina/shape.hpp>
 
 namespace lamina {
@@ -30,6 +32,9 @@ struct RuntimeConfig {
   /// If unset, the CPUs that affinity and the cgroup quota allow.
   std::optional<Index> threads{};
   CudnnOptions cudnn{};
+  /// A half type is for a float32 network only.
+  Precision precision = Precision::full;
+  CpuOptions cpu{};
 };
 
 }  // namespace lamina

@@ -52,6 +52,9 @@ struct NetworkSummary {
   Index parameters = 0;
   double flops = 0;
   MemorySummary memory{};
+  Precision precision = Precision::full;
+  /// For each back end in use on which a half type is no faster than float32, a line that says why.
+  std::vector<std::string> precision_notes{};
 
   /// Neither ends with a line break.
   [[nodiscard]] std::string to_text() const;

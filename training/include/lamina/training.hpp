@@ -110,6 +110,8 @@ struct TrainResult {
   /// Of the last evaluation on each, or empty.
   Figures validation{};
   Figures test{};
+  /// How many iterations float16 skipped, because their gradients overflowed.
+  Index skipped_steps = 0;
 
   /// What `lamina train` prints, as lines for people or as JSON. Neither ends with a line break.
   [[nodiscard]] std::string to_text() const;

@@ -122,6 +122,9 @@ struct ValidationOptions {
   CudnnOptions cudnn{};
   /// Called before each piece of work, with the share that is done.
   std::function<void(std::string_view work, double done)> on_progress{};
+  /// If it is `full`, a MultiLayerNetwork is validated in the precision that it runs in.
+  Precision precision = Precision::full;
+  CpuOptions cpu{};
 };
 
 /// Copies of `prototype`: one for each of its layer types and one for all of them together, in both
