@@ -32,6 +32,7 @@ endmacro()
 # The largest has a unit for each type, which two cores compile side by side.
 kernel_unit(winograd_float winograd float)
 kernel_unit(winograd_double winograd double)
+kernel_unit(half half float)
 foreach(family IN ITEMS product activations columns depthwise dropout lrn pooling update)
   kernel_unit(${family} ${family} "float, double")
 endforeach()
@@ -41,6 +42,10 @@ set_property(SOURCE ${kernel_sources} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 lamina_library(cpu_helpers
   ${helper_sources}
   ${kernel_sources}
+  bfloat16/pair_bands.cpp
+  bfloat16/pair_filter.cpp
+  bfloat16/pair_gradient.cpp
+  bfloat16/unit.cpp
   convolution/bands.cpp
   convolution/depthwise.cpp
   convolution/direct_filter.cpp

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include <lamina/layer_config.hpp>
+#include <lamina/precision.hpp>
 #include "core/arithmetic.hpp"
 #include "cpu_helpers/sweep.hpp"
 #include "layers/builtin/window.hpp"
@@ -65,6 +66,18 @@ struct ColumnMap {
   const T* scale = nullptr;  ///< null for ones
   Clamp<T> clamp{};
 };
+
+/// to = clamp(sum * scale + bias), with a coefficient for each column. Either may be null.
+template <class T>
+struct SumsMap {
+  const T* scale = nullptr;
+  const T* bias = nullptr;
+  Clamp<T> clamp{};
+};
+
+/// Two bfloat16 values, the first in the lower bits, as the instructions that multiply them take
+/// them. It has the type float so that the kernels which only move floats serve it too.
+using Pair = float;
 
 /// A block of a row-major matrix that will be read soon, with as many rows as a product is deep.
 template <class T>
@@ -290,15 +303,28 @@ struct Kernels {
   T (*sum_of_squares)(const T* values, Index count);
   void (*update)(UpdateRule rule, UpdatePiece<T> piece);
 
+  // These exist for float32 alone.
+  /// Rounds to a half type, as `rounded` does. `from` and `to` may be the same.
+  void (*round_to_half)(Precision precision, const T* from, Index count, T* to);
+  /// Pairs the neighbours in each row, and an odd last one with zero.
+  void (*pair_columns)(const T* from, Rows rows, Pair* to, Index to_stride);
+  /// Pairs each value of `low` with that of `high`, or with zero if that is null.
+  void (*pair_rows)(const T* low, const T* high, Rows rows, Pair* to, Index to_stride);
+  void (*store_sums)(const T* sums, Rows rows, SumsMap<T> map, T* to, Index to_stride);
+
   /// The width that cuts `columns` into the fewest panels, as evenly as it can.
   [[nodiscard]] Index panel_width(Index columns) const {
     return Blocks::up_to(columns, panel_vectors * lanes, lanes).size();
   }
 };
 
+struct Bfloat16Unit;
+
 struct InstructionSet {
   std::string_view name;
   std::tuple<Kernels<float>, Kernels<double>> tables;
+  /// The instructions that multiply bfloat16, or null if they are not to be used.
+  const Bfloat16Unit* bfloat16_unit = nullptr;
 
   template <class T>
   [[nodiscard]] const Kernels<T>& kernels() const {

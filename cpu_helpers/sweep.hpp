@@ -14,6 +14,14 @@ struct Progression {
   Index extent = 0;
 
   [[nodiscard]] Index operator[](Index i) const { return first + i * step; }
+  /// Those of the first `count` that lie on the axis.
+  [[nodiscard]] Range inside(Index count) const {
+    const auto first_at = [&](Index position) {
+      const Index distance = std::max<Index>(position - first, 0);
+      return std::min(step == 1 ? distance : ceil_div(distance, step), count);
+    };
+    return {first_at(0), first_at(extent)};
+  }
 };
 
 /// One axis of a sliding window. Tap t of output o reads the source at corners[o] + t * spacing,
@@ -40,20 +48,11 @@ struct SweepAxis {
   }
   /// The taps of one output that fall on the source.
   [[nodiscard]] Range taps_inside(Index output) const {
-    return inside({corners[output], spacing, corners.extent}, taps);
+    return Progression{corners[output], spacing, corners.extent}.inside(taps);
   }
   /// The outputs for which one tap falls on the source.
   [[nodiscard]] Range outputs_inside(Index tap) const {
-    return inside({corners.first + tap * spacing, corners.step, corners.extent}, outputs);
-  }
-
- private:
-  static Range inside(const Progression& positions, Index count) {
-    const auto first_at = [&](Index position) {
-      const Index distance = std::max<Index>(position - positions.first, 0);
-      return std::min(positions.step == 1 ? distance : ceil_div(distance, positions.step), count);
-    };
-    return {first_at(0), first_at(positions.extent)};
+    return Progression{corners.first + tap * spacing, corners.step, corners.extent}.inside(outputs);
   }
 };
 
@@ -81,6 +80,17 @@ struct Sweep {
   /// Whether it is a plain product of [pixels, channels] matrices.
   [[nodiscard]] bool is_pointwise() const {
     return source_layout == Layout::nhwc && rows.is_one_to_one() && columns.is_one_to_one();
+  }
+  /// A pointwise sweep treats all pixels alike, so its batch may be `images` long rows.
+  [[nodiscard]] Sweep in_long_rows(Index images) const {
+    Sweep flat = *this;
+    flat.batch = images;
+    flat.rows.outputs = 1;
+    flat.columns.outputs = batch * rows.outputs * columns.outputs / images;
+    for (SweepAxis* axis : {&flat.rows, &flat.columns}) {
+      axis->corners = axis->destination = {0, 1, axis->outputs};
+    }
+    return flat;
   }
   /// Where the weight of a tap lies among those of one pair of channels.
   [[nodiscard]] Index weight_of_tap(Index row, Index column) const {

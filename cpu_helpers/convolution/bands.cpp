@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <utility>
 
 namespace lamina::cpu {
 namespace {
@@ -10,25 +9,11 @@ namespace {
 template <class T>
 constexpr Index line_channels = cache_line / sizeof(T);
 
-/// A plain 1x1 convolution treats all pixels alike, so its batch may be one long row.
-Sweep flattened(Sweep sweep) {
-  if (!sweep.is_pointwise()) {
-    return sweep;
-  }
-  const Index pixels = sweep.batch * sweep.rows.outputs * sweep.columns.outputs;
-  for (auto [axis, size] : {std::pair(&sweep.rows, Index{1}), std::pair(&sweep.columns, pixels)}) {
-    axis->outputs = size;
-    axis->corners = axis->destination = {0, 1, size};
-  }
-  sweep.batch = 1;
-  return sweep;
-}
-
 }  // namespace
 
 template <class T>
 Bands<T>::Bands(const Sweep& sweep, Index outputs, Reading reading)
-    : sweep_(flattened(sweep)),
+    : sweep_(sweep.is_pointwise() ? sweep.in_long_rows(1) : sweep),
       is_in_place_(reading == Reading::in_place_if_possible &&
                    sweep.source_layout == Layout::nhwc && sweep.rows.is_unpadded_point() &&
                    sweep.columns.is_unpadded_point()),

@@ -6,13 +6,16 @@
 #include <cmath>
 #include <numeric>
 #include <optional>
+#include <type_traits>
 #include <vector>
 
 #include <lamina/layers/batch_norm.hpp>
+#include "cpu_helpers/bfloat16/pair_passes.hpp"
 #include "cpu_helpers/convolution/convolution_passes.hpp"
 #include "cpu_helpers/convolution/winograd_tiles.hpp"
 #include "cpu_helpers/helpers.hpp"
 #include "cpu_helpers/layers/column_totals.hpp"
+#include "cpu_helpers/rounding.hpp"
 #include "layers/builtin/batch_norm.hpp"
 #include "layers/builtin/convolution.hpp"
 
@@ -92,25 +95,36 @@ std::vector<Sweep> backward_sweeps(const HelperRequest& request) {
 template <class T>
 class Algorithm {
  public:
-  Algorithm(const HelperRequest& request, const Kernels<T>& kernels, const Sweep& sweep)
-      : pass_{kernels, sweep, request.threads, request.only_predicts()},
-        is_depthwise_(sweep.groups > 1 && sweep.groups == request.layer->input_shape()[0]) {
-    // A prediction must not depend on the size of its batch.
-    Sweep typical = sweep;
-    if (request.only_predicts()) typical.batch = 1;
-    const Window& window = window_of(*request.layer);
-    if (window.rows.stride == 1 && window.columns.stride == 1) {
-      points_ = choose_winograd<T>(typical, kernels.lanes);
-    }
+  /// The forward pass decides whether the layer runs on a unit for bfloat16.
+  Algorithm(const HelperRequest& request, const InstructionSet& set)
+      : Algorithm(request, set.kernels<T>(), forward_sweep(request), nullptr) {
+    const Bfloat16Unit* unit = is_depthwise_ ? nullptr : unit_for(request, set, pass_.sweep);
+    if (unit == nullptr || (points_ && !unit->beats_winograd)) return;
+    unit_ = unit;
+    points_.reset();
+    pass_.sweep.source_layout = Layout::nhwc;
   }
 
+  /// That of one of the sweeps that give the input's gradient.
+  [[nodiscard]] Algorithm of_phase(const HelperRequest& request, const Sweep& sweep) const {
+    return {request, pass_.kernels, sweep, unit_};
+  }
+
+  [[nodiscard]] const Sweep& sweep() const { return pass_.sweep; }
+  [[nodiscard]] bool rounds_its_operands() const { return unit_ != nullptr; }
+
   [[nodiscard]] std::string name() const {
+    if (unit_ != nullptr) return std::string(unit_->name);
     if (!points_) return is_depthwise_ ? "depthwise" : "direct";
     return fmt::format("Winograd {}x{}", points_->rows - pass_.sweep.rows.taps + 1,
                        points_->columns - pass_.sweep.columns.taps + 1);
   }
 
   [[nodiscard]] std::unique_ptr<Filter<T>> filter() const {
+    if constexpr (std::is_same_v<T, float>) {
+      // A phase with no taps only writes zeros.
+      if (unit_ != nullptr && pass_.sweep.taps() > 0) return make_pair_filter(pass_, *unit_);
+    }
     if (points_) return make_winograd_filter(pass_, *points_);
     return is_depthwise_ ? make_depthwise_filter(pass_) : make_direct_filter(pass_);
   }
@@ -122,38 +136,32 @@ class Algorithm {
   }
 
   [[nodiscard]] std::unique_ptr<FilterGradient<T>> gradient() const {
+    if constexpr (std::is_same_v<T, float>) {
+      if (unit_ != nullptr) return make_pair_gradient(pass_, *unit_);
+    }
     if (points_) return make_winograd_gradient(pass_, *points_);
     return is_depthwise_ ? make_depthwise_gradient(pass_) : make_direct_gradient(pass_);
   }
 
  private:
+  Algorithm(const HelperRequest& request, const Kernels<T>& kernels, const Sweep& sweep,
+            const Bfloat16Unit* unit)
+      : pass_{kernels, sweep, request.threads, request.only_predicts()},
+        is_depthwise_(sweep.groups > 1 && sweep.groups == request.layer->input_shape()[0]),
+        unit_(unit) {
+    // A prediction must not depend on the size of its batch.
+    Sweep typical = sweep;
+    if (request.only_predicts()) typical.batch = 1;
+    const Window& window = window_of(*request.layer);
+    if (unit == nullptr && window.rows.stride == 1 && window.columns.stride == 1) {
+      points_ = choose_winograd<T>(typical, kernels.lanes);
+    }
+  }
+
   PassRequest<T> pass_;
   bool is_depthwise_;
+  const Bfloat16Unit* unit_;
   std::optional<WinogradPoints> points_;
-};
-
-/// A filter that packs its weights into scratch memory on each call.
-template <class T>
-class PackingFilter {
- public:
-  /// Raises `scratch_bytes` to what it needs.
-  PackingFilter(std::unique_ptr<Filter<T>> filter, std::size_t& scratch_bytes)
-      : filter_(std::move(filter)) {
-    std::size_t bytes = filter_->scratch_bytes();
-    packed_ = Slot<T>(bytes, filter_->packed_size());
-    scratch_bytes = std::max(scratch_bytes, bytes);
-  }
-
-  bool run(const T* source, const T* weights, const T* scales, const Finish<T>& finish,
-           void* scratch) const {
-    if (filter_->packed_size() == 0) return filter_->run(source, weights, finish, scratch);
-    filter_->pack(weights, scales, packed_.in(scratch), scratch);
-    return filter_->run(source, packed_.in(scratch), finish, scratch);
-  }
-
- private:
-  std::unique_ptr<Filter<T>> filter_;
-  Slot<T> packed_;
 };
 
 template <class T>
@@ -161,16 +169,28 @@ class Convolution : public ChannelsLastHelper<T> {
  protected:
   Convolution(const HelperRequest& request, const InstructionSet& set)
       : ChannelsLastHelper<T>(set),
-        algorithm_(request, this->kernels_, forward_sweep(request)),
+        algorithm_(request, set),
+        rounding_(this->kernels_,
+                  algorithm_.rounds_its_operands() ? Precision::full : request.precision,
+                  request.threads),
         epilogue_(request, this->kernels_, Fusion::Reach::batch_norm, this->needs_) {
-    this->needs_.input_layout = input_layout(request);
-    this->needs_.algorithm = algorithm_.name();
+    this->needs_.input_layout = algorithm_.sweep().source_layout;
+    this->needs_.algorithm = rounding_.describe(algorithm_.name());
     if (auto exact = algorithm_.exact_filter()) {
       exact_.emplace(std::move(exact), this->needs_.forward_scratch_bytes);
     }
   }
 
+  /// Call it last, because the passes take their scratch from the start.
+  [[nodiscard]] RoundedOperands<T> plan_operands(const HelperRequest& request, bool input,
+                                                 bool weight, std::size_t& scratch_bytes) const {
+    const Sweep& sweep = algorithm_.sweep();
+    return {rounding_, input ? request.batch * request.layer->input_shape().elements() : 0,
+            weight ? sweep.groups * sweep.group_weights() : 0, scratch_bytes};
+  }
+
   Algorithm<T> algorithm_;
+  Rounding<T> rounding_;
   Epilogue<T> epilogue_;
   /// Winograd's transforms would turn one infinity into a whole tile of NaN.
   std::optional<PackingFilter<T>> exact_;
@@ -189,6 +209,7 @@ class InferenceConvolution final : public Convolution<T> {
         bias_(this->needs_.prepared_bytes, channels_) {
     std::size_t& scratch_bytes = this->needs_.forward_scratch_bytes;
     scratch_bytes = std::max(scratch_bytes, filter_->scratch_bytes());
+    operands_ = this->plan_operands(request, true, true, scratch_bytes);
   }
 
  private:
@@ -209,14 +230,15 @@ class InferenceConvolution final : public Convolution<T> {
       bias[c] = static_cast<T>((bias[c] - of_norm(batch_norm::running_mean)) * scale +
                                of_norm(batch_norm::bias));
     }
-    filter_->pack(step.parameter(weight_name), scales, packed_.in(step.prepared()), step.scratch());
+    filter_->pack(operands_.weight(step), scales, packed_.in(step.prepared()), step.scratch());
   }
 
   void forward(Operands<T> step) const override {
+    const T* input = operands_.input(step);
     this->epilogue_.forward(step, bias_.in(step.prepared()), [&](const Finish<T>& finish) {
-      if (filter_->run(step.input(), packed_.in(step.prepared()), finish, step.scratch())) return;
-      this->exact_->run(step.input(), step.parameter(weight_name), scales_.in(step.prepared()),
-                        finish, step.scratch());
+      if (filter_->run(input, packed_.in(step.prepared()), finish, step.scratch())) return;
+      this->exact_->run(input, operands_.weight(step), scales_.in(step.prepared()), finish,
+                        step.scratch());
     });
   }
 
@@ -227,6 +249,7 @@ class InferenceConvolution final : public Convolution<T> {
   Slot<T> packed_;
   Slot<T> scales_;
   Slot<T> bias_;
+  RoundedOperands<T> operands_;
 };
 
 template <class T>
@@ -235,7 +258,10 @@ class TrainingConvolution final : public Convolution<T> {
   TrainingConvolution(const HelperRequest& request, const InstructionSet& set)
       : Convolution<T>(request, set),
         filter_(this->algorithm_.filter(), this->needs_.forward_scratch_bytes),
-        bias_backward_(this->kernels_, this->epilogue_, this->needs_.backward_scratch_bytes) {
+        bias_backward_(this->kernels_, this->epilogue_, this->rounding_,
+                       this->needs_.backward_scratch_bytes),
+        forward_operands_(
+            this->plan_operands(request, true, true, this->needs_.forward_scratch_bytes)) {
     this->needs_.backward_reads_input = true;
     if (request.backward) plan_backward(request);
   }
@@ -248,17 +274,21 @@ class TrainingConvolution final : public Convolution<T> {
       weight_gradient_ = this->algorithm_.gradient();
       scratch_bytes = std::max(scratch_bytes, weight_gradient_->scratch_bytes());
     }
-    if (!request.input_gradient) return;
-    for (const Sweep& sweep : backward_sweeps(request)) {
-      phases_.emplace_back(Algorithm<T>(request, this->kernels_, sweep).filter(), scratch_bytes);
+    if (request.input_gradient) {
+      for (const Sweep& sweep : backward_sweeps(request)) {
+        phases_.emplace_back(this->algorithm_.of_phase(request, sweep).filter(), scratch_bytes);
+      }
     }
+    backward_operands_ = this->plan_operands(request, request.parameter_gradients,
+                                             request.input_gradient, scratch_bytes);
   }
 
   void forward(Operands<T> step) const override {
+    const T* input = forward_operands_.input(step);
+    const T* weight = forward_operands_.weight(step);
     this->epilogue_.forward(step, step.parameter(bias_name), [&](const Finish<T>& finish) {
-      if (filter_.run(step.input(), step.parameter(weight_name), nullptr, finish, step.scratch()))
-        return;
-      this->exact_->run(step.input(), step.parameter(weight_name), nullptr, finish, step.scratch());
+      if (filter_.run(input, weight, nullptr, finish, step.scratch())) return;
+      this->exact_->run(input, weight, nullptr, finish, step.scratch());
     });
   }
 
@@ -266,16 +296,19 @@ class TrainingConvolution final : public Convolution<T> {
     const T* upstream = step.output_gradient();
     bias_backward_.run(step);
     if (weight_gradient_) {
-      weight_gradient_->run(step.input(), upstream, step.gradient(weight_name), step.scratch());
+      weight_gradient_->run(backward_operands_.input(step), upstream, step.gradient(weight_name),
+                            step.scratch());
     }
+    const T* weight = backward_operands_.weight(step);
     for (const PackingFilter<T>& phase : phases_) {
-      phase.run(upstream, step.parameter(weight_name), nullptr, {.sums = step.input_gradient()},
-                step.scratch());
+      phase.run(upstream, weight, nullptr, {.sums = step.input_gradient()}, step.scratch());
     }
   }
 
   PackingFilter<T> filter_;
   BiasBackward<T> bias_backward_;
+  RoundedOperands<T> forward_operands_;
+  RoundedOperands<T> backward_operands_;
   std::unique_ptr<FilterGradient<T>> weight_gradient_;
   std::vector<PackingFilter<T>> phases_;
 };

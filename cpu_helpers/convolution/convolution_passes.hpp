@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <memory>
+#include <utility>
 
 #include "cpu_helpers/layers/fusion.hpp"
 #include "cpu_helpers/sweep.hpp"
@@ -34,6 +35,30 @@ class Filter {
 
  protected:
   std::size_t scratch_bytes_ = 0;
+};
+
+/// A filter that packs its weights into scratch memory on each call.
+template <class T>
+class PackingFilter {
+ public:
+  /// Raises `scratch_bytes` to what it needs.
+  PackingFilter(std::unique_ptr<Filter<T>> filter, std::size_t& scratch_bytes)
+      : filter_(std::move(filter)) {
+    std::size_t bytes = filter_->scratch_bytes();
+    packed_ = Slot<T>(bytes, filter_->packed_size());
+    scratch_bytes = std::max(scratch_bytes, bytes);
+  }
+
+  bool run(const T* source, const T* weights, const T* scales, const Finish<T>& finish,
+           void* scratch) const {
+    if (filter_->packed_size() == 0) return filter_->run(source, weights, finish, scratch);
+    filter_->pack(weights, scales, packed_.in(scratch), scratch);
+    return filter_->run(source, packed_.in(scratch), finish, scratch);
+  }
+
+ private:
+  std::unique_ptr<Filter<T>> filter_;
+  Slot<T> packed_;
 };
 
 /// The gradient of the weights of a forward sweep.

@@ -4,6 +4,7 @@
 #include <cstddef>
 
 #include "cpu_helpers/layers/fusion.hpp"
+#include "cpu_helpers/rounding.hpp"
 #include "cpu_helpers/tasks.hpp"
 #include "layers/contract/helper.hpp"
 
@@ -70,17 +71,24 @@ class ColumnTotals {
 template <class T>
 class BiasBackward {
  public:
-  BiasBackward(const Kernels<T>& kernels, const Epilogue<T>& epilogue, std::size_t& scratch_bytes)
-      : kernels_(kernels), epilogue_(epilogue), totals_(epilogue.pixels(), scratch_bytes) {}
+  BiasBackward(const Kernels<T>& kernels, const Epilogue<T>& epilogue, const Rounding<T>& rounding,
+               std::size_t& scratch_bytes)
+      : kernels_(kernels),
+        epilogue_(epilogue),
+        rounding_(rounding),
+        totals_(epilogue.pixels(), scratch_bytes) {}
 
-  /// Turns the output's gradient into that of the sums, and writes the bias's if there is one.
+  /// Turns the output's gradient into that of the sums, and writes the bias's if there is one. The
+  /// former is then rounded for the products that follow.
   void run(Operands<T> step) const {
     T* bias_gradient = step.gradient(bias_name);
-    if (epilogue_.is_empty() && bias_gradient == nullptr) return;
+    if (epilogue_.is_empty() && bias_gradient == nullptr && !rounding_.is_active()) return;
     epilogue_.pixels().run([&](const Chunk& chunk) {
       epilogue_.backward(step, chunk);
-      if (bias_gradient == nullptr) return;
-      totals_.add_rows(kernels_, step.output_gradient(), chunk, step.scratch());
+      if (bias_gradient != nullptr) {
+        totals_.add_rows(kernels_, step.output_gradient(), chunk, step.scratch());
+      }
+      rounding_.in_place(step.output_gradient(), chunk);
     });
     if (bias_gradient != nullptr) {
       std::copy_n(totals_.finish(step.scratch()), epilogue_.pixels().columns(), bias_gradient);
@@ -90,6 +98,7 @@ class BiasBackward {
  private:
   const Kernels<T>& kernels_;
   const Epilogue<T>& epilogue_;
+  Rounding<T> rounding_;
   ColumnTotals<double> totals_;
 };
 

@@ -2,41 +2,39 @@
 
 #include <memory>
 
-#include "cpu_helpers/convolution/convolution_passes.hpp"
-#include "cpu_helpers/matrix_product.hpp"
+#include "cpu_helpers/layers/fusion.hpp"
+#include "cpu_helpers/rounding.hpp"
 
 namespace lamina::cpu {
 
 /// x * weight^T + bias, and the gradients of x and the weight.
-///
-/// Inference packs the weights once, as those of a 1x1 convolution. In training, a small batch
-/// computes the transpose, weight * x^T. The examples then lie across the vector lanes, and the
-/// weights, which are far larger, are read in place and never packed.
 template <class T>
 class Linear {
  public:
-  Linear(const HelperRequest& request, const Kernels<T>& kernels, Requirements& needs);
+  Linear(const Linear&) = delete;
+  Linear& operator=(const Linear&) = delete;
+  virtual ~Linear() = default;
+
+  /// Chooses the way to multiply, and adds what that takes to `needs`.
+  [[nodiscard]] static std::unique_ptr<Linear> make(const HelperRequest& request,
+                                                    const InstructionSet& set, Requirements& needs);
 
   [[nodiscard]] const RowTasks& examples() const { return examples_; }
+  /// What the caller must apply to the gradient that it gives to `backward`.
+  [[nodiscard]] const Rounding<T>& rounding() const { return rounding_; }
 
-  void prepare(Operands<T> step) const;
-  void forward(Operands<T> step, const Finish<T>& finish) const;
-  void backward(Operands<T> step, const T* upstream) const;
+  virtual void prepare(Operands<T> /*step*/) const {}
+  virtual void forward(Operands<T> step, const Finish<T>& finish) const = 0;
+  virtual void backward(Operands<T> /*step*/, const T* /*upstream*/) const {}
+
+ protected:
+  Linear(const HelperRequest& request, const Rounding<T>& rounding)
+      : examples_(request.batch, request.layer->output_shape[0], request.threads),
+        rounding_(rounding) {}
 
  private:
-  const Kernels<T>& kernels_;
-  Index batch_;
-  Index inputs_;
-  Index outputs_;
   RowTasks examples_;
-  bool has_weight_gradient_;
-  bool is_transposed_;
-  Slot<T> transposed_;
-  MatrixProduct<T> forward_;
-  MatrixProduct<T> weight_gradient_;
-  MatrixProduct<T> input_gradient_;
-  std::unique_ptr<Filter<T>> filter_;  ///< for inference
-  Slot<T> packed_;
+  Rounding<T> rounding_;
 };
 
 }  // namespace lamina::cpu

@@ -151,38 +151,39 @@ class OutputHelper final : public TypedHelper<T> {
   OutputHelper(const HelperRequest& request, const InstructionSet& set)
       : kernels_(set.kernels<T>()),
         classes_(request.layer->output_shape[0]),
-        linear_(request, kernels_, this->needs_),
+        linear_(Linear<T>::make(request, set, this->needs_)),
         loss_(request, kernels_, this->needs_),
         logits_(this->needs_.saved_bytes, request.batch * classes_),
         logit_gradient_(this->needs_.backward_scratch_bytes, request.batch * classes_),
-        bias_gradient_(linear_.examples(), this->needs_.backward_scratch_bytes) {}
+        bias_gradient_(linear_->examples(), this->needs_.backward_scratch_bytes) {}
 
  private:
-  void prepare(Operands<T> step) const override { linear_.prepare(step); }
+  void prepare(Operands<T> step) const override { linear_->prepare(step); }
 
   void forward(Operands<T> step) const override {
     T* logits = logits_.in(step.saved());
-    linear_.forward(step, {.bias = step.parameter(bias_name), .sums = logits});
-    linear_.examples().run(
+    linear_->forward(step, {.bias = step.parameter(bias_name), .sums = logits});
+    linear_->examples().run(
         [&](const Chunk& chunk) { loss_.forward(step, logits, chunk, step.losses()); });
   }
 
   void backward(Operands<T> step) const override {
     void* scratch = step.scratch();
     T* gradient = logit_gradient_.in(scratch);
-    linear_.examples().run([&](const Chunk& chunk) {
+    linear_->examples().run([&](const Chunk& chunk) {
       loss_.backward(step, logits_.in(step.saved()), chunk, gradient);
       bias_gradient_.add_rows(kernels_, gradient, chunk, scratch);
+      linear_->rounding().in_place(gradient, chunk);
     });
     if (T* bias = step.gradient(bias_name)) {
       std::copy_n(bias_gradient_.finish(scratch), classes_, bias);
     }
-    linear_.backward(step, gradient);
+    linear_->backward(step, gradient);
   }
 
   const Kernels<T>& kernels_;
   Index classes_;
-  Linear<T> linear_;
+  std::unique_ptr<Linear<T>> linear_;
   RowLoss<T> loss_;
   Slot<T> logits_;
   Slot<T> logit_gradient_;
