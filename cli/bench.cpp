@@ -7,6 +7,8 @@
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/launch.hpp"
+#include "core/fields.hpp"
+#include "core/half.hpp"
 #include "core/json.hpp"
 #include "core/machine.hpp"
 #include "core/random.hpp"
@@ -195,11 +197,10 @@ Json measure_ranks(const Config& config) {
     network.fit(batch);
     times.push_back(step.milliseconds());
   }
-  return {{"batch_size", config.training.batch_size},
-          {"dtype", to_string(config.network.dtype)},
-          {"ranks", team()->size()},
-          {"threads", engine.blueprint().threads},
-          {"train_step_ms", statistics(times)}};
+  return {
+      {"batch_size", config.training.batch_size},       {"dtype", to_string(config.network.dtype)},
+      {"precision", name_of(config.runtime.precision)}, {"ranks", team()->size()},
+      {"threads", engine.blueprint().threads},          {"train_step_ms", statistics(times)}};
 }
 
 Json measure(const Config& config) {
@@ -208,6 +209,7 @@ Json measure(const Config& config) {
   const int threads = Blueprint(config.network, config.runtime).threads;
   Json result{{"batch_size", examples},
               {"dtype", to_string(dtype)},
+              {"precision", name_of(config.runtime.precision)},
               {"threads", threads},
               {"machine", measure_machine(dtype, threads)}};
 

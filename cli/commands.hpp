@@ -86,6 +86,7 @@ struct ConvertOptions : CommonOptions {
   std::string out;
   std::string input;
   std::string task;
+  std::string dtype;
   bool weights_only = false;
 };
 int convert(const ConvertOptions& options);

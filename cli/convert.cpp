@@ -32,20 +32,40 @@ std::optional<TaskKind> task_named(std::string_view name) {
   return std::nullopt;
 }
 
+std::optional<Precision> storage_named(std::string_view name) {
+  if (name.empty()) return std::nullopt;
+  if (name == "float32") return Precision::full;
+  return name == "bfloat16" ? Precision::bfloat16 : Precision::float16;
+}
+
+void check_ending(const ConvertOptions& options, Format format) {
+  const std::filesystem::path ending = std::filesystem::path(options.out).extension();
+  const bool is_export = format == Format::model && options.dtype.empty();
+  if (ending == (is_export ? ".onnx" : ".safetensors")) return;
+  if (is_export) {
+    throw InputError(
+        fmt::format("{}: {} can only become a .onnx file, or with --dtype a smaller .safetensors "
+                    "file; give OUT that ending",
+                    options.out, options.in));
+  }
+  throw InputError(fmt::format("{}: {} can only become a .safetensors file{}; give OUT that ending",
+                               options.out, options.in,
+                               options.dtype.empty() ? "" : " with --dtype"));
+}
+
 Conversion run_conversion(const ConvertOptions& options) {
   const Format format = format_of(options.in);
-  const char* extension = format == Format::model ? ".onnx" : ".safetensors";
-  if (std::filesystem::path(options.out).extension() != extension) {
-    throw InputError(fmt::format("{}: {} can only become a {} file; give OUT that ending",
-                                 options.out, options.in, extension));
-  }
+  check_ending(options, format);
+  const std::optional<Precision> storage = storage_named(options.dtype);
   if (format == Format::model) {
     if (!options.input.empty() || !options.task.empty() || options.weights_only) {
       throw InputError("--input, --task and --weights-only are for an import; leave them out");
     }
-    return export_onnx(options.in, options.out);
+    return storage ? convert_model(options.in, options.out, *storage)
+                   : export_onnx(options.in, options.out);
   }
-  ImportOptions import{.weights_only = options.weights_only, .task = task_named(options.task)};
+  ImportOptions import{
+      .weights_only = options.weights_only, .task = task_named(options.task), .stored_as = storage};
   if (!options.input.empty()) {
     import.input = blaming("--input", [&] { return parse_shape(options.input); });
   }
@@ -75,8 +95,9 @@ int convert(const ConvertOptions& options) {
                 {"layers", network.layers.size()},
                 {"notices", notices}});
   } else {
-    print_line(fmt::format("{}: {} layers, for an input of {}", terminal_safe(options.out),
-                           network.layers.size(), to_string(network.input)));
+    print_line(fmt::format("{}: {} layers, for an input of {}{}", terminal_safe(options.out),
+                           network.layers.size(), to_string(network.input),
+                           options.dtype.empty() ? "" : ", with weights in " + options.dtype));
   }
   return exit_success;
 }

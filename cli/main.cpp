@@ -239,9 +239,9 @@ class CommandLine {
   }
 
   void add_convert() {
-    auto [command, options] =
-        add(convert, "convert", "Import an ONNX or Deeplearning4j model, or export one as ONNX",
-            "run/model.safetensors model.onnx");
+    auto [command, options] = add(
+        convert, "convert", "Import from ONNX or Deeplearning4j, export as ONNX, or halve a model",
+        "run/model.safetensors model.onnx");
     command.add_option("IN", options.in, "An .onnx file, a Deeplearning4j .zip or a model")
         ->required();
     command.add_option("OUT", options.out, "The .safetensors or .onnx file to write")->required();
@@ -249,6 +249,9 @@ class CommandLine {
         ->type_name("C,H,W");
     command.add_option("--task", options.task, "What the outputs mean; default: as IN suggests")
         ->check(CLI::IsMember({"classification", "multi_label", "regression"}));
+    command
+        .add_option("--dtype", options.dtype, "Store the weights so, without the updater's state")
+        ->check(CLI::IsMember({"float32", "bfloat16", "float16"}));
     command.add_flag("--weights-only", options.weights_only,
                      "Leave out Deeplearning4j's updater and other training settings");
   }

@@ -40,6 +40,7 @@ lamina_library(converters COMPONENT
   dl4j/stream.cpp
   dl4j/training.cpp
   draft.cpp
+  model_output.cpp
   task.cpp
   onnx/constants.cpp
   onnx/ending.cpp

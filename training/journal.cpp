@@ -80,11 +80,14 @@ Journal::Journal(const RunFiles& files, const LogSizes& sizes, bool with_events,
   });
 }
 
-void Journal::record(const IterationReport& report) {
-  append({{"iteration", report.iteration},
-          {"epoch", report.epoch},
-          {"score", report.score},
-          {"learning_rate", report.learning_rate}});
+void Journal::record(const IterationReport& report, bool scales_loss) {
+  Json line{{"iteration", report.iteration},
+            {"epoch", report.epoch},
+            {"score", report.score},
+            {"learning_rate", report.learning_rate}};
+  if (scales_loss) line["loss_scale"] = report.loss_scale;
+  if (report.skipped) line["skipped"] = true;
+  append(line);
 }
 
 void Journal::record(const std::string& split, const Evaluation& evaluation, Index epoch,

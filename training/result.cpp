@@ -29,6 +29,10 @@ std::string TrainResult::to_text() const {
     text +=
         fmt::format("\nbest: {}, from epoch {}", printable(best_model.string()), best->epoch + 1);
   }
+  if (skipped_steps > 0) {
+    text += fmt::format("\nskipped: {} of {} iterations, whose gradients overflowed float16",
+                        skipped_steps, iterations);
+  }
   return text + "\nreport: " + printable(report.string()) +
          main_figure_line("validation", validation) + main_figure_line("test", test);
 }
@@ -39,6 +43,7 @@ std::string TrainResult::to_json() const {
             {"finished", finished},
             {"epochs", epochs},
             {"iterations", iterations}};
+  if (skipped_steps > 0) json["skipped_steps"] = skipped_steps;
   if (score) json["score"] = *score;
   if (best) {
     json["best"] = {{"model", best_model.string()}, {"epoch", best->epoch}, {"score", best->score}};

@@ -51,6 +51,17 @@ void attempt(RunObserver& observer, const Action& action) {
       std::max<Index>(network.iteration() - 1, 0)));
 }
 
+/// A few are the price of finding float16's loss scale, but they may be much of a short run.
+void check_skipped_steps(const TrainingProgress& progress, RunObserver& observer) {
+  if (10 * progress.skipped_steps <= progress.iteration) return;
+  const std::string message = fmt::format(
+      "{} of {} overflowed float16 and changed nothing; train for longer, scale the data down, or "
+      "set runtime.precision to \"bfloat16\"",
+      progress.skipped_steps, counted(progress.iteration, "iteration"));
+  if (progress.skipped_steps == progress.iteration) throw DivergenceError(message);
+  observer.on_warning(message);
+}
+
 /// The config without the keys that the caller's own network and iterators stand in for.
 std::string config_for_report(const Config& config, const RunData& data) {
   if (data.is_from_config) return config.to_json();
@@ -209,8 +220,8 @@ void Run::on_iteration(const MultiLayerNetwork& /*network*/, const IterationRepo
   }
   state_.epoch_score += report.score * weight;
   if (!store_) return;  // the other ranks get rank 0's average before each evaluation
-  store_->journal().record(report);
-  if (average_) {
+  store_->journal().record(report, network_.precision() == Precision::float16);
+  if (average_ && !report.skipped) {
     average_->update(network_);
     state_.average_updates = average_->updates();
   }
@@ -291,6 +302,7 @@ void Run::throw_if_asked_to_stop() const {
 void Run::finish() {
   if (store_) {
     check_last_update();
+    check_skipped_steps(network_.progress(), observer_);
     state_.logs = store_->journal().sync();
     store_->save_model(weights());
   }
@@ -355,7 +367,8 @@ TrainResult Run::result() const {
   TrainResult result{.finished = state_.finished,
                      .epochs = network_.epoch(),
                      .iterations = network_.iteration(),
-                     .best = state_.validation.best};
+                     .best = state_.validation.best,
+                     .skipped_steps = network_.progress().skipped_steps};
   if (network_.epoch() > 0) result.score = state_.last_epoch_score;
   if (!store_) return result;
   const RunFiles& files = store_->files();

@@ -12,6 +12,7 @@
 #include "converters/dl4j/normaliser.hpp"
 #include "converters/dl4j/stream.hpp"
 #include "converters/dl4j/training.hpp"
+#include "converters/model_output.hpp"
 #include "converters/task.hpp"
 #include "core/limits.hpp"
 #include "nn/model/weights.hpp"
@@ -244,8 +245,7 @@ Conversion import_deeplearning4j(const std::filesystem::path& zip,
   Model imported = naming(zip.string(), [&] {
     return converters::model_of(converters::Archive(zip), options, findings);
   });
-  write_model(model, imported);
-  return {std::move(imported.network), findings.notices()};
+  return converters::write_converted(std::move(imported), model, options.stored_as, findings);
 }
 
 }  // namespace lamina

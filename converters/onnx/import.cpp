@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include <lamina/converters.hpp>
+#include "converters/model_output.hpp"
 #include "converters/onnx/ending.hpp"
 #include "converters/onnx/export.hpp"
 #include "converters/onnx/simplify.hpp"
@@ -278,8 +279,7 @@ Conversion import_onnx(const std::filesystem::path& onnx, const std::filesystem:
   Model imported = naming(onnx.string(), [&] {
     return converters::model_of(converters::read_onnx(onnx), options, findings);
   });
-  write_model(model, imported);
-  return {std::move(imported.network), findings.notices()};
+  return converters::write_converted(std::move(imported), model, options.stored_as, findings);
 }
 
 }  // namespace lamina

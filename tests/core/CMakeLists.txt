@@ -1,4 +1,4 @@
-lamina_test(core core_test.cpp pool_test.cpp)
+lamina_test(core core_test.cpp half_test.cpp pool_test.cpp)
 target_link_libraries(core_test PRIVATE ZLIB::ZLIB)
 
 # Sanitizers cannot be mixed, and their allocators do not outlive a fork.

@@ -7,6 +7,7 @@ lamina_test(network
   model_file_test.cpp
   network_test.cpp
   own_loops_test.cpp
+  precision_test.cpp
   summary_test.cpp
   task_test.cpp
   training_test.cpp)

@@ -57,8 +57,11 @@ long allocations_in_an_epoch(const RuntimeConfig& runtime) {
                   LRN{}, Conv2D{.n_out = 8, .kernel = 3, .stride = 2}, Pool2D{.kernel = 2},
                   Dropout{}, Dense{.n_out = 9}});
   config.defaults.l2 = 1e-3;
+  if (runtime.precision != Precision::full) config.dtype = DType::float32;
   DataSet data = random_data(config, 20);
-  data.features = Tensor(data.features, DType::float32);  // so that each batch is cast
+  // So that each batch is cast.
+  data.features =
+      Tensor(data.features, config.dtype == DType::float32 ? DType::float64 : DType::float32);
   InMemoryIterator batches(data, {.batch_size = 8});
   MultiLayerNetwork network(config, runtime);
   DataSet batch;
@@ -71,7 +74,10 @@ long allocations_in_an_epoch(const RuntimeConfig& runtime) {
 }
 
 TEST_CASE("a training step allocates nothing with the workspace enabled") {
-  RuntimeConfig runtime{.helpers = Helpers::cpu, .threads = GENERATE(1, 3)};
+  RuntimeConfig runtime{
+      .helpers = Helpers::cpu,
+      .threads = GENERATE(1, 3),
+      .precision = GENERATE(Precision::full, Precision::bfloat16, Precision::float16)};
   CHECK(allocations_in_an_epoch(runtime) == 0);
   runtime.workspace.inference = WorkspaceMode::none;
   CHECK(allocations_in_an_epoch(runtime) == 0);

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <lamina/network_config.hpp>
+#include <lamina/precision.hpp>
 #include <lamina/task.hpp>
 
 namespace lamina {
@@ -22,6 +23,8 @@ struct ImportOptions {
   bool weights_only = false;
   /// What the outputs mean. If it is unset, the file's last activation or its loss decides.
   std::optional<TaskKind> task{};
+  /// If it is set, the model is written as `convert_model` writes one.
+  std::optional<Precision> stored_as{};
 };
 
 struct Conversion {
@@ -31,6 +34,10 @@ struct Conversion {
   std::vector<std::string> notices{};
 };
 
+/// Writes a float32 model for shipping, without the state of its training. A half type holds its
+/// matrices and filters, and so halves the file again. It loads as any other model does.
+Conversion convert_model(const std::filesystem::path& from, const std::filesystem::path& to,
+                         Precision stored_as);
 Conversion export_onnx(const std::filesystem::path& model, const std::filesystem::path& onnx);
 Conversion import_onnx(const std::filesystem::path& onnx, const std::filesystem::path& model,
                        const ImportOptions& options = {});
