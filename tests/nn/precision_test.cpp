@@ -164,10 +164,9 @@ TEST_CASE("half precision has the same bits at any thread count, and across a st
 TEST_CASE("half precision is refused for a float64 network") {
   Config config{.network = network_of({2}, {})};
   config.runtime.precision = GENERATE(Precision::bfloat16, Precision::float16);
-  const auto names_both_keys = Contains("runtime.precision") && Contains("network.dtype");
-  CHECK_THAT(input_error_of([&] { (void)Config::from_json(config.to_json()); }), names_both_keys);
+  CHECK_THAT(input_error_of([&] { (void)Config::from_json(config.to_json()); }), Contains("runtime.precision") && Contains("network.dtype"));
   CHECK_THAT(input_error_of([&] { MultiLayerNetwork(config.network, config.runtime); }),
-             names_both_keys);
+             Contains("runtime.precision") && Contains("network.dtype"));
 }
 
 TEST_CASE("the keys of half precision survive the round trip, and summary says what to expect") {

@@ -40,7 +40,7 @@ TEST_CASE_METHOD(Runs, "a float16 run that reaches the floor, or never updates, 
   const auto [epochs, cause] =
       GENERATE(table<std::string, std::string>({{"9", "floor"}, {"1", "5 of 5"}}));
   const Outcome outcome = lamina(regression_in_float16(*this, 1e9) + epochs);
-  CHECK(outcome.status == 4);
+  CHECK(outcome.status == 1);
   CHECK_THAT(outcome.err, Contains(cause) && Contains("bfloat16"));
   CHECK(!fs::exists(*this / "run/model.safetensors"));
   // The remedy works on what the run left.
