@@ -40,7 +40,9 @@ WeightReport continue_model(MultiLayerNetwork& network, Model model) {
   network.set_preprocessing(std::move(model.preprocessing));
   if (has_same_updater) {
     for (const auto& [name, tensor] : state) restore_tensor(engine.parameters(), name, tensor);
-    engine.progress() = {.iteration = model.progress.iteration, .epoch = model.progress.epoch, .loss_scale = model.progress.loss_scale};
+    engine.progress() = {.iteration = model.progress.iteration,
+                         .epoch = model.progress.epoch,
+                         .loss_scale = model.progress.loss_scale};
   }
   return report;
 }

@@ -164,7 +164,8 @@ TEST_CASE("half precision has the same bits at any thread count, and across a st
 TEST_CASE("half precision is refused for a float64 network") {
   Config config{.network = network_of({2}, {})};
   config.runtime.precision = GENERATE(Precision::bfloat16, Precision::float16);
-  CHECK_THAT(input_error_of([&] { (void)Config::from_json(config.to_json()); }), Contains("runtime.precision") && Contains("network.dtype"));
+  CHECK_THAT(input_error_of([&] { (void)Config::from_json(config.to_json()); }),
+             Contains("runtime.precision") && Contains("network.dtype"));
   CHECK_THAT(input_error_of([&] { MultiLayerNetwork(config.network, config.runtime); }),
              Contains("runtime.precision") && Contains("network.dtype"));
 }

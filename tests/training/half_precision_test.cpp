@@ -44,7 +44,7 @@ TEST_CASE_METHOD(Runs, "a float16 run that reaches the floor, or never updates, 
   CHECK_THAT(outcome.err, Contains(cause) && Contains("bfloat16"));
   CHECK(!fs::exists(*this / "run/model.safetensors"));
   // The remedy works on what the run left.
-  train("--out run --resume --set runtime.precision=bfloat16 --set training.epochs=" + epochs);
+  train("--out run --resume --set runtime.precision=bfloat16 --set training.epochs=10");
 }
 
 }  // namespace
