@@ -66,6 +66,7 @@ target_link_libraries(lamina_cudnn_descriptors PUBLIC lamina_layers lamina::cudn
 # All but the launch of kernels, which the tests replace along with the libraries' compute calls.
 add_library(lamina_cudnn_helpers OBJECT
   ${helper_sources}
+  convolution/choices.cpp
   convolution/engines.cpp
   convolution/legacy_algorithms.cpp
   convolution/legacy_helper.cpp
@@ -76,7 +77,9 @@ add_library(lamina_cudnn_helpers OBJECT
   runtime/module.cpp
   runtime/ring.cpp
   runtime/step_graph.cpp
-  runtime/update.cpp)
+  runtime/streams.cpp
+  runtime/update.cpp
+  runtime/uploader.cpp)
 foreach(target lamina_cudnn_descriptors lamina_cudnn_helpers)
   lamina_configure(${target})
   lamina_build_quickly(${target} 1) # this code only queues work for the GPU

@@ -50,12 +50,13 @@ using InBothPrecisions =
     std::variant<Idle, ClipByNorm, FoldSums, ResizePlanes, Kernels<float>..., Kernels<double>...>;
 
 /// Every kernel is listed here. Both `launch` and the tests' stand-in are compiled for all of them.
-using Kernel = InBothPrecisions<ActivateBackward, ApplyDropout, Convert, CopyIfSound, DeriveNorm,
-                                DeriveNormBackward, Descend, FoldMoments, FoldNormGradients,
-                                FoldParts, MoveTile, Penalize, Pool, PoolBackward, PoolPlanes,
-                                ScaleGradients, SetScore, Softmax, SoftmaxBackward, SoftmaxLoss,
-                                SoftmaxLossBackward, SpreadOverPlanes, SumDeviations, SumGradients,
-                                SumPositions, SumSquares, TermLoss, TermLossBackward, Transform>;
+using Kernel =
+    InBothPrecisions<ActivateBackward, ApplyDropout, Convert, CopyIfSound, DeriveNorm,
+                     DeriveNormBackward, Descend, FoldMoments, FoldNormGradients, FoldParts,
+                     MoveTile, Penalize, Pool, PoolBackward, PoolPlanes, ScaleGradients,
+                     ScalePixels, SetScore, Softmax, SoftmaxBackward, SoftmaxLoss,
+                     SoftmaxLossBackward, SpreadOverPlanes, SumDeviations, SumGradients,
+                     SumPositions, SumSquares, TermLoss, TermLossBackward, Transform>;
 
 /// Queues `kernel` for the indices below `count`, which is at least 1.
 [[nodiscard]] cudaError_t launch(cudaStream_t stream, Index count, const Kernel& kernel);

@@ -1,12 +1,9 @@
 #include "cudnn_helpers/convolution/engines.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <limits>
-#include <map>
+#include <optional>
 
-#include "core/text.hpp"
 #include "core/timing.hpp"
 
 namespace lamina::cudnn {
@@ -15,25 +12,28 @@ namespace {
 /// Each costs a plan and its runs, so only the top of cuDNN's ranking is timed.
 constexpr std::size_t timed_engines = 12;
 
-/// Memory on which engines can be timed.
+std::size_t stored_bytes(const Shape& shape, Storage storage) {
+  return bytes_of(shape.elements(), DType::float32, storage);
+}
+
+/// Memory on which engines can be tried.
 class Trial {
  public:
   Trial(const LockedQueue& queue, const ConvolutionProblem& problem)
       : queue_(queue),
-        input_(filled(problem.input, problem.storage)),
-        weight_(filled(problem.weight, problem.storage)),
-        output_(filled(problem.output, problem.storage)) {}
+        problem_(problem),
+        input_(filled(problem.input)),
+        weight_(filled(problem.weight)),
+        output_(filled(problem.output)),
+        bias_(problem.ending == Ending::none ? Buffer() : filled({problem.output[1]})) {}
 
   /// A graph keeps the host's share of each call out of the time.
   [[nodiscard]] double milliseconds_of(const ConvolutionEngine& engine) const {
     constexpr int calls = 3;
     const Buffer workspace(queue_.gpu(), engine.workspace_bytes);
-    const auto call = [&] {
-      engine.run(queue_.cudnn(), {input_.data(), weight_.data(), output_.data()}, workspace.data());
-    };
-    call();  // cuDNN loads a kernel at its first use, which a capture forbids
+    run(engine, workspace);  // cuDNN loads a kernel at its first use, which a capture forbids
     const ExecutableGraph graph = queue_.capture(nullptr, [&] {
-      for (int i = 0; i < calls; ++i) call();
+      for (int i = 0; i < calls; ++i) run(engine, workspace);
     });
     return std::ranges::min(time_calls(3, 0, [&] {
       check(cudaGraphLaunch(graph, queue_.stream()), "time a convolution");
@@ -41,18 +41,40 @@ class Trial {
     }));
   }
 
+  /// Whether a bias of NaN gives NaN in every channel of the first pixel. Of cuDNN's fast engines,
+  /// none promises that its ReLU passes NaN on.
+  [[nodiscard]] bool passes_nan_on(const ConvolutionEngine& engine) const {
+    constexpr unsigned char nan_in_every_type = 0xff;
+    const Gpu& gpu = queue_.gpu();
+    gpu.fill(bias_.data(), nan_in_every_type, bias_.size());
+    run(engine, Buffer(gpu, engine.workspace_bytes));
+    std::vector<float> pixel(problem_.output[1]);
+    const Buffer widened(gpu, pixel.size() * sizeof(float));
+    queue_.launch(std::ssize(pixel),
+                  Convert<float>{output_.data(), problem_.storage, widened.data(), Storage::full});
+    gpu.download(pixel.data(), widened.data(), widened.size());
+    return std::ranges::all_of(pixel, [](float value) { return std::isnan(value); });
+  }
+
  private:
-  [[nodiscard]] Buffer filled(const Shape& shape, Storage storage) const {
+  [[nodiscard]] Buffer filled(const Shape& shape) const {
     constexpr unsigned char small_in_every_type = 0x31;
-    Buffer buffer(queue_.gpu(), bytes_of(shape.elements(), DType::float32, storage));
+    Buffer buffer(queue_.gpu(), stored_bytes(shape, problem_.storage));
     queue_.gpu().fill(buffer.data(), small_in_every_type, buffer.size());
     return buffer;
   }
 
+  void run(const ConvolutionEngine& engine, const Buffer& workspace) const {
+    engine.run(queue_.cudnn(), {input_.data(), weight_.data(), output_.data(), bias_.data()},
+               workspace.data());
+  }
+
   const LockedQueue& queue_;
+  const ConvolutionProblem& problem_;
   Buffer input_;
   Buffer weight_;
   Buffer output_;
+  Buffer bias_;
 };
 
 ConvolutionEngine fastest(const LockedQueue& queue, const ConvolutionProblem& problem,
@@ -71,53 +93,53 @@ ConvolutionEngine fastest(const LockedQueue& queue, const ConvolutionProblem& pr
 }
 
 ConvolutionEngine search_engines(const LockedQueue& queue, const ConvolutionProblem& problem,
-                                 const EngineRules& rules, bool is_timed) {
-  const std::vector<ConvolutionEngine> engines =
-      plan_engines({queue.cudnn()}, problem, rules, is_timed ? timed_engines : 1);
-  if (engines.empty()) {
-    fail_as_without_algorithm(problem.pass, !rules.nondeterminism, rules.workspace_limit);
-  }
-  return engines.size() == 1 ? engines.front() : fastest(queue, problem, engines);
-}
-
-/// All that the choice of an engine depends on.
-std::vector<Index> key_of(const ConvolutionProblem& problem, const EngineRules& rules) {
-  std::vector<Index> key(problem.input.begin(), problem.input.end());
-  key.insert(key.end(), problem.weight.begin(), problem.weight.end());
-  for (const WindowAxis& axis : {problem.window.rows, problem.window.columns}) {
-    key.insert(key.end(), {axis.stride, axis.dilation, axis.before, axis.after});
-  }
-  key.insert(key.end(), {static_cast<Index>(problem.pass), static_cast<Index>(problem.layout),
-                         static_cast<Index>(problem.storage)});
-  for (const bool rule : {rules.tensor_cores, rules.nondeterminism, rules.transforms}) {
-    key.push_back(rule ? 1 : 0);
-  }
-  return key;
-}
-
-}  // namespace
-
-void fail_as_without_algorithm(ConvolutionPass pass, bool deterministic,
-                               std::size_t workspace_limit) {
-  constexpr const char* titles[] = {"forward pass", "input gradient", "weight gradient"};
-  throw Unsupported(fmt::format("cuDNN has no {}algorithm for its {} within a workspace of {}",
-                                deterministic ? "deterministic " : "",
-                                titles[static_cast<int>(pass)], format_bytes(workspace_limit)));
-}
-
-const ConvolutionEngine& choose_engine(const ConvolutionProblem& problem, const Context& context) {
+                                 const Context& context) {
   const CudnnOptions& options = context.options;
   const EngineRules rules{.tensor_cores = context.allows_tensor_cores(),
                           .nondeterminism = !options.deterministic,
                           .transforms = options.timed_search,
                           .workspace_limit = context.gpu.workspace_limit()};
-  const LockedQueue queue(context.gpu);  // guards the cache too
-  // Never destroyed, because cuDNN may shut down first.
-  static auto* const chosen = new std::map<std::vector<Index>, ConvolutionEngine>;
-  const std::vector<Index> key = key_of(problem, rules);
-  if (const auto found = chosen->find(key); found != chosen->end()) return found->second;
-  return chosen->emplace(key, search_engines(queue, problem, rules, options.timed_search))
-      .first->second;
+  const std::vector<ConvolutionEngine> engines =
+      plan_engines({queue.cudnn()}, problem, rules, options.timed_search ? timed_engines : 1);
+  if (engines.empty()) fail_as_without_algorithm(problem.pass, context);
+  return engines.size() == 1 ? engines.front() : fastest(queue, problem, engines);
+}
+
+std::optional<ConvolutionEngine> search_fused_engines(const LockedQueue& queue,
+                                                      const ConvolutionProblem& problem,
+                                                      const ConvolutionEngine& plain,
+                                                      const Context& context) {
+  // Merely planning a batch that is too large must not run out of memory.
+  const std::size_t trial_bytes = stored_bytes(problem.input, problem.storage) +
+                                  stored_bytes(problem.weight, problem.storage) +
+                                  stored_bytes(problem.output, problem.storage);
+  if (trial_bytes > context.gpu.workspace_limit()) return {};
+  try {
+    ConvolutionEngine engine = search_engines(queue, problem, context);
+    if (plain.uses_tensor_cores && !engine.uses_tensor_cores) return {};
+    if (!Trial(queue, problem).passes_nan_on(engine)) return {};
+    return engine;
+  } catch (const Unsupported&) {
+    return {};
+  }
+}
+
+}  // namespace
+
+const ConvolutionEngine& choose_engine(const ConvolutionProblem& problem, const Context& context) {
+  return choose_once<ConvolutionEngine>(problem, context, [&](const LockedQueue& queue) {
+    return search_engines(queue, problem, context);
+  });
+}
+
+const ConvolutionEngine* choose_fused_engine(const ConvolutionProblem& problem,
+                                             const ConvolutionEngine& plain,
+                                             const Context& context) {
+  const auto& engine = choose_once<std::optional<ConvolutionEngine>>(
+      problem, context, [&](const LockedQueue& queue) {
+        return search_fused_engines(queue, problem, plain, context);
+      });
+  return engine ? &*engine : nullptr;
 }
 
 }  // namespace lamina::cudnn

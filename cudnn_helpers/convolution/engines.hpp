@@ -2,18 +2,19 @@
 
 // The choice of an engine for a float32 convolution.
 
-#include "cudnn_helpers/convolution/graph_api.hpp"
-#include "cudnn_helpers/layers/helpers.hpp"
+#include "cudnn_helpers/convolution/choices.hpp"
 
 namespace lamina::cudnn {
 
-/// The best engine that the options allow. The choice for a problem lasts as long as the program,
-/// so that every plan and every network computes it alike. Throws Unsupported if there is none.
+/// The best engine that the options allow, for a problem with no ending. Throws Unsupported if
+/// there is none.
 [[nodiscard]] const ConvolutionEngine& choose_engine(const ConvolutionProblem& problem,
                                                      const Context& context);
 
-/// Throws Unsupported, for either of cuDNN's interfaces.
-[[noreturn]] void fail_as_without_algorithm(ConvolutionPass pass, bool deterministic,
-                                            std::size_t workspace_limit);
+/// For a problem with an ending. Null unless there is one that passes NaN on, and that uses tensor
+/// cores if `plain` does.
+[[nodiscard]] const ConvolutionEngine* choose_fused_engine(const ConvolutionProblem& problem,
+                                                           const ConvolutionEngine& plain,
+                                                           const Context& context);
 
 }  // namespace lamina::cudnn

@@ -8,7 +8,7 @@ namespace lamina::cudnn {
 namespace {
 
 /// The ids by which a plan knows its operands.
-enum OperandId : std::int64_t { input_id = 1, weight_id, output_id };
+enum OperandId : std::int64_t { input_id = 1, weight_id, output_id, bias_id, sums_id, biased_id };
 
 cudnnDataType_t element_type(Storage storage) {
   if (storage == Storage::full) return CUDNN_DATA_FLOAT;
@@ -16,19 +16,26 @@ cudnnDataType_t element_type(Storage storage) {
 }
 
 /// The axes are given in N, C, H, W order whatever the layout.
-Descriptor tensor_of(const ConvolutionProblem& problem, const Shape& shape, OperandId id) {
+Descriptor unfinished_tensor(const Shape& shape, Storage storage, OperandId id) {
   constexpr std::int64_t alignment = 16;  // the most that any engine asks for
   require_addressable(shape);
-  const Index example = shape.example().elements();
-  const std::vector<std::int64_t> planar{example, shape[2] * shape[3], shape[3], 1};
-  const std::vector<std::int64_t> interleaved{example, 1, shape[3] * shape[1], shape[1]};
   return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
-      .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE,
-           std::vector{element_type(problem.storage)})
+      .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, std::vector{element_type(storage)})
       .set(CUDNN_ATTR_TENSOR_DIMENSIONS, {shape[0], shape[1], shape[2], shape[3]})
-      .set(CUDNN_ATTR_TENSOR_STRIDES, problem.layout == Layout::nchw ? planar : interleaved)
+      .set(CUDNN_ATTR_TENSOR_STRIDES,
+           {shape.example().elements(), 1, shape[3] * shape[1], shape[1]})
       .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, {id})
-      .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, {alignment})
+      .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, {alignment});
+}
+
+Descriptor tensor_of(const ConvolutionProblem& problem, const Shape& shape, OperandId id) {
+  return unfinished_tensor(shape, problem.storage, id).finalize();
+}
+
+/// Float32 values that pass from one operation to the next, and never reach memory.
+Descriptor virtual_output(const ConvolutionProblem& problem, OperandId id) {
+  return unfinished_tensor(problem.output, Storage::full, id)
+      .set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, std::vector<char>{1})
       .finalize();
 }
 
@@ -77,23 +84,56 @@ constexpr OperationNames operation_names[] = {
      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA,
      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA}};
 
-Descriptor graph_of(const PlanningTarget& target, const ConvolutionProblem& problem) {
+Descriptor product_of(const ConvolutionProblem& problem, const Descriptor& output) {
   const OperationNames& names = operation_names[static_cast<int>(problem.pass)];
+  return Descriptor(names.type)
+      .refer(names.input, tensor_of(problem, problem.input, input_id))
+      .refer(names.weight, tensor_of(problem, problem.weight, weight_id))
+      .refer(names.output, output)
+      .refer(names.convolution, convolution_of(problem.window))
+      .set(names.alpha, CUDNN_TYPE_FLOAT, std::vector{1.0F})
+      .set(names.beta, CUDNN_TYPE_FLOAT, std::vector{0.0F})
+      .finalize();
+}
+
+Descriptor unfinished_pointwise(cudnnPointwiseMode_t mode, const Descriptor& from,
+                                const Descriptor& to) {
+  return Descriptor(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR)
+      .refer(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR,
+             Descriptor(CUDNN_BACKEND_POINTWISE_DESCRIPTOR)
+                 .set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, std::vector{mode})
+                 .set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE,
+                      std::vector{CUDNN_DATA_FLOAT})
+                 .set(CUDNN_ATTR_POINTWISE_NAN_PROPAGATION, CUDNN_TYPE_NAN_PROPOGATION,
+                      std::vector{CUDNN_PROPAGATE_NAN})
+                 .finalize())
+      .refer(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, from)
+      .refer(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, to);
+}
+
+std::vector<Descriptor> operations_of(const ConvolutionProblem& problem) {
+  const Descriptor output = tensor_of(problem, problem.output, output_id);
+  if (problem.ending == Ending::none) return {product_of(problem, output)};
+  const bool has_relu = problem.ending == Ending::bias_and_relu;
+  const Descriptor sums = virtual_output(problem, sums_id);
+  const Descriptor biased = has_relu ? virtual_output(problem, biased_id) : output;
+  std::vector operations{product_of(problem, sums),
+                         unfinished_pointwise(CUDNN_POINTWISE_ADD, sums, biased)
+                             .refer(CUDNN_ATTR_OPERATION_POINTWISE_BDESC,
+                                    tensor_of(problem, {1, problem.output[1], 1, 1}, bias_id))
+                             .finalize()};
+  if (has_relu) {
+    operations.push_back(unfinished_pointwise(CUDNN_POINTWISE_RELU_FWD, biased, output).finalize());
+  }
+  return operations;
+}
+
+Descriptor graph_of(const PlanningTarget& target, const ConvolutionProblem& problem) {
   Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
   if (target.handle != nullptr) {
     graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, std::vector{target.handle});
   }
-  return graph
-      .refer(CUDNN_ATTR_OPERATIONGRAPH_OPS,
-             Descriptor(names.type)
-                 .refer(names.input, tensor_of(problem, problem.input, input_id))
-                 .refer(names.weight, tensor_of(problem, problem.weight, weight_id))
-                 .refer(names.output, tensor_of(problem, problem.output, output_id))
-                 .refer(names.convolution, convolution_of(problem.window))
-                 .set(names.alpha, CUDNN_TYPE_FLOAT, std::vector{1.0F})
-                 .set(names.beta, CUDNN_TYPE_FLOAT, std::vector{0.0F})
-                 .finalize())
-      .finalize();
+  return graph.refer(CUDNN_ATTR_OPERATIONGRAPH_OPS, operations_of(problem)).finalize();
 }
 
 /// The configurations of engines that a heuristic proposes, best first.
@@ -121,6 +161,12 @@ std::vector<cudnnBackendNumericalNote_t> notes_of(const Descriptor& proposal) {
 
 bool has_tensor_cores(const Descriptor& proposal) {
   return std::ranges::count(notes_of(proposal), CUDNN_NUMERICAL_NOTE_TENSOR_CORE) > 0;
+}
+
+bool compiles_when_planned(const Descriptor& proposal) {
+  const auto notes = engine_of(proposal).read<cudnnBackendBehaviorNote_t>(
+      CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE, CUDNN_BEHAVIOR_NOTE_TYPE_COUNT);
+  return std::ranges::count(notes, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0;
 }
 
 bool is_allowed(cudnnBackendNumericalNote_t note, const EngineRules& rules) {
@@ -169,8 +215,14 @@ Descriptor::Descriptor(cudnnBackendDescriptorType_t type) : state_(std::make_sha
 }
 
 Descriptor& Descriptor::refer(Name name, const Descriptor& other) {
-  state_->referred.push_back(other);
-  return set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, std::vector{other.get()});
+  return refer(name, std::vector{other});
+}
+
+Descriptor& Descriptor::refer(Name name, const std::vector<Descriptor>& others) {
+  state_->referred.insert(state_->referred.end(), others.begin(), others.end());
+  std::vector<cudnnBackendDescriptor_t> handles(others.size());
+  std::ranges::transform(others, handles.begin(), &Descriptor::get);
+  return set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, handles);
 }
 
 Descriptor& Descriptor::finalize() {
@@ -198,11 +250,37 @@ std::vector<Descriptor> Descriptor::parts(Name name, cudnnBackendDescriptorType_
   return all;
 }
 
+ConvolutionProblem problem_of(ConvolutionPass pass, const Layer& layer, Index batch,
+                              Storage storage) {
+  return {.pass = pass,
+          .input = layer.input_shape().batched(batch),
+          .weight = layer.parameter(weight_name).shape,
+          .output = layer.output_shape.batched(batch),
+          .window = window_of(layer),
+          .storage = storage};
+}
+
+std::vector<Index> key_of(const ConvolutionProblem& problem) {
+  std::vector<Index> key(problem.input.begin(), problem.input.end());
+  key.insert(key.end(), problem.weight.begin(), problem.weight.end());
+  for (const WindowAxis& axis : {problem.window.rows, problem.window.columns}) {
+    key.insert(key.end(), {axis.stride, axis.dilation, axis.before, axis.after});
+  }
+  key.insert(key.end(), {static_cast<Index>(problem.pass), static_cast<Index>(problem.storage),
+                         static_cast<Index>(problem.ending)});
+  return key;
+}
+
 void ConvolutionEngine::run(cudnnHandle_t handle, const ConvolutionOperands& operands,
                             void* workspace) const {
-  const std::vector addresses{operands.input, operands.weight, operands.output};
+  std::vector<std::int64_t> ids{input_id, weight_id, output_id};
+  std::vector addresses{operands.input, operands.weight, operands.output};
+  if (operands.bias != nullptr) {
+    ids.push_back(bias_id);
+    addresses.push_back(operands.bias);
+  }
   Descriptor arguments(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
-  arguments.set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, {input_id, weight_id, output_id})
+  arguments.set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids)
       .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, addresses)
       .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, std::vector{workspace})
       .finalize();
@@ -216,6 +294,7 @@ std::vector<ConvolutionEngine> plan_engines(const PlanningTarget& target,
   std::vector<ConvolutionEngine> engines;
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
     std::vector<Descriptor> ranking = proposals(target, graph, mode);
+    if (problem.ending != Ending::none) std::erase_if(ranking, compiles_when_planned);
     if (rules.tensor_cores && problem.weight[1] >= tensor_core_channels) {
       std::ranges::stable_partition(ranking, has_tensor_cores);
     }

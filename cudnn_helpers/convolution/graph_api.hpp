@@ -1,7 +1,7 @@
 #pragma once
 
-// One pass of a convolution in cuDNN's graph API, and the engines that can run it. Only running one
-// needs a GPU.
+// One pass of a channels-last convolution in cuDNN's graph API, and the engines that can run it.
+// Only running one needs a GPU.
 
 #include <cstddef>
 #include <cstdint>
@@ -10,6 +10,7 @@
 
 #include "core/layout.hpp"
 #include "cudnn_helpers/runtime/descriptors.hpp"
+#include "layers/contract/layer.hpp"
 
 namespace lamina::cudnn {
 
@@ -29,6 +30,7 @@ class Descriptor {
     return set(name, CUDNN_TYPE_INT64, values);
   }
   Descriptor& refer(Name name, const Descriptor& other);
+  Descriptor& refer(Name name, const std::vector<Descriptor>& others);
   Descriptor& finalize();
 
   /// All the values of an attribute that holds no descriptors.
@@ -58,16 +60,26 @@ class Descriptor {
 
 enum class ConvolutionPass { forward, input_gradient, weight_gradient };
 
-/// One pass of a float32 convolution. The weights have the layout and the storage of the images.
+/// What a forward pass does to its sums before it stores them.
+enum class Ending { none, bias, bias_and_relu };
+
+/// One pass of a convolution. The weights and the bias have the storage of the images: cuDNN has no
+/// compiled engine that mixes types.
 struct ConvolutionProblem {
   ConvolutionPass pass;
   Shape input;
   Shape weight;
   Shape output;
   Window window;
-  Layout layout;
   Storage storage;
+  Ending ending = Ending::none;
 };
+
+/// With no ending.
+[[nodiscard]] ConvolutionProblem problem_of(ConvolutionPass pass, const Layer& layer, Index batch,
+                                            Storage storage);
+/// Equal for equal problems, and for no others.
+[[nodiscard]] std::vector<Index> key_of(const ConvolutionProblem& problem);
 
 /// What an engine may do.
 struct EngineRules {
@@ -89,6 +101,7 @@ struct ConvolutionOperands {
   const void* input;
   const void* weight;
   const void* output;
+  const void* bias = nullptr;  ///< only for a problem with an ending
 };
 
 /// An execution plan for one problem.
@@ -108,6 +121,7 @@ inline constexpr Index tensor_core_channels = 32;
 
 /// At most `most` engines that keep to the rules, best first by cuDNN's estimate. That sometimes
 /// puts a plain engine first for many channels, so there those with tensor cores go ahead of it.
+/// An ending is left to the compiled engines, because the others take seconds to plan.
 [[nodiscard]] std::vector<ConvolutionEngine> plan_engines(const PlanningTarget& target,
                                                           const ConvolutionProblem& problem,
                                                           const EngineRules& rules,

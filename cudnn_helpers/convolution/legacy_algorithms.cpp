@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
 #include <vector>
 
-#include "cudnn_helpers/convolution/engines.hpp"
+#include "cudnn_helpers/convolution/choices.hpp"
 #include "layers/builtin/convolution.hpp"
 
 namespace lamina::cudnn {
@@ -100,35 +99,20 @@ std::vector<Id> candidates(const LockedQueue& queue, const Convolution& convolut
 
 template <class Id>
 Algorithm<Id> search(const LockedQueue& queue, const HelperRequest& request,
-                     const CudnnOptions& options) {
+                     const Context& context) {
   using P = Pass<Id>;
   const Convolution convolution(request);
   const std::size_t workspace_limit = queue.gpu().workspace_limit();
   // The ranking pairs each algorithm with a math type of its own choice, so support and workspace
   // are asked for again.
-  for (const Id id : candidates<Id>(queue, convolution, options)) {
+  for (const Id id : candidates<Id>(queue, convolution, context.options)) {
     std::size_t bytes = 0;
     const cudnnStatus_t status = P::call(P::workspace, queue, convolution, id, &bytes);
     if (status == CUDNN_STATUS_SUCCESS && bytes <= workspace_limit) {
       return {id, P::names.at(id), bytes};
     }
   }
-  fail_as_without_algorithm(P::pass, options.deterministic, workspace_limit);
-}
-
-/// All that the choice of an algorithm depends on.
-std::vector<Index> key_of(const HelperRequest& request, const CudnnOptions& options) {
-  const Layer& layer = *request.layer;
-  const Shape& weight = layer.parameter(weight_name).shape;
-  std::vector<Index> key(weight.begin(), weight.end());
-  for (const WindowAxis& axis : {window_of(layer).rows, window_of(layer).columns}) {
-    key.insert(key.end(), {axis.input, axis.stride, axis.dilation, axis.before, axis.after});
-  }
-  key.insert(key.end(), {groups_of(layer), request.batch});
-  for (const bool option : {options.timed_search, options.deterministic}) {
-    key.push_back(option ? 1 : 0);
-  }
-  return key;
+  fail_as_without_algorithm(P::pass, context);
 }
 
 }  // namespace
@@ -143,11 +127,9 @@ Convolution::Convolution(const HelperRequest& request)
 
 template <class Id>
 Algorithm<Id> choose_algorithm(const HelperRequest& request, const Context& context) {
-  const LockedQueue queue(context.gpu);  // guards the cache too
-  static std::map<std::vector<Index>, Algorithm<Id>> chosen;
-  const std::vector<Index> key = key_of(request, context.options);
-  if (const auto found = chosen.find(key); found != chosen.end()) return found->second;
-  return chosen.emplace(key, search<Id>(queue, request, context.options)).first->second;
+  return choose_once<Algorithm<Id>>(
+      problem_of(Pass<Id>::pass, *request.layer, request.batch, Storage::full), context,
+      [&](const LockedQueue& queue) { return search<Id>(queue, request, context); });
 }
 
 template Algorithm<cudnnConvolutionFwdAlgo_t> choose_algorithm(const HelperRequest&,

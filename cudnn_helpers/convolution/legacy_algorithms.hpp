@@ -26,8 +26,7 @@ struct Algorithm {
   std::size_t workspace_bytes = 0;
 };
 
-/// The best algorithm that the options allow. The choice for a shape lasts as long as the program,
-/// so that every plan and every network computes it alike. Throws Unsupported if there is none.
+/// The best algorithm that the options allow. Throws Unsupported if there is none.
 template <class Id>
 [[nodiscard]] Algorithm<Id> choose_algorithm(const HelperRequest& request, const Context& context);
 

@@ -15,6 +15,10 @@ struct ChannelMap {
   GpuPointer<const T> scale{};
   GpuPointer<const T> shift{};
 
+  [[nodiscard]] bool is_identity() const {
+    return centre.is_null() && scale.is_null() && shift.is_null();
+  }
+
   template <class P>
   LAMINA_HOST_DEVICE void apply(const Grid& grid, Position channel, typename P::Values& x) const {
     const auto centres = P::of_channels(grid, centre, channel);
@@ -92,6 +96,15 @@ struct Convert {
     const Position source = (line / columns * rows + i % rows) * columns + line % columns;
     store_one(to, to_storage, i, load_one<T>(from, from_storage, source));
   }
+};
+
+/// One index for each value. It divides, as the host does, because a product would round otherwise.
+template <class T>
+struct ScalePixels {
+  GpuPointer<const std::uint8_t> from;
+  GpuPointer<T> to;
+
+  LAMINA_HOST_DEVICE void operator()(Index i) const { to[i] = static_cast<T>(from[i]) / 255; }
 };
 
 /// One index for each value.

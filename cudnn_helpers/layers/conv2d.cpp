@@ -6,25 +6,34 @@
 #include "cudnn_helpers/convolution/legacy_algorithms.hpp"
 #include "cudnn_helpers/layers/conversion.hpp"
 #include "cudnn_helpers/layers/epilogue.hpp"
+#include "layers/builtin/convolution.hpp"
 
 namespace lamina::cudnn {
 namespace {
 
-/// Tensor cores read channels-last, and cuDNN's exact float32 engines read planes.
-Layout convolution_layout(const Context& context) {
-  return context.allows_tensor_cores() ? Layout::nhwc : Layout::nchw;
+/// What cuDNN's compiled engines can do of a layer's epilogue: all of it, or nothing.
+Ending ending_of(const Layer& layer, const Fusion& fusion) {
+  // With groups, cuDNN would fuse in a general engine, and not in the one that is made for them.
+  if (groups_of(layer) > 1 || fusion.adds) return Ending::none;
+  if (std::ranges::count(layer.parameters, bias_name, &ParameterSpec::name) == 0) {
+    return Ending::none;
+  }
+  if (fusion.activation == Activation::relu) return Ending::bias_and_relu;
+  return fusion.activation == Activation::identity ? Ending::bias : Ending::none;
 }
 
 /// A float32 convolution, through cuDNN's graph API.
 class ConvolutionHelper final : public GpuHelper<float> {
  public:
   ConvolutionHelper(const HelperRequest& request, const Context& context)
-      : GpuHelper(context, request.dtype, convolution_layout(context)),
+      : GpuHelper(context, request.dtype, Layout::nhwc),
         weights_(request, needs_),
-        epilogue_(request, needs_) {
+        epilogue_(request, needs_),
+        bias_converter_({1, request.layer->output_shape[0]}, {}, Storage::full,
+                        needs_.input_storage) {
     using enum ConvolutionPass;
-    needs_.algorithm = context.uses_tf32(request.dtype) ? "TF32" : "";
-    forward_ = choose(ConvolutionPass::forward, "forward", request, context);
+    needs_.algorithm = context.uses_tf32(request.dtype) ? "TF32, " : "";
+    choose_forward(request, context);
     forward_workspace_ = Slot<std::byte>(needs_.forward_scratch_bytes, workspace_of(forward_));
     if (request.backward && request.parameter_gradients) {
       weight_gradient_ = choose(weight_gradient, "filter", request, context);
@@ -44,15 +53,27 @@ class ConvolutionHelper final : public GpuHelper<float> {
  private:
   const ConvolutionEngine* choose(ConvolutionPass pass, std::string_view name,
                                   const HelperRequest& request, const Context& context) {
-    const Layer& layer = *request.layer;
     const ConvolutionEngine& engine = choose_engine(
-        {pass, layer.input_shape().batched(request.batch), layer.parameter(weight_name).shape,
-         layer.output_shape.batched(request.batch), window_of(layer), needs_.input_layout,
-         needs_.input_storage},
-        context);
-    needs_.algorithm +=
-        fmt::format("{}{} engine {}", needs_.algorithm.empty() ? "" : ", ", name, engine.index);
+        problem_of(pass, *request.layer, request.batch, needs_.input_storage), context);
+    needs_.algorithm += fmt::format(", {} engine {}", name, engine.index);
     return &engine;
+  }
+
+  void choose_forward(const HelperRequest& request, const Context& context) {
+    ConvolutionProblem problem =
+        problem_of(ConvolutionPass::forward, *request.layer, request.batch, needs_.input_storage);
+    const ConvolutionEngine& plain = choose_engine(problem, context);
+    problem.ending = ending_of(*request.layer, epilogue_.fusion());
+    const ConvolutionEngine* fused =
+        problem.ending == Ending::none ? nullptr : choose_fused_engine(problem, plain, context);
+    is_fused_ = fused != nullptr;
+    forward_ = is_fused_ ? fused : &plain;
+    needs_.algorithm += fmt::format("forward engine {}", forward_->index);
+    if (!is_fused_) return;
+    needs_.algorithm += problem.ending == Ending::bias ? " with bias" : " with bias and ReLU";
+    if (bias_converter_.changes_nothing()) return;
+    stored_bias_ = stored_slot(needs_.forward_scratch_bytes, problem.output[1], request.dtype,
+                               problem.storage);
   }
 
   [[nodiscard]] static Index workspace_of(const ConvolutionEngine* engine) {
@@ -61,9 +82,18 @@ class ConvolutionHelper final : public GpuHelper<float> {
 
   void forward(const LockedQueue& queue, Operands<float> step) const override {
     weights_.convert(queue, step);
-    forward_->run(queue.cudnn(), {step.input(), weights_.in(step), step.output()},
+    const void* bias = is_fused_ ? bias_operand(queue, step) : nullptr;
+    forward_->run(queue.cudnn(), {step.input(), weights_.in(step), step.output(), bias},
                   forward_workspace_.in(step.scratch()));
-    epilogue_.forward(queue, step);
+    if (!is_fused_) epilogue_.forward(queue, step);
+  }
+
+  /// A half type rounds the bias. That costs no more than our own epilogue, for which it rounds the
+  /// sums before the bias is added.
+  [[nodiscard]] const void* bias_operand(const LockedQueue& queue, Operands<float> step) const {
+    if (bias_converter_.changes_nothing()) return step.parameter(bias_name);
+    bias_converter_.forward(queue, step.parameter(bias_name), stored_bias_.in(step.scratch()));
+    return stored_bias_.in(step.scratch());
   }
 
   void backward(const LockedQueue& queue, Operands<float> step) const override {
@@ -74,6 +104,8 @@ class ConvolutionHelper final : public GpuHelper<float> {
                          backward_workspace_.in(step.scratch()));
   }
 
+  /// cuDNN adds in float32, but has no engine that writes float32 from half operands. A gradient
+  /// past float16's range so becomes infinity, which lowers the loss scale.
   void backward_to_weights(const LockedQueue& queue, Operands<float> step, const float* dy) const {
     const Converter<float>& converter = weights_.converter();
     void* gradient = step.gradient(weight_name);
@@ -86,9 +118,12 @@ class ConvolutionHelper final : public GpuHelper<float> {
 
   OperandWeights<float> weights_;
   BiasEpilogue<float> epilogue_;
+  Converter<float> bias_converter_;
+  bool is_fused_ = false;
   const ConvolutionEngine* forward_ = nullptr;
   const ConvolutionEngine* weight_gradient_ = nullptr;
   const ConvolutionEngine* input_gradient_ = nullptr;
+  Slot<std::byte> stored_bias_;
   Slot<std::byte> unconverted_gradient_;
   Slot<std::byte> forward_workspace_;
   Slot<std::byte> backward_workspace_;

@@ -10,10 +10,14 @@ namespace lamina::cudnn {
 /// Runs a transform whose activation may be softmax, which needs a kernel of its own.
 template <class T>
 void transform(const LockedQueue& queue, Transform<T> pass) {
-  const bool is_softmax = pass.activation == Activation::softmax;
-  if (is_softmax) pass.activation = Activation::identity;
-  queue.launch(pass.grid.packs(), pass);
-  if (is_softmax) queue.launch(pass.grid.pixels(), Softmax<T>{pass.grid, pass.y, pass.y});
+  if (pass.activation != Activation::softmax) return queue.launch(pass.grid.packs(), pass);
+  Source logits = pass.x;
+  if (!pass.map.is_identity() || !pass.addend.is_null()) {
+    pass.activation = Activation::identity;
+    queue.launch(pass.grid.packs(), pass);
+    logits = pass.y;
+  }
+  queue.launch(pass.grid.pixels(), Softmax<T>{pass.grid, logits, pass.y});
 }
 
 /// Does nothing if the pass has nowhere to write.
@@ -42,6 +46,7 @@ class Epilogue {
   }
 
   [[nodiscard]] const Grid& grid() const { return grid_; }
+  [[nodiscard]] const Fusion& fusion() const { return fusion_; }
   [[nodiscard]] bool is_empty() const { return !fusion_.adds && !activates(); }
 
   /// The pass from `x` to the step's output.
@@ -112,6 +117,8 @@ class BiasEpilogue {
  public:
   BiasEpilogue(const HelperRequest& request, Requirements& needs)
       : epilogue_(request, Fusion::Reach::add, needs), bias_(request, epilogue_.grid(), needs) {}
+
+  [[nodiscard]] const Fusion& fusion() const { return epilogue_.fusion(); }
 
   void forward(const LockedQueue& queue, Operands<T> step) const {
     const T* bias = step.parameter(bias_name);

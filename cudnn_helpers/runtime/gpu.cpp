@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/arithmetic.hpp"
 #include "core/text.hpp"
 
 namespace lamina::cudnn {
@@ -55,13 +56,6 @@ void require_gpu() {
 
 }  // namespace
 
-// The default stream would make the program's other streams wait for ours.
-Stream make_stream() {
-  return {
-      [](cudaStream_t* stream) { return cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking); },
-      "create a stream"};
-}
-
 // Selecting the GPU even if it is current also gives a new thread its context.
 CurrentGpu::CurrentGpu() {
   check(cudaGetDevice(&previous_), "name the current GPU");
@@ -76,6 +70,9 @@ Gpu::Gpu() {
   require_gpu();
   const LockedQueue queue(*this);
   stream_ = make_stream();
+  uploader_ = std::make_unique<Uploader>();
+  pixels_ = {[](void** memory) { return cudaMalloc(memory, Uploader::piece_bytes); },
+             "allocate memory for pixels"};
   cudnn_ = {cudnnCreate, "start"};
   cublas_ = {cublasCreate, "start"};
   check(cudnnSetStream(cudnn_, stream_), "take a stream");
@@ -93,6 +90,23 @@ Gpu::Gpu() {
   workspace_limit_ = std::max(std::size_t{1} << 30, properties.totalGlobalMem / 16);
 }
 
+bool Gpu::multiplies_bfloat16() const {
+  int major = 0;
+  check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, our_gpu),
+        "describe the GPU");
+  return major >= 8;
+}
+
+void Gpu::watch(SideWork& work) const {
+  const std::scoped_lock lock(mutex_);
+  side_work_.push_back(&work);
+}
+
+void Gpu::forget(SideWork& work) const noexcept {
+  const std::scoped_lock lock(mutex_);
+  std::erase(side_work_, &work);
+}
+
 void* Gpu::allocate(std::size_t bytes) const {
   const LockedQueue queue(*this);
   void* memory = nullptr;
@@ -105,6 +119,7 @@ void* Gpu::allocate(std::size_t bytes) const {
 void Gpu::release(void* memory) const noexcept {
   try {
     const LockedQueue queue(*this);
+    for (SideWork* work : side_work_) work->settle();
     synchronize();  // queued work may still use it
     check(cudaFree(memory), "free memory");
   } catch (const Error&) {
@@ -125,8 +140,25 @@ void Gpu::copy(void* to, const void* from, std::size_t bytes) const {
 
 void Gpu::upload(void* to, const void* from, std::size_t bytes) const {
   const LockedQueue queue(*this);
-  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, stream_), "copy to the GPU");
-  synchronize();  // if the caller's memory is pinned, it has not been read yet
+  uploader_->upload(stream_, to, from, bytes);
+}
+
+void Gpu::upload_pixels(void* to, DType dtype, std::span<const std::uint8_t> from) const {
+  const LockedQueue queue(*this);
+  const Blocks pieces(std::ssize(from), Uploader::piece_bytes);
+  for (Index i = 0; i < pieces.count(); ++i) {
+    const Range piece = pieces[i];
+    upload(pixels_, &from[piece.begin], piece.size());
+    copy_pixels(static_cast<std::byte*>(to) + bytes_of(piece.begin, dtype), dtype, pixels_,
+                piece.size());
+  }
+}
+
+void Gpu::copy_pixels(void* to, DType dtype, const void* from, Index count) const {
+  with_float_type(dtype, [&]<class T>() {
+    LockedQueue(*this).launch(
+        count, ScalePixels<T>{static_cast<const std::uint8_t*>(from), static_cast<T*>(to)});
+  });
 }
 
 void Gpu::download(void* to, const void* from, std::size_t bytes) const {

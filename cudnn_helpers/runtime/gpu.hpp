@@ -1,20 +1,26 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <string>
+#include <vector>
 
-#include "core/device.hpp"
+#include "core/pixel_device.hpp"
 #include "cudnn_helpers/kernels.hpp"
-#include "cudnn_helpers/runtime/owned.hpp"
+#include "cudnn_helpers/runtime/uploader.hpp"
 
 namespace lamina::cudnn {
 
-using Stream = Owned<cudaStream_t, cudaStreamDestroy>;
-using ExecutableGraph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
+/// Work on another stream that may never end, because it waits for other processes.
+class SideWork {
+ public:
+  /// Waits for it or aborts it. Freeing memory waits for every stream, so this comes first.
+  virtual void settle() noexcept = 0;
 
-/// The stream belongs to the GPU that is current on this thread.
-[[nodiscard]] Stream make_stream();
+ protected:
+  ~SideWork() = default;
+};
 
 /// Makes our GPU the thread's current one, and then puts the program's own choice back.
 class CurrentGpu {
@@ -29,7 +35,7 @@ class CurrentGpu {
 };
 
 /// The first GPU that CUDA_VISIBLE_DEVICES leaves visible. All work goes in order on one stream.
-class Gpu final : public Device {
+class Gpu final : public PixelDevice {
  public:
   /// Throws an Error that says why no GPU is usable.
   Gpu();
@@ -39,6 +45,12 @@ class Gpu final : public Device {
   /// For one convolution, to which cuDNN might otherwise give all the memory. It does not follow
   /// what is free, because then the choice of algorithm, and so the bits, would too.
   [[nodiscard]] std::size_t workspace_limit() const { return workspace_limit_; }
+  /// Before compute 8.0, neither cuDNN nor cuBLAS multiplies that type.
+  [[nodiscard]] bool multiplies_bfloat16() const;
+
+  /// From `watch` to `forget`, the work is settled before any memory is freed.
+  void watch(SideWork& work) const;
+  void forget(SideWork& work) const noexcept;
 
   [[nodiscard]] void* allocate(std::size_t bytes) const override;
   void release(void* memory) const noexcept override;
@@ -47,6 +59,8 @@ class Gpu final : public Device {
   void upload(void* to, const void* from, std::size_t bytes) const override;
   void download(void* to, const void* from, std::size_t bytes) const override;
   void synchronize() const override;
+  void upload_pixels(void* to, DType dtype, std::span<const std::uint8_t> from) const override;
+  void copy_pixels(void* to, DType dtype, const void* from, Index count) const override;
 
  private:
   friend class LockedQueue;
@@ -54,7 +68,11 @@ class Gpu final : public Device {
   mutable std::recursive_mutex mutex_;
   /// It is set while the thread that holds the lock captures a graph, and is otherwise null.
   mutable const StepState* captured_state_ = nullptr;
+  mutable std::vector<SideWork*> side_work_;
   Stream stream_;
+  std::unique_ptr<Uploader> uploader_;
+  /// One piece of an upload, on its way to being scaled.
+  Owned<void*, cudaFree> pixels_;
   Owned<void*, cudaFree> cublas_workspace_;
   Owned<cudnnHandle_t, cudnnDestroy> cudnn_;
   Owned<cublasHandle_t, cublasDestroy> cublas_;

@@ -22,6 +22,10 @@ class CudnnBackend final : public Backend {
   [[nodiscard]] std::string_view name() const override { return "cudnn"; }
   [[nodiscard]] std::string description() const override { return context_.gpu.description(); }
   [[nodiscard]] const Device& device() const override { return context_.gpu; }
+  [[nodiscard]] std::string why_no_gain(Precision precision) const override {
+    if (precision != Precision::bfloat16 || context_.gpu.multiplies_bfloat16()) return {};
+    return "bfloat16 needs a GPU of compute 8.0 or later, so use float16 on this one";
+  }
   [[nodiscard]] const UpdateKernel& update_kernel() const override { return update_; }
   [[nodiscard]] const StepCapturer* step_capturer() const override {
     return context_.options.graph ? &capturer_ : nullptr;
@@ -30,6 +34,10 @@ class CudnnBackend final : public Backend {
   [[nodiscard]] HelperChoice make_helper(const HelperRequest& request) const override {
     const Factory factory = factory_for(request.layer->config.type());
     if (factory == nullptr) return Declined{"it has no helper for this type of layer"};
+    // Every layer is declined, or else each value would cross to the host and back.
+    if (std::string obstacle = why_no_gain(context_.storage); !obstacle.empty()) {
+      return Declined{std::move(obstacle)};
+    }
     try {
       return factory(request, context_);
     } catch (const Unsupported& unsupported) {

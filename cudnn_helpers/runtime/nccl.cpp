@@ -46,6 +46,12 @@ class NcclRing final : public Ring {
             "add up gradients");
   }
 
+  void require_no_failure() const override {
+    ncclResult_t state = ncclSuccess;
+    require(get_state_(communicator_, &state), "give its state");
+    require(state, "add up gradients");
+  }
+
  private:
   void require(ncclResult_t result, std::string_view action) const {
     if (result == ncclSuccess) return;
@@ -58,6 +64,8 @@ class NcclRing final : public Ring {
   decltype(&ncclCommInitRank) connect_ =
       function_named<decltype(ncclCommInitRank)>("ncclCommInitRank");
   decltype(&ncclAllReduce) all_reduce_ = function_named<decltype(ncclAllReduce)>("ncclAllReduce");
+  decltype(&ncclCommGetAsyncError) get_state_ =
+      function_named<decltype(ncclCommGetAsyncError)>("ncclCommGetAsyncError");
   decltype(&ncclCommAbort) abort_ = function_named<decltype(ncclCommAbort)>("ncclCommAbort");
   decltype(&ncclGetErrorString) error_text_ =
       function_named<decltype(ncclGetErrorString)>("ncclGetErrorString");

@@ -17,20 +17,6 @@
 namespace lamina::cudnn {
 namespace {
 
-using Event = Owned<cudaEvent_t, cudaEventDestroy>;
-using PinnedMemory = Owned<void*, cudaFreeHost>;
-
-Event make_event() {
-  return {
-      [](cudaEvent_t* event) { return cudaEventCreateWithFlags(event, cudaEventDisableTiming); },
-      "create an event"};
-}
-
-PinnedMemory make_pinned(std::size_t bytes) {
-  return {[&](void** memory) { return cudaMallocHost(memory, bytes); },
-          "pin host memory for a batch"};
-}
-
 /// Where each part lies in what the host sends. The state comes first.
 struct Packing {
   explicit Packing(const CaptureRequest& request) {
@@ -94,8 +80,7 @@ class StepGraph final : public CapturedStep {
     check(cudaMemcpyAsync(inbox_.data(), outbox_, packing_.bytes, cudaMemcpyHostToDevice,
                           copy_stream_),
           "copy a batch to the GPU");
-    check(cudaEventRecordWithFlags(has_arrived_, copy_stream_, cudaEventRecordDefault),
-          "record an event");
+    record(has_arrived_, copy_stream_);
     check(cudaStreamWaitEvent(queue.stream(), has_arrived_, cudaEventWaitDefault),
           "wait for a batch");
   }
@@ -116,7 +101,7 @@ class StepGraph final : public CapturedStep {
     if (request.scales_loss) update.scale_gradients(flat, 1);
     (void)update.queue_penalty(queue, flat);
     if (takes_norm) {
-      // A norm that is not finite must throw from this step, so the host has to wait for it.
+      // The host must wait for it: if it is not finite, this step throws or the loss scale falls.
       queue.launch(1, ClipByNorm{state(), update.queue_squared_norm(queue, flat),
                                  request.clip_norm.value_or(HUGE_VAL)});
       queue_report(queue);

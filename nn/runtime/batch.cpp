@@ -9,6 +9,7 @@
 #include "core/dtype.hpp"
 #include "core/random.hpp"
 #include "core/text.hpp"
+#include "nn/runtime/execution.hpp"
 #include "nn/tasks/task_of.hpp"
 
 namespace lamina {
@@ -181,7 +182,10 @@ void LossInputs::stage(const Layer& layer, DType dtype, TensorView labels,
 
 void StagedInputs::stage(const Plan& plan, const BatchView& batch, double loss_factor,
                          const std::optional<TensorView>& output_gradient) {
-  features_ = stage_features(batch.features, plan.dtype, cast_features_);
+  const bool stay_bytes =
+      batch.features.dtype() == DType::uint8 && pixel_device_of(plan) != nullptr;
+  features_ =
+      stay_bytes ? batch.features : stage_features(batch.features, plan.dtype, cast_features_);
   output_gradient_ = output_gradient;
   if (!plan.key.loss) return;
   loss_.stage(plan.graph->layers().back(), plan.dtype, batch.labels.value(), batch.weights,

@@ -58,6 +58,7 @@ class StagedInputs {
   /// The batch has been checked, and must outlive the use of the inputs.
   void stage(const Plan& plan, const BatchView& batch, double loss_factor = 1,
              const std::optional<TensorView>& output_gradient = {});
+  /// Features that are bytes stay so if their device scales them.
   [[nodiscard]] TensorView operator[](PlanInput::Role role) const;
 
  private:

@@ -26,13 +26,23 @@ void copy_in_parallel(std::span<const std::byte> from, std::byte* to, int thread
   });
 }
 
-/// Runs a plan whose inputs are on its device already, and leaves its outputs there.
-void queue_passes(Engine& engine, const Plan& plan, std::span<const void* const> inputs,
-                  const AfterForward& after_forward) {
+bool has_pixels(const StagedInputs& staged, PlanInput::Role role) {
+  return staged[role].dtype() == DType::uint8;
+}
+
+/// Runs a plan whose inputs are on its device already, in the types of the staged ones, and leaves
+/// its outputs there.
+void queue_passes(Engine& engine, const Plan& plan, const StagedInputs& staged,
+                  std::span<const void* const> inputs, const AfterForward& after_forward) {
   Execution execution(engine.training_workspace(), plan, engine.parameters(), {});
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const Value& value = plan.values[plan.inputs[i].value];
-    value.backend->device().copy(execution.address_of(plan.inputs[i]), inputs[i], value.bytes());
+    void* place = execution.address_of(plan.inputs[i]);
+    if (has_pixels(staged, plan.inputs[i].role)) {
+      pixel_device_of(plan)->copy_pixels(place, value.dtype, inputs[i], value.shape.elements());
+    } else {
+      value.backend->device().copy(place, inputs[i], value.bytes());
+    }
   }
   execution.forward();
   after_forward(execution.address_of(
@@ -49,6 +59,8 @@ CapturedSteps::CapturedSteps(Engine& engine)
 
 void CapturedSteps::note_step(Index batch) {
   if (capturer_ == nullptr || can_run(batch)) return;
+  // The updater has no state yet if float16 has skipped every step so far.
+  if (!engine_.parameters().has_state()) return;
   const Index moves = engine_.training_workspace().arena_moves();
   entries_.remove_if([&](const Entry& entry) { return entry.arena_moves != moves; });
   if (entries_.size() == most_entries) entries_.pop_front();
@@ -65,17 +77,17 @@ StepResult CapturedSteps::run(const BatchView& batch, const UpdateRule& rule) {
   const Index examples = batch.features.shape()[0];
   entries_.splice(entries_.end(), entries_, std::ranges::find(entries_, examples, &Entry::batch));
   Entry& entry = entries_.back();
-  if (!entry.step) {
-    entry.plan = engine_.plan(PlanKey::training(examples));
-    entry.step = capture(*entry.plan, rule.kind);
-  }
+  if (!entry.plan) entry.plan = engine_.plan(PlanKey::training(examples));
   inputs_.stage(*entry.plan, batch, engine_.loss_scale());
+  std::unique_ptr<CapturedStep>& step =
+      has_pixels(inputs_, PlanInput::Role::features) ? entry.pixel_step : entry.step;
+  if (!step) step = capture(*entry.plan, rule.kind);
   for (std::size_t i = 0; i < entry.plan->inputs.size(); ++i) {
-    copy_in_parallel(inputs_[entry.plan->inputs[i].role].bytes(), entry.step->place_of(i),
+    copy_in_parallel(inputs_[entry.plan->inputs[i].role].bytes(), step->place_of(i),
                      entry.plan->threads);
   }
   engine_.parameters().prepared().mark_trained_stale();
-  return entry.step->run(engine_.progress().iteration, rule, engine_.loss_scale());
+  return step->run(engine_.progress().iteration, rule, engine_.loss_scale());
 }
 
 std::unique_ptr<CapturedStep> CapturedSteps::capture(const Plan& plan, UpdateRule::Kind updater) {
@@ -86,10 +98,10 @@ std::unique_ptr<CapturedStep> CapturedSteps::capture(const Plan& plan, UpdateRul
                          .clip_norm = clip_norm_of(engine_.graph().config().updater),
                          .scales_loss = engine_.scales_loss(),
                          .queue_passes = [&](auto inputs, const AfterForward& after_forward) {
-                           queue_passes(engine_, plan, inputs, after_forward);
+                           queue_passes(engine_, plan, inputs_, inputs, after_forward);
                          }};
   for (const PlanInput& input : plan.inputs) {
-    request.input_bytes.push_back(plan.values[input.value].bytes());
+    request.input_bytes.push_back(inputs_[input.role].bytes().size());
   }
   return capturer_->capture(request);
 }

@@ -27,8 +27,10 @@ class CapturedSteps {
     Index arena_moves;
     std::shared_ptr<const Plan> plan{};  ///< whose helpers the step may refer to
     std::unique_ptr<CapturedStep> step{};
+    std::unique_ptr<CapturedStep> pixel_step{};  ///< for features that travel as bytes
   };
 
+  /// For inputs like those that are staged.
   [[nodiscard]] std::unique_ptr<CapturedStep> capture(const Plan& plan, UpdateRule::Kind updater);
 
   Engine& engine_;

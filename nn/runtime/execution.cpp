@@ -48,6 +48,12 @@ void Workspace::expire(const Plan& plan, Index time) {
   for (const BlockId id : plan.expiring[time]) separate_blocks_[id] = {};
 }
 
+const PixelDevice* pixel_device_of(const Plan& plan) {
+  const Value& features = plan.values[plan.value_of(PlanInput::Role::features)];
+  if (features.layout != Layout::nchw) return nullptr;
+  return dynamic_cast<const PixelDevice*>(&features.backend->device());
+}
+
 Execution::Execution(Workspace& workspace, const Plan& plan, const Parameters& parameters,
                      const PassContext& context)
     : workspace_(workspace), plan_(plan), parameters_(parameters), context_(context) {
@@ -57,8 +63,13 @@ Execution::Execution(Workspace& workspace, const Plan& plan, const Parameters& p
 Execution::~Execution() { workspace_.separate_blocks_.clear(); }
 
 void Execution::give(const PlanInput& input, TensorView values) {
-  if (input.role == PlanInput::Role::features && plan_.values[input.value].is_borrowed) {
+  const bool are_features = input.role == PlanInput::Role::features;
+  const PixelDevice* scaler =
+      are_features && values.dtype() == DType::uint8 ? pixel_device_of(plan_) : nullptr;
+  if (are_features && plan_.values[input.value].is_borrowed) {
     borrowed_ = values.bytes().data();
+  } else if (scaler != nullptr) {
+    scaler->upload_pixels(address_of(input), plan_.dtype, values.values<std::uint8_t>());
   } else {
     write_value(plan_, input.value, values, address_of(input));
   }

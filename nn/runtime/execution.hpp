@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "core/pixel_device.hpp"
 #include "nn/runtime/parameters.hpp"
 #include "nn/runtime/probe.hpp"
 
@@ -43,6 +44,9 @@ class Workspace {
   std::vector<void*> input_gradients_;
 };
 
+/// The device that can take a plan's features as bytes, or null if the host must scale them.
+[[nodiscard]] const PixelDevice* pixel_device_of(const Plan& plan);
+
 /// What the calls of a pass know beyond their values.
 struct PassContext {
   Index iteration = 0;
@@ -62,7 +66,8 @@ class Execution {
   Execution& operator=(const Execution&) = delete;
   ~Execution();
 
-  /// From NCHW on the host. Borrowed values must outlive the pass.
+  /// From NCHW on the host. Borrowed values must outlive the pass. Features may be pixels in bytes
+  /// if the plan has a pixel device.
   void give(const PlanInput& input, TensorView values);
   /// On the value's own device, and in its own layout.
   [[nodiscard]] void* address_of(const PlanInput& input);

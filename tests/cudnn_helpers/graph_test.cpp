@@ -22,9 +22,10 @@ using stand_in::ledger;
 /// One network twice: with graphs, and on the ordinary path.
 class Twins {
  public:
-  explicit Twins(const NetworkConfig& config)
-      : graphed(make_engine(config, stand_in_backend({.graph = true}))),
-        ordinary(make_engine(config, stand_in_backend())) {}
+  explicit Twins(const NetworkConfig& config, Precision precision = Precision::full)
+      : graphed(make_engine(config, stand_in_backend({}, precision), {.precision = precision})),
+        ordinary(make_engine(config, stand_in_backend({.graph = false}, precision),
+                             {.precision = precision})) {}
 
   [[nodiscard]] DataSet next_batch(Index examples) {
     return random_data(graphed->graph().config(), examples, ++batches_);
@@ -48,6 +49,7 @@ class Twins {
   void expect_same_state() const {
     CHECK_THAT(mismatch(tensors_of(*graphed), tensors_of(*ordinary), 0.0), Catch::Equals(""));
     CHECK(graphed->progress().iteration == ordinary->progress().iteration);
+    CHECK((graphed->progress().loss_scale == ordinary->progress().loss_scale));
   }
 
   std::unique_ptr<TestEngine> graphed;
@@ -112,6 +114,68 @@ TEST_CASE("a graph takes bytes as features, for several layers that read them") 
                    Tensor({1}, DType::int64)};
   };
   CHECK(launches_in([&] { twins.train({batch(1), batch(90), batch(200)}); }) == 2);
+
+  // Each type of features has a graph of its own.
+  const long captures = ledger().captures;
+  twins.train({twins.next_batch(1), batch(3), twins.next_batch(1), batch(4)});
+  CHECK(ledger().captures == captures + 1);
+}
+
+TEST_CASE("graphs give the ordinary path's bits in half precision") {
+  NetworkConfig config = every_layer(DType::float32);
+  config.updater = GENERATE(as<Updater>{}, Nesterovs{}, Adam{.clip_norm = 0.1});
+  Twins twins(config, GENERATE(Precision::bfloat16, Precision::float16));
+  for (TestEngine* engine : {twins.graphed.get(), twins.ordinary.get()}) {
+    engine->progress().loss_scale = {.value = 256, .clean_steps = LossScale::growth_interval - 3};
+  }
+  const NamedTensors start = tensors_of(*twins.graphed);
+  CHECK(launches_in([&] { twins.train_on_sizes({4, 4, 4, 4, 4}); }) == 4);
+  CHECK(twins.graphed->progress().loss_scale.skipped_steps == 0);
+  CHECK((tensors_of(*twins.graphed).at("0.weight") != start.at("0.weight")));
+}
+
+TEST_CASE("a graph reports float16's score unscaled, and takes the reference's steps") {
+  const NetworkConfig config = network_of(
+      {2, 5, 5}, {Conv2D{.n_out = 4, .kernel = 3, .activation = Activation::tanh, .l2 = 0.5}},
+      DType::float32);
+  Twins twins(config, Precision::float16);
+  twins.graphed->progress().loss_scale.value = 1024;
+  const auto reference = make_engine(config, reference_backend());
+  for (int step = 0; step < 3; ++step) {
+    const DataSet batch = twins.next_batch(4);
+    CHECK(twins.graphed->train(batch).score ==
+          Approx(reference->train(batch).score).epsilon(0x1p-9));
+  }
+  CHECK(twins.graphed->solver.captures_step(4));
+  CHECK_THAT(mismatch(tensors_of(*twins.graphed), tensors_of(*reference), 0x1p-8),
+             Catch::Equals(""));
+}
+
+TEST_CASE("no graph is captured until float16 has taken a step that it did not skip") {
+  Twins twins(every_layer(DType::float32), Precision::float16);
+  twins.graphed->progress().loss_scale.value = LossScale::ceiling;
+  twins.ordinary->progress().loss_scale.value = LossScale::ceiling;
+  CHECK(launches_in([&] { twins.train_on_sizes({4, 4}); }) == 0);
+  CHECK(launches_in([&] { twins.train_on_sizes(std::vector<Index>(12, 4)); }) > 0);
+}
+
+TEST_CASE("a graph whose float16 gradients overflow changes nothing but the loss scale") {
+  Twins twins(every_layer(DType::float32), Precision::float16);
+  const auto set_scale = [&](double value) {
+    twins.graphed->progress().loss_scale.value = value;
+    twins.ordinary->progress().loss_scale.value = value;
+  };
+  set_scale(256);
+  twins.train_on_sizes({4, 4});
+  const NamedTensors before = tensors_of(*twins.graphed);
+  set_scale(LossScale::ceiling);
+  CHECK(launches_in([&] { twins.train_on_sizes({4, 4}); }) == 2);
+  CHECK((tensors_of(*twins.graphed) == before));
+  CHECK(twins.graphed->progress().loss_scale.skipped_steps == 2);
+  CHECK(twins.graphed->loss_scale() == LossScale::ceiling / 4);
+  set_scale(256);
+  twins.train_on_sizes({4});
+  CHECK((tensors_of(*twins.graphed) != before));
 }
 
 TEST_CASE("a step is one launch that allocates nothing, and returns before it has finished") {
@@ -220,7 +284,7 @@ TEST_CASE("the ordinary path runs where a graph cannot") {
     });
   };
   CHECK(launches_of(*make_engine(config, gpu)) == 2);
-  CHECK(launches_of(*make_engine(config, stand_in_backend())) == 0);
+  CHECK(launches_of(*make_engine(config, stand_in_backend({.graph = false}))) == 0);
   CHECK(launches_of(*make_engine(config, gpu, {.workspace = {WorkspaceMode::none}})) == 0);
 
   Probe probe;
@@ -265,7 +329,7 @@ TEST_CASE("networks on several threads capture and train at once, whichever GPU 
 
 TEST_CASE("the probes of graphs hold on the stand-in, and notice a path with no graph") {
   const auto ordinary = [](const CudnnOptions& /*options*/, Storage storage) -> const Backend& {
-    return stand_in_backend({}, storage);
+    return stand_in_backend({.graph = false}, storage);
   };
   CHECK_THAT(failures(compare_graphs(stand_in_backend)), Catch::Equals(std::vector<std::string>{}));
   const std::vector<Finding> findings = compare_graphs(ordinary);

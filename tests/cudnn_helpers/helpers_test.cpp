@@ -41,6 +41,12 @@ NamedTensors train(TestEngine& engine) {
   return tensors;
 }
 
+std::string first_algorithm(const Plan& plan) {
+  return std::ranges::find(plan.steps, StepKind::layers, &Step::kind)
+      ->helper->requirements()
+      .algorithm;
+}
+
 std::string algorithms_of(const NetworkConfig& config, const CudnnOptions& options) {
   const auto engine = make_engine(config, stand_in_backend(options));
   PlanKey key = PlanKey::training(2);
@@ -49,7 +55,7 @@ std::string algorithms_of(const NetworkConfig& config, const CudnnOptions& optio
   CHECK(mismatch(trace(*engine, data), trace(*make_engine(config, reference_backend()), data),
                  config.dtype == DType::float64 ? 1e-11 : 2e-5)
             .empty());
-  return engine->plan(key)->steps[0].helper->requirements().algorithm;
+  return first_algorithm(*engine->plan(key));
 }
 
 TEST_CASE("random networks match the reference") {
@@ -247,7 +253,7 @@ TEST_CASE("a training step allocates nothing, and moves only the batch and its l
   const NetworkConfig config = network_of(
       {2, 8, 8}, {Conv2D{.n_out = 4, .kernel = 3}, BatchNorm{}, LRN{}, Pool2D{.kernel = 2},
                   Dropout{}, Dense{.n_out = 5}, ActivationLayer{Activation::relu}});
-  const Backend& backend = stand_in_backend();
+  const Backend& backend = stand_in_backend({.graph = false});
   const std::size_t in_use = ledger().bytes_in_use;
   {
     const auto engine = make_engine(config, backend);
@@ -286,7 +292,7 @@ TEST_CASE("engines follow the options, and are searched for once per shape") {
   const NetworkConfig config =
       network_of({2, 13, 11}, {Conv2D{.n_out = 3, .kernel = 3}}, DType::float32);
   const long launches = ledger().graph_launches;
-  CHECK(algorithms_of(config, {}) == "forward engine 7, filter engine 7, data engine 7");
+  CHECK(algorithms_of(config, {}) == "forward engine 7 with bias, filter engine 7, data engine 7");
   const long searches = ledger().estimated_searches;
   (void)algorithms_of(config, {});
   CHECK(ledger().estimated_searches == searches);
@@ -294,12 +300,76 @@ TEST_CASE("engines follow the options, and are searched for once per shape") {
 
   // Either of the two that it times may win.
   CHECK_THAT(algorithms_of(config, {.timed_search = true}),
-             Catch::Matches("(\\w+ engine [57](, )?){3}"));
+             Catch::Matches("(\\w+ engine [57]( with bias)?(, )?){3}"));
   CHECK(ledger().graph_launches > launches);
 
   const ScopedControls lenient({.allows_non_deterministic = true});
   CHECK(algorithms_of(config, {.deterministic = false}) ==
-        "forward engine 4, filter engine 4, data engine 4");
+        "forward engine 4 with bias, filter engine 4, data engine 4");
+}
+
+TEST_CASE("a convolution's engine takes its bias and its ReLU, and nothing else") {
+  const auto forward_of = [](const std::vector<LayerConfig>& layers) {
+    const std::string all = algorithms_of(network_of({2, 5, 4}, layers, DType::float32), {});
+    return all.substr(0, all.find(','));
+  };
+  const Conv2D plain{.n_out = 4, .kernel = 2};
+  CHECK(forward_of({plain}) == "forward engine 7 with bias");
+  CHECK(forward_of({Conv2D{.n_out = 4, .kernel = 2, .activation = Activation::relu}}) ==
+        "forward engine 7 with bias and ReLU");
+  CHECK(forward_of({plain, ActivationLayer{Activation::relu}}) ==
+        "forward engine 7 with bias and ReLU");
+  CHECK(forward_of({Conv2D{.n_out = 4, .kernel = 2, .activation = Activation::elu}}) ==
+        "forward engine 7");
+  CHECK(forward_of({Conv2D{.n_out = 4, .kernel = 2, .bias = false}}) == "forward engine 7");
+  CHECK(forward_of({Conv2D{.n_out = 4, .kernel = 2, .groups = 2}}) == "forward engine 7");
+}
+
+// Choices last, so each case has a shape of its own.
+TEST_CASE("a fused engine is passed over if it drops NaN, or lacks the plain one's tensor cores") {
+  const Storage storage = GENERATE(Storage::bfloat16, Storage::float16);
+  const auto [controls, columns, algorithm] =
+      GENERATE(table<stand_in::Controls, Index, std::string>({
+          {stand_in::Controls{}, 21, "forward engine 6 with bias and ReLU"},
+          {stand_in::Controls{.fused_relu_drops_nan = true}, 22, "forward engine 6"},
+          {stand_in::Controls{.fuses_only_plainly = true}, 23, "forward engine 6"},
+      }));
+  const ScopedControls scope(controls);
+  const NetworkConfig config =
+      network_of({2, 1, columns}, {Conv2D{.n_out = 3, .kernel = 1, .activation = Activation::relu}},
+                 DType::float32);
+  const auto engine = make_engine(config, stand_in_backend({}, storage));
+  CHECK(first_algorithm(*engine->plan({})) == algorithm);
+  Tensor features = random_data(config, 1).features;
+  features.values<float>()[0] = std::nanf("");
+  const Tensor output = first_output(*engine, features);
+  CHECK(std::isnan(output.at(0)));
+  CHECK(output.at(1) >= 0);
+}
+
+TEST_CASE("a weight gradient past float16's range is not finite, though its terms are") {
+  const NetworkConfig config = network_of(
+      {1, 32, 32}, {Conv2D{.n_out = 1, .kernel = 1, .bias = false}, LossLayer{.loss = Loss::mse}},
+      DType::float32);
+  const auto engine = make_engine(config, stand_in_backend({}, Storage::float16),
+                                  {.precision = Precision::float16});
+  engine->parameters().set_value(engine->parameters().at("0.weight"), Tensor({1, 1, 1, 1}));
+  const Tensor ones({1, 1, 32, 32}, std::vector(1024, 1.0F));
+  // The gradient is -2, and so fits from a scale of 2^14 down.
+  for (const bool overflows : {true, true, false}) {
+    CHECK(engine->train({ones, ones}).skipped == overflows);
+  }
+  CHECK(engine->loss_scale() == 0x1p14);
+}
+
+TEST_CASE("a GPU that is too old for bfloat16 declines it, and takes float16") {
+  const NetworkConfig config = every_layer(DType::float32);
+  const Backend& brain = stand_in_backend({}, Storage::bfloat16);
+  CHECK(brain.why_no_gain(Precision::bfloat16).empty());
+  const ScopedControls turing({.compute_major = 7});
+  CHECK_THAT(brain.why_no_gain(Precision::bfloat16), Contains("compute 8.0"));
+  CHECK_THROWS_WITH(make_engine(config, brain), Contains("use float16"));
+  CHECK_NOTHROW(make_engine(config, stand_in_backend({}, Storage::float16)));
 }
 
 // The validator relies on this: it puts the reference's output in place before backward, so that a

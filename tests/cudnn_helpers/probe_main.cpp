@@ -1,8 +1,9 @@
-// usage: lamina_cudnn_probe record FILE | replay FILE | graphs | networks SEED
+// usage: lamina_cudnn_probe record FILE | replay FILE | graphs | networks SEED | auto CONFIG
 // `record` runs the probes on the cuDNN helpers and writes their vectors. `replay` checks the
 // reference and the cuDNN helpers against vectors from a GPU. `graphs` checks that the probes'
 // networks train alike with and without CUDA graphs. `networks` validates the helpers on ten random
-// networks, from this seed on.
+// networks, from this seed on. `auto` shows that the check before first use keeps a config's
+// network on the GPU, and keeps its graph.
 
 #include <fmt/core.h>
 
@@ -10,6 +11,7 @@
 
 #include <lamina/error.hpp>
 #include <lamina/validation.hpp>
+#include "core/half.hpp"
 #include "cudnn_helpers/runtime/loader.hpp"
 #include "nn/plan/backends.hpp"
 #include "tests/cudnn_helpers/probes.hpp"
@@ -62,6 +64,23 @@ int validate_networks(std::uint64_t first_seed) {
   return report(helpers(), findings) ? 0 : exit_failed;
 }
 
+int check_automatic(const std::filesystem::path& path) {
+  NetworkConfig config = Config::load(path).network;
+  config.dtype = DType::float32;
+  std::vector<Finding> findings;
+  for (const Precision precision : {Precision::full, Precision::bfloat16, Precision::float16}) {
+    const MultiLayerNetwork network(config, {.precision = precision});
+    std::string problem;
+    for (const std::string& warning : network.warnings()) problem += warning + "\n";
+    for (const Assignment& layer : engine_of(network).blueprint().assignments) {
+      for (const std::string& reason : layer.passed_over) problem += reason + "\n";
+    }
+    findings.push_back(
+        {std::string(name_of(precision)), "auto trusts the GPU with every layer", problem});
+  }
+  return report(helpers(), findings) ? 0 : exit_failed;
+}
+
 int replay_from(const std::filesystem::path& path) {
   if (!std::filesystem::exists(path)) {
     fmt::print("skipped: no GPU has recorded {} yet; see scripts/gpu-check\n", path.string());
@@ -87,9 +106,12 @@ int main(int argc, char** argv) {
     if (command == "record") return record_to(argv[2]);
     if (command == "replay") return replay_from(argv[2]);
     if (command == "networks") return validate_networks(std::stoul(argv[2]));
+    if (command == "auto") return check_automatic(argv[2]);
     if (argc == 2 && std::string_view(argv[1]) == "graphs") return check_graphs();
-    std::fputs("usage: lamina_cudnn_probe record FILE | replay FILE | graphs | networks SEED\n",
-               stderr);
+    std::fputs(
+        "usage: lamina_cudnn_probe record FILE | replay FILE | graphs | networks SEED | auto "
+        "CONFIG\n",
+        stderr);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "error: %s\n", error.what());
   }

@@ -89,8 +89,8 @@ TEST_CASE("a model trained through the module is the reference's") {
 
 TEST_CASE("a run with graphs writes the same files as one without") {
   const Project project;
-  (void)project.run("train c.json --helpers cudnn --out plain");
-  (void)project.run("train c.json --helpers cudnn --out graphs --set runtime.cudnn.graph=true");
+  (void)project.run("train c.json --helpers cudnn --out plain --set runtime.cudnn.graph=false");
+  (void)project.run("train c.json --helpers cudnn --out graphs");
   for (const char* file : {"model.safetensors", "metrics.jsonl"}) {
     CHECK((read_file(project / "graphs" / file) == read_file(project / "plain" / file)));
   }
@@ -123,7 +123,7 @@ TEST_CASE("runtime.cudnn survives the round trip") {
   Config config{.network = network_of({2}, {})};
   config.runtime.cudnn =
       GENERATE(CudnnOptions{.tf32 = true}, CudnnOptions{.timed_search = true},
-               CudnnOptions{.deterministic = false}, CudnnOptions{.graph = true});
+               CudnnOptions{.deterministic = false}, CudnnOptions{.graph = false});
   CHECK(Config::from_json(config.to_json()).runtime.cudnn == config.runtime.cudnn);
 }
 

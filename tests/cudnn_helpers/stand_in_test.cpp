@@ -67,7 +67,9 @@ TEST_CASE("the stand-in checks copies and our own kernels too") {
   const Buffer buffer(gpu, 4 * sizeof(float));
   auto* values = reinterpret_cast<float*>(buffer.data());
   float host[4] = {};
-  CHECK_THROWS_WITH(gpu.upload(values, values + 2, 4), Contains("a GPU pointer where a host"));
+  CHECK_THROWS_WITH(
+      cudaMemcpyAsync(values, values + 2, 4, cudaMemcpyHostToDevice, LockedQueue(gpu).stream()),
+      Contains("a GPU pointer where a host"));
   CHECK_THROWS_WITH(gpu.download(host, host + 2, 4), Contains("a host pointer where a GPU"));
 
   const auto copy = [&](const float* from, Index count) {
@@ -91,7 +93,9 @@ struct Bench {
   void double_first() const {
     queue.launch(1, Transform<float>{{1, 1, 1, Storage::full}, values(), values(), {}, values()});
   }
-  void set_first(float value) const { gpu.upload(values(), &value, sizeof(value)); }
+  void set_first(float value) const {
+    cudaMemcpyAsync(values(), &value, sizeof(value), cudaMemcpyHostToDevice, queue.stream());
+  }
   [[nodiscard]] float first() const {
     float value = 0;
     gpu.download(&value, values(), sizeof(value));
@@ -101,10 +105,8 @@ struct Bench {
   Gpu gpu;
   LockedQueue queue{gpu};
   Buffer buffer{gpu, sizeof(float)};
-  Owned<void*, cudaFreeHost> pinned{[](void** p) { return cudaMallocHost(p, sizeof(float)); },
-                                    "pin"};
-  Owned<cudaEvent_t, cudaEventDestroy> event{
-      [](cudaEvent_t* e) { return cudaEventCreateWithFlags(e, 0); }, "create"};
+  PinnedMemory pinned = make_pinned(sizeof(float));
+  Event event = make_event();
 };
 
 TEST_CASE("the stand-in refuses what a capture forbids, and the stream then works again") {

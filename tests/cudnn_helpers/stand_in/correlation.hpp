@@ -26,6 +26,10 @@ struct Correlation {
 
   [[nodiscard]] int groups() const { return x.c / w.c; }
 
+  [[nodiscard]] double forward_factor() const {
+    return rows.stride > 1 || columns.stride > 1 ? factor_of(Fault::strided_convolution) : 1;
+  }
+
   void check() const {
     require(x.type == w.type && x.type == y.type, "a convolution mixes types");
     require(x.c % w.c == 0 && w.n % groups() == 0, "the groups do not divide the filters");

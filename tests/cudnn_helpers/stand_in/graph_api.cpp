@@ -1,7 +1,9 @@
-// cuDNN's graph API, for graphs of one convolution. The heuristic sets the traps that the real one
-// is known to: its first engines fail, need vast memory, round badly or do not repeat.
+// cuDNN's graph API, for graphs of one convolution, which a bias and a ReLU may follow. The
+// heuristic sets the traps that the real one is known to: its first engines fail, need vast memory,
+// round badly or do not repeat.
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <map>
@@ -21,8 +23,16 @@ struct Engine {
   std::size_t workspace;
   std::vector<Note> notes{};
   bool is_supported = true;
+  std::vector<cudnnBackendBehaviorNote_t> behaviours{};
 
   [[nodiscard]] bool has(Note note) const { return std::ranges::count(notes, note) > 0; }
+};
+
+/// What follows a forward pass in its graph.
+struct Ending {
+  bool has_bias = false;
+  bool has_relu = false;
+  Dimensions bias{};
 };
 
 /// A descriptor. What finalising works out from its attributes passes on to those that refer to it.
@@ -32,6 +42,8 @@ struct Object {
   bool is_final = false;
   Correlation problem{};
   Product product{};
+  Ending ending{};
+  /// Of x, w, y and any bias.
   std::vector<std::int64_t> operand_ids{};
   Engine engine{};
 
@@ -47,14 +59,15 @@ struct Object {
   [[nodiscard]] int number(Name name, std::size_t i) const {
     return static_cast<int>(get<std::int64_t>(name, i));
   }
-  [[nodiscard]] const Object& part(Name name) const {
-    const Object& other = *get<const Object*>(name);
+  [[nodiscard]] const Object& part(Name name, std::size_t i = 0) const {
+    const Object& other = *get<const Object*>(name, i);
     require(other.is_final, "a descriptor that is not finalised");
     return other;
   }
   void inherit(const Object& other) {
     problem = other.problem;
     product = other.product;
+    ending = other.ending;
     operand_ids = other.operand_ids;
     engine = other.engine;
     is_final = true;
@@ -108,7 +121,48 @@ void read_operation(Object& object, Product product, std::initializer_list<Name>
   };
   object.problem.rows = axis(0);
   object.problem.columns = axis(1);
-  object.problem.check();
+}
+
+std::int64_t id_of(const Object& tensor) {
+  return tensor.get<std::int64_t>(CUDNN_ATTR_TENSOR_UNIQUE_ID);
+}
+
+bool is_virtual(const Object& tensor) {
+  return tensor.attributes.contains(CUDNN_ATTR_TENSOR_IS_VIRTUAL) &&
+         tensor.get<bool>(CUDNN_ATTR_TENSOR_IS_VIRTUAL);
+}
+
+/// Makes the result of a pointwise operation the graph's output.
+void append(Object& graph, const Object& operation, cudnnPointwiseMode_t mode, bool is_last) {
+  const Object& function = operation.part(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR);
+  require(function.get<cudnnPointwiseMode_t>(CUDNN_ATTR_POINTWISE_MODE) == mode &&
+              function.get<cudnnDataType_t>(CUDNN_ATTR_POINTWISE_MATH_PREC) == CUDNN_DATA_FLOAT,
+          "only a bias and then a ReLU, both in float");
+  const Object& from = operation.part(CUDNN_ATTR_OPERATION_POINTWISE_XDESC);
+  const Object& to = operation.part(CUDNN_ATTR_OPERATION_POINTWISE_YDESC);
+  require(id_of(from) == graph.operand_ids[2] && is_virtual(from) && is_virtual(to) != is_last,
+          "operations must form a chain of virtual tensors");
+  require(dimensions_of(from).type == CUDNN_DATA_FLOAT, "a rounding between operations");
+  graph.operand_ids[2] = id_of(to);
+  graph.problem.y = dimensions_of(to);
+}
+
+void read_graph(Object& graph) {
+  constexpr Name operations = CUDNN_ATTR_OPERATIONGRAPH_OPS;
+  const std::size_t count = graph.attributes.at(operations).size() / sizeof(void*);
+  graph.inherit(graph.part(operations));
+  require(count == 1 || (count <= 3 && graph.product == Product::output), "a graph that it lacks");
+  if (count > 1) {
+    append(graph, graph.part(operations, 1), CUDNN_POINTWISE_ADD, count == 2);
+    const Object& bias = graph.part(operations, 1).part(CUDNN_ATTR_OPERATION_POINTWISE_BDESC);
+    graph.operand_ids.push_back(id_of(bias));
+    graph.ending = {.has_bias = true, .has_relu = count == 3, .bias = dimensions_of(bias)};
+    const Dimensions& sizes = graph.ending.bias;
+    require(sizes.c == graph.problem.y.c && sizes.count() == sizes.c, "a bias of the wrong shape");
+    require(sizes.type == graph.problem.x.type, "a bias of another type, which no engine takes");
+  }
+  if (count > 2) append(graph, graph.part(operations, 2), CUDNN_POINTWISE_RELU_FWD, true);
+  graph.problem.check();
 }
 
 std::vector<Engine> engines_for(const Object& heuristic) {
@@ -125,6 +179,9 @@ std::vector<Engine> engines_for(const Object& heuristic) {
       heuristic.product == Product::input_gradient) {
     engines.resize(4);
   }
+  if (!heuristic.ending.has_bias) return engines;
+  if (controls().fuses_only_plainly) engines = {engines.back()};
+  engines.insert(engines.begin(), {8, 0, {}, true, {CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION}});
   return engines;
 }
 
@@ -153,6 +210,7 @@ std::int64_t answer(const Object& object, Name name, std::int64_t room, void* to
     case CUDNN_ATTR_ENGINEHEUR_RESULTS: return give_engines(object, engines_for(object), room, to);
     case CUDNN_ATTR_ENGINECFG_ENGINE: return give_engines(object, {object.engine}, room, to);
     case CUDNN_ATTR_ENGINE_NUMERICAL_NOTE: return give_values(object.engine.notes, room, to);
+    case CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE: return give_values(object.engine.behaviours, room, to);
     case CUDNN_ATTR_ENGINE_GLOBAL_INDEX:
       return give_values(std::vector{object.engine.index}, room, to);
     case CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE:
@@ -170,6 +228,15 @@ Array operand_of(const Object& plan, const Object& arguments, std::size_t role,
   void* address = arguments.get<void*>(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, i);
   (void)resolve(address, shape.bytes(), 16);
   return {shape, address};
+}
+
+void apply_ending(const Object& plan, const Object& arguments, Array& y) {
+  const Array bias = operand_of(plan, arguments, 3, plan.ending.bias);
+  for (long i = 0; i < y.count(); ++i) {
+    y[i] += bias[y.channel_of(i)];
+    const bool is_dropped = y[i] < 0 || (std::isnan(y[i]) && controls().fused_relu_drops_nan);
+    if (plan.ending.has_relu && is_dropped) y[i] = 0;
+  }
 }
 
 void execute(const Object& plan, const Object& arguments) {
@@ -191,11 +258,13 @@ void execute(const Object& plan, const Object& arguments) {
     }
     std::fill_n(&result[0], result.count(), 0);
     problem.for_each_product(add_product);
+    if (plan.ending.has_bias) apply_ending(plan, arguments, result);
     result.store({&first, &second});
   };
+  const double factor = problem.forward_factor();
   switch (plan.product) {
     case Product::output:
-      return multiply(y, x, w, [&](long i, long k, long o) { y[o] += x[i] * w[k]; });
+      return multiply(y, x, w, [&](long i, long k, long o) { y[o] += factor * x[i] * w[k]; });
     case Product::input_gradient:
       return multiply(x, w, y, [&](long i, long k, long o) { x[i] += w[k] * y[o]; });
     case Product::weight_gradient:
@@ -232,7 +301,7 @@ void work_out(Object& object) {
     case CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR:
       forbid_during_capture("a search for an algorithm");
       ++ledger().estimated_searches;
-      return object.inherit(object.part(CUDNN_ATTR_OPERATIONGRAPH_OPS));
+      return read_graph(object);
     case CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR:
       return object.inherit(object.part(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH));
     case CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR:
@@ -264,7 +333,8 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor,
   const bool is_wide = type == CUDNN_TYPE_INT64 || type == CUDNN_TYPE_VOID_PTR ||
                        type == CUDNN_TYPE_HANDLE || type == CUDNN_TYPE_BACKEND_DESCRIPTOR;
   const auto* bytes = static_cast<const char*>(values);
-  object.attributes[name].assign(bytes, bytes + count * (is_wide ? 8 : 4));
+  const int narrow_size = type == CUDNN_TYPE_BOOLEAN ? 1 : 4;
+  object.attributes[name].assign(bytes, bytes + count * (is_wide ? 8 : narrow_size));
   return CUDNN_STATUS_SUCCESS;
 }
 

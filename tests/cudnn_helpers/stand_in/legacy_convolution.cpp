@@ -162,7 +162,8 @@ cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void* alpha, T
     const Array w(w_shape, w_data);
     Array y = Array::result(y_shape, y_data, alpha, beta);
     problem.prepare(forward_offers, algorithm, workspace, bytes, x, w, y);
-    problem.for_each_product([&](long i, long k, long o) { y[o] += x[i] * w[k]; });
+    const double factor = problem.forward_factor();
+    problem.for_each_product([&](long i, long k, long o) { y[o] += factor * x[i] * w[k]; });
     y.store({&x, &w});
   });
 }

@@ -53,7 +53,9 @@ cudnnStatus_t cudnnLRNCrossChannelForward(cudnnHandle_t handle, cudnnLRNDescript
     Array y = Array::result(y_shape, y_data, alpha, beta);
     require_alike({x, y});
     const std::vector<double> scales = lrn.scales(x);
-    for (long i = 0; i < x.count(); ++i) y[i] += x[i] / std::pow(scales[i], lrn.beta);
+    for (long i = 0; i < x.count(); ++i) {
+      y[i] += factor_of(Fault::lrn) * x[i] / std::pow(scales[i], lrn.beta);
+    }
     y.store({&x});
   });
 }

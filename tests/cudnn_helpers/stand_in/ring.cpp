@@ -14,8 +14,13 @@ namespace {
 class HostRing final : public Ring {
  public:
   explicit HostRing(Team& team) : team_(team) {}
+  ~HostRing() override { stand_in::ledger().hanging_sums = 0; }
 
   void add_up(void* values, Index count, DType dtype, cudaStream_t stream) override {
+    if (stand_in::controls().sums_hang) {
+      ++stand_in::ledger().hanging_sums;
+      return;
+    }
     stand_in::defer(stream, [=, this] {
       with_float_type(dtype, [&]<class T>() {
         T* first = stand_in::resolve_array(static_cast<const T*>(values), count);
@@ -24,6 +29,10 @@ class HostRing final : public Ring {
         std::ranges::transform(sums, first, [](double sum) { return static_cast<T>(sum); });
       });
     });
+  }
+
+  void require_no_failure() const override {
+    if (stand_in::controls().ring_reports_failure) throw Error("the stand-in's ring has failed");
   }
 
  private:

@@ -4,7 +4,9 @@
 #include <bit>
 #include <cmath>
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -45,10 +47,30 @@ double read_scalar(const void* address) {
   return value;
 }
 
+Controls controls_from_environment() {
+  Controls settings;
+  if (const char* bytes = std::getenv("LAMINA_STAND_IN_BYTES")) {
+    settings.capacity = std::stoull(bytes);
+  }
+  const char* name = std::getenv("LAMINA_STAND_IN_FAULT");
+  if (name == nullptr) return settings;
+  const std::map<std::string_view, Fault> faults{
+      {"", Fault::none},
+      {"capture", Fault::none},
+      {"lrn", Fault::lrn},
+      {"gemm", Fault::gemm},
+      {"strided_convolution", Fault::strided_convolution},
+      {"graph", Fault::graph}};
+  require(faults.contains(name), "LAMINA_STAND_IN_FAULT names no fault");
+  settings.fault = faults.at(name);
+  settings.spoils_captures = std::string_view(name) == "capture";
+  return settings;
+}
+
 }  // namespace
 
 Controls& controls() {
-  static Controls settings;
+  static Controls settings = controls_from_environment();
   return settings;
 }
 

@@ -53,6 +53,9 @@ class Call {
 /// them, and a factor of the wrong type does not come out as 1.
 [[nodiscard]] bool adds_to_result(const void* alpha, const void* beta, bool is_double);
 
+/// What multiplies a result that this fault would spoil.
+[[nodiscard]] inline double factor_of(Fault fault) { return controls().fault == fault ? 1.1 : 1; }
+
 /// Keeps 10 bits of mantissa, as tensor cores do with float32 operands.
 [[nodiscard]] double round_to_tf32(double value);
 

@@ -118,8 +118,14 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int /*device*/) {
   *prop = {};
   std::string_view("a stand-in for tests: no GPU, and not cuDNN's arithmetic")
       .copy(prop->name, sizeof(prop->name) - 1);
+  prop->major = controls().compute_major;
   prop->totalGlobalMem = controls().capacity;
   return cudaSuccess;
+}
+
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attr, int /*device*/) {
+  require(attr == cudaDevAttrComputeCapabilityMajor, "an attribute that it lacks");
+  return give(value, controls().compute_major);
 }
 
 cudaError_t cudaMalloc(void** address, size_t size) {
@@ -131,6 +137,7 @@ cudaError_t cudaMalloc(void** address, size_t size) {
 
 cudaError_t cudaFree(void* address) {
   forbid_during_capture("freeing memory");
+  require(ledger().hanging_sums == 0, "freeing memory, which would wait for a sum forever");
   release(address);
   return cudaSuccess;
 }

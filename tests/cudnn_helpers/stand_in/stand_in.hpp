@@ -16,6 +16,17 @@ class Refusal : public std::logic_error {
   using std::logic_error::logic_error;
 };
 
+/// A wrong result that comes with no error. The first three make results a tenth too large.
+enum class Fault {
+  none,
+  lrn,                  ///< its forward pass
+  gemm,                 ///< every product of cuBLAS
+  strided_convolution,  ///< its forward pass
+  graph                 ///< a launch leaves out the last node
+};
+
+/// A program starts with the capacity in LAMINA_STAND_IN_BYTES, and with the fault that
+/// LAMINA_STAND_IN_FAULT names, where "capture" means `spoils_captures`.
 struct Controls {
   std::size_t capacity = std::size_t{4} << 30;
   bool allows_non_deterministic = false;
@@ -26,6 +37,15 @@ struct Controls {
   bool spoils_captures = false;
   /// A wait for an event that a graph records returns at once.
   bool ignores_events_in_graphs = false;
+  int compute_major = 9;
+  /// Of the engines that add a bias, none has tensor cores.
+  bool fuses_only_plainly = false;
+  /// Their ReLU makes 0 of NaN, as a maximum does.
+  bool fused_relu_drops_nan = false;
+  /// A sum between GPUs ends only when its ring is aborted.
+  bool sums_hang = false;
+  bool ring_reports_failure = false;
+  Fault fault = Fault::none;
 };
 
 /// Totals since the program started.
@@ -42,6 +62,7 @@ struct Ledger {
   long graph_launches = 0;
   /// What is queued and has not run.
   long work_in_flight = 0;
+  long hanging_sums = 0;
 };
 
 Controls& controls();

@@ -4,6 +4,7 @@
 
 #include <deque>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -52,6 +53,7 @@ class Stream {
 
   std::optional<Graph> capture;
   bool is_capture_spoiled = false;
+  bool was_queried = false;
   std::vector<Work> after_synchronizing;
 
  private:
@@ -152,6 +154,15 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return cudaSuccess;
 }
 
+// The first query finds the work still to be done, so that a caller who does not ask again shows.
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+  if (ledger().hanging_sums > 0) return cudaErrorNotReady;
+  Stream& queried = stream_of(stream);
+  if (!queried.is_idle() && !std::exchange(queried.was_queried, true)) return cudaErrorNotReady;
+  queried.was_queried = false;
+  return cudaStreamSynchronize(stream);
+}
+
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned int /*flags*/) {
   return create<Event>(event);
 }
@@ -217,7 +228,8 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
   const Call call(stream);
   forbid_during_capture("the launch of a graph");
   ++ledger().graph_launches;
-  for (const Node& node : *reinterpret_cast<Graph*>(executable)) {
+  const std::span nodes(*reinterpret_cast<Graph*>(executable));
+  for (const Node& node : nodes.first(nodes.size() - (controls().fault == Fault::graph ? 1 : 0))) {
     if (node.event == nullptr) {
       stream_of(stream).push(node.work);
     } else if (!controls().ignores_events_in_graphs) {
