@@ -43,14 +43,14 @@ class Reference final : public reference::ReferenceHelper<T> {
  private:
   void forward(Operands<T> step) const override {
     find_statistics(step);
-    for (Index c = 0; c < channels_; ++c) {
+    this->in_.each_channel([&](Index c) {
+      const auto normalised = normaliser(step, c);
       const double weight = step.parameter(batch_norm::weight)[c];
       const double bias = step.parameter(batch_norm::bias)[c];
-      this->in_.for_channel(c, [&](Index i) {
-        step.output()[i] = static_cast<T>(normalised(step, c, i) * weight + bias);
-      });
+      this->in_.for_channel(
+          c, [&](Index i) { step.output()[i] = static_cast<T>(normalised(i) * weight + bias); });
       if (this->request_.mode == Mode::training) propose_running_statistics(step, c);
-    }
+    });
     this->activate_output(step);
   }
 
@@ -60,28 +60,32 @@ class Reference final : public reference::ReferenceHelper<T> {
     const std::span sums(sums_.in(step.scratch()), 2 * channels_);
     const std::span bias_gradient = sums.first(channels_);
     const std::span weight_gradient = sums.last(channels_);
-    std::ranges::fill(sums, 0.0);
-    for (Index c = 0; c < channels_; ++c) {
+    this->in_.each_channel([&](Index c) {
+      const auto normalised = normaliser(step, c);
+      double sum = 0;
+      double weighted_sum = 0;
       this->in_.for_channel(c, [&](Index i) {
-        bias_gradient[c] += upstream[i];
-        weight_gradient[c] += upstream[i] * normalised(step, c, i);
+        sum += upstream[i];
+        weighted_sum += upstream[i] * normalised(i);
       });
+      bias_gradient[c] = sum;
+      weight_gradient[c] = weighted_sum;
       step.gradient(batch_norm::bias)[c] = static_cast<T>(bias_gradient[c]);
       step.gradient(batch_norm::weight)[c] = static_cast<T>(weight_gradient[c]);
-    }
+    });
     if (!this->request_.input_gradient) return;
 
     if (is_shared()) batch_norm::combine_sums(*step.share(), sums);
     const double values = count(step);
-    for (Index c = 0; c < channels_; ++c) {
+    this->in_.each_channel([&](Index c) {
+      const auto normalised = normaliser(step, c);
       const double scale = step.parameter(batch_norm::weight)[c] / deviation(step, c);
       this->in_.for_channel(c, [&](Index i) {
         const double through_statistics =
-            from_batch_ ? (bias_gradient[c] + normalised(step, c, i) * weight_gradient[c]) / values
-                        : 0;
+            from_batch_ ? (bias_gradient[c] + normalised(i) * weight_gradient[c]) / values : 0;
         step.input_gradient()[i] = static_cast<T>(scale * (upstream[i] - through_statistics));
       });
-    }
+    });
   }
 
   [[nodiscard]] const BatchNorm& settings() const {
@@ -95,8 +99,10 @@ class Reference final : public reference::ReferenceHelper<T> {
   [[nodiscard]] double deviation(Operands<T> step, Index channel) const {
     return std::sqrt(variances_.in(step.saved())[channel] + settings().eps);
   }
-  [[nodiscard]] double normalised(Operands<T> step, Index channel, Index i) const {
-    return (step.input()[i] - means_.in(step.saved())[channel]) / deviation(step, channel);
+  /// Gives the normalised input at a position in this channel.
+  [[nodiscard]] auto normaliser(Operands<T> step, Index channel) const {
+    return [input = step.input(), mean = means_.in(step.saved())[channel],
+            by = deviation(step, channel)](Index i) { return (input[i] - mean) / by; };
   }
 
   void find_statistics(Operands<T> step) const {
@@ -108,7 +114,7 @@ class Reference final : public reference::ReferenceHelper<T> {
       return;
     }
     const auto own_values = static_cast<double>(this->in_.batch * this->in_.pixels);
-    for (Index c = 0; c < channels_; ++c) {
+    this->in_.each_channel([&](Index c) {
       double sum = 0;
       this->in_.for_channel(c, [&](Index i) { sum += step.input()[i]; });
       means[c] = sum / own_values;
@@ -116,7 +122,7 @@ class Reference final : public reference::ReferenceHelper<T> {
       this->in_.for_channel(c,
                             [&](Index i) { squares += std::pow(step.input()[i] - means[c], 2); });
       variances[c] = squares / own_values;
-    }
+    });
     if (is_shared()) batch_norm::combine_moments(*step.share(), means, variances);
   }
 

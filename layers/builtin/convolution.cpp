@@ -21,12 +21,12 @@ class ConvolutionReference final : public reference::ReferenceHelper<T> {
  public:
   explicit ConvolutionReference(const HelperRequest& request)
       : reference::ReferenceHelper<T>(request),
+        window_(window_of(this->layer_)),
         groups_(groups_of(this->layer_)),
         inputs_(this->in_.channels / groups_),
         outputs_(this->out_.channels / groups_),
-        depth_(inputs_ * window_of(this->layer_).taps()),
-        patch_values_(Shape{depth_, this->out_.pixels}.elements()),
-        patches_(this->needs_.forward_scratch_bytes, patch_values_),
+        depth_(inputs_ * window_.taps()),
+        patches_(this->needs_.forward_scratch_bytes, Shape{depth_, this->out_.pixels}.elements()),
         input_(request, this->in_.size(), this->needs_),
         weight_(request, this->out_.channels * depth_, this->needs_) {
     this->needs_.backward_scratch_bytes = this->needs_.forward_scratch_bytes;
@@ -79,8 +79,13 @@ class ConvolutionReference final : public reference::ReferenceHelper<T> {
     T* patches = patches_.in(step.scratch());
     T* image = step.input_gradient() + this->in_.at(example, group * inputs_, 0);
     matmul(weight(factors, group).transposed(), upstream, patches, Write::overwrite, threads);
-    std::fill_n(image, inputs_ * this->in_.pixels, T{0});
-    for_each_cell([&](Index patch, Index pixel) { image[pixel] += patches[patch]; });
+    const Index taps = window_.taps();
+    reference::in_parallel(threads, inputs_, taps * this->out_.pixels, [&](Index channel) {
+      std::fill_n(image + channel * this->in_.pixels, this->in_.pixels, T{0});
+      for (Index tap = channel * taps; tap < (channel + 1) * taps; ++tap) {
+        for_each_cell(tap, [&](Index patch, Index pixel) { image[pixel] += patches[patch]; });
+      }
+    });
   }
 
   [[nodiscard]] Matrix<T> weight(Factors factors, Index group) const {
@@ -91,36 +96,38 @@ class ConvolutionReference final : public reference::ReferenceHelper<T> {
                                  Index group) const {
     const T* image = factors.input + this->in_.at(example, group * inputs_, 0);
     T* patches = patches_.in(step.scratch());
-    std::fill_n(patches, patch_values_, T{0});
-    for_each_cell([&](Index patch, Index pixel) { patches[patch] = image[pixel]; });
-    return {patches, depth_, this->out_.pixels};
+    const Index pixels = this->out_.pixels;
+    reference::in_parallel(this->request_.threads, depth_, pixels, [&](Index tap) {
+      std::fill_n(patches + tap * pixels, pixels, T{0});
+      for_each_cell(tap, [&](Index patch, Index pixel) { patches[patch] = image[pixel]; });
+    });
+    return {patches, depth_, pixels};
   }
 
-  /// Calls `visit(position in the patches, position in the image)` for all but the padding.
+  /// Calls `visit(position in the patches, position in the image)` for one row of the patches, but
+  /// not for the padding.
   template <class Visit>
-  void for_each_cell(const Visit& visit) const {
-    const auto& [rows, columns] = window_of(this->layer_);
-    for (Index tap = 0; tap < depth_; ++tap) {
-      const Index channel = tap / columns.kernel / rows.kernel;
-      const Index top = tap / columns.kernel % rows.kernel * rows.dilation - rows.before;
-      const Index left = tap % columns.kernel * columns.dilation - columns.before;
-      for (Index i = 0; i < rows.output; ++i) {
-        for (Index j = 0; j < columns.output; ++j) {
-          const Index y = top + i * rows.stride;
-          const Index x = left + j * columns.stride;
-          if (y < 0 || y >= rows.input || x < 0 || x >= columns.input) continue;
-          visit((tap * rows.output + i) * columns.output + j,
-                (channel * rows.input + y) * columns.input + x);
-        }
+  void for_each_cell(Index tap, const Visit& visit) const {
+    const auto& [rows, columns] = window_;
+    const Index channel = tap / columns.kernel / rows.kernel;
+    const Index top = tap / columns.kernel % rows.kernel * rows.dilation - rows.before;
+    const Index left = tap % columns.kernel * columns.dilation - columns.before;
+    for (Index i = 0; i < rows.output; ++i) {
+      for (Index j = 0; j < columns.output; ++j) {
+        const Index y = top + i * rows.stride;
+        const Index x = left + j * columns.stride;
+        if (y < 0 || y >= rows.input || x < 0 || x >= columns.input) continue;
+        visit((tap * rows.output + i) * columns.output + j,
+              (channel * rows.input + y) * columns.input + x);
       }
     }
   }
 
+  Window window_;
   Index groups_;
   Index inputs_;  ///< the channels of one group
   Index outputs_;
   Index depth_;
-  Index patch_values_;
   Slot<T> patches_;
   reference::Factor<T> input_;
   reference::Factor<T> weight_;

@@ -92,8 +92,8 @@ template <class T>
 void activate(Activation activation, const Extent& extent, T* values) {
   if (activation == Activation::softmax) {
     softmax(extent, values);
-  } else {
-    for (Index i = 0; i < extent.size(); ++i) values[i] = function_of(activation, values[i]);
+  } else if (activation != Activation::identity) {
+    extent.each_value([=](Index i) { values[i] = function_of(activation, values[i]); });
   }
 }
 
@@ -101,29 +101,27 @@ template <class T>
 void activate_backward(Activation activation, const Extent& extent, const T* kept, T* gradient) {
   if (activation == Activation::softmax) {
     softmax_backward(extent, kept, gradient);
-  } else {
-    for (Index i = 0; i < extent.size(); ++i) {
-      gradient[i] = gradient_of(activation, kept[i], gradient[i]);
-    }
+  } else if (activation != Activation::identity) {
+    extent.each_value(
+        [=](Index i) { gradient[i] = gradient_of(activation, kept[i], gradient[i]); });
   }
 }
 
 template <class T>
 void add_bias(const Extent& extent, const T* bias, T* values) {
   if (bias == nullptr) return;
-  for (Index c = 0; c < extent.channels; ++c) {
-    extent.for_channel(c, [&](Index i) { values[i] += bias[c]; });
-  }
+  extent.each_channel(
+      [&](Index c) { extent.for_channel(c, [&](Index i) { values[i] += bias[c]; }); });
 }
 
 template <class T>
 void bias_gradient(const Extent& extent, const T* output_gradient, T* gradient) {
   if (gradient == nullptr) return;
-  for (Index c = 0; c < extent.channels; ++c) {
+  extent.each_channel([&](Index c) {
     double sum = 0;
     extent.for_channel(c, [&](Index i) { sum += output_gradient[i]; });
     gradient[c] = static_cast<T>(sum);
-  }
+  });
 }
 
 template <class T>

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include "core/arithmetic.hpp"
 #include "core/half.hpp"
+#include "core/threads.hpp"
 #include "layers/builtin/blas.hpp"
 #include "layers/contract/activation_function.hpp"
 #include "layers/contract/helper.hpp"
@@ -12,10 +14,22 @@
 
 namespace lamina::reference {
 
+/// Calls `visit(item)` for `count` items that each take about `work` operations. No two may write
+/// the same value, so the result is the same on any number of threads.
+template <class Visit>
+void in_parallel(int threads, Index count, Index work, const Visit& visit) {
+  constexpr Index work_per_task = Index{1} << 14;
+  const Blocks tasks(count, work_per_task / std::max<Index>(work, 1));
+  parallel_for(threads, tasks.count(), Denormals::keep, [&](Index task, int /*worker*/) {
+    const Range items = tasks[task];
+    for (Index item = items.begin; item < items.end; ++item) visit(item);
+  });
+}
+
 /// The sizes of a batch, [batch, channels, pixels]. Flat features are channels of one pixel.
 struct Extent {
-  Extent(Index examples, const Shape& example)
-      : batch(examples), channels(example[0]), pixels(pixels_of(example)) {}
+  Extent(Index examples, const Shape& example, int thread_count = 1)
+      : batch(examples), channels(example[0]), pixels(pixels_of(example)), threads(thread_count) {}
 
   [[nodiscard]] Index size() const { return batch * channels * pixels; }
   [[nodiscard]] Index at(Index example, Index channel, Index pixel) const {
@@ -29,9 +43,29 @@ struct Extent {
     }
   }
 
+  // These call `visit` in parallel: with each position, each channel, each example, or the number
+  // of each plane, which is one channel of one example.
+  template <class Visit>
+  void each_value(const Visit& visit) const {
+    in_parallel(threads, size(), 1, visit);
+  }
+  template <class Visit>
+  void each_channel(const Visit& visit) const {
+    in_parallel(threads, channels, batch * pixels, visit);
+  }
+  template <class Visit>
+  void each_example(const Visit& visit) const {
+    in_parallel(threads, batch, channels * pixels, visit);
+  }
+  template <class Visit>
+  void each_plane(const Visit& visit) const {
+    in_parallel(threads, batch * channels, pixels, visit);
+  }
+
   Index batch;
   Index channels;
   Index pixels;
+  int threads;
 };
 
 /// In place.
@@ -102,8 +136,8 @@ class ReferenceHelper : public TypedHelper<T> {
   explicit ReferenceHelper(const HelperRequest& request)
       : request_(request),
         layer_(*request.layer),
-        in_(request.batch, layer_.input_shapes.front()),
-        out_(request.batch, layer_.output_shape) {
+        in_(request.batch, layer_.input_shapes.front(), request.threads),
+        out_(request.batch, layer_.output_shape, request.threads) {
     this->needs_.backward_reads_input = true;
     this->needs_.backward_reads_output = true;
     if (keeps_activation_input())

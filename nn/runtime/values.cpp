@@ -14,22 +14,26 @@ namespace {
 /// Rewrites a batch on the host in the other layout, which is `wanted`.
 void change_layout(const Value& value, const void* from, Layout wanted, void* to, int threads) {
   const Shape example = value.shape.example();
-  const Index rows = wanted == Layout::nchw ? pixels_of(example) : example[0];
-  const Index columns = example.elements() / rows;
-  const Blocks strips(rows, 16);  // few enough rows to stay in the cache
+  const Index channels = example[0];
+  const Index pixels = pixels_of(example);
+  const Blocks strips(pixels, 64);  // few enough to stay in the cache with all of their channels
   with_type(value.dtype, [&]<class T>() {
-    parallel_for(threads, value.shape[0], Denormals::keep, [&](Index n, int /*worker*/) {
-      const T* source = static_cast<const T*>(from) + n * rows * columns;
-      T* result = static_cast<T*>(to) + n * rows * columns;
-      for (Index i = 0; i < strips.count(); ++i) {
-        const Range strip = strips[i];
-        for (Index c = 0; c < columns; ++c) {
-          for (Index r = strip.begin; r < strip.end; ++r) {
-            result[c * rows + r] = source[r * columns + c];
+    const auto move_strip = [&](Index task, int /*worker*/) {
+      const Index start = task / strips.count() * channels * pixels;
+      const Range strip = strips[task % strips.count()];
+      const T* source = static_cast<const T*>(from) + start;
+      T* result = static_cast<T*>(to) + start;
+      for (Index c = 0; c < channels; ++c) {
+        for (Index p = strip.begin; p < strip.end; ++p) {
+          if (wanted == Layout::nchw) {
+            result[c * pixels + p] = source[p * channels + c];
+          } else {
+            result[p * channels + c] = source[c * pixels + p];
           }
         }
       }
-    });
+    };
+    parallel_for(threads, value.shape[0] * strips.count(), Denormals::keep, move_strip);
   });
 }
 
