@@ -168,7 +168,7 @@ class Benchmark {
     const Tensor expected = reference.output();
     using namespace validation;
     return compare(result_, expected, largest_magnitude(expected), std::nullopt, 1).error <=
-           precision_of(DType::float32).limit;
+           tolerance_of(DType::float32).limit;
   }
 
   Problem problem_;

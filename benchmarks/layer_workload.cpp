@@ -99,7 +99,7 @@ class LayerWorkload final : public Workload {
 
   void check(int threads) override {
     loaded_.emplace(problem_, cpu_backend(), threads);
-    constexpr double limit = validation::precision_of(DType::float32).limit;
+    constexpr double limit = validation::tolerance_of(DType::float32).limit;
     for (const auto& [name, actual] : loaded_->results()) {
       const Tensor& expected = expected_.at(name);
       const double scale = validation::largest_magnitude(expected);

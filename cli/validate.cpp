@@ -69,17 +69,24 @@ std::vector<TestCase> cases_of(const Config& config, const ValidateOptions& opti
 
 ValidationReport run_cases(const Config& config, const ValidateOptions& options) {
   const std::vector<TestCase> cases = cases_of(config, options);
-  log_info(fmt::format("validating {} cases in {}, at a batch of {}", cases.size(),
-                       to_string(config.network.dtype), config.training.batch_size));
+  const Precision precision = config.runtime.precision;
+  std::string_view type = to_string(config.network.dtype);
+  if (precision != Precision::full)
+    type = precision == Precision::bfloat16 ? "bfloat16" : "float16";
+  log_info(fmt::format("validating {} cases in {}, at a batch of {}", cases.size(), type,
+                       config.training.batch_size));
   StatusLine line;
   const ValidationOptions settings{.threads = config.runtime.threads,
                                    .cudnn = config.runtime.cudnn,
-                                   .on_progress = [&](std::string_view work, double done) {
-                                     if (line.is_due()) {
-                                       line.show(fmt::format("{:3.0f}%  {}", 100 * done, work),
-                                                 done);
-                                     }
-                                   }};
+                                   .on_progress =
+                                       [&](std::string_view work, double done) {
+                                         if (line.is_due()) {
+                                           line.show(fmt::format("{:3.0f}%  {}", 100 * done, work),
+                                                     done);
+                                         }
+                                       },
+                                   .precision = precision,
+                                   .cpu = config.runtime.cpu};
   const bool takes_model = options.weights.empty() && is_safetensors_file(options.config);
   const std::string& weights = takes_model ? options.config : options.weights;
   if (weights.empty() && config.training.weights.empty() && config.training.start_from.empty()) {

@@ -2,7 +2,10 @@ lamina_library(validation
   cases.cpp
   comparator.cpp
   fragment_pass.cpp
-  phases.cpp
+  group.cpp
+  ledger.cpp
+  passes.cpp
+  plumbing.cpp
   recording.cpp
   replay.cpp
   report.cpp
@@ -20,6 +23,7 @@ lamina_library(validation
   tester/sample.cpp
   tester/subject.cpp
   tester/tester.cpp
+  training.cpp
   trial.cpp
   validator.cpp)
 lamina_build_quickly(lamina_validation 1)

@@ -81,15 +81,15 @@ std::shared_ptr<const DataSet> batch_of(const TestCase& test, const Graph& graph
   return std::make_shared<const DataSet>(synthetic_batch(graph, test.batch_size, 0));
 }
 
-std::vector<DataSet> training_batches_of(const TestCase& test, const Graph& graph) {
+std::vector<DataSet> training_batches_of(const TestCase& test, const Graph& graph, Index steps) {
   std::vector<DataSet> batches;
-  for (Index epoch = 0; std::ssize(batches) < training_steps; ++epoch) {
+  for (Index epoch = 0; std::ssize(batches) < steps; ++epoch) {
     if (!test.training) {
       batches.push_back(synthetic_batch(graph, test.batch_size, epoch + 1));
       continue;
     }
     test.training->reset(epoch);
-    for (DataSet batch; std::ssize(batches) < training_steps && test.training->next(batch);) {
+    for (DataSet batch; std::ssize(batches) < steps && test.training->next(batch);) {
       batches.push_back(batch);
     }
     if (std::ssize(batches) <= epoch) throw InputError("the training iterator gave no batches");

@@ -11,12 +11,11 @@
 
 namespace lamina::validation {
 
-constexpr Index training_steps = 6;
-
 /// The case's own batch, or else seeded uniform features with one-hot labels.
 [[nodiscard]] std::shared_ptr<const DataSet> batch_of(const TestCase& test, const Graph& graph);
-/// `training_steps` batches. A short iterator runs for several epochs.
-[[nodiscard]] std::vector<DataSet> training_batches_of(const TestCase& test, const Graph& graph);
+/// One for each step. A short iterator runs for several epochs.
+[[nodiscard]] std::vector<DataSet> training_batches_of(const TestCase& test, const Graph& graph,
+                                                       Index steps);
 
 /// A network of just this layer and an output, and features of a few small integers. They are full
 /// of the ties and exact zeros that real values never hit.

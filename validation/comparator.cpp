@@ -55,16 +55,19 @@ Difference compare_values(std::span<const A> actual, std::span<const B> expected
 
 double worse(double left, double right) { return is_worse(right, left) ? right : left; }
 
-double largest_magnitude(TensorView tensor) {
+double largest_magnitude(TensorView tensor, int threads) {
   return with_float_type(tensor.dtype(), [&]<class T>() {
     const std::span<const T> values = tensor.values<T>();
-    return worst_of(tensor.size(), 1, [=](Index i) -> double { return std::abs(values[i]); }).error;
+    return worst_of(tensor.size(), threads, [=](Index i) -> double { return std::abs(values[i]); })
+        .error;
   });
 }
 
 bool is_nearly_all_zero(TensorView tensor) {
   return with_float_type(tensor.dtype(), [&]<class T>() {
-    return (tensor.size() - std::ranges::count(tensor.values<T>(), T{0})) * 100 < tensor.size();
+    Index others = 0;
+    return std::ranges::none_of(
+        tensor.values<T>(), [&](T value) { return value != 0 && ++others * 100 >= tensor.size(); });
   });
 }
 

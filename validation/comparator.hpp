@@ -6,8 +6,8 @@
 
 namespace lamina::validation {
 
-/// What rounding allows in one precision. docs/validation.md derives the figures.
-struct Precision {
+/// What rounding allows in one type. docs/validation.md derives the figures.
+struct Tolerance {
   /// The default limit of a tensor's error.
   double limit;
   /// A result that cancels to nearly nothing keeps the rounding of the terms that it came from. So
@@ -23,9 +23,23 @@ struct Precision {
   double least_scale;
 };
 
-[[nodiscard]] constexpr Precision precision_of(DType dtype) {
+[[nodiscard]] constexpr Tolerance tolerance_of(DType dtype) {
   if (dtype == DType::float64) return {1e-9, 1e-4, 1e-10, 1e150, 1e150, 1e-280};
   return {2e-4, 1e-2, 1e-5, 1e15, 100, 1e-25};
+}
+
+/// Whether a helper in half precision rounds the very values that the reference does. If so, it is
+/// held to float32's limit. In full precision they always count as the same.
+enum class Roundings { same, may_differ };
+
+/// The largest distance between neighbours in a half type, relative to their size.
+[[nodiscard]] constexpr double epsilon_of(Precision half) {
+  return half == Precision::bfloat16 ? 0x1p-7 : 0x1p-10;
+}
+
+/// The default limit where the roundings may differ.
+[[nodiscard]] constexpr double limit_of(Precision half) {
+  return half == Precision::bfloat16 ? 1.6e-2 : 2e-3;
 }
 
 /// A tensor of the reference, and the magnitude that differences from it are measured against.
@@ -34,7 +48,7 @@ struct Expected {
   double scale = 0;
 };
 
-/// A tensor as float64 computes it, and the largest distance that rounding puts between the float32
+/// A tensor as float64 computes it, and the largest distance that rounding puts between the
 /// reference and float64.
 struct Exact {
   Tensor values{};
@@ -52,7 +66,7 @@ struct Difference {
 [[nodiscard]] double worse(double left, double right);
 
 /// NaN if a value is.
-[[nodiscard]] double largest_magnitude(TensorView tensor);
+[[nodiscard]] double largest_magnitude(TensorView tensor, int threads = 1);
 
 /// Whether under one in a hundred values differs from zero.
 [[nodiscard]] bool is_nearly_all_zero(TensorView tensor);

@@ -13,6 +13,12 @@ PlanKey kept_open(PlanKey key) {
   return key;
 }
 
+Blueprint in_precision(Blueprint blueprint, Precision precision) {
+  check_precision(precision, blueprint.graph.dtype());
+  blueprint.precision = precision;
+  return blueprint;
+}
+
 /// The i-th of a plan's inputs or outputs that have this role.
 template <class Port>
 const Port& port_of(const std::vector<Port>& ports, typename Port::Role role, std::size_t i = 0) {
@@ -25,9 +31,9 @@ const Port& port_of(const std::vector<Port>& ports, typename Port::Role role, st
 }  // namespace
 
 FragmentPass::FragmentPass(const Fragment& fragment, const Backend& backend, int threads,
-                           const PlanKey& key)
+                           const PlanKey& key, Precision precision)
     : device_(backend.device()),
-      blueprint_(fragment, backend, threads),
+      blueprint_(in_precision({fragment, backend, threads}, precision)),
       plan_(make_plan(blueprint_, kept_open(key))),
       parameters_(blueprint_),
       execution_(workspace_, plan_, parameters_, {}) {

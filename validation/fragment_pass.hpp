@@ -13,7 +13,8 @@ class FragmentPass {
  public:
   /// Unless the key offers another layout, it offers NCHW. Throws DeclinedError if the back end
   /// cannot run it.
-  FragmentPass(const Fragment& fragment, const Backend& backend, int threads, const PlanKey& key);
+  FragmentPass(const Fragment& fragment, const Backend& backend, int threads, const PlanKey& key,
+               Precision precision = Precision::full);
 
   [[nodiscard]] const Plan& plan() const { return plan_; }
   [[nodiscard]] std::span<const Layer> layers() const { return blueprint_.graph.layers(); }

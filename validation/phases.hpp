@@ -1,16 +1,16 @@
 #pragma once
 
-#include <string>
 #include <vector>
 
-#include "nn/runtime/engine.hpp"
-#include "validation/trial.hpp"
+#include "validation/group.hpp"
 
 namespace lamina::validation {
 
-/// Runs the four phases for trials that have the same data. The reference runs once for all of
-/// them, a pass at a time, so that only one recording is in memory.
-void run_phases(const Engine& network, std::vector<Trial*> trials, const ValidationOptions& options,
-                std::vector<std::string>& notes);
+/// The forward, score and backward phases, in two stages. They leave the reference's parameters as
+/// they are, which is as `start` has them.
+void check_passes(Group& group, const Snapshot& start, const DataSet& batch);
+
+/// The training phase, from the same state: a stage for each batch, and one more.
+void check_training(Group& group, const Snapshot& start, const std::vector<DataSet>& batches);
 
 }  // namespace lamina::validation

@@ -1,10 +1,12 @@
 #include "validation/recording.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
-#include <utility>
 
 #include "core/dtype.hpp"
+#include "core/half.hpp"
+#include "core/threads.hpp"
 #include "nn/runtime/batch.hpp"
 #include "nn/runtime/values.hpp"
 #include "validation/scales.hpp"
@@ -12,16 +14,22 @@
 namespace lamina::validation {
 namespace {
 
+constexpr Index values_per_task = Index{1} << 16;
+
 /// Helpers may read a denormal as zero, and a max pool among such values then picks another winner.
 /// Returns whether there were any.
-bool flush_denormals(Tensor& tensor) {
-  bool has_any = false;
+bool flush_denormals(Tensor& tensor, int threads) {
+  std::atomic<bool> has_any = false;
+  const Blocks parts(tensor.size(), values_per_task);
   with_float_type(tensor.dtype(), [&]<class T>() {
-    for (T& value : tensor.values<T>()) {
-      if (std::fpclassify(value) != FP_SUBNORMAL) continue;
-      value = 0;
-      has_any = true;
-    }
+    const std::span<T> values = tensor.values<T>();
+    parallel_for(threads, parts.count(), Denormals::keep, [&](Index part, int /*worker*/) {
+      for (T& value : values.subspan(parts[part].begin, parts[part].size())) {
+        if (std::fpclassify(value) != FP_SUBNORMAL) continue;
+        value = 0;
+        has_any = true;
+      }
+    });
   });
   return has_any;
 }
@@ -30,12 +38,15 @@ class Recorder final : public StepRunner {
  public:
   Recorder(const Engine& engine, Recording& recording)
       : layers_(engine.graph().layers()),
-        parameters_(engine.parameters()),
         dtype_(engine.graph().dtype()),
+        threads_(engine.blueprint().threads),
         recording_(recording),
-        least_scale_(precision_of(dtype_).least_scale) {
+        largest_feature_(largest_magnitude(recording.features, threads_)),
+        least_scale_(tolerance_of(dtype_).least_scale) {
     // If the features themselves are that small, a helper that flushes them loses all of the data.
-    if (largest_magnitude(recording.features) < least_scale_) least_scale_ = 0;
+    if (largest_feature_ < least_scale_) least_scale_ = 0;
+    recording.layers.resize(layers_.size());
+    recording.largest_forward = recording.largest_backward = recording.largest_gradient = 0;
   }
 
   void call(const StepCall& call) override {
@@ -49,24 +60,39 @@ class Recorder final : public StepRunner {
   }
 
  private:
-  Expected measured(Tensor values) {
-    const double largest = largest_magnitude(values);
-    recording_.largest_value = worse(recording_.largest_value, largest);
-    return {std::move(values), largest};
+  /// Sets its scale to its largest magnitude.
+  void measure(const StepCall& call, Expected& tensor) {
+    tensor.scale = largest_magnitude(tensor.values, threads_);
+    double& largest = call.direction == Direction::forward ? recording_.largest_forward
+                                                           : recording_.largest_backward;
+    largest = worse(largest, tensor.scale);
+  }
+
+  /// Reads a value or its gradient, and leaves both copies as the recording's storage holds them.
+  void read_stored(const StepCall& call, Index value, void* memory, Tensor& result) const {
+    read_value(call.plan, value, memory, result);
+    if (recording_.storage == Storage::full) return;
+    round_to(recording_.storage, result, threads_);
+    write_value(call.plan, value, result, memory);
   }
 
   void forward(const StepCall& call, const Layer& layer) {
     double largest_input = 0;
     for (const Index source : layer.inputs) {
-      largest_input =
-          std::max(largest_input, source == network_input ? largest_magnitude(recording_.features)
-                                                          : largest_outputs_[source]);
+      largest_input = std::max(
+          largest_input, source == network_input ? largest_feature_ : largest_outputs_[source]);
     }
     call.run();
-    LayerRecord& record = recording_.layers.emplace_back();
-    record.output = measured(read_value(call.plan, call.step.output, call.memory.output));
-    if (least_scale_ > 0 && flush_denormals(record.output.values)) {
-      write_value(call.plan, call.step.output, record.output.values, call.memory.output);
+    LayerRecord& record = recording_.layers[layer.index];
+    Tensor& output = record.output.values;
+    if (layer.loss) {
+      read_value(call.plan, call.step.output, call.memory.output, output);
+    } else {
+      read_stored(call, call.step.output, call.memory.output, output);
+    }
+    measure(call, record.output);
+    if (least_scale_ > 0 && flush_denormals(output, threads_)) {
+      write_value(call.plan, call.step.output, output, call.memory.output);
     }
     largest_outputs_.push_back(record.output.scale);
     // Large inputs would hide any fault in a small output, and float64 can tell one from rounding.
@@ -75,73 +101,101 @@ class Recorder final : public StepRunner {
         std::max(output_scale(record.output.scale, largest_input, dtype_), least_scale_);
 
     record.parameters.resize(layer.parameters.size());
-    if (call.plan.key.mode == Mode::training) read_parameters(layer, /*statistics=*/true, {});
+    if (call.plan.key.mode == Mode::training) read_parameters(call, layer, {});
   }
 
   void backward(const StepCall& call, const Layer& layer) {
     LayerRecord& record = recording_.layers[layer.index];
     if (!layer.loss) {
-      record.output_gradient = read_value(call.plan, call.step.output, call.memory.output_gradient);
+      read_stored(call, call.step.output, call.memory.output_gradient, record.output_gradient);
     }
-    const UpstreamSize upstream = layer.loss ? UpstreamSize::of_loss(layer, call.plan.key.batch)
-                                             : UpstreamSize::of(record.output_gradient);
+    const UpstreamSize upstream =
+        layer.loss ? UpstreamSize::of_loss(layer, call.plan.key.batch, recording_.loss_scale)
+                   : UpstreamSize::of(record.output_gradient, threads_);
+    note_gradient(upstream.largest);
+    record.input_gradients.resize(layer.inputs.size());
     const std::vector<double> uncancelled = uncancelled_gradients(call, layer);
     call.run();
     for (std::size_t i = 0; i < layer.inputs.size(); ++i) {
-      Expected& gradient = record.input_gradients.emplace_back();
       if (call.memory.input_gradients[i] == nullptr) continue;
-      gradient = measured(input_gradient(call, i));
+      Expected& gradient = record.input_gradients[i];
+      read_stored(call, call.step.inputs[i], call.memory.input_gradients[i], gradient.values);
+      measure(call, gradient);
+      note_gradient(gradient.scale);
       gradient.scale = std::max(
           input_gradient_scale(gradient.scale, upstream, uncancelled[i], dtype_), least_scale_);
     }
-    read_parameters(layer, /*statistics=*/false, upstream);
+    read_parameters(call, layer, upstream);
   }
 
-  [[nodiscard]] static Tensor input_gradient(const StepCall& call, std::size_t i) {
-    return read_value(call.plan, call.step.inputs[i], call.memory.input_gradients[i]);
+  void note_gradient(double largest) {
+    recording_.largest_gradient = worse(recording_.largest_gradient, largest);
   }
 
   /// For each input, what `input_gradient_scale` takes as `uncancelled`.
   [[nodiscard]] std::vector<double> uncancelled_gradients(const StepCall& call,
-                                                          const Layer& layer) const {
+                                                          const Layer& layer) {
     std::vector<double> largest(layer.inputs.size());
     if (!layer.couples_examples) return largest;
-    const Tensor& upstream = recording_.layers[layer.index].output_gradient;
-    write_value(call.plan, call.step.output, first_example_alone(upstream),
-                call.memory.output_gradient);
+    LayerRecord& record = recording_.layers[layer.index];
+    Tensor& spare = record.input_gradients.front().values;
+    spare = record.output_gradient;
+    keep_first_example(spare);
+    write_value(call.plan, call.step.output, spare, call.memory.output_gradient);
     call.run();
     for (std::size_t i = 0; i < largest.size(); ++i) {
       if (call.memory.input_gradients[i] == nullptr) continue;
-      largest[i] = largest_magnitude(input_gradient(call, i));
+      read_value(call.plan, call.step.inputs[i], call.memory.input_gradients[i], spare);
+      largest[i] = largest_magnitude(spare, threads_);
     }
-    write_value(call.plan, call.step.output, upstream, call.memory.output_gradient);
+    write_value(call.plan, call.step.output, record.output_gradient, call.memory.output_gradient);
     return largest;
   }
 
   /// Forward gives the next running statistics, and backward the gradients of the others.
-  void read_parameters(const Layer& layer, bool statistics, const UpstreamSize& upstream) {
-    const auto entries = parameters_.entries_of(layer.index);
+  void read_parameters(const StepCall& call, const Layer& layer, const UpstreamSize& upstream) {
+    const bool statistics = call.direction == Direction::forward;
     std::vector<Expected>& recorded = recording_.layers[layer.index].parameters;
-    std::vector<double> largest(entries.size());
-    for (std::size_t i = 0; i < entries.size(); ++i) {
-      if (entries[i].spec->is_statistic != statistics) continue;
-      recorded[i] = measured(parameters_.gradient(entries[i]));
+    std::vector<double> largest(recorded.size());
+    for (std::size_t i = 0; i < recorded.size(); ++i) {
+      if (layer.parameters[i].is_statistic != statistics) continue;
+      Tensor& values = recorded[i].values;
+      values.resize(layer.parameters[i].shape, dtype_);
+      call.step.backend->device().download(
+          values.bytes().data(), call.memory.parameter_gradients[i], values.bytes().size());
+      measure(call, recorded[i]);
       largest[i] = recorded[i].scale;
+      // A helper with half storage may sum a weight's gradient into that type.
+      if (!statistics && recording_.storage != Storage::full) note_gradient(largest[i]);
     }
     const std::vector<double> scales = parameter_scales(layer, largest, dtype_, upstream);
-    for (std::size_t i = 0; i < entries.size(); ++i) {
-      if (entries[i].spec->is_statistic == statistics)
+    for (std::size_t i = 0; i < recorded.size(); ++i) {
+      if (layer.parameters[i].is_statistic == statistics)
         recorded[i].scale = std::max(scales[i], least_scale_);
     }
   }
 
   std::span<const Layer> layers_;
-  const Parameters& parameters_;
   DType dtype_;
+  int threads_;
   Recording& recording_;
+  double largest_feature_;
   double least_scale_;
   std::vector<double> largest_outputs_;
 };
+
+/// The recording's own if its largest gradient is from 2^6 to 2^14, where float16 has room above it
+/// and at least 20 binades of normal numbers below.
+double better_loss_scale(const Recording& recording) {
+  const double scale = recording.loss_scale;
+  const double largest = recording.largest_gradient;
+  if (!std::isfinite(recording.largest_forward)) return scale;
+  if (!std::isfinite(recording.largest_backward + largest))
+    return std::max(scale / 256, LossScale::floor);
+  if (largest == 0 || (0x1p6 <= largest && largest <= 0x1p14)) return scale;
+  return std::clamp(std::ldexp(scale, 10 - std::ilogb(largest)), LossScale::floor,
+                    LossScale::ceiling);
+}
 
 }  // namespace
 
@@ -152,15 +206,41 @@ const Expected& Recording::at(const TensorId& id) const {
                                                : layer.input_gradients)[id.position];
 }
 
-Recording record(Engine& engine, PlanKey key, const DataSet& batch) {
+void round_to(Storage storage, Tensor& tensor, int threads) {
+  if (storage == Storage::full) return;
+  float* values = tensor.values<float>().data();
+  const Blocks parts(tensor.size(), values_per_task);
+  parallel_for(threads, parts.count(), Denormals::keep, [&](Index part, int /*worker*/) {
+    float* first = values + parts[part].begin;
+    round_values(first, parts[part].size(), storage, first);
+  });
+}
+
+Recording record(Engine& engine, const PlanKey& key, const DataSet& batch, Storage storage) {
+  Recording recording;
+  record(engine, key, batch, storage, recording);
+  return recording;
+}
+
+void record(Engine& engine, PlanKey key, const DataSet& batch, Storage storage, Recording& into) {
+  constexpr int most_attempts = 6;
   key.fuse = false;
   key.loss = true;
   Tensor staging;
-  Recording recording{.features =
-                          Tensor(stage_features(batch.features, engine.graph().dtype(), staging))};
-  Recorder recorder(engine, recording);
-  recording.loss = engine.run(key, {.batch = batch, .runner = &recorder});
-  return recording;
+  into.features = Tensor(stage_features(batch.features, engine.graph().dtype(), staging));
+  into.storage = storage;
+  const bool scales_loss = key.backward && engine.scales_loss();
+  into.loss_scale = scales_loss ? engine.loss_scale() : 1;
+  for (int attempt = 1;; ++attempt) {
+    Recorder recorder(engine, into);
+    into.loss =
+        engine.run(key, {.batch = batch, .runner = &recorder, .loss_scale = into.loss_scale});
+    if (!scales_loss) return;
+    const double better = better_loss_scale(into);
+    if (better == into.loss_scale || attempt == most_attempts) break;
+    into.loss_scale = better;
+  }
+  engine.progress().loss_scale.value = into.loss_scale;
 }
 
 }  // namespace lamina::validation

@@ -4,8 +4,11 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 #include <vector>
 
+#include <lamina/layers.hpp>
+#include "nn/config/config_json.hpp"
 #include "nn/runtime/values.hpp"
 
 namespace lamina::validation {
@@ -24,50 +27,118 @@ struct Product {
   Index value = -1;
 };
 
-/// 1, 2, 3 and so on times a small `step`, as far as float32 counts.
-Tensor counting(const Shape& shape, DType dtype, Index step = 1) {
-  Tensor tensor(shape, dtype);
-  with_float_type(dtype, [&]<class T>() {
-    Index count = 0;
-    for (T& value : tensor.values<T>()) value = static_cast<T>(++count % (Index{1} << 22) * step);
-  });
-  return tensor;
+bool rounds_operands(const Layer& layer) {
+  constexpr std::array types{Conv2D::type, DepthwiseConv2D::type, Dense::type, Output::type};
+  return std::ranges::count(types, layer.config.type()) > 0;
+}
+
+/// Whether a gradient passes through it either unchanged or not at all.
+bool has_exact_slope(const Layer& layer) {
+  using enum Activation;
+  return !layer.loss &&
+         (layer.activation == identity || layer.activation == relu || layer.activation == relu6);
+}
+
+/// For a tensor of a step in half precision and full storage.
+Roundings roundings_of(std::span<const Layer> layers, const TensorId& tensor) {
+  using Kind = TensorId::Kind;
+  const Layer& first = layers.front();
+  if (!rounds_operands(first)) return Roundings::same;
+  // A follower's parameters are folded into the weights, perhaps before those are rounded.
+  const auto is_folded = [](const Layer& layer) { return !layer.parameters.empty(); };
+  if (std::ranges::any_of(layers.subspan(1), is_folded)) return Roundings::may_differ;
+  const bool multiplies_gradient =
+      tensor.layer == first.index && tensor.kind != Kind::output &&
+      (tensor.kind != Kind::parameter || first.parameters[tensor.position].name == weight_name);
+  // The last bit of a slope decides which way a gradient near a tie is rounded.
+  return multiplies_gradient && !std::ranges::all_of(layers, has_exact_slope)
+             ? Roundings::may_differ
+             : Roundings::same;
+}
+
+Phase phase_of(Direction direction, const ReplayOptions& options) {
+  return direction == Direction::forward ? options.forward_phase : options.backward_phase;
+}
+
+Check check_of(const Plan& plan, const Step& step, Direction direction,
+               const ReplayOptions& options, const Trial& trial) {
+  const bool names_workspace = options.in_own_workspace && step.kind == StepKind::layers;
+  return {phase_of(direction, options),
+          fmt::format("{} {} {}", signature_of(plan, step), static_cast<int>(direction),
+                      names_workspace ? name_of(trial.test().workspace) : "")};
+}
+
+/// None if the step is not under test.
+std::vector<Check> checks_of(const Plan& plan, const Step& step, const ReplayOptions& options,
+                             const Trial& trial) {
+  std::vector<Check> checks;
+  const bool is_checked =
+      step.kind == StepKind::layers ? step.backend == &trial.backend() : options.check_conversions;
+  if (is_checked && step.kind != StepKind::fork) {
+    checks.push_back(check_of(plan, step, Direction::forward, options, trial));
+  }
+  if (is_checked && step.runs_backward) {
+    checks.push_back(check_of(plan, step, Direction::backward, options, trial));
+  }
+  return checks;
 }
 
 class Replayer final : public StepRunner {
  public:
   Replayer(const Engine& engine, const Recording& recording, const ReplayOptions& options,
            Trial& trial)
-      : layers_(engine.graph().layers()), recording_(recording), options_(options), trial_(trial) {}
+      : layers_(engine.graph().layers()),
+        precision_(engine.blueprint().precision),
+        recording_(recording),
+        options_(options),
+        trial_(trial),
+        scratch_(options.scratch != nullptr ? *options.scratch : own_scratch_) {}
 
   void call(const StepCall& call) override {
-    const Range covered = call.step.layers;
-    if (call.step.kind == StepKind::conversion) {
-      if (options_.check_conversions) check_conversion(call);
-    } else if (call.step.kind == StepKind::fork) {
-      if (options_.check_conversions && call.direction == Direction::backward) check_fork(call);
-    } else if (call.step.backend == &trial_.backend()) {
-      check_step(call, site_of(call, layers_.subspan(covered.begin, covered.size())));
-    } else if (call.direction == Direction::backward) {
-      put_recorded_gradients(call, layers_[covered.begin]);
+    const bool forward = call.direction == Direction::forward;
+    // Backward needs what forward saved, so a step runs in both directions or in neither.
+    if (forward) must_run_.push_back(must_run(call));
+    const bool is_idle = forward && call.step.kind == StepKind::fork;
+    if (must_run_[&call.step - call.plan.steps.data()] && !is_idle) {
+      const Verdict verdict = check(call);
+      if (Ledger* ledger = options_.ledger) {
+        ledger->enter(trial_, check_of(call.plan, call.step, call.direction, options_, trial_),
+                      verdict);
+      }
     }
+    if (options_.leaves_gradients && call.step.kind == StepKind::layers) put_parameters(call);
   }
 
  private:
   using Kind = TensorId::Kind;
 
-  [[nodiscard]] Site site_of(const StepCall& call, std::span<const Layer> layers) const {
-    const bool forward = call.direction == Direction::forward;
-    return {forward ? options_.forward_phase : options_.backward_phase, options_.stage, layers};
+  [[nodiscard]] bool must_run(const StepCall& call) const {
+    const std::vector<Check> checks = checks_of(call.plan, call.step, options_, trial_);
+    if (checks.empty()) return false;
+    // The caller judges the loss, so that step always runs.
+    return options_.ledger == nullptr || call.step.loss || !options_.ledger->credit(trial_, checks);
   }
 
-  void check_step(const StepCall& call, const Site& site) {
+  [[nodiscard]] Verdict check(const StepCall& call) {
+    Site site{phase_of(call.direction, options_), options_.stage, {}};
+    if (call.step.kind != StepKind::layers) {
+      site.layers = layers_.subspan(served_layer(call), 1);
+      return call.step.kind == StepKind::fork ? check_fork(call, site, trial_, scratch_)
+                                              : check_conversion(call, site, trial_, scratch_);
+    }
+    site.layers = layers_.subspan(call.step.layers.begin, call.step.layers.size());
+    if (call.direction == Direction::backward) site.loss_scale = recording_.loss_scale;
+    return check_step(call, site);
+  }
+
+  [[nodiscard]] Verdict check_step(const StepCall& call, const Site& site) {
     const bool forward = call.direction == Direction::forward;
     const std::vector<Product> products =
         forward ? forward_products(call, site.layers) : backward_products(call, site.layers);
-    first_run_.resize(std::max(first_run_.size(), products.size()));
-    const int runs = call.step.is_dropped() ? 1 : options_.runs;
-    for (int run = 0; run < runs; ++run) {
+    if (call.step.is_dropped()) return check_dropped(call, site, products);
+    scratch_.first_run.resize(std::max(scratch_.first_run.size(), products.size()));
+    Verdict verdict;
+    for (int run = 0; run < options_.runs; ++run) {
       // The poison comes first, because a step that runs in place is given its input where it
       // writes.
       poison(call, products, poisons[run % poisons.size()]);
@@ -77,17 +148,28 @@ class Replayer final : public StepRunner {
         give_upstream(call, site.layers.back());
       }
       call.run();
-      for (std::size_t i = 0; i < products.size(); ++i) {
-        check_product(call, site, products[i], run, first_run_[i]);
+      for (std::size_t i = 0; i < products.size() && trial_.runs(site.phase); ++i) {
+        verdict.add(check_run(call, site, products[i], run, scratch_.first_run[i]));
       }
     }
-    for (const Product& product : products) put_expected(call, product);
+    if (forward) put_output(call, site.layers.back());
+    return verdict;
   }
 
-  void check_product(const StepCall& call, Site site, const Product& product, int run,
-                     Tensor& first) {
-    if (!trial_.runs(site.phase)) return;
-    Tensor& actual = run == 0 ? first : later_run_;
+  /// Such a step passes on what it is given, so the reference must have done the same.
+  [[nodiscard]] Verdict check_dropped(const StepCall& call, const Site& site,
+                                      const std::vector<Product>& products) {
+    const Tensor& given = call.direction == Direction::forward
+                              ? recording_.output_of(site.layers.front().inputs.front())
+                              : recording_.layers[site.layers.back().index].output_gradient;
+    Verdict verdict;
+    for (const Product& product : products) verdict.add(check_product(call, site, product, given));
+    return verdict;
+  }
+
+  [[nodiscard]] Verdict check_run(const StepCall& call, Site site, const Product& product, int run,
+                                  Tensor& first) {
+    Tensor& actual = run == 0 && options_.runs > 1 ? first : scratch_.actual;
     if (product.value >= 0) {
       read_value(call.plan, product.value, product.memory, actual);
     } else {
@@ -95,17 +177,26 @@ class Replayer final : public StepRunner {
       call.step.backend->device().download(actual.bytes().data(), product.memory,
                                            actual.bytes().size());
     }
-    if (run == 0) {
-      const auto& [expected, scale] = recording_.at(product.id);
-      std::function<Exact()> exact;
-      if (Rounding* rounding = options_.rounding) {
-        exact = [&, rounding] { return rounding->of(call.step.layers, product.id); };
-      }
-      trial_.check(site, product.name, actual, expected, scale, exact);
-    } else {
-      site.stage += fmt::format(", run {} of the helper against its first", run + 1);
-      trial_.check_identical(site, product.name, actual, first);
+    if (run == 0) return check_product(call, site, product, actual);
+    site.stage += fmt::format(", run {} of the helper against its first", run + 1);
+    return trial_.check_identical(site, product.name, actual, first);
+  }
+
+  [[nodiscard]] Verdict check_product(const StepCall& call, const Site& site,
+                                      const Product& product, TensorView actual) {
+    Leeway leeway;
+    if (recording_.storage != Storage::full) {
+      leeway.roundings = Roundings::may_differ;
+    } else if (precision_ != Precision::full) {
+      leeway.roundings = roundings_of(site.layers, product.id);
     }
+    if (Rounding* rounding = options_.rounding) {
+      leeway.exact = [&, rounding] {
+        return rounding->of(call.step.layers, product.id, leeway.roundings);
+      };
+    }
+    const auto& [expected, scale] = recording_.at(product.id);
+    return trial_.check(site, product.name, actual, expected, scale, leeway);
   }
 
   void give_inputs(const StepCall& call, std::span<const Layer> layers, int run) {
@@ -114,7 +205,7 @@ class Replayer final : public StepRunner {
       const Index value = call.plan.values[call.step.inputs[i]].origin;
       // Borrowed features are the caller's, and must not be written. An input that is still intact
       // from an earlier run, or that the step before has just been given, needs no copy.
-      const bool is_intact = call.memory.inputs[i] != call.memory.output || call.step.is_dropped();
+      const bool is_intact = call.memory.inputs[i] != call.memory.output;
       if (call.plan.values[value].is_borrowed || (is_intact && (run > 0 || value == last_put_)))
         continue;
       const Index source = layers_[inputs[i].layer].inputs[inputs[i].position];
@@ -128,25 +219,22 @@ class Replayer final : public StepRunner {
                 call.memory.output_gradient);
   }
 
-  /// Replaces what the helper wrote with the recording. Backward may read the output, where one
-  /// flipped ReLU would change whole sums, and the updater reads the gradients.
-  void put_expected(const StepCall& call, const Product& product) {
-    const Tensor& expected = recording_.at(product.id).values;
-    if (product.value < 0) {
-      const Tensor cast(expected, call.plan.dtype);
-      call.step.backend->device().upload(product.memory, cast.bytes().data(), cast.bytes().size());
-    } else if (call.direction == Direction::forward && !call.step.is_dropped()) {
-      write_value(call.plan, product.value, expected, product.memory);
-      last_put_ = product.value;
-    }
+  /// Where backward reads the output, one flipped ReLU would change whole sums.
+  void put_output(const StepCall& call, const Layer& last) {
+    if (!call.step.runs_backward || !call.step.helper->requirements().backward_reads_output) return;
+    write_value(call.plan, call.step.output, recording_.output_of(last.index), call.memory.output);
+    last_put_ = call.step.output;
   }
 
-  /// A step that is not under test does not run, but its gradients are still needed: clipping by
-  /// norm makes each update depend on all of them.
-  void put_recorded_gradients(const StepCall& call, const Layer& layer) {
-    std::vector<Product> gradients;
-    add_parameters(call, layer, gradients);
-    for (const Product& gradient : gradients) put_expected(call, gradient);
+  /// For every step, whether it ran or not: clipping by norm makes each update depend on all of the
+  /// gradients.
+  void put_parameters(const StepCall& call) const {
+    std::vector<Product> products;
+    add_parameters(call, layers_[call.step.layers.begin], products);
+    for (const Product& product : products) {
+      const std::span<const std::byte> bytes = recording_.at(product.id).values.bytes();
+      call.step.backend->device().upload(product.memory, bytes.data(), bytes.size());
+    }
   }
 
   [[nodiscard]] std::vector<Product> forward_products(const StepCall& call,
@@ -192,7 +280,6 @@ class Replayer final : public StepRunner {
 
   void poison(const StepCall& call, const std::vector<Product>& products,
               unsigned char byte) const {
-    if (call.step.is_dropped()) return;
     const Requirements& needs = call.step.helper->requirements();
     const bool forward = call.direction == Direction::forward;
     const auto fill = [&](void* memory, std::size_t bytes) {
@@ -201,44 +288,13 @@ class Replayer final : public StepRunner {
     fill(call.memory.scratch, forward ? needs.forward_scratch_bytes : needs.backward_scratch_bytes);
     if (forward) fill(call.memory.saved, needs.saved_bytes);
     for (const Product& product : products) {
-      fill(product.memory, bytes_of(recording_.at(product.id).values.size(), call.plan.dtype));
+      fill(product.memory,
+           product.value >= 0 ? call.plan.values[product.value].bytes()
+                              : bytes_of(recording_.at(product.id).values.size(), call.plan.dtype));
     }
   }
 
-  /// A change of layout or device must move distinct numbers to the right places. It is blamed on
-  /// the layer that it serves.
-  void check_conversion(const StepCall& call) {
-    const Plan& plan = call.plan;
-    const bool forward = call.direction == Direction::forward;
-    const Index from = forward ? call.step.inputs.front() : call.step.output;
-    const Index to = forward ? call.step.output : call.step.inputs.front();
-    void* source = forward ? call.memory.inputs.front() : call.memory.output_gradient;
-    const Tensor original = read_value(plan, from, source);
-    const bool is_borrowed = forward && plan.values[plan.values[from].origin].is_borrowed;
-    const Tensor pattern = is_borrowed ? original : counting(original.shape(), plan.dtype);
-    if (!is_borrowed) write_value(plan, from, pattern, source);
-    call.run();
-    read_value(plan, to, forward ? call.memory.output : call.memory.input_gradients.front(),
-               later_run_);
-    if (!is_borrowed) write_value(plan, from, original, source);  // backward may still read it
-    trial_.check_identical(site_of(call, layers_.subspan(served_layer(call), 1)),
-                           "its change of layout or device", later_run_, pattern);
-  }
-
-  /// Where branches meet, their gradients must add up.
-  void check_fork(const StepCall& call) {
-    const Plan& plan = call.plan;
-    const Index value = call.step.output;
-    const Shape shape = plan.values[value].shape;
-    write_value(plan, value, counting(shape, plan.dtype), call.memory.output_gradient);
-    write_value(plan, value, counting(shape, plan.dtype, 2), call.memory.input_gradients.front());
-    call.run();
-    read_value(plan, value, call.memory.input_gradients.front(), later_run_);
-    trial_.check_identical(site_of(call, layers_.subspan(served_layer(call), 1)),
-                           "the sum of its branches' gradients", later_run_,
-                           counting(shape, plan.dtype, 3));
-  }
-
+  /// The layer to blame for a conversion or a fork.
   [[nodiscard]] Index served_layer(const StepCall& call) const {
     const Step* next = &call.step;
     while (next->layers.size() == 0) ++next;
@@ -248,12 +304,14 @@ class Replayer final : public StepRunner {
   }
 
   std::span<const Layer> layers_;
+  Precision precision_;
   const Recording& recording_;
   const ReplayOptions& options_;
   Trial& trial_;
+  Scratch own_scratch_;
+  Scratch& scratch_;
+  std::vector<bool> must_run_;  ///< for each step
   Index last_put_ = -1;
-  std::vector<Tensor> first_run_;
-  Tensor later_run_;
 };
 
 }  // namespace
@@ -261,8 +319,17 @@ class Replayer final : public StepRunner {
 double replay(Engine& engine, const PlanKey& key, const DataSet& batch, const Recording& recording,
               const ReplayOptions& options, Trial& trial) {
   Replayer replayer(engine, recording, options, trial);
-  const double loss = engine.run(key, {.batch = batch, .runner = &replayer});
+  const double loss =
+      engine.run(key, {.batch = batch, .runner = &replayer, .loss_scale = recording.loss_scale});
   return trial.tests(engine.graph().layers().back()) ? loss : recording.loss;
+}
+
+std::vector<Check> checks_of(const Plan& plan, const ReplayOptions& options, const Trial& trial) {
+  std::vector<Check> checks;
+  for (const Step& step : plan.steps) {
+    std::ranges::move(checks_of(plan, step, options, trial), std::back_inserter(checks));
+  }
+  return checks;
 }
 
 }  // namespace lamina::validation

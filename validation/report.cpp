@@ -6,6 +6,7 @@
 
 #include <lamina/validation.hpp>
 #include <lamina/version.hpp>
+#include "core/half.hpp"
 #include "core/machine.hpp"
 #include "core/text.hpp"
 #include "nn/config/config_json.hpp"
@@ -142,11 +143,14 @@ std::string ValidationReport::to_text() const {
   return text + fmt::format("\n{}: {} of {} cases agree with the reference in {}",
                             passed() ? "PASSED" : "FAILED",
                             std::ranges::count_if(cases, &CaseResult::passed), cases.size(),
-                            to_string(dtype));
+                            precision == Precision::full ? to_string(dtype) : name_of(precision));
 }
 
 std::string ValidationReport::to_json() const {
-  Json json{{"passed", passed()}, {"dtype", to_string(dtype)}, {"cases", Json::array()}};
+  Json json{{"passed", passed()},
+            {"dtype", to_string(dtype)},
+            {"precision", name_of(precision)},
+            {"cases", Json::array()}};
   for (const CaseResult& result : cases) json["cases"].push_back(lamina::to_json(result));
   json["notes"] = notes;
   json["environment"] = environment;

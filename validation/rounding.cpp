@@ -6,6 +6,7 @@
 
 #include "core/random.hpp"
 #include "nn/runtime/values.hpp"
+#include "validation/trial.hpp"
 
 namespace lamina::validation {
 namespace {
@@ -14,12 +15,26 @@ namespace {
 /// also runs on inputs that differ in their last bits, which makes it round differently.
 constexpr std::uint64_t rounding_draws = 6;
 
+/// In a half type a helper is allowed a smaller multiple of the rounding, which must so be known
+/// better.
+constexpr std::uint64_t half_rounding_draws = 12;
+
+/// One of those runs.
+struct Draw {
+  std::uint64_t number = 0;
+  /// The type whose rounding is measured, or `full` for float32.
+  Precision precision = Precision::full;
+  /// To which the narrow side rounds what passes between layers.
+  Storage storage = Storage::full;
+};
+
 /// The first draw leaves the float32 values as they are.
-Tensor with_other_last_bits(Tensor tensor, std::uint64_t draw) {
-  if (draw == 0) return tensor;
-  Random random(draw);
+Tensor with_other_last_bits(Tensor tensor, const Draw& draw) {
+  if (draw.number == 0) return tensor;
+  const double width = draw.precision == Precision::full ? 0x1p-16 : 4 * epsilon_of(draw.precision);
+  Random random(draw.number);
   for (float& value : tensor.values<float>()) {
-    value = static_cast<float>(value * (1 + 0x1p-16 * (random.uniform() - 0.5)));
+    value = static_cast<float>(value * (1 + width * (random.uniform() - 0.5)));
   }
   return tensor;
 }
@@ -51,7 +66,7 @@ class ChainRunner final : public StepRunner {
  public:
   /// Backward reads the last output of `narrow`, if that is given, as a helper's reads the recorded
   /// one. A ReLU that rounding has flipped is then the same on both sides.
-  ChainRunner(const Engine& engine, Range chain, const Recording& recording, std::uint64_t draw,
+  ChainRunner(const Engine& engine, Range chain, const Recording& recording, const Draw& draw,
               const ChainResults* narrow = nullptr)
       : engine_(engine), chain_(chain), recording_(recording), draw_(draw), narrow_(narrow) {}
 
@@ -67,9 +82,11 @@ class ChainRunner final : public StepRunner {
   /// input.
   [[nodiscard]] Tensor input_from(Index source) const {
     Tensor input = with_other_last_bits(recording_.output_of(source), draw_);
+    round_to(draw_.storage, input);  // on both sides, so that they find the same maxima
     const bool has_parameters = !engine_.graph().layers()[chain_.begin].parameters.empty();
-    if (narrow_ == nullptr || draw_ == 0 || !has_parameters) return input;
-    return blurred(input, draw_);
+    const bool is_blurred = narrow_ != nullptr && draw_.number > 0 && has_parameters &&
+                            draw_.precision == Precision::full;
+    return is_blurred ? blurred(input, draw_.number) : input;
   }
 
   [[nodiscard]] ChainResults& results() { return results_; }
@@ -81,6 +98,14 @@ class ChainRunner final : public StepRunner {
     return chain_.begin <= layer && layer < chain_.end;
   }
 
+  /// On the narrow side, rounds a value or its gradient where it lies.
+  void store(const StepCall& call, Index value, void* memory) const {
+    if (narrow_ != nullptr || draw_.storage == Storage::full) return;
+    Tensor values = read_value(call.plan, value, memory);
+    round_to(draw_.storage, values);
+    write_value(call.plan, value, values, memory);
+  }
+
   void forward(const StepCall& call, const Layer& layer) {
     for (std::size_t i = 0; i < layer.inputs.size(); ++i) {
       const Index source = layer.inputs[i];
@@ -88,6 +113,7 @@ class ChainRunner final : public StepRunner {
       write_value(call.plan, call.step.inputs[i], input_from(source), call.memory.inputs[i]);
     }
     call.run();
+    if (!layer.loss) store(call, call.step.output, call.memory.output);
     if (call.plan.key.mode == Mode::training) keep_parameters(layer, /*statistics=*/true);
     if (layer.index != chain_.end - 1) return;
     const TensorId output{Kind::output, layer.index};
@@ -102,10 +128,12 @@ class ChainRunner final : public StepRunner {
                   with_other_last_bits(recording_.layers[layer.index].output_gradient, draw_),
                   call.memory.output_gradient);
     }
+    if (!layer.loss) store(call, call.step.output, call.memory.output_gradient);
     call.run();
     keep_parameters(layer, /*statistics=*/false);
     for (std::size_t i = 0; i < layer.inputs.size(); ++i) {
       if (call.memory.input_gradients[i] == nullptr) continue;
+      store(call, call.step.inputs[i], call.memory.input_gradients[i]);
       results_[{Kind::input_gradient, layer.index, i}] =
           read_value(call.plan, call.step.inputs[i], call.memory.input_gradients[i]);
     }
@@ -123,7 +151,7 @@ class ChainRunner final : public StepRunner {
   const Engine& engine_;
   Range chain_;
   const Recording& recording_;
-  std::uint64_t draw_;
+  Draw draw_;
   const ChainResults* narrow_;
   ChainResults results_;
 };
@@ -137,50 +165,62 @@ Rounding::Rounding(const Blueprint& reference, const Snapshot& state, const Plan
   key_.loss = true;
 }
 
-const Exact& Rounding::of(Range layers, const TensorId& tensor) {
-  const std::pair ends(layers.begin, layers.end);
-  if (!by_layers_.contains(ends)) by_layers_[ends] = measure(layers, key_);
-  return by_layers_[ends].tensors.at(tensor);
+const Exact& Rounding::of(Range layers, const TensorId& tensor, Roundings roundings) {
+  const std::tuple asked(layers.begin, layers.end, roundings);
+  if (!by_layers_.contains(asked)) by_layers_[asked] = measure(layers, key_, roundings);
+  return by_layers_[asked].tensors.at(tensor);
 }
 
-Exact Rounding::of_score(Index first, double score) {
-  if (!by_first_layer_.contains(first)) {
-    by_first_layer_[first] =
+Exact Rounding::of_score(Index first, double score, Roundings roundings) {
+  const std::pair asked(first, roundings);
+  if (!by_first_layer_.contains(asked)) {
+    by_first_layer_[asked] =
         measure({first, std::ssize(recording_.layers)},
-                {.batch = key_.batch, .mode = key_.mode, .loss = true, .fuse = false});
+                {.batch = key_.batch, .mode = key_.mode, .loss = true, .fuse = false}, roundings);
   }
-  const Findings& found = by_first_layer_[first];
+  const Findings& found = by_first_layer_[asked];
   const double exact = score - recording_.loss + found.loss;
   return {Tensor(TensorView({}, &exact)), found.loss_rounding};
 }
 
-Rounding::Findings Rounding::measure(Range layers, const PlanKey& key) {
-  if (!wide_) {
+Engine& Rounding::engine_in(DType dtype, Precision precision) {
+  std::unique_ptr<Engine>& engine = engines_[{dtype, precision}];
+  if (!engine) {
     NetworkConfig config = reference_.graph.config();
-    config.dtype = DType::float64;
-    narrow_ = state_.restore(reference_);
-    wide_ = state_.restore(Blueprint(config, {Helpers::reference, {}, {}, reference_.threads}));
+    config.dtype = dtype;
+    engine = state_.restore(reference_blueprint(config, reference_.threads, precision));
   }
+  return *engine;
+}
+
+Rounding::Findings Rounding::measure(Range layers, const PlanKey& key, Roundings roundings) {
+  Draw draw;
+  if (roundings == Roundings::may_differ) draw = {0, reference_.precision, recording_.storage};
+  const std::uint64_t draws =
+      draw.precision == Precision::full ? rounding_draws : half_rounding_draws;
   Findings found;
   DataSet batch = batch_;
-  for (std::uint64_t draw = 0; draw < rounding_draws; ++draw) {
+  for (; draw.number < draws; ++draw.number) {
     const auto loss_of = [&](Engine& engine, ChainRunner& runner) {
       batch.features = runner.input_from(network_input);
-      return engine.run(key, {.batch = batch, .runner = &runner});
+      return engine.run(key,
+                        {.batch = batch, .runner = &runner, .loss_scale = recording_.loss_scale});
     };
-    ChainRunner narrow(*narrow_, layers, recording_, draw);
-    const double narrow_loss = loss_of(*narrow_, narrow);
-    ChainRunner wide(*wide_, layers, recording_, draw, &narrow.results());
-    const double wide_loss = loss_of(*wide_, wide);
+    Engine& narrow_engine = engine_in(DType::float32, draw.precision);
+    ChainRunner narrow(narrow_engine, layers, recording_, draw);
+    const double narrow_loss = loss_of(narrow_engine, narrow);
+    Engine& wide_engine = engine_in(DType::float64, Precision::full);
+    ChainRunner wide(wide_engine, layers, recording_, draw, &narrow.results());
+    const double wide_loss = loss_of(wide_engine, wide);
 
-    if (draw == 0) found.loss = wide_loss;
+    if (draw.number == 0) found.loss = wide_loss;
     found.loss_rounding = worse(found.loss_rounding, std::abs(narrow_loss - wide_loss));
     for (auto& [id, values] : wide.results()) {
       Exact& exact = found.tensors[id];
       const Difference distance =
           compare(narrow.results().at(id), values, 1, std::nullopt, reference_.threads);
       exact.rounding = worse(exact.rounding, distance.error);
-      if (draw == 0) exact.values = std::move(values);
+      if (draw.number == 0) exact.values = std::move(values);
     }
   }
   // The reference adds up batch norm's gradients in double, so it shows none of that rounding.

@@ -1,9 +1,10 @@
 #pragma once
 
-// Tells float32's rounding from a fault, by running the reference in both precisions.
+// Tells rounding from a fault, by running the reference in float64 too.
 
 #include <map>
 #include <memory>
+#include <tuple>
 #include <utility>
 
 #include "validation/recording.hpp"
@@ -21,9 +22,12 @@ class Rounding {
 
   /// A tensor of consecutive `layers`, which get their recorded inputs and upstream gradient, as
   /// the helper that fuses them does.
-  [[nodiscard]] const Exact& of(Range layers, const TensorId& tensor);
+  ///
+  /// Where the `roundings` are the same, it measures float32's alone, and otherwise the half
+  /// type's.
+  [[nodiscard]] const Exact& of(Range layers, const TensorId& tensor, Roundings roundings);
   /// The recorded `score`, with its loss computed from the layer `first` on.
-  [[nodiscard]] Exact of_score(Index first, double score);
+  [[nodiscard]] Exact of_score(Index first, double score, Roundings roundings);
 
  private:
   struct Findings {
@@ -32,17 +36,18 @@ class Rounding {
     double loss_rounding = 0;
   };
 
-  [[nodiscard]] Findings measure(Range layers, const PlanKey& key);
+  [[nodiscard]] Findings measure(Range layers, const PlanKey& key, Roundings roundings);
+  /// The reference, in the recorded state.
+  [[nodiscard]] Engine& engine_in(DType dtype, Precision precision);
 
   const Blueprint& reference_;
   const Snapshot& state_;
   PlanKey key_;
   const DataSet& batch_;
   const Recording& recording_;
-  std::unique_ptr<Engine> narrow_;
-  std::unique_ptr<Engine> wide_;
-  std::map<std::pair<Index, Index>, Findings> by_layers_;
-  std::map<Index, Findings> by_first_layer_;
+  std::map<std::pair<DType, Precision>, std::unique_ptr<Engine>> engines_;
+  std::map<std::tuple<Index, Index, Roundings>, Findings> by_layers_;
+  std::map<std::pair<Index, Roundings>, Findings> by_first_layer_;
 };
 
 }  // namespace lamina::validation

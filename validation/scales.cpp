@@ -2,41 +2,49 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <numeric>
+
+#include "core/threads.hpp"
 
 namespace lamina::validation {
 
 double scale_among(double own, double neighbours, DType dtype) {
-  const Precision precision = precision_of(dtype);
-  if (own <= precision.zero_share * neighbours) return neighbours;
-  return std::max(own, precision.floor_share * neighbours);
+  const Tolerance tolerance = tolerance_of(dtype);
+  if (own <= tolerance.zero_share * neighbours) return neighbours;
+  return std::max(own, tolerance.floor_share * neighbours);
 }
 
 double output_scale(double own, double largest_input, DType dtype) {
-  return std::max(own, precision_of(dtype).floor_share * largest_input);
+  return std::max(own, tolerance_of(dtype).floor_share * largest_input);
 }
 
-double loss_scale(double own) { return std::max(own, 1.0); }
+double score_scale(double own) { return std::max(own, 1.0); }
 
-UpstreamSize UpstreamSize::of(TensorView gradient) {
-  const double squares = with_float_type(gradient.dtype(), [&]<class T>() {
-    const std::span<const T> values = gradient.values<T>();
-    return std::accumulate(values.begin(), values.end(), 0.0,
-                           [](double sum, double value) { return sum + value * value; });
+UpstreamSize UpstreamSize::of(TensorView gradient, int threads) {
+  const Blocks parts(gradient.size(), Index{1} << 16);
+  std::vector<double> sums(parts.count());
+  with_float_type(gradient.dtype(), [&]<class T>() {
+    const T* values = gradient.values<T>().data();
+    parallel_for(threads, parts.count(), Denormals::keep, [&](Index part, int /*worker*/) {
+      sums[part] = std::accumulate(values + parts[part].begin, values + parts[part].end, 0.0,
+                                   [](double sum, double value) { return sum + value * value; });
+    });
   });
-  return {largest_magnitude(gradient),
+  const double squares = std::accumulate(sums.begin(), sums.end(), 0.0);
+  return {largest_magnitude(gradient, threads),
           std::sqrt(squares / static_cast<double>(gradient.shape()[1]))};
 }
 
-UpstreamSize UpstreamSize::of_loss(const Layer& layer, Index batch) {
+UpstreamSize UpstreamSize::of_loss(const Layer& layer, Index batch, double loss_scale) {
   const double largest = 1 / static_cast<double>(batch * pixels_of(layer.output_shape));
-  return {largest, std::sqrt(largest / static_cast<double>(layer.output_shape[0]))};
+  return {loss_scale * largest,
+          loss_scale * std::sqrt(largest / static_cast<double>(layer.output_shape[0]))};
 }
 
-Tensor first_example_alone(const Tensor& upstream) {
-  Tensor alone(upstream.shape(), upstream.dtype());
-  std::ranges::copy(upstream.rows(0, 1).bytes(), alone.bytes().begin());
-  return alone;
+void keep_first_example(Tensor& upstream) {
+  const std::span<std::byte> others = upstream.bytes().subspan(upstream.rows(0, 1).bytes().size());
+  if (!others.empty()) std::memset(others.data(), 0, others.size());
 }
 
 double input_gradient_scale(double own, const UpstreamSize& upstream, double uncancelled,

@@ -22,27 +22,27 @@ namespace lamina::validation {
 [[nodiscard]] double output_scale(double own, double largest_input, DType dtype);
 
 /// A loss is a sum of differences of logits, so below 1 its rounding no longer shrinks with it.
-[[nodiscard]] double loss_scale(double own);
+[[nodiscard]] double score_scale(double own);
 
 /// How large the gradient is from which a layer's backward pass starts.
 struct UpstreamSize {
   /// Of a gradient of the layer's output.
-  [[nodiscard]] static UpstreamSize of(TensorView gradient);
+  [[nodiscard]] static UpstreamSize of(TensorView gradient, int threads = 1);
   /// For a layer that ends a network. The gradient of its mean loss is about the outputs less the
   /// targets, over the number of positions in the batch.
-  [[nodiscard]] static UpstreamSize of_loss(const Layer& layer, Index batch);
+  [[nodiscard]] static UpstreamSize of_loss(const Layer& layer, Index batch, double loss_scale = 1);
 
   double largest = 0;
   /// The usual size of its sum over one channel, which is what a bias's gradient is.
   double channel_sum = 0;
 };
 
-/// The upstream gradient with zeros for all examples but the first. In a layer that couples
+/// Sets the upstream gradient to zero for all examples but the first. In a layer that couples
 /// examples, as batch norm does, their terms cancel each other. The input gradient that this gives
 /// shows how large those terms are.
-[[nodiscard]] Tensor first_example_alone(const Tensor& upstream);
+void keep_first_example(Tensor& upstream);
 
-/// `uncancelled` is the largest input gradient from `first_example_alone`, or 0 for a layer that
+/// `uncancelled` is the largest input gradient after `keep_first_example`, or 0 for a layer that
 /// does not couple examples.
 [[nodiscard]] double input_gradient_scale(double own, const UpstreamSize& upstream,
                                           double uncancelled, DType dtype);

@@ -17,6 +17,7 @@ namespace {
 /// How many times the reference's rounding a helper's may be. docs/validation.md has the
 /// measurement.
 constexpr double rounding_factor = 16;
+constexpr double half_rounding_factor = 4;
 
 template <class Range, class T>
 bool contains(const Range& range, const T& value) {
@@ -31,9 +32,11 @@ std::vector<Index> index_of(const Shape& shape, Index position) {
   return index;
 }
 
-double limit_of(const TestCase& test, DType dtype) {
-  const double limit = test.elementwise ? test.elementwise->max_relative_error
-                                        : test.limit.value_or(precision_of(dtype).limit);
+double widest_limit(const TestCase& test, DType dtype, Precision precision) {
+  const double usual =
+      precision == Precision::full ? tolerance_of(dtype).limit : limit_of(precision);
+  const double limit =
+      test.elementwise ? test.elementwise->max_relative_error : test.limit.value_or(usual);
   // An element's relative error is at most 1, and so is that of an output of zeros.
   if (!(limit >= 0 && limit < 1) ||
       (test.elementwise && !std::isfinite(test.elementwise->min_absolute_error))) {
@@ -43,7 +46,48 @@ double limit_of(const TestCase& test, DType dtype) {
   return limit;
 }
 
+/// A GPU's libraries also keep values in the half type within a step, where no plan shows it.
+Storage storage_in(const Plan& plan, Precision precision) {
+  const bool is_half = std::ranges::any_of(plan.values, [](const Value& value) {
+    return value.storage != Storage::full || &value.backend->device() != &host_device();
+  });
+  return is_half ? precision : Storage::full;
+}
+
+std::set<std::string> names_in(const NetworkConfig& network, const std::set<Index>& layers) {
+  if (layers.empty()) return {};
+  const Graph graph(network);
+  std::set<std::string> names;
+  for (const Index layer : layers) names.insert(graph.layers()[layer].name);
+  return names;
+}
+
+RuntimeConfig runtime_for(const TestCase& test, const ValidationOptions& options) {
+  RuntimeConfig runtime = runtime_of(test.elsewhere, options);
+  runtime.workspace = {test.workspace, test.workspace};
+  return runtime;
+}
+
 }  // namespace
+
+void Verdict::add(const Verdict& other) {
+  passed = passed && other.passed;
+  error = worse(error, other.error);
+  if (other.raised.limit > raised.limit) raised = other.raised;
+}
+
+RuntimeConfig runtime_of(Helpers helpers, const ValidationOptions& options) {
+  return {.helpers = helpers,
+          .threads = options.threads,
+          .cudnn = options.cudnn,
+          .precision = options.precision,
+          .cpu = options.cpu};
+}
+
+Blueprint reference_blueprint(const NetworkConfig& network, std::optional<Index> threads,
+                              Precision precision) {
+  return {network, runtime_of(Helpers::reference, {.threads = threads, .precision = precision})};
+}
 
 std::string default_name(const TestCase& test) {
   return fmt::format(
@@ -70,12 +114,11 @@ std::vector<std::string> layer_types_in(const NetworkConfig& network,
 }
 
 Trial::Trial(TestCase test, const Backend& backend, const NetworkConfig& network,
-             std::optional<Index> threads)
+             const ValidationOptions& options, const std::set<Index>& left_out)
     : test_(std::move(test)),
       backend_(&backend),
-      runtime_{.helpers = test_.elsewhere,
-               .workspace = {test_.workspace, test_.workspace},
-               .threads = threads},
+      left_out_(names_in(network, left_out)),
+      runtime_(runtime_for(test_, options)),
       blueprint_(blueprint_for(network)) {
   if (test_.name.empty()) test_.name = default_name(test_);
   if (test_.phases.empty()) throw InputError(test_.name + ": it has no phase; give at least one");
@@ -83,12 +126,14 @@ Trial::Trial(TestCase test, const Backend& backend, const NetworkConfig& network
              .helpers = test_.helpers,
              .layer_types = layer_types_in(network, test_.layer_types),
              .workspace = test_.workspace,
-             .limit = limit_of(test_, network.dtype)};
+             .limit = widest_limit(test_, network.dtype, options.precision)};
   for (const Phase phase : test_.phases) result_.phases[phase] = {};
 
   const auto layers = blueprint_.graph.layers();
   const Index batch = test_.batch ? test_.batch->size() : test_.batch_size;
-  for (const Step& step : make_plan(blueprint_, PlanKey::training(batch)).steps) {
+  const Plan plan = make_plan(blueprint_, PlanKey::training(batch));
+  storage_ = storage_in(plan, options.precision);
+  for (const Step& step : plan.steps) {
     for (Index i = step.layers.begin; i < step.layers.end; ++i) {
       if (tests(layers[i])) {
         result_.algorithms[layers[i].name] = algorithm_of(blueprint_.graph, step, i);
@@ -98,6 +143,7 @@ Trial::Trial(TestCase test, const Backend& backend, const NetworkConfig& network
 }
 
 bool Trial::tests(const Layer& layer) const {
+  if (left_out_.contains(layer.name)) return false;
   return test_.layer_types.empty() || contains(test_.layer_types, layer.config.type());
 }
 
@@ -118,71 +164,106 @@ Blueprint Trial::blueprint_for(const NetworkConfig& network, std::string_view on
   return blueprint;
 }
 
-void Trial::check(const Site& site, const std::string& tensor, TensorView actual,
-                  TensorView expected, double scale, const std::function<Exact()>& exact) {
-  if (!runs(site.phase)) return;
+Verdict Trial::check(const Site& site, const std::string& tensor, TensorView actual,
+                     TensorView expected, double scale, const Leeway& leeway) {
+  if (!runs(site.phase)) return {};
   const int threads = blueprint_.threads;
-  Difference difference = compare(actual, expected, scale, std::nullopt, threads);
+  const Difference difference = compare(actual, expected, scale, std::nullopt, threads);
   if (test_.elementwise) {
+    Verdict verdict =
+        judge(site, tensor, actual, expected,
+              compare(actual, expected, scale, test_.elementwise, threads), result_.limit);
     // That rule counts a small difference as none, which would hide what was measured.
-    note_error(site.phase, difference.error);
-    difference = compare(actual, expected, scale, test_.elementwise, threads);
+    verdict.add({.error = difference.error});
+    take(site.phase, verdict);
+    return verdict;
   }
-  const bool may_be_rounding = exact && blueprint_.graph.dtype() == DType::float32 &&
-                               !test_.limit && !test_.elementwise &&
-                               result_.phases[site.phase].passed;
-  if (may_be_rounding && difference.error > result_.limit &&
-      passes_against(exact(), site, tensor, actual, scale)) {
-    return;
+  const DType dtype = blueprint_.graph.dtype();
+  const double limit = has_default_limits() && leeway.roundings == Roundings::same
+                           ? tolerance_of(dtype).limit
+                           : result_.limit;
+  const bool may_be_rounding =
+      leeway.exact && dtype == DType::float32 && has_default_limits() && !is_blamed(site);
+  if (may_be_rounding && difference.error > limit) {
+    Verdict verdict = judge_again(tensor, actual, scale, difference.error, leeway);
+    if (verdict.passed) {
+      take(site.phase, verdict);
+      return verdict;
+    }
   }
-  note(site, tensor, actual, expected, difference, result_.limit);
+  return judge(site, tensor, actual, expected, difference, limit);
 }
 
-bool Trial::passes_against(const Exact& exact, const Site& site, const std::string& tensor,
-                           TensorView actual, double scale) {
-  const double error = compare(actual, exact.values, scale, std::nullopt, blueprint_.threads).error;
-  const double raised = rounding_factor * exact.rounding / scale;
-  const bool is_within_limit = error <= result_.limit;
-  if (!is_within_limit && !(error <= raised && std::isfinite(raised))) return false;
-  note_error(site.phase, error);
-  if (!is_within_limit && (!raised_limit_ || raised > raised_limit_->limit)) {
-    raised_limit_ = {tensor, raised};
+// float64 does not round operands, so in half precision only the recording is there to be close to.
+Verdict Trial::judge_again(const std::string& tensor, TensorView actual, double scale, double error,
+                           const Leeway& leeway) const {
+  const Exact exact = leeway.exact();
+  if (blueprint_.precision == Precision::full) {
+    error = compare(actual, exact.values, scale, std::nullopt, blueprint_.threads).error;
+    if (error <= result_.limit) return {.error = error};
   }
-  return true;
+  const double factor =
+      leeway.roundings == Roundings::same ? rounding_factor : half_rounding_factor;
+  const double raised = factor * exact.rounding / scale;
+  return {error <= raised && std::isfinite(raised), error, {tensor, raised}};
 }
 
-void Trial::note_error(Phase phase, double error) {
-  double& largest = result_.phases[phase].max_relative_error;
-  largest = worse(largest, error);
+// By name, because a site may be in a network that holds only one of the case's layers.
+Index Trial::own_index_of(const Layer& layer) const {
+  const std::span<const Layer> layers = blueprint_.graph.layers();
+  return std::ranges::find(layers, layer.name, &Layer::name) - layers.begin();
 }
 
-void Trial::check_identical(const Site& site, const std::string& tensor, TensorView actual,
-                            TensorView expected) {
-  if (!runs(site.phase)) return;
+bool Trial::is_blamed(const Site& site) const {
+  return site.is_whole_network ? !faulty_layers_.empty()
+                               : faulty_layers_.contains(own_index_of(site.layers.front()));
+}
+
+void Trial::blame(const Site& site) {
+  if (site.is_whole_network && !faulty_layers_.empty()) return;
+  for (const Layer& layer : site.layers) {
+    const Index index = own_index_of(layer);
+    if (index < std::ssize(blueprint_.graph.layers())) faulty_layers_.insert(index);
+  }
+}
+
+void Trial::take(Phase phase, const Verdict& verdict) {
+  PhaseResult& result = result_.phases.at(phase);
+  result.passed = result.passed && verdict.passed;
+  result.max_relative_error = worse(result.max_relative_error, verdict.error);
+  overall_.add(verdict);
+}
+
+Verdict Trial::check_identical(const Site& site, const std::string& tensor, TensorView actual,
+                               TensorView expected) {
+  if (!runs(site.phase)) return {};
   if (std::memcmp(actual.bytes().data(), expected.bytes().data(), actual.bytes().size()) == 0) {
-    return;
+    return {};
   }
-  note(site, tensor, actual, expected,
-       compare(actual, expected, largest_magnitude(expected), std::nullopt, blueprint_.threads), 0);
+  return judge(
+      site, tensor, actual, expected,
+      compare(actual, expected, largest_magnitude(expected), std::nullopt, blueprint_.threads), 0);
 }
 
-void Trial::note(const Site& site, const std::string& tensor, TensorView actual,
-                 TensorView expected, const Difference& difference, double limit) {
-  note_error(site.phase, difference.error);
-  if (difference.error <= limit) return;  // never true of NaN
-  result_.phases[site.phase].passed = false;
-  if (result_.failure) return;
+Verdict Trial::judge(const Site& site, const std::string& tensor, TensorView actual,
+                     TensorView expected, const Difference& difference, double limit) {
+  Verdict verdict{.passed = difference.error <= limit,  // never true of NaN
+                  .error = difference.error};
+  take(site.phase, verdict);
+  if (!verdict.passed) blame(site);
+  if (verdict.passed || result_.failure) return verdict;
   Failure failure{.phase = site.phase,
                   .stage = site.stage,
                   .layer = site.layers.front().name,
                   .layer_type = std::string(site.layers.front().config.type()),
                   .tensor = tensor,
                   .index = index_of(expected.shape(), difference.position),
-                  .actual = actual.at(difference.position),
-                  .expected = expected.at(difference.position),
+                  .actual = actual.at(difference.position) / site.loss_scale,
+                  .expected = expected.at(difference.position) / site.loss_scale,
                   .error = difference.error};
   for (const Layer& layer : site.layers.subspan(1)) failure.fused_with.push_back(layer.name);
   result_.failure = std::move(failure);
+  return verdict;
 }
 
 }  // namespace lamina::validation

@@ -5,6 +5,9 @@
 #include <algorithm>
 
 #include <lamina/error.hpp>
+#include "core/half.hpp"
+#include "nn/config/config_json.hpp"
+#include "nn/runtime/solver.hpp"
 #include "validation/cases.hpp"
 #include "validation/phases.hpp"
 
@@ -12,9 +15,38 @@ namespace lamina {
 namespace validation {
 namespace {
 
-bool have_the_same_data(const TestCase& left, const TestCase& right) {
+bool share_a_recording(const Trial& one, const Trial& other) {
+  const TestCase& left = one.test();
+  const TestCase& right = other.test();
   return left.batch == right.batch && left.training == right.training &&
-         left.batch_size == right.batch_size && left.train_first == right.train_first;
+         left.batch_size == right.batch_size && left.train_first == right.train_first &&
+         one.storage() == other.storage();
+}
+
+void train_first(Engine& reference, const TestCase& test) {
+  Solver solver(reference);
+  if (test.training) {
+    test.training->reset(0);
+    for (DataSet batch; test.training->next(batch);) solver.step(batch);
+  } else {
+    for (const DataSet& batch : training_batches_of(test, reference.graph(), training_steps)) {
+      solver.step(batch);
+    }
+  }
+}
+
+void run_phases(Group& group, Index steps) {
+  const TestCase& shared = group.trials().front()->test();
+  if (shared.train_first) train_first(group.reference(), shared);
+  const Snapshot start(group.reference());
+  if (group.any_runs(Phase::forward) || group.any_runs(Phase::score) ||
+      group.any_runs(Phase::backward)) {
+    check_passes(group, start, group.prepare(*batch_of(shared, group.graph())));
+  }
+  if (!group.any_runs(Phase::training)) return;
+  std::vector<DataSet> batches = training_batches_of(shared, group.graph(), steps);
+  for (DataSet& batch : batches) batch = group.prepare(std::move(batch));
+  check_training(group, start, batches);
 }
 
 /// "All" means all that have a helper, if the network holds a user's layer with none.
@@ -39,18 +71,30 @@ void note_helperless_types(const NetworkConfig& network, const Trial& trial,
   }
 }
 
-void note_raised_limit(std::span<const Trial> trials, std::vector<std::string>& notes) {
-  RaisedLimit highest;
-  for (const Trial& trial : trials) {
-    const std::optional<RaisedLimit>& raised = trial.raised_limit();
-    if (raised && raised->limit > highest.limit) highest = *raised;
-  }
-  if (highest.limit == 0) return;
-  notes.push_back(fmt::format(
-      "Some errors are past the limit and pass, because the float32 reference is about as far from "
-      "float64 there. A fault of up to {:.1e} could hide in {}; scaled features or float64 would "
-      "show it.",
-      highest.limit, highest.tensor));
+void note_half_limits(const Trial& trial, std::vector<std::string>& notes) {
+  const TestCase& test = trial.test();
+  if (trial.blueprint().precision == Precision::full || test.limit || test.elementwise) return;
+  std::string note =
+      trial.storage() == Storage::full
+          ? fmt::format(
+                "The limit is for tensors whose operands may round the other way. All others are "
+                "held to float32's, {:g}.",
+                tolerance_of(DType::float32).limit)
+          : fmt::format("The {} cases keep values in {}, so the reference rounds its own to that.",
+                        trial.backend().name(), name_of(trial.storage()));
+  if (std::ranges::count(notes, note) == 0) notes.push_back(std::move(note));
+}
+
+void note_raised_limit(std::span<const Trial> trials, ValidationReport& report) {
+  Verdict all;
+  for (const Trial& trial : trials) all.add({.raised = trial.raised_limit()});
+  if (all.raised.limit == 0) return;
+  const bool is_half = report.precision != Precision::full;
+  report.notes.push_back(fmt::format(
+      "Some errors are past the limit and pass, because the {} reference is about as far from "
+      "float64 there. A fault of up to {:.1e} could hide in {}; {} would show it.",
+      is_half ? name_of(report.precision) : "float32", all.raised.limit, all.raised.tensor,
+      is_half ? "full precision" : "scaled features or float64"));
 }
 
 std::vector<Trial> trials_of(const Graph& graph, const std::vector<TestCase>& cases,
@@ -66,10 +110,9 @@ std::vector<Trial> trials_of(const Graph& graph, const std::vector<TestCase>& ca
       throw InputError("a case's other layers need the reference or another back end, by name");
     }
     if (test.batch_size < 1) throw InputError("a case's batch_size must be at least 1");
-    const Backend* backend =
-        backends_of({.helpers = test.helpers, .cudnn = options.cudnn}, graph).front();
+    const Backend* backend = backends_of(runtime_of(test.helpers, options), graph).front();
     trials.emplace_back(without_helperless_types(test, graph.config()), *backend, graph.config(),
-                        options.threads);
+                        options);
   }
   return trials;
 }
@@ -77,21 +120,23 @@ std::vector<Trial> trials_of(const Graph& graph, const std::vector<TestCase>& ca
 }  // namespace
 
 ValidationReport run_trials(const Engine& network, std::span<Trial> trials,
-                            const ValidationOptions& options) {
+                            const ValidationOptions& options, Index steps) {
   ValidationReport report{.dtype = network.graph().dtype(),
-                          .environment = describe_environment(trials)};
+                          .environment = describe_environment(trials),
+                          .precision = options.precision};
   std::vector<std::vector<Trial*>> groups;
   for (Trial& trial : trials) {
     note_helperless_types(network.graph().config(), trial, report.notes);
-    const auto group = std::ranges::find_if(groups, [&](const auto& members) {
-      return have_the_same_data(members.front()->test(), trial.test());
-    });
+    note_half_limits(trial, report.notes);
+    const auto group = std::ranges::find_if(
+        groups, [&](const auto& members) { return share_a_recording(*members.front(), trial); });
     (group == groups.end() ? groups.emplace_back() : *group).push_back(&trial);
   }
-  for (const std::vector<Trial*>& group : groups) {
-    run_phases(network, group, options, report.notes);
+  for (const std::vector<Trial*>& members : groups) {
+    Group group(network, members, options, report.notes, 3 + steps);
+    run_phases(group, steps);
   }
-  note_raised_limit(trials, report.notes);
+  note_raised_limit(trials, report);
   for (const Trial& trial : trials) report.cases.push_back(trial.result());
   return report;
 }
@@ -101,16 +146,19 @@ ValidationReport run_trials(const Engine& network, std::span<Trial> trials,
 ValidationReport validate(const MultiLayerNetwork& network, const std::vector<TestCase>& cases,
                           const ValidationOptions& options) {
   const Engine& engine = engine_of(network);
-  std::vector<validation::Trial> trials = validation::trials_of(engine.graph(), cases, options);
-  return run_trials(engine, trials, options);
+  ValidationOptions own = options;
+  if (own.precision == Precision::full) own.precision = engine.blueprint().precision;
+  std::vector<validation::Trial> trials = validation::trials_of(engine.graph(), cases, own);
+  return run_trials(engine, trials, own);
 }
 
 ValidationReport validate(const NetworkConfig& network, const std::vector<TestCase>& cases,
                           const ValidationOptions& options) {
-  Engine engine(Blueprint(network, {Helpers::reference, {}, {}, options.threads}));
+  Engine engine(validation::reference_blueprint(network, options.threads));
   std::vector<validation::Trial> trials = validation::trials_of(engine.graph(), cases, options);
   const std::string note =
       validation::draw_weights(engine, *validation::batch_of(cases.front(), engine.graph()));
+  engine.release_memory();
   ValidationReport report = run_trials(engine, trials, options);
   if (!note.empty()) report.notes.insert(report.notes.begin(), note);
   return report;

@@ -8,9 +8,13 @@
 
 namespace lamina::validation {
 
-/// Runs trials, which may test any back end, from the state of `network`.
+constexpr Index training_steps = 6;
+
+/// Runs trials, which may test any back end, from the state of `network`. They were made with these
+/// options. The training phase takes `steps`.
 [[nodiscard]] ValidationReport run_trials(const Engine& network, std::span<Trial> trials,
-                                          const ValidationOptions& options);
+                                          const ValidationOptions& options,
+                                          Index steps = training_steps);
 
 /// The report's `environment`.
 [[nodiscard]] std::map<std::string, std::string> describe_environment(

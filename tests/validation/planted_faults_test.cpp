@@ -1,151 +1,19 @@
 // Plants one fault at a time in one layer's helper. The validator must catch it, and blame that
 // layer and not another of its type.
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <deque>
-#include <functional>
 
 #include <catch2/catch.hpp>
 
-#include "cpu_helpers/cpu_backend.hpp"
 #include "layers/builtin/batch_norm.hpp"
 #include "layers/builtin/window.hpp"
-#include "tests/support/networks.hpp"
+#include "tests/validation/faulty_backend.hpp"
 #include "tests/validation/offsets.hpp"
-#include "validation/validator.hpp"
 
 namespace lamina::test {
 namespace {
-
-constexpr Index batch_size = 4;
-
-/// One call of the helper that has the fault.
-struct Call {
-  const Layer& layer;
-  const HelperRequest& request;
-  StepMemory memory;
-  std::function<void(const StepMemory&)> run_correctly;
-
-  void run() const { run_correctly(memory); }
-  template <class T = double>
-  [[nodiscard]] Operands<T> operands() const {
-    return Operands<T>(memory);
-  }
-  template <class T = double>
-  [[nodiscard]] std::span<T> output() const {
-    return {operands<T>().output(),
-            static_cast<std::size_t>(request.batch * layer.output_shape.elements())};
-  }
-};
-
-using Action = std::function<void(const Call&)>;
-
-struct Fault {
-  std::string name{};
-  std::string layer{};
-  /// What the report must name.
-  Phase phase = Phase::forward;
-  std::string tensor{};
-  /// Changes the layer that the helper believes it runs.
-  std::function<void(Layer&)> misread{};
-  Action forward = &Call::run;
-  Action backward = &Call::run;
-  /// For a fault that is written for NCHW.
-  bool wraps_the_reference = false;
-};
-
-class FaultyHelper final : public Helper {
- public:
-  FaultyHelper(const Fault& fault, const HelperRequest& request, std::unique_ptr<Helper> correct)
-      : fault_(fault), request_(request), correct_(std::move(correct)) {
-    needs_ = correct_->requirements();
-    needs_.forward_scratch_bytes += sizeof(double);
-  }
-
-  void run_prepare(const StepMemory& memory) const override { correct_->run_prepare(memory); }
-  void run_forward(const StepMemory& memory) const override {
-    fault_.forward(
-        {*request_.layer, request_, memory, [&](const auto& m) { correct_->run_forward(m); }});
-  }
-  void run_backward(const StepMemory& memory) const override {
-    fault_.backward(
-        {*request_.layer, request_, memory, [&](const auto& m) { correct_->run_backward(m); }});
-  }
-
- private:
-  const Fault& fault_;
-  HelperRequest request_;
-  std::unique_ptr<Helper> correct_;
-};
-
-/// The CPU helpers. Tests override what they break.
-class WrappedBackend : public Backend {
- public:
-  [[nodiscard]] std::string_view name() const override { return "cpu"; }
-  [[nodiscard]] std::string description() const override { return "with a planted fault"; }
-  [[nodiscard]] HelperChoice make_helper(const HelperRequest& request) const override {
-    return cpu_backend().make_helper(request);
-  }
-  [[nodiscard]] std::unique_ptr<Helper> make_conversion(
-      const ConversionRequest& request) const override {
-    return cpu_backend().make_conversion(request);
-  }
-  [[nodiscard]] const UpdateKernel& update_kernel() const override {
-    return cpu_backend().update_kernel();
-  }
-};
-
-class FaultyBackend final : public WrappedBackend {
- public:
-  explicit FaultyBackend(const Fault& fault) : fault_(fault) {}
-
-  [[nodiscard]] HelperChoice make_helper(const HelperRequest& request) const override {
-    if (request.layer->name != fault_.layer) return WrappedBackend::make_helper(request);
-    HelperRequest changed = request;
-    changed.layer = &misread_.emplace_back(*request.layer);
-    if (fault_.misread) fault_.misread(misread_.back());
-    const Backend& base = fault_.wraps_the_reference ? reference_backend() : cpu_backend();
-    return std::make_unique<FaultyHelper>(fault_, changed, std::get<0>(base.make_helper(changed)));
-  }
-
- private:
-  const Fault& fault_;
-  mutable std::deque<Layer> misread_;
-};
-
-/// Two layers of each type that a fault is planted in. No ReLU comes before a pool, so real values
-/// give no ties.
-NetworkConfig victim(DType dtype = DType::float64) {
-  auto builder = NetworkConfig::builder().dtype(dtype).input({2, 14, 14}).updater(Nesterovs{1e-3});
-  for (const std::string number : {"1", "2"}) {
-    builder
-        .layer(Conv2D{.n_out = 5,
-                      .kernel = {2, 3},
-                      .padding = Padding::same(),
-                      .activation = Activation::elu},
-               {"conv" + number})
-        .layer(LRN{.alpha = 0.1}, {"lrn" + number})
-        .layer(BatchNorm{.decay = 0.1}, {"norm" + number})
-        .layer(Pool2D{.kernel = 2}, {"pool" + number});
-  }
-  return builder.layer(ActivationLayer{Activation::relu}, {"relu"})
-      .layer(Dense{.n_out = 7}, {"dense"})
-      .layer(Output{.n_out = 3}, {"head"})
-      .build();
-}
-
-ValidationReport validate_with(const Backend& backend, const NetworkConfig& config = victim(),
-                               const TestCase& prototype = {.batch_size = batch_size}) {
-  std::vector<validation::Trial> trials;
-  for (const TestCase& test : standard_cases(config, prototype)) {
-    trials.emplace_back(test, backend, config, 1);
-  }
-  return validation::run_trials(*make_engine(config, reference_backend()), trials, {.threads = 1});
-}
 
 template <class T>
 void flip_kernel(const Call& call) {
@@ -213,15 +81,6 @@ void give_relu_a_slope_at_zero(const Call& call) {
       call.operands<T>().input_gradient()[i] = call.operands<T>().output_gradient()[i];
     }
   }
-}
-
-/// Runs the helper, then changes its output.
-template <class T>
-Action after_forward(const std::function<void(std::span<T>)>& change) {
-  return [change](const Call& call) {
-    call.run();
-    change(call.output<T>());
-  };
 }
 
 /// Those that can be small are as small as T can show.
@@ -346,22 +205,6 @@ TEST_CASE("with no fault planted, every case passes") {
   CHECK(validate_with(FaultyBackend(none)).passed());
 }
 
-void check_blame(const Fault& fault, const NetworkConfig& config,
-                 const TestCase& prototype = {.batch_size = batch_size}) {
-  const ValidationReport report = validate_with(FaultyBackend(fault), config, prototype);
-  INFO(fault.name << "\n" << report.to_text());
-  int failures = 0;
-  for (const CaseResult& result : report.cases) {
-    REQUIRE(result.passed() != result.algorithms.contains(fault.layer));
-    if (!result.failure) continue;
-    ++failures;
-    CHECK(result.failure->layer == fault.layer);
-    CHECK(result.failure->phase == fault.phase);
-    CHECK(result.failure->tensor == fault.tensor);
-  }
-  CHECK(failures == 4);  // its type alone and all together, in both workspace modes
-}
-
 TEST_CASE("a planted fault is caught, and blamed on its own layer") {
   for (const Fault& fault : faults<double>()) check_blame(fault, victim());
 }
@@ -373,96 +216,46 @@ TEST_CASE("the same faults are caught in float32, also with an offset in the fea
   for (const Fault& fault : faults<float>()) check_blame(fault, config, test);
 }
 
-/// As E[x^2] - E[x]^2 in float32 would, for the first channel.
-void store_variance_about_zero(const Call& call) {
-  const Operands<float> step = call.operands<float>();
-  const Index pixels = pixels_of(call.layer.output_shape);
-  const auto count = static_cast<float>(call.request.batch * pixels);
-  float sum = 0;
-  float squares = 0;
-  for (Index i = 0; i < call.request.batch * pixels; ++i) {
-    const float x = step.input()[i / pixels * call.layer.output_shape.elements() + i % pixels];
-    sum += x;
-    squares += x * x;
-  }
-  call.run();
-  if (call.request.mode == Mode::inference) return;
-  step.next_statistic(batch_norm::running_var)[0] =
-      0.9F * step.parameter(batch_norm::running_var)[0] +
-      0.1F * (squares - sum * sum / count) / (count - 1);
-}
-
-void enlarge_weight_gradient(const Call& call, float factor) {
-  call.run();
-  float* gradient = call.operands<float>().gradient(weight_name);
-  for (Index i = 0; i < call.layer.parameters[0].shape.elements(); ++i) gradient[i] *= factor;
-}
-
-TEST_CASE("faults are caught in the very layers whose rounding an offset magnifies") {
-  const NetworkConfig config =
-      network_of({3, 12, 12}, {Conv2D{.n_out = 8, .kernel = 3}, BatchNorm{}}, DType::float32);
-  const TestCase test = case_with_offset(config, 1e4, batch_size);
-  const ValidationReport sound = validate_with(cpu_backend(), config, test);
-  CHECK(sound.passed());
-  CHECK(sound.cases.back().max_relative_error() > sound.cases.back().limit);
-  CHECK_THAT(sound.to_text(), Catch::Contains("could hide in 0.weight.grad"));
-
-  const Fault one_pass{.layer = "1",
-                       .phase = Phase::forward,
-                       .tensor = "1.running_var",
-                       .forward = store_variance_about_zero,
-                       .wraps_the_reference = true};
-  CHECK(validate_with(FaultyBackend(one_pass), config).passed());  // only the offset shows it
-  check_blame(one_pass, config, test);
-  for (const auto& [layer, factor] : {std::pair("0", 1.1F), std::pair("1", 1.01F)}) {
-    check_blame(
-        {.layer = layer,
-         .phase = Phase::backward,
-         .tensor = layer + std::string(".weight.grad"),
-         .backward = [by = factor](const Call& call) { enlarge_weight_gradient(call, by); }},
-        config, test);
+TEST_CASE("the same faults are caught in half precision") {
+  const Precision precision = GENERATE(Precision::bfloat16, Precision::float16);
+  for (const Fault& fault : faults<float>()) {
+    check_blame(fault, victim(DType::float32), {.batch_size = batch_size}, precision);
   }
 }
 
-/// How many random networks pass although one layer's largest output, or its weight's gradient, is
-/// a hundredth too large.
-std::pair<int, int> count_missed_faults(std::uint64_t networks, double offset) {
-  int outputs = 0;
-  int gradients = 0;
-  for (std::uint64_t seed = 0; seed < networks; ++seed) {
-    const NetworkConfig config = random_network(seed, DType::float32);
-    std::vector<LayerSummary> layers = layer_summaries(config);
-    std::erase_if(layers, [](const LayerSummary& layer) { return layer.parameters == 0; });
-    const LayerSummary& target = layers[seed % layers.size()];
-    TestCase test = case_with_offset(config, offset, 2 + static_cast<Index>(seed % 7));
-    test.layer_types = {target.type};
-    const auto misses = [&](const Fault& fault) {
-      try {
-        return validate_with(FaultyBackend(fault), config, test).passed() ? 1 : 0;
-      } catch (const InputError&) {
-        return 0;  // it refuses values that prove nothing, which is no pass
-      }
-    };
-    outputs += misses({.layer = target.name, .forward = after_forward<float>([](auto values) {
-                                               *std::ranges::max_element(values, {}, [](float x) {
-                                                 return std::abs(x);
-                                               }) *= 1.01F;
-                                             })});
-    gradients += misses({.layer = target.name, .backward = [](const Call& call) {
-                           enlarge_weight_gradient(call, 1.01F);
-                         }});
-  }
-  return {outputs, gradients};
+TEST_CASE("one run finds every faulty layer, and a layer that is left out is not tested") {
+  class Broken final : public WrappedBackend {
+    [[nodiscard]] HelperChoice make_helper(const HelperRequest& request) const override {
+      return (request.layer->name == "conv1" ? first_ : second_).make_helper(request);
+    }
+    Fault flipped_{.layer = "conv1", .forward = flip_kernel<double>};
+    Fault slope_{.layer = "relu",
+                 .backward = give_relu_a_slope_at_zero<double>,
+                 .wraps_the_reference = true};
+    FaultyBackend first_{flipped_};
+    FaultyBackend second_{slope_};
+  };
+  const Broken backend;
+  const auto faulty_without = [&](const std::set<Index>& left_out) {
+    validation::Trial trial({.batch_size = batch_size}, backend, victim(), {}, left_out);
+    (void)validation::run_trials(*make_engine(victim(), reference_backend()), {&trial, 1}, {});
+    return trial.faulty_layers();
+  };
+  CHECK(faulty_without({}) == std::set<Index>{0, 8});
+  CHECK(faulty_without({0}) == std::set<Index>{8});
+  CHECK(faulty_without({0, 8}).empty());
 }
 
-// For docs/validation.md. It takes minutes, so it runs only when it is named.
-TEST_CASE("count the faults that float32 misses in random networks", "[.missed]") {
-  for (const double offset : {0.0, 1e2, 1e4}) {
-    const auto [outputs, gradients] = count_missed_faults(300, offset);
-    fmt::print("offset {}: of 300, missed {} outputs and {} gradients\n", offset, outputs,
-               gradients);
-    CHECK((offset > 0 || outputs == 0));
-  }
+TEST_CASE("cases share the steps that they have in common") {
+  int calls = 0;
+  const Fault counting{.layer = "conv2", .backward = [&](const Call& call) {
+                         ++calls;
+                         call.run();
+                       }};
+  CHECK(validate_with(FaultyBackend(counting), victim(DType::float32)).passed());
+  // Four cases test it, and each would make twelve calls: two on the batch, and ten in training.
+  CHECK(calls >= 12);
+  CHECK(calls <= 24);
 }
 
 TEST_CASE("a fault in the gradient of a loss over images is blamed on the loss") {

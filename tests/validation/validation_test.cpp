@@ -222,7 +222,7 @@ double rounding_of(const Backend& backend, NetworkConfig config, Index batch_siz
   const validation::Recording recording = validation::record(narrow, key, *batch);
 
   config.dtype = DType::float64;
-  validation::Trial trial(test, reference_backend(), config, std::nullopt);
+  validation::Trial trial(test, reference_backend(), config, {});
   validation::replay(*validation::Snapshot(narrow).restore(trial.blueprint()), key, *batch,
                      recording, {}, trial);
   return trial.result().max_relative_error();
@@ -241,11 +241,11 @@ TEST_CASE("float32's limit is above what both sides round by") {
   const double both = rounding_of_random_networks(reference_backend(), 40, 5) +
                       rounding_of_random_networks(cpu_backend(), 40, 5);
   CHECK(both > 1e-7);
-  CHECK(both < validation::precision_of(DType::float32).limit);
+  CHECK(both < validation::tolerance_of(DType::float32).limit);
 }
 
 TEST_CASE("a bias's gradient that nearly cancels stays within half of float32's limit") {
-  const double bound = validation::precision_of(DType::float32).limit / 2;
+  const double bound = validation::tolerance_of(DType::float32).limit / 2;
   CHECK(rounding_of(cpu_backend(), random_network(383, DType::float32), 32) < bound);
   CHECK(rounding_of(cpu_backend(), random_network(470, DType::float32), 2) < bound);
   CHECK(validate(random_network(383, DType::float32), {{.batch_size = 2}}).passed());
@@ -256,7 +256,7 @@ TEST_CASE("measure float32 against float64", "[.rounding]") {
   for (const Backend* backend : {&reference_backend(), &cpu_backend()}) {
     const auto report = [&](std::string_view name, double error) {
       fmt::print("{}, {}: {:.1e}\n", backend->name(), name, error);
-      CHECK(error < validation::precision_of(DType::float32).limit / 2);
+      CHECK(error < validation::tolerance_of(DType::float32).limit / 2);
     };
     for (const char* name : {"conv_pool", "conv_batchnorm", "conv_lrn", "fashion_mnist"}) {
       const Config config = example(name);

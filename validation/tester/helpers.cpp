@@ -11,12 +11,13 @@ namespace lamina::tester {
 namespace {
 
 using validation::largest_magnitude;
-using validation::precision_of;
+using validation::tolerance_of;
 using validation::UpstreamSize;
 
 std::vector<double> largest_of_each(const std::vector<Tensor>& tensors) {
   std::vector<double> largest(tensors.size());
-  std::ranges::transform(tensors, largest.begin(), largest_magnitude);
+  std::ranges::transform(tensors, largest.begin(),
+                         [](const Tensor& tensor) { return largest_magnitude(tensor); });
   return largest;
 }
 
@@ -34,7 +35,7 @@ class Baseline {
     expected_ = reference.run(sample);
     if (!layer_.couples_examples || work != Work::learning) return;
     Sample alone = sample;
-    alone.upstream = validation::first_example_alone(sample.upstream);
+    validation::keep_first_example(alone.upstream);
     uncancelled_ = largest_of_each(reference.run(alone).input_gradients);
   }
 
@@ -47,7 +48,7 @@ class Baseline {
         validation::output_scale(largest_magnitude(expected_.output), largest_input_, dtype_));
     if (actual.losses.size() > 0) {
       comparison.add(stage + "the loss", actual.losses, expected_.losses,
-                     validation::loss_scale(largest_magnitude(expected_.losses)));
+                     validation::score_scale(largest_magnitude(expected_.losses)));
     }
     for (std::size_t i = 0; i < actual.input_gradients.size(); ++i) {
       const Tensor& expected = expected_.input_gradients[i];
@@ -110,7 +111,7 @@ LayerCheck check_helper(const Subject& subject, const Backend& backend, DType dt
 
   const Baseline baseline(subject, sample, work);
   require_finite(baseline.expected());
-  Comparison comparison(precision_of(dtype).limit);
+  Comparison comparison(tolerance_of(dtype).limit);
   // Another sample goes first, so that a stale read or a gradient that is added to shows.
   (void)helper.run(subject.draw(sample.batch(), random).cast(dtype));
   compare(helper, sample, baseline, "", comparison);

@@ -9,7 +9,7 @@
 namespace lamina::tester {
 namespace {
 
-constexpr double independence_limit = validation::precision_of(DType::float64).limit;
+constexpr double independence_limit = validation::tolerance_of(DType::float64).limit;
 
 void copy_example(const Tensor& from, Tensor& to, Index example) {
   const std::span<const std::byte> bytes = from.rows(example, 1).bytes();

@@ -21,8 +21,8 @@ enum class Phase {
   score,
   /// Every parameter's gradient, and every input's.
   backward,
-  /// Six steps: scores, parameters, updater state and running statistics, and three runs of each
-  /// helper against each other.
+  /// Six steps: scores, parameters, updater state and running statistics, and on two of them three
+  /// runs of each helper against each other.
   training
 };
 
@@ -56,7 +56,8 @@ struct TestCase {
 
   /// For a tensor's largest difference over the reference's largest magnitude. If unset, it is the
   /// default of the network's type, and a float32 helper also passes if it is about as close to
-  /// float64 as the reference is.
+  /// float64 as the reference is. A half type's default is only for tensors whose operands may
+  /// round the other way, and the others are held to float32's.
   std::optional<double> limit{};
   /// Takes the place of `limit`.
   std::optional<ElementwiseLimits> elementwise{};
@@ -111,6 +112,7 @@ struct ValidationReport {
   std::vector<std::string> notes{};
   /// The processor or GPU, and the versions of the libraries.
   std::map<std::string, std::string> environment{};
+  Precision precision = Precision::full;
 
   [[nodiscard]] bool passed() const;
   [[nodiscard]] std::string to_text() const;
