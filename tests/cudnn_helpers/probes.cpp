@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "nn/model/model_file.hpp"
@@ -99,10 +100,12 @@ class Experiment {
   }
 
   /// The scores of some steps, in which NaN stands as -1, and then all that a model file holds.
+  /// In float16 the last step's gradients overflow.
   [[nodiscard]] NamedTensors training_run(TestEngine& engine) const {
     std::vector<double> scores;
-    for (std::uint64_t step = 0; step < 5; ++step) {
+    for (std::uint64_t step = 0; step < 6; ++step) {
       DataSet batch = random_data(config_, question_.batch, step);
+      engine.progress().loss_scale.value = step == 5 ? LossScale::ceiling : 16;
       if (step == 3) std::ranges::fill(batch.features.bytes(), std::byte{0xff});
       try {
         scores.push_back(engine.train(batch).score);
@@ -116,10 +119,11 @@ class Experiment {
   }
 
   [[nodiscard]] std::string graph_problem(const Backend& graphed, const Backend& ordinary) const {
-    const auto engine = make_engine(config_, graphed);
+    const RuntimeConfig runtime{.precision = precision_.storage};
+    const auto engine = make_engine(config_, graphed, runtime);
     const NamedTensors actual = training_run(*engine);
     if (!engine->solver.captures_step(question_.batch)) return "its steps did not run as a graph";
-    return mismatch(actual, training_run(*make_engine(config_, ordinary)), 0.0);
+    return mismatch(actual, training_run(*make_engine(config_, ordinary, runtime)), 0.0);
   }
 
   /// `compare` returns the problem. One that throws must not hide the other probes.
@@ -162,6 +166,16 @@ std::vector<Experiment> experiments() {
   return all;
 }
 
+Finding probe_pixels(const Backend& backend, DType dtype) {
+  Tensor pixels({1, 256}, DType::uint8);
+  std::iota(pixels.values<std::uint8_t>().begin(), pixels.values<std::uint8_t>().end(), 0);
+  const auto engine = make_engine(network_of({256}, {Dropout{}}, dtype), backend);
+  Tensor on_the_host;
+  (void)stage_features(pixels, dtype, on_the_host);
+  return {fmt::format("pixels.{}", to_string(dtype)), "the GPU scales bytes to the host's bits",
+          mismatch({{"pixels", first_output(*engine, pixels)}}, {{"pixels", on_the_host}}, 0.0)};
+}
+
 void store(const NamedTensors& tensors, const std::string& prefix, Safetensors& vectors) {
   for (const auto& [name, tensor] : tensors) vectors.tensors[prefix + name] = tensor;
 }
@@ -195,6 +209,9 @@ Recording record(const BackendSource& source) {
       if (experiment.results(backend, inputs) != results) return "a second run gives other bits";
       return mismatch(results, experiment.results(reference_backend(), inputs), tolerance);
     }));
+  }
+  for (const DType dtype : {DType::float32, DType::float64}) {
+    recording.findings.push_back(probe_pixels(source({}, Storage::full), dtype));
   }
   return recording;
 }
