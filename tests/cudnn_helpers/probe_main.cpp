@@ -53,11 +53,16 @@ int check_graphs() { return report(helpers(), compare_graphs(helpers)) ? 0 : exi
 int validate_networks(std::uint64_t first_seed) {
   std::vector<Finding> findings;
   for (std::uint64_t seed = first_seed; seed < first_seed + 10; ++seed) {
-    for (const DType dtype : {DType::float32, DType::float64}) {
+    for (const auto& [dtype, precision] : {std::pair(DType::float64, Precision::full),
+                                           {DType::float32, Precision::full},
+                                           {DType::float32, Precision::bfloat16},
+                                           {DType::float32, Precision::float16}}) {
       const NetworkConfig network = random_network(seed, dtype);
       const ValidationReport verdict =
-          validate(network, {{.helpers = Helpers::cudnn, .batch_size = 4}}, {.threads = 1});
-      findings.push_back({fmt::format("{}.{}", seed, to_string(dtype)), "it passes the validator",
+          validate(network, {{.helpers = Helpers::cudnn, .batch_size = 4}},
+                   {.threads = 1, .precision = precision});
+      findings.push_back({fmt::format("{}.{}.{}", seed, to_string(dtype), name_of(precision)),
+                          "it passes the validator",
                           verdict.passed() ? "" : verdict.to_text() + network.to_json()});
     }
   }

@@ -17,8 +17,14 @@ using Catch::Contains;
 // The loader looks only once, so this must precede every test.
 [[maybe_unused]] const int module_chosen = setenv("LAMINA_CUDNN_MODULE", STAND_IN_MODULE, 1);
 
-void expect_to_pass(const NetworkConfig& network, const std::vector<TestCase>& cases) {
-  const ValidationReport report = validate(network, cases, {.threads = 1});
+const std::vector<std::pair<DType, Precision>> four_types{{DType::float64, Precision::full},
+                                                          {DType::float32, Precision::full},
+                                                          {DType::float32, Precision::bfloat16},
+                                                          {DType::float32, Precision::float16}};
+
+void expect_to_pass(const NetworkConfig& network, const std::vector<TestCase>& cases,
+                    Precision precision = Precision::full) {
+  const ValidationReport report = validate(network, cases, {.threads = 1, .precision = precision});
   INFO(network.to_json() << "\n" << report.to_text());
   CHECK(report.cases.size() == cases.size());
   CHECK(report.passed());
@@ -26,11 +32,13 @@ void expect_to_pass(const NetworkConfig& network, const std::vector<TestCase>& c
 
 TEST_CASE("each helper passes the validator alone, and mixed with the CPU's") {
   NetworkConfig network = Config::load(source_path("tests/cudnn_helpers/every_layer.json")).network;
-  network.dtype = GENERATE(DType::float32, DType::float64);
+  const auto [dtype, precision] = GENERATE(from_range(four_types));
+  network.dtype = dtype;
   const auto [helpers, elsewhere] =
       GENERATE(std::pair(Helpers::cudnn, Helpers::reference),
                std::pair(Helpers::cudnn, Helpers::cpu), std::pair(Helpers::cpu, Helpers::cudnn));
-  expect_to_pass(network, standard_cases(network, {.helpers = helpers, .elsewhere = elsewhere}));
+  expect_to_pass(network, standard_cases(network, {.helpers = helpers, .elsewhere = elsewhere}),
+                 precision);
 }
 
 TEST_CASE("frozen layers and learning-rate factors pass the validator") {
@@ -45,18 +53,20 @@ TEST_CASE("the example networks pass the validator at a reduced size") {
   const auto [name, side] = GENERATE(table<std::string, Index>(
       {{"conv_pool", 32}, {"conv_batchnorm", 19}, {"conv_lrn", 19}, {"fashion_mnist", 8}}));
   NetworkConfig network = Config::load(source_path("examples/" + name + ".json")).network;
-  network.dtype = GENERATE(DType::float32, DType::float64);
+  const auto [dtype, precision] = GENERATE(from_range(four_types));
+  network.dtype = dtype;
   network.input = {network.input[0], side, side};
   for (LayerEntry& layer : network.layers) {
     if (auto* conv = layer.config.get_if<Conv2D>()) conv->n_out = std::min<Index>(conv->n_out, 8);
   }
-  expect_to_pass(network, {{.helpers = Helpers::cudnn, .batch_size = 4}});
+  expect_to_pass(network, {{.helpers = Helpers::cudnn, .batch_size = 4}}, precision);
 }
 
 TEST_CASE("random networks pass the validator") {
-  const DType dtype = GENERATE(DType::float32, DType::float64);
+  const auto [dtype, precision] = GENERATE(from_range(four_types));
   for (std::uint64_t seed = 0; seed < 20; ++seed) {
-    expect_to_pass(random_network(seed, dtype), {{.helpers = Helpers::cudnn, .batch_size = 4}});
+    expect_to_pass(random_network(seed, dtype), {{.helpers = Helpers::cudnn, .batch_size = 4}},
+                   precision);
   }
 }
 
