@@ -21,8 +21,8 @@ class OwningIterator final : public DataSetIterator {
  public:
   OwningIterator(std::unique_ptr<const Examples> examples, const BatchOptions& options)
       : examples_(std::move(examples)), batches_(examples_->training_batches(options)) {}
-  OwningIterator(std::unique_ptr<const Examples> examples, Share share)
-      : examples_(std::move(examples)), batches_(examples_->batches_in_order(share)) {}
+  OwningIterator(std::unique_ptr<const Examples> examples, Share share, Index least)
+      : examples_(std::move(examples)), batches_(examples_->batches_in_order(share, least)) {}
 
   void reset(Index epoch) override { batches_->reset(epoch); }
   bool next(DataSet& batch) override { return batches_->next(batch); }
@@ -33,9 +33,11 @@ class OwningIterator final : public DataSetIterator {
   std::unique_ptr<DataSetIterator> batches_;
 };
 
-std::unique_ptr<DataSetIterator> in_order(std::unique_ptr<const Examples> examples, Share share) {
+std::unique_ptr<DataSetIterator> in_order(std::unique_ptr<const Examples> examples,
+                                          const MultiLayerNetwork& network) {
   if (!examples) return nullptr;
-  return std::make_unique<OwningIterator>(std::move(examples), share);
+  return std::make_unique<OwningIterator>(std::move(examples), share_in(network.team()),
+                                          least_batch(network));
 }
 
 /// Calls `open` and passes its warnings on. If it fails on one rank, it fails on all.
@@ -56,7 +58,7 @@ std::unique_ptr<DataSetIterator> open_for_model(const MultiLayerNetwork& model,
   Team* team = model.team();
   OpenedData opened = open_on_all_ranks(
       team, callbacks, [&] { return open_one_set(model, data, set, callbacks.on_progress, team); });
-  return in_order(std::move(opened.test), share_in(team));
+  return in_order(std::move(opened.test), model);
 }
 
 }  // namespace
@@ -73,8 +75,7 @@ DataIterators open_data_sets(MultiLayerNetwork& network, const Config& config,
   const BatchOptions options{config.training.batch_size, config.training.shuffle,
                              network.config().seed, share_in(team)};
   return {std::make_unique<OwningIterator>(std::move(data.train), options),
-          in_order(std::move(data.validation), options.share),
-          in_order(std::move(data.test), options.share)};
+          in_order(std::move(data.validation), network), in_order(std::move(data.test), network)};
 }
 
 std::unique_ptr<DataSetIterator> training_batches(MultiLayerNetwork& network,

@@ -77,15 +77,16 @@ std::unique_ptr<DataSetIterator> Examples::training_batches(const BatchOptions& 
   return std::make_unique<ExampleIterator>(reader(), all_of(*this), options, Mode::training);
 }
 
-std::unique_ptr<DataSetIterator> Examples::batches_in_order(Share share) const {
-  return batches_of(all_of(*this), share);
+std::unique_ptr<DataSetIterator> Examples::batches_in_order(Share share, Index least) const {
+  return batches_of(all_of(*this), share, least);
 }
 
-std::unique_ptr<DataSetIterator> Examples::batches_of(std::vector<Index> examples,
-                                                      Share share) const {
-  const BatchOptions options{.batch_size = evaluation_batch(values_per_example()) * share.ranks,
-                             .shuffle = false,
-                             .share = share};
+std::unique_ptr<DataSetIterator> Examples::batches_of(std::vector<Index> examples, Share share,
+                                                      Index least) const {
+  const BatchOptions options{
+      .batch_size = evaluation_batch(values_per_example(), least) * share.ranks,
+      .shuffle = false,
+      .share = share};
   return std::make_unique<ExampleIterator>(reader(), std::move(examples), options, Mode::inference);
 }
 

@@ -53,11 +53,13 @@ class Examples {
   /// Shuffled and augmented by seed, epoch and position alone. Its `skip` reads nothing.
   [[nodiscard]] std::unique_ptr<DataSetIterator> training_batches(
       const BatchOptions& options) const;
-  /// From example 0 on, with no augmentation, in batches of a size that suits evaluation.
-  [[nodiscard]] std::unique_ptr<DataSetIterator> batches_in_order(Share share = {}) const;
+  /// From example 0 on, with no augmentation, in batches of a size that suits evaluation, and that
+  /// is at least the network's `least_batch`.
+  [[nodiscard]] std::unique_ptr<DataSetIterator> batches_in_order(Share share = {},
+                                                                  Index least = 1) const;
   /// The same, for some of the examples.
   [[nodiscard]] std::unique_ptr<DataSetIterator> batches_of(std::vector<Index> examples,
-                                                            Share share = {}) const;
+                                                            Share share, Index least) const;
 
  private:
   [[nodiscard]] virtual Index values_per_example() const = 0;

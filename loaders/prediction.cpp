@@ -19,9 +19,10 @@
 namespace lamina {
 namespace {
 
-/// Keeps the features that exist at one time to a few megabytes.
+/// Keeps the features that exist at one time to a few megabytes, unless a GPU needs more.
 Blocks parts_of(const MultiLayerNetwork& model, Index examples) {
-  return {examples, (Index{1} << 21) / model.config().input.elements()};
+  return {examples,
+          std::max((Index{1} << 21) / model.config().input.elements(), least_batch(model))};
 }
 
 Tensor outputs_of(const MultiLayerNetwork& model, TensorView features, std::string_view layer) {

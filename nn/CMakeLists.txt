@@ -11,6 +11,7 @@ lamina_library(nn
   model/schedule_length.cpp
   model/weights.cpp
   plan/backends.cpp
+  plan/evaluation_batch.cpp
   plan/graph.cpp
   plan/memory_need.cpp
   plan/plan.cpp

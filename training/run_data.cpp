@@ -21,10 +21,12 @@ constexpr Index most_training_examples = 1000;
 class OpenedSet final : public EvaluationSet {
  public:
   /// Takes a random part of a set that has more than `most` examples.
-  OpenedSet(std::string description, const Examples& examples, Share share, Index most)
+  OpenedSet(std::string description, const Examples& examples, Share share, Index least_batch,
+            Index most)
       : description_(std::move(description)),
         examples_(examples),
         share_(share),
+        least_batch_(least_batch),
         ids_(examples.size()) {
     std::iota(ids_.begin(), ids_.end(), 0);
     if (examples.size() <= most) return;
@@ -36,7 +38,7 @@ class OpenedSet final : public EvaluationSet {
 
   [[nodiscard]] std::string description() const override { return description_; }
   [[nodiscard]] std::shared_ptr<DataSetIterator> batches() const override {
-    return examples_.batches_of(ids_, share_);
+    return examples_.batches_of(ids_, share_, least_batch_);
   }
   [[nodiscard]] Index size() const override { return std::ssize(ids_); }
   [[nodiscard]] std::string name(Index position) const override {
@@ -50,6 +52,7 @@ class OpenedSet final : public EvaluationSet {
   std::string description_;
   const Examples& examples_;
   Share share_;
+  Index least_batch_;
   std::vector<Index> ids_;
 };
 
@@ -136,9 +139,10 @@ DataSet first_batch_of(DataSetIterator& batches) {
 
 }  // namespace
 
-RunData run_data_of(const OpenedData& data, const Config& config, Share share) {
+RunData run_data_of(const OpenedData& data, const Config& config, Share share, Index least_batch) {
   const auto set_of = [&](const char* description, const Examples* examples, Index most) {
-    return examples ? std::make_unique<OpenedSet>(description, *examples, share, most) : nullptr;
+    return examples ? std::make_unique<OpenedSet>(description, *examples, share, least_batch, most)
+                    : nullptr;
   };
   const Index batch_size = config.training.batch_size;
   return {.is_from_config = true,

@@ -49,7 +49,8 @@ struct RunData {
 
 // The result refers to `data`.
 
-[[nodiscard]] RunData run_data_of(const OpenedData& data, const Config& config, Share share);
+[[nodiscard]] RunData run_data_of(const OpenedData& data, const Config& config, Share share,
+                                  Index least_batch);
 [[nodiscard]] RunData run_data_of(const TrainingData& data);
 
 }  // namespace lamina::training

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include <lamina/loaders.hpp>
 #include "core/arithmetic.hpp"
 #include "core/text.hpp"
@@ -14,9 +16,10 @@
 namespace lamina {
 namespace {
 
-/// Keeps the pixels that exist at one time to a few megabytes.
+/// Keeps the pixels that exist at one time to a few megabytes, unless a GPU needs more.
 Blocks batches_of_pictures(const MultiLayerNetwork& model, Index pictures) {
-  return {pictures, (Index{1} << 21) / model.config().input.elements()};
+  return {pictures,
+          std::max((Index{1} << 21) / model.config().input.elements(), least_batch(model))};
 }
 
 /// A model that was trained on arrays has no settings for images, and takes the defaults.

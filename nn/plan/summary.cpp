@@ -79,8 +79,8 @@ MemoryNeed need_to_predict(const Blueprint& blueprint, Index batch) {
 
 /// A run ends with an evaluation, whose larger batches can need more than a small network's steps.
 std::size_t peak_of_run(const Blueprint& blueprint, const MemoryNeed& to_train) {
-  const MemoryNeed to_evaluate =
-      need_to_predict(blueprint, evaluation_batch(blueprint.graph.input().elements()));
+  const MemoryNeed to_evaluate = need_to_predict(
+      blueprint, evaluation_batch(blueprint.graph.input().elements(), least_batch(blueprint)));
   return std::max(to_train.total(), to_evaluate.total() + to_train.updater_state);
 }
 

@@ -4,6 +4,7 @@
 
 #include <catch2/catch.hpp>
 
+#include <lamina/loaders.hpp>
 #include "cudnn_helpers/runtime/ring.hpp"
 #include "nn/model/model_file.hpp"
 #include "tests/cudnn_helpers/support.hpp"
@@ -73,6 +74,24 @@ TEST_CASE("pixels travel as bytes, in training and in prediction") {
   constexpr std::size_t passes = 4;
   CHECK(many - few == passes * (sizeof(float) - 1) * bytes.features.size());
   CHECK((from_bytes == from_floats));
+}
+
+TEST_CASE("evaluation reads larger batches for a GPU than for the host") {
+  const TempFolder folder;
+  const NetworkConfig config = network_of({1, 512, 512}, {GlobalPool{}}, DType::float32);
+  write_npy(folder / "x.npy", Tensor(config.input.batched(20), DType::uint8));
+  write_npy(folder / "y.npy", Tensor({20}, DType::int64));
+  DataConfig data;
+  data.test = {.type = DataFormat::npy, .features = folder / "x.npy", .labels = folder / "y.npy"};
+  const auto first_batch = [&](Helpers helpers) {
+    const MultiLayerNetwork network(config, {.helpers = helpers, .cudnn = {.check = false}});
+    DataSet batch;
+    REQUIRE(evaluation_batches(network, data, Subset::test)->next(batch));
+    CHECK(batch.features.dtype() == DType::uint8);
+    return batch.size();
+  };
+  CHECK(first_batch(Helpers::cpu) == 8);
+  CHECK(first_batch(Helpers::cudnn) == 20);
 }
 
 /// Its sums double each value, as if a second rank held the same.
