@@ -146,9 +146,13 @@ TEST_CASE("convolutions of awkward shapes have an engine for every pass") {
   const Arithmetic arithmetic = GENERATE(from_range(arithmetics));
   for (std::uint64_t seed = 0; seed < 40; ++seed) {
     CAPTURE(seed);
-    for (const ConvolutionProblem& problem :
+    for (ConvolutionProblem problem :
          problems_of(random_network(seed, DType::float32), 3, arithmetic.storage)) {
       (void)best_engine(problem, arithmetic.default_rules());
+      if (problem.pass != ConvolutionPass::forward) continue;
+      // There need be no fused engine, but asking for one must not be an error.
+      problem.ending = seed % 2 == 0 ? Ending::bias : Ending::bias_and_relu;
+      CHECK_NOTHROW(engines_of(problem, arithmetic.default_rules()));
     }
   }
 }
