@@ -8,6 +8,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <lamina/precision.hpp>
 #include <lamina/shape.hpp>
 #include "core/json.hpp"
 
@@ -34,7 +35,7 @@ struct Work {
   Unit unit = Unit::items;
 };
 
-/// A float32 problem. It is timed at one thread and at all.
+/// A problem on float32 values. It is timed at one thread and at all.
 struct Case {
   std::string family;
   /// Headings and values that tell it from the rest of its family. The values make up its name.
@@ -45,6 +46,8 @@ struct Case {
   Json problem;
   Work work;
   std::function<std::unique_ptr<Workload>()> make_workload;
+  /// What its products round their operands to.
+  Precision precision = Precision::full;
 };
 
 [[nodiscard]] std::vector<Case> layer_cases();

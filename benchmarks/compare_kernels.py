@@ -43,8 +43,8 @@ class Result:
 
     @property
     def has_peer(self) -> bool:
-        """A copy and an unfused convolution are only yardsticks for Lamina's own kernels."""
-        return not self.is_copy and self.problem.get("fused") is not False
+        """A copy, an unfused convolution and a half type's float32 kernels are only yardsticks."""
+        return not self.is_copy and all(self.problem.get(key, True) for key in ("fused", "native"))
 
     @property
     def ratio(self) -> float:
@@ -118,7 +118,8 @@ def print_families(results: Sequence[Result]) -> None:
     groups: dict[tuple[str, int], list[Result]] = {}
     for result in results:
         if result.has_peer:
-            groups.setdefault((result.family, result.threads), []).append(result)
+            unit = f", {result.case.rpartition('/')[2]}" if result.problem.get("native") else ""
+            groups.setdefault((result.family + unit, result.threads), []).append(result)
     rows = []
     for (family, threads), group in groups.items():
         mean = statistics.geometric_mean(result.ratio for result in group)
@@ -166,6 +167,21 @@ def print_fusion(results: Sequence[Result]) -> None:
     print_table("Lamina's separate time over its fused time:", ["case", "threads", "ratio"], rows)
 
 
+def print_precisions(results: Sequence[Result]) -> None:
+    times: dict[tuple[str, int], dict[str, float]] = {}
+    for result in results:
+        if result.family == "half_convolution":
+            case, _, kernels = result.case.rpartition("/")
+            times.setdefault((case, result.threads), {})[kernels] = result.lamina
+    names = list(dict.fromkeys(name for row in times.values() for name in row if name != "float32"))
+    rows = [
+        [*key, *(f"{row['float32'] / row[name]:.2f}x" if name in row else "-" for name in names)]
+        for key, row in times.items()
+        if "float32" in row
+    ]
+    print_table("Lamina's time in float32 over its time on:", ["case", "threads", *names], rows)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", help="the path of kernel_benchmarks")
@@ -195,6 +211,7 @@ def main() -> None:
     print_families(results)
     print_bandwidth(results)
     print_fusion(results)
+    print_precisions(results)
 
 
 if __name__ == "__main__":

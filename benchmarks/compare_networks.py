@@ -4,6 +4,8 @@ Every measurement runs in a process of its own, whose peak resident memory is ta
 """
 
 import argparse
+import contextlib
+import functools
 import json
 import os
 import statistics
@@ -19,6 +21,9 @@ from typing import Any
 from allocator import keep_freed_memory
 
 LAYOUTS = ("contiguous", "channels_last")
+NATIVE_BFLOAT16 = (
+    "--set", "runtime.precision=bfloat16", "--set", "runtime.cpu.native_bfloat16=true",
+)  # fmt: skip
 
 
 @dataclass
@@ -49,7 +54,7 @@ def median_milliseconds(call: Callable[[], object]) -> float:
 
 
 def time_peer(job: str, path: Path, batch: int, threads: int) -> float:
-    """`job` is "onnx", or "train" or "predict" and then a layout."""
+    """`job` is "onnx", or else "train", "autocast" or "predict" and then a layout."""
     # Imported here, so that the parent stays small: a child starts with its parent's peak memory.
     import torch
     from torch_network import Network
@@ -82,10 +87,15 @@ def time_peer(job: str, path: Path, batch: int, threads: int) -> float:
 
     labels = torch.randint(config["layers"][-1]["n_out"], (batch,))
     updater = torch.optim.SGD(network.parameters(), 1e-9, momentum=0.9, nesterov=True, fused=True)
+    precision: Callable[[], Any] = contextlib.nullcontext
+    if job.startswith("autocast"):
+        precision = functools.partial(torch.autocast, "cpu", torch.bfloat16)
 
     def step() -> None:
         updater.zero_grad()
-        torch.nn.functional.cross_entropy(network(features), labels).backward()
+        with precision():
+            loss = torch.nn.functional.cross_entropy(network(features), labels)
+        loss.backward()
         updater.step()
 
     return median_milliseconds(step)
@@ -100,12 +110,16 @@ class Contest:
     rounds: int
 
     def run(self, path: Path, batch: int, jobs: Sequence[str]) -> dict[str, list[Measurement]]:
+        """Lamina runs against `jobs`: its own "bfloat16", or those of `time_peer`."""
         threads = ["--threads", str(self.threads)]
         size = f"training.batch_size={batch}"
-        commands = {"lamina": [self.lamina, "bench", str(path), "--json", "--set", size, *threads]}
+        bench = [self.lamina, "bench", str(path), "--json", "--helpers", "cpu", "--set", size]
+        commands = {"lamina": [*bench, *threads]}
         for job in jobs:
             peer = [sys.executable, "-B", "-W", "ignore", __file__, "--peer", job, str(batch)]
             commands[job] = [*peer, *threads, str(path)]
+        if "bfloat16" in jobs:
+            commands["bfloat16"] = [*commands["lamina"], *NATIVE_BFLOAT16]
         results: dict[str, list[Measurement]] = {name: [] for name in commands}
         for _ in range(self.rounds):
             for name, command in commands.items():
@@ -122,6 +136,10 @@ def print_heading(*cells: str) -> None:
     print("|" + "---|" * len(cells))
 
 
+def batch_of(path: Path) -> int:
+    return int(json.loads(path.read_text()).get("training", {}).get("batch_size", 32))
+
+
 def compare_training(contest: Contest, paths: Sequence[Path]) -> None:
     print_heading(
         "network", "type", "batch", "Lamina, ms", "PyTorch, ms", "ratio", "share of peak",
@@ -129,7 +147,7 @@ def compare_training(contest: Contest, paths: Sequence[Path]) -> None:
     )  # fmt: skip
     ratios = []
     for path in paths:
-        batch = json.loads(path.read_text()).get("training", {}).get("batch_size", 32)
+        batch = batch_of(path)
         results = contest.run(path, batch, [f"train {layout}" for layout in LAYOUTS])
         ours = min(results.pop("lamina"), key=lambda run: run.output["train_step_ms"]["median"])
         peers = [run for runs in results.values() for run in runs]
@@ -146,6 +164,35 @@ def compare_training(contest: Contest, paths: Sequence[Path]) -> None:
         f"\nGeometric mean {statistics.geometric_mean(ratios):.2f}x, on {contest.threads} threads"
         f" of {machine['processor']} ({machine['instruction_set']})."
     )
+
+
+def compare_bfloat16(contest: Contest, paths: Sequence[Path]) -> None:
+    """The kernels are validated first, since a time means nothing if their results are wrong."""
+    for path in paths:
+        command = [contest.lamina, "validate", str(path), "--helpers", "cpu", *NATIVE_BFLOAT16]
+        if subprocess.run(command, stdout=sys.stderr, check=False).returncode != 0:
+            raise SystemExit(f"{' '.join(command)} failed, so nothing was timed")
+    print_heading(
+        "network", "batch", "bfloat16, ms", "float32, ms", "ratio", "PyTorch's autocast, ms",
+        "ratio",
+    )  # fmt: skip
+    for path in paths:
+        batch = batch_of(path)
+        results = contest.run(path, batch, ["bfloat16", *(f"autocast {x}" for x in LAYOUTS)])
+        half, full = (
+            min(run.output["train_step_ms"]["median"] for run in results.pop(name))
+            for name in ("bfloat16", "lamina")
+        )
+        peer = min(run.output for runs in results.values() for run in runs)
+        print_row(
+            f"`{path.stem}`", batch, f"{half:.1f}", f"{full:.1f}", f"{full / half:.2f}x",
+            f"{peer:.1f}", f"{peer / half:.2f}x",
+        )  # fmt: skip
+    summary = measure(
+        [contest.lamina, "summary", str(paths[0]), "--json", "--helpers", "cpu", *NATIVE_BFLOAT16]
+    ).output
+    notes = "".join(f"; {note}" for note in summary["precision_notes"])
+    print(f"\nOn {contest.threads} threads, with {summary['backends']['cpu']}{notes}.")
 
 
 def compare_inference(contest: Contest, paths: Sequence[Path], batches: Sequence[int]) -> None:
@@ -170,7 +217,12 @@ def main() -> None:
     parser.add_argument("--lamina", default="build/lamina", help="the program")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument(
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument(
+        "--bfloat16", action="store_true",
+        help="compare training in native bfloat16 with Lamina's float32 and PyTorch's autocast",
+    )  # fmt: skip
+    mode.add_argument(
         "--predict", type=int, action="append", metavar="BATCH",
         help="compare inference at this batch size, and not training; may be repeated",
     )  # fmt: skip
@@ -180,6 +232,8 @@ def main() -> None:
     if options.peer:
         job, batch = options.peer
         print(time_peer(job, options.configs[0], int(batch), options.threads))
+    elif options.bfloat16:
+        compare_bfloat16(contest, options.configs)
     elif options.predict:
         compare_inference(contest, options.configs, options.predict)
     else:

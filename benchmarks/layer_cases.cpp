@@ -63,7 +63,8 @@ Case make_case(std::string family, std::string name, const LayerProblem& problem
           .shape = problem.inputs.front().batched(problem.batch),
           .problem = describe(problem, layer),
           .work = work,
-          .make_workload = [problem] { return make_layer_workload(problem); }};
+          .make_workload = [problem] { return make_layer_workload(problem); },
+          .precision = problem.precision};
 }
 
 /// Sizes that no kernel is tuned for: nothing is a multiple of a vector.
@@ -93,6 +94,46 @@ void add_odd_convolutions(std::vector<Case>& cases) {
                                          padding, dilation, stride);
     for (const Pass pass : convolution_passes) {
       cases.push_back(make_case("convolution", name, {{layer}, {Shape{c, h, w}}, n, pass}));
+    }
+  }
+}
+
+/// The problem in float32, in each half type on the float32 kernels, and on each unit for bfloat16.
+void add_precisions(std::vector<Case>& cases, const std::string& name, LayerProblem problem) {
+  const auto add = [&](std::string_view kernels) {
+    Case& added = cases.emplace_back(make_case("half_convolution", name, problem));
+    added.keys.emplace_back("kernels", kernels);
+    added.problem["native"] = problem.unit.has_value();
+  };
+  add("float32");
+  problem.precision = Precision::float16;
+  add("rounded_float16");
+  problem.precision = Precision::bfloat16;
+  add("rounded_bfloat16");
+  for (const cpu::Bfloat16Unit& unit : cpu::bfloat16_units()) {
+    // It takes even the shapes that it would decline, so that the times can correct those rules.
+    problem.unit = {unit.name, unit.enable, unit.multiply, 0, true};
+    add(unit.name);
+  }
+}
+
+/// The kinds of convolution that make up a ResNet, and one with odd sizes.
+void add_half_convolutions(std::vector<Case>& cases) {
+  // Batch, side, channels, filters, kernel, stride.
+  constexpr std::array<std::array<Index, 6>, 7> table{{{8, 224, 3, 64, 7, 2},
+                                                       {8, 56, 64, 64, 3, 1},
+                                                       {8, 56, 64, 128, 3, 2},
+                                                       {8, 14, 256, 256, 3, 1},
+                                                       {8, 7, 512, 512, 3, 1},
+                                                       {8, 28, 512, 128, 1, 1},
+                                                       {5, 13, 21, 50, 5, 1}}};
+  for (const auto& [batch, side, channels, filters, kernel, stride] : table) {
+    const Conv2D layer{
+        .n_out = filters, .kernel = kernel, .stride = stride, .padding = kernel / 2, .bias = false};
+    const std::string name =
+        fmt::format("{0}x{1}_k{2}x{3}x{3}_s{4}", side, channels, filters, kernel, stride);
+    for (const Pass pass : convolution_passes) {
+      add_precisions(cases, name, {{layer}, {Shape{channels, side, side}}, batch, pass});
     }
   }
 }
@@ -174,6 +215,7 @@ void add_fusion(std::vector<Case>& cases) {
 std::vector<Case> layer_cases() {
   std::vector<Case> cases;
   add_odd_convolutions(cases);
+  add_half_convolutions(cases);
   add_depthwise(cases);
   add_max_pooling(cases);
   add_tile_assembly(cases);

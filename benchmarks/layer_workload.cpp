@@ -36,7 +36,8 @@ PlanKey key_of(const LayerProblem& problem) {
 class LoadedProblem {
  public:
   LoadedProblem(const LayerProblem& problem, const Backend& backend, int threads)
-      : timed_(problem.pass), pass_(fragment_of(problem), backend, threads, key_of(problem)) {
+      : timed_(problem.pass),
+        pass_(fragment_of(problem), backend, threads, key_of(problem), problem.precision) {
     if (pass_.plan().steps.size() != (problem.fused ? 1 : problem.chain.size())) {
       throw Error(problem.fused ? "the helper did not fuse its followers"
                                 : "the plan changes the layout between the layers");
@@ -92,13 +93,26 @@ NamedTensors reference_results(LayerProblem problem) {
   return LoadedProblem(problem, reference_backend(), available_cpus()).results();
 }
 
+std::unique_ptr<const Backend> backend_for(const LayerProblem& problem) {
+  if (!problem.unit) return make_cpu_backend({}, {}, problem.precision);
+  auto backend =
+      make_cpu_backend({&*problem.unit, 1}, {.native_bfloat16 = true}, problem.precision);
+  if (const std::string obstacle = backend->why_no_gain(problem.precision); !obstacle.empty()) {
+    throw Error(obstacle);
+  }
+  return backend;
+}
+
 class LayerWorkload final : public Workload {
  public:
   explicit LayerWorkload(LayerProblem problem)
-      : problem_(std::move(problem)), expected_(reference_results(problem_)) {}
+      : problem_(std::move(problem)),
+        backend_(backend_for(problem_)),
+        expected_(reference_results(problem_)) {}
 
   void check(int threads) override {
-    loaded_.emplace(problem_, cpu_backend(), threads);
+    loaded_.emplace(problem_, *backend_, threads);
+    // Both sides round the same operands, so a half type needs no wider limit.
     constexpr double limit = validation::tolerance_of(DType::float32).limit;
     for (const auto& [name, actual] : loaded_->results()) {
       const Tensor& expected = expected_.at(name);
@@ -116,6 +130,7 @@ class LayerWorkload final : public Workload {
 
  private:
   LayerProblem problem_;
+  std::unique_ptr<const Backend> backend_;
   NamedTensors expected_;
   std::optional<LoadedProblem> loaded_;
 };

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include <lamina/layer_config.hpp>
 #include "benchmarks/case.hpp"
+#include "cpu_helpers/bfloat16/unit.hpp"
 
 namespace lamina::benchmarks {
 
@@ -19,6 +21,9 @@ struct LayerProblem {
   Pass pass = Pass::forward;
   /// Whether one helper must run the whole chain, or each layer has its own.
   bool fused = false;
+  Precision precision = Precision::full;
+  /// The instructions that must multiply its bfloat16, in place of the float32 kernels.
+  std::optional<cpu::Bfloat16Unit> unit{};
 };
 
 /// Runs the CPU helpers as training does, and checks them against the reference.

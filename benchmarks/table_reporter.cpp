@@ -6,6 +6,7 @@
 #include <utility>
 
 #include <lamina/tensor.hpp>
+#include "core/half.hpp"
 #include "core/timing.hpp"
 
 namespace lamina::benchmarks {
@@ -14,6 +15,11 @@ namespace {
 std::string rate_of(Work work, double microseconds) {
   return fmt::format("{:.3f} {}", work.amount / microseconds / 1e3,
                      work.unit == Work::Unit::flops ? "GFLOP/s" : "Gitem/s");
+}
+
+std::string type_of(const Case& timed) {
+  if (timed.precision == Precision::full) return std::string(to_string(DType::float32));
+  return std::string(names_of(timed.precision)[static_cast<std::size_t>(timed.precision)]);
 }
 
 }  // namespace
@@ -44,8 +50,8 @@ void TableReporter::ReportRuns(const std::vector<Run>& trials) {
   row.reserve(timed.keys.size());
   for (const auto& key : timed.keys) row.push_back(key.second);
   row.insert(row.end(), {counter(threads_counter), counter(warm_up_counter),
-                         fmt::format("{} x {}", trials.size(), first.iterations),
-                         std::string(to_string(DType::float32)), to_string(timed.shape)});
+                         fmt::format("{} x {}", trials.size(), first.iterations), type_of(timed),
+                         to_string(timed.shape)});
   for (const double value : {time.mean, time.median, time.min, time.max, time.deviation}) {
     row.push_back(fmt::format("{:.3f}", value));
   }

@@ -35,13 +35,15 @@ def window(problem: Problem) -> tuple[list[int], list[int], list[int]]:
 
 
 def convolution_in(layout: Any, problem: Problem) -> Call:
-    x = draw(problem["inputs"][0], layout)
-    weight = draw(problem["weight"], layout)
+    """Against Lamina's native kernels, PyTorch's tensors are bfloat16 before the clock starts."""
+    dtype = torch.bfloat16 if problem.get("native") else torch.float32
+    x = draw(problem["inputs"][0], layout).to(dtype)
+    weight = draw(problem["weight"], layout).to(dtype)
     groups = x.shape[1] // weight.shape[1]
     geometry = window(problem)
     if problem["pass"] == "forward":
         return checked(lambda: F.conv2d(x, weight, None, *geometry, groups), problem["output"])
-    upstream = draw(problem["output"], layout)
+    upstream = draw(problem["output"], layout).to(dtype)
     wanted = [problem["pass"] == "input_gradient", problem["pass"] == "weight_gradient", False]
     arguments = (upstream, x, weight, None, *geometry, False, [0, 0], groups, wanted)
     return checked(
@@ -122,6 +124,7 @@ IMAGE_FAMILIES = {
     "convolution": convolution_in,
     "depthwise": convolution_in,
     "fusion": fusion_in,
+    "half_convolution": convolution_in,
     "max_pool": max_pool_in,
     "tile_assembly": tile_assembly_in,
 }
