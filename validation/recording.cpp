@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <limits>
 
 #include "core/dtype.hpp"
 #include "core/half.hpp"
@@ -25,7 +26,8 @@ bool flush_denormals(Tensor& tensor, int threads) {
     const std::span<T> values = tensor.values<T>();
     parallel_for(threads, parts.count(), Denormals::keep, [&](Index part, int /*worker*/) {
       for (T& value : values.subspan(parts[part].begin, parts[part].size())) {
-        if (std::fpclassify(value) != FP_SUBNORMAL) continue;
+        // One branch, because zeros come at random after a ReLU.
+        if ((std::abs(value) < std::numeric_limits<T>::min()) == (value == 0)) continue;
         value = 0;
         has_any = true;
       }

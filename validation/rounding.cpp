@@ -144,7 +144,10 @@ class ChainRunner final : public StepRunner {
     const auto entries = engine_.parameters().entries_of(layer.index);
     for (std::size_t i = 0; i < entries.size(); ++i) {
       if (entries[i].spec->is_statistic != statistics) continue;
-      results_[{Kind::parameter, layer.index, i}] = engine_.parameters().gradient(entries[i]);
+      Tensor& kept = results_[{Kind::parameter, layer.index, i}];
+      kept = engine_.parameters().gradient(entries[i]);
+      // cuDNN gives a weight's gradient in the half type, where it may be subnormal.
+      if (narrow_ == nullptr && !statistics) round_to(draw_.storage, kept);
     }
   }
 

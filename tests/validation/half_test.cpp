@@ -45,12 +45,12 @@ TEST_CASE("measure the errors in half precision", "[.half]") {
   for (const TestCase& test :
        standard_cases(network_of({2}, {}), {.helpers = Helpers::automatic})) {
     if (test.workspace != WorkspaceMode::enabled) continue;
-    std::vector<double> errors = errors_of_random_networks(test.helpers, precision, 1000);
+    std::vector<double> errors = errors_of_random_networks(test.helpers, precision, 500);
     std::ranges::sort(errors);
     const auto past =
         errors.end() - std::ranges::upper_bound(errors, validation::limit_of(precision));
     fmt::print("{}, {}: median {:.1e}, 99th percentile {:.1e}, largest {:.1e}, {} past the limit\n",
-               name_of(test.helpers), name_of(precision), errors[500], errors[990], errors.back(),
+               name_of(test.helpers), name_of(precision), errors[250], errors[495], errors.back(),
                past);
   }
 }

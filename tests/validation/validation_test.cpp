@@ -94,6 +94,19 @@ TEST_CASE("2,000 random networks raise no false alarm in float32", "[.alarms]") 
   CHECK(check_random_networks(0, 2000, offset) == 2000);
 }
 
+TEST_CASE("the reference gives the same bits on any number of threads") {
+  const NetworkConfig config = network_of(
+      {6, 40, 40},
+      {Conv2D{.n_out = 12, .kernel = 3, .padding = 1, .activation = Activation::elu}, LRN{},
+       BatchNorm{}, Pool2D{.kernel = 3, .stride = 2}, Conv2D{.n_out = 8, .kernel = 5}},
+      DType::float32);
+  const DataSet batch = random_data(config, 5);
+  const auto trace_on = [&](Index threads) {
+    return trace(*make_engine(config, reference_backend(), {.threads = threads}), batch);
+  };
+  CHECK((trace_on(1) == trace_on(3)));
+}
+
 TEST_CASE("clipping by norm raises no false alarm when only some layers are under test") {
   NetworkConfig config = small_network(GENERATE(DType::float32, DType::float64));
   config.updater = Nesterovs{.learning_rate = 0.1, .clip_norm = 1e-3};
