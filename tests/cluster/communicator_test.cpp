@@ -79,6 +79,24 @@ TEST_CASE("the ranks of a communicator train as one network, and share their err
   CHECK_THROWS_WITH(network.fit(part), Contains("had enough"));
 }
 
+TEST_CASE("in float16, an overflow on one rank skips the step on all") {
+  const NetworkConfig config = network_of(
+      {2}, {Output{.n_out = 1, .activation = Activation::identity, .loss = Loss::mse}}, DType::float32);
+  const RuntimeConfig runtime{.helpers = Helpers::cpu, .threads = 1, .precision = Precision::float16};
+  DataSet data{random_data(config, 4).features, Tensor({4, 1})};
+  data.labels.values<float>()[3] = 30;
+  MultiLayerNetwork alone(config, runtime);
+  MultiLayerNetwork network(config, runtime);
+  const Share share = train_across(network, Session::get().group);
+  InMemoryIterator whole(data, {.batch_size = 4});
+  InMemoryIterator part(data, {.batch_size = 4, .share = share});
+  alone.fit(whole, 7);
+  network.fit(part, 7);
+  CHECK(alone.progress().skipped_steps == 4);
+  CHECK(network.progress().skipped_steps == 4);
+  CHECK_THAT(mismatch(parameters_of(network), parameters_of(alone), 1e-5), Catch::Equals(""));
+}
+
 /// Asks to stop from the given step on.
 class Stopper final : public TrainingListener {
  public:
