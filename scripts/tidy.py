@@ -53,7 +53,8 @@ def read_units(build: Path) -> Iterator[Unit]:
         sources = [file]
         if file.parent.name == "Unity":
             sources = [Path(name) for name in re.findall(r'#include "(.*)"', file.read_text())]
-        yield Unit(words[1:output], sources, inputs[words[output + 1]])
+        if words[output + 1] in inputs:  # a partial build has not compiled them all
+            yield Unit(words[1:output], sources, inputs[words[output + 1]])
 
 
 def config_of(unit: Unit) -> Path:
