@@ -131,10 +131,10 @@ class StepTimer final : public Probe {
   std::vector<Times> backward_;
 };
 
-Json measure_machine(DType dtype, int threads) {
+Json measure_machine(const RuntimeConfig& runtime, DType dtype, int threads) {
   const double bandwidth = measure_bandwidth(threads);
   return {{"processor", processor_name()},
-          {"instruction_set", cpu_backend().description()},
+          {"instruction_set", cpu_backend(runtime.cpu, runtime.precision).description()},
           {"peak_gflops", measure_peak_flops(dtype, threads) / 1e9},
           {"peak_gb_per_s", bandwidth / 1e9}};
 }
@@ -182,8 +182,7 @@ DataSet random_batch(const Graph& graph, Index examples) {
 }
 
 /// Whole training steps only. The ranks must agree on their number, so rank 0's clock decides.
-Json measure_ranks(const Config& config) {
-  MultiLayerNetwork network(config.network, config.runtime);
+Json measure_ranks(MultiLayerNetwork& network, const Config& config) {
   Engine& engine = engine_of(network);
   network.join(team(), config.training.rank_statistics);
   const Range part = part_of({0, config.training.batch_size}, {team()->rank(), team()->size()});
@@ -203,18 +202,17 @@ Json measure_ranks(const Config& config) {
       {"threads", engine.blueprint().threads},          {"train_step_ms", statistics(times)}};
 }
 
-Json measure(const Config& config) {
+Json measure(MultiLayerNetwork& network, const Config& config) {
   const DType dtype = config.network.dtype;
   const Index examples = config.training.batch_size;
-  const int threads = Blueprint(config.network, config.runtime).threads;
+  Engine& engine = engine_of(network);
+  const int threads = engine.blueprint().threads;
   Json result{{"batch_size", examples},
               {"dtype", to_string(dtype)},
               {"precision", name_of(config.runtime.precision)},
               {"threads", threads},
-              {"machine", measure_machine(dtype, threads)}};
+              {"machine", measure_machine(config.runtime, dtype, threads)}};
 
-  MultiLayerNetwork network(config.network, config.runtime);
-  Engine& engine = engine_of(network);
   network.require_memory_for(examples);
   const DataSet batch = random_batch(engine.graph(), examples);
   measure_training(network, batch, result);
@@ -258,10 +256,11 @@ void print_bench(const Json& result) {
   const auto examples = result["batch_size"].get<double>();
   const auto peak = machine["peak_gflops"].get<double>();
   const auto reached = result["train_gflops"].get<double>();
-  print_line(fmt::format("\nbatch of {}, {}, {} threads of {} ({})", examples,
-                         result["dtype"].get<std::string>(), result["threads"].get<int>(),
-                         machine["processor"].get<std::string>(),
-                         machine["instruction_set"].get<std::string>()));
+  print_line(
+      fmt::format("\nbatch of {}, {}, {} threads of {} ({})", examples,
+                  result[result["precision"] == "full" ? "dtype" : "precision"].get<std::string>(),
+                  result["threads"].get<int>(), machine["processor"].get<std::string>(),
+                  machine["instruction_set"].get<std::string>()));
   print_line(fmt::format(
       "their peak: {:.0f} GFLOP/s and {:.0f} GB/s; a training step: {:.0f} GFLOP/s ({:.0f}%)\n",
       peak, machine["peak_gb_per_s"].get<double>(), reached, 100 * reached / peak));
@@ -285,7 +284,9 @@ int bench(const NetworkOptions& options) {
   fit_to_ranks(config.runtime);
   // Random labels make many networks diverge at their own rate. A tiny one is the same work.
   std::visit([](auto& updater) { updater.learning_rate = 1e-9; }, config.network.updater);
-  const Json result = team() ? measure_ranks(config) : measure(config);
+  MultiLayerNetwork network(config.network, config.runtime);
+  log_warnings_of(network, options.config, options);
+  const Json result = team() ? measure_ranks(network, config) : measure(network, config);
   if (options.json) {
     print_json(result);
   } else if (team()) {

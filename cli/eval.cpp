@@ -41,6 +41,7 @@ int eval(const EvalOptions& options) {
   Config config = config_of(options);
   fit_to_ranks(config.runtime);
   auto network = MultiLayerNetwork::load(options.model, config.runtime);
+  log_warnings_of(network, options.model, options);
   if (team()) {
     network.join(team());
     network.copy_from_leader();

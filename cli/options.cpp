@@ -47,6 +47,35 @@ void warn_of_implied_softmax(const NetworkConfig& network, const std::string& pa
 
 }  // namespace
 
+std::string shell_word(std::string_view word) {
+  constexpr std::string_view plain =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=./:,";
+  if (!word.empty() && word.find_first_not_of(plain) == std::string_view::npos) {
+    return std::string(word);
+  }
+  std::string text = "'";
+  for (const char letter : word) text += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return text + "'";
+}
+
+std::string with_config_named(std::string_view warning, const std::string& path,
+                              const CommonOptions& options) {
+  constexpr std::string_view placeholder = "lamina validate CONFIG";
+  std::string text(warning);
+  const std::size_t start = text.rfind(placeholder);
+  if (start == std::string::npos) return text;
+  std::string command = "lamina validate " + shell_word(path);
+  for (const std::string& setting : options.settings) command += " --set " + shell_word(setting);
+  return text.replace(start, placeholder.size(), command);
+}
+
+void log_warnings_of(const MultiLayerNetwork& network, const std::string& path,
+                     const CommonOptions& options) {
+  for (const std::string& warning : network.warnings()) {
+    log_warning(with_config_named(warning, path, options));
+  }
+}
+
 void log_weights(const WeightReport& report, const std::string& path) {
   const auto& [loaded, fresh, skipped, head] = report;
   if (loaded.empty()) return;

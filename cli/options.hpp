@@ -47,6 +47,16 @@ decltype(auto) blaming(std::string_view argument, const Action& action) {
 /// Reads "3,8,8", "[3, 8, 8]", "(3, 8, 8)" or "3x8x8". Callers check the rank and the sizes.
 [[nodiscard]] Shape parse_shape(std::string_view text);
 
+/// One word for a POSIX shell, whatever it holds.
+[[nodiscard]] std::string shell_word(std::string_view word);
+
+/// The library's warning of a faulty GPU gives a command, but does not know the config's file.
+[[nodiscard]] std::string with_config_named(std::string_view warning, const std::string& path,
+                                            const CommonOptions& options);
+/// `path` is the network's config or model.
+void log_warnings_of(const MultiLayerNetwork& network, const std::string& path,
+                     const CommonOptions& options);
+
 /// Counts the tensors that were taken from `path`, and warns of any skipped or left fresh.
 void log_weights(const WeightReport& report, const std::string& path);
 /// Loads `path`, which must fit, or else what `training` starts from, if anything, and logs that.

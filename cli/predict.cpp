@@ -33,6 +33,7 @@ int predict(const PredictOptions& options) {
   if (!options.out.empty()) check_out(options);
   const Config config = data_and_runtime_of(options);
   const auto model = MultiLayerNetwork::load(options.model, config.runtime);
+  log_warnings_of(model, options.model, options);
   if (!options.layer.empty()) {
     (void)blaming("--layer", [&] { return layer_summary(model.config(), options.layer); });
   }

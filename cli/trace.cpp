@@ -18,6 +18,7 @@ namespace lamina::cli {
 int trace(const TraceOptions& options) {
   const Config config = with_input_from_data(load_network_config(options.config, options));
   MultiLayerNetwork network(config.network, config.runtime);
+  log_warnings_of(network, options.config, options);
   load_weights(network, config.training, options.weights);
   const DataSet batch{read_array(options.features), read_array(options.labels)};
   check_files(engine_of(network).graph(), batch, options.features, options.labels);

@@ -15,13 +15,15 @@ namespace {
 /// Shows a run on the console, and passes signals on to it.
 class RunConsole final : public RunObserver, public TrainingListener {
  public:
+  explicit RunConsole(const TrainCommandOptions& options) : options_(options) {}
+
   void on_notice(std::string_view message) override {
     clear_status();
     log_info(message);
   }
   void on_warning(std::string_view message) override {
     clear_status();
-    log_warning(message);
+    log_warning(with_config_named(message, options_.config, options_));
   }
   void on_images_checked(Index done, Index total) override {
     checking_.show_images_checked(done, total);
@@ -51,6 +53,7 @@ class RunConsole final : public RunObserver, public TrainingListener {
   }
 
  private:
+  const TrainCommandOptions& options_;
   StatusLine checking_;
   std::optional<Progress> progress_;
 };
@@ -76,7 +79,7 @@ int train(const TrainCommandOptions& options) {
   Config config = load_network_config(options.config, options);
   if (!options.weights.empty()) config.training.weights = options.weights;
   fit_to_ranks(config.runtime);
-  const auto console = std::make_shared<RunConsole>();
+  const auto console = std::make_shared<RunConsole>(options);
   const TrainResult result =
       train_naming_config(options.config, config,
                           {.out = options.out,

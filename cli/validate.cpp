@@ -10,18 +10,6 @@
 namespace lamina::cli {
 namespace {
 
-/// One word for a POSIX shell, whatever it holds.
-std::string shell_word(std::string_view word) {
-  constexpr std::string_view plain =
-      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=./:,";
-  if (!word.empty() && word.find_first_not_of(plain) == std::string_view::npos) {
-    return std::string(word);
-  }
-  std::string text = "'";
-  for (const char letter : word) text += letter == '\'' ? "'\\''" : std::string(1, letter);
-  return text + "'";
-}
-
 std::string flag_value(Helpers helpers) {
   return std::string(helpers_names[static_cast<std::size_t>(helpers)]);
 }

@@ -36,4 +36,4 @@ lamina_library(nn
   zoo/resnet.cpp)
 target_link_libraries(lamina_nn
   PUBLIC lamina_layers lamina_optim lamina_data lamina_cpu_helpers lamina_cudnn_loader
-  PRIVATE ZLIB::ZLIB)
+  PRIVATE lamina_validation ZLIB::ZLIB) # the two need each other; see model/gpu_check.hpp

@@ -2,6 +2,7 @@ lamina_library(validation
   cases.cpp
   comparator.cpp
   fragment_pass.cpp
+  gpu_check.cpp
   group.cpp
   ledger.cpp
   passes.cpp

@@ -9,6 +9,7 @@
 #include "core/text.hpp"
 #include "data/image_config.hpp"
 #include "data/table_config.hpp"
+#include "nn/model/gpu_check.hpp"
 #include "nn/model/model_file.hpp"
 #include "nn/model/network_state.hpp"
 #include "nn/model/weights.hpp"
@@ -44,7 +45,7 @@ MultiLayerNetwork::MultiLayerNetwork(std::unique_ptr<NetworkState> state)
     : state_(std::move(state)) {}
 
 MultiLayerNetwork::MultiLayerNetwork(const NetworkConfig& config, const RuntimeConfig& runtime)
-    : state_(std::make_unique<NetworkState>(Blueprint(config, runtime))) {
+    : state_(std::make_unique<NetworkState>(checked_blueprint(config, runtime))) {
   state_->engine.parameters().initialise(config.seed);
 }
 
@@ -55,7 +56,8 @@ MultiLayerNetwork::~MultiLayerNetwork() = default;
 MultiLayerNetwork MultiLayerNetwork::load(const std::filesystem::path& path,
                                           const RuntimeConfig& runtime) {
   Model model = read_model(path);
-  MultiLayerNetwork network(std::make_unique<NetworkState>(Blueprint(model.network, runtime)));
+  MultiLayerNetwork network(
+      std::make_unique<NetworkState>(checked_blueprint(model.network, runtime)));
   naming(path.string(), [&] { take_model(network, std::move(model)); });
   return network;
 }
@@ -63,7 +65,8 @@ MultiLayerNetwork MultiLayerNetwork::load(const std::filesystem::path& path,
 MultiLayerNetwork MultiLayerNetwork::from_bytes(std::span<const std::byte> bytes,
                                                 const RuntimeConfig& runtime) {
   Model model = naming(name_of_bytes, [&] { return model_from_bytes(bytes); });
-  MultiLayerNetwork network(std::make_unique<NetworkState>(Blueprint(model.network, runtime)));
+  MultiLayerNetwork network(
+      std::make_unique<NetworkState>(checked_blueprint(model.network, runtime)));
   naming(name_of_bytes, [&] { take_model(network, std::move(model)); });
   return network;
 }

@@ -83,15 +83,17 @@ const Backend& reference_backend() {
   return backend;
 }
 
+Helpers helpers_for(const Layer& layer, const RuntimeConfig& runtime) {
+  const auto found = runtime.helpers_by_type.find(layer.config.type());
+  return found == runtime.helpers_by_type.end() ? runtime.helpers : found->second;
+}
+
 Preference preference_of(const RuntimeConfig& runtime) {
   check_values(runtime, "runtime");
   require_available(runtime.helpers, runtime);
   for (const auto& entry : runtime.helpers_by_type) require_available(entry.second, runtime);
-  return [runtime](const Layer& layer) {
-    const auto found = runtime.helpers_by_type.find(layer.config.type());
-    return candidates_of(found == runtime.helpers_by_type.end() ? runtime.helpers : found->second,
-                         runtime);
-  };
+  return
+      [runtime](const Layer& layer) { return candidates_of(helpers_for(layer, runtime), runtime); };
 }
 
 void check_precision(Precision precision, DType dtype) {

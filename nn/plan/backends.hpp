@@ -23,6 +23,9 @@ struct Candidate {
 /// The fast back ends to try for a layer, best first. The reference takes what they decline.
 using Preference = std::function<std::vector<Candidate>(const Layer& layer)>;
 
+/// What the config asks for, for this type of layer.
+[[nodiscard]] Helpers helpers_for(const Layer& layer, const RuntimeConfig& runtime);
+
 /// Throws UnavailableError if the config asks by name for a back end that cannot run here.
 [[nodiscard]] Preference preference_of(const RuntimeConfig& runtime);
 

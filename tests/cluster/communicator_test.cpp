@@ -80,9 +80,11 @@ TEST_CASE("the ranks of a communicator train as one network, and share their err
 }
 
 TEST_CASE("in float16, an overflow on one rank skips the step on all") {
-  const NetworkConfig config = network_of(
-      {2}, {Output{.n_out = 1, .activation = Activation::identity, .loss = Loss::mse}}, DType::float32);
-  const RuntimeConfig runtime{.helpers = Helpers::cpu, .threads = 1, .precision = Precision::float16};
+  const NetworkConfig config =
+      network_of({2}, {Output{.n_out = 1, .activation = Activation::identity, .loss = Loss::mse}},
+                 DType::float32);
+  const RuntimeConfig runtime{
+      .helpers = Helpers::cpu, .threads = 1, .precision = Precision::float16};
   DataSet data{random_data(config, 4).features, Tensor({4, 1})};
   data.labels.values<float>()[3] = 30;
   MultiLayerNetwork alone(config, runtime);
