@@ -10,29 +10,6 @@
 
 namespace lamina::test {
 
-/// Asks another back end for its helpers at a precision.
-class AtPrecision final : public Backend {
- public:
-  AtPrecision(const Backend& base, Precision precision) : base_(base), precision_(precision) {}
-
-  [[nodiscard]] std::string_view name() const override { return base_.name(); }
-  [[nodiscard]] std::string description() const override { return base_.description(); }
-  [[nodiscard]] HelperChoice make_helper(const HelperRequest& request) const override {
-    HelperRequest changed = request;
-    changed.precision = precision_;
-    return base_.make_helper(changed);
-  }
-  [[nodiscard]] std::unique_ptr<Helper> make_conversion(
-      const ConversionRequest& request) const override {
-    return base_.make_conversion(request);
-  }
-  [[nodiscard]] const UpdateKernel& update_kernel() const override { return base_.update_kernel(); }
-
- private:
-  const Backend& base_;
-  Precision precision_;
-};
-
 /// One product with what is fused to it. Every back end gets the same operands, so all round them
 /// alike, and their results differ only as float32's sums do.
 struct HalfProblem {
@@ -46,11 +23,11 @@ struct HalfProblem {
   /// "prediction", and from a training pass "output", "input.grad" and "<parameter>.grad".
   [[nodiscard]] NamedTensors results(const Backend& backend, Precision precision,
                                      int threads = 1) const {
-    const AtPrecision in_half(backend, precision);
-    validation::FragmentPass prediction({chain, {input}}, in_half, threads, {.batch = batch});
+    validation::FragmentPass prediction({chain, {input}}, backend, threads, {.batch = batch},
+                                        precision);
     NamedTensors tensors{{"prediction", run_forward(prediction)}};
     if (only_predicts) return tensors;
-    validation::FragmentPass pass({chain, {input}}, in_half, threads, training_key());
+    validation::FragmentPass pass({chain, {input}}, backend, threads, training_key(), precision);
     tensors["output"] = run_forward(pass);
     Tensor upstream = Random(2).uniform_tensor(tensors["output"].shape(), DType::float32, -1, 1);
     if (first_gradient) upstream.values<float>()[0] = *first_gradient;
@@ -65,8 +42,7 @@ struct HalfProblem {
 
   /// That of the first layer in training.
   [[nodiscard]] std::string algorithm(const Backend& backend, Precision precision) const {
-    const AtPrecision in_half(backend, precision);
-    const validation::FragmentPass pass({chain, {input}}, in_half, 1, training_key());
+    const validation::FragmentPass pass({chain, {input}}, backend, 1, training_key(), precision);
     for (const Step& step : pass.plan().steps) {
       if (step.layers.size() > 0) return step.helper->requirements().algorithm;
     }
