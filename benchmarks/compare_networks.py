@@ -21,9 +21,7 @@ from typing import Any
 from allocator import keep_freed_memory
 
 LAYOUTS = ("contiguous", "channels_last")
-NATIVE_BFLOAT16 = (
-    "--set", "runtime.precision=bfloat16", "--set", "runtime.cpu.native_bfloat16=true",
-)  # fmt: skip
+NATIVE_BFLOAT16 = ("--set", "runtime.precision=bfloat16", "--set", "runtime.cpu.amx=true")
 
 
 @dataclass

@@ -99,4 +99,9 @@ void Team::share_current_exception() {
   }
 }
 
+bool on_any_rank(Team* team, std::string_view topic, bool holds) {
+  if (team == nullptr) return holds;
+  return !std::ranges::all_of(team->exchange(topic, holds ? "yes" : ""), &std::string::empty);
+}
+
 }  // namespace lamina

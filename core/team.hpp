@@ -95,6 +95,9 @@ void together(Team* team, const Action& action) {
   team == nullptr ? action() : team->together(action);
 }
 
+/// With no team, it is `holds` itself.
+[[nodiscard]] bool on_any_rank(Team* team, std::string_view topic, bool holds);
+
 /// One rank's examples within a batch of the whole team.
 struct BatchShare {
   Team* team = nullptr;

@@ -64,15 +64,11 @@ Remoteness remoteness(std::string_view typed, std::string_view name) {
 
 }  // namespace
 
-std::size_t nearest(std::string_view word, std::span<const std::string_view> names) {
-  const auto from_word = [&](std::string_view name) { return remoteness(word, name); };
-  return std::ranges::min_element(names, {}, from_word) - names.begin();
-}
-
 std::optional<std::size_t> near_name(std::string_view word,
                                      std::span<const std::string_view> names) {
   if (names.empty()) return std::nullopt;
-  const std::size_t index = nearest(word, names);
+  const auto from_word = [&](std::string_view name) { return remoteness(word, name); };
+  const std::size_t index = std::ranges::min_element(names, {}, from_word) - names.begin();
   return remoteness(word, names[index]).is_far ? std::nullopt : std::optional(index);
 }
 

@@ -12,10 +12,8 @@
 
 namespace lamina {
 
-/// The index of the name that `word` is most likely a misspelling of. `names` is not empty.
-[[nodiscard]] std::size_t nearest(std::string_view word, std::span<const std::string_view> names);
-
-/// The same, but empty unless that name is near enough to be worth suggesting.
+/// The index of the name that `word` is most likely a misspelling of, if one is near enough to be
+/// worth suggesting.
 [[nodiscard]] std::optional<std::size_t> near_name(std::string_view word,
                                                    std::span<const std::string_view> names);
 

@@ -58,21 +58,9 @@ class CpuBackend final : public Backend {
   std::unique_ptr<UpdateKernel> update_;
 };
 
-bool wants_a_unit(const CpuOptions& options, Precision precision) {
-  return options.native_bfloat16 && precision == Precision::bfloat16;
-}
-
-std::string why_no_unit(std::span<const Bfloat16Unit> units, bool was_wanted) {
-  if (units.empty()) {
-    return "this processor has neither AMX nor AVX512-BF16, so the operands are rounded and "
-           "multiplied in float32";
-  }
-  if (was_wanted) return fmt::format("the system refused the use of {}", units.front().name);
-  return fmt::format(
-      "the kernels for {} have only been tested through an emulation, so they are off unless "
-      "runtime.cpu.native_bfloat16 is true",
-      units.front().name);
-}
+constexpr std::string_view no_unit =
+    "this processor has no instructions that multiply bfloat16 faster than float32, so the "
+    "operands are rounded and multiplied in float32";
 
 }  // namespace
 }  // namespace cpu
@@ -81,8 +69,7 @@ std::span<const std::unique_ptr<const Backend>> cpu_backends() {
   static const auto backends = [] {
     std::vector<std::unique_ptr<const Backend>> made;
     for (const cpu::InstructionSet& set : cpu::instruction_sets()) {
-      made.push_back(
-          std::make_unique<cpu::CpuBackend>(set, cpu::why_no_unit(cpu::bfloat16_units(), false)));
+      made.push_back(std::make_unique<cpu::CpuBackend>(set, std::string(cpu::no_unit)));
     }
     return made;
   }();
@@ -90,21 +77,33 @@ std::span<const std::unique_ptr<const Backend>> cpu_backends() {
 }
 
 const Backend& cpu_backend(const CpuOptions& options, Precision precision) {
-  if (!cpu::wants_a_unit(options, precision)) return cpu_backend();
-  static const auto native = make_cpu_backend(cpu::bfloat16_units(), options, precision);
-  return *native;
+  if (precision != Precision::bfloat16) return cpu_backend();
+  if (options.amx) {
+    static const auto with_amx = make_bfloat16_backend(cpu::bfloat16_units(), options);
+    return *with_amx;
+  }
+  static const auto usual = make_bfloat16_backend(cpu::bfloat16_units(), options);
+  return *usual;
 }
 
-std::unique_ptr<const Backend> make_cpu_backend(std::span<const cpu::Bfloat16Unit> units,
-                                                const CpuOptions& options, Precision precision) {
+std::unique_ptr<const Backend> make_bfloat16_backend(std::span<const cpu::Bfloat16Unit> units,
+                                                     const CpuOptions& options) {
   cpu::InstructionSet set = cpu::instruction_sets().front();
-  const bool is_wanted = cpu::wants_a_unit(options, precision);
+  std::string obstacle(cpu::no_unit);
   for (const cpu::Bfloat16Unit& unit : units) {
-    if (!is_wanted || !unit.enable()) continue;
-    set.bfloat16_unit = &unit;
-    return std::make_unique<cpu::CpuBackend>(set, "");
+    if (unit.is_opt_in && !options.amx) {
+      obstacle = fmt::format(
+          "the kernel for {} has only been tested through an emulation, so it is off unless "
+          "runtime.cpu.amx is true",
+          unit.name);
+    } else if (!unit.enable()) {
+      obstacle = fmt::format("the system refused the use of {}", unit.name);
+    } else {
+      set.bfloat16_unit = &unit;
+      return std::make_unique<cpu::CpuBackend>(set, "");
+    }
   }
-  return std::make_unique<cpu::CpuBackend>(set, cpu::why_no_unit(units, is_wanted));
+  return std::make_unique<cpu::CpuBackend>(set, obstacle);
 }
 
 }  // namespace lamina

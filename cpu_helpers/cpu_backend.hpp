@@ -16,12 +16,12 @@ struct Bfloat16Unit;
 
 [[nodiscard]] inline const Backend& cpu_backend() { return *cpu_backends().front(); }
 
-/// The best that these settings allow. For native bfloat16 on a processor with AMX, the first call
-/// asks Linux for a permission that then holds for the whole process.
+/// The best that these settings allow. With bfloat16 and `options.amx`, the first call asks Linux
+/// for a permission that then holds for the whole process.
 [[nodiscard]] const Backend& cpu_backend(const CpuOptions& options, Precision precision);
 
-/// The same choice among any `units`, which must outlive the result.
-[[nodiscard]] std::unique_ptr<const Backend> make_cpu_backend(
-    std::span<const cpu::Bfloat16Unit> units, const CpuOptions& options, Precision precision);
+/// The choice for bfloat16 among any `units`, which must outlive the result.
+[[nodiscard]] std::unique_ptr<const Backend> make_bfloat16_backend(
+    std::span<const cpu::Bfloat16Unit> units, const CpuOptions& options);
 
 }  // namespace lamina

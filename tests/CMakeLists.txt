@@ -62,7 +62,7 @@ add_test(NAME type_names COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}
 
 if(TARGET kernel_benchmarks)
   # A few small cases must pass their checks. Nothing depends on their times.
-  set(small_cases "convolution/12x" "tile_assembly/" "softmax/32x" "top_k/32x" "scalar/[a-z]+/256/")
+  set(small_cases "convolution/12x" "half_convolution/13x" "tile_assembly/" "softmax/32x" "top_k/32x" "scalar/[a-z]+/256/")
   list(JOIN small_cases "|" small_cases)
   add_test(NAME benchmarks COMMAND kernel_benchmarks "--benchmark_filter=^(${small_cases})"
     --benchmark_repetitions=2 --benchmark_min_time=0.0001)

@@ -80,13 +80,13 @@ Journal::Journal(const RunFiles& files, const LogSizes& sizes, bool with_events,
   });
 }
 
-void Journal::record(const IterationReport& report, bool scales_loss) {
+void Journal::record(const IterationReport& report, std::optional<double> loss_scale, bool was_skipped) {
   Json line{{"iteration", report.iteration},
             {"epoch", report.epoch},
             {"score", report.score},
             {"learning_rate", report.learning_rate}};
-  if (scales_loss) line["loss_scale"] = report.loss_scale;
-  if (report.skipped) line["skipped"] = true;
+  if (loss_scale) line["loss_scale"] = *loss_scale;
+  if (was_skipped) line["skipped"] = true;
   append(line);
 }
 

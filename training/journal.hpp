@@ -23,7 +23,7 @@ class Journal {
   /// Cuts the logs back to `sizes`. Events that are wanted but missing are made from the metrics.
   Journal(const RunFiles& files, const LogSizes& sizes, bool with_events, RunObserver& observer);
 
-  void record(const IterationReport& report, bool scales_loss);
+  void record(const IterationReport& report, std::optional<double> loss_scale, bool was_skipped);
   /// `epoch` is the one that has just ended.
   void record(const std::string& split, const Evaluation& evaluation, Index epoch,
               Index iterations);

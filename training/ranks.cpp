@@ -30,9 +30,4 @@ std::string from_leader(Team* team, std::string_view topic, std::string text) {
   return team->exchange(topic, team->leads() ? text : "").front();
 }
 
-bool on_any_rank(Team* team, std::string_view topic, bool holds) {
-  if (team == nullptr) return holds;
-  return !std::ranges::all_of(team->exchange(topic, holds ? "yes" : ""), &std::string::empty);
-}
-
 }  // namespace lamina::training

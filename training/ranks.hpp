@@ -18,6 +18,5 @@ void require_same_config(Team* team, const Config& config);
 
 /// Gives rank 0's text on every rank.
 [[nodiscard]] std::string from_leader(Team* team, std::string_view topic, std::string text);
-[[nodiscard]] bool on_any_rank(Team* team, std::string_view topic, bool holds);
 
 }  // namespace lamina::training

@@ -52,13 +52,13 @@ void attempt(RunObserver& observer, const Action& action) {
 }
 
 /// A few are the price of finding float16's loss scale, but they may be much of a short run.
-void check_skipped_steps(const TrainingProgress& progress, RunObserver& observer) {
-  if (10 * progress.skipped_steps <= progress.iteration) return;
+void check_skipped_steps(const MultiLayerNetwork& network, RunObserver& observer) {
+  if (10 * network.skipped_steps() <= network.iteration()) return;
   const std::string message = fmt::format(
       "{} of {} overflowed float16 and changed nothing; train for longer, scale the data down, or "
       "set runtime.precision to \"bfloat16\"",
-      progress.skipped_steps, counted(progress.iteration, "iteration"));
-  if (progress.skipped_steps == progress.iteration) throw DivergenceError(message);
+      network.skipped_steps(), counted(network.iteration(), "iteration"));
+  if (network.skipped_steps() == network.iteration()) throw DivergenceError(message);
   observer.on_warning(message);
 }
 
@@ -204,6 +204,7 @@ bool Run::train_and_finish() {
 }
 
 bool Run::train_epoch() {
+  loss_scale_ = network_.loss_scale();
   FitOptions fit{.stop = options_.stop, .listeners = {borrowed<TrainingListener>(this)}};
   fit.listeners.insert(fit.listeners.end(), options_.listeners.begin(), options_.listeners.end());
   if (data_.validation) fit.validate = [this] { return validate(); };
@@ -220,8 +221,11 @@ void Run::on_iteration(const MultiLayerNetwork& /*network*/, const IterationRepo
   }
   state_.epoch_score += report.score * weight;
   if (!store_) return;  // the other ranks get rank 0's average before each evaluation
-  store_->journal().record(report, network_.precision() == Precision::float16);
-  if (average_ && !report.skipped) {
+  const double scale = std::exchange(loss_scale_, network_.loss_scale());
+  const bool was_skipped = loss_scale_ < scale;  // nothing else lowers it
+  const bool scales_loss = network_.precision() == Precision::float16;
+  store_->journal().record(report, scales_loss ? std::optional(scale) : std::nullopt, was_skipped);
+  if (average_ && !was_skipped) {
     average_->update(network_);
     state_.average_updates = average_->updates();
   }
@@ -302,7 +306,7 @@ void Run::throw_if_asked_to_stop() const {
 void Run::finish() {
   if (store_) {
     check_last_update();
-    check_skipped_steps(network_.progress(), observer_);
+    check_skipped_steps(network_, observer_);
     state_.logs = store_->journal().sync();
     store_->save_model(weights());
   }
@@ -368,7 +372,7 @@ TrainResult Run::result() const {
                      .epochs = network_.epoch(),
                      .iterations = network_.iteration(),
                      .best = state_.validation.best,
-                     .skipped_steps = network_.progress().skipped_steps};
+                     .skipped_steps = network_.skipped_steps()};
   if (network_.epoch() > 0) result.score = state_.last_epoch_score;
   if (!store_) return result;
   const RunFiles& files = store_->files();

@@ -71,6 +71,7 @@ class Run final : private TrainingListener {
   RunState state_;
   bool is_resumed_ = false;
   std::optional<WeightAverage> average_;
+  double loss_scale_ = 1;  ///< that of the step under way
   /// The point of training that the state and the journal describe. It is unset while they change.
   std::optional<TrainingProgress> recorded_;
   std::optional<Inspection> inspection_;

@@ -42,10 +42,9 @@ struct ShortRun {
     engine.progress().learning_rate_factor = 1e-2;
     engine.progress().loss_scale.value = 0x1p4;
     Solver solver(engine);
-    for (Index updates = 0; updates < steps_of_graph_check;) {
-      const IterationReport report = solver.step(batch);
-      scores.push_back(report.score);
-      if (!report.skipped) ++updates;
+    const NetworkProgress& progress = engine.progress();
+    while (progress.iteration - progress.loss_scale.skipped_steps < steps_of_graph_check) {
+      scores.push_back(solver.step(batch).score);
     }
     tensors = tensors_of(engine);
   }
@@ -154,8 +153,7 @@ class GpuCheck {
     }
     return fmt::format(
         "the GPU disagrees with the reference on the layer{} {}, so the CPU runs {}; to see why, "
-        "run: "
-        "lamina validate CONFIG {} --helpers cudnn --layers {}",
+        "run: lamina validate CONFIG {} --helpers cudnn --layers {}",
         names.size() == 1 ? "" : "s", fmt::join(names, ", "), names.size() == 1 ? "it" : "them",
         settings, fmt::join(types, " "));
   }

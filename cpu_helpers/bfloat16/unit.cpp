@@ -87,6 +87,13 @@ bool ask_for_tiles() {
   return syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
 }
 
+/// Intel's processors have the instruction too, but multiply half as fast with it as in float32.
+bool has_fast_avx512_bfloat16() {
+  __builtin_cpu_init();  // a host's static constructor may get here first
+  return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512f") &&
+         __builtin_cpu_supports("avx512bf16");
+}
+
 }  // namespace
 
 // At their peaks AMX multiplies 16 times as fast as AVX-512 in float32, and AVX512-BF16 at most
@@ -99,10 +106,10 @@ std::span<const Bfloat16Unit> bfloat16_units() {
                        .enable = ask_for_tiles,
                        .multiply = TileKernel<AmxTiles>::multiply,
                        .least_fill = 0.2,
-                       .beats_winograd = true});
+                       .beats_winograd = true,
+                       .is_opt_in = true});
     }
-    __builtin_cpu_init();  // a host's static constructor may get here first
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bf16")) {
+    if (has_fast_avx512_bfloat16()) {
       found.push_back({.name = "AVX512-BF16",
                        .enable = [] { return true; },
                        .multiply = VectorKernel<Avx512Vectors>::multiply,

@@ -48,9 +48,11 @@ struct Bfloat16Unit {
   double least_fill;
   /// Whether it beats Winograd's method, whose transformed operands would not be bfloat16 values.
   bool beats_winograd;
+  /// Whether it waits for `CpuOptions::amx`.
+  bool is_opt_in = false;
 };
 
-/// Those that this processor has, best first. None may run before it is enabled.
+/// Those that beat float32 on this processor, best first. None may run before it is enabled.
 [[nodiscard]] std::span<const Bfloat16Unit> bfloat16_units();
 
 /// Calls `multiply(block)` for products that make up `whole`. Each has one panel and at most

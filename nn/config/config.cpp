@@ -127,7 +127,7 @@ static void fields(Object& object, CudnnOptions& options) {
 }
 
 static void fields(Object& object, CpuOptions& options) {
-  object.optional("native_bfloat16", options.native_bfloat16);
+  object.optional("amx", options.amx);
 }
 
 void fields(Object& object, RuntimeConfig& runtime) {

@@ -104,18 +104,13 @@ class TrainingLoop {
     DataSet batch;
     const bool is_same =
         data_.next(batch) && (!state_.last_batch || state_.last_batch == checksum_of(batch));
-    return on_any_rank("the end of an epoch", is_same);
+    return on_any_rank(state_.team(), "the end of an epoch", is_same);
   }
 
   bool should_stop() {
     bool wants_to_stop = options_.stop.stop_requested();
     notify([&](const TrainingListener& listener) { wants_to_stop |= listener.wants_to_stop(); });
-    return on_any_rank("whether to stop", wants_to_stop);
-  }
-
-  [[nodiscard]] bool on_any_rank(std::string_view topic, bool is_true) const {
-    Ranks* ranks = state_.solver.ranks();
-    return ranks == nullptr ? is_true : ranks->any(topic, is_true);
+    return on_any_rank(state_.team(), "whether to stop", wants_to_stop);
   }
 
   template <class Tell>
@@ -160,11 +155,12 @@ void require_learnable(const MultiLayerNetwork& network) {
 }
 
 Index count_batches(const MultiLayerNetwork& network, DataSetIterator& data) {
-  Ranks* ranks = state_of(network).solver.ranks();
+  Team* team = network.team();
   Index count = 0;
   data.reset(network.epoch());
-  for (BatchCursor cursor(data, network.team()); cursor.next(); ++count) {
-    if (ranks != nullptr && !ranks->any("an epoch's batches", cursor.batch().size() > 0)) break;
+  for (BatchCursor cursor(data, team); cursor.next(); ++count) {
+    const bool has_examples = cursor.batch().size() > 0;
+    if (team != nullptr && !on_any_rank(team, "an epoch's batches", has_examples)) break;
   }
   return count;
 }

@@ -145,8 +145,14 @@ const NetworkConfig& MultiLayerNetwork::config() const& { return state_->engine.
 
 TrainingProgress MultiLayerNetwork::progress() const {
   const NetworkProgress& progress = state_->engine.progress();
-  return {progress.iteration, progress.epoch, progress.batch, progress.loss_scale.skipped_steps};
+  return {progress.iteration, progress.epoch, progress.batch};
 }
+
+Index MultiLayerNetwork::skipped_steps() const {
+  return state_->engine.progress().loss_scale.skipped_steps;
+}
+
+double MultiLayerNetwork::loss_scale() const { return state_->engine.loss_scale(); }
 
 Index MultiLayerNetwork::threads() const { return state_->engine.blueprint().threads; }
 Precision MultiLayerNetwork::precision() const { return state_->engine.blueprint().precision; }

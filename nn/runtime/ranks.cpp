@@ -104,13 +104,9 @@ Ranks::Ranks(Engine& engine, std::shared_ptr<Team> team, bool shares_statistics)
   }
 }
 
-bool Ranks::any(std::string_view topic, bool is_true) {
-  return !std::ranges::all_of(team_->exchange(topic, is_true ? "yes" : ""), &std::string::empty);
-}
-
 void Ranks::copy_from_leader() {
   Parameters& parameters = engine_.parameters();
-  const bool has_state = any("copying", team_->leads() && parameters.has_state());
+  const bool has_state = on_any_rank(team_.get(), "copying", team_->leads() && parameters.has_state());
   if (has_state) parameters.reserve_state();
   team_->exchange("copying");  // a rank that had no room for the state says so here
   team_->in_lockstep([&] {

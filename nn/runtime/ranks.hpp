@@ -19,8 +19,6 @@ class Ranks {
 
   /// The parameters, the updater's state and the progress.
   void copy_from_leader();
-  /// Whether it is true on any rank.
-  [[nodiscard]] bool any(std::string_view topic, bool is_true);
 
   /// The loss of a whole batch, whose gradients are then in every rank's buffers.
   struct SharedLoss {

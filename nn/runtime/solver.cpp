@@ -88,39 +88,35 @@ IterationReport Solver::conclude(const StepResult& result, const BatchView& batc
     fail_as_diverged("gradient's norm", result.norm, batch);
   }
   NetworkProgress& progress = engine_.progress();
-  IterationReport report{.iteration = progress.iteration,
+  const IterationReport report{.iteration = progress.iteration,
                          .epoch = progress.epoch,
                          .examples = examples,
                          .score = result.score,
-                         .learning_rate = rule().rate,
-                         .loss_scale = engine_.loss_scale()};
-  if (engine_.scales_loss()) report.skipped = adapt_loss_scale(result.norm);
+                         .learning_rate = rule().rate};
+  if (engine_.scales_loss()) adapt_loss_scale(result.norm);
   ++progress.iteration;
   return report;
 }
 
-bool Solver::adapt_loss_scale(double gradient_norm) {
+void Solver::adapt_loss_scale(double gradient_norm) {
   NetworkProgress& progress = engine_.progress();
   if (std::isfinite(gradient_norm)) {
     progress.loss_scale.note_clean_step();
-    return false;
+    return;
   }
   if (progress.loss_scale.value <= LossScale::floor) {
     throw DivergenceError(
         fmt::format("the gradients overflow float16 at iteration {} (epoch {}), though the loss "
-                    "scale has fallen "
-                    "to its floor of {}; lower the learning rate, scale the data down, or set "
-                    "runtime.precision "
-                    "to \"bfloat16\"",
+                    "scale has fallen to its floor of {}; lower the learning rate, scale the data "
+                    "down, or set runtime.precision to \"bfloat16\"",
                     progress.iteration, progress.epoch, LossScale::floor));
   }
   progress.loss_scale.note_overflow();
-  return true;
 }
 
 void Solver::fail_as_diverged(std::string_view what, double value, const BatchView& batch) const {
   bool data_is_to_blame = !all_finite(batch.features) || !all_finite(batch.labels.value());
-  if (ranks_) data_is_to_blame = ranks_->any("a diverged step", data_is_to_blame);
+  if (ranks_) data_is_to_blame = on_any_rank(&ranks_->team(), "a diverged step", data_is_to_blame);
   std::string_view remedy = "lower the learning rate, or scale the features down";
   if (data_is_to_blame) {
     remedy = "that batch holds NaN or infinity, so clean the data";

@@ -39,8 +39,7 @@ class Solver {
   /// Clips the gradients by their norm if the updater says so, and applies them.
   void descend(double gradient_norm);
   IterationReport conclude(const StepResult& result, const BatchView& batch, Index examples);
-  /// Moves the loss scale on, and says whether the step was skipped.
-  bool adapt_loss_scale(double gradient_norm);
+  void adapt_loss_scale(double gradient_norm);
   [[noreturn]] void fail_as_diverged(std::string_view what, double value,
                                      const BatchView& batch) const;
 

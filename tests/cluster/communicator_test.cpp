@@ -94,8 +94,8 @@ TEST_CASE("in float16, an overflow on one rank skips the step on all") {
   InMemoryIterator part(data, {.batch_size = 4, .share = share});
   alone.fit(whole, 7);
   network.fit(part, 7);
-  CHECK(alone.progress().skipped_steps == 4);
-  CHECK(network.progress().skipped_steps == 4);
+  CHECK(alone.skipped_steps() == 4);
+  CHECK(network.skipped_steps() == 4);
   CHECK_THAT(mismatch(parameters_of(network), parameters_of(alone), 1e-5), Catch::Equals(""));
 }
 

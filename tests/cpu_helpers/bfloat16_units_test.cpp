@@ -36,7 +36,7 @@ std::vector<Bfloat16Unit> all_units() {
 }
 
 std::unique_ptr<const Backend> backend_on(const Bfloat16Unit& unit) {
-  return make_cpu_backend({&unit, 1}, {.native_bfloat16 = true}, Precision::bfloat16);
+  return make_bfloat16_backend({&unit, 1}, {});
 }
 
 void check_on_all_units(const HalfProblem& problem) {
@@ -78,7 +78,7 @@ TEST_CASE("each unit for bfloat16 that can run here agrees with its emulation") 
     const std::vector<Bfloat16Unit> units = native_units();
     const auto native = std::ranges::find(units, name, &Bfloat16Unit::name);
     if (native == units.end()) {
-      WARN("skipped: " << name << " cannot run here, so only its emulation is tested");
+      WARN("skipped: " << name << " is not used here, so only its emulation is tested");
       continue;
     }
     CHECK_THAT(mismatch(problem.results(*backend_on(*native), Precision::bfloat16),
@@ -203,27 +203,33 @@ TEST_CASE("a shape that a unit could not speed up stays with the float32 kernels
   CHECK_THAT(algorithm(Conv2D{.n_out = 64, .kernel = 3}, 64), Catch::StartsWith("Winograd"));
 }
 
-TEST_CASE("a unit is asked for only with bfloat16 and the key, and a refusal passes to the next") {
+TEST_CASE("AMX is asked for only with its key, and a refusal passes to the next unit") {
   static int requests = 0;
   requests = 0;
   std::array<Bfloat16Unit, 2> units = emulated_units();
   units[0].enable = [] { return ++requests < 0; };
-  const CpuOptions on{.native_bfloat16 = true};
-  const auto reason = [](std::span<const Bfloat16Unit> some, CpuOptions options, Precision type) {
-    return make_cpu_backend(some, options, type)->why_no_gain(type);
+  units[0].is_opt_in = true;
+  const std::span amx_alone(units.data(), 1);
+  const auto reason = [](std::span<const Bfloat16Unit> some, CpuOptions options) {
+    return make_bfloat16_backend(some, options)->why_no_gain(Precision::bfloat16);
   };
-  CHECK_THAT(reason(units, {}, Precision::bfloat16),
-             Catch::Contains("runtime.cpu.native_bfloat16"));
-  CHECK_THAT(reason(units, on, Precision::float16), Catch::Contains("float16"));
-  CHECK(make_cpu_backend(units, on, Precision::full)->description() == cpu_backend().description());
-  CHECK_THAT(reason({}, on, Precision::bfloat16), Catch::Contains("neither AMX nor AVX512-BF16"));
+  CHECK_THAT(reason(amx_alone, {}), Catch::Contains("runtime.cpu.amx"));
+  CHECK_THAT(reason({}, {.amx = true}), Catch::Contains("no instructions"));
+  CHECK(reason(units, {}).empty());
   CHECK(requests == 0);
 
-  const auto second = make_cpu_backend(units, on, Precision::bfloat16);
+  CHECK_THAT(make_bfloat16_backend(units, {.amx = true})->description(),
+             Catch::EndsWith("emulated AVX512-BF16"));
   CHECK(requests == 1);
-  CHECK_THAT(second->description(), Catch::EndsWith("emulated AVX512-BF16"));
-  CHECK(second->why_no_gain(Precision::bfloat16).empty());
-  CHECK_THAT(reason({units.data(), 1}, on, Precision::bfloat16), Catch::Contains("refused"));
+  CHECK_THAT(reason(amx_alone, {.amx = true}), Catch::Contains("refused"));
+}
+
+TEST_CASE("only bfloat16 gets a unit, and by default none that has never run natively") {
+  for (const Precision precision : {Precision::full, Precision::float16}) {
+    CHECK(&cpu_backend({.amx = true}, precision) == &cpu_backend());
+  }
+  CHECK_THAT(cpu_backend().why_no_gain(Precision::float16), Catch::Contains("float16"));
+  CHECK_THAT(cpu_backend({}, Precision::bfloat16).description(), !Catch::Contains("AMX"));
 }
 
 }  // namespace

@@ -356,8 +356,9 @@ TEST_CASE("a weight gradient past float16's range is not finite, though its term
   engine->parameters().set_value(engine->parameters().at("0.weight"), Tensor({1, 1, 1, 1}));
   const Tensor ones({1, 1, 32, 32}, std::vector(1024, 1.0F));
   // The gradient is -2, and so fits from a scale of 2^14 down.
-  for (const bool overflows : {true, true, false}) {
-    CHECK(engine->train({ones, ones}).skipped == overflows);
+  for (const Index skipped : {1, 2, 2}) {
+    engine->train({ones, ones});
+    CHECK(engine->progress().loss_scale.skipped_steps == skipped);
   }
   CHECK(engine->loss_scale() == 0x1p14);
 }

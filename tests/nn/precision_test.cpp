@@ -89,13 +89,13 @@ TEST_CASE("a float16 step that overflows changes nothing, is counted, and halves
       in_precision(Precision::float16, GENERATE(Helpers::reference, Helpers::cpu)), 0, adam);
   // The slope is 4, so the scales from 2^16 to 2^14 take it past 65504.
   for (const double scale : {0x1p16, 0x1p15, 0x1p14}) {
-    const IterationReport report = state_of(network).solver.step(point(1, -2));
-    CHECK((report.skipped && report.loss_scale == scale && report.score == 4));
+    CHECK(network.loss_scale() == scale);
+    CHECK(state_of(network).solver.step(point(1, -2)).score == 4);
     CHECK(network.parameter("0.weight").at(0) == 0);
   }
-  CHECK(!state_of(network).solver.step(point(1, -2)).skipped);
+  state_of(network).solver.step(point(1, -2));
   CHECK(network.iteration() == 4);
-  CHECK(network.progress().skipped_steps == 3);
+  CHECK(network.skipped_steps() == 3);
   // Adam's first update is as long as its rate, unless it counts the skipped steps as its own.
   CHECK(network.parameter("0.weight").at(0) == Approx(-0.25));
 }
@@ -157,8 +157,8 @@ TEST_CASE("half precision has the same bits at any thread count, and across a st
       MultiLayerNetwork::from_bytes(half_way.to_bytes(), in_precision(type, Helpers::cpu, 2));
   train(resumed, 2, 10);
   CHECK((resumed.to_bytes() == whole.to_bytes()));
-  CHECK((whole.progress().skipped_steps > 2) == (type == Precision::float16));
-  CHECK(whole.progress().skipped_steps < 9);
+  CHECK((whole.skipped_steps() > 2) == (type == Precision::float16));
+  CHECK(whole.skipped_steps() < 9);
 }
 
 TEST_CASE("half precision is refused for a float64 network") {
@@ -172,9 +172,9 @@ TEST_CASE("half precision is refused for a float64 network") {
 
 TEST_CASE("the keys of half precision survive the round trip, and summary says what to expect") {
   Config config{.network = small_convolutional(), .runtime = in_precision(Precision::float16)};
-  config.runtime.cpu.native_bfloat16 = true;
+  config.runtime.cpu.amx = true;
   const RuntimeConfig again = Config::from_json(config.to_json()).runtime;
-  CHECK((again.precision == Precision::float16 && again.cpu.native_bfloat16));
+  CHECK((again.precision == Precision::float16 && again.cpu.amx));
   CHECK_THAT(summary_of(config).to_text(),
              Contains("float16; no gain in speed on the cpu back end"));
   config.runtime.precision = Precision::full;

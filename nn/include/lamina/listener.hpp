@@ -16,10 +16,6 @@ struct IterationReport {
   /// Before the update.
   double score = 0;
   double learning_rate = 0;
-  /// What float16 multiplied the loss by. It is 1 in any other precision.
-  double loss_scale = 1;
-  /// Whether float16's gradients overflowed, so that the step changed no parameter.
-  bool skipped = false;
 };
 
 /// An evaluation during training. It lasts for the call that it is given to.

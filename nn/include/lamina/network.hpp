@@ -41,8 +41,6 @@ struct TrainingProgress {
   Index epoch = 0;
   /// How many batches of that epoch are done.
   Index batch = 0;
-  /// How many of the iterations changed no parameter, because float16's gradients overflowed.
-  Index skipped_steps = 0;
 };
 
 /// Sees what an evaluation counts, a part at a time and in order. An exception ends the evaluation.
@@ -203,6 +201,10 @@ class MultiLayerNetwork {
   [[nodiscard]] Index iteration() const { return progress().iteration; }
   [[nodiscard]] Index epoch() const { return progress().epoch; }
   [[nodiscard]] TrainingProgress progress() const;
+  /// How many of the iterations changed no parameter, because float16's gradients overflowed.
+  [[nodiscard]] Index skipped_steps() const;
+  /// What the next step multiplies the loss by. It is 1 in any precision but float16.
+  [[nodiscard]] double loss_scale() const;
 
   // Resources.
 
