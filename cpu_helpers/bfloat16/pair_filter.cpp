@@ -45,12 +45,17 @@ class PairFilter final : public Filter<float> {
     const Index parts = sources_.count();
     run_tasks(threads_, sweep_.groups * panels_.count() * parts, [&](Index task, int worker) {
       const Index panel = task / parts;
-      const Range sources = sources_[task % parts];
+      const WeightBlock block{panels_[panel % panels_.count()], sources_[task % parts], pair_panel};
+      const float* group = weights + panel / panels_.count() * sweep_.group_weights();
       float* staged = staged_.in(scratch, worker);
-      stage_weights<float>(kernels_, sweep_,
-                           weights + panel / panels_.count() * sweep_.group_weights(), nullptr,
-                           {panels_[panel % panels_.count()], sources, pair_panel}, staged);
-      pair_sources(staged, sources, packed + panel * panel_size_);
+      Pair* to = packed + panel * panel_size_;
+      if (kernel_size() == 1) {
+        pair_matrix(group, block, staged, to);
+      } else {
+        stage_weights<float>(kernels_, sweep_, group, nullptr, block, staged);
+        pair_kernels(staged, block.sources, to);
+      }
+      if (block.sources.begin == 0) clear_gaps(to);
     });
     for (Index c = 0; c < sweep_.destination_pixel(); ++c) {
       packed[weights_size() + c] = scales == nullptr ? 1 : scales[c];
@@ -104,24 +109,51 @@ class PairFilter final : public Filter<float> {
     return tasks % threads_ == 0 ? 1 : ceil_div(2 * Index{threads_}, tasks);
   }
 
+  /// Weights of 1x1 need no staging. Those that must be transposed are paired first, which halves
+  /// that work.
+  void pair_matrix(const float* weights, const WeightBlock& block, Pair* staged,
+                   Pair* panel) const {
+    const Index destinations = block.destinations.size();
+    const Index sources = block.sources.size();
+    const float* corner = weights + block.destinations.begin * sweep_.destination_weight_stride +
+                          block.sources.begin * sweep_.source_weight_stride;
+    Pair* to = panel + block.sources.begin / 2 * pair_panel;
+    if (sweep_.source_weight_stride > 1) {
+      return pair_lines(corner, {sources, destinations, sweep_.source_weight_stride}, to);
+    }
+    const Index pairs = ceil_div(sources, 2);
+    kernels_.pair_columns(corner, {destinations, sources, sweep_.destination_weight_stride}, staged,
+                          pairs);
+    kernels_.transpose(staged, {destinations, pairs}, to, pair_panel);
+  }
+
   /// From `stage_weights` to their places in a panel.
-  void pair_sources(const float* staged, Range sources, Pair* panel) const {
+  void pair_kernels(const float* staged, Range sources, Pair* panel) const {
     const Index pixel = bands_.pixel_size(sweep_.source_channels);
-    const Index next = kernel_size() * pair_panel;
-    const Index pairs = sources.size() / 2;
     for (Index i = 0; i < sweep_.rows.taps; ++i) {
-      Pair* window = panel + i * window_ * pair_panel;
       for (Index j = 0; j < sweep_.columns.taps; ++j) {
-        const float* from = staged + sweep_.weight_of_tap(i, j) * pair_panel;
-        Pair* to = window + (j * pixel + sources.begin / 2) * pair_panel;
-        kernels_.pair_rows(from, from + next, {pairs, pair_panel, 2 * next}, to, pair_panel);
-        if (sources.size() % 2 == 0) continue;
-        kernels_.pair_rows(from + 2 * pairs * next, nullptr, {1, pair_panel},
-                           to + pairs * pair_panel, pair_panel);
+        pair_lines(staged + sweep_.weight_of_tap(i, j) * pair_panel,
+                   {sources.size(), pair_panel, kernel_size() * pair_panel},
+                   panel + (i * window_ + j * pixel + sources.begin / 2) * pair_panel);
       }
-      if (sources.begin > 0) continue;
-      std::fill(window + sweep_.columns.taps * pixel * pair_panel, window + window_ * pair_panel,
-                Pair{0});
+    }
+  }
+
+  /// Each two lines become one row of a panel.
+  void pair_lines(const float* from, Rows lines, Pair* to) const {
+    const Index pairs = lines.count / 2;
+    kernels_.pair_rows(from, from + lines.stride, {pairs, lines.columns, 2 * lines.stride}, to,
+                       pair_panel);
+    if (lines.count % 2 == 0) return;
+    kernels_.pair_rows(from + 2 * pairs * lines.stride, nullptr, {1, lines.columns},
+                       to + pairs * pair_panel, pair_panel);
+  }
+
+  /// The rows that fill each window up to a whole step.
+  void clear_gaps(Pair* panel) const {
+    const Index used = sweep_.columns.taps * bands_.pixel_size(sweep_.source_channels);
+    for (Index i = 0; i < sweep_.rows.taps; ++i) {
+      std::fill_n(panel + (i * window_ + used) * pair_panel, (window_ - used) * pair_panel, Pair{0});
     }
   }
 

@@ -96,8 +96,8 @@ bool has_fast_avx512_bfloat16() {
 
 }  // namespace
 
-// At their peaks AMX multiplies 16 times as fast as AVX-512 in float32, and AVX512-BF16 at most
-// twice as fast. The rules for shapes are estimates from that.
+// The rules for AVX512-BF16 come from the benchmark half_convolution on Zen 4. Those for AMX are
+// estimates from its peak, which is 16 times that of AVX-512 in float32.
 std::span<const Bfloat16Unit> bfloat16_units() {
   static const std::vector<Bfloat16Unit> units = [] {
     std::vector<Bfloat16Unit> found;
@@ -113,7 +113,7 @@ std::span<const Bfloat16Unit> bfloat16_units() {
       found.push_back({.name = "AVX512-BF16",
                        .enable = [] { return true; },
                        .multiply = VectorKernel<Avx512Vectors>::multiply,
-                       .least_fill = 0.6,
+                       .least_fill = 0.7,
                        .beats_winograd = false});
     }
     return found;
