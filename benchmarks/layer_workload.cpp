@@ -95,8 +95,7 @@ NamedTensors reference_results(LayerProblem problem) {
 
 std::unique_ptr<const Backend> backend_for(const LayerProblem& problem) {
   if (!problem.unit) return make_bfloat16_backend({}, {});
-  auto backend =
-      make_bfloat16_backend({&*problem.unit, 1}, {.amx = true});
+  auto backend = make_bfloat16_backend({&*problem.unit, 1}, {.amx = true});
   if (const std::string obstacle = backend->why_no_gain(problem.precision); !obstacle.empty()) {
     throw Error(obstacle);
   }

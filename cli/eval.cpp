@@ -49,7 +49,10 @@ int eval(const EvalOptions& options) {
   const Evaluation evaluation = evaluate_with_progress(network, config.data);
   print_line(options.json ? evaluation.to_json(options.top) : evaluation.to_text(options.top));
   if (!std::isfinite(evaluation.score())) {
-    throw DivergenceError("the score is not finite; look for NaN or infinity in the data");
+    throw DivergenceError(
+        network.precision() == Precision::float16
+            ? "the score is not finite; float16 ends at 65504, so try another runtime.precision"
+            : "the score is not finite; look for NaN or infinity in the data");
   }
   return exit_success;
 }

@@ -9,6 +9,8 @@
 #include <lamina/input_shape.hpp>
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
+#include "core/dtype.hpp"
+#include "core/half.hpp"
 #include "core/safetensors.hpp"
 #include "nn/runtime/batch.hpp"
 #include "nn/runtime/engine.hpp"
@@ -27,7 +29,9 @@ int trace(const TraceOptions& options) {
   Safetensors file;
   file.tensors["output"] = std::move(gradients.output);
   file.tensors["score"] = Tensor(TensorView({}, &gradients.score), config.network.dtype);
+  bool are_finite = true;
   for (auto& [name, tensor] : gradients.parameters) {
+    are_finite = are_finite && all_finite(tensor);
     file.tensors[name + ".grad"] = std::move(tensor);
   }
   if (options.activations) {
@@ -44,7 +48,11 @@ int trace(const TraceOptions& options) {
     print_line(fmt::format("score: {}", gradients.score));
   }
   // A trace is how one finds where a NaN starts, so one is no failure here.
-  if (!std::isfinite(gradients.score)) log_warning("the score is not finite");
+  if (!std::isfinite(gradients.score)) {
+    log_warning("the score is not finite" + overflow_hint(network.precision()));
+  } else if (!are_finite) {
+    log_warning("some gradients are not finite" + overflow_hint(network.precision()));
+  }
   return exit_success;
 }
 

@@ -7,6 +7,11 @@ std::span<const std::string_view> names_of(Precision /*precision*/) {
   return names;
 }
 
+std::string overflow_hint(Precision precision) {
+  if (precision != Precision::float16) return "";
+  return "; float16 ends at 65504, so scale the data down or set runtime.precision to \"bfloat16\"";
+}
+
 template <class T>
 void round_values(const T* from, Index count, Precision precision, T* to) {
   if (precision == Precision::full && from == to) return;

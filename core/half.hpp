@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <limits>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include <lamina/precision.hpp>
@@ -19,6 +20,9 @@ constexpr float largest_float16 = 65504;
 constexpr float least_normal_float16 = 0x1p-14F;
 
 std::span<const std::string_view> names_of(Precision precision);
+
+/// What to add to a message about results that are not finite. It is empty but for float16.
+[[nodiscard]] std::string overflow_hint(Precision precision);
 
 /// Rounds away the last `dropped` bits of the fraction. A carry rightly moves on to the exponent.
 [[nodiscard]] inline float without_last_bits(float value, unsigned dropped) {

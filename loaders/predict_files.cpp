@@ -9,6 +9,7 @@
 #include <lamina/prediction_writer.hpp>
 #include "core/arithmetic.hpp"
 #include "core/dtype.hpp"
+#include "core/half.hpp"
 #include "core/text.hpp"
 #include "loaders/file_kinds.hpp"
 #include "loaders/images/folder.hpp"
@@ -156,10 +157,10 @@ class FilePredictor {
   void warn_of_outputs_not_finite() const {
     warn(fmt::format(
         "{}: its outputs are NaN or infinite{}{}; look for NaN, infinity or huge values in the "
-        "input",
+        "input{}",
         to_string(first_not_finite_),
         not_finite_ == 1 ? "" : fmt::format(", as are those of {} more", not_finite_ - 1),
-        kind_.task ? ", and NaN gets no class" : ""));
+        kind_.task ? ", and NaN gets no class" : "", overflow_hint(model_.precision())));
   }
 
   void warn(const std::string& warning) const {

@@ -80,7 +80,8 @@ Journal::Journal(const RunFiles& files, const LogSizes& sizes, bool with_events,
   });
 }
 
-void Journal::record(const IterationReport& report, std::optional<double> loss_scale, bool was_skipped) {
+void Journal::record(const IterationReport& report, std::optional<double> loss_scale,
+                     bool was_skipped) {
   Json line{{"iteration", report.iteration},
             {"epoch", report.epoch},
             {"score", report.score},

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/arithmetic.hpp"
+#include "core/half.hpp"
 #include "nn/model/fit.hpp"
 #include "nn/model/schedule_length.hpp"
 #include "optim/updater.hpp"
@@ -264,8 +265,14 @@ bool Run::record_validation(Index epoch, const Evaluation& evaluation) {
   const TrainingConfig& training = config_.training;
   const EpochResult result{epoch, network_.iteration(), evaluation.score(),
                            find_figure(evaluation.figures(), "accuracy")};
-  const bool is_best = state_.validation.add(result, training);
-  if (training.reduce_on_plateau) {
+  if (!std::isfinite(result.score) && !std::exchange(has_warned_of_validation_, true)) {
+    observer_.on_warning("the validation score is not finite" +
+                         overflow_hint(network_.precision()));
+  }
+  // While float16 still looks for its loss scale, an epoch could not have improved anything.
+  const bool counts = network_.iteration() == 0 || network_.skipped_steps() < network_.iteration();
+  const bool is_best = counts && state_.validation.add(result, training);
+  if (counts && training.reduce_on_plateau) {
     PlateauSchedule plateau(*training.reduce_on_plateau,
                             state_.plateau.value_or(PlateauState{network_.learning_rate_factor()}));
     network_.set_learning_rate_factor(plateau.update(

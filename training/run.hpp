@@ -70,6 +70,7 @@ class Run final : private TrainingListener {
   std::optional<RunStore> store_;
   RunState state_;
   bool is_resumed_ = false;
+  bool has_warned_of_validation_ = false;
   std::optional<WeightAverage> average_;
   double loss_scale_ = 1;  ///< that of the step under way
   /// The point of training that the state and the journal describe. It is unset while they change.

@@ -4,11 +4,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
 #include <lamina/error.hpp>
 #include <lamina/layers/output.hpp>
 #include "core/random.hpp"
+#include "layers/builtin/batch_norm.hpp"
 #include "nn/config/config_json.hpp"
+#include "nn/model/weights.hpp"
 #include "nn/runtime/batch.hpp"
 #include "validation/recording.hpp"
 #include "validation/trial.hpp"
@@ -40,9 +43,47 @@ void draw(Engine& engine, std::uint64_t seed) {
   }
 }
 
+Recording record_forward(Engine& engine, const DataSet& batch) {
+  return record(engine, {.batch = batch.size(), .mode = Mode::training}, batch);
+}
+
+/// Where every batch norm uses the batch's statistics.
+Recording record_unfrozen(const Engine& engine, const DataSet& batch) {
+  NetworkConfig config = engine.graph().config();
+  config.frozen_through.clear();
+  for (LayerEntry& layer : config.layers) layer.wiring.frozen = false;
+  Engine unfrozen(reference_blueprint(config, engine.blueprint().threads));
+  restore_tensors(unfrozen, tensors_of(engine));
+  return record_forward(unfrozen, batch);
+}
+
+double mean_square(const Tensor& tensor) {
+  double sum = 0;
+  with_float_type(tensor.dtype(), [&]<class T>() {
+    for (const double value : tensor.values<T>()) sum += value * value;
+  });
+  return sum / static_cast<double>(tensor.size());
+}
+
+/// With running variances near 1, a deep residual network's predictions would grow with each block,
+/// far past float16's range. So each is raised to the size of its layer's input.
+void raise_running_variances(Engine& engine, const DataSet& batch) {
+  Parameters& parameters = engine.parameters();
+  std::optional<Recording> recording;
+  for (const Layer& layer : engine.graph().layers()) {
+    const auto* entry = parameters.find(fmt::format("{}.{}", layer.name, batch_norm::running_var));
+    if (entry == nullptr) continue;
+    if (!recording) recording = record_unfrozen(engine, batch);
+    const double size = mean_square(recording->output_of(layer.inputs.front()));
+    if (!(size > 1 && size < tolerance_of(engine.graph().dtype()).largest_value)) continue;
+    Tensor variances(parameters.value(*entry), DType::float64);
+    for (double& variance : variances.values<double>()) variance *= size;
+    parameters.set_value(*entry, variances);
+  }
+}
+
 bool has_dead_layer(Engine& engine, const DataSet& batch) {
-  const Recording recording =
-      record(engine, {.batch = batch.size(), .mode = Mode::training}, batch);
+  const Recording recording = record_forward(engine, batch);
   // The last layer is left out, because a confident softmax is nearly all zero although nothing is
   // wrong.
   return std::any_of(
@@ -101,6 +142,7 @@ IntegerCase integer_case(const Graph& graph, const Layer& layer) {
   constexpr Index examples = 4;
   NetworkConfig network = graph.config();
   network.input = layer.input_shape();
+  network.frozen_through.clear();
   network.layers = {{layer.config, {layer.name}}, {Output{.n_out = 2}, {layer.name + "'s loss"}}};
   Random random = random_for(graph, layer.index);
   Tensor features = random.uniform_tensor(network.input.batched(examples), DType::float64, -2, 3);
@@ -116,6 +158,7 @@ std::string draw_weights(Engine& engine, const DataSet& batch) {
   engine.check(batch);
   for (std::uint64_t attempt = 0; attempt < attempts; ++attempt) {
     draw(engine, own + attempt);
+    raise_running_variances(engine, batch);
     if (has_dead_layer(engine, batch)) continue;
     if (attempt == 0) return "";
     return fmt::format(

@@ -21,8 +21,9 @@ namespace {
 
 /// Ten roundings of an operand that is cut to TF32's 10 bits.
 constexpr double tf32_limit = 10 * 0x1p-10;
-/// The first runs in the ordinary way, the second is captured, and the third repeats that.
-constexpr Index steps_of_graph_check = 3;
+/// The first runs in the ordinary way. A graph for floats and one for bytes are then each captured
+/// and repeated.
+constexpr Index steps_of_graph_check = 5;
 
 bool is_on_gpu(const Assignment& layer) { return &layer.backend->device() != &host_device(); }
 
@@ -31,6 +32,16 @@ Index trial_batch(const Graph& graph) {
   double flops = 0;
   for (const Layer& layer : graph.layers()) flops += layer.flops;
   return flops > 1e9 ? 2 : 4;
+}
+
+/// Features from 0 to 1 as pixels, which travel to the GPU as bytes.
+DataSet as_pixels(DataSet batch) {
+  Tensor pixels(batch.features.shape(), DType::uint8);
+  const Tensor values(batch.features, DType::float64);
+  std::ranges::transform(values.values<double>(), pixels.values<std::uint8_t>().begin(),
+                         [](double value) { return static_cast<std::uint8_t>(255 * value); });
+  batch.features = std::move(pixels);
+  return batch;
 }
 
 /// The scores of a few steps, and all that they leave.
@@ -42,9 +53,11 @@ struct ShortRun {
     engine.progress().learning_rate_factor = 1e-2;
     engine.progress().loss_scale.value = 0x1p4;
     Solver solver(engine);
+    const DataSet pixels = as_pixels(batch);
     const NetworkProgress& progress = engine.progress();
-    while (progress.iteration - progress.loss_scale.skipped_steps < steps_of_graph_check) {
-      scores.push_back(solver.step(batch).score);
+    const auto updates = [&] { return progress.iteration - progress.loss_scale.skipped_steps; };
+    while (updates() < steps_of_graph_check) {
+      scores.push_back(solver.step(updates() % 2 == 0 ? batch : pixels).score);
     }
     tensors = tensors_of(engine);
   }
@@ -68,14 +81,16 @@ class GpuCheck {
   [[nodiscard]] Blueprint run() && {
     try {
       while (set_aside_faulty_layers()) continue;
+      if (!layers_on_trial().empty()) check_pixels();
+      if (would_capture_steps()) check_graph();
     } catch (const Error& error) {
+      if (layers_on_trial().empty()) throw;  // the config allows no other back end
       distrusted_.merge(layers_on_trial());
       warnings_.push_back(fmt::format(
           "the GPU could not be checked on this network, so it runs on the CPU: {}. To use the GPU "
           "unchecked, set runtime.cudnn.check to false",
           error.what()));
     }
-    if (would_capture_steps()) check_graph();
     Blueprint checked = blueprint_with(runtime_);
     checked.warnings = std::move(warnings_);
     return checked;
@@ -169,6 +184,25 @@ class GpuCheck {
             }};
   }
 
+  /// The GPU must scale bytes to the very values that the host would send it.
+  void check_pixels() const {
+    Engine engine(blueprint_with(repeatable_runtime()));
+    engine.parameters().initialise(graph_.config().seed);
+    const auto output_for = [&](TensorView features) {
+      const Index examples = features.shape()[0];
+      Tensor output(graph_.output().batched(examples), graph_.dtype());
+      engine.run({.batch = examples, .mode = Mode::training},
+                 {.batch = {features}, .output = output.bytes().data()});
+      return output;
+    };
+    const Tensor pixels = as_pixels(*batch_of(test_case(), graph_)).features;
+    Tensor staging;
+    const Tensor expected = output_for(stage_features(pixels, graph_.dtype(), staging));
+    if (!std::ranges::equal(output_for(pixels).bytes(), expected.bytes())) {
+      throw Error("it gives other results for pixels that are sent as bytes");
+    }
+  }
+
   [[nodiscard]] bool would_capture_steps() const {
     return runtime_.cudnn.graph && runtime_.workspace.training == WorkspaceMode::enabled &&
            distrusted_.empty() && std::ranges::all_of(unchecked_.assignments, is_on_gpu);
@@ -183,6 +217,8 @@ class GpuCheck {
       runtime.cudnn.graph = false;
       if (captured.has_the_bits_of(ShortRun(blueprint_with(runtime), *batch))) return;
     } catch (const Error& error) {
+      // After some faults the GPU runs nothing more, and then this throws too.
+      unchecked_.assignments.front().backend->device().synchronize();
       fault = fmt::format("it could not be checked: {}", error.what());
     }
     runtime_.cudnn.graph = false;

@@ -153,7 +153,8 @@ class PairFilter final : public Filter<float> {
   void clear_gaps(Pair* panel) const {
     const Index used = sweep_.columns.taps * bands_.pixel_size(sweep_.source_channels);
     for (Index i = 0; i < sweep_.rows.taps; ++i) {
-      std::fill_n(panel + (i * window_ + used) * pair_panel, (window_ - used) * pair_panel, Pair{0});
+      std::fill_n(panel + (i * window_ + used) * pair_panel, (window_ - used) * pair_panel,
+                  Pair{0});
     }
   }
 

@@ -45,11 +45,11 @@ struct SetScore {
 /// Computes what `clipping_scale` does on the host. It runs as a single index.
 struct ClipByNorm {
   GpuPointer<StepState> state;
-  GpuPointer<const double> squared_norm;
-  double clip_norm;  ///< infinity leaves the gradients as they are
+  GpuPointer<const double> squared_norm;  ///< null if every layer is frozen
+  double clip_norm;                       ///< infinity leaves the gradients as they are
 
   LAMINA_HOST_DEVICE void operator()(Index /*index*/) const {
-    const double norm = std::sqrt(squared_norm[0]);
+    const double norm = squared_norm.is_null() ? 0 : std::sqrt(squared_norm[0]);
     const double scale = clip_norm / (norm + 1e-6);
     state[0].norm = norm;
     state[0].rule.gradient_scale = scale < 1 ? scale : 1;

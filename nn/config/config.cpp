@@ -126,9 +126,7 @@ static void fields(Object& object, CudnnOptions& options) {
   object.optional("check", options.check);
 }
 
-static void fields(Object& object, CpuOptions& options) {
-  object.optional("amx", options.amx);
-}
+static void fields(Object& object, CpuOptions& options) { object.optional("amx", options.amx); }
 
 void fields(Object& object, RuntimeConfig& runtime) {
   HelperChoices choices{runtime};

@@ -106,7 +106,8 @@ Ranks::Ranks(Engine& engine, std::shared_ptr<Team> team, bool shares_statistics)
 
 void Ranks::copy_from_leader() {
   Parameters& parameters = engine_.parameters();
-  const bool has_state = on_any_rank(team_.get(), "copying", team_->leads() && parameters.has_state());
+  const bool has_state =
+      on_any_rank(team_.get(), "copying", team_->leads() && parameters.has_state());
   if (has_state) parameters.reserve_state();
   team_->exchange("copying");  // a rank that had no room for the state says so here
   team_->in_lockstep([&] {

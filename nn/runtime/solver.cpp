@@ -89,10 +89,10 @@ IterationReport Solver::conclude(const StepResult& result, const BatchView& batc
   }
   NetworkProgress& progress = engine_.progress();
   const IterationReport report{.iteration = progress.iteration,
-                         .epoch = progress.epoch,
-                         .examples = examples,
-                         .score = result.score,
-                         .learning_rate = rule().rate};
+                               .epoch = progress.epoch,
+                               .examples = examples,
+                               .score = result.score,
+                               .learning_rate = rule().rate};
   if (engine_.scales_loss()) adapt_loss_scale(result.norm);
   ++progress.iteration;
   return report;

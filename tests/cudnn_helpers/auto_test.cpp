@@ -106,23 +106,34 @@ TEST_CASE("a graph that is wrong, or cannot be captured, is not used") {
   CHECK(gpu.fault_in_model() == "");
 }
 
+TEST_CASE("a network with nothing to train passes the check, and its norm is 0") {
+  const std::string setting =
+      GENERATE("runtime.precision=float16", R"('network.updater={"type": "sgd", "clip_norm": 1}')");
+  CHECK_THAT(FaultyGpu().train("--set network.frozen_through=head --set " + setting),
+             !Contains("GPU") && !Contains("graph"));
+}
+
 TEST_CASE("a GPU that fails its check or runs out of memory leaves the checkpoint usable") {
-  const FaultyGpu sound;
-  (void)sound.train();
-  const std::string checkpoint = read_file(sound / "run/checkpoint.safetensors");
-  const std::string resume = "train 'my net.json' --out run --resume --set training.epochs=4";
+  // This GPU has room for cuBLAS's 32 MiB, but not for such a wide layer too.
+  const std::string wide = "--set 'network.layers[3].n_out=30000'";
   const std::string module = fmt::format("LAMINA_CUDNN_MODULE='{}' ", STAND_IN_MODULE);
-  const Outcome full =
-      sound.lamina(resume + " --helpers cudnn", module + "LAMINA_STAND_IN_BYTES=33825000");
+  const std::string small = module + "LAMINA_STAND_IN_BYTES=40000000";
+  const FaultyGpu sound;
+  (void)sound.train(wide + " --helpers cpu");
+  const std::string checkpoint = read_file(sound / "run/checkpoint.safetensors");
+  const std::string longer = wide + " --set training.epochs=4";
+  const std::string resume = "train 'my net.json' --out run --resume " + longer;
+  const Outcome full = sound.lamina(resume + " --helpers cudnn", small);
   CHECK(full.status != 0);
   CHECK_THAT(full.err, Contains("memory"));
   CHECK((read_file(sound / "run/checkpoint.safetensors") == checkpoint));
 
-  const Outcome moved = sound.lamina(
-      resume, module + GENERATE("LAMINA_STAND_IN_FAULT=gemm", "LAMINA_STAND_IN_BYTES=33825000"));
+  const bool is_faulty = GENERATE(false, true);
+  const Outcome moved =
+      sound.lamina(resume, is_faulty ? module + "LAMINA_STAND_IN_FAULT=gemm" : small);
   CHECK(moved.status == 0);
   CHECK_THAT(moved.err, Contains("CPU") && Contains("resuming after 6 iterations"));
-  CHECK(sound.fault_in_model("--set training.epochs=4") == "");
+  CHECK(sound.fault_in_model(longer) == "");
 }
 
 }  // namespace

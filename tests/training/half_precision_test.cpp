@@ -47,5 +47,34 @@ TEST_CASE_METHOD(Runs, "a float16 run that reaches the floor, or never updates, 
   train("--out run --resume --set runtime.precision=bfloat16 --set training.epochs=10");
 }
 
+TEST_CASE_METHOD(Runs, "epochs before float16's first update use up no patience") {
+  const std::string command = regression_in_float16(*this, 100);
+  const Outcome outcome =
+      lamina(command +
+             "20 --set training.batch_size=40 --set training.early_stopping.patience=2 "
+             "--set training.reduce_on_plateau.patience=1 "
+             R"(--set 'data.validation={"type": "npy", "features": "x.npy", "labels": "y.npy"}')");
+  INFO(outcome.err);
+  REQUIRE(outcome.status == 0);
+  CHECK(lines_with("skipped", "run/metrics.jsonl").size() > 3);
+  const auto steps = lines_with("learning_rate", "run/metrics.jsonl");
+  CHECK(steps.size() == 20);
+  CHECK(steps.back()["learning_rate"] == steps.front()["learning_rate"]);
+}
+
+TEST_CASE_METHOD(Runs, "every command that overflows float16 names it as the cause") {
+  const std::string command = regression_in_float16(*this, 1);
+  write_npy(*this / "huge.npy", Tensor({40, 3}, std::vector(120, 1e6F)));
+  write_npy(*this / "far.npy", Tensor({40, 1}, std::vector(40, 1e9F)));
+  const std::string huge = R"({"type": "npy", "features": "huge.npy", "labels": "y.npy"}')";
+  for (const std::string& arguments :
+       {command + "4 --set 'data.validation=" + huge,
+        "eval run/model.safetensors c.json --set 'data.test=" + huge,
+        std::string("predict run/model.safetensors huge.npy --set runtime.precision=float16"),
+        std::string("trace c.json --features x.npy --labels far.npy --out trace.safetensors")}) {
+    CHECK_THAT(lamina(arguments).err, Contains("float16 ends at 65504"));
+  }
+}
+
 }  // namespace
 }  // namespace lamina::test

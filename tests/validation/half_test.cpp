@@ -142,6 +142,22 @@ TEST_CASE("values past float16's range are an error that says so") {
   CHECK_THAT(error_in(Precision::bfloat16), Catch::Contains("no error"));
 }
 
+TEST_CASE("drawn running statistics keep a deep residual network within float16's range") {
+  NetworkConfig::Builder builder = NetworkConfig::builder();
+  builder.input({16}).layer(Dense{.n_out = 16}, {.name = "sum0"});
+  for (int block = 0; block < 50; ++block) {
+    const std::string norm = fmt::format("norm{}", block);
+    builder.layer(Dense{.n_out = 16, .activation = Activation::identity})
+        .layer(BatchNorm{}, {.name = norm})
+        .layer(Add{}, {.name = fmt::format("sum{}", block + 1),
+                       .inputs = {norm, fmt::format("sum{}", block)}});
+  }
+  NetworkConfig config = builder.layer(Output{.n_out = 3}).build();
+  config.frozen_through = GENERATE("", "sum50");
+  const TestCase forward{.phases = {Phase::forward}};
+  CHECK(validate(config, {forward}, {.precision = Precision::float16}).passed());
+}
+
 TEST_CASE("a network is validated in the precision that it runs in") {
   const MultiLayerNetwork network(victim(DType::float32), {.precision = Precision::bfloat16});
   const ValidationReport report = validate(network, {TestCase{}});

@@ -107,6 +107,16 @@ TEST_CASE("the reference gives the same bits on any number of threads") {
   CHECK((trace_on(1) == trace_on(3)));
 }
 
+TEST_CASE("a network that is frozen up to any of its layers can be validated") {
+  NetworkConfig config = small_network(DType::float64);
+  const Graph graph(config);
+  for (const Layer& layer : graph.layers()) {
+    config.frozen_through = layer.name;
+    INFO(layer.name);
+    CHECK(validate(config, {TestCase{}}).passed());
+  }
+}
+
 TEST_CASE("clipping by norm raises no false alarm when only some layers are under test") {
   NetworkConfig config = small_network(GENERATE(DType::float32, DType::float64));
   config.updater = Nesterovs{.learning_rate = 0.1, .clip_norm = 1e-3};

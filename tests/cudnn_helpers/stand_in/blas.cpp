@@ -111,7 +111,7 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa,
     for (long place = 0; place < c.count(); ++place) {
       double sum = adds ? c[place] : 0;
       for (int i = 0; i < k; ++i) sum += a(place % m, i) * b(i, place / m);
-      c[place] = factor_of(Fault::gemm) * sum;
+      c[place] = factor_of(PlantedFault::gemm) * sum;
     }
     c.store({&a, &b});
   });

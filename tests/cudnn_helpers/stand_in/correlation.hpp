@@ -27,7 +27,7 @@ struct Correlation {
   [[nodiscard]] int groups() const { return x.c / w.c; }
 
   [[nodiscard]] double forward_factor() const {
-    return rows.stride > 1 || columns.stride > 1 ? factor_of(Fault::strided_convolution) : 1;
+    return rows.stride > 1 || columns.stride > 1 ? factor_of(PlantedFault::strided_convolution) : 1;
   }
 
   void check() const {

@@ -117,7 +117,7 @@ class Query : public Problem {
   }
 
  private:
-  Call call_;
+  LibraryCall call_;
 };
 
 }  // namespace

@@ -54,7 +54,7 @@ cudnnStatus_t cudnnLRNCrossChannelForward(cudnnHandle_t handle, cudnnLRNDescript
     require_alike({x, y});
     const std::vector<double> scales = lrn.scales(x);
     for (long i = 0; i < x.count(); ++i) {
-      y[i] += factor_of(Fault::lrn) * x[i] / std::pow(scales[i], lrn.beta);
+      y[i] += factor_of(PlantedFault::lrn) * x[i] / std::pow(scales[i], lrn.beta);
     }
     y.store({&x});
   });

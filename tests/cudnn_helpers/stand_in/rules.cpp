@@ -54,13 +54,13 @@ Controls controls_from_environment() {
   }
   const char* name = std::getenv("LAMINA_STAND_IN_FAULT");
   if (name == nullptr) return settings;
-  const std::map<std::string_view, Fault> faults{
-      {"", Fault::none},
-      {"capture", Fault::none},
-      {"lrn", Fault::lrn},
-      {"gemm", Fault::gemm},
-      {"strided_convolution", Fault::strided_convolution},
-      {"graph", Fault::graph}};
+  const std::map<std::string_view, PlantedFault> faults{
+      {"", PlantedFault::none},
+      {"capture", PlantedFault::none},
+      {"lrn", PlantedFault::lrn},
+      {"gemm", PlantedFault::gemm},
+      {"strided_convolution", PlantedFault::strided_convolution},
+      {"graph", PlantedFault::graph}};
   require(faults.contains(name), "LAMINA_STAND_IN_FAULT names no fault");
   settings.fault = faults.at(name);
   settings.spoils_captures = std::string_view(name) == "capture";
@@ -122,7 +122,7 @@ void require_apart(const void* written, std::size_t written_bytes, const void* r
           "an output overlaps another operand");
 }
 
-Call::Call(cudaStream_t stream) {
+LibraryCall::LibraryCall(cudaStream_t stream) {
   require(stream != nullptr, "work on the default stream");
   int device = 0;
   cudaGetDevice(&device);
@@ -130,9 +130,9 @@ Call::Call(cudaStream_t stream) {
   require(!is_busy.exchange(true), "two threads at once");
 }
 
-Call::Call(const void* handle) : Call(stream_of_handle(handle)) {}
+LibraryCall::LibraryCall(const void* handle) : LibraryCall(stream_of_handle(handle)) {}
 
-Call::~Call() { is_busy = false; }
+LibraryCall::~LibraryCall() { is_busy = false; }
 
 bool adds_to_result(const void* alpha, const void* beta, bool is_double) {
   const auto read = is_double ? read_scalar<double> : read_scalar<float>;

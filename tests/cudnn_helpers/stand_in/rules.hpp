@@ -40,13 +40,13 @@ struct Handle {
 
 /// Lasts for one call that queues work. It refuses the default stream, a thread whose current
 /// GPU is another, and two threads at once.
-class Call {
+class LibraryCall {
  public:
-  explicit Call(cudaStream_t stream);
-  explicit Call(const void* handle);
-  Call(const Call&) = delete;
-  Call& operator=(const Call&) = delete;
-  ~Call();
+  explicit LibraryCall(cudaStream_t stream);
+  explicit LibraryCall(const void* handle);
+  LibraryCall(const LibraryCall&) = delete;
+  LibraryCall& operator=(const LibraryCall&) = delete;
+  ~LibraryCall();
 };
 
 /// The factors of result = alpha * operation + beta * result. They are read as the libraries read
@@ -54,7 +54,9 @@ class Call {
 [[nodiscard]] bool adds_to_result(const void* alpha, const void* beta, bool is_double);
 
 /// What multiplies a result that this fault would spoil.
-[[nodiscard]] inline double factor_of(Fault fault) { return controls().fault == fault ? 1.1 : 1; }
+[[nodiscard]] inline double factor_of(PlantedFault fault) {
+  return controls().fault == fault ? 1.1 : 1;
+}
 
 /// Keeps 10 bits of mantissa, as tensor cores do with float32 operands.
 [[nodiscard]] double round_to_tf32(double value);

@@ -17,7 +17,7 @@ class Refusal : public std::logic_error {
 };
 
 /// A wrong result that comes with no error. The first three make results a tenth too large.
-enum class Fault {
+enum class PlantedFault {
   none,
   lrn,                  ///< its forward pass
   gemm,                 ///< every product of cuBLAS
@@ -45,7 +45,7 @@ struct Controls {
   /// A sum between GPUs ends only when its ring is aborted.
   bool sums_hang = false;
   bool ring_reports_failure = false;
-  Fault fault = Fault::none;
+  PlantedFault fault = PlantedFault::none;
 };
 
 /// Totals since the program started.

@@ -102,7 +102,7 @@ cudaError_t destroy(void* handle) {
 }  // namespace
 
 void submit(cudaStream_t stream, Work work) {
-  const Call call(stream);
+  const LibraryCall call(stream);
   const Node node{std::move(work)};
   if (capture(stream_of(stream), node)) return;
   ++ledger().plain_calls;
@@ -116,7 +116,7 @@ void submit(const void* handle, Work work) {
 }
 
 void defer(cudaStream_t stream, Work work) {
-  const Call call(stream);
+  const LibraryCall call(stream);
   if (!capture(stream_of(stream), {work})) stream_of(stream).push(std::move(work));
 }
 
@@ -146,7 +146,7 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  const Call call(stream);
+  const LibraryCall call(stream);
   forbid_during_capture("a wait for a stream");
   require(!stream_of(stream).capture, "a wait for a stream that another thread is capturing");
   stream_of(stream).finish();
@@ -170,7 +170,7 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned int /*flags*/)
 cudaError_t cudaEventDestroy(cudaEvent_t event) { return destroy<Event>(event); }
 
 cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, unsigned int flags) {
-  const Call call(stream);
+  const LibraryCall call(stream);
   if (flags == cudaEventRecordExternal) {
     require(capture(stream_of(stream), {.event = &event_of(event)}),
             "an external event outside a capture");
@@ -194,7 +194,7 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
 }
 
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {
-  const Call call(stream);
+  const LibraryCall call(stream);
   forbid_during_capture("a second capture");
   require(mode == cudaStreamCaptureModeThreadLocal,
           "a mode that forbids calls to other threads, or none to this one");
@@ -225,11 +225,12 @@ cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) { return destroy<Graph>(executable); }
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
-  const Call call(stream);
+  const LibraryCall call(stream);
   forbid_during_capture("the launch of a graph");
   ++ledger().graph_launches;
   const std::span nodes(*reinterpret_cast<Graph*>(executable));
-  for (const Node& node : nodes.first(nodes.size() - (controls().fault == Fault::graph ? 1 : 0))) {
+  for (const Node& node :
+       nodes.first(nodes.size() - (controls().fault == PlantedFault::graph ? 1 : 0))) {
     if (node.event == nullptr) {
       stream_of(stream).push(node.work);
     } else if (!controls().ignores_events_in_graphs) {
