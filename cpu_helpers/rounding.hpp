@@ -38,7 +38,7 @@ class Rounding {
 
   /// On all threads. It returns the rounded values: `to`, or at full precision `from`.
   const T* run(const T* from, Index count, T* to) const {
-    if (!is_active()) return from;
+    if (!is_active() || count == 0) return from;
     constexpr Index task_values = 16384;
     const Blocks parts(count, task_values);
     run_tasks(threads_, parts.count(), [&](Index task, int /*worker*/) {
@@ -60,7 +60,7 @@ template <class T>
 class RoundedOperands {
  public:
   RoundedOperands() = default;
-  /// The copies lie after all that `scratch_bytes` counts so far. A count is 0 if it is not read.
+  /// The copies lie after all that `scratch_bytes` counts so far. A count is 0 if it needs no copy.
   RoundedOperands(const Rounding<T>& rounding, Index inputs, Index weights,
                   std::size_t& scratch_bytes)
       : rounding_(rounding), inputs_(inputs), weights_(weights) {

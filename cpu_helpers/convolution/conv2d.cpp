@@ -112,6 +112,7 @@ class Algorithm {
 
   [[nodiscard]] const Sweep& sweep() const { return pass_.sweep; }
   [[nodiscard]] bool rounds_its_operands() const { return unit_ != nullptr; }
+  [[nodiscard]] bool rounds_its_weights() const { return !is_depthwise_; }
 
   [[nodiscard]] std::string name() const {
     if (unit_ != nullptr) return std::string(unit_->name);
@@ -146,7 +147,7 @@ class Algorithm {
  private:
   Algorithm(const HelperRequest& request, const Kernels<T>& kernels, const Sweep& sweep,
             const Bfloat16Unit* unit)
-      : pass_{kernels, sweep, request.threads, request.only_predicts()},
+      : pass_{kernels, sweep, request.threads, request.only_predicts(), request.precision},
         is_depthwise_(sweep.groups > 1 && sweep.groups == request.layer->input_shape()[0]),
         unit_(unit) {
     // A prediction must not depend on the size of its batch.
@@ -186,7 +187,8 @@ class Convolution : public ChannelsLastHelper<T> {
                                                  bool weight, std::size_t& scratch_bytes) const {
     const Sweep& sweep = algorithm_.sweep();
     return {rounding_, input ? request.batch * request.layer->input_shape().elements() : 0,
-            weight ? sweep.groups * sweep.group_weights() : 0, scratch_bytes};
+            weight && !algorithm_.rounds_its_weights() ? sweep.groups * sweep.group_weights() : 0,
+            scratch_bytes};
   }
 
   Algorithm<T> algorithm_;

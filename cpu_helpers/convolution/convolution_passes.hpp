@@ -85,6 +85,8 @@ struct PassRequest {
   int threads;
   /// Whether one packing of the weights serves many runs.
   bool packs_once = false;
+  /// What a direct or Winograd filter rounds the weights to as it packs them, in the cache.
+  Precision precision = Precision::full;
 };
 
 /// Some channels on each side of one group.
@@ -92,10 +94,12 @@ struct WeightBlock {
   Range destinations;
   Range sources;
   Index width;  ///< at least the number of destinations
+  Precision precision = Precision::full;
 };
 
 /// Copies a block's whole kernels to [source][kernel position][width], so that destinations lie
-/// across the lanes, with zeros after them. `scales` has a factor for each, or is null.
+/// across the lanes, with zeros after them. `scales` has a factor for each, or is null. They apply
+/// after the rounding.
 template <class T>
 void stage_weights(const Kernels<T>& kernels, const Sweep& sweep, const T* weights, const T* scales,
                    const WeightBlock& block, T* to) {
@@ -114,6 +118,9 @@ void stage_weights(const Kernels<T>& kernels, const Sweep& sweep, const T* weigh
       kernels.transpose(corner + c * sweep.source_weight_stride, {count, taps},
                         to + c * taps * block.width, block.width);
     }
+  }
+  if (block.precision != Precision::full) {
+    kernels.round_to_half(block.precision, to, lines * block.width, to);
   }
   for (Index line = 0; scales != nullptr && line < lines; ++line) {
     for (Index k = 0; k < count; ++k)

@@ -22,6 +22,7 @@ class DirectFilter final : public Filter<T> {
  public:
   explicit DirectFilter(const PassRequest<T>& request)
       : kernels_(request.kernels),
+        precision_(request.precision),
         sweep_(request.sweep),
         bands_(sweep_, band_outputs<T>(sweep_, kernels_.cache_bytes),
                Bands<T>::Reading::in_place_if_possible),
@@ -90,7 +91,7 @@ class DirectFilter final : public Filter<T> {
     const Range sources = bands_.channels_of(plane);
     T* to = panels + channels.begin * bands_.depth() + sources.begin * sweep_.taps() * width;
     const Index kernel = kernel_size();
-    stage_weights(kernels_, sweep_, weights, scales, {channels, sources, width},
+    stage_weights(kernels_, sweep_, weights, scales, {channels, sources, width, precision_},
                   kernel == 1 ? to : staged);
     if (kernel == 1) return;
     for (Index i = 0; i < sweep_.rows.taps; ++i) {
@@ -106,6 +107,7 @@ class DirectFilter final : public Filter<T> {
   }
 
   const Kernels<T>& kernels_;
+  Precision precision_;
   Sweep sweep_;
   Bands<T> bands_;
   int threads_;

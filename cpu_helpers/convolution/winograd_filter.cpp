@@ -17,6 +17,7 @@ class WinogradFilter final : public Filter<T> {
  public:
   WinogradFilter(const PassRequest<T>& request, WinogradPoints points)
       : kernels_(request.kernels),
+        precision_(request.precision),
         sweep_(request.sweep),
         threads_(request.threads),
         points_(points),
@@ -151,7 +152,7 @@ class WinogradFilter final : public Filter<T> {
       const Range panel{column, std::min(column + width_, columns.end)};
       for (Index c = depth.begin; c < depth.end; c += staged_depth) {
         const Range part{c, std::min(c + staged_depth, depth.end)};
-        stage_weights(kernels_, sweep_, weights, scales, {panel, part, width_}, taps);
+        stage_weights(kernels_, sweep_, weights, scales, {panel, part, width_, precision_}, taps);
         transform_weights(
             taps, part.size(), halfway,
             packed + (column - columns.begin) * depth.size() + (c - depth.begin) * width_);
@@ -196,6 +197,7 @@ class WinogradFilter final : public Filter<T> {
   }
 
   const Kernels<T>& kernels_;
+  Precision precision_;
   Sweep sweep_;
   int threads_;
   WinogradPoints points_;

@@ -47,9 +47,8 @@ class InferenceLinear final : public Linear<T> {
   }
 
   void prepare(Operands<T> step) const override {
-    T* packed = packed_.in(step.prepared());
-    filter_->pack(step.parameter(weight_name), nullptr, packed, step.scratch());
-    this->rounding().run(packed, filter_->packed_size(), packed);
+    filter_->pack(step.parameter(weight_name), nullptr, packed_.in(step.prepared()),
+                  step.scratch());
   }
 
   void forward(Operands<T> step, const Finish<T>& finish) const override {
@@ -186,7 +185,7 @@ template <class T>
 std::unique_ptr<Linear<T>> Linear<T>::make(const HelperRequest& request, const InstructionSet& set,
                                            Requirements& needs) {
   const PassRequest<T> pass{set.kernels<T>(), sweep_of_rows(request), request.threads,
-                            request.only_predicts()};
+                            request.only_predicts(), request.precision};
   needs.backward_reads_input = true;
   if constexpr (std::is_same_v<T, float>) {
     if (const Bfloat16Unit* unit = unit_for(request, set, pass.sweep)) {
