@@ -16,7 +16,9 @@ install(FILES cmake/dependencies.cmake ${generated}/lamina-config.cmake
 
 file(RELATIVE_PATH prefix_from_pc_file ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
   ${CMAKE_INSTALL_PREFIX})
-set(archives validation nn cudnn_loader cpu_helpers data optim layers core) # each before its needs
+# lamina.pc makes these a group, because nn and validation need each other and pkg-config drops a
+# library that is named twice.
+set(archives validation nn cudnn_loader cpu_helpers data optim layers core)
 # As for the CMake targets, a plugin that links an archive does not export it.
 list(TRANSFORM archives REPLACE ".+" "-llamina_\\0 -Wl,--exclude-libs=liblamina_\\0.a")
 list(JOIN archives " " archives)
