@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
 """Times a training step on a GPU, as Lamina's CUDA graph and in eager PyTorch.
 
-Both let cuDNN time its algorithms and take any of them, and copy a batch of floats from the host and
-read the score on every step. PyTorch's batch is already pinned. The ResNets run as their users train
-them: in bfloat16, which for PyTorch is autocast and channels-last. The rest use the config's type,
-with TF32 off.
+Both let cuDNN time its algorithms and take any of them, and copy a batch of floats from the host
+and read the score on every step. PyTorch's batch is already pinned. The ResNets run as their users
+train them: in bfloat16, which for PyTorch is autocast and channels-last. The rest use the config's
+type, with TF32 off.
 """
 
 import argparse

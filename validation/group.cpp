@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <iterator>
+#include <tuple>
 #include <utility>
 
 #include <lamina/error.hpp>
@@ -92,8 +93,10 @@ void Group::require_evidence() {
 void Group::stage(std::string_view name, const std::function<void(Trial&)>& body,
                   WorkspaceMode first) {
   std::vector<Trial*> order = trials_;
-  std::ranges::stable_sort(order, std::greater(), [&](const Trial* trial) {
-    return std::pair(trial->result().algorithms.size(), trial->test().workspace == first);
+  std::ranges::sort(order, std::greater(), [&](const Trial* trial) {
+    const auto from_end = trials_.end() - std::ranges::find(trials_, trial);
+    return std::tuple(trial->result().algorithms.size(), trial->test().workspace == first,
+                      from_end);
   });
   for (std::size_t i = 0; i < order.size(); ++i) {
     if (options_.on_progress) {
