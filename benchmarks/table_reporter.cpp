@@ -6,6 +6,7 @@
 #include <utility>
 
 #include <lamina/tensor.hpp>
+#include "core/fields.hpp"
 #include "core/half.hpp"
 #include "core/timing.hpp"
 
@@ -19,7 +20,7 @@ std::string rate_of(Work work, double microseconds) {
 
 std::string type_of(const Case& timed) {
   if (timed.precision == Precision::full) return std::string(to_string(DType::float32));
-  return std::string(names_of(timed.precision)[static_cast<std::size_t>(timed.precision)]);
+  return std::string(name_of(timed.precision));
 }
 
 }  // namespace

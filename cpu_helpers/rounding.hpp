@@ -6,6 +6,7 @@
 #include <string>
 
 #include <lamina/precision.hpp>
+#include "core/fields.hpp"
 #include "core/half.hpp"
 #include "cpu_helpers/tasks.hpp"
 #include "layers/contract/helper.hpp"
@@ -25,7 +26,7 @@ class Rounding {
   /// `algorithm` for `lamina summary`, with the type that it rounds to.
   [[nodiscard]] std::string describe(const std::string& algorithm) const {
     if (!is_active()) return algorithm;
-    const std::string type(names_of(precision_)[static_cast<std::size_t>(precision_)]);
+    const std::string type(name_of(precision_));
     return algorithm + (algorithm.empty() ? "" : ", ") + "rounded to " + type;
   }
 
@@ -36,7 +37,7 @@ class Rounding {
     kernels_->round_to_half(precision_, values, chunk.size(), values);
   }
 
-  /// On all threads. It returns the rounded values: `to`, or at full precision `from`.
+  /// On all threads. It returns the rounded values: `to`, or `from` if there is nothing to round.
   const T* run(const T* from, Index count, T* to) const {
     if (!is_active() || count == 0) return from;
     constexpr Index task_values = 16384;

@@ -14,6 +14,7 @@
 #include "nn/model/weights.hpp"
 #include "nn/runtime/batch.hpp"
 #include "validation/recording.hpp"
+#include "validation/scales.hpp"
 #include "validation/trial.hpp"
 
 namespace lamina {
@@ -57,14 +58,6 @@ Recording record_unfrozen(const Engine& engine, const DataSet& batch) {
   return record_forward(unfrozen, batch);
 }
 
-double mean_square(const Tensor& tensor) {
-  double sum = 0;
-  with_float_type(tensor.dtype(), [&]<class T>() {
-    for (const double value : tensor.values<T>()) sum += value * value;
-  });
-  return sum / static_cast<double>(tensor.size());
-}
-
 /// With running variances near 1, a deep residual network's predictions would grow with each block,
 /// far past float16's range. So each is raised to the size of its layer's input.
 void raise_running_variances(Engine& engine, const DataSet& batch) {
@@ -74,7 +67,9 @@ void raise_running_variances(Engine& engine, const DataSet& batch) {
     const auto* entry = parameters.find(fmt::format("{}.{}", layer.name, batch_norm::running_var));
     if (entry == nullptr) continue;
     if (!recording) recording = record_unfrozen(engine, batch);
-    const double size = mean_square(recording->output_of(layer.inputs.front()));
+    const Tensor& input = recording->output_of(layer.inputs.front());
+    const double size =
+        sum_of_squares(input, engine.blueprint().threads) / static_cast<double>(input.size());
     if (!(size > 1 && size < tolerance_of(engine.graph().dtype()).largest_value)) continue;
     Tensor variances(parameters.value(*entry), DType::float64);
     for (double& variance : variances.values<double>()) variance *= size;

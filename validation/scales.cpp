@@ -21,17 +21,21 @@ double output_scale(double own, double largest_input, DType dtype) {
 
 double score_scale(double own) { return std::max(own, 1.0); }
 
-UpstreamSize UpstreamSize::of(TensorView gradient, int threads) {
-  const Blocks parts(gradient.size(), Index{1} << 16);
+double sum_of_squares(TensorView tensor, int threads) {
+  const Blocks parts(tensor.size(), Index{1} << 16);
   std::vector<double> sums(parts.count());
-  with_float_type(gradient.dtype(), [&]<class T>() {
-    const T* values = gradient.values<T>().data();
+  with_float_type(tensor.dtype(), [&]<class T>() {
+    const T* values = tensor.values<T>().data();
     parallel_for(threads, parts.count(), Denormals::keep, [&](Index part, int /*worker*/) {
       sums[part] = std::accumulate(values + parts[part].begin, values + parts[part].end, 0.0,
                                    [](double sum, double value) { return sum + value * value; });
     });
   });
-  const double squares = std::accumulate(sums.begin(), sums.end(), 0.0);
+  return std::accumulate(sums.begin(), sums.end(), 0.0);
+}
+
+UpstreamSize UpstreamSize::of(TensorView gradient, int threads) {
+  const double squares = sum_of_squares(gradient, threads);
   return {largest_magnitude(gradient, threads),
           std::sqrt(squares / static_cast<double>(gradient.shape()[1]))};
 }

@@ -24,6 +24,9 @@ namespace lamina::validation {
 /// A loss is a sum of differences of logits, so below 1 its rounding no longer shrinks with it.
 [[nodiscard]] double score_scale(double own);
 
+/// It has the same bits on any number of threads.
+[[nodiscard]] double sum_of_squares(TensorView tensor, int threads);
+
 /// How large the gradient is from which a layer's backward pass starts.
 struct UpstreamSize {
   /// Of a gradient of the layer's output.

@@ -3,6 +3,7 @@
 #include <catch2/catch.hpp>
 
 #include <lamina/converters.hpp>
+#include "core/fields.hpp"
 #include "core/half.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/networks.hpp"
@@ -23,7 +24,7 @@ MultiLayerNetwork briefly_trained(DType dtype) {
 
 TEST_CASE("a half-size model predicts what the whole one does in that precision") {
   const Precision type = GENERATE(Precision::bfloat16, Precision::float16);
-  const std::string name(names_of(type)[static_cast<std::size_t>(type)]);
+  const std::string name(name_of(type));
   const TempFolder folder;
   briefly_trained(DType::float32).save(folder / "whole.safetensors");
   folder.run("convert whole.safetensors plain.safetensors --dtype float32");
