@@ -177,8 +177,7 @@ void measure_inference(MultiLayerNetwork& network, const DataSet& batch, Json& r
 
 DataSet random_batch(const Graph& graph, Index examples) {
   Random random(stream_key(graph.config().seed, Stream::synthetic_data, 0));
-  return {random.uniform_tensor(graph.input().batched(examples), graph.dtype()),
-          random_labels(graph, examples, random)};
+  return {random_features(graph, examples, random), random_labels(graph, examples, random)};
 }
 
 /// Whole training steps only. The ranks must agree on their number, so rank 0's clock decides.

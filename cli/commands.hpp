@@ -66,6 +66,7 @@ struct TraceOptions : CommonOptions {
   std::string weights;
   std::string features;
   std::string labels;
+  std::string lengths;
   std::string out;
   bool activations = false;
 };

@@ -199,6 +199,7 @@ class CommandLine {
     command.add_option("--weights", options.weights, "Default: the weights that the seed gives");
     command.add_option("--features", options.features, "One batch, as .npy or IDX")->required();
     command.add_option("--labels", options.labels, "Its class ids or targets")->required();
+    command.add_option("--lengths", options.lengths, "The length of each sequence, as .npy");
     command.add_option("--out", options.out, "The safetensors file to write")->required();
     command.add_flag("--activations", options.activations, "Add every layer's output");
   }

@@ -22,8 +22,10 @@ int trace(const TraceOptions& options) {
   MultiLayerNetwork network(config.network, config.runtime);
   log_warnings_of(network, options.config, options);
   load_weights(network, config.training, options.weights);
-  const DataSet batch{read_array(options.features), read_array(options.labels)};
-  check_files(engine_of(network).graph(), batch, options.features, options.labels);
+  DataSet batch{read_array(options.features), read_array(options.labels)};
+  if (!options.lengths.empty()) batch.lengths = read_array(options.lengths);
+  check_files(engine_of(network).graph(), batch,
+              {.features = options.features, .labels = options.labels, .lengths = options.lengths});
 
   Gradients gradients = network.gradients(batch);
   Safetensors file;
@@ -35,7 +37,11 @@ int trace(const TraceOptions& options) {
     file.tensors[name + ".grad"] = std::move(tensor);
   }
   if (options.activations) {
-    for (auto& [name, tensor] : network.activations(batch.features, Mode::training)) {
+    NamedTensors outputs =
+        options.lengths.empty()
+            ? network.activations(batch.features, Mode::training)
+            : network.activations(PaddedSequences(batch.features, batch.lengths), Mode::training);
+    for (auto& [name, tensor] : outputs) {
       file.tensors[name + ".output"] = std::move(tensor);
     }
   }

@@ -20,10 +20,13 @@ using Storage = Precision;
                                   : 2 * static_cast<std::size_t>(elements);
 }
 
-/// The values per channel in one example, whose shape is [C, H, W] or [features].
+/// The values per channel in one example, whose shape is [C, H, W], [C, T] or [features].
 [[nodiscard]] inline Index pixels_of(const Shape& example) {
   return example.elements() / example[0];
 }
+
+/// A sequence lies in memory as an image of one row does.
+[[nodiscard]] inline bool is_sequence(const Shape& example) { return example.rank() == 2; }
 
 /// With one channel or one pixel, both layouts are the same bytes.
 [[nodiscard]] inline bool layout_matters(const Shape& example) {

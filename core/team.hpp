@@ -105,6 +105,8 @@ struct BatchShare {
   /// If it is 0, the pass runs on one stand-in example, which must count for nothing.
   Index count = 0;
   Index total = 0;
+  /// Of all `total` examples, if they are sequences that may differ in length.
+  std::span<const Index> lengths{};
 
   [[nodiscard]] double weight() const {
     return static_cast<double>(count) / static_cast<double>(total);

@@ -5,7 +5,7 @@ lamina_helper_table(helper_sources
   HEADER ${generated}/cpu_helpers/helper_table.hpp
   NAMESPACE lamina::cpu CONTEXT InstructionSet INCLUDE cpu_helpers/helpers.hpp
   TABLE
-    convolution/conv2d.cpp conv2d depthwise_conv2d
+    convolution/conv2d.cpp conv1d conv2d depthwise_conv2d
     layers/activation.cpp activation
     layers/add.cpp add
     layers/assembly.cpp concat tile_assembly
@@ -14,7 +14,7 @@ lamina_helper_table(helper_sources
     layers/dropout.cpp dropout
     layers/losses.cpp loss output
     layers/lrn.cpp lrn
-    layers/pool2d.cpp pool2d global_pool)
+    layers/pool2d.cpp pool1d pool2d global_pool)
 
 # Each family of kernels, simd/<name>.inl, is a unit of its own, so that an edit compiles only that.
 set(kernel_sources simd/kernels.cpp simd/tensor_kernels.cpp)

@@ -35,7 +35,7 @@ class CpuBackend final : public Backend {
     if (request.precision != Precision::full && request.dtype != DType::float32) {
       return Declined{"it rounds only float32 to a half type"};
     }
-    if (const Factory built_in = factory_for(request.layer->config.type())) {
+    if (const Factory built_in = factory_for(request.layer->built_in_type())) {
       return built_in(request, set_);
     }
     const HelperFactory registered = layer_type(request.layer->config.type()).cpu_helper;

@@ -33,6 +33,20 @@ void for_pieces(const FlatParameters& flat, const Body& body) {
   });
 }
 
+/// Calls `body(range)` for a piece, or in a lazy tensor for each row that starts in the piece and
+/// has a gradient.
+template <class T, class Body>
+void for_moving_runs(const Segment& segment, Range piece, const T* gradients, const Body& body) {
+  const Index row = segment.lazy_row;
+  if (row == 0) return body(piece);
+  const Index start = segment.range.begin + round_up(piece.begin - segment.range.begin, row);
+  for (Index first = start; first < piece.end; first += row) {
+    int moves = 0;  // with no early exit, the loop is vectorised
+    for (const T gradient : std::span(gradients + first, row)) moves |= gradient != 0 ? 1 : 0;
+    if (moves != 0) body(Range{first, first + row});
+  }
+}
+
 class VectorUpdate final : public UpdateKernel {
  public:
   explicit VectorUpdate(const InstructionSet& set) : set_(set) {}
@@ -82,14 +96,16 @@ class VectorUpdate final : public UpdateKernel {
     std::ranges::copy(flat.state, state.begin());
     with_float_type(flat.dtype, [&]<class T>() {
       for_pieces(flat, [&](Index /*task*/, const Segment& segment, Range piece) {
-        const auto at = [&](void* buffer) { return advance<T>(buffer, piece.begin); };
         UpdateRule own = rule;
         own.rate *= segment.rate_factor;
-        set_.kernels<T>().update(own, {piece.size(),
-                                       segment.weight_decay,
-                                       at(flat.gradients),
-                                       at(flat.values),
-                                       {at(state[0]), at(state[1])}});
+        for_moving_runs(segment, piece, advance<T>(flat.gradients, 0), [&](Range run) {
+          const auto at = [&](void* buffer) { return advance<T>(buffer, run.begin); };
+          set_.kernels<T>().update(own, {run.size(),
+                                         segment.weight_decay,
+                                         at(flat.gradients),
+                                         at(flat.values),
+                                         {at(state[0]), at(state[1])}});
+        });
       });
     });
   }

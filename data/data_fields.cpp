@@ -31,6 +31,7 @@ static void fields(Object& object, DataSource& source) {
   } else {
     object.required("features", source.features);
     object.required("labels", source.labels);
+    object.optional_if("lengths", !source.lengths.empty(), source.lengths);
   }
 }
 
@@ -73,6 +74,7 @@ void anchor_paths(DataConfig& data, const std::filesystem::path& folder) {
     for (auto* path : {&(*source)->features, &(*source)->labels, &(*source)->path}) {
       *path = folder / *path;
     }
+    if (!(*source)->lengths.empty()) (*source)->lengths = folder / (*source)->lengths;
   }
 }
 

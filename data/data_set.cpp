@@ -14,18 +14,22 @@
 namespace lamina {
 namespace {
 
-Index count_examples(const Shape& features, const Shape& labels, const Shape& weights) {
+void require_one_each(std::string_view what, const Shape& values, Index examples) {
+  if (values.elements() == 0 || values == Shape{examples}) return;
+  throw InputError(fmt::format("the {} are {}, but should be [{}]; give one for each example", what,
+                               to_string(values), examples));
+}
+
+Index count_examples(const Shape& features, const Shape& labels, const Shape& weights,
+                     const Shape& lengths) {
   if (features.rank() == 0 || labels.rank() == 0 || features[0] != labels[0]) {
     throw InputError(fmt::format(
         "the features are {} but the labels are {}; give one label for each example, along the "
         "first axis",
         to_string(features), to_string(labels)));
   }
-  if (weights.elements() != 0 && weights != Shape{features[0]}) {
-    throw InputError(
-        fmt::format("the weights are {}, but should be [{}]; give one for each example",
-                    to_string(weights), features[0]));
-  }
+  require_one_each("weights", weights, features[0]);
+  require_one_each("lengths", lengths, features[0]);
   return features[0];
 }
 
@@ -58,7 +62,7 @@ Range part_of(Range batch, Share share) {
 }
 
 Index DataSet::size() const {
-  return count_examples(features.shape(), labels.shape(), weights.shape());
+  return count_examples(features.shape(), labels.shape(), weights.shape(), lengths.shape());
 }
 
 detail::BatchOrder::BatchOrder(Index examples, const BatchOptions& options)
@@ -74,7 +78,7 @@ void detail::BatchOrder::reset(Index epoch) {
 }
 
 bool detail::BatchOrder::next(TensorView features, TensorView labels, TensorView weights,
-                              DataSet& batch) {
+                              TensorView lengths, DataSet& batch) {
   const Index count = std::min(options_.batch_size, std::ssize(rows_) - position_);
   if (count == 0) return false;
   const Range part = part_of({position_, position_ + count}, options_.share);
@@ -82,6 +86,7 @@ bool detail::BatchOrder::next(TensorView features, TensorView labels, TensorView
   gather_rows(features, rows, batch.features);
   gather_rows(labels, rows, batch.labels);
   gather_rows(weights, rows.first(weights.size() == 0 ? 0 : rows.size()), batch.weights);
+  gather_rows(lengths, rows.first(lengths.size() == 0 ? 0 : rows.size()), batch.lengths);
   position_ += count;
   return true;
 }
@@ -92,18 +97,23 @@ InMemoryIterator::InMemoryIterator(DataSet data, const BatchOptions& options)
 void InMemoryIterator::reset(Index epoch) { order_.reset(epoch); }
 
 bool InMemoryIterator::next(DataSet& batch) {
-  return order_.next(data_.features, data_.labels, data_.weights, batch);
+  return order_.next(data_.features, data_.labels, data_.weights, data_.lengths, batch);
 }
 
 ViewIterator::ViewIterator(TensorView features, TensorView labels, const BatchOptions& options,
-                           const std::optional<TensorView>& weights)
+                           const std::optional<TensorView>& weights,
+                           const std::optional<TensorView>& lengths)
     : features_(features),
       labels_(labels),
       weights_(weights.value_or(TensorView({0}, DType::float32, nullptr))),
-      order_(count_examples(features.shape(), labels.shape(), weights_.shape()), options) {}
+      lengths_(lengths.value_or(TensorView({0}, DType::int64, nullptr))),
+      order_(count_examples(features.shape(), labels.shape(), weights_.shape(), lengths_.shape()),
+             options) {}
 
 void ViewIterator::reset(Index epoch) { order_.reset(epoch); }
 
-bool ViewIterator::next(DataSet& batch) { return order_.next(features_, labels_, weights_, batch); }
+bool ViewIterator::next(DataSet& batch) {
+  return order_.next(features_, labels_, weights_, lengths_, batch);
+}
 
 }  // namespace lamina

@@ -4,17 +4,25 @@
 set(layer_list
   builtin/activation
   builtin/add
+  sequences/attention
   builtin/batch_norm
   builtin/concat
+  sequences/conv1d
   builtin/conv2d
   builtin/dense
   builtin/depthwise_conv2d
   builtin/dropout
+  sequences/embedding
   builtin/global_pool
+  sequences/gru
+  builtin/layer_norm
   losses/loss
   builtin/lrn
+  sequences/lstm
   losses/output
+  sequences/pool1d
   builtin/pool2d
+  sequences/position_embedding
   builtin/tile_assembly
 )
 
@@ -36,6 +44,7 @@ lamina_library(layers
   builtin/assembly.cpp
   builtin/blas.cpp
   builtin/convolution.cpp
+  builtin/pooling.cpp
   builtin/reference_maths.cpp
   builtin/window.cpp
   contract/backend.cpp
@@ -47,7 +56,8 @@ lamina_library(layers
   custom/registration.cpp
   custom/setup.cpp
   losses/reference_loss.cpp
-  losses/settings.cpp)
+  losses/settings.cpp
+  sequences/recurrent.cpp)
 target_include_directories(lamina_layers PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}/include>)
 target_link_libraries(lamina_layers PUBLIC lamina_core PRIVATE ${CMAKE_DL_LIBS})

@@ -127,7 +127,7 @@ class ArraySource final : public Source {
     const auto read = source.type == DataFormat::idx ? read_idx : read_npy;
     arrays_ = std::make_shared<DataSet>(DataSet{read(source.features), read(source.labels)});
     const Index examples = naming(source.features.string(), [&] {
-      return check_features(opening.config.network.input, arrays_->features);
+      return check_features(Graph(opening.config.network), arrays_->features);
     });
     naming(source.labels.string(), [&] {
       task_.check_labels(examples, arrays_->labels);

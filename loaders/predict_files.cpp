@@ -131,7 +131,7 @@ class FilePredictor {
       warn(path + ": an array is taken as already standardised and one-hot encoded");
     }
     const Blocks parts(
-        naming(path, [&] { return check_features(model_.config().input, features); }), part_rows_);
+        naming(path, [&] { return check_features(Graph(model_.config()), features); }), part_rows_);
     for (Index i = 0; i < parts.count(); ++i) {
       const TensorView rows = features.rows(parts[i].begin, parts[i].size());
       hand_over({.file = path, .first_row = parts[i].begin},

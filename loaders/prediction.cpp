@@ -156,7 +156,7 @@ Tensor outputs_for_array(const MultiLayerNetwork& model, TensorView features,
   if (!images || !normalises(*images) || features.dtype() != DType::uint8) {
     return outputs_of(model, features, layer);
   }
-  const Blocks parts = parts_of(model, check_features(model.config().input, features));
+  const Blocks parts = parts_of(model, check_features(Graph(model.config()), features));
   std::vector<Tensor> outputs(parts.count());
   Tensor normalised;
   for (Index i = 0; i < parts.count(); ++i) {

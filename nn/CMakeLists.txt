@@ -9,10 +9,12 @@ lamina_library(nn
   model/own_loops.cpp
   model/prediction.cpp
   model/schedule_length.cpp
+  model/stepping.cpp
   model/weights.cpp
   plan/backends.cpp
   plan/evaluation_batch.cpp
   plan/graph.cpp
+  plan/history.cpp
   plan/memory_need.cpp
   plan/plan.cpp
   plan/plan_memory.cpp
@@ -26,7 +28,11 @@ lamina_library(nn
   runtime/parameters.cpp
   runtime/prepared_weights.cpp
   runtime/ranks.cpp
+  runtime/scored.cpp
+  runtime/sequences.cpp
   runtime/solver.cpp
+  runtime/step_call.cpp
+  runtime/truncation.cpp
   runtime/values.cpp
   tasks/class_names.cpp
   tasks/evaluation.cpp

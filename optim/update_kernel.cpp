@@ -49,10 +49,18 @@ void update_segment(UpdateRule rule, const Segment& segment, const FlatParameter
   rule.rate *= segment.rate_factor;
   const auto decay = static_cast<T>(rule.rate * segment.weight_decay);
   T* values = static_cast<T*>(flat.values);
-  for (Index i = segment.range.begin; i < segment.range.end; ++i) {
-    const double gradient = rule.gradient_scale * static_cast<const T*>(flat.gradients)[i];
-    const auto g = static_cast<T>(std::clamp(gradient, -rule.gradient_limit, rule.gradient_limit));
-    values[i] += change_of(rule, flat, i, g) - decay * values[i];
+  const T* gradients = static_cast<const T*>(flat.gradients);
+  const Index row = segment.lazy_row > 0 ? segment.lazy_row : segment.range.size();
+  for (Index first = segment.range.begin; first < segment.range.end; first += row) {
+    if (segment.lazy_row > 0 && std::count(gradients + first, gradients + first + row, 0) == row) {
+      continue;
+    }
+    for (Index i = first; i < first + row; ++i) {
+      const double gradient = rule.gradient_scale * gradients[i];
+      const auto g =
+          static_cast<T>(std::clamp(gradient, -rule.gradient_limit, rule.gradient_limit));
+      values[i] += change_of(rule, flat, i, g) - decay * values[i];
+    }
   }
 }
 

@@ -14,6 +14,9 @@ struct Segment {
   double l2 = 0;
   double weight_decay = 0;
   double rate_factor = 1;
+  /// Unless it is 0, the tensor has rows of this many values, and an update passes over each row
+  /// whose gradients are all zero.
+  Index lazy_row = 0;
 
   [[nodiscard]] bool is_penalised() const { return l1 != 0 || l2 != 0; }
 };

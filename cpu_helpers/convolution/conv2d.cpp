@@ -1,4 +1,4 @@
-// The conv2d and depthwise_conv2d layers.
+// The conv1d, conv2d and depthwise_conv2d layers.
 
 #include <fmt/core.h>
 
@@ -339,6 +339,10 @@ HelperChoice make_conv2d(const HelperRequest& request, const InstructionSet& set
   }
   return request.only_predicts() ? make_helper<InferenceConvolution>(request, set)
                                  : make_helper<TrainingConvolution>(request, set);
+}
+
+HelperChoice make_conv1d(const HelperRequest& request, const InstructionSet& set) {
+  return make_conv2d(request, set);
 }
 
 HelperChoice make_depthwise_conv2d(const HelperRequest& request, const InstructionSet& set) {

@@ -15,6 +15,22 @@ namespace {
 /// in float32, and would lose what is left.
 constexpr Index most_rows_in_a_sum = 32;
 
+/// Calls `visit` with the part of a chunk in each example, without its padding. A part may be
+/// empty.
+template <class Visit>
+void for_real_rows(const Chunk& chunk, const Lengths& lengths, const Visit& visit) {
+  if (lengths.are_full()) return visit(chunk);
+  const Index end = chunk.first_row + chunk.rows.count;
+  Chunk part = chunk;
+  for (Index n = chunk.first_row / lengths.steps; n * lengths.steps < end; ++n) {
+    part.first_row = std::max(chunk.first_row, n * lengths.steps);
+    part.rows.count =
+        std::max<Index>(std::min(end, n * lengths.steps + lengths[n]) - part.first_row, 0);
+    visit(part);
+    part.starts_task = false;
+  }
+}
+
 /// Each direction is two passes: one that sums down the channels, and one that maps every value as
 /// (x - centre) * slope + offset. `centre` is the mean rounded to T, and `offset` makes up for that
 /// rounding, so that a mean far from zero costs no precision.
@@ -28,7 +44,6 @@ class BatchNormHelper final : public ChannelsLastHelper<T> {
         epilogue_(request, this->kernels_, Fusion::Reach::add, this->needs_),
         clamp_(Clamp<T>::of(epilogue_.fusion().activation)),
         training_(request.mode == Mode::training),
-        from_batch_(batch_norm::uses_batch_statistics(request)),
         channels_(request.layer->output_shape[0]),
         tasks_(epilogue_.pixels()),
         mean_(this->needs_.saved_bytes, channels_),
@@ -52,10 +67,10 @@ class BatchNormHelper final : public ChannelsLastHelper<T> {
   void forward(Operands<T> step) const override {
     double* mean = mean_.in(step.saved());
     double* variance = variance_.in(step.saved());
-    if (from_batch_) {
+    if (const batch_norm::Coverage covered = coverage(step); covered.from_batch) {
       measure(step, mean, variance);
-      if (request_.shares_statistics) {
-        batch_norm::combine_moments(*step.share(), std::span(mean, channels_),
+      if (covered.is_shared) {
+        batch_norm::combine_moments(*step.share(), covered, std::span(mean, channels_),
                                     std::span(variance, channels_));
       }
     } else {
@@ -100,16 +115,19 @@ class BatchNormHelper final : public ChannelsLastHelper<T> {
   /// `centre` is null for zeros, and may be `mean`.
   void measure_about(const double* centre, Operands<T> step, double* mean, double* variance) const {
     void* scratch = step.scratch();
+    const Lengths lengths = input_lengths(*request_.layer, step.lengths());
     tasks_.run([&](const Chunk& chunk) {
-      this->kernels_.column_moments(step.input() + chunk.offset(), chunk.rows, centre,
-                                    shifts_.chunk_sums(chunk, scratch),
-                                    squares_.chunk_sums(chunk, scratch));
-      shifts_.add(chunk, scratch);
-      squares_.add(chunk, scratch);
+      for_real_rows(chunk, lengths, [&](const Chunk& rows) {
+        this->kernels_.column_moments(step.input() + rows.offset(), rows.rows, centre,
+                                      shifts_.chunk_sums(rows, scratch),
+                                      squares_.chunk_sums(rows, scratch));
+        shifts_.add(rows, scratch);
+        squares_.add(rows, scratch);
+      });
     });
     const double* shifts = shifts_.finish(scratch);
     const double* squares = squares_.finish(scratch);
-    const auto rows = static_cast<double>(tasks_.rows());
+    const double rows = std::max(coverage(step).own, 1.0);
     for (Index c = 0; c < channels_; ++c) {
       const double shift = shifts[c] / rows;
       mean[c] = centre == nullptr ? shift : centre[c] + shift;
@@ -119,7 +137,8 @@ class BatchNormHelper final : public ChannelsLastHelper<T> {
 
   void propose_running_statistics(Operands<T> step, const double* mean,
                                   const double* variance) const {
-    const double decay = from_batch_ ? settings_.decay : 1;
+    const batch_norm::Coverage covered = coverage(step);
+    const double decay = covered.from_batch ? settings_.decay : 1;
     const auto blend = [&](std::string_view statistic, const double* batch, double correction) {
       const T* running = step.parameter(statistic);
       T* next = step.next_statistic(statistic);
@@ -128,7 +147,8 @@ class BatchNormHelper final : public ChannelsLastHelper<T> {
       }
     };
     blend(batch_norm::running_mean, mean, 1);
-    blend(batch_norm::running_var, variance, from_batch_ ? count(step) / (count(step) - 1) : 1);
+    blend(batch_norm::running_var, variance,
+          covered.from_batch ? covered.whole / (covered.whole - 1) : 1);
   }
 
   void backward(Operands<T> step) const override {
@@ -148,8 +168,7 @@ class BatchNormHelper final : public ChannelsLastHelper<T> {
     const std::span gradients(whole_sums_.in(scratch), 2 * channels_);
     find_parameter_gradients(step, gradients);
     if (step.input_gradient() == nullptr) return;
-    if (from_batch_ && request_.shares_statistics)
-      batch_norm::combine_sums(*step.share(), gradients);
+    if (coverage(step).is_shared) batch_norm::combine_sums(*step.share(), gradients);
     find_coefficients(step, gradients);
     tasks_.run([&](const Chunk& chunk) {
       const Index at = chunk.offset();
@@ -191,9 +210,9 @@ class BatchNormHelper final : public ChannelsLastHelper<T> {
   /// and variance. The kernel applies `scale` last, so that no coefficient holds the deviation's
   /// square, which would underflow for large values.
   void find_coefficients(Operands<T> step, std::span<const double> gradients) const {
-    const double values = count(step);
+    const batch_norm::Coverage covered = coverage(step);
+    const double part = covered.from_batch ? -1 / covered.whole : 0;
     for (Index c = 0; c < channels_; ++c) {
-      const double part = from_batch_ ? -1 / values : 0;
       const double slope =
           part * gradients[channels_ + c] / deviation(variance_.in(step.saved())[c]);
       slope_.in(step.scratch())[c] = static_cast<T>(slope);
@@ -205,9 +224,8 @@ class BatchNormHelper final : public ChannelsLastHelper<T> {
   [[nodiscard]] double rounding(Operands<T> step, Index channel) const {
     return mean_.in(step.saved())[channel] - centre_.in(step.saved())[channel];
   }
-  [[nodiscard]] double count(Operands<T> step) const {
-    return static_cast<double>(batch_norm::examples_covered(request_, step.share()) *
-                               pixels_of(request_.layer->output_shape));
+  [[nodiscard]] batch_norm::Coverage coverage(Operands<T> step) const {
+    return {request_, step.lengths(), step.share()};
   }
   [[nodiscard]] double deviation(double variance) const {
     return std::sqrt(variance + settings_.eps);
@@ -218,7 +236,6 @@ class BatchNormHelper final : public ChannelsLastHelper<T> {
   Epilogue<T> epilogue_;
   std::optional<Clamp<T>> clamp_;
   bool training_;
-  bool from_batch_;
   Index channels_;
   RowTasks tasks_;
   Slot<double> mean_;

@@ -13,14 +13,16 @@ class DropoutHelper final : public TypedHelper<T> {
   DropoutHelper(const HelperRequest& request, const InstructionSet& set)
       : kernels_(set.kernels<T>()),
         mask_(request.seed, request.layer->index, request.layer->settings<Dropout>().rate),
-        channels_last_(request.input_layout == Layout::nhwc &&
+        step_values_(is_sequence(request.layer->output_shape) ? request.layer->output_shape[0] : 0),
+        channels_last_(request.input_layout == Layout::nhwc && step_values_ == 0 &&
                        layout_matters(request.layer->output_shape)),
         size_(request.layer->output_shape.elements()),
         columns_(channels_last_ ? request.layer->output_shape[0] : 1),
         parts_(Blocks::up_to(size_ / columns_, task_values / columns_)),
         examples_(Blocks::up_to(request.batch, task_values / size_)),
         threads_(request.threads) {
-    this->needs_.input_layout = this->needs_.output_layout = request.input_layout;
+    this->needs_.input_layout = this->needs_.output_layout =
+        step_values_ > 0 ? Layout::nhwc : request.input_layout;
     this->needs_.forward_in_place = this->needs_.backward_in_place = true;
   }
 
@@ -43,7 +45,7 @@ class DropoutHelper final : public TypedHelper<T> {
         kernels_.dropout({.key = mask_.key(step.iteration(), step.first_example() + n),
                           .threshold = mask_.threshold(),
                           .scale = mask_.scale(),
-                          .first = part.begin,
+                          .first = step.first_step() * step_values_ + part.begin,
                           .column_step = channels_last_ ? parts_.total() : 1},
                          from + at, rows, to + at);
       }
@@ -52,6 +54,8 @@ class DropoutHelper final : public TypedHelper<T> {
 
   const Kernels<T>& kernels_;
   DropoutMask mask_;
+  /// The channels of a sequence, whose mask counts in the order of channels-last. Else it is 0.
+  Index step_values_;
   bool channels_last_;
   Index size_;
   Index columns_;

@@ -1,10 +1,8 @@
-// The pool2d and global_pool layers.
-
-#include <lamina/layers/global_pool.hpp>
-#include <lamina/layers/pool2d.hpp>
+// The pool1d, pool2d and global_pool layers.
 
 #include "cpu_helpers/helpers.hpp"
 #include "cpu_helpers/tasks.hpp"
+#include "layers/builtin/pooling.hpp"
 
 namespace lamina::cpu {
 namespace {
@@ -12,8 +10,9 @@ namespace {
 template <class T>
 class PoolHelper final : public ChannelsLastHelper<T> {
  public:
-  PoolHelper(const HelperRequest& request, const InstructionSet& set, const Pool2D& settings)
+  PoolHelper(const HelperRequest& request, const InstructionSet& set, const PoolRule& settings)
       : ChannelsLastHelper<T>(set),
+        layer_(*request.layer),
         is_max_(settings.mode == PoolMode::max),
         pooling_{.window = window_of(*request.layer),
                  .channels = request.layer->output_shape[0],
@@ -35,9 +34,9 @@ class PoolHelper final : public ChannelsLastHelper<T> {
       const T* input = step.input() + image * input_size_;
       T* output = step.output() + image * output_size_;
       if (is_max_) {
-        this->kernels_.max_pool(pooling_, row, input, output, winners(step, image));
+        this->kernels_.max_pool(pooling_of(step, image), row, input, output, winners(step, image));
       } else {
-        this->kernels_.average_pool(pooling_, row, input, output);
+        this->kernels_.average_pool(pooling_of(step, image), row, input, output);
       }
     });
   }
@@ -47,9 +46,10 @@ class PoolHelper final : public ChannelsLastHelper<T> {
       const T* upstream = step.output_gradient() + image * output_size_;
       T* gradient = step.input_gradient() + image * input_size_;
       if (is_max_) {
-        this->kernels_.max_pool_backward(pooling_, row, upstream, winners(step, image), gradient);
+        this->kernels_.max_pool_backward(pooling_of(step, image), row, upstream,
+                                         winners(step, image), gradient);
       } else {
-        this->kernels_.average_pool_backward(pooling_, row, upstream, gradient);
+        this->kernels_.average_pool_backward(pooling_of(step, image), row, upstream, gradient);
       }
     });
   }
@@ -64,11 +64,19 @@ class PoolHelper final : public ChannelsLastHelper<T> {
         });
   }
 
+  [[nodiscard]] Pooling pooling_of(Operands<T> step, Index image) const {
+    if (step.lengths() == nullptr) return pooling_;
+    Pooling own = pooling_;
+    own.window = window_of_example(layer_, step.lengths(), image);
+    return own;
+  }
+
   [[nodiscard]] void* winners(Operands<T> step, Index image) const {
     if (winner_bytes_ == 0) return nullptr;
     return static_cast<std::byte*>(step.saved()) + image * winner_bytes_;
   }
 
+  const Layer& layer_;
   bool is_max_;
   Pooling pooling_;
   Index batch_;
@@ -78,22 +86,21 @@ class PoolHelper final : public ChannelsLastHelper<T> {
   int threads_;
 };
 
-HelperChoice make_pooling(const HelperRequest& request, const InstructionSet& set,
-                          const Pool2D& settings) {
-  if (window_of(*request.layer).taps() > Index{1} << 24) {
-    return Declined{"float32 cannot number the cells of a window past 2^24"};
-  }
-  return make_helper<PoolHelper>(request, set, settings);
-}
-
 }  // namespace
 
 HelperChoice make_pool2d(const HelperRequest& request, const InstructionSet& set) {
-  return make_pooling(request, set, request.layer->settings<Pool2D>());
+  if (window_of(*request.layer).taps() > Index{1} << 24) {
+    return Declined{"float32 cannot number the cells of a window past 2^24"};
+  }
+  return make_helper<PoolHelper>(request, set, pool_rule_of(*request.layer));
+}
+
+HelperChoice make_pool1d(const HelperRequest& request, const InstructionSet& set) {
+  return make_pool2d(request, set);
 }
 
 HelperChoice make_global_pool(const HelperRequest& request, const InstructionSet& set) {
-  return make_pooling(request, set, {.mode = request.layer->settings<GlobalPool>().mode});
+  return make_pool2d(request, set);
 }
 
 }  // namespace lamina::cpu

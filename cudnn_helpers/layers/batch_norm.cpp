@@ -42,8 +42,8 @@ class BatchNormHelper final : public GpuHelper<T> {
     }
     if (is_shared_) {
       on_the_host(queue, moments_.in(step.saved()), [&](std::span<double> moments) {
-        batch_norm::combine_moments(*step.share(), moments.first(channels_),
-                                    moments.last(channels_));
+        batch_norm::combine_moments(*step.share(), {request_, step.lengths(), step.share()},
+                                    moments.first(channels_), moments.last(channels_));
       });
     }
     if (is_shared_ || !from_batch_) queue.launch(channels_, derive);
@@ -118,8 +118,7 @@ class BatchNormHelper final : public GpuHelper<T> {
   /// The values of a channel that the batch's statistics cover.
   [[nodiscard]] double count(Operands<T> step) const {
     if (!from_batch_) return 0;
-    return static_cast<double>(batch_norm::examples_covered(request_, step.share()) *
-                               pixels_of(request_.layer->output_shape));
+    return batch_norm::Coverage(request_, step.lengths(), step.share()).whole;
   }
   [[nodiscard]] bool needs_sums() const { return from_batch_ || request_.parameter_gradients; }
   [[nodiscard]] const BatchNorm& settings() const {

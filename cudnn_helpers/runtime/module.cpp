@@ -32,7 +32,7 @@ class CudnnBackend final : public Backend {
   }
 
   [[nodiscard]] HelperChoice make_helper(const HelperRequest& request) const override {
-    const Factory factory = factory_for(request.layer->config.type());
+    const Factory factory = factory_for(request.layer->built_in_type());
     if (factory == nullptr) return Declined{"it has no helper for this type of layer"};
     // Every layer is declined, or else each value would cross to the host and back.
     if (std::string obstacle = why_no_gain(context_.storage); !obstacle.empty()) {

@@ -13,6 +13,7 @@ void list_fields(Object& object, ActivationLayer& settings) {
 }
 
 void resolve(Layer& layer, const Defaults& defaults) {
+  layer.reach = StepReach::own_step;
   layer.output_shape = layer.input_shape();
   layer.activation = layer.settings<ActivationLayer>().activation.value_or(defaults.activation);
 }

@@ -14,6 +14,7 @@ namespace {
 void list_fields(Object& /*object*/, Add& /*settings*/) {}
 
 void resolve(Layer& layer, const Defaults& /*defaults*/) {
+  layer.reach = StepReach::own_step;
   layer.require_several_inputs();
   layer.output_shape = layer.input_shapes.front();
   for (std::size_t i = 1; i < layer.input_shapes.size(); ++i) {

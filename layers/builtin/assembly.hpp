@@ -16,6 +16,7 @@ struct Coordinates {
 };
 
 [[nodiscard]] inline Coordinates sizes_of(const Shape& example) {
+  if (is_sequence(example)) return {example[0], 1, example[1]};
   return example.rank() == 3 ? Coordinates{example[0], example[1], example[2]}
                              : Coordinates{example[0], 1, 1};
 }

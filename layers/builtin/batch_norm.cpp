@@ -19,6 +19,7 @@ void list_fields(Object& object, BatchNorm& settings) {
 }
 
 void resolve(Layer& layer, const Defaults& /*defaults*/) {
+  layer.reach = StepReach::own_step;
   layer.output_shape = layer.input_shape();
   layer.activation = layer.settings<BatchNorm>().activation;
   layer.couples_examples = true;
@@ -34,7 +35,6 @@ class Reference final : public reference::ReferenceHelper<T> {
  public:
   explicit Reference(const HelperRequest& request)
       : reference::ReferenceHelper<T>(request),
-        from_batch_(batch_norm::uses_batch_statistics(request)),
         channels_(this->in_.channels),
         means_(this->needs_.saved_bytes, channels_),
         variances_(this->needs_.saved_bytes, channels_),
@@ -75,14 +75,16 @@ class Reference final : public reference::ReferenceHelper<T> {
     });
     if (!this->request_.input_gradient) return;
 
-    if (is_shared()) batch_norm::combine_sums(*step.share(), sums);
-    const double values = count(step);
+    const batch_norm::Coverage covered = coverage(step);
+    if (covered.is_shared) batch_norm::combine_sums(*step.share(), sums);
     this->in_.each_channel([&](Index c) {
       const auto normalised = normaliser(step, c);
       const double scale = step.parameter(batch_norm::weight)[c] / deviation(step, c);
       this->in_.for_channel(c, [&](Index i) {
         const double through_statistics =
-            from_batch_ ? (bias_gradient[c] + normalised(i) * weight_gradient[c]) / values : 0;
+            covered.from_batch
+                ? (bias_gradient[c] + normalised(i) * weight_gradient[c]) / covered.whole
+                : 0;
         step.input_gradient()[i] = static_cast<T>(scale * (upstream[i] - through_statistics));
       });
     });
@@ -91,10 +93,17 @@ class Reference final : public reference::ReferenceHelper<T> {
   [[nodiscard]] const BatchNorm& settings() const {
     return this->layer_.template settings<BatchNorm>();
   }
-  [[nodiscard]] bool is_shared() const { return from_batch_ && this->request_.shares_statistics; }
-  [[nodiscard]] double count(Operands<T> step) const {
-    return static_cast<double>(batch_norm::examples_covered(this->request_, step.share()) *
-                               this->in_.pixels);
+  [[nodiscard]] batch_norm::Coverage coverage(Operands<T> step) const {
+    return {this->request_, step.lengths(), step.share()};
+  }
+  /// Calls `visit(position)` for every real value of one channel.
+  template <class Visit>
+  void for_channel(Operands<T> step, Index channel, const Visit& visit) const {
+    const Lengths lengths = input_lengths(this->layer_, step.lengths());
+    for (Index n = 0; n < this->in_.batch; ++n) {
+      const Index length = lengths[n];
+      for (Index p = 0; p < length; ++p) visit(this->in_.at(n, channel, p));
+    }
   }
   [[nodiscard]] double deviation(Operands<T> step, Index channel) const {
     return std::sqrt(variances_.in(step.saved())[channel] + settings().eps);
@@ -108,31 +117,31 @@ class Reference final : public reference::ReferenceHelper<T> {
   void find_statistics(Operands<T> step) const {
     const std::span means(means_.in(step.saved()), channels_);
     const std::span variances(variances_.in(step.saved()), channels_);
-    if (!from_batch_) {
+    const batch_norm::Coverage covered = coverage(step);
+    if (!covered.from_batch) {
       std::copy_n(step.parameter(batch_norm::running_mean), channels_, means.begin());
       std::copy_n(step.parameter(batch_norm::running_var), channels_, variances.begin());
       return;
     }
-    const auto own_values = static_cast<double>(this->in_.batch * this->in_.pixels);
+    const double own_values = std::max(covered.own, 1.0);
     this->in_.each_channel([&](Index c) {
       double sum = 0;
-      this->in_.for_channel(c, [&](Index i) { sum += step.input()[i]; });
+      for_channel(step, c, [&](Index i) { sum += step.input()[i]; });
       means[c] = sum / own_values;
       double squares = 0;
-      this->in_.for_channel(c,
-                            [&](Index i) { squares += std::pow(step.input()[i] - means[c], 2); });
+      for_channel(step, c, [&](Index i) { squares += std::pow(step.input()[i] - means[c], 2); });
       variances[c] = squares / own_values;
     });
-    if (is_shared()) batch_norm::combine_moments(*step.share(), means, variances);
+    if (covered.is_shared) batch_norm::combine_moments(*step.share(), covered, means, variances);
   }
 
   void propose_running_statistics(Operands<T> step, Index channel) const {
     double mean = step.parameter(batch_norm::running_mean)[channel];
     double variance = step.parameter(batch_norm::running_var)[channel];
-    if (from_batch_) {
+    if (const batch_norm::Coverage covered = coverage(step); covered.from_batch) {
       const double decay = settings().decay;
       const double unbiased =
-          variances_.in(step.saved())[channel] * count(step) / (count(step) - 1);
+          variances_.in(step.saved())[channel] * covered.whole / (covered.whole - 1);
       mean = decay * mean + (1 - decay) * means_.in(step.saved())[channel];
       variance = decay * variance + (1 - decay) * unbiased;
     }
@@ -140,7 +149,6 @@ class Reference final : public reference::ReferenceHelper<T> {
     step.next_statistic(batch_norm::running_var)[channel] = static_cast<T>(variance);
   }
 
-  bool from_batch_;
   Index channels_;
   Slot<double> means_;
   Slot<double> variances_;  ///< biased
@@ -149,14 +157,27 @@ class Reference final : public reference::ReferenceHelper<T> {
 
 }  // namespace
 
+batch_norm::Coverage::Coverage(const HelperRequest& request, const Index* lengths,
+                               const BatchShare* share) {
+  const Lengths of_batch = input_lengths(*request.layer, lengths);
+  own = whole = static_cast<double>(of_batch.total(request.batch));
+  if (request.shares_statistics) {
+    const Index* of_all = share->lengths.empty() ? nullptr : share->lengths.data();
+    whole = static_cast<double>(input_lengths(*request.layer, of_all).total(share->total));
+  }
+  from_batch = uses_batch_statistics(request) && whole > 1;
+  is_shared = from_batch && request.shares_statistics;
+}
+
 // In two rounds, because a sum of squares about anything but the mean would cancel.
-void batch_norm::combine_moments(const BatchShare& share, std::span<double> means,
-                                 std::span<double> variances) {
+void batch_norm::combine_moments(const BatchShare& share, const Coverage& coverage,
+                                 std::span<double> means, std::span<double> variances) {
+  const double weight = coverage.own / coverage.whole;
   const std::vector<double> own_means(means.begin(), means.end());
-  for (double& mean : means) mean *= share.weight();
+  for (double& mean : means) mean *= weight;
   combine_sums(share, means);
   for (std::size_t c = 0; c < means.size(); ++c) {
-    variances[c] = share.weight() * (variances[c] + std::pow(own_means[c] - means[c], 2));
+    variances[c] = weight * (variances[c] + std::pow(own_means[c] - means[c], 2));
   }
   combine_sums(share, variances);
 }
@@ -164,10 +185,6 @@ void batch_norm::combine_moments(const BatchShare& share, std::span<double> mean
 void batch_norm::combine_sums(const BatchShare& share, std::span<double> sums) {
   if (share.count == 0) std::ranges::fill(sums, 0.0);
   share.team->sum(sums);
-}
-
-Index batch_norm::examples_covered(const HelperRequest& request, const BatchShare* share) {
-  return request.shares_statistics ? share->total : request.batch;
 }
 
 LayerType batch_norm_type() {

@@ -11,6 +11,7 @@ namespace {
 void list_fields(Object& /*object*/, Concat& /*settings*/) {}
 
 void resolve(Layer& layer, const Defaults& /*defaults*/) {
+  layer.reach = StepReach::own_step;
   layer.require_several_inputs();
   const Shape plane = layer.input_shapes.front().example();
   Index channels = 0;
@@ -18,8 +19,7 @@ void resolve(Layer& layer, const Defaults& /*defaults*/) {
     if (layer.input_shapes[i].example() != plane) {
       throw InputError(
           fmt::format("it cannot join {} and {}, which differ in more than their channels; give "
-                      "them one height "
-                      "and width, as with \"padding\": \"same\"",
+                      "them one height and width, or one length, as with \"padding\": \"same\"",
                       layer.describe_input(0), layer.describe_input(i)));
     }
     channels += layer.input_shapes[i][0];

@@ -1,13 +1,13 @@
 #pragma once
 
-// What `conv2d` and `depthwise_conv2d` share.
+// What the convolutions share.
 
 #include "layers/builtin/window.hpp"
 #include "layers/contract/layer.hpp"
 
 namespace lamina {
 
-/// The keys of both, apart from those that count channels.
+/// The keys of those for images, apart from those that count channels.
 template <class Settings>
 void convolution_fields(Object& object, Settings& settings) {
   object.required("kernel", settings.kernel);

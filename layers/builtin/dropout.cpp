@@ -12,6 +12,7 @@ void list_fields(Object& object, Dropout& settings) {
 }
 
 void resolve(Layer& layer, const Defaults& /*defaults*/) {
+  layer.reach = StepReach::own_step;
   layer.output_shape = layer.input_shape();
 }
 
@@ -29,11 +30,16 @@ class Reference final : public reference::ReferenceHelper<T> {
     const bool training = this->request_.mode == Mode::training;
     const DropoutMask mask(this->request_.seed, this->layer_.index,
                            training ? this->layer_.template settings<Dropout>().rate : 0);
-    const Index size = this->in_.channels * this->in_.pixels;
-    for (Index n = 0; n < this->in_.batch; ++n) {
+    const auto& in = this->in_;
+    const bool by_step = is_sequence(this->layer_.output_shape);
+    for (Index n = 0; n < in.batch; ++n) {
       const std::uint64_t key = mask.key(step.iteration(), step.first_example() + n);
-      for (Index i = 0; i < size; ++i) {
-        to[n * size + i] = from[n * size + i] * static_cast<T>(mask.factor(key, i));
+      for (Index c = 0; c < in.channels; ++c) {
+        for (Index p = 0; p < in.pixels; ++p) {
+          const Index position =
+              by_step ? (step.first_step() + p) * in.channels + c : c * in.pixels + p;
+          to[in.at(n, c, p)] = from[in.at(n, c, p)] * static_cast<T>(mask.factor(key, position));
+        }
       }
     }
   }

@@ -30,7 +30,8 @@ class DropoutMask {
   [[nodiscard]] std::uint32_t threshold() const { return threshold_; }
   [[nodiscard]] double scale() const { return scale_; }
 
-  /// 0 or `scale()`, for a position within an example in C, H, W order.
+  /// 0 or `scale()`, for a position within an example in C, H, W order. A sequence counts in
+  /// T, C order from its very first step, so that its mask does not depend on its padding.
   [[nodiscard]] LAMINA_HOST_DEVICE double factor(std::uint64_t example_key, Index position) const {
     const auto low = static_cast<std::uint32_t>(example_key);
     const auto high = static_cast<std::uint32_t>(example_key >> 32U);

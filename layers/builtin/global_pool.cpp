@@ -15,8 +15,10 @@ void list_fields(Object& object, GlobalPool& settings) { object.optional("mode",
 
 void resolve(Layer& layer, const Defaults& /*defaults*/) {
   const Shape& input = layer.input_shape();
-  require_image(input);
-  layer.geometry = slide_window(input, {input[1], input[2]}, 1, 0);
+  const Shape image = is_sequence(input) ? Shape{input[0], 1, input[1]} : input;
+  require_image(image);
+  layer.geometry = slide_window(image, {image[1], image[2]}, 1, 0);
+  layer.reach = StepReach::any_steps;
   layer.output_shape = {input[0]};
 }
 
@@ -25,23 +27,29 @@ class Reference final : public reference::ReferenceHelper<T> {
   using reference::ReferenceHelper<T>::ReferenceHelper;
 
   void forward(Operands<T> step) const override {
-    const Index pixels = this->in_.pixels;
     for (Index o = 0; o < this->out_.size(); ++o) {
-      const T* plane = step.input() + o * pixels;
-      step.output()[o] = is_max() ? plane[winner(plane)]
-                                  : static_cast<T>(std::accumulate(plane, plane + pixels, 0.0) /
-                                                   static_cast<double>(pixels));
+      const std::span plane = plane_of(step, o);
+      step.output()[o] = is_max()
+                             ? plane[winner(plane)]
+                             : static_cast<T>(std::accumulate(plane.begin(), plane.end(), 0.0) /
+                                              static_cast<double>(plane.size()));
     }
   }
 
   void backward(Operands<T> step) const override {
-    const Index pixels = this->in_.pixels;
     for (Index o = 0; o < this->out_.size(); ++o) {
+      const std::span plane = plane_of(step, o);
       const T upstream = step.output_gradient()[o];
-      T* plane = step.input_gradient() + o * pixels;
-      std::fill_n(plane, pixels, is_max() ? 0 : upstream / static_cast<T>(pixels));
-      if (is_max()) plane[winner(step.input() + o * pixels)] = upstream;
+      T* gradient = step.input_gradient() + o * this->in_.pixels;
+      std::fill_n(gradient, plane.size(), is_max() ? 0 : upstream / static_cast<T>(plane.size()));
+      if (is_max()) gradient[winner(plane)] = upstream;
     }
+  }
+
+  /// The real inputs of one output.
+  [[nodiscard]] std::span<const T> plane_of(Operands<T> step, Index output) const {
+    const Index length = input_lengths(this->layer_, step.lengths())[output / this->in_.channels];
+    return {step.input() + output * this->in_.pixels, static_cast<std::size_t>(length)};
   }
 
   [[nodiscard]] bool is_max() const {
@@ -49,9 +57,9 @@ class Reference final : public reference::ReferenceHelper<T> {
   }
 
   /// The first maximum, unless there is a NaN.
-  [[nodiscard]] Index winner(const T* plane) const {
+  [[nodiscard]] static Index winner(std::span<const T> plane) {
     Index best = 0;
-    for (Index i = 1; i < this->in_.pixels; ++i) {
+    for (Index i = 1; i < std::ssize(plane); ++i) {
       if (plane[i] > plane[best] || std::isnan(plane[i])) best = i;
     }
     return best;

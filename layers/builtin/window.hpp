@@ -39,6 +39,15 @@ void require_image(const Shape& input);
 [[nodiscard]] Window slide_window(const Shape& image, Size2D kernel, Size2D stride, Padding padding,
                                   Size2D dilation = 1);
 
+/// Throws InputError unless it is [C, T].
+void require_sequence(const Shape& input);
+
+/// Gives a layer that reads a sequence the window of an image of one row, and the rule for its
+/// lengths. Throws InputError unless the sequence, once padded, holds the kernel.
+void slide_along_steps(Layer& layer, Index kernel, Index stride, Padding1D padding,
+                       Index dilation = 1);
+
+void transfer(const Field& field, Padding1D& padding);
 void transfer(const Field& field, Size2D& size, Bounds bounds = size_from_one);
 void transfer(const Field& field, Padding& padding);
 

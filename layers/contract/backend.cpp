@@ -38,6 +38,20 @@ class Fork final : public TypedHelper<T> {
 
 }  // namespace
 
+void Backend::clear_padding(const PaddedValue& value) const {
+  const bool is_channels_last = value.layout == Layout::nhwc;
+  const Index runs = is_channels_last ? 1 : value.channels;
+  const std::size_t step_bytes = value.element_bytes * (is_channels_last ? value.channels : 1);
+  const Index steps = value.lengths.steps;
+  for (Index n = 0; n < value.batch; ++n) {
+    const Index length = value.lengths[n];
+    for (Index run = n * runs; run < (n + 1) * runs && length < steps; ++run) {
+      device().zero(static_cast<std::byte*>(value.memory) + (run * steps + length) * step_bytes,
+                    (steps - length) * step_bytes);
+    }
+  }
+}
+
 std::shared_ptr<Sums> Backend::make_sums(const std::shared_ptr<Team>& team) const { return team; }
 
 std::unique_ptr<Helper> Backend::make_fork(const ConversionRequest& request) const {

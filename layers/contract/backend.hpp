@@ -6,6 +6,7 @@
 
 #include "core/device.hpp"
 #include "layers/contract/helper.hpp"
+#include "layers/contract/lengths.hpp"
 
 namespace lamina {
 
@@ -25,6 +26,18 @@ struct ConversionRequest {
   bool changes_layout = true;
   Storage storage = Storage::full;
   Storage new_storage = Storage::full;
+};
+
+/// A batch of sequences, or its gradient, in which some examples end early.
+struct PaddedValue {
+  void* memory = nullptr;
+  Index batch = 1;
+  Index channels = 1;
+  Layout layout = Layout::nchw;
+  std::size_t element_bytes = sizeof(float);
+  Lengths lengths{};
+  /// `lengths.of_input`, on the value's device.
+  const Index* device_lengths = nullptr;
 };
 
 /// A family of helpers that run on one device. Back ends last as long as the program.
@@ -53,6 +66,8 @@ class Backend {
   /// pass changes the gradient back.
   [[nodiscard]] virtual std::unique_ptr<Helper> make_conversion(
       const ConversionRequest& request) const;
+  /// Writes zeros past the end of each example. The default has the device fill each run of them.
+  virtual void clear_padding(const PaddedValue& value) const;
   /// Updates the parameters of the layers that this back end runs.
   [[nodiscard]] virtual const UpdateKernel& update_kernel() const = 0;
   /// Null unless it is to capture whole training steps, for a network that runs on it alone.

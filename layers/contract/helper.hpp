@@ -47,6 +47,9 @@ struct HelperRequest {
   bool shares_statistics = false;
   /// What a convolution or a dense layer rounds the operands of its products to.
   Precision precision = Precision::full;
+  /// If it is not 0, each call goes on with the sequences of the call before, through a state that
+  /// has room for this many steps in all. No gradient flows into that state.
+  Index state_steps = 0;
 
   /// Only then may a helper prepare its weights, or fold a follower's parameters into them.
   [[nodiscard]] bool only_predicts() const { return mode == Mode::inference && !backward; }
@@ -72,10 +75,14 @@ struct Requirements {
   bool forward_in_place = false;
   bool backward_in_place = false;
   /// What `prepare` makes of the parameters, such as packed weights. It is for prediction only, and
-  /// must not depend on the batch size, because plans share it until the parameters change.
+  /// plans share it until the parameters change. So it must not depend on the batch size, nor on
+  /// the number of steps unless its size or the `algorithm` does.
   std::size_t prepared_bytes = 0;
   /// Kept from forward to backward.
   std::size_t saved_bytes = 0;
+  /// Kept from one call to the next, if the request has `state_steps`. Plans for any mode and any
+  /// number of steps share it, so its layout may depend only on the layer, the batch and that room.
+  std::size_t state_bytes = 0;
   std::size_t forward_scratch_bytes = 0;
   std::size_t backward_scratch_bytes = 0;
   /// A few words for `lamina summary`.
@@ -124,6 +131,14 @@ struct StepMemory {
   const BatchShare* share = nullptr;
   /// The place of the first example in the whole batch.
   Index first_example = 0;
+  /// The lengths of the network's input, on the host and on the helper's device. Both are null if
+  /// no example is padded. `input_lengths` and `output_lengths` give those of a layer.
+  const Index* lengths = nullptr;
+  const Index* device_lengths = nullptr;
+  /// All zeros at the start of the sequences. Forward reads it, and leaves the next one in it.
+  void* state = nullptr;
+  /// How many steps that state stands for.
+  Index first_step = 0;
 };
 
 /// Holds no memory of its own that changes, so that many threads can run one helper at once.
@@ -158,6 +173,8 @@ class Operands {
   explicit Operands(const StepMemory& memory) : memory_(&memory) {}
 
   [[nodiscard]] const T* input(std::size_t i = 0) const { return at(memory_->inputs, i); }
+  /// The input of a layer that `reads_ids`. They have been checked, and are 0 in the padding.
+  [[nodiscard]] const Index* ids() const { return static_cast<const Index*>(memory_->inputs[0]); }
   [[nodiscard]] T* output() const { return static_cast<T*>(memory_->output); }
   /// Null if the layer has none of that name, as for a missing bias.
   [[nodiscard]] const T* parameter(std::string_view name) const {
@@ -189,6 +206,10 @@ class Operands {
   [[nodiscard]] Index iteration() const { return memory_->iteration; }
   [[nodiscard]] const BatchShare* share() const { return memory_->share; }
   [[nodiscard]] Index first_example() const { return memory_->first_example; }
+  [[nodiscard]] const Index* lengths() const { return memory_->lengths; }
+  [[nodiscard]] const Index* device_lengths() const { return memory_->device_lengths; }
+  [[nodiscard]] void* state() const { return memory_->state; }
+  [[nodiscard]] Index first_step() const { return memory_->first_step; }
 
  private:
   static std::size_t find(std::span<const ParameterSpec> specs, std::string_view name) {

@@ -66,18 +66,42 @@ std::span<const std::string_view> names_of(PoolMode /*mode*/) {
   return names;
 }
 
+std::span<const std::string_view> names_of(Keep /*keep*/) {
+  static constexpr std::string_view names[] = {"sequence", "last"};
+  return names;
+}
+
+Lengths input_lengths(const Layer& layer, const Index* lengths) {
+  const Shape& input = layer.input_shapes.front();
+  const Index steps = layer.reads_ids() ? input[0] : pixels_of(input);
+  const std::optional<StepMap>& map = layer.input_steps.front();
+  return map ? Lengths{lengths, *map, steps} : Lengths{.steps = steps};
+}
+
+Lengths output_lengths(const Layer& layer, const Index* lengths) {
+  const Index steps = pixels_of(layer.output_shape);
+  return layer.output_steps ? Lengths{lengths, *layer.output_steps, steps}
+                            : Lengths{.steps = steps};
+}
+
+ParameterSpec weight_spec(std::string_view name, const Defaults& rules, const Shape& shape,
+                          double sparsity) {
+  const auto size = static_cast<double>(shape.elements());
+  const double fan_in = size / static_cast<double>(shape[0]);
+  const double fan_out = size / static_cast<double>(shape[1]) / sparsity;
+  const double variance = 2 / (rules.weight_init == WeightInit::he ? fan_in : fan_in + fan_out);
+  return {.name = std::string(name),
+          .shape = shape,
+          .deviation = std::sqrt(variance),
+          .l1 = rules.l1,
+          .l2 = rules.l2,
+          .weight_decay = rules.weight_decay};
+}
+
 void add_weight_and_bias(Layer& layer, const Defaults& rules, const Shape& weight, bool bias,
                          double sparsity) {
   const auto size = static_cast<double>(weight.elements());
-  const double fan_in = size / static_cast<double>(weight[0]);
-  const double fan_out = size / static_cast<double>(weight[1]) / sparsity;
-  const double variance = 2 / (rules.weight_init == WeightInit::he ? fan_in : fan_in + fan_out);
-  layer.parameters.push_back({.name = std::string(weight_name),
-                              .shape = weight,
-                              .deviation = std::sqrt(variance),
-                              .l1 = rules.l1,
-                              .l2 = rules.l2,
-                              .weight_decay = rules.weight_decay});
+  layer.parameters.push_back(weight_spec(weight_name, rules, weight, sparsity));
   if (bias) {
     layer.parameters.push_back(
         {.name = std::string(bias_name), .shape = {weight[0]}, .mean = rules.bias_init});

@@ -11,6 +11,7 @@
 #include <lamina/layer_config.hpp>
 #include "core/fields.hpp"
 #include "layers/contract/helper.hpp"
+#include "layers/contract/lengths.hpp"
 #include "layers/contract/loss_spec.hpp"
 
 namespace lamina {
@@ -19,7 +20,7 @@ namespace lamina {
 constexpr Index network_input = -1;
 
 /// A layer in its place in a network, with its defaults applied and its shapes known. Shapes are
-/// those of one example: [C, H, W] or [features].
+/// those of one example: [C, H, W], a sequence of [C, T], or [features].
 struct Layer {
   std::string name;
   Index index = 0;
@@ -30,6 +31,8 @@ struct Layer {
   /// Neither its parameters nor its running statistics change.
   bool is_frozen = false;
   double learning_rate_factor = 1;
+  /// Whether its type is a program's own, which may have the name of a built-in one.
+  bool is_registered = false;
 
   // Its type's `resolve` fills in the rest.
   Shape output_shape{};
@@ -43,7 +46,26 @@ struct Layer {
   std::optional<LossSpec> loss{};
   /// Whether, in training mode, an example's result depends on the others in its batch.
   bool couples_examples = false;
+  /// Whether its input is the network's, as [T] ids below `vocabulary`. 0 if it reads values.
+  Index vocabulary = 0;
+  StepReach reach = StepReach::fixed_steps;
+  /// From the length of its input to that of its output.
+  StepMap step_change{};
+  /// The longest input that its parameters serve, if there is such a limit.
+  std::optional<Index> most_steps{};
+  /// Whether its state holds something for each earlier step, and so can run out of room.
+  bool stores_steps = false;
 
+  // The graph then finds these, from the network's input to each of the layer's inputs and to its
+  // output. Each is empty unless that is a sequence whose lengths follow the input's.
+  std::vector<std::optional<StepMap>> input_steps{};
+  std::optional<StepMap> output_steps{};
+
+  /// The name to look up in a table of the built-in types. It is empty for a program's own.
+  [[nodiscard]] std::string_view built_in_type() const {
+    return is_registered ? "" : config.type();
+  }
+  [[nodiscard]] bool reads_ids() const { return vocabulary > 0; }
   template <LayerSettings T>
   [[nodiscard]] const T& settings() const {
     return *config.get_if<T>();
@@ -58,6 +80,10 @@ struct Layer {
   [[nodiscard]] const ParameterSpec& parameter(std::string_view parameter_name) const;
 };
 
+// `lengths` are those of the network's input, as a StepMemory has them.
+[[nodiscard]] Lengths input_lengths(const Layer& layer, const Index* lengths);
+[[nodiscard]] Lengths output_lengths(const Layer& layer, const Index* lengths);
+
 /// Everything that is particular to one type of layer, apart from the back ends' own helpers.
 struct LayerType {
   /// Its text lasts as long as the program.
@@ -69,6 +95,7 @@ struct LayerType {
   HelperFactory reference;
   /// For a type that a program has registered: what the `cpu` back end runs, if anything.
   HelperFactory cpu_helper{};
+  bool is_registered = false;
 };
 
 /// From the layer list.
@@ -100,6 +127,7 @@ void settings_fields(Object& object, LayerConfig& config) {
 std::span<const std::string_view> names_of(Activation activation);
 std::span<const std::string_view> names_of(WeightInit init);
 std::span<const std::string_view> names_of(PoolMode mode);
+std::span<const std::string_view> names_of(Keep keep);
 
 /// The keys that `network.defaults` shares with every layer that has a weight.
 template <class Settings>
@@ -111,21 +139,29 @@ void weight_fields(Object& object, Settings& settings) {
   object.optional("weight_decay", settings.weight_decay, non_negative);
 }
 
-/// `weight` is [outputs, ...]. `sparsity` is how many times fewer outputs see each input than its
-/// shape suggests: for a convolution, the product of its strides and its groups.
+/// The layer's own settings, laid over the defaults.
+template <class Settings>
+[[nodiscard]] Defaults weight_rules(const Settings& settings, const Defaults& defaults) {
+  return {.weight_init = settings.weight_init.value_or(defaults.weight_init),
+          .bias_init = settings.bias_init.value_or(defaults.bias_init),
+          .l1 = settings.l1.value_or(defaults.l1),
+          .l2 = settings.l2.value_or(defaults.l2),
+          .weight_decay = settings.weight_decay.value_or(defaults.weight_decay)};
+}
+
+/// `shape` is [outputs, ...]. `sparsity` is how many times fewer outputs see each input than its
+/// shape suggests: for a convolution, the product of its strides and its groups, and for matrices
+/// that are stacked, their number.
+[[nodiscard]] ParameterSpec weight_spec(std::string_view name, const Defaults& rules,
+                                        const Shape& shape, double sparsity = 1);
+
 void add_weight_and_bias(Layer& layer, const Defaults& rules, const Shape& weight, bool bias,
                          double sparsity);
 
-/// As above, with the layer's own settings laid over the defaults.
 template <class Settings>
 void add_weight_and_bias(Layer& layer, const Settings& settings, const Defaults& defaults,
                          const Shape& weight, double sparsity = 1) {
-  const Defaults rules{.weight_init = settings.weight_init.value_or(defaults.weight_init),
-                       .bias_init = settings.bias_init.value_or(defaults.bias_init),
-                       .l1 = settings.l1.value_or(defaults.l1),
-                       .l2 = settings.l2.value_or(defaults.l2),
-                       .weight_decay = settings.weight_decay.value_or(defaults.weight_decay)};
-  add_weight_and_bias(layer, rules, weight, settings.bias, sparsity);
+  add_weight_and_bias(layer, weight_rules(settings, defaults), weight, settings.bias, sparsity);
 }
 
 }  // namespace lamina

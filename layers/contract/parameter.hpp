@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -25,12 +26,14 @@ struct ParameterSpec {
   double mean = 0;
   double deviation = 0;
   /// Draws those values. A type that wants another distribution gives its own function.
-  Tensor (*draw)(const ParameterSpec& spec, DType dtype, Random& random) = draw_normal;
+  std::function<Tensor(const ParameterSpec& spec, DType dtype, Random& random)> draw = draw_normal;
   double l1 = 0;
   double l2 = 0;
   double weight_decay = 0;
   /// A running statistic has no gradient. Its helper gives its next value instead.
   bool is_statistic = false;
+  /// Whether the updater passes over each row whose gradient is zero.
+  bool is_lazy = false;
 };
 
 }  // namespace lamina

@@ -11,15 +11,23 @@
 namespace lamina {
 namespace {
 
+/// The built-in types of the first release that let programs register their own. A program may have
+/// used any other name before Lamina did, so its type then takes the place of ours.
+constexpr std::string_view reserved_names[] = {
+    "activation",       "add",     "batch_norm",  "concat", "conv2d", "dense",
+    "depthwise_conv2d", "dropout", "global_pool", "lrn",    "output", "pool2d",
+    "tile_assembly"};
+
 struct Registry {
   std::mutex mutex;
-  std::vector<LayerType> types = built_in_layer_types();
-  std::ptrdiff_t built_in = std::ssize(types);
-
-  [[nodiscard]] auto find(std::string_view name) {
-    return std::ranges::find(types, name, &LayerType::name);
-  }
+  std::vector<LayerType> built_in = built_in_layer_types();
+  std::vector<LayerType> registered;
 };
+
+LayerType* find_type(std::vector<LayerType>& types, std::string_view name) {
+  const auto found = std::ranges::find(types, name, &LayerType::name);
+  return found == types.end() ? nullptr : &*found;
+}
 
 Registry& registry() {
   static Registry one;
@@ -31,26 +39,27 @@ Registry& registry() {
 void register_layer_type(LayerType type) {
   Registry& all = registry();
   const std::scoped_lock lock(all.mutex);
-  if (all.find(type.name) != all.types.end()) {
+  if (find_type(all.registered, type.name) != nullptr ||
+      std::ranges::count(reserved_names, type.name) > 0) {
     throw InputError(
         fmt::format("there is already a layer type \"{}\"; register it once, or under another name",
                     type.name));
   }
-  all.types.push_back(std::move(type));
+  type.is_registered = true;
+  all.registered.push_back(std::move(type));
 }
 
 void unregister_layer_type(std::string_view name) {
   Registry& all = registry();
   const std::scoped_lock lock(all.mutex);
-  const auto found = all.find(name);
-  if (found != all.types.end() && found - all.types.begin() >= all.built_in) all.types.erase(found);
+  std::erase_if(all.registered, [&](const LayerType& type) { return type.name == name; });
 }
 
 void register_cpu_helper(std::string_view type, HelperFactory factory) {
   Registry& all = registry();
   const std::scoped_lock lock(all.mutex);
-  const auto found = all.find(type);
-  if (found == all.types.end() || found - all.types.begin() < all.built_in) {
+  LayerType* found = find_type(all.registered, type);
+  if (found == nullptr) {
     throw InputError(
         fmt::format("\"{}\" is not a layer type that this program has registered; register it "
                     "before its helper",
@@ -62,15 +71,19 @@ void register_cpu_helper(std::string_view type, HelperFactory factory) {
 std::vector<std::string_view> layer_type_names() {
   Registry& all = registry();
   const std::scoped_lock lock(all.mutex);
-  std::vector<std::string_view> names(all.types.size());
-  std::ranges::transform(all.types, names.begin(), &LayerType::name);
+  std::vector<std::string_view> names;
+  for (const LayerType& type : all.built_in) {
+    if (find_type(all.registered, type.name) == nullptr) names.push_back(type.name);
+  }
+  for (const LayerType& type : all.registered) names.push_back(type.name);
   return names;
 }
 
 LayerType layer_type(std::string_view name) {
   Registry& all = registry();
-  if (const std::scoped_lock lock(all.mutex); all.find(name) != all.types.end()) {
-    return *all.find(name);
+  for (std::vector<LayerType>* types : {&all.registered, &all.built_in}) {
+    const std::scoped_lock lock(all.mutex);
+    if (const LayerType* type = find_type(*types, name)) return *type;
   }
   throw InputError(unknown_name("layer type", name, layer_type_names()));
 }

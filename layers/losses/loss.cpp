@@ -16,6 +16,7 @@ void list_fields(Object& object, LossLayer& settings) {
 void resolve(Layer& layer, const Defaults& /*defaults*/) {
   const auto& settings = layer.settings<LossLayer>();
   layer.output_shape = layer.input_shape();
+  layer.reach = StepReach::own_step;
   layer.activation = settings.activation.value_or(default_activation(settings.loss));
   layer.loss.emplace(loss_spec_of(settings)).allows_unlabelled = true;
   check_loss(layer);

@@ -241,7 +241,8 @@ DataSet load_data(const DataSource& source, const NetworkConfig& network) {
   }
   const auto read = source.type == DataFormat::idx ? read_idx : read_npy;
   DataSet data{read(source.features), read(source.labels)};
-  check_files(Graph(network), data, source.features, source.labels);
+  if (!source.lengths.empty()) data.lengths = read_npy(source.lengths);
+  check_files(Graph(network), data, source);
   return data;
 }
 

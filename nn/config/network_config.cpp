@@ -13,7 +13,7 @@ namespace lamina {
 
 static void transfer(const Field& field, Shape& shape) {
   std::vector<Index> sizes(shape.begin(), shape.end());
-  field.require_length({1, 3}, "[channels, height, width] or [features]");
+  field.require_length({1, 2, 3}, "[channels, height, width], [channels, steps] or [features]");
   transfer(field, sizes, size_from_one);
   shape = naming("network.input", [&] { return Shape(sizes); });
 }
@@ -30,6 +30,8 @@ void fields(Object& object, NetworkConfig& config) {
   object.optional("defaults", config.defaults);
   object.optional("updater", config.updater);
   object.optional_if("frozen_through", !config.frozen_through.empty(), config.frozen_through);
+  object.optional_if("truncated_backprop", config.truncated_backprop != 0,
+                     config.truncated_backprop, size_from_zero);
   if (object.reading() && object.field().has("layers")) {
     check_layer_count(object.field().member("layers").size());  // before they cost memory
   }

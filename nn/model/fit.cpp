@@ -12,6 +12,7 @@
 #include "nn/model/batch_cursor.hpp"
 #include "nn/model/network_state.hpp"
 #include "nn/model/schedule_length.hpp"
+#include "nn/runtime/sequences.hpp"
 
 namespace lamina {
 namespace {
@@ -34,7 +35,9 @@ Index checksum_of(const DataSet& batch) {
 
 void settle_task(NetworkState& state, const BatchView& batch) {
   if (state.task.kind() || batch.is_empty()) return;
-  state.task = state.task.settled_by(batch.labels.value());
+  state.task = batch.lengths
+                   ? state.task.settled_by(labels_without_padding(state.engine.graph(), batch))
+                   : state.task.settled_by(batch.labels.value());
 }
 
 class TrainingLoop {

@@ -37,6 +37,7 @@ constexpr const char* batch_key = "batch";
 constexpr const char* last_batch_key = "last_batch";
 constexpr const char* rate_factor_key = "learning_rate_factor";
 constexpr const char* loss_scale_key = "loss_scale";
+constexpr const char* extra_updates_key = "extra_updates";
 constexpr const char* schedule_epochs_key = "schedule_epochs";
 constexpr const char* task_key = "task";
 constexpr const char* run_key = "run";
@@ -174,10 +175,13 @@ NetworkProgress progress_in(const CheckedFile& file) {
   if (file.metadata.contains(rate_factor_key)) {
     progress.learning_rate_factor = parse_metadata<double>(file, rate_factor_key, non_negative);
   }
+  if (file.metadata.contains(extra_updates_key)) {
+    progress.extra_updates = parse_metadata<Index>(file, extra_updates_key, count);
+  }
   if (file.metadata.contains(loss_scale_key)) {
     progress.loss_scale = parse_metadata<LossScale>(file, loss_scale_key);
     progress.loss_scale.skipped_steps =
-        std::min(progress.loss_scale.skipped_steps, progress.iteration);
+        std::min(progress.loss_scale.skipped_steps, progress.iteration + progress.extra_updates);
   }
   return progress;
 }
@@ -252,6 +256,9 @@ Metadata metadata_for(const Model& model, const TensorSources& tensors) {
   }
   if (const double factor = model.progress.learning_rate_factor; factor != 1) {
     metadata[rate_factor_key] = dump_json(factor);
+  }
+  if (const Index extra = model.progress.extra_updates; extra > 0) {
+    metadata[extra_updates_key] = std::to_string(extra);
   }
   if (model.progress.loss_scale != LossScale{}) {
     metadata[loss_scale_key] = stored_text(model.progress.loss_scale);

@@ -32,4 +32,7 @@ struct NetworkState {
 
 [[nodiscard]] NetworkState& state_of(const MultiLayerNetwork& network);
 
+/// Gives `result` the shape of the output for checked features. Throws InputError if it holds them.
+void resize_for_output(const Engine& engine, TensorView features, Tensor& result);
+
 }  // namespace lamina

@@ -37,6 +37,20 @@ void check_given(const Parameters& parameters, const NamedTensors& given, Role r
   }
 }
 
+BackwardResult backward_from(Engine& engine, const BatchView& batch, TensorView output_gradient,
+                             Mode mode) {
+  const Index examples = engine.check(batch);
+  const Shape expected = engine.output_shape(batch.features);
+  if (output_gradient.shape() != expected) {
+    throw InputError(fmt::format(
+        "the output's gradient is {}, but should be {}, as the output for these features is",
+        to_string(output_gradient.shape()), to_string(expected)));
+  }
+  return engine.backward(
+      {.batch = examples, .mode = mode, .backward = true, .feature_gradient = true},
+      {.batch = batch, .output_gradient = output_gradient});
+}
+
 }  // namespace
 
 Gradients MultiLayerNetwork::gradients(const DataSet& batch) const {
@@ -53,17 +67,12 @@ BackwardResult MultiLayerNetwork::backward(const DataSet& batch, Mode mode) cons
 
 BackwardResult MultiLayerNetwork::backward(TensorView features, TensorView output_gradient,
                                            Mode mode) const {
-  Engine& engine = state_->engine;
-  const Index examples = engine.check(features);
-  const Shape expected = engine.graph().output().batched(examples);
-  if (output_gradient.shape() != expected) {
-    throw InputError(fmt::format(
-        "the output's gradient is {}, but should be {}, as the output for these features is",
-        to_string(output_gradient.shape()), to_string(expected)));
-  }
-  return engine.backward(
-      {.batch = examples, .mode = mode, .backward = true, .feature_gradient = true},
-      {.batch = features, .output_gradient = output_gradient});
+  return backward_from(state_->engine, features, output_gradient, mode);
+}
+
+BackwardResult MultiLayerNetwork::backward(const PaddedSequences& sequences,
+                                           TensorView output_gradient, Mode mode) const {
+  return backward_from(state_->engine, sequences, output_gradient, mode);
 }
 
 void MultiLayerNetwork::apply_gradients(const NamedTensors& gradients,

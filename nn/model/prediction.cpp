@@ -7,6 +7,7 @@
 #include <lamina/error.hpp>
 #include "nn/model/batch_cursor.hpp"
 #include "nn/model/network_state.hpp"
+#include "nn/runtime/sequences.hpp"
 
 namespace lamina {
 namespace {
@@ -27,62 +28,89 @@ double run_in_mode(Engine& engine, const Pass& pass, Mode mode) {
 }
 
 /// Hands the results over a part at a time, so that their memory does not grow with the data.
-void infer_in_parts(Engine& engine, const BatchView& data, const Ranks::TakeOutputs& take) {
+void infer_in_parts(Engine& engine, const BatchView& data,
+                    const std::function<void(const Scored&)>& take) {
   constexpr Index most_rows = 1024;
   constexpr Index most_outputs = Index{1} << 24;
-  const Graph& graph = engine.graph();
-  const Blocks parts(engine.check(data),
-                     std::min(most_rows, most_outputs / graph.output().elements()));
-  Tensor outputs;
+  const Index examples = engine.check(data);
+  const Index outputs = engine.output_shape(data.features).example().elements();
+  const Blocks parts(examples, std::min(most_rows, most_outputs / outputs));
+  Scored results;
   for (Index i = 0; i < parts.count(); ++i) {
-    const BatchView part = data.rows(parts[i]);
-    outputs.resize(graph.output().batched(parts[i].size()), graph.dtype());
-    const double loss = engine.infer({.batch = part, .output = outputs.bytes().data()});
-    take(outputs, part.labels.value(), loss);
+    results.score(engine, data.rows(parts[i]));
+    take(results);
   }
 }
 
+Tensor output_of(Engine& engine, const BatchView& batch, Mode mode) {
+  engine.check(batch);
+  Tensor result(engine.output_shape(batch.features), engine.graph().dtype());
+  run_in_mode(engine, {.batch = batch, .output = result.bytes().data()}, mode);
+  return result;
+}
+
+Tensor output_of(Engine& engine, const BatchView& batch, std::string_view layer) {
+  const Index wanted = engine.graph().layer_named(layer).index;
+  engine.check(batch);
+  Tensor result(engine.output_shape(batch.features, wanted), engine.graph().dtype());
+  engine.infer({.batch = batch, .output = result.bytes().data()},
+               {.fuse = false, .last_layer = wanted});
+  return result;
+}
+
+NamedTensors activations_of(Engine& engine, const BatchView& batch, Mode mode) {
+  std::vector<Tensor> outputs;
+  engine.run({.batch = engine.check(batch), .mode = mode, .fuse = false, .layer_outputs = true},
+             {.batch = batch, .layer_outputs = &outputs});
+  NamedTensors named;
+  for (const Layer& layer : engine.graph().layers()) {
+    named[layer.name] = std::move(outputs[layer.index]);
+  }
+  return named;
+}
+
 }  // namespace
+
+void resize_for_output(const Engine& engine, TensorView features, Tensor& result) {
+  if (overlap(features.bytes(), result.bytes())) {
+    throw InputError("the result's tensor holds the features; give another for the output");
+  }
+  result.resize(engine.output_shape(features), engine.graph().dtype());
+}
 
 Tensor MultiLayerNetwork::output(TensorView features) const {
   return output(features, Mode::inference);
 }
 
 Tensor MultiLayerNetwork::output(TensorView features, Mode mode) const {
-  Engine& engine = state_->engine;
-  Tensor result(engine.graph().output().batched(engine.check(features)), config().dtype);
-  run_in_mode(engine, {.batch = features, .output = result.bytes().data()}, mode);
-  return result;
+  return output_of(state_->engine, features, mode);
+}
+
+Tensor MultiLayerNetwork::output(const PaddedSequences& sequences, Mode mode) const {
+  return output_of(state_->engine, sequences, mode);
 }
 
 void MultiLayerNetwork::output(TensorView features, Tensor& result) const {
   Engine& engine = state_->engine;
-  if (overlap(features.bytes(), result.bytes())) {
-    throw InputError("the result's tensor holds the features; give another for the output");
-  }
-  result.resize(engine.graph().output().batched(engine.check(features)), config().dtype);
+  engine.check(features);
+  resize_for_output(engine, features, result);
   engine.infer({.batch = features, .output = result.bytes().data()});
 }
 
 Tensor MultiLayerNetwork::output(TensorView features, std::string_view layer) const {
-  Engine& engine = state_->engine;
-  const Layer& wanted = engine.graph().layer_named(layer);
-  Tensor result(wanted.output_shape.batched(engine.check(features)), config().dtype);
-  engine.infer({.batch = features, .output = result.bytes().data()},
-               {.fuse = false, .last_layer = wanted.index});
-  return result;
+  return output_of(state_->engine, features, layer);
+}
+
+Tensor MultiLayerNetwork::output(const PaddedSequences& sequences, std::string_view layer) const {
+  return output_of(state_->engine, sequences, layer);
 }
 
 NamedTensors MultiLayerNetwork::activations(TensorView features, Mode mode) const {
-  Engine& engine = state_->engine;
-  std::vector<Tensor> outputs;
-  engine.run({.batch = engine.check(features), .mode = mode, .fuse = false, .layer_outputs = true},
-             {.batch = features, .layer_outputs = &outputs});
-  NamedTensors named;
-  for (const Layer& layer : engine.graph().layers()) {
-    named[layer.name] = std::move(outputs[layer.index]);
-  }
-  return named;
+  return activations_of(state_->engine, features, mode);
+}
+
+NamedTensors MultiLayerNetwork::activations(const PaddedSequences& sequences, Mode mode) const {
+  return activations_of(state_->engine, sequences, mode);
 }
 
 double MultiLayerNetwork::score(const DataSet& data, Mode mode) const {
@@ -92,7 +120,8 @@ double MultiLayerNetwork::score(const DataSet& data, Mode mode) const {
 }
 
 Tensor MultiLayerNetwork::losses(const DataSet& data, Mode mode) const {
-  const BatchView unweighted(data.features, data.labels);
+  BatchView unweighted(data);
+  unweighted.weights.reset();
   Tensor result({state_->engine.check(unweighted)}, config().dtype);
   run_in_mode(state_->engine, {.batch = unweighted, .losses = result.bytes().data()}, mode);
   return result;
@@ -128,9 +157,9 @@ class detail::Evaluator {
   /// Returns whether any rank had an example.
   bool add(const BatchView& data) {
     const Index before = result_.examples();
-    const auto take = [&](TensorView outputs, TensorView labels, double mean_loss) {
-      result_.count(outputs, labels, mean_loss);
-      if (see_) see_(outputs, labels);
+    const auto take = [&](const Scored& results) {
+      count(results);
+      if (see_) see_(results.outputs, results.labels);
     };
     if (Ranks* ranks = state_.solver.ranks()) {
       ranks->infer(data, take);
@@ -138,6 +167,14 @@ class detail::Evaluator {
       infer_in_parts(state_.engine, data, take);
     }
     return result_.examples() > before;
+  }
+
+  void count(const Scored& results) {
+    const auto& [mean_loss, outputs, labels, lengths] = results;
+    const Index examples = outputs.shape()[0];
+    if (lengths.empty()) return result_.count(outputs, labels, mean_loss, examples);
+    const Lengths real{.of_input = lengths.data(), .steps = outputs.shape()[2]};
+    result_.count(pack_steps(outputs, real), pack_steps(labels, real), mean_loss, examples);
   }
 
   NetworkState& state_;

@@ -99,6 +99,11 @@ void check_example_size(const Shape& shape) {
   }
 }
 
+Shape output_shape_at(const Layer& layer, Index steps) {
+  if (!layer.output_steps) return layer.output_shape;
+  return {layer.output_shape[0], (*layer.output_steps)(steps)};
+}
+
 std::string place_of(const Layer& layer) {
   const bool is_named = layer.name != std::to_string(layer.index);
   return fmt::format("network.layers[{}] ({}{})", layer.index, layer.config.type(),
@@ -131,6 +136,7 @@ Graph::Graph(NetworkConfig config) : config_(std::move(config)), inputs_{config_
     });
   }
   check_ends();
+  naming("network.truncated_backprop", [&] { check_truncation(); });
 }
 
 Graph Graph::of(const Fragment& fragment) {
@@ -163,10 +169,102 @@ void Graph::add(Layer layer) {
     layer.input_names.push_back(name_of_source(source));
     if (is_layer) ++readers_[source];
   }
-  layer_type(layer.config.type()).resolve(layer, config_.defaults);
+  const LayerType type = layer_type(layer.config.type());
+  layer.is_registered = type.is_registered;
+  type.resolve(layer, config_.defaults);
   check_example_size(layer.output_shape);
+  follow_steps(layer);
+  note_reader_of_input(layer);
   layers_.push_back(std::move(layer));
   readers_.push_back(0);
+}
+
+void Graph::follow_steps(Layer& layer) const {
+  for (std::size_t i = 0; i < layer.inputs.size(); ++i) {
+    std::optional<StepMap>& steps = layer.input_steps.emplace_back();
+    if (layer.inputs[i] >= 0) {
+      steps = layers_[layer.inputs[i]].output_steps;
+    } else if (layer.reads_ids() || is_sequence(layer.input_shapes[i])) {
+      steps.emplace();
+    }
+  }
+  const std::optional<StepMap> before = layer.input_steps.front();
+  if (!before || !is_sequence(layer.output_shape) || layer.reach == StepReach::fixed_steps) return;
+  layer.output_steps = before->then(layer.step_change);
+  if (layer.output_steps->divisor > limits::example_values) {
+    throw InputError("the product of the strides up to here is past the limit of 2^31 - 1");
+  }
+}
+
+void Graph::note_reader_of_input(const Layer& layer) {
+  if (std::ranges::min(layer.inputs) >= 0) return;
+  if (!layers_.empty() && layer.reads_ids() != (vocabulary_ > 0)) {
+    throw InputError(
+        "an embedding reads the network's input as ids, so no other type of layer may read it; "
+        "name an embedding in \"inputs\"");
+  }
+  vocabulary_ = layers_.empty() ? layer.vocabulary : std::min(vocabulary_, layer.vocabulary);
+}
+
+Index Graph::steps() const {
+  if (vocabulary_ > 0) return input()[0];
+  return is_sequence(input()) ? input()[1] : 0;
+}
+
+const Layer* Graph::first_reaching(StepReach reach) const {
+  const auto found = std::ranges::find_if(layers_, [&](const Layer& layer) {
+    return layer.input_steps.front() && layer.reach >= reach;
+  });
+  return found == layers_.end() ? nullptr : &*found;
+}
+
+Graph Graph::at_steps(Index steps) const {
+  Graph graph;
+  graph.config_ = config_;
+  for (const Shape& input : inputs_) {
+    graph.inputs_.push_back(is_sequence(input) ? Shape{input[0], steps} : Shape{steps});
+  }
+  graph.config_.input = graph.inputs_.front();
+  check_example_size(graph.input());
+  for (const Layer& layer : layers_) {
+    naming(place_of(layer), [&] {
+      graph.add({.name = layer.name,
+                 .index = layer.index,
+                 .config = layer.config,
+                 .inputs = layer.inputs,
+                 .is_frozen = layer.is_frozen,
+                 .learning_rate_factor = layer.learning_rate_factor});
+    });
+    graph.layers_.back().parameters = layer.parameters;  // a table of positions keeps its rows
+  }
+  return graph;
+}
+
+void Graph::require_causal() const {
+  if (steps() == 0) {
+    throw InputError(
+        fmt::format("the network takes {}, which is no sequence; give network.input "
+                    "two sizes, or start with an embedding",
+                    to_string(input())));
+  }
+  if (const Layer* layer = first_reaching(StepReach::any_steps)) {
+    throw InputError(fmt::format(
+        "{} needs the whole sequence; a state can stand for the earlier steps of recurrent layers "
+        "that are not bidirectional, of causal attention, and of a causal conv1d with a stride of "
+        "1",
+        place_of(*layer)));
+  }
+}
+
+void Graph::check_truncation() const {
+  if (config_.truncated_backprop == 0) return;
+  require_causal();
+  const auto found = std::ranges::find_if(layers_, &Layer::stores_steps);
+  if (found == layers_.end()) return;
+  throw InputError(fmt::format(
+      "{} reads every earlier step, so it cannot train on parts; leave the key out, and cut the "
+      "sequences themselves",
+      place_of(*found)));
 }
 
 std::string Graph::name_of_source(Index source) const {

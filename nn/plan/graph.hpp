@@ -44,6 +44,18 @@ class Graph {
   /// Throws an InputError that gives the nearest name.
   [[nodiscard]] const Layer& layer_named(std::string_view name) const;
 
+  /// The T of an input that is a sequence or ids, and 0 for any other.
+  [[nodiscard]] Index steps() const;
+  /// The ids of the input are below it. It is 0 if the input holds values.
+  [[nodiscard]] Index vocabulary() const { return vocabulary_; }
+  /// The first layer that reads a sequence and reaches at least so far. Null if there is none.
+  [[nodiscard]] const Layer* first_reaching(StepReach reach) const;
+  /// The same layers and parameters, for an input of that many steps, which must suit them all.
+  [[nodiscard]] Graph at_steps(Index steps) const;
+  /// Throws an InputError, which names the layer that stands in the way, unless a state can stand
+  /// for the earlier steps.
+  void require_causal() const;
+
   /// Throws an InputError that gives the JSON path of the fault.
   void set_learning_rate(const LearningRate& rate);
 
@@ -53,17 +65,24 @@ class Graph {
   /// Gives a layer whose `inputs` are set its shapes and parameters, and appends it.
   void add(Layer layer);
   [[nodiscard]] std::string name_of_source(Index source) const;
+  void follow_steps(Layer& layer) const;
+  void note_reader_of_input(const Layer& layer);
   void check_ends() const;
+  void check_truncation() const;
 
   NetworkConfig config_;
   std::vector<Shape> inputs_;
   std::vector<Layer> layers_;
   std::vector<Index> readers_;
+  Index vocabulary_ = 0;
 };
 
 /// Throws InputError past the limit.
 void check_example_size(const Shape& shape);
 void check_layer_count(std::size_t count);
+
+/// One example of the layer's output, if the network's input has that many steps.
+[[nodiscard]] Shape output_shape_at(const Layer& layer, Index steps);
 
 /// As in `network.layers[2] (conv2d "stem")`.
 [[nodiscard]] std::string place_of(const Layer& layer);

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include <lamina/error.hpp>
+#include "nn/plan/history.hpp"
 #include "nn/plan/plan_memory.hpp"
 
 namespace lamina {
@@ -51,8 +52,9 @@ class StepBuilder {
  public:
   StepBuilder(const Blueprint& blueprint, Plan& plan)
       : blueprint_(blueprint),
-        layers_(blueprint.graph.layers().first(
-            plan.key.last_layer.value_or(blueprint.graph.layers().back().index) + 1)),
+        graph_(*plan.graph),
+        layers_(
+            graph_.layers().first(plan.key.last_layer.value_or(graph_.layers().back().index) + 1)),
         plan_(plan) {}
 
   void build() && {
@@ -84,17 +86,20 @@ class StepBuilder {
   /// they are to be placed for its helper.
   void add_features() {
     const std::optional<Layout>& offered = plan_.key.offered_layout;
-    const bool is_borrowed = !offered && blueprint_.graph.inputs().size() == 1 &&
-                             &backend_of(0).device() == &host_device();
-    for (const Shape& example : blueprint_.graph.inputs()) {
+    const bool is_borrowed =
+        !offered && graph_.inputs().size() == 1 && &backend_of(0).device() == &host_device();
+    const bool are_ids = graph_.vocabulary() > 0;
+    const auto steps = graph_.steps() > 0 ? std::optional(StepMap{}) : std::nullopt;
+    for (const Shape& example : graph_.inputs()) {
       features_.push_back(
           add_input(PlanInput::Role::features,
-                    {.dtype = plan_.dtype,
+                    {.dtype = are_ids ? DType::int64 : plan_.dtype,
                      .shape = batch_of(example),
                      .layout = offered.value_or(Layout::nchw),
                      .backend = is_borrowed ? &reference_backend() : &backend_of(0),
-                     .needs_gradient = plan_.key.backward && plan_.key.feature_gradient,
-                     .is_borrowed = is_borrowed}));
+                     .needs_gradient = plan_.key.backward && plan_.key.feature_gradient && !are_ids,
+                     .is_borrowed = is_borrowed,
+                     .steps = steps}));
     }
   }
 
@@ -165,7 +170,7 @@ class StepBuilder {
 
   /// Whether the layer after `last` may join a step that runs from `first` to `last`.
   [[nodiscard]] bool may_follow(const Step& step, Index first, Index last) const {
-    if (last + 1 == std::ssize(layers_) || blueprint_.graph.readers_of(last) != 1) return false;
+    if (last + 1 == std::ssize(layers_) || graph_.readers_of(last) != 1) return false;
     const Layer& next = layers_[last + 1];
     // A step that does not run backward could not pass a gradient on to a follower's other input.
     const auto is_at_hand = [&](Index source) {
@@ -211,12 +216,14 @@ class StepBuilder {
         step.inputs.push_back(
             deliver(value_of(layers_[reader].inputs[position]), *step.backend, form));
       }
+      const Layer& last = layers_[step.layers.end - 1];
       step.output = add_value({.dtype = plan_.dtype,
-                               .shape = batch_of(layers_[step.layers.end - 1].output_shape),
+                               .shape = batch_of(last.output_shape),
                                .layout = needs.output_layout,
                                .backend = step.backend,
                                .needs_gradient = step.runs_backward,
-                               .storage = needs.output_storage});
+                               .storage = needs.output_storage,
+                               .steps = last.output_steps});
     }
     if (computes_loss(layer)) step.loss = add_loss_values(plan_.values[step.output]);
     value_of_layer_.resize(step.layers.end, step.output);
@@ -234,21 +241,23 @@ class StepBuilder {
 
   [[nodiscard]] std::unique_ptr<Helper> helper_for(const Layer& layer, const Step& step,
                                                    bool input_gradient) const {
-    HelperChoice choice =
-        step.backend->make_helper({.layer = &layer,
-                                   .followers = followers_of(layer, step),
-                                   .dtype = plan_.dtype,
-                                   .batch = plan_.key.batch,
-                                   .mode = mode_of(layer, step),
-                                   .loss = computes_loss(layer),
-                                   .backward = step.runs_backward,
-                                   .input_gradient = input_gradient,
-                                   .parameter_gradients = !layer.is_frozen,
-                                   .input_layout = arriving_layout(layer, *step.backend),
-                                   .threads = blueprint_.threads,
-                                   .seed = blueprint_.graph.config().seed,
-                                   .shares_statistics = plan_.key.shares_statistics,
-                                   .precision = blueprint_.precision});
+    const HelperRequest request{.layer = &layer,
+                                .followers = followers_of(layer, step),
+                                .dtype = plan_.dtype,
+                                .batch = plan_.key.batch,
+                                .mode = mode_of(layer, step),
+                                .loss = computes_loss(layer),
+                                .backward = step.runs_backward,
+                                .input_gradient = input_gradient,
+                                .parameter_gradients = !layer.is_frozen,
+                                .input_layout = arriving_layout(layer, *step.backend),
+                                .threads = blueprint_.threads,
+                                .seed = graph_.config().seed,
+                                .shares_statistics = plan_.key.shares_statistics,
+                                .precision = blueprint_.precision,
+                                .state_steps = plan_.key.state_steps};
+    HelperChoice choice = needs_history(request) ? make_with_history(request, *step.backend)
+                                                 : step.backend->make_helper(request);
     if (const auto* declined = std::get_if<Declined>(&choice)) {
       throw DeclinedError(
           fmt::format("{}: its {} helper cannot run a batch of {}: {}; use a smaller batch, or "
@@ -299,7 +308,8 @@ class StepBuilder {
                                     .layout = form.layout,
                                     .backend = &backend,
                                     .needs_gradient = backward,
-                                    .storage = form.storage});
+                                    .storage = form.storage,
+                                    .steps = source.steps});
     plan_.steps.push_back({.kind = StepKind::conversion,
                            .helper = std::move(helper),
                            .backend = &backend,
@@ -342,6 +352,7 @@ class StepBuilder {
   }
 
   const Blueprint& blueprint_;
+  const Graph& graph_;
   std::span<const Layer> layers_;
   Plan& plan_;
   std::vector<Index> features_;
@@ -376,12 +387,16 @@ std::string algorithm_of(const Graph& graph, const Step& step, Index layer) {
 }
 
 Plan make_plan(const Blueprint& blueprint, const PlanKey& key) {
-  // Refuses a vast batch before any helper sizes its memory from it.
-  for (const Layer& layer : blueprint.graph.layers()) (void)layer.output_shape.batched(key.batch);
   Plan plan{.key = key,
             .graph = &blueprint.graph,
             .dtype = blueprint.graph.dtype(),
             .threads = blueprint.threads};
+  if (key.steps != 0) {
+    plan.resized_graph = std::make_unique<const Graph>(blueprint.graph.at_steps(key.steps));
+    plan.graph = plan.resized_graph.get();
+  }
+  // Refuses a vast batch before any helper sizes its memory from it.
+  for (const Layer& layer : plan.graph->layers()) (void)layer.output_shape.batched(key.batch);
   StepBuilder(blueprint, plan).build();
   plan_memory(plan);
   return plan;

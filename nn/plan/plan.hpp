@@ -38,6 +38,10 @@ struct PlanKey {
   /// Whether every block lasts for the whole pass and none is shared, so that any call can be
   /// repeated, and any value read or replaced between calls.
   bool keeps_values = false;
+  /// How many steps its sequences are padded to. 0 stands for the network's own number.
+  Index steps = 0;
+  /// As in HelperRequest.
+  Index state_steps = 0;
 
   [[nodiscard]] static PlanKey training(Index batch) {
     return {.batch = batch, .mode = Mode::training, .loss = true, .backward = true};
@@ -85,6 +89,8 @@ struct Value {
   /// None if nobody reads it.
   BlockId gradient = no_block;
   Storage storage = Storage::full;
+  /// From the lengths of the plan's input to its own, if it is a sequence.
+  std::optional<StepMap> steps{};
 
   [[nodiscard]] std::size_t bytes() const { return bytes_of(shape.elements(), dtype, storage); }
 };
@@ -153,7 +159,9 @@ struct Step {
 /// Time counts the calls: step i runs forward at i, and backward at 2 * steps - 1 - i.
 struct Plan {
   PlanKey key;
+  /// The blueprint's, or `resized_graph` for another number of steps.
   const Graph* graph = nullptr;
+  std::unique_ptr<const Graph> resized_graph{};
   /// Of the parameters, and of what helpers compute in.
   DType dtype = DType::float32;
   int threads = 1;

@@ -27,7 +27,7 @@ class PlanCache {
   }
 
  private:
-  static constexpr std::size_t capacity = 32;
+  static constexpr std::size_t capacity = 64;
 
   std::mutex mutex_;
   std::vector<std::shared_ptr<const Plan>> plans_;  ///< the most recently used last

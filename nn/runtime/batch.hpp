@@ -2,36 +2,21 @@
 
 // What a network accepts as a batch, and how that becomes the inputs of a plan.
 
-#include <filesystem>
 #include <optional>
+#include <span>
+#include <vector>
 
-#include <lamina/data_set.hpp>
+#include <lamina/data_config.hpp>
 #include "nn/plan/plan.hpp"
+#include "nn/runtime/batch_view.hpp"
 
 namespace lamina {
 
-/// Examples that something else owns.
-struct BatchView {
-  BatchView(TensorView own_features, const std::optional<TensorView>& own_labels = {},
-            const std::optional<TensorView>& own_weights = {})
-      : features(own_features), labels(own_labels), weights(own_weights) {}
-  BatchView(const DataSet& data);
-
-  /// Only a rank's share of a batch may be.
-  [[nodiscard]] bool is_empty() const;
-  [[nodiscard]] BatchView rows(Range range) const;
-
-  TensorView features;
-  std::optional<TensorView> labels;
-  std::optional<TensorView> weights;
-};
-
-// Both return the number of examples. They throw InputError if there are none, or they do not fit.
-Index check_features(const Shape& input, TensorView features);
+// These return the number of examples. They throw InputError if there are none, or they do not fit.
+Index check_features(const Graph& graph, TensorView features);
 Index check_batch(const Graph& graph, const BatchView& batch);
-/// With errors that name the file at fault.
-void check_files(const Graph& graph, const DataSet& data, const std::filesystem::path& features,
-                 const std::filesystem::path& labels);
+/// With errors that name the file at fault. It checks no weights.
+Index check_files(const Graph& graph, const BatchView& batch, const DataSource& files);
 
 /// Whether checked labels are bytes, and neither class ids nor targets of 0 and 1.
 [[nodiscard]] bool are_byte_targets(const Task& task, TensorView labels);
@@ -43,9 +28,11 @@ void check_files(const Graph& graph, const DataSet& data, const std::filesystem:
 
 /// The three inputs of a loss, on the host and in NCHW. LossMemory describes them.
 struct LossInputs {
-  /// For checked labels and weights. `factor` multiplies every example's weight.
+  /// For checked labels and weights. `factor` multiplies every example's weight. `lengths`
+  /// are those of the network's input, as a StepMemory has them.
   void stage(const Layer& layer, DType dtype, TensorView labels,
-             const std::optional<TensorView>& example_weights = {}, double factor = 1);
+             const std::optional<TensorView>& example_weights = {}, double factor = 1,
+             const Index* lengths = nullptr);
 
   Tensor targets;
   Tensor weights;
@@ -60,8 +47,22 @@ class StagedInputs {
              const std::optional<TensorView>& output_gradient = {});
   /// Features that are bytes stay so if their device scales them.
   [[nodiscard]] TensorView operator[](PlanInput::Role role) const;
+  /// As a PassContext takes them.
+  [[nodiscard]] std::span<const Index> lengths() const { return lengths_; }
 
  private:
+  void stage_lengths(const Graph& graph, const BatchView& batch);
+  /// `given` with the plan's number of steps, and zeros in its padding. It is in `staging` unless
+  /// it was so already.
+  [[nodiscard]] TensorView fit_steps(TensorView given, const std::optional<StepMap>& map,
+                                     DType dtype, Tensor& staging) const;
+
+  std::vector<Index> lengths_;
+  Index given_steps_ = 0;
+  Index planned_steps_ = 0;
+  Tensor fitted_features_;
+  Tensor fitted_labels_;
+  Tensor fitted_gradient_;
   Tensor cast_features_;
   std::optional<TensorView> features_;
   std::optional<TensorView> output_gradient_;
@@ -70,6 +71,8 @@ class StagedInputs {
 
 [[nodiscard]] double mean_of(TensorView losses);
 
+/// Ids if the network takes those, and else values from 0 to 1.
+[[nodiscard]] Tensor random_features(const Graph& graph, Index examples, Random& random);
 /// A class id for each position, which suits any loss.
 [[nodiscard]] Tensor random_labels(const Graph& graph, Index examples, Random& random);
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "nn/plan/memory_need.hpp"
+#include "nn/runtime/sequences.hpp"
 
 namespace lamina {
 namespace {
@@ -69,29 +70,45 @@ void Engine::release_memory() {
   parameters_.release_memory();
 }
 
+PlanKey Engine::key_for(PlanKey key, const BatchView& batch) const {
+  key.steps =
+      key.state_steps > 0 ? steps_of(graph(), batch.features) : planned_steps(graph(), batch);
+  return key;
+}
+
+Shape Engine::output_shape(TensorView features, std::optional<Index> layer) const {
+  const Layer& last = layer ? graph().layers()[*layer] : graph().layers().back();
+  return output_shape_at(last, steps_of(graph(), features)).batched(features.shape()[0]);
+}
+
 double Engine::run(const PlanKey& key, const Pass& pass) {
-  if (key.only_predicts())
-    return predictors_.run(*plan(key), parameters_, progress_.iteration, pass);
+  const PlanKey fitted = key_for(key, pass.batch);
+  if (key.only_predicts()) {
+    return predictors_.run(*plan(fitted), parameters_, progress_.iteration, pass);
+  }
   const std::scoped_lock lock(training_mutex_);
-  const std::shared_ptr<const Plan> steps = plan(key);
+  const std::shared_ptr<const Plan> steps = plan(fitted);
   parameters_.reserve_gradients();
   return training_executor_.run(*steps, parameters_, progress_.iteration, pass);
 }
 
 double Engine::infer(const Pass& pass, PlanKey key) {
-  const Layer& last = graph().layers()[key.last_layer.value_or(graph().layers().back().index)];
+  const TensorView features = pass.batch.features;
+  const Index example_values = output_shape(features, key.last_layer).example().elements();
   const auto past = [&](void* place, Index values) -> void* {
     return place == nullptr ? nullptr
                             : static_cast<std::byte*>(place) + bytes_of(values, graph().dtype());
   };
   key.loss = pass.batch.labels.has_value();
-  const Blocks parts(pass.batch.features.shape()[0], inference_batch_);
+  // Sequences may be far longer than the network's own.
+  const Index stretch = ceil_div(features.shape().example().elements(), graph().input().elements());
+  const Blocks parts(features.shape()[0], ceil_div(inference_batch_, stretch));
   double total_loss = 0;
   for (Index i = 0; i < parts.count(); ++i) {
     const Range rows = parts[i];
     key.batch = rows.size();
     const Pass part{.batch = pass.batch.rows(rows),
-                    .output = past(pass.output, rows.begin * last.output_shape.elements()),
+                    .output = past(pass.output, rows.begin * example_values),
                     .losses = past(pass.losses, rows.begin),
                     .probe = pass.probe};
     total_loss += run(key, part) * static_cast<double>(rows.size());
@@ -119,7 +136,7 @@ double Engine::run_scaled(const PlanKey& key, Pass pass, Tensor& feature_gradien
 }
 
 BackwardResult Engine::backward(const PlanKey& key, Pass pass) {
-  BackwardResult result{.output = Tensor(graph().output().batched(key.batch), graph().dtype())};
+  BackwardResult result{.output = Tensor(output_shape(pass.batch.features), graph().dtype())};
   pass.output = result.output.bytes().data();
   if (key.feature_gradient) {
     result.input_gradient = Tensor(pass.batch.features.shape(), graph().dtype());

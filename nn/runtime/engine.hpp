@@ -39,7 +39,13 @@ class Engine {
   /// Throws InputError if a new plan would not fit in memory.
   [[nodiscard]] std::shared_ptr<const Plan> plan(const PlanKey& key);
 
-  /// One pass over the whole batch. Returns the mean loss.
+  /// `key` with the steps that suit a checked batch. A pass that carries state has no others than
+  /// its features.
+  [[nodiscard]] PlanKey key_for(PlanKey key, const BatchView& batch) const;
+  /// That of a layer's outputs for checked features. By default it is the last layer.
+  [[nodiscard]] Shape output_shape(TensorView features, std::optional<Index> layer = {}) const;
+
+  /// One pass over the whole batch, with the plan of `key_for`. Returns the mean loss.
   double run(const PlanKey& key, const Pass& pass);
   /// The same for a few examples at a time. It sets the key's batch size, and its loss if there are
   /// labels.

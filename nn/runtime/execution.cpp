@@ -43,6 +43,14 @@ void* Workspace::address(const Plan& plan, BlockId id) {
   return buffer.data();
 }
 
+const Index* Workspace::place_lengths(const Device& device, std::span<const Index> lengths) {
+  if (device_lengths_.size() < lengths.size_bytes()) {
+    device_lengths_ = Buffer(device, lengths.size_bytes());
+  }
+  device.upload(device_lengths_.data(), lengths.data(), lengths.size_bytes());
+  return reinterpret_cast<const Index*>(device_lengths_.data());
+}
+
 void Workspace::expire(const Plan& plan, Index time) {
   if (mode_ == WorkspaceMode::enabled) return;
   for (const BlockId id : plan.expiring[time]) separate_blocks_[id] = {};
@@ -58,6 +66,10 @@ Execution::Execution(Workspace& workspace, const Plan& plan, const Parameters& p
                      const PassContext& context)
     : workspace_(workspace), plan_(plan), parameters_(parameters), context_(context) {
   workspace.reserve(plan);
+  for (const Arena& arena : plan.arenas) {
+    if (context.lengths.empty() || arena.device == &host_device()) continue;
+    gpu_lengths_ = workspace.place_lengths(*arena.device, context.lengths);
+  }
 }
 
 Execution::~Execution() { workspace_.separate_blocks_.clear(); }
@@ -133,8 +145,23 @@ StepMemory Execution::memory_of(const Step& step, Direction direction, Index tim
     memory.loss = {data_at(loss->targets, time), data_at(loss->weights, time),
                    data_at(loss->class_weights, time), data_at(loss->losses, time)};
   }
-  if (step.kind == StepKind::layers) add_parameters(step, memory);
+  if (step.kind == StepKind::layers) {
+    add_parameters(step, memory);
+    add_sequences(step, memory);
+  }
   return memory;
+}
+
+void Execution::add_sequences(const Step& step, StepMemory& memory) const {
+  if (!context_.lengths.empty()) {
+    memory.lengths = context_.lengths.data();
+    memory.device_lengths =
+        &step.backend->device() == &host_device() ? memory.lengths : gpu_lengths_;
+  }
+  if (context_.state != nullptr) {
+    memory.state = context_.state->of(step);
+    memory.first_step = context_.state->steps();
+  }
 }
 
 void Execution::add_parameters(const Step& step, StepMemory& memory) const {

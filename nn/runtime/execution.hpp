@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/pixel_device.hpp"
+#include "nn/runtime/carried_state.hpp"
 #include "nn/runtime/parameters.hpp"
 #include "nn/runtime/probe.hpp"
 
@@ -31,6 +32,8 @@ class Workspace {
 
   void reserve(const Plan& plan);
   [[nodiscard]] void* address(const Plan& plan, BlockId id);
+  /// A copy on the GPU, which lasts until the next.
+  [[nodiscard]] const Index* place_lengths(const Device& device, std::span<const Index> lengths);
   /// Frees the blocks that are dead after `time`, if each has an allocation of its own.
   void expire(const Plan& plan, Index time);
 
@@ -39,6 +42,7 @@ class Workspace {
   Index arena_moves_ = 0;
   std::vector<std::byte*> arena_starts_;  ///< in the order of the current plan's arenas
   std::vector<Buffer> separate_blocks_;
+  Buffer device_lengths_;
   /// The lists of addresses that the current call's StepMemory points to.
   std::vector<void*> inputs_;
   std::vector<void*> input_gradients_;
@@ -54,6 +58,10 @@ struct PassContext {
   const BatchShare* share = nullptr;
   Probe* probe = nullptr;
   StepRunner* runner = nullptr;
+  /// One for each example, or none if no example is padded. The inputs hold zeros past them.
+  std::span<const Index> lengths{};
+  /// For a plan with `state_steps`. The caller advances it after the pass.
+  CarriedState* state = nullptr;
 };
 
 /// One pass of a plan: give it its inputs, run it, and read its outputs. Unless the plan only
@@ -86,11 +94,13 @@ class Execution {
   [[nodiscard]] void* gradient_at(Index value, Index time);
   [[nodiscard]] StepMemory memory_of(const Step& step, Direction direction, Index time);
   void add_parameters(const Step& step, StepMemory& memory) const;
+  void add_sequences(const Step& step, StepMemory& memory) const;
 
   Workspace& workspace_;
   const Plan& plan_;
   const Parameters& parameters_;
   PassContext context_;
+  const Index* gpu_lengths_ = nullptr;
   const void* borrowed_ = nullptr;  ///< a plan borrows at most one value
 };
 

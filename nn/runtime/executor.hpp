@@ -13,7 +13,7 @@ namespace lamina {
 struct Pass {
   BatchView batch;
   std::optional<TensorView> output_gradient{};
-  // Each has room for a batch in the network's type.
+  // Each has room for a batch in the network's type, with the steps that the features call for.
   void* output = nullptr;
   void* losses = nullptr;
   void* feature_gradient = nullptr;
@@ -26,6 +26,8 @@ struct Pass {
   /// It multiplies the examples' losses, and so all gradients. The mean loss is divided by it
   /// again.
   double loss_scale = 1;
+  /// For a plan with `state_steps`. The pass advances it.
+  CarriedState* state = nullptr;
 };
 
 /// Runs whole passes from and to the host, one at a time, and keeps its memory between them.
@@ -42,10 +44,13 @@ class Executor {
 
  private:
   void fetch(const Plan& plan, const PlanOutput& output, const void* memory, const Pass& pass);
+  /// Copies a value to the host. A sequence gets the steps that `features` call for.
+  void download(const Plan& plan, Index value, const void* memory, TensorView features, void* to);
 
   Workspace workspace_;
   StagedInputs inputs_;
   Tensor losses_;
+  Tensor unfitted_;
 };
 
 }  // namespace lamina

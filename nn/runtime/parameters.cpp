@@ -80,7 +80,8 @@ void Parameters::place(Role role) {
     if (role != Role::frozen) partition.moving = partition.size;
     if (role != Role::trained) continue;
     partition.segments.push_back({entry.range, spec.l1, spec.l2, spec.weight_decay,
-                                  blueprint_.graph.layers()[entry.layer].learning_rate_factor});
+                                  blueprint_.graph.layers()[entry.layer].learning_rate_factor,
+                                  spec.is_lazy ? spec.shape[1] : 0});
     partition.trained = partition.size;
   }
 }

@@ -26,8 +26,8 @@ class PreparedWeights {
     bool is_fresh = false;
     bool is_fixed = false;
   };
-  /// A step's first and last layer, and its input's layout.
-  using Key = std::tuple<Index, Index, Layout>;
+  /// A step's first and last layer, its input's layout, the size, and the algorithm's hash.
+  using Key = std::tuple<Index, Index, Layout, std::size_t, std::size_t>;
 
   std::mutex mutex_;
   std::map<Key, Entry> entries_;

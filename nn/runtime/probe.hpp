@@ -15,13 +15,8 @@ struct StepCall {
   Direction direction;
   const StepMemory& memory;
 
-  void run() const {
-    if (direction == Direction::forward) {
-      step.helper->run_forward(memory);
-    } else {
-      step.helper->run_backward(memory);
-    }
-  }
+  /// Calls the helper, and keeps the padding of sequences at zero around it.
+  void run() const;
 };
 
 /// Watches every call of a pass, those of dropped steps included.

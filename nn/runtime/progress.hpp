@@ -13,6 +13,8 @@ struct NetworkProgress {
   double learning_rate_factor = 1;
   /// Only float16 uses it.
   LossScale loss_scale{};
+  /// Those beyond one for each iteration, which truncated backpropagation makes.
+  Index extra_updates = 0;
 
   void end_epoch() {
     ++epoch;

@@ -10,6 +10,7 @@
 #include "core/fields.hpp"
 #include "core/half.hpp"
 #include "nn/runtime/gradient_sums.hpp"
+#include "nn/runtime/sequences.hpp"
 
 namespace lamina {
 namespace {
@@ -44,48 +45,47 @@ BatchShare share_of(Team& team, Index count) {
   return share;
 }
 
-/// One rank's part of an evaluation, as a message.
-struct Results {
+/// What comes first in the message with one rank's part of an evaluation.
+struct ScoredHeading {
   double mean_loss = 0;
-  Tensor outputs{};
-  Tensor labels{};
-
-  [[nodiscard]] std::string pack() const {
-    std::string text;
-    const auto put = [&](std::span<const std::byte> bytes) {
-      text.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-    };
-    const Heading heading{mean_loss, outputs.shape(), labels.shape(), outputs.dtype(),
-                          labels.dtype()};
-    put(std::as_bytes(std::span(&heading, 1)));
-    put(outputs.bytes());
-    put(labels.bytes());
-    return text;
-  }
-
-  [[nodiscard]] static Results unpack(std::string_view text) {
-    const auto take = [&](std::span<std::byte> bytes) {
-      text.remove_prefix(text.copy(reinterpret_cast<char*>(bytes.data()), bytes.size()));
-    };
-    Heading heading;
-    take(std::as_writable_bytes(std::span(&heading, 1)));
-    Results results{heading.mean_loss, Tensor(heading.outputs, heading.output_type),
-                    Tensor(heading.labels, heading.label_type)};
-    take(results.outputs.bytes());
-    take(results.labels.bytes());
-    return results;
-  }
-
- private:
-  struct Heading {
-    double mean_loss = 0;
-    Shape outputs{};
-    Shape labels{};
-    DType output_type = DType::float32;
-    DType label_type = DType::float32;
-  };
-  static_assert(std::is_trivially_copyable_v<Heading>);
+  Shape outputs{};
+  Shape labels{};
+  DType output_type = DType::float32;
+  DType label_type = DType::float32;
+  std::size_t lengths = 0;
 };
+static_assert(std::is_trivially_copyable_v<ScoredHeading>);
+
+void append_bytes(std::string& text, std::span<const std::byte> bytes) {
+  text.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+}
+
+void take_bytes(std::string_view& text, std::span<std::byte> bytes) {
+  text.remove_prefix(text.copy(reinterpret_cast<char*>(bytes.data()), bytes.size()));
+}
+
+std::string pack(const Scored& results) {
+  const auto& [mean_loss, outputs, labels, lengths] = results;
+  const ScoredHeading heading{mean_loss,       outputs.shape(), labels.shape(),
+                              outputs.dtype(), labels.dtype(),  lengths.size()};
+  std::string text;
+  append_bytes(text, std::as_bytes(std::span(&heading, 1)));
+  append_bytes(text, outputs.bytes());
+  append_bytes(text, labels.bytes());
+  append_bytes(text, std::as_bytes(std::span(lengths)));
+  return text;
+}
+
+Scored unpack(std::string_view text) {
+  ScoredHeading heading;
+  take_bytes(text, std::as_writable_bytes(std::span(&heading, 1)));
+  Scored results{heading.mean_loss, Tensor(heading.outputs, heading.output_type),
+                 Tensor(heading.labels, heading.label_type), std::vector<Index>(heading.lengths)};
+  take_bytes(text, results.outputs.bytes());
+  take_bytes(text, results.labels.bytes());
+  take_bytes(text, std::as_writable_bytes(std::span(results.lengths)));
+  return results;
+}
 
 }  // namespace
 
@@ -128,44 +128,65 @@ void Ranks::copy_from_leader() {
   parameters.prepared().mark_stale();
 }
 
-void Ranks::infer(const BatchView& share, const TakeOutputs& take) {
-  const Graph& graph = engine_.graph();
+void Ranks::infer(const BatchView& share, const std::function<void(const Scored&)>& take) {
   std::string message;
   if (!share.is_empty()) {
-    Results own{.outputs = Tensor(graph.output().batched(engine_.check(share)), graph.dtype()),
-                .labels = Tensor(share.labels.value())};
-    own.mean_loss = engine_.infer({.batch = share, .output = own.outputs.bytes().data()});
-    message = own.pack();
+    engine_.check(share);
+    Scored own;
+    own.score(engine_, share);
+    message = pack(own);
   }
   for (const std::string& text : team_->exchange("an evaluation", message)) {
-    if (text.empty()) continue;
-    const Results results = Results::unpack(text);
-    take(results.outputs, results.labels, results.mean_loss);
+    if (!text.empty()) take(unpack(text));
   }
 }
 
-Ranks::SharedLoss Ranks::backpropagate(const BatchView& share) {
+void Ranks::gather(std::vector<Index>& numbers) const {
+  std::string own;
+  append_bytes(own, std::as_bytes(std::span(numbers)));
+  numbers.clear();
+  for (const std::string& message : team_->exchange("the lengths", own)) {
+    std::string_view text = message;
+    const std::size_t before = numbers.size();
+    numbers.resize(before + text.size() / sizeof(Index));
+    take_bytes(text, std::as_writable_bytes(std::span(numbers).subspan(before)));
+  }
+}
+
+Ranks::SharedLoss Ranks::backpropagate(const BatchView& share, CarriedState* state) {
   const Graph& graph = engine_.graph();
-  const Index count = share.is_empty() ? 0 : engine_.check(share);
+  const Index count = share.is_empty() ? 0 : share.features.shape()[0];
+  if (!share.is_empty() && state == nullptr) engine_.check(share);
   // A rank with no example must still take part in every sum, so it runs on one that weighs
   // nothing.
   DataSet weightless;
-  if (count == 0)
+  if (count == 0) {
     weightless = {Tensor(graph.input().batched(1)), Tensor(graph.output().batched(1))};
+    if (state != nullptr) state->reset();
+  }
+  const BatchView own = count == 0 ? BatchView(weightless) : share;
   PlanKey key = PlanKey::training(std::max<Index>(count, 1));
   key.shares_statistics = shares_statistics_;
-  (void)engine_.plan(key);  // now, while the others can still hear that it does not fit
+  key.state_steps = state == nullptr ? 0 : 1;
+  // Now, while the others can still hear that it does not fit.
+  (void)engine_.plan(engine_.key_for(key, own));
 
-  const BatchShare place = share_of(*team_, count);
+  BatchShare place = share_of(*team_, count);
   SharedLoss loss{.examples = place.total};
   if (place.total == 0) return loss;
-  key.shares_statistics = shares_statistics_ && place.total > 1;
+  if (graph.steps() > 0) {
+    read_lengths(graph, share, lengths_);
+    gather(lengths_);
+    place.lengths = lengths_;
+  }
+  key.shares_statistics = shares_statistics_ && (place.total > 1 || !place.lengths.empty());
   team_->in_lockstep([&] {
     GradientSums sums(engine_.parameters(), graph.dtype(), place, sums_);
-    loss.mean = engine_.run(key, {.batch = count == 0 ? BatchView(weightless) : share,
+    loss.mean = engine_.run(key, {.batch = own,
                                   .share = &place,
                                   .probe = &sums,
-                                  .loss_scale = engine_.loss_scale()});
+                                  .loss_scale = engine_.loss_scale(),
+                                  .state = state});
     sums.finish();
     team_->sum(std::span(&loss.mean, 1));
   });

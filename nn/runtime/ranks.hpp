@@ -6,6 +6,7 @@
 
 #include "core/team.hpp"
 #include "nn/runtime/engine.hpp"
+#include "nn/runtime/scored.hpp"
 
 namespace lamina {
 
@@ -26,18 +27,21 @@ class Ranks {
     /// If it is 0, nothing has run.
     Index examples = 0;
   };
-  /// Runs forward and backward on this rank's share, which may be empty.
-  [[nodiscard]] SharedLoss backpropagate(const BatchView& share);
+  /// Runs forward and backward on this rank's share, which may be empty. With a `state`, it is
+  /// a part of a batch that has been checked.
+  [[nodiscard]] SharedLoss backpropagate(const BatchView& share, CarriedState* state = nullptr);
+  /// Replaces this rank's numbers with those of all ranks, in their order.
+  void gather(std::vector<Index>& numbers) const;
 
-  using TakeOutputs = std::function<void(TensorView outputs, TensorView labels, double mean_loss)>;
   /// Predicts for this rank's share, and hands over the results of all ranks in turn.
-  void infer(const BatchView& share, const TakeOutputs& take);
+  void infer(const BatchView& share, const std::function<void(const Scored& results)>& take);
 
  private:
   Engine& engine_;
   std::shared_ptr<Team> team_;
   std::vector<std::shared_ptr<Sums>> sums_;  ///< one for each of the parameters' partitions
   bool shares_statistics_;
+  std::vector<Index> lengths_;
 };
 
 }  // namespace lamina

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include <lamina/error.hpp>
+#include "nn/runtime/sequences.hpp"
 
 namespace lamina {
 
@@ -15,13 +16,15 @@ void Solver::join(std::shared_ptr<Team> team, bool shares_statistics) {
 
 UpdateRule Solver::rule() const {
   const NetworkProgress& progress = engine_.progress();
-  UpdateRule next = update_rule(engine_.graph().config().updater, progress.iteration,
-                                progress.epoch, progress.loss_scale.skipped_steps);
+  UpdateRule next =
+      update_rule(engine_.graph().config().updater, progress.iteration, progress.epoch,
+                  progress.loss_scale.skipped_steps - progress.extra_updates);
   next.rate *= progress.learning_rate_factor;
   return next;
 }
 
 std::optional<IterationReport> Solver::try_step(const BatchView& batch, Probe* probe) {
+  if (engine_.graph().config().truncated_backprop > 0) return step_in_parts(batch, probe);
   if (ranks_) {
     const auto [loss, examples] = ranks_->backpropagate(batch);
     if (examples == 0) return std::nullopt;
@@ -29,7 +32,7 @@ std::optional<IterationReport> Solver::try_step(const BatchView& batch, Probe* p
   }
   const Index examples = engine_.check(batch);
   const IterationReport report = conclude(run_alone(batch, examples, probe), batch, examples);
-  captured_steps_.note_step(examples);
+  if (is_plain(engine_.graph(), batch)) captured_steps_.note_step(examples);
   return report;
 }
 
@@ -43,9 +46,43 @@ IterationReport Solver::finish_step(const BatchView& batch, double loss) {
 }
 
 StepResult Solver::run_alone(const BatchView& batch, Index examples, Probe* probe) {
-  if (probe == nullptr && captures_step(examples)) return captured_steps_.run(batch, rule());
+  if (probe == nullptr && captures_step(examples) && is_plain(engine_.graph(), batch)) {
+    return captured_steps_.run(batch, rule());
+  }
   return update(engine_.run(PlanKey::training(examples),
                             {.batch = batch, .probe = probe, .loss_scale = engine_.loss_scale()}));
+}
+
+std::optional<IterationReport> Solver::step_in_parts(const BatchView& batch, Probe* probe) {
+  if (!ranks_ || !batch.is_empty()) engine_.check(batch);
+  read_lengths(engine_.graph(), batch, all_lengths_);
+  if (ranks_) ranks_->gather(all_lengths_);
+  if (all_lengths_.empty()) return std::nullopt;
+
+  truncation_.start(batch, all_lengths_);
+  carried_.reset();
+  double total_score = 0;
+  bool has_updated = false;
+  for (Index part = 0; part < truncation_.parts(); ++part) {
+    const double loss = run_part(part, probe);
+    if (!truncation_.updates(part)) continue;
+    if (std::exchange(has_updated, true)) ++engine_.progress().extra_updates;
+    const StepResult result = update(loss);
+    judge(result, batch);
+    total_score += result.score;
+  }
+  return count_iteration(total_score / static_cast<double>(truncation_.update_count()),
+                         std::ssize(all_lengths_));
+}
+
+double Solver::run_part(Index index, Probe* probe) {
+  const BatchView part = truncation_.part(index);
+  if (ranks_) return ranks_->backpropagate(part, &carried_).mean;
+  PlanKey key = PlanKey::training(part.features.shape()[0]);
+  key.state_steps = 1;
+  key.loss = key.backward = truncation_.updates(index);
+  return engine_.run(
+      key, {.batch = part, .probe = probe, .loss_scale = engine_.loss_scale(), .state = &carried_});
 }
 
 /// The penalty, clipping and the update. As a captured step does, it changes nothing unless its
@@ -82,20 +119,29 @@ void Solver::apply_gradients() {
   ++engine_.progress().iteration;
 }
 
-IterationReport Solver::conclude(const StepResult& result, const BatchView& batch, Index examples) {
+void Solver::judge(const StepResult& result, const BatchView& batch) {
   if (!std::isfinite(result.score)) fail_as_diverged("score", result.score, batch);
-  if (!std::isfinite(result.norm) && !engine_.scales_loss()) {
+  if (engine_.scales_loss()) {
+    adapt_loss_scale(result.norm);
+  } else if (!std::isfinite(result.norm)) {
     fail_as_diverged("gradient's norm", result.norm, batch);
   }
+}
+
+IterationReport Solver::count_iteration(double score, Index examples) {
   NetworkProgress& progress = engine_.progress();
   const IterationReport report{.iteration = progress.iteration,
                                .epoch = progress.epoch,
                                .examples = examples,
-                               .score = result.score,
+                               .score = score,
                                .learning_rate = rule().rate};
-  if (engine_.scales_loss()) adapt_loss_scale(result.norm);
   ++progress.iteration;
   return report;
+}
+
+IterationReport Solver::conclude(const StepResult& result, const BatchView& batch, Index examples) {
+  judge(result, batch);
+  return count_iteration(result.score, examples);
 }
 
 void Solver::adapt_loss_scale(double gradient_norm) {

@@ -4,6 +4,7 @@
 
 #include "nn/runtime/captured_steps.hpp"
 #include "nn/runtime/ranks.hpp"
+#include "nn/runtime/truncation.hpp"
 
 namespace lamina {
 
@@ -11,9 +12,11 @@ namespace lamina {
 ///
 /// A step throws DivergenceError, before it changes anything, if its score is not finite. In
 /// float16, a step whose gradients overflow is skipped: it only counts, and halves the loss scale.
+/// With truncated backpropagation, all of that holds for each part of a step.
 class Solver {
  public:
-  explicit Solver(Engine& engine) : engine_(engine), captured_steps_(engine) {}
+  explicit Solver(Engine& engine)
+      : engine_(engine), captured_steps_(engine), truncation_(engine.graph()) {}
 
   /// With ranks, `batch` is this rank's share, and the result is empty if none has an example.
   std::optional<IterationReport> try_step(const BatchView& batch, Probe* probe = nullptr);
@@ -35,9 +38,15 @@ class Solver {
 
  private:
   [[nodiscard]] StepResult run_alone(const BatchView& batch, Index examples, Probe* probe);
+  [[nodiscard]] std::optional<IterationReport> step_in_parts(const BatchView& batch, Probe* probe);
+  /// Returns the part's mean loss.
+  double run_part(Index index, Probe* probe);
   [[nodiscard]] StepResult update(double loss);
   /// Clips the gradients by their norm if the updater says so, and applies them.
   void descend(double gradient_norm);
+  /// Throws unless training can go on from it, and moves the loss scale on.
+  void judge(const StepResult& result, const BatchView& batch);
+  IterationReport count_iteration(double score, Index examples);
   IterationReport conclude(const StepResult& result, const BatchView& batch, Index examples);
   void adapt_loss_scale(double gradient_norm);
   [[noreturn]] void fail_as_diverged(std::string_view what, double value,
@@ -46,6 +55,9 @@ class Solver {
   Engine& engine_;
   CapturedSteps captured_steps_;
   std::unique_ptr<Ranks> ranks_;
+  Truncation truncation_;
+  CarriedState carried_;
+  std::vector<Index> all_lengths_;
 };
 
 }  // namespace lamina

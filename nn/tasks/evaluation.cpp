@@ -68,21 +68,22 @@ void Evaluation::add(TensorView predictions, TensorView labels) {
   if (examples == 0) return;
   Tensor outputs;
   task_.targets(predictions, DType::float64, outputs);
-  count(outputs, labels, /*mean_loss=*/not_applicable);
+  check_labels_of(task_, outputs.shape(), labels, {});  // sequences may differ in their steps
+  count(outputs, labels, /*mean_loss=*/not_applicable, examples);
 }
 
-void Evaluation::count(TensorView outputs, TensorView labels, double mean_loss) {
+void Evaluation::count(TensorView outputs, TensorView labels, double mean_loss, Index examples) {
   // Only a later example can show that the labels may have several classes.
   const TaskKind kind = task_.kind_for(labels);
   if (examples_ == 0 || kind == TaskKind::multi_label) kind_ = kind;
   const Tensor values(outputs, DType::float64);
   Tensor targets;
   task_.targets(labels, DType::float64, targets);
-  const Index examples = labels.shape()[0];
-  const Index area = task_.positions();
+  const Index positions = targets.size() / task_.channels();
+  const Index area = positions / labels.shape()[0];
   std::vector<double> output_row(task_.channels());
   std::vector<double> target_row(task_.channels());
-  for (Index position = 0; position < examples * area; ++position) {
+  for (Index position = 0; position < positions; ++position) {
     if (!task_.is_labelled(labels, position)) continue;
     copy_channels(values.values<double>(), area, position, output_row);
     copy_channels(targets.values<double>(), area, position, target_row);

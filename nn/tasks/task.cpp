@@ -45,15 +45,13 @@ Task::Task(const Shape& outputs, std::optional<Loss> loss) : outputs_(outputs), 
   }
 }
 
-struct detail::TaskFactory {
-  static Task make(const Layer& last) {
-    const LossSpec& loss = last.loss.value();
-    Task task(last.output_shape, loss.kind);
-    task.gives_logits_ = task.gives_probabilities() && last.activation == Activation::identity;
-    task.allows_unlabelled_ = loss.allows_unlabelled;
-    return task;
-  }
-};
+Task detail::TaskFactory::make(const Layer& last) {
+  const LossSpec& loss = last.loss.value();
+  Task task(last.output_shape, loss.kind);
+  task.gives_logits_ = task.gives_probabilities() && last.activation == Activation::identity;
+  task.allows_unlabelled_ = loss.allows_unlabelled;
+  return task;
+}
 
 Task task_of(const Layer& last) { return detail::TaskFactory::make(last); }
 
@@ -107,15 +105,16 @@ Task Task::settled_by(TensorView labels) const {
 
 Tensor Task::probabilities(TensorView outputs) const {
   const Shape& shape = outputs.shape();
-  const bool is_batch = shape.rank() > 0 && shape.example().elements() == outputs_.elements();
-  if (!is_batch && outputs.size() != outputs_.elements()) {
+  const Shape example = shape.rank() == 3 ? outputs_for(shape) : outputs_;
+  const bool is_batch = shape.rank() > 0 && shape.example().elements() == example.elements();
+  if (!is_batch && outputs.size() != example.elements()) {
     throw InputError(fmt::format("the outputs are {}, but each example should have {}",
                                  to_string(outputs.shape()), to_string(outputs_)));
   }
   Tensor result(outputs, DType::float64);
   if (gives_logits_) {
     reference::activate(default_activation(loss_.value()),
-                        {outputs.size() / outputs_.elements(), outputs_},
+                        {outputs.size() / example.elements(), example},
                         result.values<double>().data());
   }
   return result;

@@ -28,6 +28,8 @@ struct DataSource {
   /// For `split`: the share of each class that is held out of `train`, and the seed that picks it.
   double fraction = 0.2;
   std::uint64_t seed = 0;
+  /// For `idx` and `npy`, unless it is empty: an `.npy` file with the length of each sequence.
+  std::filesystem::path lengths{};
 };
 
 /// What an array's targets of unsigned bytes are. Pixels are scaled to [0, 1], as features are.

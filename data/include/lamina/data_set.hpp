@@ -13,19 +13,24 @@ namespace lamina {
 
 /// Examples along the first axis: a whole set of them, or one batch.
 struct DataSet {
-  /// [N, C, H, W] or [N, features]. uint8 values are pixels, and are scaled to [0, 1] when used.
+  /// [N, C, H, W], [N, features], sequences of [N, C, T], or [N, T] ids for an embedding. Other
+  /// uint8 values than ids are pixels, and are scaled to [0, 1] when used.
   Tensor features{};
   /// Class ids of [N], or targets of [N, n_out]. A `loss` layer after images takes an id for each
-  /// pixel, [N, H, W], in which -1 means unlabelled, or targets of [N, C, H, W].
+  /// pixel, [N, H, W], in which -1 means unlabelled, or targets of [N, C, H, W]. After sequences
+  /// those are [N, T] and [N, C, T].
   Tensor labels{};
   /// Unless it is empty, a factor for each example's loss: [N]. The score is still divided by N.
   Tensor weights{};
+  /// Unless it is empty, the number of real steps in each sequence: [N]. What the features and the
+  /// labels hold past them never matters.
+  Tensor lengths{};
 
-  /// N. Throws InputError if the features, the labels and the weights disagree on it.
+  /// N. Throws InputError if the tensors disagree on it.
   [[nodiscard]] Index size() const;
 };
 
-/// Lets `auto& [features, labels] = data;` leave the weights out.
+/// Lets `auto& [features, labels] = data;` leave the others out.
 template <std::size_t Part, class Data>
   requires std::is_same_v<std::remove_cvref_t<Data>, DataSet>
 [[nodiscard]] auto&& get(Data&& data) {
@@ -70,7 +75,8 @@ class BatchOrder {
   BatchOrder(Index examples, const BatchOptions& options);
 
   void reset(Index epoch);
-  bool next(TensorView features, TensorView labels, TensorView weights, DataSet& batch);
+  bool next(TensorView features, TensorView labels, TensorView weights, TensorView lengths,
+            DataSet& batch);
 
  private:
   BatchOptions options_;
@@ -99,7 +105,8 @@ class InMemoryIterator final : public DataSetIterator {
 class ViewIterator final : public DataSetIterator {
  public:
   ViewIterator(TensorView features, TensorView labels, const BatchOptions& options = {},
-               const std::optional<TensorView>& weights = {});
+               const std::optional<TensorView>& weights = {},
+               const std::optional<TensorView>& lengths = {});
 
   void reset(Index epoch) override;
   bool next(DataSet& batch) override;
@@ -108,6 +115,7 @@ class ViewIterator final : public DataSetIterator {
   TensorView features_;
   TensorView labels_;
   TensorView weights_;
+  TensorView lengths_;
   detail::BatchOrder order_;
 };
 

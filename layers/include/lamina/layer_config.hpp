@@ -36,7 +36,7 @@ enum class Mode { inference, training };
 
 /// What a layer uses for the settings that it leaves unset.
 struct Defaults {
-  /// Reaches `conv2d`, `depthwise_conv2d`, `dense` and `activation` layers only.
+  /// Reaches convolutions, `dense` and `activation` layers only.
   Activation activation = Activation::identity;
   WeightInit weight_init = WeightInit::xavier;
   double bias_init = 0;
@@ -69,6 +69,27 @@ struct Padding {
   Size2D size;
   bool is_same = false;
 };
+
+/// Along a sequence. Written as `1`, as `Padding1D::same()` or as `Padding1D::causal()`.
+struct Padding1D {
+  enum class Kind { both_ends, same, causal };
+
+  constexpr Padding1D(Index at_each_end = 0) : size(at_each_end) {}
+
+  /// Pads dilation * (kernel - 1) steps, at any length and stride. An odd one goes to the end.
+  [[nodiscard]] static constexpr Padding1D same() { return {Kind::same, 0}; }
+  /// As many, all at the start, so that no output depends on a later step.
+  [[nodiscard]] static constexpr Padding1D causal() { return {Kind::causal, 0}; }
+
+  Kind kind = Kind::both_ends;
+  Index size;
+
+ private:
+  constexpr Padding1D(Kind how, Index steps) : kind(how), size(steps) {}
+};
+
+/// What a recurrent layer gives: its state at each step, or only each direction's final one.
+enum class Keep { sequence, last };
 
 /// A struct that describes a layer, such as Conv2D. `type` is its name in JSON.
 template <class T>

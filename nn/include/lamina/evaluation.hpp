@@ -99,7 +99,8 @@ class Evaluation {
   /// One unit of the outputs is `label_unit` of the label's own.
   Evaluation(const Task& task, std::vector<std::string> class_names, double penalty,
              double label_unit);
-  void count(TensorView outputs, TensorView labels, double mean_loss);
+  /// `examples` is the size of their first axis, unless their steps have been packed into one.
+  void count(TensorView outputs, TensorView labels, double mean_loss, Index examples);
   void count_position(Row outputs, Row targets);
   void count_class(Index actual, Index predicted, Index rank);
   void count_unclassified(Row targets);

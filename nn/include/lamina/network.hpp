@@ -16,6 +16,7 @@
 #include <lamina/evaluation.hpp>
 #include <lamina/listener.hpp>
 #include <lamina/preprocessing.hpp>
+#include <lamina/sequences.hpp>
 #include <lamina/task.hpp>
 
 namespace lamina {
@@ -59,7 +60,8 @@ struct BackwardResult {
   /// 0 if the pass had no labels.
   double score = 0;
   Tensor output{};
-  /// It has the shape of the features. For uint8 pixels, it is that of the values from 0 to 1.
+  /// It has the shape of the features. For uint8 pixels, it is that of the values from 0 to 1, and
+  /// for ids it holds zeros.
   Tensor input_gradient{};
   /// Under the name of each trained parameter.
   NamedTensors gradients{};
@@ -81,7 +83,8 @@ struct WeightReport {
 /// A network with its parameters and its updater's state.
 ///
 /// Many threads may call const functions at once, but not beside a non-const one. Features are
-/// [N, C, H, W], or flat rows with as many values, in any DType. Failures throw an Error.
+/// [N, C, H, W], or flat rows with as many values, in any DType. Sequences are [N, C, T], or [N, T]
+/// ids, with any T that the layers allow. Failures throw an Error.
 class MultiLayerNetwork {
  public:
   /// Draws the weights from the config's seed.
@@ -143,6 +146,24 @@ class MultiLayerNetwork {
   [[nodiscard]] Evaluation evaluate(DataSetIterator& data) const;
   [[nodiscard]] Evaluation evaluate(DataSetIterator& data, const OutputCallback& see) const;
 
+  // The same for sequences of different lengths. Outputs that are sequences are 0 in their padding.
+
+  [[nodiscard]] Tensor output(const PaddedSequences& sequences, Mode mode = Mode::inference) const;
+  [[nodiscard]] Tensor output(const PaddedSequences& sequences, std::string_view layer) const;
+  [[nodiscard]] NamedTensors activations(const PaddedSequences& sequences,
+                                         Mode mode = Mode::inference) const;
+
+  // A step at a time, for a network in which no output depends on a later step.
+
+  /// The start of `batch` sequences. Attention keeps the keys and values of up to `most_steps`
+  /// steps there; 0 stands for the T of the network's input. Throws InputError, and names the
+  /// layer, if the network needs whole sequences.
+  [[nodiscard]] SequenceState make_state(Index batch = 1, Index most_steps = 0) const;
+  /// Gives the outputs for the next steps of the state's sequences, as `output` would for the whole
+  /// of them. `features` are [N, C, steps] or [N, steps] ids, or one step as [N, C] or [N]. It
+  /// resizes `result`, and allocates nothing once it has run with these sizes.
+  void step(TensorView features, SequenceState& state, Tensor& result) const;
+
   // Loops of your own.
 
   [[nodiscard]] Gradients gradients(const DataSet& batch) const;
@@ -151,6 +172,9 @@ class MultiLayerNetwork {
   /// The gradients of the sum of `output(features, mode)` times `output_gradient`, which has the
   /// same shape. The network's own loss plays no part, and neither do `l1` and `l2`.
   [[nodiscard]] BackwardResult backward(TensorView features, TensorView output_gradient,
+                                        Mode mode = Mode::training) const;
+  [[nodiscard]] BackwardResult backward(const PaddedSequences& sequences,
+                                        TensorView output_gradient,
                                         Mode mode = Mode::training) const;
   /// One step of the updater, with its clipping and weight decay, and one gradient for each trained
   /// parameter. Running statistics that are not given stay. If it throws, nothing has changed.

@@ -35,14 +35,18 @@ struct NetworkConfig {
 
   std::uint64_t seed = 0;
   DType dtype = DType::float32;
-  /// One example: [C, H, W] or [features]. In a Config it may be empty, if a table or an array
-  /// decides it; `train` and `with_input_from_data` of <lamina/input_shape.hpp> then fill it in.
+  /// One example: [C, H, W], [features], a sequence of [C, T], or [T] ids for an embedding. In a
+  /// Config it may be empty, if a table or an array decides it; `train` and `with_input_from_data`
+  /// of <lamina/input_shape.hpp> then fill it in.
   Shape input{};
   Defaults defaults{};
   Updater updater{};
   std::vector<LayerEntry> layers{};
   /// Unless it is empty, the layer of this name and all before it are frozen.
   std::string frozen_through{};
+  /// Unless it is 0, training cuts each batch of sequences into parts of this many steps. Each part
+  /// starts from the state that the one before left, and makes an update of its own.
+  Index truncated_backprop = 0;
 
   [[nodiscard]] static Builder builder();
   /// Throws an InputError that gives the JSON path of the fault.
@@ -62,6 +66,7 @@ class NetworkConfig::Builder {
   Builder& input(const Shape& value) { return set(config_.input, value); }
   Builder& updater(const Updater& value) { return set(config_.updater, value); }
   Builder& frozen_through(const std::string& name) { return set(config_.frozen_through, name); }
+  Builder& truncated_backprop(Index steps) { return set(config_.truncated_backprop, steps); }
 
   // The defaults, which hold for layers added before and after.
   Builder& activation(Activation value) { return set(config_.defaults.activation, value); }

@@ -57,7 +57,8 @@ class Task {
   /// The task after training on these labels. A settled one stays as it is.
   [[nodiscard]] Task settled_by(TensorView labels) const;
 
-  /// One example's outputs: [channels], or [channels, height, width] after a `loss` layer.
+  /// One example's outputs: [channels], or after a `loss` layer [channels, height, width] or
+  /// [channels, steps]. The functions below take sequences with any number of steps.
   [[nodiscard]] Shape outputs() const { return outputs_; }
   [[nodiscard]] Index channels() const { return outputs_[0]; }
   [[nodiscard]] Index positions() const { return outputs_.elements() / channels(); }
@@ -90,6 +91,8 @@ class Task {
   friend detail::TaskFactory;
 
   Task(const Shape& outputs, std::optional<Loss> loss);
+  /// `outputs_`, with as many steps as a batch of labels or outputs has.
+  [[nodiscard]] Shape outputs_for(const Shape& batch) const;
   [[nodiscard]] bool has_several_or_no_classes(TensorView targets) const;
 
   Shape outputs_;
