@@ -12,9 +12,13 @@ lamina_helper_table(helper_sources
     layers/batch_norm.cpp batch_norm
     layers/dense.cpp dense
     layers/dropout.cpp dropout
+    layers/layer_norm.cpp layer_norm
     layers/losses.cpp loss output
     layers/lrn.cpp lrn
-    layers/pool2d.cpp pool1d pool2d global_pool)
+    layers/pool2d.cpp pool1d pool2d global_pool
+    sequences/attention.cpp attention
+    sequences/embedding.cpp embedding position_embedding
+    sequences/recurrent.cpp gru lstm)
 
 # Each family of kernels, simd/<name>.inl, is a unit of its own, so that an edit compiles only that.
 set(kernel_sources simd/kernels.cpp simd/tensor_kernels.cpp)
@@ -33,7 +37,7 @@ endmacro()
 kernel_unit(winograd_float winograd float)
 kernel_unit(winograd_double winograd double)
 kernel_unit(half half float)
-foreach(family IN ITEMS product activations columns depthwise dropout lrn pooling update)
+foreach(family IN ITEMS product activations columns depthwise dropout lrn pooling sequences update)
   kernel_unit(${family} ${family} "float, double")
 endforeach()
 configure_file(simd/family_list.hpp.in ${generated}/cpu_helpers/simd/family_list.hpp @ONLY)
@@ -59,6 +63,8 @@ lamina_library(cpu_helpers
   layers/transpose.cpp
   matrix_product.cpp
   peak.cpp
+  sequences/attention_head.cpp
+  sequences/projection.cpp
   tensor_ops/tensor_ops.cpp
   update.cpp)
 target_include_directories(lamina_cpu_helpers PRIVATE ${generated})

@@ -95,11 +95,11 @@ template <class T>
 struct Product {
   const T* a;
   std::span<const Index> a_rows;
-  std::span<const Index> a_depth;
+  std::span<const Index> a_depth{};
   /// Packed as [panel][depth][panel_width], with zeros up to the end of the last vector.
-  const T* b;
-  Index panel_width;
-  Index columns;
+  const T* b = nullptr;
+  Index panel_width = 0;
+  Index columns = 0;
   /// Row i starts at c[c_rows[i]].
   T* c;
   const Index* c_rows;
@@ -227,6 +227,40 @@ struct UpdatePiece {
   std::array<T*, 2> state;
 };
 
+/// One example at one step of a recurrent layer. Each gate has `units` values in a row of sums.
+template <class T>
+struct CellRow {
+  Index units;
+  /// The input's sums, which forward replaces with the gates themselves.
+  T* gates;
+  /// The state before the step: an LSTM's cell, or a GRU's hidden values.
+  const T* before;
+  /// An LSTM's new cell, or the hidden sums of a GRU's last gate. Forward writes it.
+  T* kept;
+};
+
+/// The gradients of one such row.
+template <class T>
+struct CellGradients {
+  /// Of the new hidden values: from the output, and from the next step's sums.
+  const T* of_output;
+  const T* of_hidden;
+  /// Of `CellRow::before`. It holds that of the next step, and gets this one's.
+  T* carried;
+  T* input_sums;
+  /// An LSTM's are the same as those of the input's sums, and are not written.
+  T* hidden_sums;
+};
+
+/// What layer norm finds in a row: normalised = (x - centre - shift) * scale. The shift makes up
+/// for the rounding of the centre, so that a mean far from zero costs no precision.
+template <class T>
+struct RowMoments {
+  T centre;
+  T shift;
+  T scale;
+};
+
 template <class T>
 struct Kernels {
   Index lanes;
@@ -297,6 +331,25 @@ struct Kernels {
   void (*lrn)(const Normalisation<T>& settings, const T* x, Rows rows, T* scratch, T* to);
   void (*lrn_backward)(const Normalisation<T>& settings, const T* x, const T* upstream, Rows rows,
                        T* scratch, T* to);
+
+  /// Both write the row's new hidden values. Those of a GRU may replace `row.before`.
+  void (*lstm)(CellRow<T> row, const T* hidden_sums, T* hidden);
+  void (*gru)(CellRow<T> row, const T* hidden_sums, T* hidden);
+  void (*lstm_backward)(CellRow<T> row, CellGradients<T> gradients);
+  void (*gru_backward)(CellRow<T> row, CellGradients<T> gradients);
+
+  /// Replaces scores with softmax(scale * scores). Row r sees its first `seen + r` columns, as far
+  /// as there are any, and the others become 0.
+  void (*attend)(T* scores, Rows rows, Index seen, T scale);
+  /// Turns the gradient of those probabilities into that of the scores, in place.
+  void (*attend_backward)(const T* probabilities, Rows rows, Index seen, T scale, T* gradient);
+
+  void (*layer_norm)(const T* x, Rows rows, const T* weight, const T* bias, T eps,
+                     RowMoments<T>* moments, T* to);
+  /// Writes the rows' sums for both parameters, and the input's gradient unless `to` is null. That
+  /// may replace `upstream`.
+  void (*layer_norm_backward)(const T* x, const T* upstream, Rows rows, const T* weight,
+                              const RowMoments<T>* moments, T* weight_sums, T* bias_sums, T* to);
 
   /// Returns the penalty, and adds its gradient unless `gradients` is null.
   T (*regularize)(const T* values, Index count, T l1, T l2, T* gradients);
