@@ -42,6 +42,7 @@ struct PredictOptions : CommonOptions {
   Index top = 1;
   std::string out;
   std::string layer;
+  std::string lengths;
 };
 int predict(const PredictOptions& options);
 

@@ -178,6 +178,7 @@ class CommandLine {
     command.add_option("--out", options.out,
                        "Write a .csv or .json file, or the [N, n_out] outputs as .npy");
     command.add_option("--layer", options.layer, "Give this layer's outputs, as embeddings");
+    command.add_option("--lengths", options.lengths, "The length of each sequence, as .npy");
   }
 
   void add_summary_and_bench() {

@@ -44,7 +44,8 @@ int predict(const PredictOptions& options) {
                                         {.layer = options.layer,
                                          .table = config.data.table,
                                          .unreadable = config.data.images.unreadable,
-                                         .on_warning = log_warning},
+                                         .on_warning = log_warning,
+                                         .lengths = options.lengths},
                                         destination);
   if (!options.out.empty()) {
     log_info(fmt::format("wrote {} outputs to {}", to_string(shape), options.out));

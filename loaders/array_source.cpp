@@ -15,8 +15,11 @@
 #include "data/rows.hpp"
 #include "loaders/images/thumbnail.hpp"
 #include "loaders/images/transform.hpp"
+#include "loaders/positions.hpp"
 #include "loaders/source.hpp"
+#include "nn/config/input_kind.hpp"
 #include "nn/runtime/batch.hpp"
+#include "nn/runtime/sequences.hpp"
 #include "nn/tasks/task_of.hpp"
 
 namespace lamina {
@@ -48,6 +51,21 @@ void require_finite(TensorView array, const std::vector<Index>& rows, DType dtyp
                   to_string(dtype), faulty.first));
 }
 
+/// Puts zeros in the padding of checked sequences, so that no later check or digest sees it.
+void clear_padding(const Graph& graph, DataSet& data) {
+  std::vector<Index> lengths;
+  read_lengths(graph, data, lengths);
+  const Index steps = steps_of(graph, data.features);
+  const auto clear = [&](Tensor& values, StepMap map) {
+    Tensor cleared(values.shape(), values.dtype());
+    copy_steps(values, {map(steps), {lengths.data(), map, map(steps)}}, values.dtype(),
+               cleared.bytes().data(), map(steps));
+    values = std::move(cleared);
+  };
+  clear(data.features, {});
+  if (const auto& map = graph.layers().back().output_steps) clear(data.labels, *map);
+}
+
 class ArrayExamples final : public Examples {
  public:
   ArrayExamples(DataSource source, std::shared_ptr<const DataSet> arrays, std::vector<Index> rows,
@@ -58,7 +76,9 @@ class ArrayExamples final : public Examples {
         input_(opening.config.network.input),
         dtype_(opening.config.network.dtype),
         images_(opening.data.preprocessing.images.value_or(ImagePreprocessing{})),
-        byte_targets_(byte_targets) {}
+        byte_targets_(byte_targets) {
+    if (takes_ids(opening.config.network)) images_ = {};
+  }
 
   [[nodiscard]] Index size() const override { return std::ssize(rows_); }
 
@@ -76,6 +96,7 @@ class ArrayExamples final : public Examples {
     for (const Index row : rows_) {
       content.add(arrays_->features.rows(row, 1).bytes());
       content.add(arrays_->labels.rows(row, 1).bytes());
+      if (arrays_->lengths.size() > 0) content.add(arrays_->lengths.rows(row, 1).bytes());
     }
     return fingerprint_of(name_of(source_.type), size(), content);
   }
@@ -92,6 +113,8 @@ class ArrayExamples final : public Examples {
       const bool is_normalised = features.dtype() == DType::uint8 && normalises(set_.images_);
       gather_rows(features, rows_, is_normalised ? pixels_ : batch.features);
       if (is_normalised) normalise_pixels(set_.images_, pixels_, set_.dtype_, batch.features);
+      const Tensor& lengths = set_.arrays_->lengths;
+      gather_rows(lengths, std::span(rows_).first(lengths.size() > 0 ? count : 0), batch.lengths);
       gather_rows(set_.arrays_->labels, rows_, set_.byte_targets_ ? pixels_ : batch.labels);
       if (!set_.byte_targets_) return;
       batch.labels.resize(pixels_.shape(), set_.dtype_);
@@ -105,7 +128,9 @@ class ArrayExamples final : public Examples {
     Tensor pixels_;
   };
 
-  [[nodiscard]] Index values_per_example() const override { return input_.elements(); }
+  [[nodiscard]] Index values_per_example() const override {
+    return arrays_->features.shape().example().elements();
+  }
   [[nodiscard]] std::unique_ptr<BatchReader> reader() const override {
     return std::make_unique<Reader>(*this);
   }
@@ -123,12 +148,16 @@ class ArrayExamples final : public Examples {
 class ArraySource final : public Source {
  public:
   ArraySource(const DataSource& source, Opening& opening)
-      : source_(source), task_(opening.task), opening_(opening) {
+      : source_(source), graph_(opening.config.network), task_(opening.task), opening_(opening) {
     const auto read = source.type == DataFormat::idx ? read_idx : read_npy;
     arrays_ = std::make_shared<DataSet>(DataSet{read(source.features), read(source.labels)});
-    const Index examples = naming(source.features.string(), [&] {
-      return check_features(Graph(opening.config.network), arrays_->features);
-    });
+    if (!source.lengths.empty()) arrays_->lengths = read_npy(source.lengths);
+    BatchView checked(arrays_->features);
+    if (!source.lengths.empty()) checked.lengths = arrays_->lengths;
+    // Other labels may be pixels, which are no probabilities until they have been scaled.
+    if (graph_.steps() > 0) checked.labels = arrays_->labels;
+    const Index examples = check_files(graph_, checked, source);
+    if (checked.lengths) clear_padding(graph_, *arrays_);
     naming(source.labels.string(), [&] {
       task_.check_labels(examples, arrays_->labels);
       settle_byte_targets();
@@ -139,7 +168,7 @@ class ArraySource final : public Source {
   [[nodiscard]] std::vector<Index> strata() const override {
     std::vector<Index> strata(arrays_->size());
     const Tensor& labels = arrays_->labels;
-    if (task_.positions() > 1 || task_.kind_for(labels) == TaskKind::regression) return strata;
+    if (has_positions(task_) || task_.kind_for(labels) == TaskKind::regression) return strata;
     for (Index n = 0; n < arrays_->size(); ++n) {
       strata[n] = task_.is_labelled(labels, n) ? class_of_example(n) : task_.classes();
     }
@@ -147,7 +176,8 @@ class ArraySource final : public Source {
   }
 
   [[nodiscard]] std::optional<TaskKind> task() const override {
-    return task_.settled_by(arrays_->labels).kind();
+    if (arrays_->lengths.size() == 0) return task_.settled_by(arrays_->labels).kind();
+    return task_.settled_by(labels_without_padding(graph_, *arrays_)).kind();
   }
 
   void learn(const std::vector<Index>& /*rows*/) override {
@@ -166,12 +196,18 @@ class ArraySource final : public Source {
     const DType dtype = opening_.config.network.dtype;
     require_finite(arrays_->features, rows, dtype, source_.features);
     require_finite(arrays_->labels, rows, dtype, source_.labels);
-    opening_.data.watch.add_array(arrays_->features, source_.features.string(), rows);
+    if (graph_.vocabulary() == 0) {
+      opening_.data.watch.add_array(*arrays_, source_.features.string(), rows);
+    }
     return std::make_unique<ArrayExamples>(source_, arrays_, std::move(rows), byte_targets_,
                                            opening_);
   }
 
  private:
+  [[nodiscard]] bool are_features_pixels() const {
+    return arrays_->features.dtype() == DType::uint8 && graph_.vocabulary() == 0;
+  }
+
   /// The first set decides for all, unless the config or a model has.
   void settle_byte_targets() {
     const Tensor& labels = arrays_->labels;
@@ -181,7 +217,7 @@ class ArraySource final : public Source {
       opening_.data.preprocessing.byte_targets = ByteTargets::pixels;
     } else if (!are_byte_targets(task_, labels)) {
       return;
-    } else if (!opening_.config.data.byte_targets && arrays_->features.dtype() == DType::uint8 &&
+    } else if (!opening_.config.data.byte_targets && are_features_pixels() &&
                are_pictures(task_, arrays_->features, labels)) {
       // The training targets may have been pixels that were scaled already.
       warn_of_byte_targets(ByteTargets::numbers);
@@ -199,8 +235,7 @@ class ArraySource final : public Source {
 
   [[nodiscard]] ByteTargets guess_byte_targets() const {
     const auto& [features, labels] = *arrays_;
-    if (features.dtype() != DType::uint8 || !are_byte_targets(task_, labels))
-      return ByteTargets::numbers;
+    if (!are_features_pixels() || !are_byte_targets(task_, labels)) return ByteTargets::numbers;
     const bool are_pixels = are_pictures(task_, features, labels);
     // Those of a cross-entropy are class ids that lack outputs, which a later check says.
     if (!are_pixels && task_.gives_probabilities()) return ByteTargets::numbers;
@@ -223,7 +258,8 @@ class ArraySource final : public Source {
   }
 
   DataSource source_;
-  std::shared_ptr<const DataSet> arrays_;
+  Graph graph_;
+  std::shared_ptr<DataSet> arrays_;
   const Task& task_;
   Opening& opening_;
   /// Unset if the labels are not such.

@@ -4,6 +4,7 @@
 #include "core/text.hpp"
 #include "loaders/opened_data.hpp"
 #include "nn/config/config_json.hpp"
+#include "nn/config/input_kind.hpp"
 #include "nn/plan/graph.hpp"
 
 namespace lamina {
@@ -19,6 +20,12 @@ Shape input_for_array(const Shape& features) {
   return example.rank() % 2 == 0 ? example.batched(1) : example;
 }
 
+Shape input_for_sequences(const Shape& features, bool are_ids) {
+  if (features.rank() == (are_ids ? 2 : 3)) return features.example();
+  throw InputError("its shape is " + to_string(features) + ", but the network takes " +
+                   (are_ids ? "ids; save them as [N, T]" : "sequences; save them as [N, C, T]"));
+}
+
 }  // namespace
 
 Config with_input_from_data(Config config) {
@@ -30,8 +37,11 @@ Config with_input_from_data(Config config) {
     }
   } else if (train && (train->type == DataFormat::npy || train->type == DataFormat::idx)) {
     const Shape features = read_array(train->features).shape();
-    config.network.input =
-        naming(train->features.string(), [&] { return input_for_array(features); });
+    const bool are_sequences = has_sequence_layers(config.network) || !train->lengths.empty();
+    config.network.input = naming(train->features.string(), [&] {
+      return are_sequences ? input_for_sequences(features, takes_ids(config.network))
+                           : input_for_array(features);
+    });
   }
   (void)Graph(config.network);
   return config;

@@ -9,8 +9,10 @@
 
 #include "core/dtype.hpp"
 #include "core/json.hpp"
+#include "core/layout.hpp"
 #include "core/team.hpp"
 #include "loaders/images/transform.hpp"
+#include "nn/runtime/sequences.hpp"
 
 namespace lamina {
 
@@ -176,10 +178,13 @@ void InputWatch::add_image(const ImageFacts& facts, const std::string& file) {
   add_example(facts.range, /*are_floats=*/false, name);
 }
 
-void InputWatch::add_array(TensorView features, const std::string& file,
+void InputWatch::add_array(const BatchView& array, const std::string& file,
                            std::span<const Index> rows) {
+  const TensorView& features = array.features;
   const Shape& shape = features.shape();
-  if (takes_tables_ || shape.rank() == 0 || shape.example().elements() != input_.elements()) return;
+  if (takes_tables_ || shape.rank() == 0) return;
+  const bool are_sequences = is_sequence(input_) && shape.rank() == 3 && shape[1] == input_[0];
+  if (!are_sequences && shape.example().elements() != input_.elements()) return;
   const bool are_bytes = features.dtype() == DType::uint8;
   const bool are_alike = input_[0] > most_ranges || (are_bytes && input_.rank() == 1);
   const std::size_t pairs = trained_.low.size() > 1 || !are_alike ? input_[0] : 1;
@@ -187,7 +192,15 @@ void InputWatch::add_array(TensorView features, const std::string& file,
   with_type(features.dtype(), [&]<class T>() {
     for (Index n = 0; n < (rows.empty() ? shape[0] : std::ssize(rows)); ++n) {
       const Index row = rows.empty() ? n : rows[n];
-      measure(features.values<T>().subspan(row * input_.elements(), input_.elements()), values);
+      const TensorView example = features.rows(row, 1);
+      if (array.lengths) {
+        const auto length = static_cast<Index>(array.lengths->at(row));
+        const Tensor real =
+            pack_steps(example, {.of_input = &length, .steps = example.size() / input_[0]});
+        measure(real.values<T>(), values);
+      } else {
+        measure(example.values<T>(), values);
+      }
       if (are_bytes) values = normalised(images_, std::move(values));
       add_example(values, !are_bytes, [&] { return fmt::format("{}[{}]", file, row); });
     }

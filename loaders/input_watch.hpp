@@ -12,6 +12,7 @@
 #include <lamina/preprocessing.hpp>
 #include <lamina/tensor.hpp>
 #include "loaders/images/facts.hpp"
+#include "nn/runtime/batch_view.hpp"
 
 namespace lamina {
 
@@ -36,9 +37,9 @@ class InputWatch {
   void expect(const Shape& input, const Preprocessing& preprocessing);
 
   void add_image(const ImageFacts& facts, const std::string& file);
-  /// Some `rows` of an array as its file has it, or all if none are given. It passes over NaN, and
-  /// over features that do not fit the network.
-  void add_array(TensorView features, const std::string& file, std::span<const Index> rows = {});
+  /// Some `rows` of an array as its file has it, or all if none are given. It passes over NaN,
+  /// padding, and features that do not fit the network.
+  void add_array(const BatchView& array, const std::string& file, std::span<const Index> rows = {});
 
   /// For a rank's share of some examples, which `add_shares` then takes.
   [[nodiscard]] InputWatch for_a_share() const;

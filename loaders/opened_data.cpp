@@ -13,6 +13,7 @@
 #include "data/table_config.hpp"
 #include "loaders/images/folder_sets.hpp"
 #include "loaders/names.hpp"
+#include "loaders/positions.hpp"
 #include "loaders/prediction.hpp"
 #include "loaders/source.hpp"
 #include "loaders/split.hpp"
@@ -167,7 +168,7 @@ Share share_in(const Team* team) {
 int Opening::threads() const { return thread_count(config.runtime.threads); }
 
 void Opening::require_one_position() const {
-  if (task.positions() == 1) return;
+  if (!has_positions(task)) return;
   throw InputError(fmt::format(
       "it has one label for each example, but the network's outputs are {} and need one for each "
       "position; give the labels as an npy file, or end the network with an output layer",

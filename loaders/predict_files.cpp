@@ -14,6 +14,7 @@
 #include "loaders/file_kinds.hpp"
 #include "loaders/images/folder.hpp"
 #include "loaders/input_watch.hpp"
+#include "loaders/positions.hpp"
 #include "loaders/prediction.hpp"
 #include "loaders/prediction_writer.hpp"
 #include "nn/plan/graph.hpp"
@@ -51,10 +52,15 @@ class FilePredictor {
       : model_(model), options_(options), part_rows_(rows_in_a_part(model, options.layer)) {
     if (paths.empty()) throw InputError("there are no inputs; give at least one file or folder");
     for (const std::filesystem::path& path : paths) list_input(path);
+    if (!options.lengths.empty() && (inputs_.size() > 1 || !is_array(inputs_.front()))) {
+      throw InputError(
+          options.lengths.string() +
+          ": lengths go with a single array of sequences; give just that as the input");
+    }
     // A softmax over one value, which older imports gave a regression, says nothing of classes.
     const Task task = model.task();
     const bool has_classes = task.kind() != TaskKind::regression && task.classes() > 1;
-    if (has_classes && options.layer.empty() && task.positions() == 1) kind_.task = task;
+    if (has_classes && options.layer.empty() && !has_positions(task)) kind_.task = task;
     kind_.class_names = model.class_names();
   }
 
@@ -66,11 +72,10 @@ class FilePredictor {
     for (const Input& input : inputs_) {
       if (!input.images.empty()) {
         run_images(input.images);
-      } else if (is_named_as_table(input.file) ||
-                 (takes_tables() && !starts_as_array(input.file))) {
-        run_table(input.file);
-      } else {
+      } else if (is_array(input)) {
         run_array(input.file);
+      } else {
+        run_table(input.file);
       }
     }
     std::vector<std::string> warnings = watch_.warnings();
@@ -101,6 +106,11 @@ class FilePredictor {
 
   [[nodiscard]] bool takes_tables() const { return model_.preprocessing().table.has_value(); }
 
+  [[nodiscard]] bool is_array(const Input& input) const {
+    return input.images.empty() && !is_named_as_table(input.file) &&
+           (!takes_tables() || starts_as_array(input.file));
+  }
+
   void run_images(const std::vector<std::string>& files) {
     const Blocks parts(std::ssize(files), part_rows_);
     for (Index i = 0; i < parts.count(); ++i) {
@@ -126,14 +136,18 @@ class FilePredictor {
 
   void run_array(const std::string& path) {
     const Tensor features = read_array(path);
-    watch_.add_array(features, path);
+    const Tensor lengths = options_.lengths.empty() ? Tensor() : read_npy(options_.lengths);
+    BatchView array(features);
+    if (!options_.lengths.empty()) array.lengths = lengths;
     if (takes_tables()) {
       warn(path + ": an array is taken as already standardised and one-hot encoded");
     }
-    const Blocks parts(
-        naming(path, [&] { return check_features(Graph(model_.config()), features); }), part_rows_);
+    const Graph graph(model_.config());
+    const Blocks parts(check_files(graph, array, {.features = path, .lengths = options_.lengths}),
+                       part_rows_);
+    if (graph.vocabulary() == 0) watch_.add_array(array, path);
     for (Index i = 0; i < parts.count(); ++i) {
-      const TensorView rows = features.rows(parts[i].begin, parts[i].size());
+      const BatchView rows = array.rows(parts[i]);
       hand_over({.file = path, .first_row = parts[i].begin},
                 naming(path, [&] { return outputs_for_array(model_, rows, options_.layer); }));
     }
@@ -144,8 +158,19 @@ class FilePredictor {
     // The call will fail, and goes on only to name every unreadable image.
     if (!unreadable_.empty() && options_.unreadable == Unreadable::error) return;
     part.examples = outputs.shape()[0];
+    require_same_shape(part, outputs.shape().example());
     if (!is_left_out && !all_finite(outputs)) count_not_finite(part, outputs);
     take_(std::move(part), std::move(outputs));
+  }
+
+  /// Sequences with other numbers of steps may give outputs that no one array can hold.
+  void require_same_shape(const PredictedPart& part, const Shape& example) {
+    if (!example_shape_) example_shape_ = example;
+    if (example == *example_shape_) return;
+    throw InputError(
+        fmt::format("{}: each example's outputs are {}, but those of the earlier inputs are {}; "
+                    "predict it alone",
+                    part.file, to_string(example), to_string(*example_shape_)));
   }
 
   void count_not_finite(const PredictedPart& part, TensorView outputs) {
@@ -175,6 +200,7 @@ class FilePredictor {
   InputWatch watch_{model_.config().input, model_.preprocessing()};
   Take take_;
   std::vector<std::string> unreadable_;
+  std::optional<Shape> example_shape_;
   Index not_finite_ = 0;
   ExampleOrigin first_not_finite_;
 };

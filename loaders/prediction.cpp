@@ -14,6 +14,7 @@
 #include "loaders/names.hpp"
 #include "loaders/split.hpp"
 #include "loaders/tables/encoded_rows.hpp"
+#include "nn/config/input_kind.hpp"
 #include "nn/runtime/batch.hpp"
 
 namespace lamina {
@@ -25,13 +26,17 @@ Blocks parts_of(const MultiLayerNetwork& model, Index examples) {
           std::max((Index{1} << 21) / model.config().input.elements(), least_batch(model))};
 }
 
-Tensor outputs_of(const MultiLayerNetwork& model, TensorView features, std::string_view layer) {
+Tensor outputs_of(const MultiLayerNetwork& model, const BatchView& batch, std::string_view layer) {
+  const auto run = [&](auto what) {
+    return batch.lengths ? model.output(PaddedSequences(batch.features, *batch.lengths), what)
+                         : model.output(batch.features, what);
+  };
   if (!layer.empty()) {
-    Tensor outputs = model.output(features, layer);
+    Tensor outputs = run(layer);
     outputs.reshape({outputs.shape()[0], outputs.shape().example().elements()});
     return outputs;
   }
-  Tensor outputs = model.output(features);
+  Tensor outputs = run(Mode::inference);
   const Scaling scaling = model.preprocessing().label_scaling();
   if (scaling.mean == 0 && scaling.std == 1) return outputs;
   // float32 would round such labels, as timestamps are, to a visible share of their spread.
@@ -82,7 +87,7 @@ std::vector<std::string> outputs_for_sheet(const MultiLayerNetwork& model, const
   for (Index first = 0, count = 0; first < sheet.rows(); first += count) {
     count = rows_before_gap(sheet, first, most_rows);
     encoded.gather(std::span(rows).subspan(first, count), model.config().dtype, features);
-    Tensor outputs = outputs_for_array(model, features, layer);
+    Tensor outputs = outputs_for_array(model, features.view(), layer);
     if (first == 0 && !sheet.gaps().empty()) nan_row = nan_row_like(outputs);
     fill_gaps_before(lines[first]);
     take(std::move(outputs), sheet.row_in_file(first), std::span(lines).subspan(first, count),
@@ -150,11 +155,13 @@ std::vector<std::string> outputs_for_table(const MultiLayerNetwork& model,
   });
 }
 
-Tensor outputs_for_array(const MultiLayerNetwork& model, TensorView features,
+Tensor outputs_for_array(const MultiLayerNetwork& model, const BatchView& array,
                          std::string_view layer) {
+  const TensorView& features = array.features;
   const auto& images = model.preprocessing().images;
-  if (!images || !normalises(*images) || features.dtype() != DType::uint8) {
-    return outputs_of(model, features, layer);
+  if (!images || !normalises(*images) || features.dtype() != DType::uint8 ||
+      takes_ids(model.config())) {
+    return outputs_of(model, array, layer);
   }
   const Blocks parts = parts_of(model, check_features(Graph(model.config()), features));
   std::vector<Tensor> outputs(parts.count());
@@ -162,7 +169,9 @@ Tensor outputs_for_array(const MultiLayerNetwork& model, TensorView features,
   for (Index i = 0; i < parts.count(); ++i) {
     normalise_pixels(*images, features.rows(parts[i].begin, parts[i].size()), model.config().dtype,
                      normalised);
-    outputs[i] = outputs_of(model, normalised, layer);
+    BatchView part = array.rows(parts[i]);
+    part.features = normalised;
+    outputs[i] = outputs_of(model, part, layer);
   }
   return joined(outputs);
 }

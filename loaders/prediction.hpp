@@ -28,8 +28,9 @@ using TakeTableOutputs = std::function<void(Tensor outputs, Index first_row,
                                                          std::string_view layer, Index part_rows,
                                                          const TakeTableOutputs& take);
 
-/// Bytes are pixels, and get the model's normalisation. All else is taken as the network's input.
-[[nodiscard]] Tensor outputs_for_array(const MultiLayerNetwork& model, TensorView features,
+/// Bytes that are not ids are pixels, and get the model's normalisation. All else is taken as the
+/// network's input.
+[[nodiscard]] Tensor outputs_for_array(const MultiLayerNetwork& model, const BatchView& array,
                                        std::string_view layer = {});
 
 /// Along the first axis. There is at least one part.

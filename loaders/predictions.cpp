@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "loaders/positions.hpp"
 #include "loaders/prediction_writer.hpp"
 
 namespace lamina {
@@ -13,7 +14,7 @@ void check_outputs(const Task& task, const Shape& outputs) {
   if (task.kind() == TaskKind::regression || task.classes() == 1) {
     throw InputError("the model predicts numbers and has no classes; read the outputs themselves");
   }
-  if (task.positions() > 1) {
+  if (has_positions(task)) {
     throw InputError(fmt::format(
         "the model's outputs are {}, with a class at each position and none for a whole example; "
         "call model.task().probabilities",

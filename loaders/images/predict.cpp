@@ -48,11 +48,11 @@ PictureOutputs outputs_for_pictures(const MultiLayerNetwork& model, const ImageT
     transform.finish(prepare(n), std::nullopt, pixels, n);
   });
   if (!normalises(transform.preprocessing())) {
-    return {outputs_for_array(model, pixels, layer), std::move(problems)};
+    return {outputs_for_array(model, BatchView(pixels), layer), std::move(problems)};
   }
   Tensor features;
   normalise_pixels(transform.preprocessing(), pixels, model.config().dtype, features);
-  return {outputs_for_array(model, features, layer), std::move(problems)};
+  return {outputs_for_array(model, BatchView(features), layer), std::move(problems)};
 }
 
 Tensor outputs_for_pixels(const MultiLayerNetwork& model, std::span<const Pixels> pictures) {

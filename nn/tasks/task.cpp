@@ -6,11 +6,13 @@
 #include <cmath>
 
 #include <lamina/error.hpp>
+#include <lamina/layers/output.hpp>
 #include <lamina/tensor_ops.hpp>
 #include "core/limits.hpp"
 #include "layers/builtin/reference_maths.hpp"
 #include "layers/losses/settings.hpp"
 #include "nn/config/config_json.hpp"
+#include "nn/config/input_kind.hpp"
 #include "nn/plan/graph.hpp"
 #include "nn/tasks/task_of.hpp"
 
@@ -23,8 +25,19 @@ Shape flat_outputs(Index count, Index least) {
                                limits::outputs));
 }
 
-NetworkConfig with_any_width(NetworkConfig network) {
+/// A network with an input, and the outputs that this one will have once the data decides its own.
+NetworkConfig with_any_input(NetworkConfig network) {
   network.input = {1};
+  if (!has_sequence_layers(network)) return network;
+  if (const LayerConfig& last = network.layers.back().config; last.get_if<Output>() != nullptr) {
+    // The layers before it may need certain sizes, and its outputs do not depend on them.
+    network.layers = std::vector{LayerEntry{.config = last}};
+    network.frozen_through.clear();
+    network.truncated_backprop = 0;
+    return network;
+  }
+  constexpr Index steps = 1024;
+  network.input = takes_ids(network) ? Shape{steps} : Shape{1, steps};
   return network;
 }
 
@@ -55,9 +68,8 @@ Task detail::TaskFactory::make(const Layer& last) {
 
 Task task_of(const Layer& last) { return detail::TaskFactory::make(last); }
 
-// The outputs of a network for rows do not depend on their width, so any serves if it is left out.
 Task::Task(const NetworkConfig& network)
-    : Task(Graph(leaves_input_out(network) ? with_any_width(network) : network).task()) {}
+    : Task(Graph(leaves_input_out(network) ? with_any_input(network) : network).task()) {}
 
 Task Task::classification(Index classes) {
   return {flat_outputs(classes, 2), Loss::negative_log_likelihood};

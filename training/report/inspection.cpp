@@ -10,6 +10,7 @@
 #include <span>
 #include <utility>
 
+#include "loaders/positions.hpp"
 #include "training/report/html.hpp"
 
 namespace lamina::training {
@@ -43,8 +44,7 @@ class Inspector {
 
   void see(TensorView outputs, TensorView labels) {
     const TaskKind kind = task_.kind_for(labels);
-    const bool has_positions = task_.positions() > 1;
-    if (has_positions && kind != TaskKind::regression) return;
+    if (has_positions(task_) && kind != TaskKind::regression) return;
     const Tensor values = task_.probabilities(outputs);
     Tensor targets;
     task_.targets(labels, DType::float64, targets);
@@ -52,7 +52,7 @@ class Inspector {
       const Row row = values.rows(n, 1).values<double>();
       const Row target = targets.rows(n, 1).values<double>();
       if (kind == TaskKind::regression) sample_estimate(row, target);
-      if (!has_positions && task_.is_labelled(labels, n)) see_example(kind, row, target);
+      if (!has_positions(task_) && task_.is_labelled(labels, n)) see_example(kind, row, target);
     }
   }
 
@@ -84,7 +84,12 @@ class Inspector {
     if (seen_ * most_estimates < std::ssize(estimates) * expected_) return;
     // Each estimate takes the next channel, and a position that moves on with it.
     const Index count = std::ssize(estimates);
-    const Index i = count % task_.channels() * task_.positions() + count % task_.positions();
+    const Index positions = std::ssize(outputs) / task_.channels();
+    const Index first = count % task_.channels() * positions;
+    Index real = positions;
+    // A sequence's outputs are 0 in its padding.
+    while (is_sequence(task_.outputs()) && real > 1 && outputs[first + real - 1] == 0) --real;
+    const Index i = first + count % real;
     estimates.push_back({scaling_.undo(targets[i]), scaling_.undo(outputs[i])});
   }
 

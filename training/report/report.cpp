@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include <lamina/summary.hpp>
+#include "loaders/positions.hpp"
 #include "training/report/classes.hpp"
 #include "training/report/html.hpp"
 #include "training/report/style.hpp"
@@ -90,7 +91,7 @@ std::string findings(const Report& report) {
       fmt::format("<h2>On {}</h2><p>{} examples: {}.</p>\n", inspection.set->description(),
                   count_text(evaluation.examples()), figures);
   // One example with many positions is neither right nor wrong, so no mistakes are listed.
-  if (report.network.task().positions() > 1) {
+  if (has_positions(report.network.task())) {
     return fmt::format(
         "{}<p class='note'>Each labelled position counts as a prediction.</p>\n{}", head,
         evaluation.is_regression()

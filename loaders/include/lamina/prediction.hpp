@@ -107,6 +107,8 @@ struct PredictionOptions {
   Unreadable unreadable = Unreadable::error;
   /// Hears what a user should be told, such as which images were skipped.
   std::function<void(const std::string& warning)> on_warning{};
+  /// For a single array of sequences: an `.npy` file with the length of each.
+  std::filesystem::path lengths{};
 };
 
 /// Where an example came from.
