@@ -55,7 +55,7 @@ def time_peer(job: str, path: Path, batch: int, threads: int) -> float:
     """`job` is "onnx", or else "train", "autocast" or "predict" and then a layout."""
     # Imported here, so that the parent stays small: a child starts with its parent's peak memory.
     import torch
-    from torch_network import Network
+    from torch_network import Network, random_features
 
     keep_freed_memory()
     torch.set_num_threads(threads)
@@ -63,7 +63,7 @@ def time_peer(job: str, path: Path, batch: int, threads: int) -> float:
     config = json.loads(path.read_text())["network"]
     dtype = getattr(torch, config.get("dtype", "float32"))
     network = Network(config).to(dtype)
-    features = torch.rand(batch, *config["input"], dtype=dtype)
+    features = random_features(config, batch, dtype)
     if job.endswith("channels_last") and features.dim() == 4:
         network = network.to(memory_format=torch.channels_last)
         features = features.to(memory_format=torch.channels_last)
@@ -83,7 +83,8 @@ def time_peer(job: str, path: Path, batch: int, threads: int) -> float:
         with torch.inference_mode():
             return median_milliseconds(lambda: network(features))
 
-    labels = torch.randint(config["layers"][-1]["n_out"], (batch,))
+    classes, *positions = network.output_shape
+    labels = torch.randint(classes, (batch, *positions)).flatten()
     updater = torch.optim.SGD(network.parameters(), 1e-9, momentum=0.9, nesterov=True, fused=True)
     precision: Callable[[], Any] = contextlib.nullcontext
     if job.startswith("autocast"):
@@ -92,7 +93,9 @@ def time_peer(job: str, path: Path, batch: int, threads: int) -> float:
     def step() -> None:
         updater.zero_grad()
         with precision():
-            loss = torch.nn.functional.cross_entropy(network(features), labels)
+            logits = network(features)
+            rows = logits.movedim(1, -1).flatten(0, -2) if positions else logits
+            loss = torch.nn.functional.cross_entropy(rows, labels)
         loss.backward()
         updater.step()
 

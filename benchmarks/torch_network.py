@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 from torch.nn import functional
+from torch_sequences import SEQUENCE_LAYERS
 
 Spec = dict[str, Any]
 Operation = Callable[..., Any]
@@ -21,6 +22,14 @@ ACTIVATIONS: dict[str, Operation] = {
         for name in "relu relu6 leaky_relu elu selu gelu softplus sigmoid tanh".split()  # noqa: SIM905
     },
 }
+INHERIT_ACTIVATION = ("conv1d", "conv2d", "depthwise_conv2d", "dense", "activation")
+
+
+def random_features(network: Spec, batch: int, dtype: Any = torch.float32) -> Any:
+    shape, first = (batch, *network["input"]), network["layers"][0]
+    if first["type"] == "embedding":
+        return torch.randint(first["vocabulary"], shape)
+    return torch.rand(shape, dtype=dtype)
 
 
 def both_axes(value: int | list[int]) -> tuple[int, int]:
@@ -69,13 +78,16 @@ def operation_of(spec: Spec, example: Any) -> Operation:
     channels = example.shape[1]
     operation: Operation
     match spec["type"]:
+        case kind if kind in SEQUENCE_LAYERS:
+            operation = SEQUENCE_LAYERS[kind](spec, example)
         case "conv2d" | "depthwise_conv2d":
             operation = convolution(spec, channels)
         case "pool2d":
             operation = pooling(spec)
         case "global_pool":
             is_mean = spec.get("mode", "avg") == "avg"
-            operation = functools.partial(torch.mean if is_mean else torch.amax, dim=(2, 3))
+            positions = tuple(range(2, example.dim()))
+            operation = functools.partial(torch.mean if is_mean else torch.amax, dim=positions)
         case "dense" | "output":
             linear = nn.Linear(example[0].numel(), spec["n_out"], spec.get("bias", True))
             operation = nn.Sequential(nn.Flatten(), linear)
@@ -85,7 +97,7 @@ def operation_of(spec: Spec, example: Any) -> Operation:
             operation = nn.LocalResponseNorm(spec.get("n", 5), k=spec.get("k", 2))
         case "dropout":
             operation = nn.Dropout(spec.get("rate", 0.5))
-        case "activation":
+        case "activation" | "loss":
             operation = ACTIVATIONS["identity"]  # a module would cost PyTorch a slower call
         case "add":
             return lambda *inputs: functools.reduce(operator.add, inputs)
@@ -103,19 +115,20 @@ class Network(nn.Module):  # type: ignore[misc]
         super().__init__()
         self.steps: list[tuple[str, list[str], Operation, Operation]] = []
         default = network.get("defaults", {}).get("activation", "identity")
-        examples = {"input": torch.zeros(2, *network["input"])}
+        examples = {"input": random_features(network, 2)}
         for index, spec in enumerate(network["layers"]):
             name = spec.get("name", str(index))
             sources = spec.get("inputs", [next(reversed(examples))])
             operation = operation_of(spec, examples[sources[0]])
             if isinstance(operation, nn.Module):
                 self.add_module(f"layer{index}", operation)
-            inherits = spec["type"] in ("conv2d", "depthwise_conv2d", "dense", "activation")
+            inherits = spec["type"] in INHERIT_ACTIVATION
             activation = spec.get("activation", default if inherits else "identity")
-            if spec["type"] == "output":
+            if spec["type"] in ("output", "loss"):
                 activation = "identity"
             self.steps.append((name, sources, operation, ACTIVATIONS[activation]))
             examples[name] = operation(*(examples[source] for source in sources)).detach()
+        self.output_shape = examples[name].shape[1:]
         self.last_reader = {source: step[0] for step in self.steps for source in step[1]}
 
     def forward(self, features: Any) -> Any:

@@ -6,7 +6,8 @@ add_library(lamina_test_support STATIC
   support/files.cpp
   support/main.cpp
   support/networks.cpp
-  support/random_networks.cpp)
+  support/random_networks.cpp
+  support/sequences.cpp)
 lamina_configure(lamina_test_support)
 lamina_build_quickly(lamina_test_support 0)
 target_link_libraries(lamina_test_support PUBLIC lamina::lamina Catch2::Catch2)

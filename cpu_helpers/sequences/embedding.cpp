@@ -70,7 +70,7 @@ class PositionHelper final : public ChannelsLastHelper<T> {
  private:
   void forward(Operands<T> step) const override {
     const T* rows = step.parameter(weight_name) + step.first_step() * channels_;
-    for_runs([&](Index in_batch, Index in_weight, Index count) {
+    for_runs(step, [&](Index in_batch, Index in_weight, Index count) {
       this->kernels_.add(step.input() + in_batch, rows + in_weight, count,
                          step.output() + in_batch);
     });
@@ -82,7 +82,7 @@ class PositionHelper final : public ChannelsLastHelper<T> {
     T* rows = gradient + step.first_step() * channels_;
     const T* upstream = step.output_gradient();
     T* downstream = step.input_gradient();
-    for_runs([&](Index in_batch, Index in_weight, Index count) {
+    for_runs(step, [&](Index in_batch, Index in_weight, Index count) {
       this->kernels_.add(rows + in_weight, upstream + in_batch, count, rows + in_weight);
       if (downstream == nullptr || downstream == upstream) return;
       std::copy_n(upstream + in_batch, count, downstream + in_batch);
@@ -92,11 +92,15 @@ class PositionHelper final : public ChannelsLastHelper<T> {
   /// Calls `body(offset in the batch, offset in one example, count)`. One task has the same steps
   /// of all examples.
   template <class Body>
-  void for_runs(const Body& body) const {
+  void for_runs(Operands<T> step, const Body& body) const {
+    const Lengths lengths = input_lengths(*request_.layer, step.lengths());
     steps_.run([&](const Chunk& chunk) {
       const Index first = chunk.first_row * channels_;
-      for (Index n = 0; n < request_.batch; ++n)
-        body(n * size_ + first, first, chunk.rows.count * channels_);
+      for (Index n = 0; n < request_.batch; ++n) {
+        // Padding may lie past the weight's last row.
+        const Index real = std::min(chunk.rows.count, lengths[n] - chunk.first_row);
+        if (real > 0) body(n * size_ + first, first, real * channels_);
+      }
     });
   }
 

@@ -14,6 +14,7 @@
 #include "nn/model/model_file.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/networks.hpp"
+#include "tests/support/sequences.hpp"
 
 namespace lamina::test {
 namespace {
@@ -85,6 +86,19 @@ class Cluster : public TempFolder {
     write("c.json", config.dump());
   }
 
+  void use_sequences(const NetworkConfig& network) const {
+    std::vector<Index> lengths(25);
+    for (Index n = 0; n < 25; ++n) lengths[n] = 1 + n * n % 20;
+    const DataSet padded = padded_data(network, lengths, 20);
+    write_npy(*this / "x.npy", padded.features);
+    write_npy(*this / "y.npy", padded.labels);
+    write_npy(*this / "lengths.npy", padded.lengths);
+    Json config = Json::parse(read_file(*this / "c.json"));
+    config["network"] = Json::parse(network.to_json());
+    for (Json& source : config["data"]) source["lengths"] = "lengths.npy";
+    write("c.json", config.dump());
+  }
+
   DataSet data;
   std::string environment;
 };
@@ -105,6 +119,23 @@ TEST_CASE_METHOD(Cluster, "2, 3 and 4 ranks end where one process does") {
 
   train(2, "--out own --set training.rank_statistics=per_rank");
   CHECK_THAT(difference("own", "one"), Contains("differs"));
+}
+
+TEST_CASE_METHOD(Cluster, "ranks whose sequences differ in length end where one process does") {
+  const std::string body = R"({"type": "embedding", "vocabulary": 30, "n_out": 6, "lazy": true},
+      {"type": "conv1d", "n_out": 6, "kernel": 3, "padding": "causal", "bias": false},
+      {"type": "batch_norm"}, {"type": "dropout", "rate": 0.25}, {"type": "lstm", "n_out": 4},)";
+  use_sequences(GENERATE_COPY(
+      sequence_network("[20]", body + R"({"type": "attention", "heads": 2}, {"type": "loss"})"),
+      sequence_network("[20]",
+                       body + R"({"type": "gru", "n_out": 3, "keep": "last"}, {"type": "loss"})",
+                       R"("truncated_backprop": 6)")));
+  train(1, "--out one");
+  train(3, "--out many");
+  CHECK_THAT(difference("many", "one"), Catch::Equals(""));
+  const std::string command = "eval one/model.safetensors c.json --json";
+  CHECK(Json::parse(on(2, command).out)["confusion"] ==
+        Json::parse(lamina(command).out)["confusion"]);
 }
 
 #ifdef STAND_IN_MODULE

@@ -213,6 +213,10 @@ struct Default : Flicker {
 struct Spaced : Flicker {
   static constexpr std::string_view type = "two words";
 };
+// A name that was free when programs could first register types.
+struct OwnLayerNorm : Flicker {
+  static constexpr std::string_view type = "layer_norm";
+};
 // Never registered, and registered late.
 struct Stranger : Flicker {
   static constexpr std::string_view type = "stranger";
@@ -220,6 +224,18 @@ struct Stranger : Flicker {
 struct Latecomer : Flicker {
   static constexpr std::string_view type = "latecomer";
 };
+
+TEST_CASE("a program's type keeps a name that a built-in layer took later") {
+  const Tensor features({1, 2}, std::vector{1.0, 5.0});
+  const auto first_output_of = [&](const LayerConfig& layer) {
+    const MultiLayerNetwork network(network_of({2}, {layer}));
+    return MultiLayerNetwork::from_bytes(network.to_bytes()).output(features, "0");
+  };
+  register_layer<OwnLayerNorm>();
+  CHECK(first_output_of(OwnLayerNorm{}) == features);
+  unregister_layer_type(OwnLayerNorm::type);
+  CHECK(first_output_of(LayerNorm{}).at(1) == Approx(1));
+}
 
 TEST_CASE("a user's layer trains, and comes back from a model file") {
   const NetworkConfig config = gated_network(GENERATE(DType::float32, DType::float64), {.gain = 2});

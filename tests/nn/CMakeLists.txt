@@ -12,6 +12,7 @@ lamina_test(network
   task_test.cpp
   training_test.cpp)
 target_link_libraries(network_test PRIVATE lamina_workloads)
+lamina_test(sequences lengths_test.cpp stepping_test.cpp)
 lamina_test(allocation allocation_test.cpp)
 
 if(TARGET lamina_cli)

@@ -8,6 +8,7 @@
 #include <catch2/catch.hpp>
 
 #include "tests/support/networks.hpp"
+#include "tests/support/sequences.hpp"
 
 namespace {
 std::atomic<long> allocations = 0;
@@ -109,6 +110,46 @@ TEST_CASE("a prediction into the caller's tensor allocates nothing") {
   network.output(pixels, result);
   const long before = allocations;
   network.output(pixels, result);
+  CHECK(allocations - before == 0);
+}
+
+NetworkConfig causal_network(const std::string& last_layer, const std::string& more_keys = "") {
+  return sequence_network("[40]",
+                          R"({"type": "embedding", "vocabulary": 9, "n_out": 8, "lazy": true},
+      {"type": "position_embedding"}, {"type": "conv1d", "n_out": 8, "kernel": 3, "padding": "causal"},
+      {"type": "batch_norm"}, {"type": "lstm", "n_out": 6}, {"type": "layer_norm"},)" +
+                              last_layer + R"(, {"type": "loss"})",
+                          more_keys);
+}
+
+constexpr const char* causal_attention = R"({"type": "attention", "heads": 2, "causal": true})";
+
+TEST_CASE("training on sequences of different lengths allocates nothing") {
+  MultiLayerNetwork network(
+      GENERATE(causal_network(causal_attention),
+               causal_network(R"({"type": "gru", "n_out": 3})", R"("truncated_backprop": 7)")),
+      {.helpers = Helpers::cpu});
+  InMemoryIterator batches(padded_data(network.config(), {40, 3, 9, 2, 20, 31, 5}, 40),
+                           {.batch_size = 2, .shuffle = false});
+  DataSet batch;
+  long before = 0;
+  for (Index epoch = 0; epoch < 2; ++epoch) {
+    before = allocations;
+    for (batches.reset(epoch); batches.next(batch);) network.fit(batch);
+  }
+  CHECK(allocations - before == 0);
+}
+
+TEST_CASE("taking one step of a sequence allocates nothing") {
+  const MultiLayerNetwork network(causal_network(causal_attention), {.helpers = Helpers::cpu});
+  SequenceState state = network.make_state(2);
+  const Tensor ids({2}, DType::uint8);
+  Tensor result;
+  network.step(ids, state, result);
+  const long before = allocations;
+  while (state.room() > 0) network.step(ids, state, result);
+  state.reset();
+  network.step(ids, state, result);
   CHECK(allocations - before == 0);
 }
 

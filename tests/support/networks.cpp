@@ -94,7 +94,8 @@ NamedTensors trace(Engine& engine, const DataSet& batch) {
     tensors[entry.name + (entry.spec->is_statistic ? ".next" : ".grad")] =
         engine.parameters().gradient(entry);
   }
-  engine.infer({.batch = {batch.features}, .output = tensors["prediction"].bytes().data()});
+  engine.infer({.batch = {batch.features, {}, {}, BatchView(batch).lengths},
+                .output = tensors["prediction"].bytes().data()});
   return tensors;
 }
 
