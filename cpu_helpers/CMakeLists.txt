@@ -65,6 +65,7 @@ lamina_library(cpu_helpers
   peak.cpp
   sequences/attention_head.cpp
   sequences/projection.cpp
+  sequences/weight_gradient.cpp
   tensor_ops/tensor_ops.cpp
   update.cpp)
 target_include_directories(lamina_cpu_helpers PRIVATE ${generated})

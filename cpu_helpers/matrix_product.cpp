@@ -24,10 +24,10 @@ Index wanted_tasks(const MatrixShape& shape) {
 
 /// A deep product with a small result has little else to split. In a weight gradient the depth is
 /// the examples, so a core then reads only those that it wrote.
-Blocks split_depth(const MatrixShape& shape, Index depth, Index most_parts) {
+Blocks split_depth(const MatrixShape& shape) {
   const Index others = ceil_div(shape.rows, most_task_rows) * ceil_div(shape.columns, 128);
-  const Index parts = std::min(enough_tasks / others, depth / least_task_depth);
-  return Blocks::split(depth, std::min(parts / 2 * 2, most_parts), 16);
+  const Index parts = std::min(enough_tasks / others, shape.depth / least_task_depth);
+  return Blocks::split(shape.depth, parts / 2 * 2, 16);
 }
 
 Blocks split_columns(const MatrixShape& shape, Index depths, Index value_bytes, Index panel_width) {
@@ -53,11 +53,11 @@ MatrixProduct<T>::MatrixProduct(const Kernels<T>& kernels, const MatrixShape& sh
       shape_(shape),
       threads_(threads),
       panel_width_(kernels.panel_width(shape.columns)),
-      depths_(split_depth(shape, shape.depth, enough_tasks)),
+      depths_(split_depth(shape)),
       depth_step_(Blocks::up_to(depths_.size(), depth_block).size()),
       columns_(split_columns(shape, depths_.count(), sizeof(T), panel_width_)),
       rows_(split_rows(shape, depths_.count() * columns_.count())),
-      a_row_step_(shape.a_transposed ? staggered<T>(depth_step_) : shape.a_stride),
+      a_row_step_(shape.a_transposed ? staggered<T>(depth_step_) : shape.depth),
       a_rows_(strided_offsets(rows_.size(), a_row_step_)),
       a_depth_(strided_offsets(depth_step_, 1)),
       c_rows_(strided_offsets(rows_.size(), shape.columns)),
@@ -67,25 +67,25 @@ MatrixProduct<T>::MatrixProduct(const Kernels<T>& kernels, const MatrixShape& sh
 
 template <class T>
 const T* MatrixProduct<T>::block_of(const T* a, Range rows, Range depth, T* copy) const {
-  if (!shape_.a_transposed) return a + rows.begin * shape_.a_stride + depth.begin;
-  kernels_.transpose(a + depth.begin * shape_.a_stride + rows.begin,
-                     {depth.size(), rows.size(), shape_.a_stride}, copy, a_row_step_);
+  if (!shape_.a_transposed) return a + rows.begin * shape_.depth + depth.begin;
+  kernels_.transpose(a + depth.begin * shape_.rows + rows.begin,
+                     {depth.size(), rows.size(), shape_.rows}, copy, a_row_step_);
   return copy;
 }
 
 template <class T>
 void MatrixProduct<T>::pack(const T* b, Range depth, Range columns, T* panels) const {
   if (!shape_.b_transposed) {
-    kernels_.pack(b + depth.begin * shape_.b_stride + columns.begin,
-                  {depth.size(), columns.size(), shape_.b_stride}, panel_width_, panels);
+    kernels_.pack(b + depth.begin * shape_.columns + columns.begin,
+                  {depth.size(), columns.size(), shape_.columns}, panel_width_, panels);
     return;
   }
   for (Index column = columns.begin; column < columns.end; column += panel_width_) {
     const Index width = std::min(panel_width_, columns.end - column);
     T* panel = panels + (column - columns.begin) * depth.size();
     if (width < panel_width_) std::fill_n(panel, panel_width_ * depth.size(), T{0});
-    kernels_.transpose(b + column * shape_.b_stride + depth.begin,
-                       {width, depth.size(), shape_.b_stride}, panel, panel_width_);
+    kernels_.transpose(b + column * shape_.depth + depth.begin, {width, depth.size(), shape_.depth},
+                       panel, panel_width_);
   }
 }
 
@@ -95,27 +95,24 @@ std::array<Upcoming<T>, 2> MatrixProduct<T>::upcoming(const T* a, const T* b, Ra
   std::array<Upcoming<T>, 2> blocks{};
   if (depth.size() == 0) return blocks;
   if (shape_.a_transposed) {
-    blocks[0] = {a + depth.begin * shape_.a_stride + rows.begin, rows.size(), shape_.a_stride};
+    blocks[0] = {a + depth.begin * shape_.rows + rows.begin, rows.size(), shape_.rows};
   }
   if (!shape_.b_transposed) {
-    blocks[1] = {b + depth.begin * shape_.b_stride + columns.begin, columns.size(),
-                 shape_.b_stride};
+    blocks[1] = {b + depth.begin * shape_.columns + columns.begin, columns.size(), shape_.columns};
   }
   return blocks;
 }
 
 template <class T>
-void MatrixProduct<T>::run(const T* a, const T* b, Index used_depth, T* c, void* scratch) const {
-  const Blocks depths =
-      used_depth == shape_.depth ? depths_ : split_depth(shape_, used_depth, depths_.count());
+void MatrixProduct<T>::run(const T* a, const T* b, T* c, void* scratch) const {
   const Index blocks = rows_.count() * columns_.count();
-  run_tasks(threads_, depths.count() * blocks, [&](Index task, int worker) {
+  run_tasks(threads_, depths_.count() * blocks, [&](Index task, int worker) {
     const Index part = task / blocks;
     const Range rows = rows_[task % blocks % rows_.count()];
     const Range columns = columns_[task % blocks / rows_.count()];
     T* result = part == 0 ? c : partials_.in(scratch, part - 1);
     T* panels = panels_.in(scratch, worker);
-    const Range all = depths[part];
+    const Range all = depths_[part];
     for (Index k = all.begin; k < all.end; k += depth_step_) {
       const Range depth{k, std::min(k + depth_step_, all.end)};
       pack(b, depth, columns, panels);
@@ -131,13 +128,13 @@ void MatrixProduct<T>::run(const T* a, const T* b, Index used_depth, T* c, void*
                          .upcoming = upcoming(a, b, rows, columns, {depth.end, all.end})});
     }
   });
-  if (depths.count() > 1) add_partials(depths.count(), c, scratch);
+  if (depths_.count() > 1) add_partials(c, scratch);
 }
 
 template <class T>
-void MatrixProduct<T>::add_partials(Index parts, T* c, void* scratch) const {
+void MatrixProduct<T>::add_partials(T* c, void* scratch) const {
   RowTasks(shape_.rows, shape_.columns, threads_).run([&](const Chunk& chunk) {
-    for (Index part = 1; part < parts; ++part) {
+    for (Index part = 1; part < depths_.count(); ++part) {
       kernels_.add(c + chunk.offset(), partials_.in(scratch, part - 1) + chunk.offset(),
                    chunk.size(), c + chunk.offset());
     }

@@ -16,9 +16,6 @@ struct MatrixShape {
   /// Whether a is stored as [depth, rows], and whether b is stored as [columns, depth].
   bool a_transposed = false;
   bool b_transposed = false;
-  /// From one stored row to the next.
-  Index a_stride = a_transposed ? rows : depth;
-  Index b_stride = b_transposed ? depth : columns;
 };
 
 /// A threaded matrix product. It packs b a block at a time, and copies a only to transpose it.
@@ -29,11 +26,7 @@ class MatrixProduct {
   MatrixProduct(const Kernels<T>& kernels, const MatrixShape& shape, int threads,
                 std::size_t& scratch_bytes);
 
-  void run(const T* a, const T* b, T* c, void* scratch) const {
-    run(a, b, shape_.depth, c, scratch);
-  }
-  /// Over the first part of the depth, which is at least 1.
-  void run(const T* a, const T* b, Index used_depth, T* c, void* scratch) const;
+  void run(const T* a, const T* b, T* c, void* scratch) const;
 
  private:
   [[nodiscard]] const T* block_of(const T* a, Range rows, Range depth, T* copy) const;
@@ -41,7 +34,7 @@ class MatrixProduct {
   /// The blocks that will be copied for the start of `depth`.
   [[nodiscard]] std::array<Upcoming<T>, 2> upcoming(const T* a, const T* b, Range rows,
                                                     Range columns, Range depth) const;
-  void add_partials(Index parts, T* c, void* scratch) const;
+  void add_partials(T* c, void* scratch) const;
 
   const Kernels<T>& kernels_;
   MatrixShape shape_;

@@ -93,14 +93,9 @@ Projection<T>::Projection(const HelperRequest& request, const Kernels<T>& kernel
   if (!request.backward) return;
   bias_sums_ = Slot<double>(needs.backward_scratch_bytes, backward_.depth(), enough_tasks);
   if (!request.parameter_gradients) return;
-  weight_gradient_.emplace(kernels,
-                           MatrixShape{.rows = backward_.depth(),
-                                       .columns = forward_.depth(),
-                                       .depth = shape.most_rows,
-                                       .a_transposed = true,
-                                       .a_stride = shape.output_stride,
-                                       .b_stride = shape.input_stride},
-                           threads_, needs.backward_scratch_bytes);
+  weight_gradient_.emplace(kernels, Rows{shape.most_rows, forward_.depth(), shape.input_stride},
+                           Rows{shape.most_rows, backward_.depth(), shape.output_stride}, threads_,
+                           needs.backward_scratch_bytes);
 }
 
 // No split here changes the order of a sum, so each may depend on the number of threads.
@@ -166,7 +161,7 @@ template <class T>
 void Projection<T>::find_weight_gradient(Operands<T> step, const T* input, const T* upstream,
                                          Index rows) const {
   if (!weight_gradient_) return;
-  weight_gradient_->run(upstream, input, rows, step.gradient(shape_.weight), step.scratch());
+  weight_gradient_->run(input, upstream, rows, step.gradient(shape_.weight), step.scratch());
 }
 
 template <class T>

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "cpu_helpers/layers/fusion.hpp"
-#include "cpu_helpers/matrix_product.hpp"
+#include "cpu_helpers/sequences/weight_gradient.hpp"
 
 namespace lamina::cpu {
 
@@ -91,7 +91,7 @@ class Projection {
   PackedWeight<T> backward_;
   std::vector<Index> input_rows_;
   std::vector<Index> output_rows_;
-  std::optional<MatrixProduct<T>> weight_gradient_;
+  std::optional<WeightGradient<T>> weight_gradient_;
   Slot<double> bias_sums_;
 };
 

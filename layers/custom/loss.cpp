@@ -98,6 +98,7 @@ void custom::resolve_loss(const detail::SettingsType& type, Layer& layer,
     throw InputError(
         fmt::format("its input's channel count is past the limit of {} outputs", limits::outputs));
   }
+  layer.reach = StepReach::own_step;
   layer.loss = {.allows_unlabelled = true};
 }
 

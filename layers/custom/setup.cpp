@@ -36,10 +36,10 @@ InitialValues initial_weights(std::string_view name, const Shape& shape, WeightI
 }
 
 void check_output(const Shape& shape) {
-  if ((shape.rank() == 1 || shape.rank() == 3) && shape.elements() > 0) return;
+  if (shape.rank() >= 1 && shape.rank() <= 3 && shape.elements() > 0) return;
   throw InputError(
       fmt::format("its setup gives the output shape {}; it must give that of one example, as "
-                  "[channels, height, width] or [features], with sizes from 1",
+                  "[channels, height, width], [channels, steps] or [features], with sizes from 1",
                   to_string(shape)));
 }
 

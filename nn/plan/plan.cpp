@@ -371,6 +371,13 @@ Index first_with_role(const std::vector<Port>& ports, typename Port::Role role) 
 Index Plan::value_of(PlanInput::Role role) const { return first_with_role(inputs, role); }
 Index Plan::value_of(PlanOutput::Role role) const { return first_with_role(outputs, role); }
 
+PlanKey training_key(const Graph& graph, Index batch) {
+  PlanKey key = PlanKey::training(batch);
+  key.steps = std::min(graph.config().truncated_backprop, graph.steps());
+  key.state_steps = key.steps > 0 ? 1 : 0;
+  return key;
+}
+
 std::vector<LayerInput> inputs_of(std::span<const Layer> layers) {
   std::vector<LayerInput> inputs;
   for (const Layer& layer : layers) {

@@ -57,6 +57,10 @@ struct PlanKey {
   friend bool operator==(const PlanKey&, const PlanKey&) = default;
 };
 
+/// What training runs on a batch of the network's own shape: all of it, or with truncated
+/// backpropagation each part.
+[[nodiscard]] PlanKey training_key(const Graph& graph, Index batch);
+
 /// An index into `Plan::blocks`.
 using BlockId = Index;
 constexpr BlockId no_block = -1;

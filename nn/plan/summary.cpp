@@ -88,7 +88,7 @@ NetworkSummary summarise(const Blueprint& blueprint, Index batch) {
   if (batch < 1) {
     throw InputError(fmt::format("the batch size is {}; give one of at least 1", batch));
   }
-  const Plan training = make_plan(blueprint, PlanKey::training(batch));
+  const Plan training = make_plan(blueprint, training_key(blueprint.graph, batch));
   const MemoryNeed to_train = memory_need(blueprint, training);
   NetworkSummary summary{.input = blueprint.graph.input(),
                          .dtype = blueprint.graph.dtype(),

@@ -157,17 +157,18 @@ Ranks::SharedLoss Ranks::backpropagate(const BatchView& share, CarriedState* sta
   const Graph& graph = engine_.graph();
   const Index count = share.is_empty() ? 0 : share.features.shape()[0];
   if (!share.is_empty() && state == nullptr) engine_.check(share);
+  PlanKey key = training_key(graph, std::max<Index>(count, 1));
+  key.shares_statistics = shares_statistics_;
   // A rank with no example must still take part in every sum, so it runs on one that weighs
   // nothing.
   DataSet weightless;
   if (count == 0) {
-    weightless = {Tensor(graph.input().batched(1)), Tensor(graph.output().batched(1))};
+    const std::shared_ptr<const Plan> plan = engine_.plan(key);
+    weightless = {Tensor(plan->graph->input().batched(1)),
+                  Tensor(plan->graph->output().batched(1))};
     if (state != nullptr) state->reset();
   }
   const BatchView own = count == 0 ? BatchView(weightless) : share;
-  PlanKey key = PlanKey::training(std::max<Index>(count, 1));
-  key.shares_statistics = shares_statistics_;
-  key.state_steps = state == nullptr ? 0 : 1;
   // Now, while the others can still hear that it does not fit.
   (void)engine_.plan(engine_.key_for(key, own));
 

@@ -83,6 +83,12 @@ Index round_steps_up(Index steps) {
 
 Index channels_of(TensorView batch, Index steps) { return batch.size() / batch.shape()[0] / steps; }
 
+Tensor without_padding(const Graph& graph, const BatchView& batch, TensorView part, StepMap map) {
+  std::vector<Index> lengths;
+  read_lengths(graph, batch, lengths);
+  return pack_steps(part, {lengths.data(), map, map(steps_of(graph, batch.features))});
+}
+
 }  // namespace
 
 Index steps_of(const Graph& graph, TensorView features) {
@@ -188,13 +194,16 @@ Tensor pack_steps(TensorView from, const Lengths& lengths) {
   return packed;
 }
 
+bool has_finite_values(const Graph& graph, const BatchView& batch) {
+  if (!batch.lengths) return all_finite(batch.features) && all_finite(batch.labels.value());
+  return batch.is_empty() || (all_finite(without_padding(graph, batch, batch.features, {})) &&
+                              all_finite(labels_without_padding(graph, batch)));
+}
+
 Tensor labels_without_padding(const Graph& graph, const BatchView& batch) {
   const std::optional<StepMap>& map = graph.layers().back().output_steps;
-  if (!map || !batch.lengths) return Tensor(batch.labels.value());
-  std::vector<Index> lengths;
-  read_lengths(graph, batch, lengths);
-  return pack_steps(batch.labels.value(),
-                    {lengths.data(), *map, (*map)(steps_of(graph, batch.features))});
+  const TensorView labels = batch.labels.value();
+  return map && batch.lengths ? without_padding(graph, batch, labels, *map) : Tensor(labels);
 }
 
 }  // namespace lamina

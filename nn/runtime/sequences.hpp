@@ -45,6 +45,8 @@ void copy_steps(TensorView from, const StepSelection& selection, DType dtype, Te
 /// The real steps of all examples in a row, as one example of [1, channels, steps].
 [[nodiscard]] Tensor pack_steps(TensorView from, const Lengths& lengths);
 
+/// Whether the features and the labels of a checked batch are finite, apart from their padding.
+[[nodiscard]] bool has_finite_values(const Graph& graph, const BatchView& batch);
 /// The labels of a checked batch, which are packed so if they have padding.
 [[nodiscard]] Tensor labels_without_padding(const Graph& graph, const BatchView& batch);
 

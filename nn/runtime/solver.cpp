@@ -78,8 +78,7 @@ std::optional<IterationReport> Solver::step_in_parts(const BatchView& batch, Pro
 double Solver::run_part(Index index, Probe* probe) {
   const BatchView part = truncation_.part(index);
   if (ranks_) return ranks_->backpropagate(part, &carried_).mean;
-  PlanKey key = PlanKey::training(part.features.shape()[0]);
-  key.state_steps = 1;
+  PlanKey key = training_key(engine_.graph(), part.features.shape()[0]);
   key.loss = key.backward = truncation_.updates(index);
   return engine_.run(
       key, {.batch = part, .probe = probe, .loss_scale = engine_.loss_scale(), .state = &carried_});
@@ -161,7 +160,7 @@ void Solver::adapt_loss_scale(double gradient_norm) {
 }
 
 void Solver::fail_as_diverged(std::string_view what, double value, const BatchView& batch) const {
-  bool data_is_to_blame = !all_finite(batch.features) || !all_finite(batch.labels.value());
+  bool data_is_to_blame = !has_finite_values(engine_.graph(), batch);
   if (ranks_) data_is_to_blame = on_any_rank(&ranks_->team(), "a diverged step", data_is_to_blame);
   std::string_view remedy = "lower the learning rate, or scale the features down";
   if (data_is_to_blame) {

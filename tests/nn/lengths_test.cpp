@@ -193,6 +193,14 @@ TEST_CASE("training with lengths goes on from a model file in the same bits") {
   CHECK(second.to_bytes() == whole.to_bytes());
 }
 
+TEST_CASE("NaN in the padding is not blamed for a divergence") {
+  MultiLayerNetwork network(
+      sequence_network("[2, 8]", R"({"type": "layer_norm"}, {"type": "loss"})"));
+  network.set_parameter("0.bias", Tensor({2}, std::vector<double>{NAN, 0}));
+  CHECK_THROWS_WITH(network.fit(padded_data(network.config(), {3, 8}, 8)),
+                    Contains("lower the learning rate"));
+}
+
 TEST_CASE("a faulty sequence is named") {
   const MultiLayerNetwork network(small_tagger());
   DataSet data = padded_data(network.config(), {30, 9, 11}, 30);

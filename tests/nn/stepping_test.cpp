@@ -136,6 +136,15 @@ TEST_CASE("each part makes an update of its own, as a batch would") {
   CHECK_THAT(mismatch(parameters_of(truncated), parameters_of(ordinary), 1e-12), Catch::Equals(""));
 }
 
+TEST_CASE("the last part may be shorter, and positions go on from part to part") {
+  const NetworkConfig config = sequence_network(
+      "[64, 5]", R"({"type": "position_embedding"}, {"type": "loss"})",
+      R"("truncated_backprop": 4, "updater": {"type": "sgd", "learning_rate": 0})");
+  MultiLayerNetwork network(config, {.helpers = GENERATE(Helpers::reference, Helpers::cpu)});
+  const DataSet data = random_data(config, 2);
+  CHECK(network.fit(data) == Approx(network.score(data)).epsilon(1e-12));
+}
+
 TEST_CASE("no gradient flows from a part into the one before") {
   // Id 1 occurs only in the first part, and only the second has labels.
   const auto moves_first_id = [](const std::string& keys) {

@@ -85,8 +85,9 @@ struct InitialValues {
   double deviation = 0;
 };
 
-/// What `setup` learns and declares. Shapes are those of one example: [C, H, W] or [features].
-/// To refuse its inputs, `setup` throws; the message gains the layer's place in the network.
+/// What `setup` learns and declares. Shapes are those of one example: [C, H, W], [C, T] or
+/// [features]. To refuse its inputs, `setup` throws; the message gains the layer's place in the
+/// network.
 class LayerSetup {
  public:
   explicit LayerSetup(detail::SetupState& state) : state_(&state) {}
@@ -140,7 +141,7 @@ class TensorSpan {
   std::string_view name_;
 };
 
-/// What both passes know. Inputs and outputs are whole batches: [N, C, H, W] or [N, features].
+/// What both passes know. Inputs and outputs are whole batches, such as [N, C, H, W].
 /// All that a pass writes starts as zeros, so it may add to it.
 class LayerPass {
  public:

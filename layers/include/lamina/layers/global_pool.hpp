@@ -6,7 +6,7 @@
 
 namespace lamina {
 
-/// The mean or the maximum of each channel, which turns [C, H, W] into [C].
+/// The mean or the maximum of each channel, which turns [C, H, W] or [C, T] into [C].
 struct GlobalPool {
   static constexpr std::string_view type = "global_pool";
 
