@@ -5,14 +5,17 @@ lamina_library(validation
   gpu_check.cpp
   group.cpp
   ledger.cpp
+  parts.cpp
   passes.cpp
   plumbing.cpp
+  random_lengths.cpp
   recording.cpp
   replay.cpp
   report.cpp
   rounding.cpp
   scales.cpp
   snapshot.cpp
+  tester/baseline.cpp
   tester/checks.cpp
   tester/gradients.cpp
   tester/helpers.cpp
@@ -22,6 +25,7 @@ lamina_library(validation
   tester/round_trip.cpp
   tester/runner.cpp
   tester/sample.cpp
+  tester/sequences.cpp
   tester/subject.cpp
   tester/tester.cpp
   training.cpp

@@ -5,14 +5,18 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <utility>
 
 #include <lamina/error.hpp>
+#include <lamina/layers/loss.hpp>
 #include <lamina/layers/output.hpp>
 #include "core/random.hpp"
 #include "layers/builtin/batch_norm.hpp"
 #include "nn/config/config_json.hpp"
 #include "nn/model/weights.hpp"
 #include "nn/runtime/batch.hpp"
+#include "validation/parts.hpp"
+#include "validation/random_lengths.hpp"
 #include "validation/recording.hpp"
 #include "validation/scales.hpp"
 #include "validation/trial.hpp"
@@ -27,9 +31,36 @@ Random random_for(const Graph& graph, Index number) {
 
 DataSet synthetic_batch(const Graph& graph, Index examples, Index number) {
   Random random = random_for(graph, number);
-  DataSet batch{random.uniform_tensor(graph.input().batched(examples), graph.dtype())};
+  DataSet batch{random_features(graph, examples, random)};
   graph.task().targets(random_labels(graph, examples, random), graph.dtype(), batch.labels);
   return batch;
+}
+
+/// Their streams are apart from those of the batches.
+Random random_lengths_for(const Graph& graph, Index number) {
+  return random_for(graph, -2 - number);
+}
+
+DataSet synthetic_training_batch(const Graph& graph, Index examples, Index step) {
+  DataSet batch = synthetic_batch(graph, examples, step + 1);
+  if (step % 2 == 1 && updates_lazily(graph)) {
+    // The other rows have momentum by now, and must not move.
+    for (Index& id : batch.features.values<Index>()) id -= id % 2;
+  }
+  if (!takes_lengths(graph) || step % 3 == 2) return batch;
+  Random random = random_lengths_for(graph, step + 1);
+  const Index longest = step % 3 == 0 ? most_trained_steps(graph) : short_length(graph);
+  return with_random_lengths(graph, std::move(batch), longest, random);
+}
+
+/// The padding's zeros must not win a maximum, which only negative values can show.
+void make_shortest_negative(DataSet& batch) {
+  const std::span<const Index> lengths = std::as_const(batch.lengths).values<Index>();
+  const Index size = batch.features.shape().example().elements();
+  const Index shortest = std::ranges::min_element(lengths) - lengths.begin();
+  for (double& value : batch.features.values<double>().subspan(shortest * size, size)) {
+    value = -1 - std::abs(value);
+  }
 }
 
 void draw(Engine& engine, std::uint64_t seed) {
@@ -68,8 +99,8 @@ void raise_running_variances(Engine& engine, const DataSet& batch) {
     if (entry == nullptr) continue;
     if (!recording) recording = record_unfrozen(engine, batch);
     const Tensor& input = recording->output_of(layer.inputs.front());
-    const double size =
-        sum_of_squares(input, engine.blueprint().threads) / static_cast<double>(input.size());
+    const double size = sum_of_squares(input, engine.blueprint().threads) /
+                        (recording->layers[layer.index].real_share * static_cast<double>(input.size()));
     if (!(size > 1 && size < tolerance_of(engine.graph().dtype()).largest_value)) continue;
     Tensor variances(parameters.value(*entry), DType::float64);
     for (double& variance : variances.values<double>()) variance *= size;
@@ -83,7 +114,7 @@ bool has_dead_layer(Engine& engine, const DataSet& batch) {
   // wrong.
   return std::any_of(
       recording.layers.begin(), recording.layers.end() - 1,
-      [](const LayerRecord& layer) { return is_nearly_all_zero(layer.output.values); });
+      [](const LayerRecord& layer) { return is_nearly_all_zero(layer.output.values, layer.real_share); });
 }
 
 Helpers helpers_named(std::string_view name) {
@@ -117,11 +148,34 @@ std::shared_ptr<const DataSet> batch_of(const TestCase& test, const Graph& graph
   return std::make_shared<const DataSet>(synthetic_batch(graph, test.batch_size, 0));
 }
 
+std::vector<BatchVariant> variants_of(const TestCase& test, const Graph& graph) {
+  const std::shared_ptr<const DataSet> own = batch_of(test, graph);
+  std::vector<BatchVariant> variants{{*own}};
+  if (!takes_lengths(graph)) return variants;
+  const Index examples = check_batch(graph, *own);
+  Random random = random_lengths_for(graph, 0);
+  if (own->lengths.size() > 0) {
+    variants.push_back({synthetic_batch(graph, examples, 0), ", on random data with no lengths"});
+  } else {
+    variants.push_back({with_random_lengths(graph, *own, most_trained_steps(graph), random),
+                        ", with random lengths"});
+  }
+  variants.push_back(
+      {with_random_lengths(graph, *own, short_length(graph), random), ", with short lengths"});
+  return variants;
+}
+
+bool updates_lazily(const Graph& graph) {
+  return std::ranges::any_of(graph.layers(), [](const Layer& layer) {
+    return std::ranges::any_of(layer.parameters, &ParameterSpec::is_lazy);
+  });
+}
+
 std::vector<DataSet> training_batches_of(const TestCase& test, const Graph& graph, Index steps) {
   std::vector<DataSet> batches;
   for (Index epoch = 0; std::ssize(batches) < steps; ++epoch) {
     if (!test.training) {
-      batches.push_back(synthetic_batch(graph, test.batch_size, epoch + 1));
+      batches.push_back(synthetic_training_batch(graph, test.batch_size, epoch));
       continue;
     }
     test.training->reset(epoch);
@@ -138,13 +192,25 @@ IntegerCase integer_case(const Graph& graph, const Layer& layer) {
   NetworkConfig network = graph.config();
   network.input = layer.input_shape();
   network.frozen_through.clear();
-  network.layers = {{layer.config, {layer.name}}, {Output{.n_out = 2}, {layer.name + "'s loss"}}};
+  network.truncated_backprop = 0;
+  // An output layer would need every step of a sequence.
+  const LayerConfig loss =
+      layer.output_steps ? LayerConfig(LossLayer{.loss = Loss::mse}) : Output{.n_out = 2};
+  network.layers = {{layer.config, {layer.name}}, {loss, {layer.name + "'s loss"}}};
   Random random = random_for(graph, layer.index);
   Tensor features = random.uniform_tensor(network.input.batched(examples), DType::float64, -2, 3);
   // Multiples of 3 meet both corners of relu6.
   const double step = layer.activation == Activation::relu6 ? 3 : 1;
   for (double& value : features.values<double>()) value = step * std::floor(value);
-  return {network, {features, random.class_ids(examples, 2)}};
+  DataSet batch{std::move(features),
+                layer.output_steps
+                    ? random.uniform_tensor(layer.output_shape.batched(examples), DType::float64)
+                    : random.class_ids(examples, 2)};
+  if (const Graph alone(network); takes_lengths(alone) && takes_lengths(graph)) {
+    batch = with_random_lengths(alone, std::move(batch), alone.steps(), random);
+    make_shortest_negative(batch);
+  }
+  return {network, std::move(batch)};
 }
 
 std::string draw_weights(Engine& engine, const DataSet& batch) {
@@ -166,9 +232,8 @@ std::string draw_weights(Engine& engine, const DataSet& batch) {
 }
 
 bool lacks_helper(std::string_view type, Helpers helpers) {
-  static const std::vector<LayerType> built_in = built_in_layer_types();
-  if (std::ranges::count(built_in, type, &LayerType::name) > 0) return false;
-  return helpers != Helpers::cpu || !layer_type(type).cpu_helper;
+  const LayerType found = layer_type(type);
+  return found.is_registered && (helpers != Helpers::cpu || !found.cpu_helper);
 }
 
 std::vector<const Backend*> backends_of(const RuntimeConfig& runtime, const Graph& graph) {

@@ -11,13 +11,26 @@
 
 namespace lamina::validation {
 
-/// The case's own batch, or else seeded uniform features with one-hot labels.
+/// The case's own batch, or else seeded uniform features or ids with one-hot labels and no lengths.
 [[nodiscard]] std::shared_ptr<const DataSet> batch_of(const TestCase& test, const Graph& graph);
-/// One for each step. A short iterator runs for several epochs.
+
+struct BatchVariant {
+  DataSet batch;
+  /// What a stage's name gains, such as ", with random lengths".
+  std::string words{};
+};
+/// That batch and, if the network takes lengths, others that lead its helpers down other paths. One
+/// then has no lengths, one has uneven ones, and one has only short ones.
+[[nodiscard]] std::vector<BatchVariant> variants_of(const TestCase& test, const Graph& graph);
+
+[[nodiscard]] bool updates_lazily(const Graph& graph);
+
+/// One for each step. A short iterator runs for several epochs. Random ones take turns among the
+/// three kinds of variant, and from the second on they try a lazy update.
 [[nodiscard]] std::vector<DataSet> training_batches_of(const TestCase& test, const Graph& graph,
                                                        Index steps);
 
-/// A network of just this layer and an output, and features of a few small integers. They are full
+/// A network of just this layer and a loss, and features of a few small integers. They are full
 /// of the ties and exact zeros that real values never hit.
 struct IntegerCase {
   NetworkConfig network;

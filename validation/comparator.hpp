@@ -68,8 +68,8 @@ struct Difference {
 /// NaN if a value is.
 [[nodiscard]] double largest_magnitude(TensorView tensor, int threads = 1);
 
-/// Whether under one in a hundred values differs from zero.
-[[nodiscard]] bool is_nearly_all_zero(TensorView tensor);
+/// Whether under one in a hundred values differs from zero, among the share that is not padding.
+[[nodiscard]] bool is_nearly_all_zero(TensorView tensor, double real_share = 1);
 
 /// The tensors have as many values, and either floating type.
 [[nodiscard]] Difference compare(TensorView actual, TensorView expected, double scale,

@@ -31,12 +31,13 @@ const Port& port_of(const std::vector<Port>& ports, typename Port::Role role, st
 }  // namespace
 
 FragmentPass::FragmentPass(const Fragment& fragment, const Backend& backend, int threads,
-                           const PlanKey& key, Precision precision)
+                           const PlanKey& key, Precision precision, const PassContext& context)
     : device_(backend.device()),
+      lengths_(context.lengths),
       blueprint_(in_precision({fragment, backend, threads}, precision)),
       plan_(make_plan(blueprint_, kept_open(key))),
       parameters_(blueprint_),
-      execution_(workspace_, plan_, parameters_, {}) {
+      execution_(workspace_, plan_, parameters_, context) {
   if (!key.only_predicts()) parameters_.reserve_gradients();
   // Fresh memory may still hold the right results from another back end's pass. These bytes are
   // NaN in either precision, so whatever a helper fails to write shows.
@@ -58,7 +59,7 @@ void FragmentPass::set_input(std::size_t i, TensorView values) {
 
 void FragmentPass::set_labels(TensorView labels) {
   LossInputs staged;
-  staged.stage(layers().back(), plan_.dtype, labels);
+  staged.stage(layers().back(), plan_.dtype, labels, {}, 1, lengths_.empty() ? nullptr : lengths_.data());
   give(PlanInput::Role::targets, staged.targets);
   give(PlanInput::Role::weights, staged.weights);
   give(PlanInput::Role::class_weights, staged.class_weights);

@@ -12,12 +12,12 @@ namespace lamina::validation {
 class FragmentPass {
  public:
   /// Unless the key offers another layout, it offers NCHW. Throws DeclinedError if the back end
-  /// cannot run it.
+  /// cannot run it. What the context refers to must outlive it.
   FragmentPass(const Fragment& fragment, const Backend& backend, int threads, const PlanKey& key,
-               Precision precision = Precision::full);
+               Precision precision = Precision::full, const PassContext& context = {});
 
   [[nodiscard]] const Plan& plan() const { return plan_; }
-  [[nodiscard]] std::span<const Layer> layers() const { return blueprint_.graph.layers(); }
+  [[nodiscard]] std::span<const Layer> layers() const { return plan_.graph->layers(); }
   /// Those of all its layers. They start as zeros.
   [[nodiscard]] Parameters& parameters() { return parameters_; }
   [[nodiscard]] const Parameters& parameters() const { return parameters_; }
@@ -46,6 +46,7 @@ class FragmentPass {
   [[nodiscard]] Tensor read(PlanOutput::Role role, std::size_t i = 0);
 
   const Device& device_;
+  std::span<const Index> lengths_;
   Blueprint blueprint_;
   Plan plan_;
   Parameters parameters_;

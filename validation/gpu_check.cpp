@@ -53,7 +53,7 @@ struct ShortRun {
     engine.progress().learning_rate_factor = 1e-2;
     engine.progress().loss_scale.value = 0x1p4;
     Solver solver(engine);
-    const DataSet pixels = as_pixels(batch);
+    const DataSet pixels = engine.graph().vocabulary() > 0 ? batch : as_pixels(batch);
     const NetworkProgress& progress = engine.progress();
     const auto updates = [&] { return progress.iteration - progress.loss_scale.skipped_steps; };
     while (updates() < steps_of_graph_check) {
@@ -81,7 +81,7 @@ class GpuCheck {
   [[nodiscard]] Blueprint run() && {
     try {
       while (set_aside_faulty_layers()) continue;
-      if (!layers_on_trial().empty()) check_pixels();
+      if (!layers_on_trial().empty() && graph_.vocabulary() == 0) check_pixels();
       if (would_capture_steps()) check_graph();
     } catch (const Error& error) {
       if (layers_on_trial().empty()) throw;  // the config allows no other back end
@@ -143,7 +143,9 @@ class GpuCheck {
     Trial trial(test_case(), gpu, graph_.config(), options, left_out);
     Engine reference(reference_blueprint(graph_.config(), runtime.threads));
     (void)draw_weights(reference, *batch_of(trial.test(), graph_));
-    if (run_trials(reference, std::span(&trial, 1), options, /*steps=*/1).passed()) return false;
+    // A lazy update shows only on rows that an earlier step has moved.
+    const Index steps = updates_lazily(graph_) ? 2 : 1;
+    if (run_trials(reference, std::span(&trial, 1), options, steps).passed()) return false;
 
     std::set<Index> faulty;
     std::ranges::set_intersection(tried, trial.faulty_layers(),
@@ -205,7 +207,7 @@ class GpuCheck {
 
   [[nodiscard]] bool would_capture_steps() const {
     return runtime_.cudnn.graph && runtime_.workspace.training == WorkspaceMode::enabled &&
-           distrusted_.empty() && std::ranges::all_of(unchecked_.assignments, is_on_gpu);
+           graph_.config().truncated_backprop == 0 && distrusted_.empty() && std::ranges::all_of(unchecked_.assignments, is_on_gpu);
   }
 
   void check_graph() {

@@ -46,7 +46,7 @@ bool Group::any_runs(Phase phase) const {
 
 DataSet Group::prepare(DataSet batch) const {
   reference_->check(batch);
-  if (storage() == Storage::full) return batch;
+  if (storage() == Storage::full || graph().vocabulary() > 0) return batch;
   Tensor staging;
   batch.features = Tensor(stage_features(batch.features, graph().dtype(), staging));
   const bool was_finite = all_finite(batch.features);
@@ -60,6 +60,14 @@ DataSet Group::prepare(DataSet batch) const {
 
 void Group::record(const PlanKey& key, const DataSet& batch) {
   ledger_.clear();
+  recording_.earlier.clear();
+  validation::record(*reference_, key, batch, storage(), recording_);
+}
+
+void Group::record_after(const Part& previous, const PlanKey& key, const DataSet& batch) {
+  ledger_.clear();
+  recording_.earlier.push_back(
+      std::make_shared<const RecordedPart>(RecordedPart{previous, recording_}));
   validation::record(*reference_, key, batch, storage(), recording_);
 }
 
@@ -75,7 +83,7 @@ void Group::require_evidence() {
     // A loss is judged by its input. Its output would mislead, since the softmax of zeros is not
     // zero, and that of a confident prediction nearly is.
     const Index source = layer.loss ? layer.inputs.front() : layer.index;
-    is_alive.push_back(!is_nearly_all_zero(recording_.output_of(source)));
+    is_alive.push_back(!is_nearly_all_zero(recording_.output_of(source), recording_.layers[layer.index].real_share));
   }
   for (const Trial* trial : trials_) {
     const auto is_evidence = [&](const Layer& l) { return trial->tests(l) && is_alive[l.index]; };
@@ -102,11 +110,11 @@ void Group::stage(std::string_view name, const std::function<void(Trial&)>& body
     if (options_.on_progress) {
       const double part = static_cast<double>(i) / static_cast<double>(order.size());
       options_.on_progress(fmt::format("{}: {}", name, order[i]->test().name),
-                           (stages_done_ + part) / stages_);
+                           (stages_done_ + stage_weight_ * part) / stages_);
     }
     body(*order[i]);
   }
-  ++stages_done_;
+  stages_done_ += stage_weight_;
 }
 
 Engine& Group::engine_for(const Trial& trial, const Snapshot& state) {
@@ -137,7 +145,7 @@ bool is_in_range(const Recording& recording) {
   // With half storage, a helper may overflow where the reference has summed in float32.
   const bool overflows =
       recording.storage == Storage::float16 && recording.largest_gradient > largest_float16;
-  return largest <= tolerance_of(recording.features.dtype()).largest_value && !overflows &&
+  return largest <= tolerance_of(recording.dtype).largest_value && !overflows &&
          std::isfinite(recording.loss);
 }
 

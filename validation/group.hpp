@@ -31,6 +31,8 @@ class Group {
   [[nodiscard]] DataSet prepare(DataSet batch) const;
   /// Replaces the recording, and empties the ledger.
   void record(const PlanKey& key, const DataSet& batch);
+  /// The same for a part that goes on from the state of `previous`, which is the one recorded.
+  void record_after(const Part& previous, const PlanKey& key, const DataSet& batch);
   /// Throws InputError unless the recording is in range.
   void require_range() const;
   /// Throws InputError unless it could also show a fault in each trial.
@@ -40,6 +42,8 @@ class Group {
   /// for the others to do, and of those the ones in the `first` workspace mode.
   void stage(std::string_view name, const std::function<void(Trial&)>& body,
              WorkspaceMode first = WorkspaceMode::enabled);
+  /// Until the next call, each stage counts as this share of one.
+  void weigh_stages(double share) { stage_weight_ = share; }
   /// The trial's network in this state. It lasts until the next call.
   [[nodiscard]] Engine& engine_for(const Trial& trial, const Snapshot& state);
   /// Credits the trial if the checks of a replay, and the `others`, have all passed already.
@@ -60,6 +64,7 @@ class Group {
   std::unique_ptr<Engine> engine_;
   double stages_;
   double stages_done_ = 0;
+  double stage_weight_ = 1;
 };
 
 /// Whether correct helpers can be expected to agree with it.

@@ -33,11 +33,12 @@ Verdict check_conversion(const StepCall& call, const Site& site, Trial& trial, S
   const Index from = forward ? call.step.inputs.front() : call.step.output;
   const Index to = forward ? call.step.output : call.step.inputs.front();
   void* source = forward ? call.memory.inputs.front() : call.memory.output_gradient;
-  const bool is_borrowed = forward && plan.values[plan.values[from].origin].is_borrowed;
-  const bool must_restore = forward && !is_borrowed;  // backward may still read it
+  const bool are_ids = plan.values[from].dtype == DType::int64;
+  const bool stays = are_ids || (forward && plan.values[plan.values[from].origin].is_borrowed);
+  const bool must_restore = forward && !stays;  // backward may still read it
   Tensor& pattern = scratch.expected;
   if (must_restore) read_value(plan, from, source, scratch.original);
-  if (is_borrowed) {
+  if (stays) {
     read_value(plan, from, source, pattern);
   } else {
     // float32 holds these exactly. A half type has their range, and must round them.
@@ -48,6 +49,10 @@ Verdict check_conversion(const StepCall& call, const Site& site, Trial& trial, S
   read_value(plan, to, forward ? call.memory.output : call.memory.input_gradients.front(),
              scratch.actual);
   if (must_restore) write_value(plan, from, scratch.original, source);
+  if (are_ids) {  // only floating-point values can be compared
+    pattern = Tensor(pattern, DType::float64);
+    scratch.actual = Tensor(scratch.actual, DType::float64);
+  }
   round_to(plan.values[from].storage, pattern, plan.threads);
   round_to(plan.values[to].storage, pattern, plan.threads);
   return trial.check_identical(site, "its change of layout or device", scratch.actual, pattern);

@@ -10,6 +10,7 @@
 #include "core/threads.hpp"
 #include "nn/runtime/batch.hpp"
 #include "nn/runtime/values.hpp"
+#include "validation/parts.hpp"
 #include "validation/scales.hpp"
 
 namespace lamina::validation {
@@ -39,26 +40,23 @@ bool flush_denormals(Tensor& tensor, int threads) {
 class Recorder final : public StepRunner {
  public:
   Recorder(const Engine& engine, Recording& recording)
-      : layers_(engine.graph().layers()),
-        dtype_(engine.graph().dtype()),
+      : dtype_(engine.graph().dtype()),
         threads_(engine.blueprint().threads),
         recording_(recording),
-        largest_feature_(largest_magnitude(recording.features, threads_)),
         least_scale_(tolerance_of(dtype_).least_scale) {
-    // If the features themselves are that small, a helper that flushes them loses all of the data.
-    if (largest_feature_ < least_scale_) least_scale_ = 0;
-    recording.layers.resize(layers_.size());
+    if (engine.graph().vocabulary() == 0) {  // ids have no size
+      largest_feature_ = largest_magnitude(recording.features, threads_);
+      // If the features themselves are that small, a helper that flushes them loses all the data.
+      if (largest_feature_ < least_scale_) least_scale_ = 0;
+    }
+    recording.layers.resize(engine.graph().layers().size());
     recording.largest_forward = recording.largest_backward = recording.largest_gradient = 0;
   }
 
   void call(const StepCall& call) override {
-    if (call.step.layers.size() == 0) {
-      call.run();
-    } else if (call.direction == Direction::forward) {
-      forward(call, layers_[call.step.layers.begin]);
-    } else {
-      backward(call, layers_[call.step.layers.begin]);
-    }
+    if (call.step.layers.size() == 0) return call.run();
+    const Layer& layer = call.plan.graph->layers()[call.step.layers.begin];
+    call.direction == Direction::forward ? forward(call, layer) : backward(call, layer);
   }
 
  private:
@@ -102,6 +100,9 @@ class Recorder final : public StepRunner {
     record.output.scale =
         std::max(output_scale(record.output.scale, largest_input, dtype_), least_scale_);
 
+    const Lengths lengths = output_lengths(layer, call.memory.lengths);
+    record.real_share = static_cast<double>(lengths.total(call.plan.key.batch)) /
+                        static_cast<double>(call.plan.key.batch * lengths.steps);
     record.parameters.resize(layer.parameters.size());
     if (call.plan.key.mode == Mode::training) read_parameters(call, layer, {});
   }
@@ -177,11 +178,10 @@ class Recorder final : public StepRunner {
     }
   }
 
-  std::span<const Layer> layers_;
   DType dtype_;
   int threads_;
   Recording& recording_;
-  double largest_feature_;
+  double largest_feature_ = 0;
   double least_scale_;
   std::vector<double> largest_outputs_;
 };
@@ -197,6 +197,18 @@ double better_loss_scale(const Recording& recording) {
   if (largest == 0 || (0x1p6 <= largest && largest <= 0x1p14)) return scale;
   return std::clamp(std::ldexp(scale, 10 - std::ilogb(largest)), LossScale::floor,
                     LossScale::ceiling);
+}
+
+/// As the plan's first step gets them.
+void read_features(Engine& engine, const PlanKey& key, const DataSet& batch, Recording& into) {
+  const std::shared_ptr<const Plan> plan = engine.plan(engine.key_for(key, batch));
+  StagedInputs inputs;
+  inputs.stage(*plan, batch);
+  const TensorView features = inputs[PlanInput::Role::features];
+  Tensor staging;
+  into.features = Tensor(
+      plan->graph->vocabulary() > 0 ? features : stage_features(features, plan->dtype, staging));
+  into.steps = plan->graph->steps();
 }
 
 }  // namespace
@@ -228,15 +240,15 @@ void record(Engine& engine, PlanKey key, const DataSet& batch, Storage storage, 
   constexpr int most_attempts = 6;
   key.fuse = false;
   key.loss = true;
-  Tensor staging;
-  into.features = Tensor(stage_features(batch.features, engine.graph().dtype(), staging));
+  read_features(engine, key, batch, into);
   into.storage = storage;
+  into.dtype = engine.graph().dtype();
   const bool scales_loss = key.backward && engine.scales_loss();
   into.loss_scale = scales_loss ? engine.loss_scale() : 1;
   for (int attempt = 1;; ++attempt) {
     Recorder recorder(engine, into);
-    into.loss =
-        engine.run(key, {.batch = batch, .runner = &recorder, .loss_scale = into.loss_scale});
+    into.loss = run_after_earlier_parts(
+        engine, into, key, {.batch = batch, .runner = &recorder, .loss_scale = into.loss_scale});
     if (!scales_loss) return;
     const double better = better_loss_scale(into);
     if (better == into.loss_scale || attempt == most_attempts) break;

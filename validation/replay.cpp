@@ -10,6 +10,7 @@
 #include <lamina/layers.hpp>
 #include "nn/config/config_json.hpp"
 #include "nn/runtime/values.hpp"
+#include "validation/parts.hpp"
 
 namespace lamina::validation {
 namespace {
@@ -28,8 +29,29 @@ struct Product {
 };
 
 bool rounds_operands(const Layer& layer) {
-  constexpr std::array types{Conv2D::type, DepthwiseConv2D::type, Dense::type, Output::type};
-  return std::ranges::count(types, layer.config.type()) > 0;
+  constexpr std::array types{Conv1D::type, Conv2D::type, DepthwiseConv2D::type, Dense::type,
+                             Output::type};
+  return std::ranges::count(types, layer.built_in_type()) > 0;
+}
+
+/// Whether one product's operands are another's results, whose last bits decide how they round. A
+/// fast attention also rounds its probabilities before it normalises them.
+bool rounds_own_results(const Layer& layer) {
+  return is_recurrent(layer) || layer.built_in_type() == Attention::type;
+}
+
+bool keeps_last_step(const Layer& layer) { return layer.input_steps.front() && !layer.output_steps; }
+
+/// `gradient` with zeros in each row where `expected` has only those.
+Tensor with_zero_rows_of(const Tensor& expected, TensorView gradient) {
+  Tensor result(gradient);
+  const Index width = expected.shape()[1];
+  for (Index row = 0; row < expected.shape()[0]; ++row) {
+    if (largest_magnitude(expected.rows(row, 1)) != 0) continue;
+    const std::size_t bytes = bytes_of(width, result.dtype());
+    std::ranges::fill(result.bytes().subspan(row * bytes, bytes), std::byte{0});
+  }
+  return result;
 }
 
 /// Whether a gradient passes through it either unchanged or not at all.
@@ -43,6 +65,7 @@ bool has_exact_slope(const Layer& layer) {
 Roundings roundings_of(std::span<const Layer> layers, const TensorId& tensor) {
   using Kind = TensorId::Kind;
   const Layer& first = layers.front();
+  if (rounds_own_results(first)) return Roundings::may_differ;
   if (!rounds_operands(first)) return Roundings::same;
   // A follower's parameters are folded into the weights, perhaps before those are rounded.
   const auto is_folded = [](const Layer& layer) { return !layer.parameters.empty(); };
@@ -127,6 +150,7 @@ class Replayer final : public StepRunner {
                                               : check_conversion(call, site, trial_, scratch_);
     }
     site.layers = layers_.subspan(call.step.layers.begin, call.step.layers.size());
+    if (recording_.is_unfinished && std::ranges::any_of(site.layers, keeps_last_step)) return {};
     if (call.direction == Direction::backward) site.loss_scale = recording_.loss_scale;
     return check_step(call, site);
   }
@@ -137,6 +161,7 @@ class Replayer final : public StepRunner {
         forward ? forward_products(call, site.layers) : backward_products(call, site.layers);
     if (call.step.is_dropped()) return check_dropped(call, site, products);
     scratch_.first_run.resize(std::max(scratch_.first_run.size(), products.size()));
+    std::vector<std::byte> state;
     Verdict verdict;
     for (int run = 0; run < options_.runs; ++run) {
       // The poison comes first, because a step that runs in place is given its input where it
@@ -144,6 +169,7 @@ class Replayer final : public StepRunner {
       poison(call, products, poisons[run % poisons.size()]);
       if (forward) {
         give_inputs(call, site.layers, run);
+        if (options_.runs > 1) rewind_state(call, run, state);
       } else {
         give_upstream(call, site.layers.back());
       }
@@ -190,13 +216,29 @@ class Replayer final : public StepRunner {
     } else if (precision_ != Precision::full) {
       leeway.roundings = roundings_of(site.layers, product.id);
     }
-    if (Rounding* rounding = options_.rounding) {
+    if (Rounding* rounding = options_.rounding; rounding && rounding->covers(call.step.layers)) {
       leeway.exact = [&, rounding] {
         return rounding->of(call.step.layers, product.id, leeway.roundings);
       };
     }
     const auto& [expected, scale] = recording_.at(product.id);
-    return trial_.check(site, product.name, actual, expected, scale, leeway);
+    Verdict verdict = trial_.check(site, product.name, actual, expected, scale, leeway);
+    // A lazy update moves a row whose gradient is not zero, however small that is.
+    if (product.id.kind == Kind::parameter &&
+        layers_[product.id.layer].parameters[product.id.position].is_lazy) {
+      verdict.add(
+          trial_.check_identical(site, product.name, actual, with_zero_rows_of(expected, actual)));
+    }
+    return verdict;
+  }
+
+  /// Each run must start from the state that the first found, which `first` keeps.
+  static void rewind_state(const StepCall& call, int run, std::vector<std::byte>& first) {
+    if (call.memory.state == nullptr) return;
+    const Device& device = call.step.backend->device();
+    if (run > 0) return device.upload(call.memory.state, first.data(), first.size());
+    first.resize(call.step.helper->requirements().state_bytes);
+    device.download(first.data(), call.memory.state, first.size());
   }
 
   void give_inputs(const StepCall& call, std::span<const Layer> layers, int run) {
@@ -319,8 +361,9 @@ class Replayer final : public StepRunner {
 double replay(Engine& engine, const PlanKey& key, const DataSet& batch, const Recording& recording,
               const ReplayOptions& options, Trial& trial) {
   Replayer replayer(engine, recording, options, trial);
-  const double loss =
-      engine.run(key, {.batch = batch, .runner = &replayer, .loss_scale = recording.loss_scale});
+  const double loss = run_after_earlier_parts(
+      engine, recording, key,
+      {.batch = batch, .runner = &replayer, .loss_scale = recording.loss_scale}, &trial.backend());
   return trial.tests(engine.graph().layers().back()) ? loss : recording.loss;
 }
 

@@ -4,9 +4,12 @@
 #include <cmath>
 #include <vector>
 
+#include <lamina/layers/gru.hpp>
+#include <lamina/layers/lstm.hpp>
 #include "core/random.hpp"
+#include "nn/runtime/sequences.hpp"
 #include "nn/runtime/values.hpp"
-#include "validation/trial.hpp"
+#include "validation/random_lengths.hpp"
 
 namespace lamina::validation {
 namespace {
@@ -28,9 +31,9 @@ struct Draw {
   Storage storage = Storage::full;
 };
 
-/// The first draw leaves the float32 values as they are.
+/// The first draw leaves the values as they are, and so does every draw in float64.
 Tensor with_other_last_bits(Tensor tensor, const Draw& draw) {
-  if (draw.number == 0) return tensor;
+  if (draw.number == 0 || tensor.dtype() == DType::float64) return tensor;
   const double width = draw.precision == Precision::full ? 0x1p-16 : 4 * epsilon_of(draw.precision);
   Random random(draw.number);
   for (float& value : tensor.values<float>()) {
@@ -39,10 +42,10 @@ Tensor with_other_last_bits(Tensor tensor, const Draw& draw) {
   return tensor;
 }
 
-/// Moves each value by less than float32 can resolve in the largest, and gives float64.
+/// Moves each value by less than its type can resolve in the largest, and gives float64.
 Tensor blurred(const Tensor& narrow, std::uint64_t draw) {
   Tensor wide(narrow, DType::float64);
-  const double width = 0x1p-24 * largest_magnitude(narrow);
+  const double width = (narrow.dtype() == DType::float32 ? 0x1p-24 : 0x1p-52) * largest_magnitude(narrow);
   Random random(rounding_draws + draw);
   for (double& value : wide.values<double>()) value += width * (random.uniform() - 0.5);
   return wide;
@@ -59,6 +62,11 @@ double rounding_of_channel_sums(const Tensor& gradient) {
   return 0x1p-26 * std::ranges::max(sums);
 }
 
+PlanKey forward_only(PlanKey key) {
+  key.backward = key.feature_gradient = key.fuse = false;
+  return key;
+}
+
 using ChainResults = std::map<TensorId, Tensor>;
 
 /// Runs some consecutive layers of the reference alone, and keeps all that they give.
@@ -66,7 +74,7 @@ class ChainRunner final : public StepRunner {
  public:
   /// Backward reads the last output of `narrow`, if that is given, as a helper's reads the recorded
   /// one. A ReLU that rounding has flipped is then the same on both sides.
-  ChainRunner(const Engine& engine, Range chain, const Recording& recording, const Draw& draw,
+  ChainRunner(Engine& engine, Range chain, const Recording& recording, const Draw& draw,
               const ChainResults* narrow = nullptr)
       : engine_(engine), chain_(chain), recording_(recording), draw_(draw), narrow_(narrow) {}
 
@@ -76,23 +84,38 @@ class ChainRunner final : public StepRunner {
     call.direction == Direction::forward ? forward(call, layer) : backward(call, layer);
   }
 
-  /// What the chain reads from `source`. The reference keeps a mean or a sum in double where a
-  /// helper may round it, and Winograd's method spreads a large value's rounding to its neighbours.
-  /// So on later draws, the float64 side of a layer with parameters has that much noise in its
-  /// input.
-  [[nodiscard]] Tensor input_from(Index source) const {
-    Tensor input = with_other_last_bits(recording_.output_of(source), draw_);
-    round_to(draw_.storage, input);  // on both sides, so that they find the same maxima
-    const bool has_parameters = !engine_.graph().layers()[chain_.begin].parameters.empty();
-    const bool is_blurred = narrow_ != nullptr && draw_.number > 0 && has_parameters &&
-                            draw_.precision == Precision::full;
-    return is_blurred ? blurred(input, draw_.number) : input;
+  /// Runs the pass of the recording, which moves `state` on if it has one. Returns the loss.
+  double run(const PlanKey& key, DataSet batch, CarriedState& state) {
+    if (engine_.graph().vocabulary() == 0) {
+      const Index steps = steps_of(engine_.graph(), batch.features);
+      batch.features = varied(recording_.features);
+      if (steps != recording_.steps) {  // the labels have the batch's own
+        batch.features = select_steps(batch.features, recording_.steps, {0, steps});
+      }
+    }
+    return engine_.run(key, {.batch = batch,
+                             .runner = this,
+                             .loss_scale = recording_.loss_scale,
+                             .state = key.state_steps > 0 ? &state : nullptr});
   }
 
   [[nodiscard]] ChainResults& results() { return results_; }
 
  private:
   using Kind = TensorId::Kind;
+
+  /// The reference keeps a mean or a sum in double where a helper may round it, and Winograd's
+  /// method spreads a large value's rounding to its neighbours. So on later draws, the wide side of
+  /// a layer with parameters has that much noise in its input. In float64 nothing else differs.
+  [[nodiscard]] Tensor varied(const Tensor& recorded) const {
+    Tensor input = with_other_last_bits(recorded, draw_);
+    round_to(draw_.storage, input);  // on both sides, so that they find the same maxima
+    const bool has_parameters = !engine_.graph().layers()[chain_.begin].parameters.empty();
+    const bool is_blurred = narrow_ != nullptr && draw_.number > 0 &&
+                            (has_parameters || recording_.dtype == DType::float64) &&
+                            draw_.precision == Precision::full;
+    return is_blurred ? blurred(input, draw_.number) : input;
+  }
 
   [[nodiscard]] bool covers(Index layer) const {
     return chain_.begin <= layer && layer < chain_.end;
@@ -110,9 +133,13 @@ class ChainRunner final : public StepRunner {
     for (std::size_t i = 0; i < layer.inputs.size(); ++i) {
       const Index source = layer.inputs[i];
       if (source == network_input || covers(source)) continue;
-      write_value(call.plan, call.step.inputs[i], input_from(source), call.memory.inputs[i]);
+      write_value(call.plan, call.step.inputs[i], varied(recording_.output_of(source)), call.memory.inputs[i]);
     }
     call.run();
+    if (layer.reads_ids() && covers(layer.index + 1)) {  // ids have no last bits to vary
+      write_value(call.plan, call.step.output, varied(recording_.output_of(layer.index)),
+                  call.memory.output);
+    }
     if (!layer.loss) store(call, call.step.output, call.memory.output);
     if (call.plan.key.mode == Mode::training) keep_parameters(layer, /*statistics=*/true);
     if (layer.index != chain_.end - 1) return;
@@ -151,7 +178,7 @@ class ChainRunner final : public StepRunner {
     }
   }
 
-  const Engine& engine_;
+  Engine& engine_;
   Range chain_;
   const Recording& recording_;
   Draw draw_;
@@ -161,11 +188,25 @@ class ChainRunner final : public StepRunner {
 
 }  // namespace
 
+bool is_recurrent(const Layer& layer) {
+  return layer.built_in_type() == LSTM::type || layer.built_in_type() == GRU::type;
+}
+
 Rounding::Rounding(const Blueprint& reference, const Snapshot& state, const PlanKey& key,
                    const DataSet& batch, const Recording& recording)
     : reference_(reference), state_(state), key_(key), batch_(batch), recording_(recording) {
   key_.fuse = false;
-  key_.loss = true;
+}
+
+bool Rounding::covers(Range layers) const {
+  return recording_.dtype == DType::float32 ||
+         std::ranges::any_of(reference_.graph.layers().subspan(layers.begin, layers.size()),
+                             is_recurrent);
+}
+
+Leeway Rounding::leeway_of_score(Index first, double score, Roundings roundings) {
+  if (!covers({first, std::ssize(recording_.layers)})) return {roundings};
+  return {roundings, [=, this] { return of_score(first, score, roundings); }};
 }
 
 const Exact& Rounding::of(Range layers, const TensorId& tensor, Roundings roundings) {
@@ -178,8 +219,7 @@ Exact Rounding::of_score(Index first, double score, Roundings roundings) {
   const std::pair asked(first, roundings);
   if (!by_first_layer_.contains(asked)) {
     by_first_layer_[asked] =
-        measure({first, std::ssize(recording_.layers)},
-                {.batch = key_.batch, .mode = key_.mode, .loss = true, .fuse = false}, roundings);
+        measure({first, std::ssize(recording_.layers)}, forward_only(key_), roundings);
   }
   const Findings& found = by_first_layer_[asked];
   const double exact = score - recording_.loss + found.loss;
@@ -202,19 +242,22 @@ Rounding::Findings Rounding::measure(Range layers, const PlanKey& key, Roundings
   const std::uint64_t draws =
       draw.precision == Precision::full ? rounding_draws : half_rounding_draws;
   Findings found;
-  DataSet batch = batch_;
+  Engine& narrow_engine = engine_in(recording_.dtype, draw.precision);
+  Engine& wide_engine = engine_in(DType::float64, Precision::full);
   for (; draw.number < draws; ++draw.number) {
-    const auto loss_of = [&](Engine& engine, ChainRunner& runner) {
-      batch.features = runner.input_from(network_input);
-      return engine.run(key,
-                        {.batch = batch, .runner = &runner, .loss_scale = recording_.loss_scale});
-    };
-    Engine& narrow_engine = engine_in(DType::float32, draw.precision);
+    CarriedState narrow_state;
+    CarriedState wide_state;
+    for (const std::shared_ptr<const RecordedPart>& earlier : recording_.earlier) {
+      const auto& [part, recording] = *earlier;
+      ChainRunner narrow(narrow_engine, layers, recording, draw);
+      narrow.run(forward_only(part.key), part.batch, narrow_state);
+      ChainRunner(wide_engine, layers, recording, draw, &narrow.results())
+          .run(forward_only(part.key), part.batch, wide_state);
+    }
     ChainRunner narrow(narrow_engine, layers, recording_, draw);
-    const double narrow_loss = loss_of(narrow_engine, narrow);
-    Engine& wide_engine = engine_in(DType::float64, Precision::full);
+    const double narrow_loss = narrow.run(key, batch_, narrow_state);
     ChainRunner wide(wide_engine, layers, recording_, draw, &narrow.results());
-    const double wide_loss = loss_of(wide_engine, wide);
+    const double wide_loss = wide.run(key, batch_, wide_state);
 
     if (draw.number == 0) found.loss = wide_loss;
     found.loss_rounding = worse(found.loss_rounding, std::abs(narrow_loss - wide_loss));

@@ -9,25 +9,34 @@
 
 #include "validation/recording.hpp"
 #include "validation/snapshot.hpp"
+#include "validation/trial.hpp"
 
 namespace lamina::validation {
 
-/// For one recorded pass in float32. It does no work until it is asked, and keeps its answers. It
-/// refers to all that it is given.
+[[nodiscard]] bool is_recurrent(const Layer& layer);
+
+/// For one recorded pass. It does no work until it is asked, and keeps its answers. It refers to all
+/// that it is given.
+///
+/// Nothing is wider than float64. There it measures how far the last bits of the inputs move the
+/// reference.
 class Rounding {
  public:
   /// `state` is the network's as the pass began.
   Rounding(const Blueprint& reference, const Snapshot& state, const PlanKey& key,
            const DataSet& batch, const Recording& recording);
 
+  /// Whether rounding may take these layers past the limit. In float64, it takes a recurrent layer
+  /// that magnifies it from step to step.
+  [[nodiscard]] bool covers(Range layers) const;
   /// A tensor of consecutive `layers`, which get their recorded inputs and upstream gradient, as
   /// the helper that fuses them does.
   ///
   /// Where the `roundings` are the same, it measures float32's alone, and otherwise the half
   /// type's.
   [[nodiscard]] const Exact& of(Range layers, const TensorId& tensor, Roundings roundings);
-  /// The recorded `score`, with its loss computed from the layer `first` on.
-  [[nodiscard]] Exact of_score(Index first, double score, Roundings roundings);
+  /// For the recorded `score`, with its loss computed from the layer `first` on.
+  [[nodiscard]] Leeway leeway_of_score(Index first, double score, Roundings roundings);
 
  private:
   struct Findings {
@@ -36,6 +45,7 @@ class Rounding {
     double loss_rounding = 0;
   };
 
+  [[nodiscard]] Exact of_score(Index first, double score, Roundings roundings);
   [[nodiscard]] Findings measure(Range layers, const PlanKey& key, Roundings roundings);
   /// The reference, in the recorded state.
   [[nodiscard]] Engine& engine_in(DType dtype, Precision precision);

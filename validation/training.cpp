@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <utility>
@@ -8,6 +9,7 @@
 #include "core/random.hpp"
 #include "nn/model/weights.hpp"
 #include "nn/runtime/solver.hpp"
+#include "validation/parts.hpp"
 #include "validation/phases.hpp"
 
 namespace lamina::validation {
@@ -59,11 +61,13 @@ class TrainingPhase {
     }
     double first_score = 0;
     for (Index step = 0; step < std::ssize(batches_); ++step) {
-      const bool was_rewound = take_reference_step(step);
-      check_step(step);
+      const std::vector<Part> parts = parts_until_update(step);
+      const bool was_rewound = take_reference_step(step, parts);
+      check_step(step, parts.back());
+      if (is_steady && parts.back().key.state_steps > 0) take_all_parts(step);
 
       if (step == 0) first_score = expected_.score;
-      if (is_steady && (was_rewound || expected_.score > explosion * first_score)) {
+      if (is_steady && (was_rewound || std::isnan(expected_.score) || expected_.score > explosion * first_score)) {
         is_steady = false;
         group_.note(
             fmt::format("The reference's score exploded at step {} (from {:.3g} to over ten times "
@@ -77,13 +81,34 @@ class TrainingPhase {
   }
 
  private:
+  /// With truncated backpropagation a step has several updates, of which the first is replayed.
+  [[nodiscard]] std::vector<Part> parts_until_update(Index step) const {
+    std::vector<Part> parts = training_parts(reference_, batches_[step]);
+    const auto update = std::ranges::find_if(parts, [](const Part& p) { return p.key.backward; });
+    parts.erase(update + 1, parts.end());
+    return parts;
+  }
+
+  void record_parts(std::span<const Part> parts) {
+    group_.record(parts.front().key, parts.front().batch);
+    for (std::size_t i = 1; i < parts.size(); ++i) {
+      group_.record_after(parts[i - 1], parts[i].key, parts[i].batch);
+    }
+  }
+
+  /// Takes the step again with all of its updates, as free-running training will.
+  void take_all_parts(Index step) {
+    before_.restore(reference_);
+    expected_.score = score_or_nan([&] { return Solver(reference_).step(batches_[step]); });
+    expected_.after.retake(reference_);
+  }
+
   /// If training has taken the reference past what its precision can compare, it first goes back to
   /// its first weights, keeps its updater's state, and returns true.
-  bool take_reference_step(Index step) {
-    const DataSet& batch = batches_[step];
-    const PlanKey key = PlanKey::training(batch.size());
+  bool take_reference_step(Index step, std::span<const Part> parts) {
+    const DataSet& batch = parts.back().batch;
     const Recording& recording = group_.recording();
-    group_.record(key, batch);
+    record_parts(parts);
     const bool rewinds =
         step > 0 && !(is_in_range(recording) && recording.loss <= tolerance_.largest_score);
     if (rewinds) {
@@ -93,7 +118,7 @@ class TrainingPhase {
       for (const Parameters::Entry& entry : reference_.parameters().entries()) {
         reference_.parameters().set_value(entry, start_.tensors.at(entry.name));
       }
-      group_.record(key, batch);
+      record_parts(parts);
       before_.retake(reference_);
     }
     if (step == 0 || rewinds) group_.require_evidence();
@@ -103,9 +128,9 @@ class TrainingPhase {
     return rewinds;
   }
 
-  void check_step(Index step) {
-    const DataSet& batch = batches_[step];
-    const PlanKey key = PlanKey::training(batch.size());
+  void check_step(Index step, const Part& part) {
+    const DataSet& batch = part.batch;
+    const PlanKey& key = part.key;
     Rounding rounding(reference_.blueprint(), before_, key, batch, group_.recording());
     ReplayOptions options{.forward_phase = Phase::training,
                           .backward_phase = Phase::training,
@@ -144,7 +169,7 @@ class TrainingPhase {
     const Index last = layers_.back().index;
     const Verdict of_score = check_score(
         trial, Phase::training, stage, score, expected_.score,
-        {roundings, [&] { return rounding.of_score(last, expected_.score, roundings); }});
+        rounding.leeway_of_score(last, expected_.score, roundings));
     for (const Layer& layer : layers_) {
       if (!trial.tests(layer)) continue;
       Verdict verdict =
@@ -205,7 +230,7 @@ class TrainingPhase {
 
   /// A trial need not run if all of its steps have passed in the runs of others.
   void check_free_running(std::span<const ReferenceStep> expected) {
-    const PlanKey key = PlanKey::training(batches_.front().size());
+    const PlanKey key = parts_until_update(0).back().key;
     const ReplayOptions options{.forward_phase = Phase::training,
                                 .backward_phase = Phase::training,
                                 .check_conversions = false};

@@ -10,6 +10,7 @@
 #include <lamina/error.hpp>
 #include "nn/config/config_json.hpp"
 #include "nn/plan/plan.hpp"
+#include "validation/parts.hpp"
 
 namespace lamina::validation {
 namespace {
@@ -131,7 +132,7 @@ Trial::Trial(TestCase test, const Backend& backend, const NetworkConfig& network
 
   const auto layers = blueprint_.graph.layers();
   const Index batch = test_.batch ? test_.batch->size() : test_.batch_size;
-  const Plan plan = make_plan(blueprint_, PlanKey::training(batch));
+  const Plan plan = make_plan(blueprint_, training_key(blueprint_.graph, batch));
   storage_ = storage_in(plan, options.precision);
   for (const Step& step : plan.steps) {
     for (Index i = step.layers.begin; i < step.layers.end; ++i) {
@@ -183,7 +184,7 @@ Verdict Trial::check(const Site& site, const std::string& tensor, TensorView act
                            ? tolerance_of(dtype).limit
                            : result_.limit;
   const bool may_be_rounding =
-      leeway.exact && dtype == DType::float32 && has_default_limits() && !is_blamed(site);
+      leeway.exact && has_default_limits() && !is_blamed(site);
   if (may_be_rounding && difference.error > limit) {
     Verdict verdict = judge_again(tensor, actual, scale, difference.error, leeway);
     if (verdict.passed) {

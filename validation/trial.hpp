@@ -43,7 +43,7 @@ struct Verdict {
 /// What may excuse a difference.
 struct Leeway {
   Roundings roundings = Roundings::same;
-  /// In float32, a tensor that is past its default limit is judged again, by what this gives.
+  /// A tensor that is past its default limit is judged again, by what this gives.
   std::function<Exact()> exact{};
 };
 

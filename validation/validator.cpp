@@ -9,6 +9,7 @@
 #include "nn/config/config_json.hpp"
 #include "nn/runtime/solver.hpp"
 #include "validation/cases.hpp"
+#include "validation/parts.hpp"
 #include "validation/phases.hpp"
 
 namespace lamina {
@@ -41,11 +42,15 @@ void run_phases(Group& group, Index steps) {
   const Snapshot start(group.reference());
   if (group.any_runs(Phase::forward) || group.any_runs(Phase::score) ||
       group.any_runs(Phase::backward)) {
-    check_passes(group, start, group.prepare(*batch_of(shared, group.graph())));
+    std::vector<BatchVariant> variants = variants_of(shared, group.graph());
+    for (BatchVariant& variant : variants) variant.batch = group.prepare(std::move(variant.batch));
+    check_passes(group, start, variants);
   }
   if (!group.any_runs(Phase::training)) return;
   std::vector<DataSet> batches = training_batches_of(shared, group.graph(), steps);
-  for (DataSet& batch : batches) batch = group.prepare(std::move(batch));
+  for (DataSet& batch : batches) {
+    batch = with_few_parts(group.graph(), group.prepare(std::move(batch)));
+  }
   check_training(group, start, batches);
 }
 
@@ -89,6 +94,14 @@ void note_raised_limit(std::span<const Trial> trials, ValidationReport& report) 
   Verdict all;
   for (const Trial& trial : trials) all.add({.raised = trial.raised_limit()});
   if (all.raised.limit == 0) return;
+  if (report.dtype == DType::float64) {
+    report.notes.push_back(fmt::format(
+        "Some errors are past the limit and pass, because a recurrent layer magnifies the last bits "
+        "of its input by about as much. A fault of up to {:.1e} could hide in {}, but for the "
+        "batches of few steps.",
+        all.raised.limit, all.raised.tensor));
+    return;
+  }
   const bool is_half = report.precision != Precision::full;
   report.notes.push_back(fmt::format(
       "Some errors are past the limit and pass, because the {} reference is about as far from "

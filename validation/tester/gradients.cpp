@@ -81,7 +81,7 @@ class GradientChecker {
   }
 
   void run(Checks& checks) {
-    for (std::size_t i = 0; i < sample_.inputs.size(); ++i) {
+    for (std::size_t i = 0; i < exact_.input_gradients.size(); ++i) {  // ids have none
       checks.push_back(run_check(input_name(layer_, i), [&] {
         return check_tensor(sample_.inputs[i], exact_.input_gradients[i]);
       }));

@@ -2,84 +2,14 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
-#include "validation/scales.hpp"
+#include "validation/random_lengths.hpp"
+#include "validation/tester/baseline.hpp"
 #include "validation/tester/modules.hpp"
 
 namespace lamina::tester {
 namespace {
 
-using validation::largest_magnitude;
 using validation::tolerance_of;
-using validation::UpstreamSize;
-
-std::vector<double> largest_of_each(const std::vector<Tensor>& tensors) {
-  std::vector<double> largest(tensors.size());
-  std::ranges::transform(tensors, largest.begin(),
-                         [](const Tensor& tensor) { return largest_magnitude(tensor); });
-  return largest;
-}
-
-/// What the reference makes of a sample, against which a helper's results are compared.
-class Baseline {
- public:
-  Baseline(const Subject& subject, const Sample& sample, Work work)
-      : layer_(subject.layer()),
-        dtype_(sample.dtype()),
-        largest_input_(std::ranges::max(largest_of_each(sample.inputs))),
-        upstream_(layer_.loss ? UpstreamSize::of_loss(layer_, sample.batch())
-                              : UpstreamSize::of(sample.upstream)),
-        uncancelled_(sample.inputs.size()) {
-    Runner reference = subject.reference(sample, work);
-    expected_ = reference.run(sample);
-    if (!layer_.couples_examples || work != Work::learning) return;
-    Sample alone = sample;
-    validation::keep_first_example(alone.upstream);
-    uncancelled_ = largest_of_each(reference.run(alone).input_gradients);
-  }
-
-  [[nodiscard]] const Results& expected() const { return expected_; }
-
-  /// `stage` starts the name of each tensor.
-  void judge(const Results& actual, const std::string& stage, Comparison& comparison) const {
-    comparison.add(
-        stage + "the output", actual.output, expected_.output,
-        validation::output_scale(largest_magnitude(expected_.output), largest_input_, dtype_));
-    if (actual.losses.size() > 0) {
-      comparison.add(stage + "the loss", actual.losses, expected_.losses,
-                     validation::score_scale(largest_magnitude(expected_.losses)));
-    }
-    for (std::size_t i = 0; i < actual.input_gradients.size(); ++i) {
-      const Tensor& expected = expected_.input_gradients[i];
-      comparison.add(fmt::format("{}the gradient of {}", stage, input_name(layer_, i)),
-                     actual.input_gradients[i], expected,
-                     validation::input_gradient_scale(largest_magnitude(expected), upstream_,
-                                                      uncancelled_[i], dtype_));
-    }
-    judge_parameters(actual, stage, comparison);
-  }
-
- private:
-  void judge_parameters(const Results& actual, const std::string& stage,
-                        Comparison& comparison) const {
-    const std::vector<double> scales = validation::parameter_scales(
-        layer_, largest_of_each(expected_.parameter_gradients), dtype_, upstream_);
-    for (std::size_t i = 0; i < actual.parameter_gradients.size(); ++i) {
-      const ParameterSpec& spec = layer_.parameters[i];
-      comparison.add(
-          fmt::format("{}the {} {}", stage, spec.is_statistic ? "next" : "gradient of", spec.name),
-          actual.parameter_gradients[i], expected_.parameter_gradients[i], scales[i]);
-    }
-  }
-
-  const Layer& layer_;
-  DType dtype_;
-  double largest_input_;
-  UpstreamSize upstream_;
-  std::vector<double> uncancelled_;  ///< one for each input
-  Results expected_;
-};
 
 /// Backward gets the reference's output, so that one ReLU that rounding has flipped does not change
 /// whole sums.
@@ -103,9 +33,13 @@ void compare_special_cases(const Subject& subject, const Backend& backend, Runne
   }
 }
 
-LayerCheck check_helper(const Subject& subject, const Backend& backend, DType dtype, Work work) {
+LayerCheck check_helper(const Subject& subject, const Backend& backend, DType dtype, Work work,
+                        bool has_lengths) {
   Random random = subject.random(TestModule::helpers);
-  const Sample sample = subject.draw(subject.test().batch_size, random).cast(dtype);
+  const Index batch = subject.test().batch_size;
+  const Sample sample =
+      (has_lengths ? subject.draw_with_lengths(batch, random) : subject.draw(batch, random))
+          .cast(dtype);
   Runner helper = subject.runner(backend, sample, work);
   if (!helper.declined().empty()) return skipped(helper.declined());
 
@@ -113,7 +47,7 @@ LayerCheck check_helper(const Subject& subject, const Backend& backend, DType dt
   require_finite(baseline.expected());
   Comparison comparison(tolerance_of(dtype).limit);
   // Another sample goes first, so that a stale read or a gradient that is added to shows.
-  (void)helper.run(subject.draw(sample.batch(), random).cast(dtype));
+  (void)helper.run(with_lengths(subject.layer(), subject.draw(batch, random), sample.lengths).cast(dtype));
   compare(helper, sample, baseline, "", comparison);
   if (work == Work::learning) {
     compare_special_cases(subject, backend, helper, sample, baseline, comparison);
@@ -129,6 +63,24 @@ LayerCheck check_helper(const Subject& subject, const Backend& backend, DType dt
   return comparison.check();
 }
 
+void add_checks_of(const Subject& subject, const Backend& backend, DType dtype, Checks& checks) {
+  const std::string name = fmt::format("{}, {}", backend.name(), to_string(dtype));
+  for (const bool has_lengths : {false, true}) {
+    if (has_lengths && !validation::takes_lengths(subject.graph())) continue;
+    for (const Work work : {Work::evaluation, Work::learning}) {
+      checks.push_back(run_check(
+          fmt::format("{}, {} mode{}", name, work == Work::evaluation ? "inference" : "training",
+                      has_lengths ? ", with lengths" : ""),
+          [&] { return check_helper(subject, backend, dtype, work, has_lengths); }));
+    }
+  }
+  if (!validation::is_causal(subject.graph())) return;
+  checks.push_back(run_check(name + ", step by step", [&] {
+    Random random = subject.random(TestModule::helpers);
+    return check_steps(subject, backend, subject.draw(subject.test().batch_size, random).cast(dtype));
+  }));
+}
+
 }  // namespace
 
 Checks check_helpers(const Subject& subject) {
@@ -139,12 +91,7 @@ Checks check_helpers(const Subject& subject) {
       continue;
     }
     for (const DType dtype : {DType::float32, DType::float64}) {
-      for (const Work work : {Work::evaluation, Work::learning}) {
-        checks.push_back(
-            run_check(fmt::format("{}, {}, {} mode", candidate.backend->name(), to_string(dtype),
-                                  work == Work::evaluation ? "inference" : "training"),
-                      [&] { return check_helper(subject, *candidate.backend, dtype, work); }));
-      }
+      add_checks_of(subject, *candidate.backend, dtype, checks);
     }
   }
   if (checks.empty()) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <iterator>
 
 #include "validation/tester/modules.hpp"
 
@@ -70,13 +71,15 @@ LayerCheck check_alone(const Subject& subject) {
 }  // namespace
 
 Checks check_independence(const Subject& subject) {
-  return {
+  Checks checks{
       run_check("inference mode", [&] { return check_among_others(subject, Work::evaluation); }),
       run_check("inference mode, one example alone", [&] { return check_alone(subject); }),
       run_check("training mode, forward and backward", [&] {
         if (!subject.layer().couples_examples) return check_among_others(subject, Work::learning);
         return skipped("the layer says that it couples the examples of a batch");
       })};
+  std::ranges::move(check_sequences(subject), std::back_inserter(checks));
+  return checks;
 }
 
 }  // namespace lamina::tester

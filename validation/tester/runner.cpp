@@ -5,22 +5,30 @@
 namespace lamina::tester {
 namespace {
 
-PlanKey key_for(Work work, const Layer& layer, Index batch) {
+PlanKey key_for(Work work, const Layer& layer, const Sample& sample, bool carries_state) {
   const bool trains = work != Work::prediction && work != Work::evaluation;
-  return {.batch = batch,
-          .mode = trains ? Mode::training : Mode::inference,
-          .loss = layer.loss && work != Work::prediction,
-          .backward = trains && work != Work::training_forward,
-          .feature_gradient = work == Work::learning};
+  PlanKey key{.batch = sample.batch(),
+              .mode = trains ? Mode::training : Mode::inference,
+              .loss = layer.loss && work != Work::prediction,
+              .backward = trains && work != Work::training_forward,
+              .feature_gradient = work == Work::learning && !layer.reads_ids()};
+  if (!layer.input_steps.front()) return key;
+  const Shape& shape = sample.inputs.front().shape();
+  const Index own_steps = input_lengths(layer, nullptr).steps;
+  if (shape[shape.rank() - 1] != own_steps) key.steps = shape[shape.rank() - 1];
+  if (carries_state) key.state_steps = layer.stores_steps ? own_steps : 1;
+  return key;
 }
 
 }  // namespace
 
-Runner::Runner(const Fragment& fragment, const Layer& layer, const Backend& backend, Index batch,
-               int threads, Work work) {
+Runner::Runner(const Fragment& fragment, const Layer& layer, const Backend& backend,
+               const Sample& like, int threads, Work work, CarriedState* state)
+    : lengths_(like.lengths) {
   try {
-    pass_ = std::make_unique<validation::FragmentPass>(fragment, backend, threads,
-                                                       key_for(work, layer, batch));
+    pass_ = std::make_unique<validation::FragmentPass>(
+        fragment, backend, threads, key_for(work, layer, like, state != nullptr), Precision::full,
+        PassContext{.lengths = lengths_, .state = state});
   } catch (const DeclinedError& error) {
     declined_ = error.reason();
   }

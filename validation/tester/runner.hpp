@@ -19,12 +19,14 @@ enum class Work {
   learning_as_first_layer
 };
 
-/// Does one kind of work with one helper, on samples of one size and precision.
+/// Does one kind of work with one helper, on samples with the shapes, the lengths and the
+/// precision of one.
 class Runner {
  public:
-  /// `layer` is the fragment's only one.
-  Runner(const Fragment& fragment, const Layer& layer, const Backend& backend, Index batch,
-         int threads, Work work);
+  /// `layer` is the fragment's only one. With a `state`, each run goes on from that, which the caller
+  /// then advances.
+  Runner(const Fragment& fragment, const Layer& layer, const Backend& backend, const Sample& like,
+         int threads, Work work, CarriedState* state = nullptr);
 
   /// The helper's reason, or empty. If it has one, nothing else may be called.
   [[nodiscard]] const std::string& declined() const { return declined_; }
@@ -39,6 +41,7 @@ class Runner {
   void load(const Sample& sample);
   void load_upstream(const Sample& sample);
 
+  std::vector<Index> lengths_;  ///< the pass refers to them
   std::unique_ptr<validation::FragmentPass> pass_;
   std::string declined_;
 };

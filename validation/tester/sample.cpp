@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include <lamina/error.hpp>
 #include "core/dtype.hpp"
+#include "validation/random_lengths.hpp"
 
 namespace lamina::tester {
 namespace {
@@ -59,22 +61,51 @@ Sample Sample::cast(DType dtype) const {
   const auto cast_all = [dtype](const std::vector<Tensor>& tensors) {
     std::vector<Tensor> all;
     all.reserve(tensors.size());
-    for (const Tensor& tensor : tensors) all.emplace_back(tensor, dtype);
+    for (const Tensor& tensor : tensors) {
+      all.push_back(is_floating(tensor.dtype()) ? Tensor(tensor, dtype) : tensor);
+    }
     return all;
   };
-  return {cast_all(inputs), cast_all(parameters), Tensor(upstream, dtype)};
+  return {cast_all(inputs), cast_all(parameters), Tensor(upstream, dtype), lengths};
 }
 
 Sample draw_sample(const Layer& layer, Index batch, const std::optional<InputRange>& range,
                    Random& random) {
   Sample sample;
   for (const Shape& example : layer.input_shapes) {
-    sample.inputs.push_back(draw_input(example.batched(batch), range, random));
+    const Shape shape = example.batched(batch);
+    sample.inputs.push_back(
+        layer.reads_ids() ? random.class_ids(shape.elements(), layer.vocabulary).reshape(shape)
+                          : draw_input(shape, range, random));
   }
   for (const ParameterSpec& spec : layer.parameters) {
     sample.parameters.push_back(draw_parameter(spec, random));
   }
   sample.upstream = draw_upstream(layer, batch, random);
+  return sample;
+}
+
+Sample with_lengths(const Layer& layer, Sample sample, std::vector<Index> lengths) {
+  sample.lengths = std::move(lengths);
+  if (sample.lengths.empty()) return sample;
+  for (Tensor& input : sample.inputs) {
+    validation::zero_padding(input, input_lengths(layer, sample.lengths.data()));
+  }
+  if (layer.output_steps) {
+    validation::zero_padding(sample.upstream, output_lengths(layer, sample.lengths.data()));
+  }
+  return sample;
+}
+
+Sample with_steps(const Layer& layer, Sample sample, Range steps) {
+  sample.lengths.clear();
+  for (Tensor& input : sample.inputs) {
+    input = validation::select_steps(input, input_lengths(layer, nullptr).steps, steps);
+  }
+  if (const std::optional<StepMap>& map = layer.output_steps) {
+    sample.upstream = validation::select_steps(sample.upstream, layer.output_shape[1],
+                                               {steps.begin, (*map)(steps.end)});
+  }
   return sample;
 }
 

@@ -7,17 +7,20 @@
 #include <vector>
 
 #include <lamina/layer_tester.hpp>
+#include "core/arithmetic.hpp"
 #include "core/random.hpp"
 #include "layers/contract/layer.hpp"
 
 namespace lamina::tester {
 
-/// All in one precision, in N, C, H, W order.
+/// All in one precision but ids, and in N, C, H, W order.
 struct Sample {
   std::vector<Tensor> inputs{};
   std::vector<Tensor> parameters{};
   /// The gradient of the output or, for an output layer, the targets.
   Tensor upstream{};
+  /// Empty, or one for each sequence. The padding holds zeros.
+  std::vector<Index> lengths{};
 
   [[nodiscard]] Index batch() const { return upstream.shape()[0]; }
   [[nodiscard]] DType dtype() const { return upstream.dtype(); }
@@ -39,6 +42,12 @@ struct Results {
 /// In float64. Parameters that start as constants are random too: zeros and ones would hide faults.
 [[nodiscard]] Sample draw_sample(const Layer& layer, Index batch,
                                  const std::optional<InputRange>& range, Random& random);
+
+/// Its sequences end there.
+[[nodiscard]] Sample with_lengths(const Layer& layer, Sample sample, std::vector<Index> lengths);
+/// Some steps of its sequences, with no lengths. Only a layer that changes their number needs them
+/// to start at 0.
+[[nodiscard]] Sample with_steps(const Layer& layer, Sample sample, Range steps);
 
 /// Its inputs become a few small integers, which are full of ties and zeros.
 [[nodiscard]] Sample with_integer_inputs(const Sample& sample);

@@ -13,6 +13,7 @@
 #include "core/threads.hpp"
 #include "nn/config/config_json.hpp"
 #include "nn/config/layer_json.hpp"
+#include "validation/random_lengths.hpp"
 
 namespace lamina {
 namespace tester {
@@ -28,10 +29,10 @@ void check_count(std::string_view what, Index count, Index most) {
 void check_inputs(const std::vector<Shape>& inputs) {
   if (inputs.empty()) throw InputError("the test has no input; give one example's shape for each");
   for (const Shape& input : inputs) {
-    if ((input.rank() == 1 || input.rank() == 3) && input.elements() > 0) continue;
+    if (input.rank() >= 1 && input.rank() <= 3 && input.elements() > 0) continue;
     throw InputError(
-        fmt::format("{} is not the shape of one example; give [channels, height, width] or "
-                    "[features], with sizes from 1 and without the batch size",
+        fmt::format("{} is not the shape of one example; give [channels, height, width], "
+                    "[channels, steps] or [features], with sizes from 1 and without the batch size",
                     to_string(input)));
   }
 }
@@ -72,22 +73,21 @@ void check_memory(const Layer& layer, Index batch) {
                  fmt::format("at a batch of {}, the test's values", batch));
 }
 
-Layer resolve(const LayerTest& test) {
+Graph resolve(const LayerTest& test) {
   check_settings(test);
   (void)layer_from_json(json_of(test.layer));  // checks the bounds of a builder's values
-  Layer layer = naming(test.layer.type(),
-                       [&] { return Graph::of({{test.layer}, test.inputs}).layers().front(); });
-  check_memory(layer, std::max<Index>(test.batch_size, 2));
-  return layer;
+  Graph graph = naming(test.layer.type(), [&] { return Graph::of({{test.layer}, test.inputs}); });
+  check_memory(graph.layers().front(), std::max<Index>(test.batch_size, 2));
+  return graph;
 }
 
 }  // namespace
 
 Subject::Subject(LayerTest test)
     : test_(std::move(test)),
-      layer_(resolve(test_)),
+      graph_(resolve(test_)),
       candidates_(preference_of(
-          {.helpers = test_.helpers, .threads = test_.threads, .cudnn = test_.cudnn})(layer_)) {
+          {.helpers = test_.helpers, .threads = test_.threads, .cudnn = test_.cudnn})(layer())) {
   if (!test_.threads) test_.threads = available_cpus();
 }
 
@@ -99,7 +99,7 @@ std::vector<const Backend*> Subject::backends() const {
   return all;
 }
 
-bool Subject::is_large() const { return values_in(layer_, 1) > 1e5; }
+bool Subject::is_large() const { return values_in(layer(), 1) > 1e5; }
 
 Index Subject::small_batch() const {
   return std::clamp<Index>(test_.batch_size, 2, is_large() ? 2 : 4);
@@ -109,10 +109,17 @@ Random Subject::random(TestModule module) const {
   return Random(stream_key(test_.seed, Stream::synthetic_data, static_cast<Index>(module)));
 }
 
-Runner Subject::runner(const Backend& backend, const Sample& sample, Work work) const {
+Sample Subject::draw_with_lengths(Index batch, Random& numbers) const {
+  Sample sample = draw(batch, numbers);
+  const std::vector most(batch, graph_.steps());
+  return with_lengths(layer(), std::move(sample), validation::draw_lengths(graph_, most, numbers));
+}
+
+Runner Subject::runner(const Backend& backend, const Sample& sample, Work work,
+                       CarriedState* state) const {
   const Fragment fragment{{test_.layer}, test_.inputs, sample.dtype(), test_.seed};
   const auto threads = static_cast<int>(test_.threads.value_or(1));
-  return {fragment, layer_, backend, sample.batch(), threads, work};
+  return {fragment, layer(), backend, sample, threads, work, state};
 }
 
 Runner Subject::reference(const Sample& sample, Work work) const {

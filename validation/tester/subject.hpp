@@ -15,7 +15,8 @@ class Subject {
 
   /// With `threads` filled in.
   [[nodiscard]] const LayerTest& test() const { return test_; }
-  [[nodiscard]] const Layer& layer() const { return layer_; }
+  [[nodiscard]] const Layer& layer() const { return graph_.layers().front(); }
+  [[nodiscard]] const Graph& graph() const { return graph_; }
   /// The fast back ends that were asked for, those that cannot run here included.
   [[nodiscard]] const std::vector<Candidate>& candidates() const { return candidates_; }
   /// The reference, and then the candidates that can run here.
@@ -28,16 +29,19 @@ class Subject {
   /// A module has its own numbers, so it gives the same result whichever others run.
   [[nodiscard]] Random random(TestModule module) const;
   [[nodiscard]] Sample draw(Index batch, Random& numbers) const {
-    return draw_sample(layer_, batch, test_.range, numbers);
+    return draw_sample(layer(), batch, test_.range, numbers);
   }
+  /// The same with random lengths, which the layer must take.
+  [[nodiscard]] Sample draw_with_lengths(Index batch, Random& numbers) const;
 
-  /// For samples of the size and precision of `sample`.
-  [[nodiscard]] Runner runner(const Backend& backend, const Sample& sample, Work work) const;
+  /// For samples like `sample`.
+  [[nodiscard]] Runner runner(const Backend& backend, const Sample& sample, Work work,
+                              CarriedState* state = nullptr) const;
   [[nodiscard]] Runner reference(const Sample& sample, Work work) const;
 
  private:
   LayerTest test_;
-  Layer layer_;
+  Graph graph_;
   std::vector<Candidate> candidates_;
 };
 

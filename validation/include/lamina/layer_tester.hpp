@@ -19,7 +19,8 @@ namespace lamina {
 enum class TestModule {
   /// The reference's gradients of each input and parameter, against finite differences.
   gradients,
-  /// An example's results do not depend on the rest of its batch.
+  /// An example's results do not depend on the rest of its batch, on its padding, or on how many of
+  /// its steps are taken at a time.
   independence,
   /// The layer that comes back from JSON computes the same.
   round_trip,
@@ -36,7 +37,7 @@ struct InputRange {
 
 struct LayerTest {
   LayerConfig layer{};
-  /// One example of each input: [C, H, W] or [features].
+  /// One example of each input: [C, H, W], a sequence of [C, T], [features], or an embedding's [T] ids.
   std::vector<Shape> inputs{};
   /// For `helpers` and `performance`. The other modules take from 2 to 4 examples.
   Index batch_size = 8;

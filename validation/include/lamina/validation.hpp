@@ -16,7 +16,7 @@
 namespace lamina {
 
 enum class Phase {
-  /// Every layer's output, in training and in inference mode.
+  /// Every layer's output, in training and in inference mode, and step by step if it is causal.
   forward,
   score,
   /// Every parameter's gradient, and every input's.
@@ -49,7 +49,8 @@ struct TestCase {
   bool train_first = false;
 
   /// The features and labels of the first three phases, and the batches of the last. Where one is
-  /// null, it is seeded uniform features with one-hot labels, `batch_size` at a time.
+  /// null, it is seeded uniform features or ids with one-hot labels, `batch_size` at a time.
+  /// Sequences are also cut to random lengths.
   std::shared_ptr<const DataSet> batch{};
   std::shared_ptr<DataSetIterator> training{};
   Index batch_size = 8;
