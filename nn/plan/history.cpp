@@ -105,6 +105,8 @@ HelperChoice make_with_history(const HelperRequest& request, const Backend& back
   std::unique_ptr<const Layer> layer = without_padding(*request.layer);
   HelperRequest extended = request;
   extended.layer = layer.get();
+  // All plans share the state, so its layout must not follow the one that happens to arrive.
+  extended.input_layout = Layout::nhwc;
   HelperChoice choice = backend.make_helper(extended);
   auto* inner = std::get_if<std::unique_ptr<Helper>>(&choice);
   if (inner == nullptr) return choice;
