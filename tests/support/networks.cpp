@@ -62,8 +62,11 @@ NetworkConfig network_of(const Shape& input, const std::vector<LayerConfig>& lay
 
 DataSet random_data(const NetworkConfig& config, Index examples, std::uint64_t seed) {
   Random random(seed);
-  return {random.uniform_tensor(config.input.batched(examples), config.dtype, -1, 1),
-          random_labels(Graph(config), examples, random)};
+  const Graph graph(config);
+  return {graph.vocabulary() > 0
+              ? random_features(graph, examples, random)
+              : random.uniform_tensor(config.input.batched(examples), config.dtype, -1, 1),
+          random_labels(graph, examples, random)};
 }
 
 std::unique_ptr<TestEngine> make_engine(const NetworkConfig& config, const Backend& backend,

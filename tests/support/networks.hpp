@@ -33,7 +33,7 @@ struct TestEngine : Engine {
 /// A seeded network with awkward sizes, which may hold any type of layer.
 [[nodiscard]] NetworkConfig random_network(std::uint64_t seed, DType dtype);
 
-/// Features in [-1, 1), and class ids.
+/// Features in [-1, 1) or ids, and class ids.
 [[nodiscard]] DataSet random_data(const NetworkConfig& config, Index examples,
                                   std::uint64_t seed = 1);
 
