@@ -99,8 +99,9 @@ void raise_running_variances(Engine& engine, const DataSet& batch) {
     if (entry == nullptr) continue;
     if (!recording) recording = record_unfrozen(engine, batch);
     const Tensor& input = recording->output_of(layer.inputs.front());
-    const double size = sum_of_squares(input, engine.blueprint().threads) /
-                        (recording->layers[layer.index].real_share * static_cast<double>(input.size()));
+    const double size =
+        sum_of_squares(input, engine.blueprint().threads) /
+        (recording->layers[layer.index].real_share * static_cast<double>(input.size()));
     if (!(size > 1 && size < tolerance_of(engine.graph().dtype()).largest_value)) continue;
     Tensor variances(parameters.value(*entry), DType::float64);
     for (double& variance : variances.values<double>()) variance *= size;
@@ -112,9 +113,10 @@ bool has_dead_layer(Engine& engine, const DataSet& batch) {
   const Recording recording = record_forward(engine, batch);
   // The last layer is left out, because a confident softmax is nearly all zero although nothing is
   // wrong.
-  return std::any_of(
-      recording.layers.begin(), recording.layers.end() - 1,
-      [](const LayerRecord& layer) { return is_nearly_all_zero(layer.output.values, layer.real_share); });
+  return std::any_of(recording.layers.begin(), recording.layers.end() - 1,
+                     [](const LayerRecord& layer) {
+                       return is_nearly_all_zero(layer.output.values, layer.real_share);
+                     });
 }
 
 Helpers helpers_named(std::string_view name) {

@@ -67,8 +67,8 @@ bool is_nearly_all_zero(TensorView tensor, double real_share) {
   const auto real = static_cast<Index>(real_share * static_cast<double>(tensor.size()));
   return with_float_type(tensor.dtype(), [&]<class T>() {
     Index others = 0;
-    return std::ranges::none_of(
-        tensor.values<T>(), [&](T value) { return value != 0 && ++others * 100 >= real; });
+    return std::ranges::none_of(tensor.values<T>(),
+                                [&](T value) { return value != 0 && ++others * 100 >= real; });
   });
 }
 

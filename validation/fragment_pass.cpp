@@ -59,7 +59,8 @@ void FragmentPass::set_input(std::size_t i, TensorView values) {
 
 void FragmentPass::set_labels(TensorView labels) {
   LossInputs staged;
-  staged.stage(layers().back(), plan_.dtype, labels, {}, 1, lengths_.empty() ? nullptr : lengths_.data());
+  staged.stage(layers().back(), plan_.dtype, labels, {}, 1,
+               lengths_.empty() ? nullptr : lengths_.data());
   give(PlanInput::Role::targets, staged.targets);
   give(PlanInput::Role::weights, staged.weights);
   give(PlanInput::Role::class_weights, staged.class_weights);

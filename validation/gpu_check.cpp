@@ -207,7 +207,8 @@ class GpuCheck {
 
   [[nodiscard]] bool would_capture_steps() const {
     return runtime_.cudnn.graph && runtime_.workspace.training == WorkspaceMode::enabled &&
-           graph_.config().truncated_backprop == 0 && distrusted_.empty() && std::ranges::all_of(unchecked_.assignments, is_on_gpu);
+           graph_.config().truncated_backprop == 0 && distrusted_.empty() &&
+           std::ranges::all_of(unchecked_.assignments, is_on_gpu);
   }
 
   void check_graph() {

@@ -83,7 +83,8 @@ void Group::require_evidence() {
     // A loss is judged by its input. Its output would mislead, since the softmax of zeros is not
     // zero, and that of a confident prediction nearly is.
     const Index source = layer.loss ? layer.inputs.front() : layer.index;
-    is_alive.push_back(!is_nearly_all_zero(recording_.output_of(source), recording_.layers[layer.index].real_share));
+    is_alive.push_back(!is_nearly_all_zero(recording_.output_of(source),
+                                           recording_.layers[layer.index].real_share));
   }
   for (const Trial* trial : trials_) {
     const auto is_evidence = [&](const Layer& l) { return trial->tests(l) && is_alive[l.index]; };

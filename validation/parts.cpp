@@ -107,10 +107,12 @@ RecordedPart slice_of(const Graph& graph, const Recording& whole, Index examples
   for (const Layer& layer : graph.layers()) {
     const auto& [values, scale] = whole.layers[layer.index].output;
     slice.layers.push_back(
-        {.output = {layer.output_steps ? select(values) : Tensor(values.rows(0, examples)), scale}});
+        {.output = {layer.output_steps ? select(values) : Tensor(values.rows(0, examples)),
+                    scale}});
   }
   const bool needs_room = std::ranges::any_of(graph.layers(), &Layer::stores_steps);
-  const PlanKey key{.batch = examples, .steps = steps.size(), .state_steps = needs_room ? total : 1};
+  const PlanKey key{
+      .batch = examples, .steps = steps.size(), .state_steps = needs_room ? total : 1};
   return {{key, {slice.features}}, std::move(slice)};
 }
 

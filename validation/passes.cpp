@@ -45,15 +45,6 @@ void check_whole_score(Group& group, Trial& trial, const Snapshot& start, const 
                                    loss + engine.parameters().penalty(), score, leeway));
 }
 
-/// Whether the recording can judge the trials. That of the case's own batch must be able to.
-bool is_comparable(Group& group, const BatchVariant& variant) {
-  if (variant.words.empty()) group.require_range();
-  if (is_in_range(group.recording())) return true;
-  group.note(fmt::format("The reference's values are too large to compare{}, so that is left out.",
-                         variant.words));
-  return false;
-}
-
 /// `key` is the recording's, which goes on to the features.
 void check_training_part(Group& group, const Snapshot& start, const Part& part, const PlanKey& key,
                          const std::string& words) {
@@ -91,7 +82,7 @@ void check_training_mode(Group& group, const Snapshot& start, const BatchVariant
     } else {
       group.record_after(parts[i - 1], key, parts[i].batch);
     }
-    if (!is_comparable(group, variant)) return;
+    group.require_range();
     if (i == 0 && variant.words.empty()) group.require_evidence();
     check_training_part(group, start, parts[i], key,
                         variant.words + (parts.size() > 1 ? fmt::format(", part {}", i + 1) : ""));
@@ -117,8 +108,7 @@ void check_stepping(Group& group, const Snapshot& start, Index examples, Index s
       if (!trial.runs(Phase::forward) || group.credit(trial, part.key, options)) return;
       replay(group.engine_for(trial, start), part.key, part.batch, slice.recording, options, trial);
     };
-    group.stage(options.stage, check,
-                examples > 1 ? WorkspaceMode::enabled : WorkspaceMode::none);
+    group.stage(options.stage, check, examples > 1 ? WorkspaceMode::enabled : WorkspaceMode::none);
     earlier.push_back(std::make_shared<const RecordedPart>(std::move(slice)));
   }
 }
@@ -132,8 +122,7 @@ void check_inference(Group& group, const Snapshot& start, const BatchVariant& va
   evaluation.loss = true;
   group.record(evaluation, batch);
   // Running statistics may leave values far larger than the batch's own do.
-  const bool may_overflow = group.reference().blueprint().precision == Precision::float16;
-  if ((may_overflow || !variant.words.empty()) && !is_comparable(group, variant)) return;
+  if (group.reference().blueprint().precision == Precision::float16) group.require_range();
   Rounding rounding(group.reference().blueprint(), start, evaluation, batch, group.recording());
   const std::string stage = "inference mode" + variant.words;
   group.weigh_stages(weight);

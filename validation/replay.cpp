@@ -40,7 +40,9 @@ bool rounds_own_results(const Layer& layer) {
   return is_recurrent(layer) || layer.built_in_type() == Attention::type;
 }
 
-bool keeps_last_step(const Layer& layer) { return layer.input_steps.front() && !layer.output_steps; }
+bool keeps_last_step(const Layer& layer) {
+  return layer.input_steps.front() && !layer.output_steps;
+}
 
 /// `gradient` with zeros in each row where `expected` has only those.
 Tensor with_zero_rows_of(const Tensor& expected, TensorView gradient) {

@@ -45,7 +45,8 @@ Tensor with_other_last_bits(Tensor tensor, const Draw& draw) {
 /// Moves each value by less than its type can resolve in the largest, and gives float64.
 Tensor blurred(const Tensor& narrow, std::uint64_t draw) {
   Tensor wide(narrow, DType::float64);
-  const double width = (narrow.dtype() == DType::float32 ? 0x1p-24 : 0x1p-52) * largest_magnitude(narrow);
+  const double width =
+      (narrow.dtype() == DType::float32 ? 0x1p-24 : 0x1p-52) * largest_magnitude(narrow);
   Random random(rounding_draws + draw);
   for (double& value : wide.values<double>()) value += width * (random.uniform() - 0.5);
   return wide;
@@ -133,7 +134,8 @@ class ChainRunner final : public StepRunner {
     for (std::size_t i = 0; i < layer.inputs.size(); ++i) {
       const Index source = layer.inputs[i];
       if (source == network_input || covers(source)) continue;
-      write_value(call.plan, call.step.inputs[i], varied(recording_.output_of(source)), call.memory.inputs[i]);
+      write_value(call.plan, call.step.inputs[i], varied(recording_.output_of(source)),
+                  call.memory.inputs[i]);
     }
     call.run();
     if (layer.reads_ids() && covers(layer.index + 1)) {  // ids have no last bits to vary

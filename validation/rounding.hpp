@@ -15,8 +15,8 @@ namespace lamina::validation {
 
 [[nodiscard]] bool is_recurrent(const Layer& layer);
 
-/// For one recorded pass. It does no work until it is asked, and keeps its answers. It refers to all
-/// that it is given.
+/// For one recorded pass. It does no work until it is asked, and keeps its answers. It refers to
+/// all that it is given.
 ///
 /// Nothing is wider than float64. There it measures how far the last bits of the inputs move the
 /// reference.

@@ -67,7 +67,8 @@ class TrainingPhase {
       if (is_steady && parts.back().key.state_steps > 0) take_all_parts(step);
 
       if (step == 0) first_score = expected_.score;
-      if (is_steady && (was_rewound || std::isnan(expected_.score) || expected_.score > explosion * first_score)) {
+      if (is_steady && (was_rewound || std::isnan(expected_.score) ||
+                        expected_.score > explosion * first_score)) {
         is_steady = false;
         group_.note(
             fmt::format("The reference's score exploded at step {} (from {:.3g} to over ten times "
@@ -167,9 +168,9 @@ class TrainingPhase {
     const Roundings roundings =
         group_.storage() == Storage::full ? Roundings::same : Roundings::may_differ;
     const Index last = layers_.back().index;
-    const Verdict of_score = check_score(
-        trial, Phase::training, stage, score, expected_.score,
-        rounding.leeway_of_score(last, expected_.score, roundings));
+    const Verdict of_score =
+        check_score(trial, Phase::training, stage, score, expected_.score,
+                    rounding.leeway_of_score(last, expected_.score, roundings));
     for (const Layer& layer : layers_) {
       if (!trial.tests(layer)) continue;
       Verdict verdict =

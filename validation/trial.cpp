@@ -183,8 +183,7 @@ Verdict Trial::check(const Site& site, const std::string& tensor, TensorView act
   const double limit = has_default_limits() && leeway.roundings == Roundings::same
                            ? tolerance_of(dtype).limit
                            : result_.limit;
-  const bool may_be_rounding =
-      leeway.exact && has_default_limits() && !is_blamed(site);
+  const bool may_be_rounding = leeway.exact && has_default_limits() && !is_blamed(site);
   if (may_be_rounding && difference.error > limit) {
     Verdict verdict = judge_again(tensor, actual, scale, difference.error, leeway);
     if (verdict.passed) {

@@ -47,7 +47,8 @@ LayerCheck check_helper(const Subject& subject, const Backend& backend, DType dt
   require_finite(baseline.expected());
   Comparison comparison(tolerance_of(dtype).limit);
   // Another sample goes first, so that a stale read or a gradient that is added to shows.
-  (void)helper.run(with_lengths(subject.layer(), subject.draw(batch, random), sample.lengths).cast(dtype));
+  (void)helper.run(
+      with_lengths(subject.layer(), subject.draw(batch, random), sample.lengths).cast(dtype));
   compare(helper, sample, baseline, "", comparison);
   if (work == Work::learning) {
     compare_special_cases(subject, backend, helper, sample, baseline, comparison);
@@ -77,7 +78,8 @@ void add_checks_of(const Subject& subject, const Backend& backend, DType dtype, 
   if (!validation::is_causal(subject.graph())) return;
   checks.push_back(run_check(name + ", step by step", [&] {
     Random random = subject.random(TestModule::helpers);
-    return check_steps(subject, backend, subject.draw(subject.test().batch_size, random).cast(dtype));
+    return check_steps(subject, backend,
+                       subject.draw(subject.test().batch_size, random).cast(dtype));
   }));
 }
 

@@ -23,8 +23,8 @@ enum class Work {
 /// precision of one.
 class Runner {
  public:
-  /// `layer` is the fragment's only one. With a `state`, each run goes on from that, which the caller
-  /// then advances.
+  /// `layer` is the fragment's only one. With a `state`, each run goes on from that, which the
+  /// caller then advances.
   Runner(const Fragment& fragment, const Layer& layer, const Backend& backend, const Sample& like,
          int threads, Work work, CarriedState* state = nullptr);
 

@@ -37,7 +37,8 @@ struct InputRange {
 
 struct LayerTest {
   LayerConfig layer{};
-  /// One example of each input: [C, H, W], a sequence of [C, T], [features], or an embedding's [T] ids.
+  /// One example of each input: [C, H, W], a sequence of [C, T], [features], or an embedding's [T]
+  /// ids.
   std::vector<Shape> inputs{};
   /// For `helpers` and `performance`. The other modules take from 2 to 4 examples.
   Index batch_size = 8;
