@@ -1,9 +1,10 @@
 // One row for each case of each layer. A row runs on the layer tester, and then inside a network:
 // on each instruction set, fused with its followers, at several thread counts, in both workspace
-// modes and with NaN.
+// modes and with NaN. A row for sequences does so with lengths too.
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <limits>
 #include <set>
 #include <utility>
@@ -12,6 +13,8 @@
 
 #include "tests/support/files.hpp"
 #include "tests/support/networks.hpp"
+#include "tests/support/random_networks.hpp"
+#include "validation/random_lengths.hpp"
 
 namespace lamina::test {
 namespace {
@@ -28,8 +31,8 @@ struct Row {
 
 using enum Activation;
 
-const std::vector<Row>& layer_table() {
-  static const std::vector<Row> rows{
+std::vector<Row> rows_for_images_and_features() {
+  return {
       {"conv",
        {3, 7, 6},
        {Conv2D{.n_out = 5, .kernel = 3, .activation = elu, .l1 = 0.01, .l2 = 0.1}}},
@@ -118,6 +121,8 @@ const std::vector<Row>& layer_table() {
       {"batch norm, an activation that needs its input",
        {6, 3, 3},
        {BatchNorm{.activation = swish}}},
+      {"layer norm", {19, 3, 4}, {LayerNorm{.activation = relu}}},
+      {"layer norm, flat", {37}, {LayerNorm{.eps = 1e-3}, ActivationLayer{gelu}}},
       {"lrn", {19, 3, 2}, {LRN{.alpha = 0.5}}},
       {"lrn, any power and a wide window",
        {3, 2, 2},
@@ -181,6 +186,70 @@ const std::vector<Row>& layer_table() {
        {3, 2, 3},
        {LossLayer{.activation = swish, .loss = Loss::huber, .delta = 0.4}}},
   };
+}
+
+std::vector<Row> rows_for_sequences() {
+  constexpr Padding1D same = Padding1D::same();
+  constexpr Padding1D causal = Padding1D::causal();
+  return {
+      {"conv1d", {3, 23}, {Conv1D{.n_out = 5, .kernel = 3, .activation = elu, .l2 = 0.1}}},
+      {"conv1d, strided and dilated",
+       {17, 30},
+       {Conv1D{.n_out = 19, .kernel = 4, .stride = 3, .padding = same, .dilation = 2}}},
+      {"conv1d, causal groups",
+       {12, 19},
+       {Conv1D{.n_out = 21, .kernel = 3, .padding = causal, .dilation = 2, .groups = 3},
+        ActivationLayer{tanh}}},
+      {"conv1d, at each step", {9, 11}, {Conv1D{.n_out = 70, .kernel = 1, .activation = gelu}}},
+      {"conv1d, many tiles", {64, 70}, {Conv1D{.n_out = 64, .kernel = 5, .padding = same}}, 5},
+      {"pool1d", {19, 23}, {Pool1D{.kernel = 3, .stride = 2, .padding = 1}}},
+      {"pool1d, average",
+       {19, 17},
+       {Pool1D{.mode = PoolMode::avg, .kernel = 4, .stride = 1, .padding = same}}},
+      {"pool1d, counting padding",
+       {3, 17},
+       {Pool1D{.mode = PoolMode::avg, .kernel = 3, .padding = 2, .count_padding = true}}},
+      {"embedding", {13}, {Embedding{.vocabulary = 7, .n_out = 19, .l2 = 0.1}}},
+      {"embedding, large and lazy", {9}, {Embedding{.vocabulary = 900, .n_out = 1, .lazy = true}}},
+      {"position embedding", {19, 21}, {PositionEmbedding{}}},
+      {"lstm", {5, 13}, {LSTM{.n_out = 19, .l1 = 0.01}}},
+      {"lstm, both ways", {17, 11}, {LSTM{.n_out = 3, .bidirectional = true}}, 5},
+      {"lstm, last of many examples", {1, 9}, {LSTM{.n_out = 8, .keep = Keep::last}}, 53},
+      {"lstm, last both ways",
+       {3, 9},
+       {LSTM{.n_out = 5, .bidirectional = true, .keep = Keep::last}}},
+      {"gru", {5, 13}, {GRU{.n_out = 19, .l2 = 0.1}}},
+      {"gru, both ways", {17, 11}, {GRU{.n_out = 3, .bidirectional = true}}, 5},
+      {"gru, last of one example", {2, 9}, {GRU{.n_out = 33, .keep = Keep::last}}, 1},
+      {"gru, last both ways", {3, 9}, {GRU{.n_out = 5, .bidirectional = true, .keep = Keep::last}}},
+      {"attention", {18, 13}, {Attention{.heads = 3, .l2 = 0.1}}},
+      {"attention, many blocks", {5, 70}, {Attention{.heads = 1}}},
+      {"attention, causal in many blocks", {8, 70}, {Attention{.heads = 2, .causal = true}}},
+      {"attention, a head for each channel",
+       {4, 9},
+       {Attention{.heads = 4, .causal = true}, ActivationLayer{tanh}}},
+      {"layer norm of sequences", {19, 11}, {LayerNorm{.activation = swish}}},
+      {"batch norm of sequences", {19, 11}, {BatchNorm{.decay = 0.7, .activation = relu}}},
+      {"batch norm of long sequences", {5, 1700}, {BatchNorm{}}, 6},
+      {"global average of sequences", {19, 13}, {GlobalPool{}}},
+      {"global maximum of sequences", {19, 300}, {GlobalPool{PoolMode::max}}},
+      {"sigmoid of sequences", {3, 11}, {ActivationLayer{sigmoid}}},
+      {"softmax of sequences", {19, 11}, {ActivationLayer{softmax}}},
+      {"dropout of sequences", {19, 11}, {Dropout{.rate = 0.4}}},
+      {"add of sequences", {19, 11}, {Add{}}, 3, {Conv1D{.n_out = 19, .kernel = 1}}},
+      {"concat of sequences", {3, 11}, {Concat{}}, 3, {GRU{.n_out = 18}}},
+      {"dense on a whole sequence", {3, 11}, {Dense{.n_out = 5}}},
+      {"loss at each step", {19, 11}, {LossLayer{.label_smoothing = 0.1}}},
+      {"loss at each step, mse", {3, 11}, {LossLayer{.loss = Loss::mse}}},
+  };
+}
+
+const std::vector<Row>& layer_table() {
+  static const std::vector<Row> rows = [] {
+    std::vector<Row> all = rows_for_images_and_features();
+    std::ranges::move(rows_for_sequences(), std::back_inserter(all));
+    return all;
+  }();
   return rows;
 }
 
@@ -194,8 +263,19 @@ NetworkConfig network_for(const Row& row, DType dtype = DType::float64) {
   }
   for (const LayerConfig& layer : row.layers) builder.layer(layer, std::exchange(wiring, {}));
   const std::string_view last = row.layers.back().type();
-  if (last != Output::type && last != LossLayer::type) builder.layer(Output{.n_out = 3});
-  return builder.build();
+  if (last == Output::type || last == LossLayer::type) return builder.build();
+  const NetworkConfig flat = NetworkConfig::Builder(builder).layer(Output{.n_out = 3}).build();
+  // An output layer would need every step of a sequence, and so refuse lengths.
+  if (!Graph(flat).layers().back().input_steps.front()) return flat;
+  return builder.layer(Conv1D{.n_out = 3, .kernel = 1}).layer(LossLayer{}).build();
+}
+
+/// One with no lengths and, if the network takes them, one with all sorts and one with short ones.
+std::vector<DataSet> batches_for(const NetworkConfig& config, Index examples) {
+  const Graph graph(config);
+  if (!validation::takes_lengths(graph)) return {random_data(config, examples)};
+  return {random_data(config, examples), random_sequences(config, examples, graph.steps()),
+          random_sequences(config, examples, validation::short_length(graph))};
 }
 
 Layer layer_under_test(const Row& row) {
@@ -216,9 +296,20 @@ std::string kinds_of_output(const Row& row, const Backend& backend, const Tensor
   return kinds;
 }
 
-NamedTensors trace_on(const Backend& backend, const NetworkConfig& config, Index batch,
+NamedTensors trace_on(const Backend& backend, const NetworkConfig& config, const DataSet& batch,
                       const RuntimeConfig& runtime = {}) {
-  return trace(*make_engine(config, backend, runtime), random_data(config, batch));
+  return trace(*make_engine(config, backend, runtime), batch);
+}
+
+void check_agreement(const NetworkConfig& config, Index examples, double tolerance) {
+  for (const DataSet& batch : batches_for(config, examples)) {
+    const NamedTensors expected = trace_on(reference_backend(), config, batch);
+    for (const Backend* backend : host_backends()) {
+      INFO("on " << label_of(*backend) << (batch.lengths.size() > 0 ? ", with lengths" : ""));
+      CHECK_THAT(mismatch(trace_on(*backend, config, batch), expected, tolerance),
+                 Catch::Equals(""));
+    }
+  }
 }
 
 double tolerance_of(DType dtype) { return dtype == DType::float64 ? 1e-11 : 2e-4; }
@@ -266,7 +357,7 @@ TEST_CASE("a whole network's gradient is the slope of its score") {
       config.layers.insert(config.layers.begin(), {BatchNorm{}});
     }
     const auto engine = make_engine(config, *host_backends()[1]);
-    const DataSet batch = random_data(config, std::min<Index>(row.batch, 3));
+    const DataSet batch = batches_for(config, std::min<Index>(row.batch, 3)).back();
     const NamedTensors analytic = trace(*engine, batch);
     Parameters& parameters = engine->parameters();
     const Parameters::Entry& first = parameters.entries().front();
@@ -290,24 +381,17 @@ TEST_CASE("the CPU helpers agree with the reference on each instruction set") {
   const DType dtype = GENERATE(DType::float32, DType::float64);
   REQUIRE(host_backends().size() >= 2);
   for (const Row& row : layer_table()) {
-    const NetworkConfig config = network_for(row, dtype);
-    const NamedTensors expected = trace_on(reference_backend(), config, row.batch);
-    for (const Backend* backend : host_backends()) {
-      INFO(row.name << " in " << to_string(dtype) << " on " << label_of(*backend));
-      CHECK_THAT(mismatch(trace_on(*backend, config, row.batch), expected, tolerance_of(dtype)),
-                 Catch::Equals(""));
-    }
+    INFO(row.name << " in " << to_string(dtype));
+    check_agreement(network_for(row, dtype), row.batch, tolerance_of(dtype));
   }
 }
 
 TEST_CASE("random networks agree with the reference on each instruction set") {
+  const auto draw = GENERATE(&random_network, &random_sequence_network);
   for (std::uint64_t seed = 0; seed < 60; ++seed) {
-    const NetworkConfig config = random_network(seed, DType::float64);
-    const NamedTensors expected = trace_on(reference_backend(), config, 5);
-    for (const Backend* backend : host_backends()) {
-      INFO("seed " << seed << " on " << label_of(*backend) << ": " << config.to_json());
-      CHECK_THAT(mismatch(trace_on(*backend, config, 5), expected, 1e-9), Catch::Equals(""));
-    }
+    const NetworkConfig config = draw(seed, DType::float64);
+    INFO("seed " << seed << ": " << config.to_json());
+    check_agreement(config, 5, 1e-9);
   }
 }
 
@@ -315,10 +399,12 @@ TEST_CASE("threads and the workspace mode change no bit") {
   const RuntimeConfig other{.workspace = {WorkspaceMode::none, WorkspaceMode::none}, .threads = 3};
   for (const Row& row : layer_table()) {
     const NetworkConfig config = network_for(row, DType::float32);
-    for (const Backend* backend : host_backends()) {
-      INFO(row.name << " on " << label_of(*backend));
-      CHECK(trace_on(*backend, config, row.batch, {.threads = 1}) ==
-            trace_on(*backend, config, row.batch, other));
+    for (const DataSet& batch : batches_for(config, row.batch)) {
+      for (const Backend* backend : host_backends()) {
+        INFO(row.name << " on " << label_of(*backend));
+        CHECK(trace_on(*backend, config, batch, {.threads = 1}) ==
+              trace_on(*backend, config, batch, other));
+      }
     }
   }
 }
@@ -329,12 +415,14 @@ TEST_CASE("NaN and infinity pass through every helper as through the reference")
                                     -std::numeric_limits<double>::infinity());
   for (const Row& row : layer_table()) {
     const NetworkConfig config = network_for(row, dtype);
+    if (layer_under_test(row).reads_ids()) continue;
     Tensor features(random_data(config, 2).features, DType::float64);
     std::ranges::fill(features.values<double>().first(2), odd_value);  // a stride may skip one
     const std::string expected = kinds_of_output(row, reference_backend(), features, dtype);
+    INFO(row.name);
     if (std::isnan(odd_value)) CHECK(expected.find('n') != std::string::npos);
     for (const Backend* backend : host_backends()) {
-      INFO(row.name << " with " << odd_value << " on " << label_of(*backend));
+      INFO("with " << odd_value << " on " << label_of(*backend));
       CHECK((kinds_of_output(row, *backend, features, dtype) == expected));
     }
   }

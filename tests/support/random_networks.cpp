@@ -1,9 +1,12 @@
+#include "tests/support/random_networks.hpp"
+
 #include <initializer_list>
 #include <string>
 #include <vector>
 
 #include "core/random.hpp"
 #include "tests/support/networks.hpp"
+#include "validation/random_lengths.hpp"
 
 namespace lamina::test {
 namespace {
@@ -14,14 +17,8 @@ class NetworkDice {
 
   NetworkConfig::Builder roll() {
     builder_ = NetworkConfig::builder();
-    builder_.seed(random_.bits())
-        .input({pick({1, 3, 5, 17}), between(6, 17), between(6, 17)})
-        .weight_init(pick({WeightInit::xavier, WeightInit::he}))
-        .bias_init(pick({0.0, 0.1}))
-        .l1(pick({0.0, 0.0, 1e-4}))
-        .l2(pick({0.0, 1e-3}))
-        .weight_decay(pick({0.0, 0.01}));
-    builder_.updater(updater());
+    builder_.seed(random_.bits()).input({pick({1, 3, 5, 17}), between(6, 17), between(6, 17)});
+    set_training();
     for (Index blocks = between(1, 4); blocks > 0; --blocks) add_image_block(blocks);
     if (chance(0.2)) builder_.layer(GlobalPool{pick({PoolMode::avg, PoolMode::max})});
     if (chance(0.5)) {
@@ -32,12 +29,46 @@ class NetworkDice {
     return builder_.layer(output());
   }
 
+  NetworkConfig::Builder roll_sequences() {
+    builder_ = NetworkConfig::builder();
+    builder_.seed(random_.bits());
+    set_training();
+    is_causal_ = chance(0.35);
+    truncates_ = is_causal_ && chance(0.4);
+    if (truncates_) builder_.truncated_backprop(between(1, 12));
+    const Index steps = chance(0.1) ? between(60, 100) : between(3, 40);
+    if (chance(0.4)) {
+      builder_.input({steps}).layer(
+          Embedding{.vocabulary = pick({2, 7, 300}), .n_out = width(), .lazy = chance(0.4)});
+    } else {
+      builder_.input({pick({1, 3, 5, 17}), steps});
+    }
+    for (Index blocks = between(1, 3); blocks > 0; --blocks) add_sequence_block(blocks);
+    if (chance(0.5)) {
+      using enum Loss;
+      return builder_.layer(Conv1D{.n_out = between(2, 11), .kernel = 1})
+          .layer(LossLayer{.loss = pick({negative_log_likelihood, binary_cross_entropy, mse})});
+    }
+    builder_.layer(is_causal_ || chance(0.5) ? recurrent(Keep::last)
+                                             : GlobalPool{pick({PoolMode::avg, PoolMode::max})});
+    return builder_.layer(output());
+  }
+
  private:
   Index between(Index low, Index high) { return low + random_.below(high - low + 1); }
   bool chance(double probability) { return random_.uniform() < probability; }
   template <class T>
   T pick(std::initializer_list<T> choices) {
     return choices.begin()[random_.below(std::ssize(choices))];
+  }
+
+  void set_training() {
+    builder_.weight_init(pick({WeightInit::xavier, WeightInit::he}))
+        .bias_init(pick({0.0, 0.1}))
+        .l1(pick({0.0, 0.0, 1e-4}))
+        .l2(pick({0.0, 1e-3}))
+        .weight_decay(pick({0.0, 0.01}));
+    builder_.updater(updater());
   }
 
   Updater updater() {
@@ -158,21 +189,103 @@ class NetworkDice {
     }
   }
 
+  Index width() { return pick({1, 3, 4, 7, 8, 17, 33}); }
+
+  LayerConfig recurrent(Keep keep) {
+    const Index units = width();
+    const bool both = !is_causal_ && chance(0.5);
+    if (chance(0.5)) return GRU{.n_out = units, .bidirectional = both, .keep = keep};
+    return LSTM{.n_out = units, .bidirectional = both, .keep = keep};
+  }
+
+  Conv1D convolution_over_steps() {
+    Conv1D settings{.n_out = width(),
+                    .kernel = between(1, 7),
+                    .padding = Padding1D::causal(),
+                    .dilation = pick({1, 1, 3}),
+                    .bias = chance(0.8),
+                    .activation = activation()};
+    if (is_causal_) return settings;
+    settings.stride = pick({1, 1, 2, 3});
+    settings.padding = pick<Padding1D>({0, between(0, 4), Padding1D::same(), Padding1D::causal()});
+    return settings;
+  }
+
+  Pool1D pooling_over_steps() {
+    const Index size = between(1, 5);
+    return {.mode = pick({PoolMode::max, PoolMode::avg}),
+            .kernel = size,
+            .stride = between(1, 3),
+            .padding = pick<Padding1D>({0, size / 2, Padding1D::same()}),
+            .count_padding = chance(0.5)};
+  }
+
+  /// A block of a transformer, or with a recurrent layer in its attention's place.
+  void add_residual_block(const std::string& name) {
+    const std::string trunk = name + "trunk";
+    const std::string branch = name + "branch";
+    const Index channels = 6 * between(1, 4);
+    builder_.layer(Conv1D{.n_out = channels, .kernel = 1})
+        .layer(PositionEmbedding{}, {trunk})
+        .layer(LayerNorm{});
+    const Attention attention{.heads = between(1, 3), .causal = is_causal_ || chance(0.5)};
+    builder_.layer(truncates_ ? LayerConfig(GRU{.n_out = channels}) : attention, {branch});
+    builder_.layer(pick<LayerConfig>({Add{}, Add{}, Concat{}}), {.inputs = {trunk, branch}});
+  }
+
+  void add_sequence_block(Index number) {
+    switch (between(0, 8)) {
+      case 0:
+        builder_.layer(convolution_over_steps()).layer(BatchNorm{.activation = activation()});
+        break;
+      case 1:
+        builder_.layer(is_causal_ ? LayerConfig(convolution_over_steps()) : pooling_over_steps());
+        break;
+      case 2:
+        builder_.layer(pick<LayerConfig>({Dropout{.rate = 0.3}, ActivationLayer{activation()},
+                                          LayerNorm{.activation = activation()}}));
+        break;
+      case 3:
+      case 4: add_residual_block(std::to_string(number)); break;
+      case 5:
+      case 6: builder_.layer(recurrent(Keep::sequence)); break;
+      default: builder_.layer(convolution_over_steps());
+    }
+  }
+
   Random random_;
   NetworkConfig::Builder builder_;
+  bool is_causal_ = false;
+  bool truncates_ = false;
 };
 
-}  // namespace
-
-NetworkConfig random_network(std::uint64_t seed, DType dtype) {
+NetworkConfig first_that_fits(std::uint64_t seed, DType dtype,
+                              NetworkConfig::Builder (NetworkDice::*roll)()) {
   NetworkDice dice(seed);
   while (true) {
     try {
-      return dice.roll().dtype(dtype).build();
+      return (dice.*roll)().dtype(dtype).build();
     } catch (const InputError&) {
       continue;  // a window outgrew its input
     }
   }
+}
+
+}  // namespace
+
+NetworkConfig random_network(std::uint64_t seed, DType dtype) {
+  return first_that_fits(seed, dtype, &NetworkDice::roll);
+}
+
+NetworkConfig random_sequence_network(std::uint64_t seed, DType dtype) {
+  return first_that_fits(seed, dtype, &NetworkDice::roll_sequences);
+}
+
+DataSet random_sequences(const NetworkConfig& config, Index examples, Index longest,
+                         std::uint64_t seed) {
+  Random random(derive_key(seed, 0));
+  return validation::with_random_lengths(Graph(config), random_data(config, examples, seed),
+                                         longest, random);
 }
 
 }  // namespace lamina::test

@@ -9,6 +9,7 @@
 
 #include <lamina/lamina.hpp>
 #include "core/json.hpp"
+#include "layers/contract/layer.hpp"
 #include "tests/support/files.hpp"
 
 namespace lamina::test {
@@ -285,6 +286,97 @@ TEST_CASE("a wrong helper fails in the precisions and modes in which it is wrong
         std::vector{training32, training64});
 }
 
+/// Takes the place of a built-in type for sequences, with a fault in what its helpers are told.
+class Misinformed {
+ public:
+  using Change = void (*)(StepMemory&);
+
+  Misinformed(std::string_view type, Change in_reference, Change in_helper) : type_(type) {
+    LayerType changed = layer_type(type);
+    changed.cpu_helper = wrap(changed.reference, in_helper);
+    changed.reference = wrap(changed.reference, in_reference);
+    register_layer_type(std::move(changed));
+  }
+  Misinformed(const Misinformed&) = delete;
+  Misinformed& operator=(const Misinformed&) = delete;
+  ~Misinformed() { unregister_layer_type(type_); }
+
+  static void nothing(StepMemory& /*memory*/) {}
+  static void no_lengths(StepMemory& memory) { memory.lengths = nullptr; }
+  static void no_state(StepMemory& memory) { memory.state = nullptr; }
+
+ private:
+  class Wrapper final : public Helper {
+   public:
+    Wrapper(std::unique_ptr<Helper> inner, Change change)
+        : inner_(std::move(inner)), change_(change) {
+      needs_ = inner_->requirements();
+    }
+    void run_forward(const StepMemory& memory) const override { inner_->run_forward(told(memory)); }
+    void run_backward(const StepMemory& memory) const override {
+      inner_->run_backward(told(memory));
+    }
+
+   private:
+    [[nodiscard]] StepMemory told(StepMemory memory) const {
+      change_(memory);
+      return memory;
+    }
+
+    std::unique_ptr<Helper> inner_;
+    Change change_;
+  };
+
+  static HelperFactory wrap(const HelperFactory& correct, Change change) {
+    return [=](const HelperRequest& request) -> HelperChoice {
+      return std::make_unique<Wrapper>(std::get<0>(correct(request)), change);
+    };
+  }
+
+  std::string_view type_;
+};
+
+std::vector<std::string> failures_on_sequences(const LayerConfig& layer,
+                                               Misinformed::Change in_reference,
+                                               Misinformed::Change in_helper) {
+  const Misinformed type(layer.type(), in_reference, in_helper);
+  return failures_of(run({.layer = layer, .inputs = {{4, 9}}, .trials = 1}));
+}
+
+TEST_CASE("the tester fails a reference or a helper that ignores lengths") {
+  const LayerConfig layer =
+      GENERATE(LayerConfig(Attention{.heads = 2}), GRU{.n_out = 3, .bidirectional = true},
+               Pool1D{.mode = PoolMode::avg, .kernel = 3, .stride = 1, .padding = 1});
+  using Failures = std::vector<std::string>;
+  CHECK(failures_on_sequences(layer, Misinformed::nothing, Misinformed::nothing).empty());
+  CHECK(failures_on_sequences(layer, Misinformed::no_lengths, Misinformed::no_lengths) ==
+        Failures{"independence: inference mode, with lengths",
+                 "independence: training mode, with lengths"});
+  CHECK(failures_on_sequences(layer, Misinformed::nothing, Misinformed::no_lengths) ==
+        Failures{"helpers: cpu, float32, inference mode, with lengths",
+                 "helpers: cpu, float32, training mode, with lengths",
+                 "helpers: cpu, float64, inference mode, with lengths",
+                 "helpers: cpu, float64, training mode, with lengths"});
+}
+
+TEST_CASE("the tester fails a reference or a helper that does not carry its state") {
+  const LSTM layer{.n_out = 3, .keep = GENERATE(Keep::sequence, Keep::last)};
+  using Failures = std::vector<std::string>;
+  CHECK(failures_on_sequences(layer, Misinformed::no_state, Misinformed::nothing) ==
+        Failures{"independence: step by step"});
+  CHECK(failures_on_sequences(layer, Misinformed::nothing, Misinformed::no_state) ==
+        Failures{"helpers: cpu, float32, step by step", "helpers: cpu, float64, step by step"});
+}
+
+TEST_CASE("an embedding is tested on ids, which have no gradient") {
+  const LayerTestReport report =
+      run({.layer = Embedding{.vocabulary = 70'001, .n_out = 2}, .inputs = {{6}}, .trials = 1});
+  INFO(report.to_text());
+  CHECK(report.passed());
+  REQUIRE(report.result_of(TestModule::gradients).checks.size() == 1);
+  CHECK(report.result_of(TestModule::gradients).checks[0].name == "weight");
+}
+
 TEST_CASE("a helper that declines is skipped, with its reason, and is not timed") {
   const LayerTestReport report = run({helper_declines});
   CHECK(report.passed());
@@ -333,7 +425,7 @@ TEST_CASE("the tester refuses settings that it cannot run") {
   CHECK_THAT(error_with([](LayerTest& t) { t.layer = {}; }), Contains("no layer"));
   CHECK_THAT(error_with([](LayerTest& t) { t.layer = Dense{}; }), Contains("n_out"));
   CHECK_THAT(error_with([](LayerTest& t) { t.inputs = {}; }), Contains("no input"));
-  CHECK_THAT(error_with([](LayerTest& t) { t.inputs = {{3, 4}}; }), Contains("[3, 4]"));
+  CHECK_THAT(error_with([](LayerTest& t) { t.inputs = {{2, 3, 4, 5}}; }), Contains("[2, 3, 4, 5]"));
   CHECK_THAT(error_with([](LayerTest& t) { t.inputs = {{0}}; }), Contains("[0]"));
   CHECK_THAT(error_with([](LayerTest& t) { t.inputs = {{3}, {3}}; }), Contains("one input"));
   CHECK_THAT(error_with([](LayerTest& t) { t.batch_size = 0; }), Contains("batch size"));
