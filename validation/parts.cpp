@@ -40,15 +40,6 @@ class StateFeeder final : public StepRunner {
 
 }  // namespace
 
-PlanKey training_key(const Graph& graph, Index examples) {
-  PlanKey key = PlanKey::training(examples);
-  if (const Index part_steps = graph.config().truncated_backprop; part_steps > 0) {
-    key.steps = std::min(part_steps, graph.steps());
-    key.state_steps = 1;
-  }
-  return key;
-}
-
 Index most_trained_steps(const Graph& graph) {
   const Index part_steps = graph.config().truncated_backprop;
   return part_steps == 0 ? std::numeric_limits<Index>::max() : ceil_div(5 * part_steps, 2);
@@ -68,10 +59,8 @@ std::vector<Part> training_parts(const Engine& engine, const DataSet& batch) {
   PlanKey key = training_key(graph, batch.size());
   if (key.state_steps == 0) return {{engine.key_for(key, batch), batch}};
   const BatchView whole(batch);
-  std::vector<Index> lengths;
-  read_lengths(graph, whole, lengths);
   Truncation truncation(graph);
-  truncation.start(whole, lengths);
+  truncation.start(whole, nullptr);
   std::vector<Part> parts;
   for (Index i = 0; i < truncation.parts(); ++i) {
     const BatchView part = truncation.part(i);

@@ -9,9 +9,6 @@
 
 namespace lamina::validation {
 
-/// The plan that trains the network on examples of its own shape.
-[[nodiscard]] PlanKey training_key(const Graph& graph, Index examples);
-
 /// How many steps of a sequence are trained on. With truncated backpropagation they make two parts
 /// and a half, which show all that further parts would.
 [[nodiscard]] Index most_trained_steps(const Graph& graph);

@@ -45,7 +45,7 @@ class AttentionHelper final : public ChannelsLastHelper<T> {
     if (request.state_steps > 0) {
       earlier_keys_ = Slot<T>(this->needs_.state_bytes, head_keys(), request.batch * heads_.count);
       earlier_values_ =
-          Slot<T>(this->needs_.state_bytes, request.state_steps * row_stride_, request.batch);
+          Slot<T>(this->needs_.state_bytes, request.state_steps * mixed_stride_, request.batch);
     }
   }
 
@@ -127,7 +127,7 @@ class AttentionHelper final : public ChannelsLastHelper<T> {
     const T* queries = projected_.in(step.saved()) + place.in_projected;
     T* keys = room.in(step.scratch(), place.worker);
     head_.transpose(queries + heads_.channels, place.steps, keys);
-    return {place.steps, 0, queries, keys, queries + 2 * heads_.channels};
+    return {place.steps, 0, queries, keys, queries + 2 * heads_.channels, row_stride_};
   }
 
   /// Appends the head's keys and values to those in the state.
@@ -138,9 +138,9 @@ class AttentionHelper final : public ChannelsLastHelper<T> {
     head_.transpose(queries + heads_.channels, place.steps, keys + step.first_step());
     for (Index t = 0; t < place.steps; ++t) {
       std::copy_n(queries + t * row_stride_ + 2 * heads_.channels, heads_.size,
-                  values + (step.first_step() + t) * row_stride_);
+                  values + (step.first_step() + t) * mixed_stride_);
     }
-    return {place.steps, step.first_step(), queries, keys, values};
+    return {place.steps, step.first_step(), queries, keys, values, mixed_stride_};
   }
 
   /// The projections multiply the padding's rows too.

@@ -59,7 +59,7 @@ void AttentionHead<T>::forward(const HeadOperands<T>& head, T* results, void* sc
                 scores);
     kernels_.attend(scores, block.scores, block.seen, static_cast<T>(heads_.score_scale()));
     round(scores, block.scores);
-    mix_keys(block, scores, head.values, to, result_rows_);
+    mix_keys(block, scores, head.values, head.value_stride, to, result_rows_);
     round(to, {block.queries.size(), heads_.size, result_stride_});
   }
 }
@@ -86,8 +86,8 @@ void AttentionHead<T>::backward(const HeadOperands<T>& head, const T* upstream, 
     round(scores, block.scores);
 
     const bool adds = i + 1 < blocks.count();
-    mix_keys(block, scores, head.queries + heads_.channels, gradients + rows_[block.queries.begin],
-             rows_);
+    mix_keys(block, scores, head.queries + heads_.channels, row_stride_,
+             gradients + rows_[block.queries.begin], rows_);
     mix_queries(block, scores, queries, row_stride_, gradients + heads_.channels, adds);
     mix_queries(block, probabilities, results, result_stride_, gradients + 2 * heads_.channels,
                 adds);
@@ -121,7 +121,8 @@ void AttentionHead<T>::find_scores(const Block& block, const T* rows,
 }
 
 template <class T>
-void AttentionHead<T>::mix_keys(const Block& block, const T* scores, const T* rows, T* to,
+void AttentionHead<T>::mix_keys(const Block& block, const T* scores, const T* rows,
+                                Index row_stride, T* to,
                                 const std::vector<Index>& to_offsets) const {
   const Index width = kernels_.panel_width(heads_.size);
   kernels_.multiply({.a = scores,
@@ -132,7 +133,7 @@ void AttentionHead<T>::mix_keys(const Block& block, const T* scores, const T* ro
                      .columns = heads_.size,
                      .c = to,
                      .c_rows = to_offsets.data(),
-                     .b_step = row_stride_,
+                     .b_step = row_stride,
                      .panel_step = width});
 }
 
@@ -165,8 +166,8 @@ template <class T>
 bool AttentionHead<T>::has_finite_values(const HeadOperands<T>& head, void* scratch,
                                          int worker) const {
   const std::span sums(value_sums_.in(scratch, worker), heads_.size);
-  kernels_.column_sums(head.values + head.earlier_keys * row_stride_,
-                       {head.steps, heads_.size, row_stride_}, sums.data());
+  kernels_.column_sums(head.values + head.earlier_keys * head.value_stride,
+                       {head.steps, heads_.size, head.value_stride}, sums.data());
   return std::ranges::all_of(sums, [](double sum) { return std::isfinite(sum); });
 }
 

@@ -18,6 +18,7 @@ struct HeadOperands {
   /// With a row for each channel, `key_stride` apart.
   const T* transposed_keys;
   const T* values;
+  Index value_stride;
 };
 
 /// Attention within a head, on the calling thread. It holds the scores of a few queries at a time,
@@ -25,7 +26,7 @@ struct HeadOperands {
 template <class T>
 class AttentionHead {
  public:
-  /// Queries, keys and values lie in rows that are `row_stride` apart, and so do their gradients.
+  /// Queries and keys lie in rows that are `row_stride` apart, as do all three gradients.
   /// The results, and their gradient, lie in rows of `result_stride`.
   AttentionHead(const HelperRequest& request, const Kernels<T>& kernels, Index row_stride,
                 Index result_stride, Requirements& needs);
@@ -54,7 +55,7 @@ class AttentionHead {
   void find_scores(const Block& block, const T* rows, const std::vector<Index>& row_offsets,
                    const T* transposed, T* scores) const;
   /// Each query's row of `to` gets the keys' `rows`, weighted by its scores.
-  void mix_keys(const Block& block, const T* scores, const T* rows, T* to,
+  void mix_keys(const Block& block, const T* scores, const T* rows, Index row_stride, T* to,
                 const std::vector<Index>& to_offsets) const;
   /// Each key's row of `to` gains the queries' `rows`, weighted by its scores.
   void mix_queries(const Block& block, const T* scores, const T* rows, Index row_stride, T* to,

@@ -7,6 +7,7 @@
 #include <span>
 
 #include <lamina/error.hpp>
+#include "core/limits.hpp"
 #include "layers/builtin/window.hpp"
 #include "layers/sequences/projection.hpp"
 
@@ -27,6 +28,11 @@ void resolve(Layer& layer, const Defaults& defaults) {
     throw InputError(fmt::format(
         "heads is {}, which must divide the {} channels of its input {}; change one of them",
         settings.heads, channels, layer.describe_input(0)));
+  }
+  if (channels > limits::step_channels || layer.input_shape()[1] > limits::attention_steps) {
+    throw InputError(
+        fmt::format("its input {} is past the limit of {} channels or {} steps; use fewer",
+                    layer.describe_input(0), limits::step_channels, limits::attention_steps));
   }
   layer.output_shape = layer.input_shape();
   layer.reach = settings.causal ? StepReach::earlier_steps : StepReach::any_steps;

@@ -1,8 +1,12 @@
 #include "layers/sequences/recurrent.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <vector>
 
+#include <lamina/error.hpp>
+#include "core/limits.hpp"
 #include "layers/builtin/window.hpp"
 #include "layers/sequences/cells.hpp"
 #include "layers/sequences/projection.hpp"
@@ -254,6 +258,10 @@ void resolve_recurrent(Layer& layer, Recurrence recurrence, const Defaults& rule
   require_sequence(layer.input_shape());
   recurrence.inputs = layer.input_shape()[0];
   recurrence.steps = layer.input_shape()[1];
+  if (std::max(recurrence.inputs, recurrence.units) > limits::step_channels) {
+    throw InputError(fmt::format("n_out or its input is past the limit of {} channels; use fewer",
+                                 limits::step_channels));
+  }
   layer.geometry = recurrence;
   const Index channels = recurrence.directions * recurrence.units;
   layer.output_shape =

@@ -24,7 +24,7 @@ void require_listener(const std::shared_ptr<TrainingListener>& listener) {
 /// Enough to tell one data set's batch from another's, at no cost to a step.
 Index checksum_of(const DataSet& batch) {
   uLong sum = 0;
-  for (const Tensor* part : {&batch.features, &batch.labels}) {
+  for (const Tensor* part : {&batch.features, &batch.labels, &batch.lengths}) {
     const std::span<const std::byte> bytes = part->bytes();
     if (bytes.empty()) continue;
     sum = crc32_z(sum, reinterpret_cast<const Bytef*>(bytes.data()),

@@ -57,10 +57,10 @@ void SequenceState::reset() { content_->carried.reset(); }
 SequenceState MultiLayerNetwork::make_state(Index batch, Index most_steps) const {
   const Graph& graph = state_->engine.graph();
   graph.require_causal();
-  if (batch < 1 || most_steps < 0 || std::max(batch, most_steps) > limits::example_values) {
-    throw InputError(fmt::format(
-        "there is no state for {} sequences of up to {} steps; give sizes from 1 to 2^31 - 1",
-        batch, most_steps));
+  if (batch < 1) throw InputError(fmt::format("the batch size is {}; make it at least 1", batch));
+  if (most_steps < 0 || most_steps > limits::attention_steps) {
+    throw InputError(fmt::format("a state cannot hold {} steps; ask for up to {}", most_steps,
+                                 limits::attention_steps));
   }
   std::optional<Index> limit;
   for (const Layer& layer : graph.layers()) {

@@ -190,10 +190,10 @@ void Graph::follow_steps(Layer& layer) const {
   }
   const std::optional<StepMap> before = layer.input_steps.front();
   if (!before || !is_sequence(layer.output_shape) || layer.reach == StepReach::fixed_steps) return;
-  layer.output_steps = before->then(layer.step_change);
-  if (layer.output_steps->divisor > limits::example_values) {
+  if (before->divisor * layer.step_change.divisor > limits::example_values) {
     throw InputError("the product of the strides up to here is past the limit of 2^31 - 1");
   }
+  layer.output_steps = before->then(layer.step_change);
 }
 
 void Graph::note_reader_of_input(const Layer& layer) {
@@ -213,7 +213,8 @@ Index Graph::steps() const {
 
 const Layer* Graph::first_reaching(StepReach reach) const {
   const auto found = std::ranges::find_if(layers_, [&](const Layer& layer) {
-    return layer.input_steps.front() && layer.reach >= reach;
+    return layer.reach >= reach &&
+           std::ranges::any_of(layer.input_steps, [](const auto& map) { return map.has_value(); });
   });
   return found == layers_.end() ? nullptr : &*found;
 }
@@ -259,12 +260,22 @@ void Graph::require_causal() const {
 void Graph::check_truncation() const {
   if (config_.truncated_backprop == 0) return;
   require_causal();
-  const auto found = std::ranges::find_if(layers_, &Layer::stores_steps);
-  if (found == layers_.end()) return;
-  throw InputError(fmt::format(
-      "{} reads every earlier step, so it cannot train on parts; leave the key out, and cut the "
-      "sequences themselves",
-      place_of(*found)));
+  for (const Layer& layer : layers_) {
+    if (layer.stores_steps) {
+      throw InputError(
+          fmt::format("{} reads every earlier step, so it cannot train on parts; leave the key "
+                      "out, and cut the "
+                      "sequences themselves",
+                      place_of(layer)));
+    }
+    if (layer.couples_examples && !layer.is_frozen && !is_sequence(output())) {
+      throw InputError(
+          fmt::format("{} would take its statistics from the last part alone, since there is one "
+                      "label for each "
+                      "sequence; use layer_norm, or leave the key out",
+                      place_of(layer)));
+    }
+  }
 }
 
 std::string Graph::name_of_source(Index source) const {

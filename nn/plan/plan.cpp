@@ -260,9 +260,10 @@ class StepBuilder {
                                                  : step.backend->make_helper(request);
     if (const auto* declined = std::get_if<Declined>(&choice)) {
       throw DeclinedError(
-          fmt::format("{}: its {} helper cannot run a batch of {}: {}; use a smaller batch, or "
-                      "other helpers",
-                      place_of(layer), step.backend->name(), plan_.key.batch, declined->reason),
+          fmt::format("{}: its {} helper cannot run a batch of {}{}: {}; use {}other helpers",
+                      place_of(layer), step.backend->name(), plan_.key.batch,
+                      plan_.key.steps == 0 ? "" : fmt::format(" with {} steps", plan_.key.steps),
+                      declined->reason, plan_.key.steps == 0 ? "a smaller batch, or " : ""),
           declined->reason);
     }
     return std::get<std::unique_ptr<Helper>>(std::move(choice));

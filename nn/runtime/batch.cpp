@@ -49,6 +49,10 @@ std::string_view remedy(const Shape& features, const Shape& input) {
   if (is_sequence(input) && features.rank() == 3 && features[2] == input[0]) {
     return "move the channels first, as with transpose(0, 2, 1) in NumPy";
   }
+  if (is_sequence(input) && input[0] == 1 && features.rank() == 2) {
+    return "give sequences of another length an axis for their channel, as with x[:, None] in "
+           "NumPy";
+  }
   return "change the data or network.input";
 }
 
@@ -104,9 +108,12 @@ void check_labels(const Graph& graph, const BatchView& batch) {
 }
 
 /// Bytes are scaled as features but not as targets, so a picture could never be its own target.
-void refuse_unscaled_pixels(const Task& task, TensorView features, TensorView labels) {
-  if (features.dtype() != DType::uint8 || !are_byte_targets(task, labels)) return;
-  if (!are_pictures(task, features, labels)) return;
+void refuse_unscaled_pixels(const Graph& graph, const BatchView& batch) {
+  const Task task = graph.task();
+  const TensorView labels = batch.labels.value();
+  if (batch.features.dtype() != DType::uint8 || graph.vocabulary() > 0) return;
+  if (!are_byte_targets(task, labels) || !are_pictures(task, batch.features, labels)) return;
+  if (batch.lengths && !are_byte_targets(task, labels_without_padding(graph, batch))) return;
   throw InputError(
       "the features and the targets are both bytes, but only features are scaled to [0, 1]; give "
       "the targets as floating-point values, divided by 255 if they are pixels");
@@ -163,8 +170,7 @@ Index check_batch(const Graph& graph, const BatchView& batch) {
   check_ids(graph, batch);
   if (batch.labels) {
     check_labels(graph, batch);
-    if (graph.vocabulary() == 0)
-      refuse_unscaled_pixels(graph.task(), batch.features, *batch.labels);
+    refuse_unscaled_pixels(graph, batch);
   }
   if (batch.weights) check_weights(examples, *batch.weights);
   return examples;

@@ -145,7 +145,7 @@ void Ranks::gather(std::vector<Index>& numbers) const {
   std::string own;
   append_bytes(own, std::as_bytes(std::span(numbers)));
   numbers.clear();
-  for (const std::string& message : team_->exchange("the lengths", own)) {
+  for (const std::string& message : team_->exchange("the sizes of sequences", own)) {
     std::string_view text = message;
     const std::size_t before = numbers.size();
     numbers.resize(before + text.size() / sizeof(Index));

@@ -55,11 +55,9 @@ StepResult Solver::run_alone(const BatchView& batch, Index examples, Probe* prob
 
 std::optional<IterationReport> Solver::step_in_parts(const BatchView& batch, Probe* probe) {
   if (!ranks_ || !batch.is_empty()) engine_.check(batch);
-  read_lengths(engine_.graph(), batch, all_lengths_);
-  if (ranks_) ranks_->gather(all_lengths_);
-  if (all_lengths_.empty()) return std::nullopt;
+  const Index examples = truncation_.start(batch, ranks_.get());
+  if (examples == 0) return std::nullopt;
 
-  truncation_.start(batch, all_lengths_);
   carried_.reset();
   double total_score = 0;
   bool has_updated = false;
@@ -71,8 +69,7 @@ std::optional<IterationReport> Solver::step_in_parts(const BatchView& batch, Pro
     judge(result, batch);
     total_score += result.score;
   }
-  return count_iteration(total_score / static_cast<double>(truncation_.update_count()),
-                         std::ssize(all_lengths_));
+  return count_iteration(total_score / static_cast<double>(truncation_.update_count()), examples);
 }
 
 double Solver::run_part(Index index, Probe* probe) {

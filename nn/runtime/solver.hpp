@@ -57,7 +57,6 @@ class Solver {
   std::unique_ptr<Ranks> ranks_;
   Truncation truncation_;
   CarriedState carried_;
-  std::vector<Index> all_lengths_;
 };
 
 }  // namespace lamina

@@ -1,22 +1,42 @@
 #include "nn/runtime/truncation.hpp"
 
 #include <algorithm>
+#include <numeric>
 
+#include "nn/runtime/ranks.hpp"
 #include "nn/runtime/sequences.hpp"
 
 namespace lamina {
 
-void Truncation::start(const BatchView& batch, std::span<const Index> all_lengths) {
+Index Truncation::start(const BatchView& batch, const Ranks* ranks) {
   batch_ = &batch;
-  has_labels_.assign(ceil_div(std::ranges::max(all_lengths), part_steps()), labels_each_step());
-  for (const Index length : all_lengths) has_labels_[(length - 1) / part_steps()] = true;
-  update_count_ = std::ranges::count(has_labels_, true);
-  if (batch.is_empty()) return;
-  steps_ = steps_of(graph_, batch.features);
   read_lengths(graph_, batch, lengths_);
-  label_counts_.clear();
-  for (Index n = 0; n < std::ssize(lengths_); ++n) {
-    label_counts_.push_back(count_labels(n, {0, lengths_[n]}));
+  labelled_parts_.clear();
+  if (!lengths_.empty()) find_labels();
+  share_sizes_ = {std::ssize(lengths_)};
+  if (ranks != nullptr) {
+    ranks->gather(share_sizes_);
+    ranks->gather(labelled_parts_);
+    std::ranges::sort(labelled_parts_);
+    labelled_parts_.erase(std::ranges::unique(labelled_parts_).begin(), labelled_parts_.end());
+  }
+  if (labelled_parts_.empty()) labelled_parts_.push_back(0);  // every step makes an update
+  return std::accumulate(share_sizes_.begin(), share_sizes_.end(), Index{0});
+}
+
+void Truncation::find_labels() {
+  steps_ = steps_of(graph_, batch_->features);
+  label_counts_.assign(lengths_.size(), 0);
+  const Blocks parts(std::ranges::max(lengths_), part_steps());
+  for (Index part = 0; part < parts.count(); ++part) {
+    Index in_part = 0;
+    for (Index n = 0; n < std::ssize(lengths_); ++n) {
+      const Index count =
+          count_labels(n, {parts[part].begin, std::min(parts[part].end, lengths_[n])});
+      label_counts_[n] += count;
+      in_part += count;
+    }
+    if (in_part > 0) labelled_parts_.push_back(part);
   }
 }
 
@@ -40,7 +60,7 @@ BatchView Truncation::part(Index index) {
   for (Index n = 0; n < examples; ++n) {
     counts[n] = std::clamp<Index>(lengths_[n] - first, 0, part_steps());
     const double share =
-        static_cast<double>(update_count_ * count_labels(n, {first, first + counts[n]})) /
+        static_cast<double>(update_count() * count_labels(n, {first, first + counts[n]})) /
         static_cast<double>(std::max<Index>(label_counts_[n], 1));
     part_.weights.values<double>()[n] = batch_->weights ? share * batch_->weights->at(n) : share;
   }

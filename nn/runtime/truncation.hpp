@@ -1,12 +1,14 @@
 #pragma once
 
-#include <span>
+#include <algorithm>
 #include <vector>
 
 #include "nn/plan/graph.hpp"
 #include "nn/runtime/batch_view.hpp"
 
 namespace lamina {
+
+class Ranks;
 
 /// Cuts a batch of sequences into the parts of truncated backpropagation. It keeps its memory from
 /// one batch to the next.
@@ -17,20 +19,23 @@ class Truncation {
  public:
   explicit Truncation(const Graph& graph) : graph_(graph) {}
 
-  /// The batch has been checked, and must outlive its parts. It may be an empty share, and
-  /// `all_lengths` are those of every rank's examples.
-  void start(const BatchView& batch, std::span<const Index> all_lengths);
+  /// The batch has been checked, and must outlive its parts. With `ranks` it is a share, which may
+  /// be empty, and every rank makes this call. Returns the examples of the whole batch.
+  Index start(const BatchView& batch, const Ranks* ranks);
 
-  [[nodiscard]] Index parts() const { return std::ssize(has_labels_); }
-  /// With one label for each sequence, only a part in which one ends makes an update.
-  [[nodiscard]] bool updates(Index part) const { return has_labels_[part]; }
-  [[nodiscard]] Index update_count() const { return update_count_; }
+  [[nodiscard]] Index parts() const { return labelled_parts_.back() + 1; }
+  /// Only a part with a label does. A label for a whole sequence is in the part where that ends.
+  [[nodiscard]] bool updates(Index part) const {
+    return std::ranges::binary_search(labelled_parts_, part);
+  }
+  [[nodiscard]] Index update_count() const { return std::ssize(labelled_parts_); }
   /// It lasts until the next call. An example that has ended has the length 0.
   [[nodiscard]] BatchView part(Index index);
 
  private:
   [[nodiscard]] Index part_steps() const { return graph_.config().truncated_backprop; }
   [[nodiscard]] bool labels_each_step() const { return is_sequence(graph_.output()); }
+  void find_labels();
   /// How many labels an example has among some of its steps.
   [[nodiscard]] Index count_labels(Index example, Range steps) const;
 
@@ -39,8 +44,8 @@ class Truncation {
   Index steps_ = 0;
   std::vector<Index> lengths_;
   std::vector<Index> label_counts_;
-  std::vector<bool> has_labels_;
-  Index update_count_ = 0;
+  std::vector<Index> labelled_parts_;  ///< in order
+  std::vector<Index> share_sizes_;
   DataSet part_;
 };
 

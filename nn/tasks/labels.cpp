@@ -27,11 +27,12 @@ bool has_one_for_each_position(const Shape& labels, const Shape& outputs) {
   return labels.example() == positions || labels.example() == positions.batched(1);
 }
 
-/// Flat targets also fit outputs of one position, such as [C, 1, 1].
+/// Flat targets also fit an image of one pixel. They fit no sequence, because [N, C] may be the ids
+/// of C steps.
 bool has_one_for_each_output(const Shape& labels, const Shape& outputs) {
-  return labels.rank() > 0 &&
-         (labels.example() == outputs ||
-          (outputs.elements() == outputs[0] && labels.example() == Shape{outputs[0]}));
+  return labels.rank() > 0 && (labels.example() == outputs ||
+                               (!is_sequence(outputs) && outputs.elements() == outputs[0] &&
+                                labels.example() == Shape{outputs[0]}));
 }
 
 /// Calls `visit(index)` for each of a batch's positions that is not padding.
@@ -83,7 +84,7 @@ void check_shape_and_ids(const Task& task, const Shape& batch, TensorView labels
         "the labels are {}, but the features hold {} examples; give one label for each example",
         to_string(shape), examples));
   }
-  if (has_one_for_each_output(shape, outputs) && !task.are_class_ids(labels)) return;
+  if (has_one_for_each_output(shape, outputs)) return;
   if (!has_one_for_each_position(shape, outputs)) {
     throw InputError(fmt::format(
         "the labels are {}, but the network takes class ids of {} or targets of {}; change the "
@@ -109,7 +110,6 @@ void check_labels_of(const Task& task, const Shape& outputs, TensorView labels,
 Shape Task::outputs_for(const Shape& batch) const {
   if (!is_sequence(outputs_) || batch.rank() == 0) return outputs_;
   if (batch.rank() == 1) return {channels(), 1};
-  if (has_one_for_each_output(batch, outputs_)) return outputs_;
   return {channels(), std::max<Index>(batch[batch.rank() - 1], 1)};
 }
 

@@ -124,9 +124,12 @@ TEST_CASE_METHOD(Cluster, "2, 3 and 4 ranks end where one process does") {
 TEST_CASE_METHOD(Cluster, "ranks whose sequences differ in length end where one process does") {
   const std::string body = R"({"type": "embedding", "vocabulary": 30, "n_out": 6, "lazy": true},
       {"type": "conv1d", "n_out": 6, "kernel": 3, "padding": "causal", "bias": false},
-      {"type": "batch_norm"}, {"type": "dropout", "rate": 0.25}, {"type": "lstm", "n_out": 4},)";
+      {"type": "dropout", "rate": 0.25}, {"type": "lstm", "n_out": 4},)";
+  const std::string with_norm = body + R"({"type": "batch_norm"},)";
   use_sequences(GENERATE_COPY(
-      sequence_network("[20]", body + R"({"type": "attention", "heads": 2}, {"type": "loss"})"),
+      sequence_network("[20]",
+                       with_norm + R"({"type": "attention", "heads": 2}, {"type": "loss"})"),
+      sequence_network("[20]", with_norm + R"({"type": "loss"})", R"("truncated_backprop": 6)"),
       sequence_network("[20]",
                        body + R"({"type": "gru", "n_out": 3, "keep": "last"}, {"type": "loss"})",
                        R"("truncated_backprop": 6)")));

@@ -201,6 +201,17 @@ TEST_CASE("NaN in the padding is not blamed for a divergence") {
                     Contains("lower the learning rate"));
 }
 
+TEST_CASE("ids for as many steps as there are classes are not taken for one step's targets") {
+  const MultiLayerNetwork network(
+      sequence_network("[2, 1]", R"({"type": "gru", "n_out": 3}, {"type": "loss"})"));
+  DataSet data{Tensor({1, 2, 3}), Tensor({1, 3}, std::vector<Index>{0, 2, 2})};
+  Index counted = 0;
+  for (const auto& [cell, count] : network.evaluate(data).confusion()) counted += count;
+  CHECK(counted == 3);
+  data.labels.values<Index>()[1] = 8;
+  CHECK_THAT(input_error_of([&] { (void)network.score(data); }), Contains("at position 1 is 8"));
+}
+
 TEST_CASE("a faulty sequence is named") {
   const MultiLayerNetwork network(small_tagger());
   DataSet data = padded_data(network.config(), {30, 9, 11}, 30);

@@ -31,7 +31,10 @@ NetworkConfig transformer() {
 }
 
 TEST_CASE("taking a few steps at a time gives what the whole sequence does") {
-  const NetworkConfig config = GENERATE(recurrent_network(each_step), transformer());
+  // A convolution may read so few channels in either layout.
+  const NetworkConfig narrow = sequence_network("[2, 21]", R"({"type": "gru", "n_out": 3},
+      {"type": "conv1d", "n_out": 2, "kernel": 3, "padding": "causal"}, {"type": "loss"})");
+  const NetworkConfig config = GENERATE_COPY(recurrent_network(each_step), transformer(), narrow);
   const MultiLayerNetwork network(config, {.helpers = GENERATE(Helpers::reference, Helpers::cpu)});
   const Tensor features = padded_data(config, {21, 21, 21}, 21).features;
   const Tensor whole = network.output(features);
@@ -145,6 +148,29 @@ TEST_CASE("the last part may be shorter, and positions go on from part to part")
   CHECK(network.fit(data) == Approx(network.score(data)).epsilon(1e-12));
 }
 
+TEST_CASE("a part with no label makes no update") {
+  const auto trained = [](const std::string& keys) {
+    MultiLayerNetwork network(sequence_network(
+        "[2, 12]", R"({"type": "conv1d", "n_out": 3, "kernel": 1}, {"type": "loss"})", keys));
+    DataSet data = padded_data(network.config(), {12}, 12);
+    data.labels = Tensor({1, 12}, std::vector<Index>{-1, -1, -1, -1, 0, 2, 1, -1, -1, -1, -1, -1});
+    network.fit(data);
+    return parameters_of(network);
+  };
+  CHECK_THAT(mismatch(trained(R"("truncated_backprop": 4)"), trained(""), 1e-12),
+             Catch::Equals(""));
+}
+
+TEST_CASE("truncation refuses the layers that it would train wrongly") {
+  const auto error = [](const std::string& end) {
+    return input_error_of([&] { (void)recurrent_network(end, R"("truncated_backprop": 4)"); });
+  };
+  CHECK_THAT(error(R"({"type": "batch_norm"},)" + std::string(at_the_end)),
+             Contains("use layer_norm"));
+  CHECK_THAT(error(R"({"type": "attention", "heads": 1, "causal": true}, {"type": "loss"})"),
+             Contains("reads every earlier step"));
+}
+
 TEST_CASE("no gradient flows from a part into the one before") {
   // Id 1 occurs only in the first part, and only the second has labels.
   const auto moves_first_id = [](const std::string& keys) {
@@ -164,10 +190,10 @@ TEST_CASE("no gradient flows from a part into the one before") {
 }
 
 TEST_CASE("truncated training agrees between the helpers, in the same bits on any threads") {
+  const std::string end =
+      GENERATE(R"({"type": "batch_norm"},)" + std::string(each_step), at_the_end);
   const NetworkConfig config =
-      recurrent_network(R"({"type": "batch_norm"}, {"type": "dropout", "rate": 0.2},)" +
-                            std::string(GENERATE(each_step, at_the_end)),
-                        R"("truncated_backprop": 5)");
+      recurrent_network(R"({"type": "dropout", "rate": 0.2},)" + end, R"("truncated_backprop": 5)");
   const DataSet data = padded_data(config, {21, 3, 8, 16, 10}, 21);
   const auto trained = [&](const RuntimeConfig& runtime) {
     MultiLayerNetwork network(config, runtime);
