@@ -9,6 +9,7 @@ add_library(lamina_commands OBJECT
   console.cpp
   eval.cpp
   flags.cpp
+  generate.cpp
   info.cpp
   init.cpp
   launch.cpp

@@ -52,8 +52,21 @@ struct InitOptions : CommonOptions {
   std::string label;
   std::string task;
   std::string pretrained;
+  std::vector<std::string> text;
+  std::string sequence;
+  Index forecast = 0;
 };
 int init(const InitOptions& options);
+
+/// What is unset keeps the library's default.
+struct GenerateCommandOptions : CommonOptions {
+  std::string model;
+  std::string prompt;
+  std::optional<Index> length;
+  std::optional<double> temperature;
+  std::uint64_t seed = 0;
+};
+int generate(const GenerateCommandOptions& options);
 
 /// For the commands that take only a config or a model.
 struct NetworkOptions : CommonOptions {

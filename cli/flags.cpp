@@ -24,6 +24,9 @@ constexpr Rewording rewordings[] = {
     {"a label and a task are", "--label and --task are"},
     {"another label or task can be chosen", "--label and --task choose otherwise"},
     {"name the task to choose otherwise", "--task chooses otherwise"},
+    {"the columns of text can be named", "--text chooses otherwise"},
+    {"use generate,", "use lamina generate,"},
+    {"text, a sequence and a forecast are", "--text, --sequence and --forecast are"},
     {"a pretrained model is for", "--pretrained is for"},
     {"do without a pretrained model", "leave --pretrained out"},
 };

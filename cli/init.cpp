@@ -16,7 +16,10 @@ int init(const InitOptions& options) {
                           .label = options.label,
                           .pretrained = options.pretrained,
                           .overrides = overrides_of(options),
-                          .on_warning = log_warning};
+                          .on_warning = log_warning,
+                          .text = options.text,
+                          .sequence = options.sequence,
+                          .forecast = options.forecast};
   if (!options.task.empty()) settings.is_regression = options.task == "regression";
   if (options.threads > 0) settings.threads = options.threads;
   const Proposal proposal = propose(options.data, settings);

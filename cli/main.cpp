@@ -90,6 +90,7 @@ class CommandLine {
     add_eval();
     add_init();
     add_predict();
+    add_generate();
     add_summary_and_bench();
     add_trace();
     add_validate(program);
@@ -144,9 +145,9 @@ class CommandLine {
             "run/model.safetensors config.json --json");
     command.add_option("MODEL", options.model, "A model file")->required();
     command
-        .add_option(
-            "DATA", options.data,
-            "An image folder, a CSV, or a config: its test data, else validation, else train")
+        .add_option("DATA", options.data,
+                    "An image folder, a CSV, a text, or a config: its test data, else validation, "
+                    "else train")
         ->required();
     command.add_option("--top", options.top, "Also give the accuracy within this many guesses")
         ->check(at_least_one());
@@ -154,9 +155,11 @@ class CommandLine {
 
   void add_init() {
     auto [command, options] =
-        add(init, "init", "Look at photos or a table, and write a config that suits them",
+        add(init, "init", "Look at photos, a table or a text, and write a config for them",
             "photos --out config.json");
-    command.add_option("DATA", options.data, "A folder with a folder for each class, or a CSV")
+    command
+        .add_option("DATA", options.data,
+                    "A folder with a folder for each class, a CSV, or plain text")
         ->required();
     command.add_option("--out", options.out, "The config to write")->required();
     command.add_option("--label", options.label,
@@ -165,6 +168,30 @@ class CommandLine {
         ->check(CLI::IsMember({"classification", "regression"}));
     command.add_option("--pretrained", options.pretrained,
                        "Fine-tune this model, or the model.safetensors of a ResNet");
+    CLI::Option* text =
+        command.add_option("--text", options.text, "A column of free text; may be repeated")
+            ->allow_extra_args(false);
+    CLI::Option* sequence = command
+                                .add_option("--sequence", options.sequence,
+                                            "Rows that share this column are one series")
+                                ->excludes(text);
+    command
+        .add_option("--forecast", options.forecast, "Predict this many further values of the label")
+        ->check(at_least_one())
+        ->excludes(text, sequence);
+  }
+
+  void add_generate() {
+    auto [command, options] =
+        add(generate, "generate", "Continue a text, with a model of plain text",
+            "run/model.safetensors --prompt 'Once upon' --length 200");
+    command.add_option("MODEL", options.model, "A model file")->required();
+    command.add_option("--prompt", options.prompt, "The text to continue");
+    command.add_option("--length", options.length, "How many characters to add; default: 500");
+    command.add_option("--temperature", options.temperature,
+                       "0 always takes the likeliest, and more is bolder; default: 0.8");
+    command.add_option("--seed", options.seed, "Another gives another text; default: 0")
+        ->check(CLI::Range(Index{0}, std::numeric_limits<Index>::max()).description(""));
   }
 
   void add_predict() {

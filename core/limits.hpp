@@ -43,6 +43,9 @@ constexpr std::size_t tiff_bytes = 2 * gibibyte;  // all strips or tiles of a pa
 constexpr std::size_t table_bytes = gibibyte;  // even tripled by decoding, it fits 32-bit offsets
 constexpr Index table_columns = 100'000;
 constexpr Index categories = 10'000;
+constexpr Index tokens = 200'000;         // of one column of text
+constexpr Index forecast_steps = 10'000;  // of a horizon, or of a history
+constexpr std::size_t text_bytes = gibibyte;
 
 constexpr std::size_t imported_weight_bytes = 4 * gibibyte;
 constexpr Index scaled_channels = Index{1} << 22;  // that one imported number is spread over

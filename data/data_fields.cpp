@@ -8,7 +8,8 @@
 namespace lamina {
 
 std::span<const std::string_view> names_of(DataFormat /*format*/) {
-  static constexpr std::string_view names[] = {"idx", "npy", "image_folder", "csv", "split"};
+  static constexpr std::string_view names[] = {"idx", "npy",   "image_folder",
+                                               "csv", "split", "text"};
   return names;
 }
 
@@ -25,7 +26,7 @@ static void fields(Object& object, DataSource& source) {
     object.optional("fraction", source.fraction,
                     Bounds{.low = 0, .high = 1, .excludes_low = true, .excludes_high = true});
     object.optional("seed", source.seed);
-  } else if (source.type == DataFormat::image_folder || source.type == DataFormat::csv) {
+  } else if (source.type != DataFormat::idx && source.type != DataFormat::npy) {
     object.required("path", source.path);
     if (source.type == DataFormat::csv) object.required("label", source.label);
   } else {
@@ -35,6 +36,10 @@ static void fields(Object& object, DataSource& source) {
   }
 }
 
+static void fields(Object& object, TextOptions& text) {
+  object.optional("encoding", text.encoding);
+}
+
 void fields(Object& object, DataConfig& data) {
   object.optional("train", data.train);
   object.optional("validation", data.validation);
@@ -42,6 +47,7 @@ void fields(Object& object, DataConfig& data) {
   object.optional_if("images", data.images != ImageOptions{}, data.images);
   object.optional_if("table", data.table != TableOptions{}, data.table);
   object.optional("byte_targets", data.byte_targets);
+  object.optional_if("text", data.text != TextOptions{}, data.text);
   if (!object.reading()) return;
   for (const auto* source : {&data.train, &data.validation, &data.test}) {
     if (!*source || (*source)->type != DataFormat::split) continue;
@@ -60,12 +66,19 @@ static void fields(Object& object, FeatureRange& range) {
   }
 }
 
+static void fields(Object& object, TextPreprocessing& text) {
+  object.required("characters", text.characters);
+  object.optional("encoding", text.encoding);
+  if (object.reading() && text.characters.empty()) object.field().fail("expected some characters");
+}
+
 void fields(Object& object, Preprocessing& preprocessing) {
   object.optional("images", preprocessing.images);
   object.optional("table", preprocessing.table);
   object.optional("input_range", preprocessing.input_range);
   object.optional_if("byte_targets", preprocessing.byte_targets != ByteTargets::numbers,
                      preprocessing.byte_targets);
+  object.optional("text", preprocessing.text);
 }
 
 void anchor_paths(DataConfig& data, const std::filesystem::path& folder) {

@@ -2,7 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <array>
+
 #include <lamina/error.hpp>
+#include "core/layout.hpp"
+#include "core/limits.hpp"
 
 namespace lamina {
 
@@ -36,6 +41,51 @@ static std::span<const std::string_view> names_of(ExtraRows /*rule*/) {
   return names;
 }
 
+static std::span<const std::string_view> names_of(DateOrder /*order*/) {
+  static constexpr std::string_view names[] = {"day_first", "month_first"};
+  return names;
+}
+
+std::span<const std::string_view> names_of(TimeUnit /*unit*/) {
+  static constexpr std::string_view names[] = {"millisecond", "day", "weekday", "month"};
+  return names;
+}
+
+static std::span<const std::string_view> names_of(Cycle /*cycle*/) {
+  static constexpr std::string_view names[] = {"day", "week", "year"};
+  return names;
+}
+
+static void fields(Object& object, ForecastOptions& forecast) {
+  constexpr Bounds steps{.low = 1, .high = limits::forecast_steps};
+  object.required("horizon", forecast.horizon, steps);
+  object.optional("history", forecast.history, steps);
+  object.optional("other_history", forecast.other_history, steps);
+  object.optional("time", forecast.time);
+  if (object.reading() && forecast.time.size() > 5) {
+    object.field().member("time").expected("up to five columns, from the year to the minute");
+  }
+}
+
+/// The keys that say what an example is.
+static void example_fields(Object& object, TableOptions& table) {
+  const TableOptions usual;
+  object.optional("text", table.text);
+  object.optional_if("text_length", table.text_length != usual.text_length, table.text_length,
+                     size_from_one);
+  object.optional_if("most_tokens", table.most_tokens != usual.most_tokens, table.most_tokens,
+                     Bounds{.low = 1, .high = limits::tokens});
+  object.optional_if("sequence", !table.sequence.empty(), table.sequence);
+  object.optional("forecast", table.forecast);
+  object.optional("date_order", table.date_order);
+  const bool has_text = table.text && !table.text->empty();
+  if (object.reading() &&
+      std::ranges::count(std::array{has_text, !table.sequence.empty(), table.forecast.has_value()},
+                         true) > 1) {
+    object.field().fail(R"("text", "sequence" and "forecast" do not combine; keep one of them)");
+  }
+}
+
 /// The keys that a model keeps for reading other files.
 static void reading_fields(Object& object, TableOptions& table) {
   object.optional("encoding", table.encoding);
@@ -64,6 +114,7 @@ void fields(Object& object, TableOptions& table) {
   object.optional("separator", table.separator);
   object.optional("decimal", table.decimal);
   reading_fields(object, table);
+  example_fields(object, table);
   if (object.reading() && table.separator && table.separator->size() != 1) {
     object.field().member("separator").expected(R"(one character, such as ";" or "\t")");
   }
@@ -84,10 +135,37 @@ static void fields(Object& object, ColumnRange& range) {
   object.required("max", range.max);
 }
 
+static void fields(Object& object, TextEncoding& text) {
+  object.required("tokens", text.tokens);
+  object.required("counts", text.counts, size_from_one);
+  object.required("rows", text.rows, size_from_one);
+  object.required("length", text.length, size_from_one);
+  if (object.reading() && text.counts.size() != text.tokens.size()) {
+    object.field().fail("expected a count for each token");
+  }
+}
+
+static void fields(Object& object, TimeStep& step) {
+  object.required("count", step.count, size_from_one);
+  object.required("unit", step.unit);
+}
+
+static void fields(Object& object, ForecastEncoding& forecast) {
+  object.required("window", forecast.window);
+  object.required("history_scale", forecast.history_scale, positive);
+  object.optional("step", forecast.step);
+  object.optional("cycles", forecast.cycles);
+  object.optional("date_order", forecast.date_order);
+  if (object.reading() && forecast.window.time.empty() && !forecast.cycles.empty()) {
+    object.field().fail("expected no cycles for a series that has no dates");
+  }
+}
+
 static void fields(Object& object, ColumnEncoding& column) {
   object.required("name", column.name);
   object.optional("scaling", column.scaling);
-  if (!column.scaling) object.required("categories", column.categories);
+  if (!column.scaling) object.optional("text", column.text);
+  if (!column.scaling && !column.text) object.required("categories", column.categories);
   object.optional_if("style", column.style != NumberStyle{}, column.style);
   object.optional("range", column.range);
 }
@@ -103,6 +181,8 @@ void fields(Object& object, TablePreprocessing& table) {
   object.optional_if("reading", table.reading != TableOptions{}, rules);
   object.optional_if("unnamed_columns", table.unnamed_columns > 0, table.unnamed_columns,
                      size_from_zero);
+  object.optional_if("sequence", !table.sequence.empty(), table.sequence);
+  object.optional("forecast", table.forecast);
 }
 
 TablePreprocessing encoding_alone(TablePreprocessing table) {
@@ -113,21 +193,38 @@ TablePreprocessing encoding_alone(TablePreprocessing table) {
   table.label_style = {};
   table.reading = {};
   table.unnamed_columns = 0;
+  if (table.forecast) table.forecast->date_order.reset();
   return table;
 }
 
-Index TablePreprocessing::width() const {
+static Index width_of_columns(const TablePreprocessing& table) {
   Index total = 0;
-  for (const ColumnEncoding& column : columns) total += column.width();
+  for (const ColumnEncoding& column : table.columns) total += column.width();
+  return total;
+}
+
+Index TablePreprocessing::width() const {
+  if (!forecast) return width_of_columns(*this);
+  const ForecastOptions& window = forecast->window;
+  Index total =
+      window.history + std::min(window.other_history, window.history) * width_of_columns(*this);
+  for (const Cycle cycle : forecast->cycles) total += width_of(cycle);
   return total;
 }
 
 void check_fit(const TablePreprocessing& table, const Shape& input) {
-  if (input.rank() == 0 || table.width() == input.elements()) return;
+  const bool are_series = !table.sequence.empty();
+  if (input.rank() == 0) return;
+  if (are_series ? is_sequence(input) && input[0] == table.width()
+                 : input.elements() == table.width()) {
+    return;
+  }
   throw InputError(fmt::format(
-      "its {0} input columns give {1} features, but network.input is {2}; set that to [{1}], or "
-      "leave it out, so that the data decides it",
-      table.columns.size(), table.width(), to_string(input)));
+      "its {0} give {1} {3}, but network.input is {2}; set that to [{1}{4}], or leave it out, so "
+      "that the data decides it",
+      table.forecast ? "windows" : fmt::format("{} input columns", table.columns.size()),
+      table.width(), to_string(input), are_series ? "channels" : "features",
+      are_series ? ", steps" : ""));
 }
 
 }  // namespace lamina

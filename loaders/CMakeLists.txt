@@ -6,9 +6,11 @@ if(missing OR NOT LAMINA_STB_INCLUDE_DIR)
   return()
 endif()
 
-file(GLOB readers CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} images/*.cpp tables/*.cpp)
+file(GLOB readers CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} images/*.cpp tables/*.cpp
+  text/*.cpp)
 lamina_library(loaders COMPONENT ${readers}
   array_source.cpp
+  characters.cpp
   data_sets.cpp
   examples.cpp
   file_kinds.cpp

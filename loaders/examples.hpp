@@ -17,6 +17,12 @@ struct EncodedImage {
   std::string bytes;
 };
 
+/// The last step that a forecast reads, and the label's value there.
+struct ForecastOrigin {
+  Index step = 0;
+  double value = 0;
+};
+
 /// One pass over a set. A batch is a run of its positions, and depends on nothing else.
 struct EpochOrder {
   /// The example at each position.
@@ -45,6 +51,10 @@ class Examples {
   [[nodiscard]] virtual std::string name(Index example) const = 0;
   /// At most 96 pixels a side. Unset if the example is no picture, or can no longer be read.
   [[nodiscard]] virtual std::optional<EncodedImage> thumbnail(Index /*example*/) const {
+    return std::nullopt;
+  }
+  /// Unset if the example is no window of a series.
+  [[nodiscard]] virtual std::optional<ForecastOrigin> forecast_origin(Index /*example*/) const {
     return std::nullopt;
   }
   /// The type, the number of examples and a digest of their content, but no path.

@@ -9,18 +9,24 @@ namespace lamina {
 namespace {
 
 constexpr std::string_view npy_start = "\x93NUM";
+constexpr std::size_t byte_order_mark = 3;  // its bytes, at most
 
 std::string start_of(const std::filesystem::path& path, std::size_t bytes) {
   return naming(path.string(), [&] { return InputFile(path).read_up_to(bytes); });
 }
 
-/// Whatever its name, a config opens a brace near its start.
+/// Whatever its name, a config opens a brace near its start. A text may too, but after some words.
 bool is_table_and_not_config(const std::filesystem::path& path) {
   if (is_named_as_table(path)) return true;
   std::error_code ignored;
   if (lower_case_extension(path) == ".json" || !is_regular_file(path, ignored)) return false;
   const std::string start = start_of(path, 1024);
-  return start.find('{') == std::string::npos && !start.starts_with(npy_start);
+  const std::size_t brace = start.find('{');
+  if (brace == std::string::npos) return !start.starts_with(npy_start);
+  const std::string_view before = std::string_view(start).substr(0, brace);
+  const std::size_t comment = std::min(before.find("//"), before.find("/*"));
+  return !start.starts_with(npy_start) && lower_case_extension(path) == ".txt" &&
+         !trimmed(before.substr(0, comment)).empty() && std::min(brace, comment) > byte_order_mark;
 }
 
 }  // namespace

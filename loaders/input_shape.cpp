@@ -3,6 +3,7 @@
 #include <lamina/array_files.hpp>
 #include "core/text.hpp"
 #include "loaders/opened_data.hpp"
+#include "loaders/text/plain_text.hpp"
 #include "nn/config/config_json.hpp"
 #include "nn/config/input_kind.hpp"
 #include "nn/plan/graph.hpp"
@@ -32,9 +33,9 @@ Config with_input_from_data(Config config) {
   if (!leaves_input_out(config.network)) return config;
   const std::optional<DataSource>& train = config.data.train;
   if (train && train->type == DataFormat::csv) {
-    if (const auto table = open_data(config).preprocessing.table) {
-      config.network.input = {table->width()};
-    }
+    config.network.input = open_data(config).input;
+  } else if (train && train->type == DataFormat::text) {
+    config.network.input = {usual_text_steps};
   } else if (train && (train->type == DataFormat::npy || train->type == DataFormat::idx)) {
     const Shape features = read_array(train->features).shape();
     const bool are_sequences = has_sequence_layers(config.network) || !train->lengths.empty();

@@ -27,6 +27,7 @@ namespace {
 std::unique_ptr<Source> open_source(const DataSource& source, Opening& opening) {
   if (source.type == DataFormat::image_folder) return image_source(source, opening);
   if (source.type == DataFormat::csv) return table_source(source, opening);
+  if (source.type == DataFormat::text) return text_source(source, opening);
   if (source.type == DataFormat::split) {
     throw InputError("data: a split takes its examples from train; give train files of its own");
   }
@@ -73,6 +74,9 @@ void learn_or_inherit(Source& files, DataFormat format, const std::vector<Index>
   if (format == DataFormat::csv && table && has_same_head) {
     data.class_names = model.class_names;
     data.preprocessing.table = table;
+  } else if (format == DataFormat::text && model.preprocessing.text && has_same_head) {
+    data.class_names = model.class_names;
+    data.preprocessing.text = model.preprocessing.text;
   } else if (format == DataFormat::image_folder && has_same_head &&
              model.class_names != numbered_classes(classes)) {
     data.class_names = model.class_names;
@@ -108,9 +112,12 @@ const std::vector<Index>& rows_in(const Split& split, Subset set) {
   return set == Subset::test ? split.test : split.validation;
 }
 
-/// A table that names no label has the one that the model was trained on.
+/// A table that names no label has the one that the model was trained on, or is its plain text.
 DataSource with_label(DataSource source, const MultiLayerNetwork& model) {
-  if (source.type == DataFormat::csv && source.label.empty()) {
+  if (source.type != DataFormat::csv || !source.label.empty()) return source;
+  if (model.preprocessing().text) {
+    source.type = DataFormat::text;
+  } else {
     source.label = naming(source.path.string(), [&] { return table_of(model).label; });
   }
   return source;
@@ -175,6 +182,15 @@ void Opening::require_one_position() const {
       to_string(task.outputs())));
 }
 
+void Opening::replace_warnings(std::vector<std::string>& said, const std::string& file,
+                               std::vector<std::string> notes) {
+  std::erase_if(data.warnings,
+                [&](const std::string& line) { return std::ranges::count(said, line) > 0; });
+  said = std::move(notes);
+  for (std::string& line : said) line = fmt::format("{}: {}", file, line);
+  data.warnings.insert(data.warnings.end(), said.begin(), said.end());
+}
+
 void OpenedData::attach_to(MultiLayerNetwork& network) const {
   if (!class_names.empty()) network.set_class_names(class_names);
   if (task) network.set_task(*task);
@@ -187,6 +203,7 @@ Json OpenedData::fingerprint() const {
   Preprocessing deciding = preprocessing;
   deciding.input_range.reset();
   if (deciding.table) deciding.table = encoding_alone(*deciding.table);
+  if (deciding.text) deciding.text->encoding.clear();
   write_fields(deciding, json["preprocessing"]);
   if (train) json["train"] = train->fingerprint();
   if (validation) json["validation"] = validation->fingerprint();
@@ -208,7 +225,7 @@ OpenedData open_data(const Config& config, const CheckProgress& progress, Team* 
       throw InputError("data.images.augment: it needs data.train to be an image_folder; remove it");
     }
     const auto files = open_source(*sources.train, opening);
-    const Split split = split_rows(files->strata(), sources);
+    const Split split = files->split(sources);
     learn_or_inherit(*files, sources.train->type, split.train, opening);
     data.task = files->task();
     open_for_training(*files, split.train, opening);
@@ -244,7 +261,7 @@ OpenedData open_one_set(const MultiLayerNetwork& model, const DataConfig& data,
   opening.byte_targets = data.byte_targets.value_or(model.preprocessing().byte_targets);
   if (sources.train && (chosen == Subset::train || source.type == DataFormat::split)) {
     const auto files = open_source(with_label(*sources.train, model), opening);
-    const Split split = split_rows(files->strata(), sources);
+    const Split split = files->split(sources);
     opening.data.test = files->examples(rows_in(split, chosen), Mode::inference);
   } else {
     opening.data.test = open_whole(with_label(source, model), opening);

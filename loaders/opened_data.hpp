@@ -33,6 +33,8 @@ struct OpenedData {
   InputWatch watch{};
   /// The images that could not be read.
   std::vector<std::string> skipped_files{};
+  /// Of a table: what `network.input` is to be, if it is left out.
+  Shape input{};
 
   /// Gives the network the class names, the task and the preprocessing, for its model file.
   void attach_to(MultiLayerNetwork& network) const;

@@ -62,6 +62,7 @@ class FilePredictor {
     const bool has_classes = task.kind() != TaskKind::regression && task.classes() > 1;
     if (has_classes && options.layer.empty() && !has_positions(task)) kind_.task = task;
     kind_.class_names = model.class_names();
+    kind_.has_series = takes_tables() && !table_of(model).sequence.empty();
   }
 
   [[nodiscard]] const PredictionKind& kind() const { return kind_; }
@@ -108,7 +109,7 @@ class FilePredictor {
 
   [[nodiscard]] bool is_array(const Input& input) const {
     return input.images.empty() && !is_named_as_table(input.file) &&
-           (!takes_tables() || starts_as_array(input.file));
+           ((!takes_tables() && !model_.preprocessing().text) || starts_as_array(input.file));
   }
 
   void run_images(const std::vector<std::string>& files) {
@@ -123,10 +124,9 @@ class FilePredictor {
   }
 
   void run_table(const std::string& path) {
-    const auto take = [&](Tensor outputs, Index first_row, std::span<const Index> lines,
-                          bool is_left_out) {
-      hand_over({.file = path, .first_row = first_row, .lines = {lines.begin(), lines.end()}},
-                std::move(outputs), is_left_out);
+    const auto take = [&](PredictedPart part, Tensor outputs, bool is_left_out) {
+      part.file = path;
+      hand_over(std::move(part), std::move(outputs), is_left_out);
     };
     for (const std::string& warning :
          outputs_for_table(model_, path, options_.table, options_.layer, part_rows_, take)) {
@@ -139,6 +139,9 @@ class FilePredictor {
     const Tensor lengths = options_.lengths.empty() ? Tensor() : read_npy(options_.lengths);
     BatchView array(features);
     if (!options_.lengths.empty()) array.lengths = lengths;
+    if (takes_tables() && table_of(model_).forecast) {
+      throw InputError(path + ": the model continues a table's series, not an array; give a CSV");
+    }
     if (takes_tables()) {
       warn(path + ": an array is taken as already standardised and one-hot encoded");
     }

@@ -13,7 +13,8 @@
 #include "loaders/images/transform.hpp"
 #include "loaders/names.hpp"
 #include "loaders/split.hpp"
-#include "loaders/tables/encoded_rows.hpp"
+#include "loaders/tables/encoded_series.hpp"
+#include "loaders/tables/forecast_table.hpp"
 #include "nn/config/input_kind.hpp"
 #include "nn/runtime/batch.hpp"
 
@@ -26,7 +27,9 @@ Blocks parts_of(const MultiLayerNetwork& model, Index examples) {
           std::max((Index{1} << 21) / model.config().input.elements(), least_batch(model))};
 }
 
-Tensor outputs_of(const MultiLayerNetwork& model, const BatchView& batch, std::string_view layer) {
+/// A forecast's outputs count from its `last_value`.
+Tensor outputs_of(const MultiLayerNetwork& model, const BatchView& batch, std::string_view layer,
+                  std::optional<double> last_value = {}) {
   const auto run = [&](auto what) {
     return batch.lengths ? model.output(PaddedSequences(batch.features, *batch.lengths), what)
                          : model.output(batch.features, what);
@@ -37,10 +40,11 @@ Tensor outputs_of(const MultiLayerNetwork& model, const BatchView& batch, std::s
     return outputs;
   }
   Tensor outputs = run(Mode::inference);
-  const Scaling scaling = model.preprocessing().label_scaling();
-  if (scaling.mean == 0 && scaling.std == 1) return outputs;
+  Scaling scaling = model.preprocessing().label_scaling();
+  if (scaling == Scaling{} && !last_value) return outputs;
   // float32 would round such labels, as timestamps are, to a visible share of their spread.
   if (std::abs(scaling.mean) > 4096 * scaling.std) outputs = Tensor(outputs, DType::float64);
+  scaling.mean = last_value.value_or(scaling.mean);
   with_float_type(outputs.dtype(), [&]<class T>() {
     for (T& value : outputs.values<T>()) value = static_cast<T>(scaling.undo(value));
   });
@@ -66,13 +70,9 @@ Tensor nan_row_like(const Tensor& outputs) {
   return row;
 }
 
-/// Every cell is checked before the first part is handed over. Returns the warnings.
-std::vector<std::string> outputs_for_sheet(const MultiLayerNetwork& model, const Sheet& sheet,
-                                           std::string_view layer, Index part_rows,
-                                           const TakeTableOutputs& take) {
+void run_rows(const MultiLayerNetwork& model, const Sheet& sheet, const EncodedRows& encoded,
+              std::string_view layer, Index part_rows, const TakeTableOutputs& take) {
   const std::vector<Index> rows = all_rows(sheet.rows());
-  CellNotes notes;
-  const EncodedRows encoded(sheet, rows, table_of(model), notes);
   std::vector<Index> lines(rows.size());
   std::ranges::transform(rows, lines.begin(), [&](Index row) { return sheet.line(row); });
   const Index most_rows = std::min(part_rows, parts_of(model, sheet.rows())[0].size());
@@ -81,7 +81,7 @@ std::vector<std::string> outputs_for_sheet(const MultiLayerNetwork& model, const
   auto gap = sheet.gaps().begin();
   const auto fill_gaps_before = [&](Index line) {
     for (; gap != sheet.gaps().end() && gap->line < line; ++gap) {
-      take(nan_row, gap->row_in_file, std::span(&gap->line, 1), /*is_left_out=*/true);
+      take({.first_row = gap->row_in_file, .lines = {gap->line}}, nan_row, /*is_left_out=*/true);
     }
   };
   for (Index first = 0, count = 0; first < sheet.rows(); first += count) {
@@ -90,10 +90,72 @@ std::vector<std::string> outputs_for_sheet(const MultiLayerNetwork& model, const
     Tensor outputs = outputs_for_array(model, features.view(), layer);
     if (first == 0 && !sheet.gaps().empty()) nan_row = nan_row_like(outputs);
     fill_gaps_before(lines[first]);
-    take(std::move(outputs), sheet.row_in_file(first), std::span(lines).subspan(first, count),
-         /*is_left_out=*/false);
+    take({.first_row = sheet.row_in_file(first),
+          .lines = {lines.begin() + first, lines.begin() + first + count}},
+         std::move(outputs), /*is_left_out=*/false);
   }
   fill_gaps_before(std::numeric_limits<Index>::max());
+}
+
+void run_series(const MultiLayerNetwork& model, const Sheet& sheet, CellNotes& notes,
+                std::string_view layer, const TakeTableOutputs& take) {
+  const RowGroups groups(sheet);
+  const std::vector<Index> all = all_rows(groups.size());
+  check_series_lengths(model.config(), sheet, groups, all);
+  const std::vector<Index> lengths = groups.lengths_of(all);
+  if (!layer.empty() && std::ranges::min(lengths) != std::ranges::max(lengths) &&
+      Graph(model.config()).layer_named(layer).output_steps) {
+    throw InputError(fmt::format(
+        "the series differ in length, and so would the outputs of the layer {}; name a layer "
+        "that comes after the steps are pooled",
+        in_quotes(layer)));
+  }
+  const EncodedSeries encoded({sheet, groups.rows_of(all), table_of(model), notes}, lengths);
+  const Blocks parts(groups.size(),
+                     evaluation_batch(encoded.shape().elements(), least_batch(model)));
+  DataSet batch;
+  for (Index i = 0; i < parts.count(); ++i) {
+    const auto series = std::span(all).subspan(parts[i].begin, parts[i].size());
+    PredictedPart part{.first_row = series.front()};
+    for (const Index one : series) {
+      part.lines.push_back(sheet.line(groups[one].front()));
+      part.ids.push_back(groups.id(one));
+    }
+    encoded.gather(series, model.config().dtype, batch);
+    BatchView unlabelled(batch);
+    unlabelled.labels.reset();
+    take(std::move(part), outputs_of(model, unlabelled, layer), /*is_left_out=*/false);
+  }
+}
+
+/// Returns the warnings.
+std::vector<std::string> run_forecast(const MultiLayerNetwork& model, Sheet sheet,
+                                      std::string_view layer, const TakeTableOutputs& take) {
+  const TablePreprocessing& table = table_of(model);
+  const Index label = sheet.column(table.label, "the series to continue");
+  ForecastTable series(std::move(sheet), label, &table.forecast.value());
+  const Index origin = series.last_window();
+  series.encode(table);
+  Tensor features;
+  series.features({&origin, 1}, model.config().dtype, features);
+  const Index row = series.row(origin);
+  take({.first_row = series.sheet().row_in_file(row), .lines = {series.sheet().line(row)}},
+       outputs_of(model, features.view(), layer, series.value(origin)), /*is_left_out=*/false);
+  return series.notes();
+}
+
+/// Every cell is checked before the first part is handed over. Returns the warnings.
+std::vector<std::string> outputs_for_sheet(const MultiLayerNetwork& model, Sheet sheet,
+                                           std::string_view layer, Index part_rows,
+                                           const TakeTableOutputs& take) {
+  const TablePreprocessing& table = table_of(model);
+  if (table.forecast) return run_forecast(model, std::move(sheet), layer, take);
+  CellNotes notes;
+  if (table.sequence.empty()) {
+    run_rows(model, sheet, {sheet, all_rows(sheet.rows()), table, notes}, layer, part_rows, take);
+  } else {
+    run_series(model, sheet, notes, layer, take);
+  }
   std::vector<std::string> warnings = sheet.notes();
   notes.report(warnings);
   return warnings;
@@ -101,13 +163,14 @@ std::vector<std::string> outputs_for_sheet(const MultiLayerNetwork& model, const
 
 using OnWarning = std::function<void(const std::string& warning)>;
 
-Tensor all_outputs(const MultiLayerNetwork& model, const Sheet& sheet,
-                   const OnWarning& on_warning = {}) {
+Tensor all_outputs(const MultiLayerNetwork& model, Sheet sheet, const OnWarning& on_warning = {}) {
   std::vector<Tensor> parts;
+  const Index rows = sheet.rows();
   const std::vector<std::string> warnings =
-      outputs_for_sheet(model, sheet, {}, sheet.rows(),
-                        [&](Tensor outputs, Index /*first_row*/, std::span<const Index> /*lines*/,
-                            bool /*is_left_out*/) { parts.push_back(std::move(outputs)); });
+      outputs_for_sheet(model, std::move(sheet), {}, rows,
+                        [&](const PredictedPart& /*part*/, Tensor outputs, bool /*is_left_out*/) {
+                          parts.push_back(std::move(outputs));
+                        });
   if (on_warning) std::ranges::for_each(warnings, std::ref(on_warning));
   return joined(parts);
 }
@@ -116,7 +179,10 @@ Sheet sheet_for(const MultiLayerNetwork& model, const std::filesystem::path& fil
                 TableOptions options) {
   const TablePreprocessing& table = table_of(model);
   // A prediction for a row of totals harms no other, so it takes a rule to leave one out.
-  if (!options.extra_rows && !table.reading.extra_rows) options.extra_rows = ExtraRows::keep;
+  const bool are_rows_alone = table.sequence.empty() && !table.forecast;
+  if (!options.extra_rows && !table.reading.extra_rows && are_rows_alone) {
+    options.extra_rows = ExtraRows::keep;
+  }
   return {file, options, column_names(table), &table};
 }
 
@@ -139,8 +205,11 @@ std::string as_spelled_in(const ColumnEncoding& column, const std::string& text)
 
 }  // namespace
 
-const TablePreprocessing& table_of(const MultiLayerNetwork& model) {
-  if (const auto& table = model.preprocessing().table) return *table;
+const TablePreprocessing& table_of(const Preprocessing& model) {
+  if (model.table) return *model.table;
+  if (model.text) {
+    throw InputError("the model continues plain text; use generate, or give an array of ids");
+  }
   throw InputError(
       "the model is not trained on a table, so it has no columns to match; give images or an "
       "array");

@@ -10,16 +10,19 @@
 
 #include "loaders/images/predict.hpp"
 #include "loaders/opened_data.hpp"
+#include "loaders/predictions.hpp"
 
 namespace lamina {
 
 /// Throws InputError if the model is not trained on a table.
-[[nodiscard]] const TablePreprocessing& table_of(const MultiLayerNetwork& model);
+[[nodiscard]] const TablePreprocessing& table_of(const Preprocessing& model);
+[[nodiscard]] inline const TablePreprocessing& table_of(const MultiLayerNetwork& model) {
+  return table_of(model.preprocessing());
+}
 
-/// Takes the outputs of rows that follow each other in a file, the number of the first from 0, and
-/// the line on which each starts. A row that `is_left_out` comes alone, and its outputs are NaN.
-using TakeTableOutputs = std::function<void(Tensor outputs, Index first_row,
-                                            std::span<const Index> lines, bool is_left_out)>;
+/// Takes the outputs of examples that follow each other in a file, whose name the part leaves out.
+/// A row that `is_left_out` comes alone, and its outputs are NaN.
+using TakeTableOutputs = std::function<void(PredictedPart part, Tensor outputs, bool is_left_out)>;
 
 /// Hands over at most `part_rows` rows at a time. Returns the warnings, which leave the path out.
 [[nodiscard]] std::vector<std::string> outputs_for_table(const MultiLayerNetwork& model,

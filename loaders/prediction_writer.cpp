@@ -97,6 +97,7 @@ bool PredictionWriter::gives_probabilities() const {
 
 std::string PredictionWriter::csv_header(Index values) const {
   std::string text = kind_.has_rows ? "file,row" : "file";
+  if (kind_.has_series) text += ",series";
   for (Index i = 0; i < (gives_probabilities() ? top_ : values); ++i) {
     const std::string suffix = i == 0 ? "" : fmt::format("_{}", i + 1);
     text +=
@@ -120,6 +121,7 @@ std::string PredictionWriter::csv_line(const ExampleOrigin& origin, TensorView o
   std::string text = text_cell(origin.file);
   if (kind_.has_rows) text += ',';
   if (origin.row) text += std::to_string(*origin.row);
+  if (kind_.has_series) text += ',' + text_cell(origin.series.value_or(""));
   if (!gives_probabilities()) return text + values_text(outputs, ',') + '\n';
   const std::vector<PredictedClass> best = kind_.best_classes(outputs, top_);
   for (const PredictedClass& one : best) {
@@ -134,6 +136,7 @@ std::string PredictionWriter::json_item(const ExampleOrigin& origin, TensorView 
   Json item{{"input", origin.file}};
   if (origin.row) item["row"] = *origin.row;
   if (origin.line) item["line"] = *origin.line;
+  if (origin.series) item["series"] = *origin.series;
   const Shape example = outputs.shape().example();
   if (example.rank() > 1 && !kind_.task)
     item["shape"] = std::vector(example.begin(), example.end());

@@ -76,10 +76,14 @@ std::vector<std::vector<PredictedClass>> top_classes(const MultiLayerNetwork& mo
 
 ExampleOrigin PredictedPart::origin(Index example) const {
   if (!images.empty()) return {images[example]};
-  return {file, first_row + example, lines.empty() ? std::nullopt : std::optional(lines[example])};
+  return {file, first_row + example, lines.empty() ? std::nullopt : std::optional(lines[example]),
+          ids.empty() ? std::nullopt : std::optional(ids[example])};
 }
 
 std::string to_string(const ExampleOrigin& origin) {
+  if (origin.series) {
+    return fmt::format("{}:{} ({})", origin.file, origin.line.value_or(0), *origin.series);
+  }
   if (origin.line) return fmt::format("{}:{}", origin.file, *origin.line);
   return origin.row ? fmt::format("{}[{}]", origin.file, *origin.row) : origin.file;
 }

@@ -18,6 +18,8 @@ struct PredictedPart {
   Index first_row = 0;
   /// Of a table: where each row starts.
   std::vector<Index> lines{};
+  /// Of a table's series.
+  std::vector<std::string> ids{};
 
   [[nodiscard]] ExampleOrigin origin(Index example) const;
 };
@@ -30,6 +32,7 @@ struct PredictionKind {
   std::vector<std::string> class_names{};
   /// Whether any input is a table or an array.
   bool has_rows = false;
+  bool has_series = false;
 
   /// Up to `count` classes of one example, and none if its outputs are NaN. There is a `task`.
   [[nodiscard]] std::vector<PredictedClass> best_classes(TensorView outputs, Index count) const;
@@ -41,7 +44,7 @@ struct Predictions::Content {
   Tensor outputs{};
 };
 
-/// As in "photo.jpg", "table.csv:12" or "array.npy[3]".
+/// As in "photo.jpg", "table.csv:12", "table.csv:12 (id)" or "array.npy[3]".
 [[nodiscard]] std::string to_string(const ExampleOrigin& origin);
 
 /// Throws InputError if it is below 1.

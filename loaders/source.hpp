@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "loaders/opened_data.hpp"
+#include "loaders/split.hpp"
 
 namespace lamina {
 
@@ -30,6 +31,10 @@ struct Opening {
   /// For the sources that have one label for each example. Throws InputError if the network needs
   /// one for each position.
   void require_one_position() const;
+  /// Puts a file's `notes` among the warnings, in the place of those that it has `said` before. So
+  /// the sets that are split from one file share a line for each kind.
+  void replace_warnings(std::vector<std::string>& said, const std::string& file,
+                        std::vector<std::string> notes);
 };
 
 class Source {
@@ -38,6 +43,10 @@ class Source {
 
   /// For each example, a number from 0 that it shares with those of its class.
   [[nodiscard]] virtual std::vector<Index> strata() const = 0;
+  /// Deals the examples out to the sets.
+  [[nodiscard]] virtual Split split(const DataConfig& data) const {
+    return split_rows(strata(), data);
+  }
   /// What these labels, as training labels, say that the task is.
   [[nodiscard]] virtual std::optional<TaskKind> task() const = 0;
   /// Sets the class names and the preprocessing of the opening's data, from the training examples.
@@ -49,5 +58,9 @@ class Source {
 [[nodiscard]] std::unique_ptr<Source> array_source(const DataSource& source, Opening& opening);
 [[nodiscard]] std::unique_ptr<Source> image_source(const DataSource& source, Opening& opening);
 [[nodiscard]] std::unique_ptr<Source> table_source(const DataSource& source, Opening& opening);
+[[nodiscard]] std::unique_ptr<Source> text_source(const DataSource& source, Opening& opening);
+/// The table source of a forecast. `known` is that of the model or of the training file, or null.
+[[nodiscard]] std::unique_ptr<Source> forecast_source(const DataSource& source, Opening& opening,
+                                                      const TablePreprocessing* known);
 
 }  // namespace lamina

@@ -54,6 +54,28 @@ Split split_rows(const std::vector<Index>& strata, const DataConfig& data) {
   return split;
 }
 
+Split split_in_order(Index count, const DataConfig& data, Index gap) {
+  Split split{.train = all_rows(count)};
+  const auto take_last = [&](const std::optional<DataSource>& source, std::string_view name) {
+    if (!source || source->type != DataFormat::split) return std::vector<Index>{};
+    const auto held =
+        std::max<Index>(std::llround(source->fraction * static_cast<double>(count)), 1);
+    const Index kept = std::ssize(split.train) - held - gap;
+    if (kept < 1) {
+      throw InputError(
+          fmt::format("data.{}: a fraction of {} leaves none of the {} examples to train on; lower "
+                      "it, or remove the split",
+                      name, source->fraction, count));
+    }
+    std::vector<Index> rows(split.train.end() - held, split.train.end());
+    split.train.resize(kept);
+    return rows;
+  };
+  split.test = take_last(data.test, "test");
+  split.validation = take_last(data.validation, "validation");
+  return split;
+}
+
 std::vector<Index> all_rows(Index count) {
   std::vector<Index> rows(count);
   std::iota(rows.begin(), rows.end(), 0);

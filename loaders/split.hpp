@@ -17,6 +17,10 @@ struct Split {
 /// of each stratum, to training. It depends on the order of the rows and the splits' seeds alone.
 [[nodiscard]] Split split_rows(const std::vector<Index>& strata, const DataConfig& data);
 
+/// For examples that follow each other in time: training comes first, then validation and test.
+/// `gap` examples between two sets are in neither.
+[[nodiscard]] Split split_in_order(Index count, const DataConfig& data, Index gap);
+
 [[nodiscard]] std::vector<Index> all_rows(Index count);
 
 }  // namespace lamina

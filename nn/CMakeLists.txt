@@ -3,6 +3,7 @@ lamina_library(nn
   config/layer_json.cpp
   config/network_config.cpp
   config/overrides.cpp
+  model/data_fit.cpp
   model/fit.cpp
   model/model_file.cpp
   model/network.cpp

@@ -17,6 +17,7 @@ lamina_library(training COMPONENT ${proposals}
   ranks.cpp
   report/chart.cpp
   report/classes.cpp
+  report/forecasts.cpp
   report/html.cpp
   report/inspection.cpp
   report/report.cpp

@@ -13,6 +13,7 @@ std::optional<double> find_figure(const Figures& figures, std::string_view name)
 
 std::string_view label_of(std::string_view name) {
   if (name == "rmse") return "RMSE";
+  if (name == "last_value_rmse") return "RMSE of the last value";
   if (name == "mae") return "MAE";
   return name == "r2" ? "R²" : name;
 }

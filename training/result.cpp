@@ -13,8 +13,13 @@ namespace {
 std::string main_figure_line(std::string_view split, const Figures& figures) {
   if (figures.empty()) return {};
   const auto& [name, value] = figures.front();
-  return fmt::format("\n{} {}: {}", split, training::label_of(name),
-                     training::plain_text(name, value));
+  std::string line = fmt::format("\n{} {}: {}", split, training::label_of(name),
+                                 training::plain_text(name, value));
+  if (const auto plain = training::find_figure(figures, "last_value_rmse")) {
+    line += fmt::format(", against {} for repeating the last value",
+                        training::plain_text(name, *plain));
+  }
+  return line;
 }
 
 void add_figures(Json& json, const char* split, const Figures& figures) {

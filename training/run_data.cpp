@@ -47,6 +47,9 @@ class OpenedSet final : public EvaluationSet {
   [[nodiscard]] std::optional<EncodedImage> thumbnail(Index position) const override {
     return examples_.thumbnail(ids_[position]);
   }
+  [[nodiscard]] std::optional<ForecastOrigin> forecast_origin(Index position) const override {
+    return examples_.forecast_origin(ids_[position]);
+  }
 
  private:
   std::string description_;

@@ -26,6 +26,10 @@ class EvaluationSet {
   [[nodiscard]] virtual Index size() const = 0;
   [[nodiscard]] virtual std::string name(Index position) const = 0;
   [[nodiscard]] virtual std::optional<EncodedImage> thumbnail(Index position) const = 0;
+  /// Unset if the example is no window of a series, or its place is not known.
+  [[nodiscard]] virtual std::optional<ForecastOrigin> forecast_origin(Index /*position*/) const {
+    return std::nullopt;
+  }
 };
 
 struct RunData {

@@ -59,7 +59,7 @@ std::optional<OpenedData> settle_input(Config& config, Team* team, RunObserver& 
     return std::nullopt;
   }
   OpenedData data = open_training_data(config, team, observer);
-  if (const auto& table = data.preprocessing.table) config.network.input = {table->width()};
+  config.network.input = data.input;
   return data;
 }
 

@@ -11,6 +11,7 @@
 #include "core/limits.hpp"
 #include "loaders/tables/categories.hpp"
 #include "loaders/tables/number.hpp"
+#include "loaders/tables/tokens.hpp"
 
 namespace lamina {
 namespace {
@@ -103,11 +104,16 @@ ColumnEncoding one_hot_encoding(const Sheet& sheet, Index column, const std::vec
 
 /// Inputs whose categories never come again give every new row the same prediction.
 void require_useful_input(const TablePreprocessing& table, Index rows, const TableOptions& rules) {
+  if (rules.forecast) return;  // it reads the label's own past
   if (table.columns.empty()) {
     throw InputError("no column is left beside the label; add some, or set data.table.separator");
   }
+  if (table.width() == 0) {
+    fail_for_lack_of_inputs(
+        fmt::format("no word of {} is in two rows", in_quotes(table.columns.front().name)));
+  }
   const auto is_unique = [&](const ColumnEncoding& column) {
-    return column.width() > 10 && 10 * column.width() >= 9 * rows;
+    return !column.text && column.width() > 10 && 10 * column.width() >= 9 * rows;
   };
   if (!rules.categorical.empty() || !std::ranges::all_of(table.columns, is_unique)) return;
   fail_for_lack_of_inputs(fmt::format("{} has another text in nearly every row",
@@ -148,10 +154,25 @@ std::optional<double> number_in(const Sheet& sheet, Index row, Index column) {
                          in_quotes(sheet.text(row, column))));
 }
 
+std::vector<Index> ordering_columns(const Sheet& sheet, const TableOptions& rules) {
+  std::vector<Index> columns;
+  if (!rules.sequence.empty()) {
+    columns.push_back(sheet.column(rules.sequence, "the ids of the series"));
+  }
+  if (!rules.forecast) return columns;
+  for (const std::string& name : rules.forecast->time) {
+    columns.push_back(sheet.column(name, "data.table.forecast.time"));
+  }
+  return columns;
+}
+
 TablePreprocessing learn_columns(const Sheet& sheet, const std::vector<Index>& rows, Index label,
                                  bool is_regression) {
   const TableOptions& rules = sheet.rules();
-  const std::set ignored = columns_named(sheet, rules.ignore, "data.table.ignore");
+  std::set ignored = columns_named(sheet, rules.ignore, "data.table.ignore");
+  std::ranges::copy(ordering_columns(sheet, rules), std::inserter(ignored, ignored.end()));
+  const std::set texts =
+      columns_named(sheet, rules.text.value_or(std::vector<std::string>{}), "data.table.text");
   const std::set categorical = columns_named(sheet, rules.categorical, "data.table.categorical");
   const std::set numeric = columns_named(sheet, rules.numeric, "data.table.numeric");
   TablePreprocessing table{
@@ -160,9 +181,15 @@ TablePreprocessing learn_columns(const Sheet& sheet, const std::vector<Index>& r
       .unseen_categories = rules.unseen_categories.value_or(UnseenCategories::error),
       .label_style = sheet.style(label),
       .reading = rules_to_keep(rules),
-      .unnamed_columns = sheet.has_header() ? 0 : sheet.columns()};
+      .unnamed_columns = sheet.has_header() ? 0 : sheet.columns(),
+      .sequence = rules.sequence};
   for (Index column = 0; column < sheet.columns(); ++column) {
     if (column == label || ignored.contains(column)) continue;
+    if (texts.contains(column)) {
+      table.columns.push_back(
+          {.name = sheet.names()[column], .text = learn_tokens(sheet, column, rows)});
+      continue;
+    }
     if (categorical.contains(column) && numeric.contains(column)) {
       throw InputError(
           fmt::format("the column {} is in both data.table.numeric and data.table.categorical; "
@@ -184,11 +211,12 @@ TablePreprocessing learn_columns(const Sheet& sheet, const std::vector<Index>& r
 }
 
 void fail_for_lack_of_inputs(std::string_view why) {
-  throw InputError(fmt::format(
-      "no column can serve as an input: {}. Lamina learns from a table's numbers and categories, "
-      "and not from free text, dates or file names; add such columns, or list this one in "
-      "data.table.categorical if its values are categories",
-      why));
+  throw InputError(
+      fmt::format("no column can serve as an input: {}. Lamina learns from a table's numbers, "
+                  "categories and free text, "
+                  "and not from ids, dates or file names; add such columns, or list this one in "
+                  "data.table.categorical or data.table.text if it is one",
+                  why));
 }
 
 }  // namespace lamina

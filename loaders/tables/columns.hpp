@@ -18,11 +18,14 @@ namespace lamina {
 /// the column, as the sheet's rules say.
 [[nodiscard]] std::optional<double> number_in(const Sheet& sheet, Index row, Index column);
 
+/// Those of a series' ids or dates, which are no inputs.
+[[nodiscard]] std::vector<Index> ordering_columns(const Sheet& sheet, const TableOptions& rules);
+
 /// From the training `rows` alone.
 [[nodiscard]] TablePreprocessing learn_columns(const Sheet& sheet, const std::vector<Index>& rows,
                                                Index label, bool is_regression);
 
-/// Throws the InputError for a table that has no input but text. `why` names a column.
+/// Throws the InputError for a table that has no column to learn from. `why` names a column.
 [[noreturn]] void fail_for_lack_of_inputs(std::string_view why);
 
 }  // namespace lamina

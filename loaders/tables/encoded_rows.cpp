@@ -6,6 +6,8 @@
 #include <cmath>
 
 #include "core/dtype.hpp"
+#include "loaders/characters.hpp"
+#include "loaders/examples.hpp"
 #include "loaders/tables/categories.hpp"
 #include "loaders/tables/columns.hpp"
 #include "loaders/tables/number.hpp"
@@ -114,6 +116,14 @@ class CellEncoder {
   CellNotes& notes_;
 };
 
+struct TextColumn {
+  Index column;
+  Index length;
+  /// Of its first input among all.
+  std::uint32_t offset;
+  TokenWeigher weigher;
+};
+
 }  // namespace
 
 void CellNotes::report(std::vector<std::string>& lines) const {
@@ -126,6 +136,7 @@ void CellNotes::report(std::vector<std::string>& lines) const {
   merged.report("cells merged with another spelling (data.table.keep_spellings)", lines);
   unseen.report("cells whose category is in no training row, and is ignored", lines);
   far.report("numbers far outside those of the training rows", lines);
+  cut.report("texts that are cut short (data.table.text_length)", lines);
 }
 
 EncodedRows::EncodedRows(const Sheet& sheet, const std::vector<Index>& rows,
@@ -133,14 +144,51 @@ EncodedRows::EncodedRows(const Sheet& sheet, const std::vector<Index>& rows,
   std::vector<CellEncoder> encoders;
   encoders.reserve(table.columns.size());
   for (const ColumnEncoding& column : table.columns) {
-    encoders.emplace_back(sheet, column, table, notes);
-    slots_.push_back({width_, column.scaling.has_value()});
+    if (!column.text) {
+      encoders.emplace_back(sheet, column, table, notes);
+      slots_.push_back({width_, column.scaling.has_value()});
+    }
     width_ += column.width();
   }
   values_.reserve(rows.size() * slots_.size());
   for (const Index row : rows) {
     for (CellEncoder& encoder : encoders) values_.push_back(encoder.encode(row));
   }
+  if (slots_.size() < table.columns.size()) add_tokens(sheet, rows, table, notes);
+}
+
+void EncodedRows::add_tokens(const Sheet& sheet, const std::vector<Index>& rows,
+                             const TablePreprocessing& table, CellNotes& notes) {
+  std::vector<TextColumn> texts;
+  Index offset = 0;
+  for (const ColumnEncoding& column : table.columns) {
+    if (column.text) {
+      texts.push_back({sheet.column(column.name, "an input of the model"), column.text->length,
+                       static_cast<std::uint32_t>(offset), TokenWeigher(*column.text)});
+    }
+    offset += column.width();
+  }
+  token_starts_ = {0};
+  for (const Index row : rows) {
+    for (const TextColumn& text : texts) {
+      if (sheet.is_empty(row, text.column)) continue;
+      const std::string_view cell = sheet.text(row, text.column);
+      if (first_characters(cell, text.length).size() < cell.size()) {
+        notes.cut.add(sheet, row, text.column,
+                      [&] { return fmt::format(", read as far as character {}", text.length); });
+      }
+      for (const WeightedToken& token : text.weigher.weigh(cell)) {
+        tokens_.push_back({text.offset + token.id, token.weight});
+      }
+    }
+    token_starts_.push_back(tokens_.size());
+  }
+}
+
+void EncodedRows::add_to(Digest& content) const {
+  content.add<double>(values_);
+  content.add<WeightedToken>(tokens_);
+  content.add<std::size_t>(token_starts_);
 }
 
 void EncodedRows::gather(std::span<const Index> examples, DType dtype, Tensor& features) const {
@@ -158,6 +206,11 @@ void EncodedRows::gather(std::span<const Index> examples, DType dtype, Tensor& f
         }
         ++value;
       }
+      if (!token_starts_.empty()) {
+        for (std::size_t i = token_starts_[example]; i < token_starts_[example + 1]; ++i) {
+          to[tokens_[i].id] = tokens_[i].weight;
+        }
+      }
       to += width_;
     }
   });
@@ -167,6 +220,8 @@ std::vector<std::string> column_names(const TablePreprocessing& table) {
   std::vector<std::string> names(table.columns.size());
   std::ranges::transform(table.columns, names.begin(), &ColumnEncoding::name);
   names.push_back(table.label);
+  if (!table.sequence.empty()) names.push_back(table.sequence);
+  if (table.forecast) std::ranges::copy(table.forecast->window.time, std::back_inserter(names));
   return names;
 }
 

@@ -7,8 +7,11 @@
 #include <lamina/preprocessing.hpp>
 #include "loaders/tables/cell_tally.hpp"
 #include "loaders/tables/sheet.hpp"
+#include "loaders/tables/tokens.hpp"
 
 namespace lamina {
+
+class Digest;
 
 /// The cells that were not taken as they stand, or that the model has seen nothing like.
 struct CellNotes {
@@ -18,13 +21,14 @@ struct CellNotes {
   CellTally merged;
   CellTally unseen;
   CellTally far;
+  CellTally cut;
 
   /// A line for each kind that has any.
   void report(std::vector<std::string>& lines) const;
 };
 
-/// Rows of a table as a network's input. It keeps one value for each cell, and spreads categories
-/// out only for a batch.
+/// Rows of a table as a network's input. It keeps one value for each cell or token, and spreads
+/// them out only for a batch.
 class EncodedRows {
  public:
   /// Finds the columns by name. Throws an InputError with the line and the column.
@@ -32,7 +36,9 @@ class EncodedRows {
               CellNotes& notes);
 
   [[nodiscard]] Index width() const { return width_; }
-  [[nodiscard]] std::span<const double> values() const { return values_; }
+  /// Of one example.
+  [[nodiscard]] Shape shape() const { return {width_}; }
+  void add_to(Digest& content) const;
   /// `examples` are places in `rows`.
   void gather(std::span<const Index> examples, DType dtype, Tensor& features) const;
 
@@ -42,13 +48,20 @@ class EncodedRows {
     bool is_numeric = false;
   };
 
+  void add_tokens(const Sheet& sheet, const std::vector<Index>& rows,
+                  const TablePreprocessing& table, CellNotes& notes);
+
+  /// For the columns that are not text.
   std::vector<Slot> slots_;
   Index width_ = 0;
   /// Row by row: a scaled number, or a category's place, which is -1 if it is unseen.
   std::vector<double> values_;
+  /// Row by row, with their places among all inputs. Both are empty if no column is text.
+  std::vector<WeightedToken> tokens_;
+  std::vector<std::size_t> token_starts_;
 };
 
-/// The input columns and then the label.
+/// All that it reads.
 [[nodiscard]] std::vector<std::string> column_names(const TablePreprocessing& table);
 
 }  // namespace lamina

@@ -78,18 +78,59 @@ LabelMarkers label_markers(const Sheet& sheet, Index label) {
 
 LabelledTable::LabelledTable(Sheet sheet, Index label, bool is_regression,
                              const std::vector<std::string>& known_classes)
-    : sheet_(std::move(sheet)), label_(label), is_regression_(is_regression) {
-  drop_unlabelled(is_regression ? rows_without_number() : rows_without_class(known_classes));
-  const std::vector<Index> rows = all_rows(sheet_.rows());
-  strata_.resize(rows.size());
+    : sheet_(std::move(sheet)), groups_(sheet_), label_(label), is_regression_(is_regression) {
+  const std::vector<bool> has_label =
+      settle_unlabelled(is_regression ? rows_without_number() : rows_without_class(known_classes));
+  for (Index example = 0; example < groups_.size(); ++example) {
+    label_rows_.push_back(
+        *std::ranges::find_if(groups_[example], [&](Index row) { return has_label[row]; }));
+  }
   if (is_regression) {
-    numbers_.resize(rows.size());
-    for (const Index row : rows) numbers_[row] = sheet_.number(row, label).value_or(0);
+    strata_.resize(groups_.size());
+    read_labels(has_label, numbers_, [&](Index row) { return sheet_.number(row, label); });
     return;
   }
-  classes_ = categories_of(sheet_, label, rows, sheet_.rows());
+  classes_ = categories_of(sheet_, label, label_rows_, sheet_.rows());
   CategoryFinder finder(sheet_, label, classes_);
-  for (const Index row : rows) strata_[row] = finder.find(row, nullptr).value_or(0);
+  read_labels(has_label, strata_, [&](Index row) { return finder.find(row, nullptr); });
+}
+
+template <class Value, class LabelOf>
+void LabelledTable::read_labels(const std::vector<bool>& has_label, std::vector<Value>& labels,
+                                const LabelOf& label_of) const {
+  for (Index example = 0; example < groups_.size(); ++example) {
+    const Index first = label_rows_[example];
+    const std::optional<Value> label = label_of(first);
+    labels.push_back(label.value_or(0));
+    for (const Index row : groups_[example]) {
+      if (row <= first || !has_label[row] || label_of(row) == label) continue;
+      sheet_.fail(
+          row, label_,
+          fmt::format("the series {} has the label {} here, but {} on line {}; give all its "
+                      "rows one label, or give each series an id of its own",
+                      in_quotes(groups_.id(example)), in_quotes(sheet_.text(row, label_)),
+                      in_quotes(sheet_.text(first, label_)), sheet_.line(first)));
+    }
+  }
+}
+
+std::vector<bool> LabelledTable::settle_unlabelled(const std::vector<Index>& rows) {
+  std::vector<bool> has_label(sheet_.rows(), true);
+  for (const Index row : rows) has_label[row] = false;
+  std::vector<Index> dropped;
+  for (Index example = 0; example < groups_.size(); ++example) {
+    if (std::ranges::any_of(groups_[example], [&](Index row) { return has_label[row]; })) continue;
+    std::ranges::copy(groups_[example], std::back_inserter(dropped));
+  }
+  if (dropped.empty()) return has_label;
+  std::ranges::sort(dropped);
+  std::vector<bool> of_the_rest;
+  for (Index row = 0; row < sheet_.rows(); ++row) {
+    if (!std::ranges::binary_search(dropped, row)) of_the_rest.push_back(has_label[row]);
+  }
+  drop_unlabelled(dropped);
+  groups_ = RowGroups(sheet_);
+  return of_the_rest;
 }
 
 std::vector<Index> LabelledTable::rows_without_number() const {
@@ -138,7 +179,6 @@ std::vector<Index> LabelledTable::rows_without_class(const std::vector<std::stri
 }
 
 void LabelledTable::drop_unlabelled(const std::vector<Index>& rows) {
-  if (rows.empty()) return;
   if (sheet_.rules().missing_labels != BadRows::skip) fail_as_unlabelled(rows[0]);
   CellTally dropped;
   for (const Index row : rows) dropped.add(sheet_, row, label_);
@@ -167,8 +207,9 @@ std::vector<std::string> LabelledTable::class_names(const Task& task) const {
   return class_names_for(task, classes_);
 }
 
-TablePreprocessing LabelledTable::learn(const std::vector<Index>& rows) {
-  TablePreprocessing table = learn_columns(sheet_, rows, label_, is_regression_);
+TablePreprocessing LabelledTable::learn(const std::vector<Index>& examples) {
+  TablePreprocessing table =
+      learn_columns(sheet_, groups_.rows_of(examples), label_, is_regression_);
   std::vector<std::string> constant;
   for (const ColumnEncoding& column : table.columns) {
     if (column.scaling && column.scaling->std == 0) constant.push_back(column.name);
@@ -182,33 +223,35 @@ TablePreprocessing LabelledTable::learn(const std::vector<Index>& rows) {
   return table;
 }
 
-EncodedRows LabelledTable::features(const std::vector<Index>& rows,
+EncodedRows LabelledTable::features(const std::vector<Index>& examples,
                                     const TablePreprocessing& table) {
-  return {sheet_, rows, table, cell_notes_};
+  return {sheet_, groups_.rows_of(examples), table, cell_notes_};
 }
 
-Tensor LabelledTable::labels(const std::vector<Index>& rows, const TablePreprocessing& table,
+Tensor LabelledTable::labels(const std::vector<Index>& examples, const TablePreprocessing& table,
                              const std::vector<std::string>& class_names) {
   if (is_regression_) {
     const Scaling scaling = table.label_scaling.value_or(Scaling{});
-    std::vector<double> values(rows.size());
-    std::ranges::transform(rows, values.begin(), [&](Index row) {
+    std::vector<double> values(examples.size());
+    std::ranges::transform(examples, values.begin(), [&](Index example) {
+      const Index row = label_rows_[example];
       if (sheet_.is_guessed(row, label_)) {
         cell_notes_.guessed.add(sheet_, row, label_,
-                                [&] { return fmt::format(", read as {}", numbers_[row]); });
+                                [&] { return fmt::format(", read as {}", numbers_[example]); });
       }
-      return scaling.apply(numbers_[row]);
+      return scaling.apply(numbers_[example]);
     });
-    return {{std::ssize(rows), 1}, values};
+    return {{std::ssize(examples), 1}, values};
   }
   CategoryFinder known(sheet_, label_, class_names);
-  std::vector<Index> ids(rows.size());
-  std::ranges::transform(rows, ids.begin(), [&](Index row) {
+  std::vector<Index> ids(examples.size());
+  std::ranges::transform(examples, ids.begin(), [&](Index example) {
+    const Index row = label_rows_[example];
     if (const auto id = known.find(row, &cell_notes_.merged)) return *id;
     return naming(sheet_.place(row, label_),
                   [&] { return class_id(NameIndex(class_names), sheet_.spelling(row, label_)); });
   });
-  return {{std::ssize(rows)}, ids};
+  return {{std::ssize(examples)}, ids};
 }
 
 std::vector<std::string> LabelledTable::notes() const {
@@ -217,13 +260,18 @@ std::vector<std::string> LabelledTable::notes() const {
   return lines;
 }
 
-LabelledTable read_labelled_table(const DataSource& source, const TableOptions& options,
-                                  bool is_regression, const TablePreprocessing* known,
-                                  const std::vector<std::string>& known_classes) {
+Sheet sheet_with_label(const DataSource& source, const TableOptions& options,
+                       const TablePreprocessing* known) {
   std::vector<std::string> expected;
   if (known != nullptr) expected = column_names(*known);
   expected.push_back(source.label);
-  Sheet sheet(source.path, options, expected, known);
+  return {source.path, options, expected, known};
+}
+
+LabelledTable read_labelled_table(const DataSource& source, const TableOptions& options,
+                                  bool is_regression, const TablePreprocessing* known,
+                                  const std::vector<std::string>& known_classes) {
+  Sheet sheet = sheet_with_label(source, options, known);
   const Index label = sheet.column(source.label, "the label");
   return {std::move(sheet), label, is_regression, known_classes};
 }

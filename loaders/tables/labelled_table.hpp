@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "loaders/tables/encoded_rows.hpp"
+#include "loaders/tables/row_groups.hpp"
 
 namespace lamina {
 
@@ -16,31 +17,33 @@ struct LabelMarkers {
 };
 [[nodiscard]] LabelMarkers label_markers(const Sheet& sheet, Index label);
 
-/// A table's examples. Proposing a config, training and evaluating all read a table through this,
-/// so they refuse the same files and say the same of the others.
+/// A table's examples: its rows, or its series. Proposing a config, training and evaluating all
+/// read a table through this, so they refuse the same files and say the same of the others.
 class LabelledTable {
  public:
-  /// Leaves out or refuses the rows that have no label, as the sheet's rules say. `known_classes`
-  /// are those of the model or of the training file, if this file is for either.
+  /// Leaves out or refuses the examples that have no label, as the sheet's rules say.
+  /// `known_classes` are those of the model or of the training file, if this file is for either.
   LabelledTable(Sheet sheet, Index label, bool is_regression,
                 const std::vector<std::string>& known_classes);
 
   [[nodiscard]] const Sheet& sheet() const { return sheet_; }
+  [[nodiscard]] const RowGroups& groups() const { return groups_; }
   /// In order of appearance. None for a regression.
   [[nodiscard]] const std::vector<std::string>& classes() const { return classes_; }
-  /// Each row's class, as a place in `classes`. All are 0 for a regression.
+  /// Each example's class, as a place in `classes`. All are 0 for a regression.
   [[nodiscard]] const std::vector<Index>& strata() const { return strata_; }
-  /// Each row's label, for a regression.
+  /// Each example's label, for a regression.
   [[nodiscard]] const std::vector<double>& numbers() const { return numbers_; }
 
   /// The class names in id order. Throws InputError unless the task has as many.
   [[nodiscard]] std::vector<std::string> class_names(const Task& task) const;
-  /// From the training `rows` alone.
-  [[nodiscard]] TablePreprocessing learn(const std::vector<Index>& rows);
-  [[nodiscard]] EncodedRows features(const std::vector<Index>& rows,
+  /// From the training examples alone.
+  [[nodiscard]] TablePreprocessing learn(const std::vector<Index>& examples);
+  /// The rows of one example after those of another.
+  [[nodiscard]] EncodedRows features(const std::vector<Index>& examples,
                                      const TablePreprocessing& table);
   /// Class ids, or scaled numbers as [N, 1].
-  [[nodiscard]] Tensor labels(const std::vector<Index>& rows, const TablePreprocessing& table,
+  [[nodiscard]] Tensor labels(const std::vector<Index>& examples, const TablePreprocessing& table,
                               const std::vector<std::string>& class_names);
 
   /// A line for each kind of thing that has been left out, merged, filled or guessed so far.
@@ -50,10 +53,19 @@ class LabelledTable {
  private:
   [[nodiscard]] std::vector<Index> rows_without_number() const;
   [[nodiscard]] std::vector<Index> rows_without_class(const std::vector<std::string>& known);
+  /// Leaves out the examples that have no other rows. Returns which of the rest have a label.
+  [[nodiscard]] std::vector<bool> settle_unlabelled(const std::vector<Index>& rows);
+  /// Gives each example the value that `label_of(row)` has for all its labelled rows.
+  template <class Value, class LabelOf>
+  void read_labels(const std::vector<bool>& has_label, std::vector<Value>& labels,
+                   const LabelOf& label_of) const;
   void drop_unlabelled(const std::vector<Index>& rows);
   [[noreturn]] void fail_as_unlabelled(Index row) const;
 
   Sheet sheet_;
+  RowGroups groups_;
+  /// For each example, the first of its rows that has the label.
+  std::vector<Index> label_rows_;
   Index label_;
   bool is_regression_;
   std::vector<std::string> classes_;
@@ -63,6 +75,10 @@ class LabelledTable {
   std::vector<std::string> markers_kept_;
   CellNotes cell_notes_;
 };
+
+/// `known` is that of the model or of the training file, if there is either.
+[[nodiscard]] Sheet sheet_with_label(const DataSource& source, const TableOptions& options,
+                                     const TablePreprocessing* known);
 
 /// `known` and `known_classes` are those of the model or of the training file, if there is either.
 [[nodiscard]] LabelledTable read_labelled_table(const DataSource& source,

@@ -23,6 +23,9 @@ TableOptions rules_for(TableOptions options, const TablePreprocessing* model) {
   inherit(&TableOptions::extra_rows);
   options.empty_cells = options.empty_cells.value_or(model->empty_cells);
   options.unseen_categories = options.unseen_categories.value_or(model->unseen_categories);
+  // What an example is cannot change, though its ids may stand in another column.
+  if (options.sequence.empty() || model->sequence.empty()) options.sequence = model->sequence;
+  options.forecast = model->forecast ? std::optional(model->forecast->window) : std::nullopt;
   return options;
 }
 

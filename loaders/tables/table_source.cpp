@@ -9,30 +9,52 @@
 #include "data/rows.hpp"
 #include "data/table_config.hpp"
 #include "loaders/source.hpp"
+#include "loaders/tables/encoded_series.hpp"
 #include "loaders/tables/labelled_table.hpp"
+#include "nn/config/config_json.hpp"
 #include "nn/model/model_file.hpp"
 
 namespace lamina {
 namespace {
 
+void gather_features(const EncodedRows& rows, std::span<const Index> examples, DType dtype,
+                     DataSet& batch) {
+  rows.gather(examples, dtype, batch.features);
+}
+
+void gather_features(const EncodedSeries& series, std::span<const Index> examples, DType dtype,
+                     DataSet& batch) {
+  series.gather(examples, dtype, batch);
+}
+
+/// Where a table's examples are in their file.
+struct TablePlaces {
+  std::string path;
+  std::vector<Index> lines{};
+  /// Only series have them.
+  std::vector<std::string> ids{};
+};
+
+/// `Features` are EncodedRows or EncodedSeries.
+template <class Features>
 class TableExamples final : public Examples {
  public:
-  TableExamples(std::string path, std::vector<Index> lines, EncodedRows rows, Tensor labels,
-                DType dtype)
-      : path_(std::move(path)),
-        lines_(std::move(lines)),
-        rows_(std::move(rows)),
+  TableExamples(TablePlaces places, Features features, Tensor labels, DType dtype)
+      : places_(std::move(places)),
+        features_(std::move(features)),
         labels_(std::move(labels)),
         dtype_(dtype) {}
 
-  [[nodiscard]] Index size() const override { return std::ssize(lines_); }
+  [[nodiscard]] Index size() const override { return std::ssize(places_.lines); }
+
   [[nodiscard]] std::string name(Index example) const override {
-    return fmt::format("{}:{}", path_, lines_[example]);
+    const std::string place = fmt::format("{}:{}", places_.path, places_.lines[example]);
+    return places_.ids.empty() ? place : fmt::format("{} ({})", place, places_.ids[example]);
   }
 
   [[nodiscard]] Json fingerprint() const override {
     Digest content;
-    content.add(rows_.values());
+    features_.add_to(content);
     content.add(labels_.bytes());
     return fingerprint_of("csv", size(), content);
   }
@@ -44,7 +66,7 @@ class TableExamples final : public Examples {
 
     void read(const EpochOrder& order, Index first, Index count, DataSet& batch) override {
       const auto examples = std::span(order.examples).subspan(first, count);
-      set_.rows_.gather(examples, set_.dtype_, batch.features);
+      gather_features(set_.features_, examples, set_.dtype_, batch);
       gather_rows(set_.labels_, examples, batch.labels);
     }
 
@@ -52,14 +74,13 @@ class TableExamples final : public Examples {
     const TableExamples& set_;
   };
 
-  [[nodiscard]] Index values_per_example() const override { return rows_.width(); }
+  [[nodiscard]] Index values_per_example() const override { return features_.shape().elements(); }
   [[nodiscard]] std::unique_ptr<BatchReader> reader() const override {
     return std::make_unique<Reader>(*this);
   }
 
-  std::string path_;
-  std::vector<Index> lines_;
-  EncodedRows rows_;
+  TablePlaces places_;
+  Features features_;
   Tensor labels_;
   DType dtype_;
 };
@@ -73,18 +94,20 @@ std::optional<TablePreprocessing> known_table(const Opening& opening) {
   return model.preprocessing.table;
 }
 
-LabelledTable open_table(const DataSource& source, const Opening& opening) {
+LabelledTable open_table(const DataSource& source, const Opening& opening,
+                         const TablePreprocessing* known) {
   opening.require_one_position();
-  const std::optional<TablePreprocessing> known = known_table(opening);
   return read_labelled_table(source, opening.config.data.table,
-                             opening.task.kind() == TaskKind::regression, known ? &*known : nullptr,
+                             opening.task.kind() == TaskKind::regression, known,
                              opening.data.class_names);
 }
 
 class TableSource final : public Source {
  public:
-  TableSource(const DataSource& source, Opening& opening)
-      : path_(source.path.string()), table_(open_table(source, opening)), opening_(opening) {}
+  TableSource(const DataSource& source, Opening& opening, const TablePreprocessing* known)
+      : path_(source.path.string()),
+        table_(open_table(source, opening, known)),
+        opening_(opening) {}
 
   [[nodiscard]] std::vector<Index> strata() const override { return table_.strata(); }
 
@@ -103,8 +126,7 @@ class TableSource final : public Source {
     });
   }
 
-  [[nodiscard]] std::unique_ptr<Examples> examples(std::vector<Index> rows,
-                                                   Mode /*mode*/) override {
+  [[nodiscard]] std::unique_ptr<Examples> examples(std::vector<Index> rows, Mode mode) override {
     return naming(path_, [&] {
       const auto& table = opening_.data.preprocessing.table;
       if (!table) {
@@ -112,25 +134,42 @@ class TableSource final : public Source {
             "the model is not trained on a table, so it has no columns to match; give data of the "
             "kind that it is trained on");
       }
-      std::vector<Index> lines(rows.size());
-      for (std::size_t i = 0; i < rows.size(); ++i) lines[i] = table_.sheet().line(rows[i]);
       EncodedRows features = table_.features(rows, *table);
-      Tensor labels = table_.labels(rows, *table, opening_.data.class_names);
-      update_warnings();
-      return std::make_unique<TableExamples>(path_, std::move(lines), std::move(features),
-                                             std::move(labels), opening_.config.network.dtype);
+      if (!table_.groups().are_series())
+        return with_labels(std::move(features), rows, *table, mode);
+      return with_labels(EncodedSeries(std::move(features), table_.groups().lengths_of(rows)), rows,
+                         *table, mode);
     });
   }
 
  private:
-  /// The sets that are split from one file share a line for each kind of warning.
-  void update_warnings() {
-    std::vector<std::string>& all = opening_.data.warnings;
-    std::erase_if(all,
-                  [&](const std::string& line) { return std::ranges::count(said_, line) > 0; });
-    said_ = table_.notes();
-    for (std::string& line : said_) line = fmt::format("{}: {}", path_, line);
-    all.insert(all.end(), said_.begin(), said_.end());
+  template <class Features>
+  [[nodiscard]] std::unique_ptr<Examples> with_labels(Features features,
+                                                      const std::vector<Index>& examples,
+                                                      const TablePreprocessing& table, Mode mode) {
+    OpenedData& data = opening_.data;
+    if (mode == Mode::training) data.input = features.shape();
+    if (table_.groups().are_series()) check_lengths_of(examples);
+    Tensor labels = table_.labels(examples, table, data.class_names);
+    opening_.replace_warnings(said_, path_, table_.notes());
+    return std::make_unique<TableExamples<Features>>(
+        places_of(examples), std::move(features), std::move(labels), opening_.config.network.dtype);
+  }
+
+  void check_lengths_of(const std::vector<Index>& series) const {
+    NetworkConfig network = opening_.config.network;
+    if (leaves_input_out(network)) network.input = opening_.data.input;
+    check_series_lengths(network, table_.sheet(), table_.groups(), series);
+  }
+
+  [[nodiscard]] TablePlaces places_of(const std::vector<Index>& examples) const {
+    const RowGroups& groups = table_.groups();
+    TablePlaces places{path_};
+    for (const Index example : examples) {
+      places.lines.push_back(table_.sheet().line(groups[example].front()));
+      if (groups.are_series()) places.ids.push_back(groups.id(example));
+    }
+    return places;
   }
 
   std::string path_;
@@ -142,8 +181,14 @@ class TableSource final : public Source {
 }  // namespace
 
 std::unique_ptr<Source> table_source(const DataSource& source, Opening& opening) {
-  return naming(source.path.string(),
-                [&] { return std::make_unique<TableSource>(source, opening); });
+  return naming(source.path.string(), [&]() -> std::unique_ptr<Source> {
+    const std::optional<TablePreprocessing> table = known_table(opening);
+    const TablePreprocessing* known = table ? &*table : nullptr;
+    if (rules_for(opening.config.data.table, known).forecast) {
+      return forecast_source(source, opening, known);
+    }
+    return std::make_unique<TableSource>(source, opening, known);
+  });
 }
 
 }  // namespace lamina

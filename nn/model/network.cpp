@@ -9,6 +9,7 @@
 #include "core/text.hpp"
 #include "data/image_config.hpp"
 #include "data/table_config.hpp"
+#include "nn/model/data_fit.hpp"
 #include "nn/model/gpu_check.hpp"
 #include "nn/model/model_file.hpp"
 #include "nn/model/network_state.hpp"
@@ -136,6 +137,10 @@ void MultiLayerNetwork::set_preprocessing(Preprocessing preprocessing) {
     throw InputError(
         "preprocessing.table.label_scaling: the network gives probabilities, which have no units; "
         "leave it out");
+  }
+  if (preprocessing.text) check_fit(*preprocessing.text, state_->engine.graph());
+  if (preprocessing.table && preprocessing.table->forecast) {
+    check_fit(preprocessing.table->forecast->window, task());
   }
   require_storable(preprocessing);
   state_->preprocessing = std::move(preprocessing);

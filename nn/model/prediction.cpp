@@ -134,7 +134,7 @@ class detail::Evaluator {
       : state_(state),
         see_(std::move(see)),
         result_(state.task, state.class_names, state.engine.parameters().penalty(),
-                state.preprocessing.label_scaling().std) {}
+                state.preprocessing) {}
 
   Evaluation of(const BatchView& data) && {
     together(state_.team(), [&] {

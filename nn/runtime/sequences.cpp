@@ -40,13 +40,6 @@ std::optional<std::string> obstacle_in(const Layer& layer, Index length) {
   return std::nullopt;
 }
 
-std::optional<std::string> obstacle_in(const Graph& graph, Index length) {
-  for (const Layer& layer : graph.layers()) {
-    if (std::optional<std::string> obstacle = obstacle_in(layer, length)) return obstacle;
-  }
-  return std::nullopt;
-}
-
 void check_given_lengths(const Graph& graph, TensorView lengths, Index examples, Index steps) {
   if (graph.steps() == 0) {
     throw InputError(fmt::format(
@@ -90,6 +83,13 @@ Tensor without_padding(const Graph& graph, const BatchView& batch, TensorView pa
 }
 
 }  // namespace
+
+std::optional<std::string> obstacle_in(const Graph& graph, Index length) {
+  for (const Layer& layer : graph.layers()) {
+    if (std::optional<std::string> obstacle = obstacle_in(layer, length)) return obstacle;
+  }
+  return std::nullopt;
+}
 
 Index steps_of(const Graph& graph, TensorView features) {
   if (graph.steps() == 0) return 0;

@@ -3,7 +3,9 @@
 // Batches of sequences, whose examples may differ in length, and which need not have the network's
 // own number of steps.
 
+#include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "nn/plan/graph.hpp"
@@ -15,6 +17,9 @@ namespace lamina {
 [[nodiscard]] Index steps_of(const Graph& graph, TensorView features);
 /// Whether it is one that a plan for the network's own shapes runs, with no lengths.
 [[nodiscard]] bool is_plain(const Graph& graph, const BatchView& batch);
+
+/// Why the network cannot run on a sequence of this length, as the rest of a sentence.
+[[nodiscard]] std::optional<std::string> obstacle_in(const Graph& graph, Index length);
 
 // These take features whose shape has been checked, and throw an InputError that names an example.
 void check_lengths(const Graph& graph, const BatchView& batch);

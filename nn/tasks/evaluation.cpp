@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include <lamina/error.hpp>
+#include <lamina/preprocessing.hpp>
 #include "nn/tasks/class_names.hpp"
 #include "nn/tasks/task_of.hpp"
 
@@ -37,7 +38,7 @@ void copy_channels(std::span<const double> batch, Index area, Index position,
 }  // namespace
 
 Evaluation::Evaluation(const Task& task, std::vector<std::string> class_names, double penalty,
-                       double label_unit)
+                       const Preprocessing& preprocessing)
     : task_(task),
       kind_(task.kind()),
       class_names_(std::move(class_names)),
@@ -45,13 +46,15 @@ Evaluation::Evaluation(const Task& task, std::vector<std::string> class_names, d
       counts_by_output_(task.channels()),
       ranks_(task.classes()),
       penalty_(penalty),
-      label_unit_(label_unit) {}
+      label_unit_(preprocessing.label_scaling().std),
+      is_forecast_(preprocessing.table && preprocessing.table->forecast),
+      is_text_(preprocessing.text.has_value()) {}
 
 Evaluation::Evaluation(const Task& task, std::vector<std::string> class_names)
     : Evaluation(task,
                  class_names.empty() ? numbered_classes(task.classes())
                                      : checked_class_names(task, std::move(class_names)),
-                 /*penalty=*/not_applicable, /*label_unit=*/1) {}
+                 /*penalty=*/not_applicable, Preprocessing{}) {}
 
 void Evaluation::add(TensorView predictions, TensorView labels) {
   const Index examples = labels.shape().rank() == 0 ? 0 : labels.shape()[0];
@@ -172,8 +175,18 @@ double Evaluation::rmse() const {
 
 double Evaluation::mae() const { return label_unit_ * mean_error(&Spread::absolute_error); }
 
+// A forecast's targets count from the last value, so they are the errors of repeating it.
+double Evaluation::last_value_rmse() const {
+  if (!is_regression() || !is_forecast_) return not_applicable;
+  double sum = 0;
+  for (const Spread& spread : spreads_) {
+    sum += spread.mean * spread.mean + ratio(spread.squared_deviation, predictions_);
+  }
+  return label_unit_ * std::sqrt(ratio(sum, std::ssize(spreads_)));
+}
+
 double Evaluation::r2() const {
-  if (!is_regression()) return not_applicable;
+  if (!is_regression() || is_forecast_) return not_applicable;
   double sum = 0;
   for (const Spread& spread : spreads_) {
     if (spread.squared_deviation != 0) {
@@ -245,7 +258,10 @@ double Evaluation::f1() const { return mean_of(&Evaluation::f1); }
 
 Figures Evaluation::figures() const {
   if (!is_regression()) return {{"accuracy", accuracy()}, {"score", score()}};
-  return {{"rmse", rmse()}, {"mae", mae()}, {"r2", r2()}, {"score", score()}};
+  return {{"rmse", rmse()},
+          {"mae", mae()},
+          {is_forecast_ ? "last_value_rmse" : "r2", is_forecast_ ? last_value_rmse() : r2()},
+          {"score", score()}};
 }
 
 }  // namespace lamina

@@ -68,21 +68,40 @@ std::string class_table(const Evaluation& evaluation, const Cells& names) {
   return table.to_text();
 }
 
+std::string forecast_text(const Evaluation& evaluation) {
+  const bool is_better = evaluation.rmse() < evaluation.last_value_rmse();
+  return fmt::format(
+      "windows:  {}\nRMSE:     {:.6g}\nMAE:      {:.6g}\nscore:    {:.4f}\n"
+      "repeating the last value has an RMSE of {:.6g}{}",
+      evaluation.examples(), evaluation.rmse(), evaluation.mae(), evaluation.score(),
+      evaluation.last_value_rmse(), is_better ? "" : ", so the model is no better");
+}
+
+void add_top_k(Json& json, const Evaluation& evaluation, Index top_k) {
+  if (top_k <= 0) return;
+  json["top_k"] = top_k;
+  json["top_k_accuracy"] = evaluation.top_k_accuracy(top_k);
+}
+
 }  // namespace
 
 std::string Evaluation::to_text(Index top_k) const {
-  std::string text = fmt::format("examples: {}\n", examples());
+  if (is_forecast_ && is_regression()) return forecast_text(*this);
+  std::string text = is_text_ ? fmt::format("characters: {}\n", predictions_)
+                              : fmt::format("examples: {}\n", examples());
   text += is_regression() ? fmt::format("RMSE:     {:.6g}\nMAE:      {:.6g}\nR2:       {:.4f}",
                                         rmse(), mae(), r2())
                           : fmt::format("accuracy: {:.4f}", accuracy());
   // Predictions from elsewhere have no loss, and no network to give a penalty.
   if (!std::isnan(penalty_)) text += fmt::format("\nscore:    {:.4f}", score());
   if (is_regression()) return text;
+  if (is_text_) text += " nats for each character";
   if (unclassified() > 0) {
     text +=
         fmt::format("\nno class: {}, whose outputs are NaN; they count as wrong", unclassified());
   }
   if (top_k > 0) text += fmt::format("\ntop-{} accuracy: {:.4f}", top_k, top_k_accuracy(top_k));
+  if (is_text_) return text;
   text += "\n\n" + class_table(*this, class_names_);
   return is_multi_label() ? text : text + "\n\n" + confusion_table(*this, class_names_);
 }
@@ -92,6 +111,11 @@ std::string Evaluation::to_json(Index top_k) const {
   for (const auto& [name, value] : figures()) json[name] = value;
   json["examples"] = examples();
   if (is_regression()) return dump_json(json, 2);
+  if (is_text_) {
+    add_top_k(json, *this, top_k);
+    json["characters"] = predictions_;
+    return dump_json(json, 2);
+  }
   json["precision"] = precision();
   json["recall"] = recall();
   json["f1"] = f1();
@@ -105,10 +129,7 @@ std::string Evaluation::to_json(Index top_k) const {
   }
   if (unclassified() > 0) json["unclassified"] = unclassified();
   if (is_multi_label()) json["multi_label"] = true;
-  if (top_k > 0) {
-    json["top_k"] = top_k;
-    json["top_k_accuracy"] = top_k_accuracy(top_k);
-  }
+  add_top_k(json, *this, top_k);
   return dump_json(json, 2);
 }
 

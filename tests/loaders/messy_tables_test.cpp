@@ -435,9 +435,9 @@ TEST_CASE_METHOD(MessyTables, "labels with a large offset keep their differences
   CHECK(outputs.at(1) - 1700000000 == Approx(30.5).margin(2));
 }
 
-TEST_CASE_METHOD(MessyTables, "a table whose only input is text is refused") {
+TEST_CASE_METHOD(MessyTables, "a table whose only input is ids, dates or file names is refused") {
   const auto [pattern, reason] = GENERATE(Catch::Generators::table<std::string, std::string>({
-      {"a message with {} words", "free text"},
+      {"ticket-x{}", "looks like an id"},
       {"2024-01-{}", "holds dates"},
       {"cats/{}.jpg", "holds file names"},
   }));

@@ -8,9 +8,13 @@
 #include <regex>
 #include <set>
 
+#include "loaders/characters.hpp"
 #include "loaders/split.hpp"
 #include "loaders/tables/categories.hpp"
+#include "loaders/tables/columns.hpp"
+#include "loaders/tables/dates.hpp"
 #include "loaders/tables/number.hpp"
+#include "loaders/tables/tokens.hpp"
 
 namespace lamina::training {
 namespace {
@@ -182,6 +186,63 @@ std::string unit_of_amounts(const Sheet& sheet, Index column) {
   return census.has_many_numbers() && 20 * census.words <= census.numbers ? unit : "";
 }
 
+/// An address or a code with no space is one word, however many signs part it.
+double usual_words(const std::vector<SpellingGroup>& groups) {
+  constexpr std::size_t enough = 200;
+  const auto is_plain = [](unsigned char c) { return c > ' ' && c < 0x80; };
+  const auto is_word = [](const std::string& word) {
+    return !word.empty() && static_cast<unsigned char>(word[0]) >= 'a' && word != "|";
+  };
+  const std::span sample = std::span(groups).first(std::min(groups.size(), enough));
+  Index words = 0;
+  for (const SpellingGroup& group : sample) {
+    const std::string_view text = first_characters(group[0].text, 1000);
+    words +=
+        std::ranges::all_of(text, is_plain) ? 1 : std::ranges::count_if(words_of(text), is_word);
+  }
+  return static_cast<double>(words) / static_cast<double>(sample.size());
+}
+
+bool name_has(const std::string& name, std::initializer_list<std::string_view> parts) {
+  const std::string lower = lower_case(name);
+  return std::ranges::any_of(parts, [&](auto part) { return lower.find(part) != lower.npos; });
+}
+
+bool is_named_like_a_time(const std::string& name) {
+  return name_has(name, {"date", "time", "year", "month", "day", "period", "datum", "fecha"});
+}
+
+/// The columns that are named "year", "month" and so on, as far as they go.
+std::vector<Index> calendar_columns(const Sheet& sheet) {
+  std::vector<Index> columns;
+  for (const char* name : {"year", "month", "day", "hour", "minute"}) {
+    const std::optional<Index> column = sheet.find(name);
+    if (!column) break;
+    columns.push_back(*column);
+  }
+  return columns;
+}
+
+/// A number such as 1021.5 could be a month, so it takes a name to make one a date.
+std::vector<Index> columns_of_one_date(const Sheet& sheet, Index label) {
+  std::vector<Index> dates;
+  std::vector<Index> times;
+  for (Index column = 0; column < sheet.columns(); ++column) {
+    if (column == label || !holds_dates(sheet, {&column, 1})) continue;
+    const std::string_view first = sheet.text(0, column);
+    if (is_number(first) && !is_named_like_a_time(sheet.names()[column])) continue;
+    (first.find(':') <= 2 ? times : dates).push_back(column);
+  }
+  if (dates.empty()) return {times.begin(), times.begin() + (times.empty() ? 0 : 1)};
+  if (const std::optional<Index> hour = sheet.find("hour")) times.push_back(*hour);
+  if (const std::optional<Index> time = sheet.find("time")) times.push_back(*time);
+  for (const Index time : times) {
+    std::vector both{dates[0], time};
+    if (time != label && time != dates[0] && holds_dates(sheet, both)) return both;
+  }
+  return {dates[0]};
+}
+
 }  // namespace
 
 ColumnSurvey survey_column(const Sheet& sheet, Index column, bool is_categorical) {
@@ -213,14 +274,67 @@ ColumnSurvey survey_column(const Sheet& sheet, Index column, bool is_categorical
   survey.is_constant = groups.size() == 1;
   const bool is_empty = census.filled() == 0 && groups.size() == 1;
   survey.reason_to_ignore = is_empty ? "is empty" : why_not_categories(groups, census.filled());
+  const bool is_other_kind = survey.reason_to_ignore.value_or("").starts_with("holds");
+  if (!is_empty && !is_other_kind &&
+      (survey.reason_to_ignore || std::ssize(groups) > most_versions)) {
+    survey.words = usual_words(groups);
+  }
   return survey;
+}
+
+bool looks_like_text(const std::string& name, const ColumnSurvey& survey) {
+  if (survey.reason_to_ignore &&
+      name_has(name, {"text", "message", "review", "comment", "title", "description"})) {
+    return survey.words >= 1.5;
+  }
+  return survey.words >= (name_has(name, {"name"}) ? 6 : 4);
+}
+
+bool orders_steps(const Sheet& sheet, Index column,
+                  const std::vector<std::span<const Index>>& series) {
+  const bool may_be_uneven = is_named_like_a_time(sheet.names()[column]);
+  std::optional<double> usual;
+  for (const std::span<const Index> rows : series) {
+    for (std::size_t i = 1; i < rows.size(); ++i) {
+      const double rise = sheet.number(rows[i], column).value_or(NAN) -
+                          sheet.number(rows[i - 1], column).value_or(NAN);
+      if (!usual) usual = rise;
+      if (!(rise > 0) || (!may_be_uneven && std::abs(rise / *usual - 1) > 0.05)) return false;
+    }
+  }
+  return usual.has_value();
+}
+
+std::vector<std::string> likely_time(const Sheet& sheet, Index label) {
+  std::vector<Index> columns = columns_of_one_date(sheet, label);
+  const std::vector<Index> parts = calendar_columns(sheet);
+  const bool is_only_a_year = !parts.empty() && !columns.empty() && columns[0] == parts[0];
+  if ((columns.empty() || is_only_a_year) && parts.size() > 1 &&
+      std::ranges::count(parts, label) == 0 && holds_dates(sheet, parts)) {
+    columns = parts;
+  }
+  std::vector<std::string> names(columns.size());
+  std::ranges::transform(columns, names.begin(), [&](Index one) { return sheet.names()[one]; });
+  return names;
 }
 
 Index likely_label(const Sheet& sheet) {
   for (const char* name : {"label", "target", "class"}) {
     if (const auto column = sheet.find(name)) return *column;
   }
-  return sheet.columns() - 1;
+  const TableOptions& rules = sheet.rules();
+  std::vector<Index> taken = ordering_columns(sheet, rules);
+  for (const std::string& name : rules.text.value_or(std::vector<std::string>{})) {
+    taken.push_back(sheet.column(name, "data.table.text"));
+  }
+  for (Index column = sheet.columns() - 1; column > 0; --column) {
+    if (std::ranges::count(taken, column) > 0) continue;
+    const ColumnSurvey survey = survey_column(sheet, column, false);
+    if (rules.forecast ? survey.is_numeric : !survey.reason_to_ignore || survey.words < 4) {
+      return column;
+    }
+  }
+  return 0;
 }
 
 bool holds_amounts(const Sheet& sheet, Index label) {

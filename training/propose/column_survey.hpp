@@ -3,6 +3,7 @@
 // Guesses about a table's columns, which the config then states.
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -26,11 +27,23 @@ struct ColumnSurvey {
   /// It is ignored only because it rises by 1 with each row, as a measurement may also do.
   bool only_counts_rows = false;
   bool is_constant = false;
+  /// In a usual cell, if it has too many different ones to be plainly categories.
+  double words = 0;
 };
 /// `is_categorical` says that the caller has decided so.
 [[nodiscard]] ColumnSurvey survey_column(const Sheet& sheet, Index column, bool is_categorical);
 
-/// The column that is named like a label, or else the last.
+/// Whether it is free text, rather than names or codes.
+[[nodiscard]] bool looks_like_text(const std::string& name, const ColumnSurvey& survey);
+
+/// Whether it only orders the rows of each series, as a counter or a time does.
+[[nodiscard]] bool orders_steps(const Sheet& sheet, Index column,
+                                const std::vector<std::span<const Index>>& series);
+
+/// The columns that give each row's date, as `ForecastOptions::time` takes them.
+[[nodiscard]] std::vector<std::string> likely_time(const Sheet& sheet, Index label);
+
+/// The column that is named like a label, or else the last that can be one.
 [[nodiscard]] Index likely_label(const Sheet& sheet);
 
 /// Whether a numeric label holds amounts, and not the numbers of classes.

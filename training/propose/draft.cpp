@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include <lamina/summary.hpp>
 #include "core/text.hpp"
 #include "data/data_fields.hpp"
 #include "loaders/names.hpp"
@@ -74,6 +75,32 @@ void Draft::add_split(const std::vector<Index>& strata) {
     split = {.type = DataFormat::split, .fraction = data["validation"]["fraction"].get<double>()};
   }
   report_validation(split);
+}
+
+void Draft::set_training(Index examples, Index batch_size, Index epochs) {
+  training = {{"batch_size", batch_size}, {"epochs", epochs}};
+  // A checkpoint waits for the disk, which takes longer than a small table's epoch.
+  if (constexpr Index steps = 1000; examples < steps * batch_size) {
+    training["checkpoint_every"] = steps;
+  }
+}
+
+double rounded(double value) { return parse_json(fmt::format("{:.1e}", value)).get<double>(); }
+
+Json output_layer(Index outputs, bool is_regression, double l2) {
+  Json output{{"type", "output"}, {"n_out", outputs}};
+  if (l2 > 0) output["l2"] = rounded(l2);
+  if (is_regression) output.update({{"activation", "identity"}, {"loss", "mse"}});
+  return output;
+}
+
+double training_flops(Json network, const Shape& input) {
+  network["input"] = std::vector(input.begin(), input.end());
+  double forward = 0;
+  for (const LayerSummary& layer : layer_summaries(NetworkConfig::from_json(dump_json(network)))) {
+    forward += layer.flops;
+  }
+  return 3 * forward;
 }
 
 Json updater_for(Index batches, Index epochs, double rate) {

@@ -31,13 +31,24 @@ struct Draft {
   void report_validation(const std::optional<DataSource>& validation);
   /// Does both.
   void add_split(const std::vector<Index>& strata);
+  /// Sets `training`, for that many examples.
+  void set_training(Index examples, Index batch_size, Index epochs);
 };
 
 /// With a schedule that ends with the run, and a warm-up that suits `epochs` of `batches` each.
 [[nodiscard]] Json updater_for(Index batches, Index epochs, double rate);
 
+/// To two digits, for a config that people read.
+[[nodiscard]] double rounded(double value);
+[[nodiscard]] Json output_layer(Index outputs, bool is_regression, double l2);
+/// Of one example, forward and back.
+[[nodiscard]] double training_flops(Json network, const Shape& input);
+
 [[nodiscard]] Draft propose_for_images(const std::string& folder, const ProposeOptions& options);
 [[nodiscard]] Draft propose_for_table(const std::string& file, const ProposeOptions& options);
+[[nodiscard]] Draft propose_for_text(const std::string& file, const ProposeOptions& options);
+/// Whether the file is plain text: it is not named, laid out or asked for as a table.
+[[nodiscard]] bool is_plain_text(const std::string& file, const ProposeOptions& options);
 
 /// As the config must give it: relative to the config's folder.
 [[nodiscard]] std::string path_in_config(const std::filesystem::path& path,

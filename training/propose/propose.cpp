@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
 #include "core/files.hpp"
 #include "core/limits.hpp"
@@ -65,6 +66,18 @@ void check_paths(const std::string& data, const ProposeOptions& options) {
   }
 }
 
+Draft draft_for(const std::string& data, const ProposeOptions& options) {
+  const auto jobs = std::ranges::count(
+      std::array{!options.text.empty(), !options.sequence.empty(), options.forecast != 0}, true);
+  if (jobs > 1) throw InputError("text, a sequence and a forecast are three jobs; choose one");
+  if (fs::is_directory(data)) {
+    if (jobs == 0) return propose_for_images(data, options);
+    throw InputError(data + ": is a folder; text, a sequence and a forecast are for a table");
+  }
+  return jobs == 0 && is_plain_text(data, options) ? propose_for_text(data, options)
+                                                   : propose_for_table(data, options);
+}
+
 bool have_same_content(const fs::path& left, const fs::path& right) {
   const auto size = fs::file_size(left);
   return fs::is_regular_file(right) && size == fs::file_size(right) && size <= limits::json_bytes &&
@@ -111,9 +124,7 @@ namespace lamina {
 
 Proposal propose(const std::filesystem::path& data, const ProposeOptions& options) {
   training::check_paths(data.string(), options);
-  const training::Draft draft = std::filesystem::is_directory(data)
-                                    ? training::propose_for_images(data.string(), options)
-                                    : training::propose_for_table(data.string(), options);
+  const training::Draft draft = training::draft_for(data.string(), options);
   const Json json = with_overrides({{"format_version", config_version},
                                     {"network", draft.network},
                                     {"data", draft.data},

@@ -19,9 +19,6 @@ constexpr Index folds = 4;
 constexpr Index enough_held_out = 600;
 constexpr Index trial_batch = 32;
 
-/// To two digits, for a config that people read.
-double rounded(double value) { return parse_json(fmt::format("{:.1e}", value)).get<double>(); }
-
 /// Every fourth row from `fold` on, or all the others.
 DataSet part_of(const DataSet& data, Index fold, bool is_held_out) {
   std::vector<Index> rows;
@@ -32,19 +29,6 @@ DataSet part_of(const DataSet& data, Index fold, bool is_held_out) {
   gather_rows(data.features, rows, part.features);
   gather_rows(data.labels, rows, part.labels);
   return part;
-}
-
-MultiLayerNetwork trained(const TableNetwork& design, DataSet data) {
-  const Index steps = std::clamp<Index>(500'000 / design.features, 50, 2000);
-  const Index epochs = std::min<Index>(ceil_div(steps, ceil_div(data.size(), trial_batch)), 300);
-  Json json = design.to_json(data.size(), trial_batch, epochs);
-  json["input"] = Json::array({design.features});
-  json["updater"]["learning_rate"]["length"] = epochs;
-  MultiLayerNetwork network(NetworkConfig::from_json(dump_json(json)),
-                            {.helpers = Helpers::cpu, .threads = 1});
-  InMemoryIterator batches(std::move(data), {.batch_size = trial_batch});
-  network.fit(batches, epochs);
-  return network;
 }
 
 /// Squared errors, for classes too, where one confident mistake would swamp a cross-entropy.
@@ -89,10 +73,22 @@ Json TableNetwork::to_json(Index rows, Index batch_size, Index epochs) const {
   Json last_hidden{{"type", "dense"}, {"name", "hidden"}};
   last_hidden.update(hidden);
   const Json join{{"type", "concat"}, {"inputs", Json::array({"input", "hidden"})}};
-  Json output{{"type", "output"}, {"n_out", outputs}, {"l2", rounded(0.5 / count)}};
-  if (is_regression()) output.update({{"activation", "identity"}, {"loss", "mse"}});
+  const Json output = output_layer(outputs, is_regression(), output_penalty / count);
   return {{"updater", updater_for(ceil_div(rows, batch_size), epochs, 0.01)},
           {"layers", Json::array({hidden, last_hidden, join, output})}};
+}
+
+MultiLayerNetwork trained(const TableNetwork& design, DataSet data) {
+  const Index steps = std::clamp<Index>(500'000 / design.features, 50, 2000);
+  const Index epochs = std::min<Index>(ceil_div(steps, ceil_div(data.size(), trial_batch)), 300);
+  Json json = design.to_json(data.size(), trial_batch, epochs);
+  json["input"] = Json::array({design.features});
+  json["updater"]["learning_rate"]["length"] = epochs;
+  MultiLayerNetwork network(NetworkConfig::from_json(dump_json(json)),
+                            {.helpers = Helpers::cpu, .threads = 1});
+  InMemoryIterator batches(std::move(data), {.batch_size = trial_batch});
+  network.fit(batches, epochs);
+  return network;
 }
 
 Index rows_for_trials(const TableNetwork& network) {

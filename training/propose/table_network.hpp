@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lamina/data_set.hpp>
+#include <lamina/network.hpp>
 #include "core/json.hpp"
 
 namespace lamina::training {
@@ -9,15 +9,21 @@ namespace lamina::training {
 /// those layers to nothing, which leaves a linear model, and a weak one lets them fit any curve.
 struct TableNetwork {
   Index features = 0;
-  /// 1 for regression.
+  /// 1 for regression, unless it is a forecast.
   Index outputs = 0;
   /// The hidden layers' l2, times the number of rows.
   double penalty = 0;
+  /// The same for the output layer.
+  double output_penalty = 0.5;
+  bool is_forecast = false;
 
-  [[nodiscard]] bool is_regression() const { return outputs == 1; }
+  [[nodiscard]] bool is_regression() const { return outputs == 1 || is_forecast; }
   /// A config's `network`, which leaves its input to the data and its schedule's length to the run.
   [[nodiscard]] Json to_json(Index rows, Index batch_size, Index epochs) const;
 };
+
+/// A short run, on one thread.
+[[nodiscard]] MultiLayerNetwork trained(const TableNetwork& design, DataSet data);
 
 /// A sample of this many rows is enough to choose by.
 [[nodiscard]] Index rows_for_trials(const TableNetwork& network);

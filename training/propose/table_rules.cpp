@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "loaders/split.hpp"
 #include "loaders/tables/columns.hpp"
 #include "loaders/tables/labelled_table.hpp"
 
@@ -44,22 +45,74 @@ bool is_informative(const ColumnSurvey& survey) {
 }  // namespace
 
 TableRules::TableRules(const Sheet& sheet, Index label, const TableOptions& given)
-    : label_(label), surveys_(sheet.columns()), is_given_(sheet.columns()) {
-  const std::vector ignored = flags_for(sheet, given.ignore, "data.table.ignore");
+    : label_(label),
+      surveys_(sheet.columns()),
+      is_given_(sheet.columns()),
+      is_text_(
+          flags_for(sheet, given.text.value_or(std::vector<std::string>{}), "data.table.text")),
+      is_set_aside_(flags_for(sheet, given.ignore, "data.table.ignore")) {
   const std::vector numeric = flags_for(sheet, given.numeric, "data.table.numeric");
   const std::vector categorical = flags_for(sheet, given.categorical, "data.table.categorical");
-  bool has_input = false;
+  const std::vector<Index> ordering = ordering_columns(sheet, given);
+  if (is_text_[label] || std::ranges::count(ordering, label) > 0) {
+    throw InputError(fmt::format("the label {} cannot also be the {}; choose another label",
+                                 in_quotes(sheet.names()[label]),
+                                 is_text_[label] ? "text" : "id or the date of a series"));
+  }
+  for (const Index column : ordering) is_set_aside_[column] = true;
+  is_set_aside_[label] = true;
   for (Index column = 0; column < sheet.columns(); ++column) {
-    if (ignored[column] && column != label) continue;
+    if ((is_set_aside_[column] && column != label) || is_text_[column]) continue;
     is_given_[column] = numeric[column] || categorical[column];
     ColumnSurvey& survey = surveys_[column];
     if (!numeric[column]) survey = survey_column(sheet, column, categorical[column]);
     if (is_given_[column]) survey.is_numeric = numeric[column];
     if (is_given_[column] || column == label) survey.reason_to_ignore.reset();
-    has_input = has_input || (column != label && is_informative(survey));
   }
+  if (given.forecast || !given.sequence.empty()) {
+    ignore_step_counters(sheet);
+  } else if (!given.text) {
+    guess_text(sheet);
+  }
+  if (given.forecast || has_input(label)) return;  // a forecast has the label's own past
   for (ColumnSurvey& survey : surveys_) {
-    if (!has_input && survey.only_counts_rows) survey.reason_to_ignore.reset();
+    if (survey.only_counts_rows) survey.reason_to_ignore.reset();
+  }
+}
+
+bool TableRules::has_input(Index except) const {
+  for (Index column = 0; column < std::ssize(surveys_); ++column) {
+    if (column != except && !is_set_aside_[column] && is_informative(surveys_[column])) return true;
+  }
+  return false;
+}
+
+void TableRules::guess_text(const Sheet& sheet) {
+  const bool has_others = has_input(label_);
+  for (Index column = 0; column < sheet.columns(); ++column) {
+    ColumnSurvey& survey = surveys_[column];
+    if (is_set_aside_[column] || is_given_[column]) continue;
+    // A few words are better than nothing.
+    if (looks_like_text(sheet.names()[column], survey) || (!has_others && survey.words >= 1.5)) {
+      is_text_[column] = true;
+      survey = {};
+    }
+  }
+}
+
+void TableRules::ignore_step_counters(const Sheet& sheet) {
+  const RowGroups groups(sheet);
+  const std::vector<Index> rows = all_rows(sheet.rows());
+  std::vector<std::span<const Index>> series;
+  if (!groups.are_series()) series.emplace_back(rows);
+  for (Index one = 0; groups.are_series() && one < groups.size(); ++one)
+    series.push_back(groups[one]);
+  for (Index column = 0; column < sheet.columns(); ++column) {
+    ColumnSurvey& survey = surveys_[column];
+    if (is_set_aside_[column] || is_given_[column] || !survey.is_numeric) continue;
+    if ((sheet.rules().forecast || has_input(column)) && orders_steps(sheet, column, series)) {
+      survey.reason_to_ignore = "only orders the steps";
+    }
   }
 }
 
@@ -88,6 +141,7 @@ Json TableRules::to_json(const Sheet& sheet, bool is_regression) const {
   for (Index column = 0; column < sheet.columns(); ++column) {
     const ColumnSurvey& survey = surveys_[column];
     const std::string& name = sheet.names()[column];
+    if (is_text_[column]) table["text"].push_back(name);
     if (survey.reason_to_ignore) {
       table["ignore"].push_back(name);
       continue;
@@ -101,6 +155,7 @@ Json TableRules::to_json(const Sheet& sheet, bool is_regression) const {
       keep_spellings.push_back(name);
     }
   }
+  if (const std::string& id = sheet.rules().sequence; !id.empty()) table["sequence"] = id;
   if (sheet.separator() != ',') table["separator"] = std::string(1, sheet.separator());
   if (has_only_decimal_commas(sheet)) table["decimal"] = "comma";
   if (!sheet.has_header()) table["header"] = false;
@@ -117,7 +172,7 @@ Json TableRules::to_json(const Sheet& sheet, bool is_regression) const {
 }
 
 void TableRules::report(Draft& draft, const Sheet& sheet) const {
-  require_an_input(sheet);
+  if (!sheet.rules().forecast) require_an_input(sheet);
   const std::vector ignored = flags_for(sheet, sheet.rules().ignore, "data.table.ignore");
   draft.findings["ignored"] = Json::array();
   for (Index column = 0; column < sheet.columns(); ++column) {
@@ -162,7 +217,7 @@ void TableRules::require_an_input(const Sheet& sheet) const {
   const std::vector ignored = flags_for(sheet, sheet.rules().ignore, "data.table.ignore");
   std::vector<std::string> reasons;
   for (Index column = 0; column < sheet.columns(); ++column) {
-    if (column == label_) continue;
+    if (is_set_aside_[column]) continue;
     const ColumnSurvey& survey = surveys_[column];
     // An id that the caller keeps is at least a number.
     if (!ignored[column] &&

@@ -25,6 +25,10 @@ class TableRules {
  private:
   [[nodiscard]] std::vector<std::string> missing_texts(const Sheet& sheet,
                                                        bool is_regression) const;
+  void guess_text(const Sheet& sheet);
+  void ignore_step_counters(const Sheet& sheet);
+  /// Whether a column other than `except` is an input that tells a network something.
+  [[nodiscard]] bool has_input(Index except) const;
   void report_input(Draft& draft, const Sheet& sheet, Index column, bool is_ignored) const;
   void report_reading(Draft& draft, const Sheet& sheet, Index column) const;
   void require_an_input(const Sheet& sheet) const;
@@ -34,6 +38,10 @@ class TableRules {
   std::vector<ColumnSurvey> surveys_;
   /// Whether the overrides say that it is numeric or categorical.
   std::vector<bool> is_given_;
+  std::vector<bool> is_text_;
+  /// Whether it is not read as an input: the label, an id or a date of a series, or one that the
+  /// overrides ignore.
+  std::vector<bool> is_set_aside_;
 };
 
 }  // namespace lamina::training

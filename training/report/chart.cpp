@@ -169,6 +169,21 @@ std::string line(const Plot& plot, const Series& series) {
                      series.curve.values_per_point() > 1 ? band(plot, points) : "", corners, dots);
 }
 
+std::string line(const Plot& plot, const StepLine& line) {
+  std::string corners;
+  std::string dots;
+  std::optional<Index> before;
+  for (const auto& [step, value] : line.points) {
+    if (!std::isfinite(value)) continue;
+    if (before && step > *before + 1) corners += "'/><polyline points='";
+    before = step;
+    corners += plot.point(static_cast<double>(step), value);
+    if (line.points.size() > most_dots) continue;
+    dots += plot.dot(static_cast<double>(step), value, figure_text(value));
+  }
+  return fmt::format("<g class='{}'><polyline points='{}'/>{}</g>\n", line.style, corners, dots);
+}
+
 std::string key(const Series& series) {
   const Index merged = series.curve.values_per_point();
   return fmt::format("<span class='key {}'>{}{}</span>", series.split, series.split,
@@ -222,6 +237,28 @@ std::string line_chart(const std::string& title, const std::vector<Series>& seri
     keys += "<span class='key guide'>best</span>";
   }
   return figure(is_logarithmic ? title + " (log scale)" : title, keys, svg);
+}
+
+std::string step_chart(const std::string& title, const std::string& x_label,
+                       const std::vector<StepLine>& lines) {
+  Extent steps;
+  Extent values;
+  for (const StepLine& one : lines) {
+    for (const auto& [step, value] : one.points) {
+      steps.add(static_cast<double>(step));
+      if (std::isfinite(value)) values.add(value);
+    }
+  }
+  if (values.is_empty()) return {};
+  const Plot plot{{steps, Axis::Kind::count, left, right},
+                  {values, Axis::Kind::linear, bottom, top}};
+  std::string svg = grid(plot, x_label);
+  std::string keys;
+  for (const StepLine& one : lines) {
+    svg += line(plot, one);
+    keys += fmt::format("<span class='key {}'>{}</span>", one.style, one.name);
+  }
+  return figure(title, keys, svg);
 }
 
 std::string scatter_chart(std::span<const Estimate> estimates) {

@@ -3,6 +3,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "training/history.hpp"
@@ -18,6 +19,17 @@ struct Series {
 /// marks `best_iteration`.
 [[nodiscard]] std::string line_chart(const std::string& title, const std::vector<Series>& series,
                                      std::optional<Index> best_iteration);
+
+/// Points that are joined, but for those whose `x` are more than 1 apart.
+struct StepLine {
+  std::string name;
+  std::string style;  ///< its CSS class
+  std::vector<std::pair<Index, double>> points{};
+};
+
+/// A <figure> of values against steps, or nothing if none is finite. The texts are HTML.
+[[nodiscard]] std::string step_chart(const std::string& title, const std::string& x_label,
+                                     const std::vector<StepLine>& lines);
 
 struct Estimate {
   double actual = 0;

@@ -35,12 +35,12 @@ std::size_t farthest(Row outputs, Row targets) {
 /// Keeps the worst mistakes, and a sample of a regression's estimates.
 class Inspector {
  public:
-  /// `examples` is 0 if their number is not known.
-  Inspector(const MultiLayerNetwork& network, Index examples)
-      : task_(network.task()),
+  Inspector(const MultiLayerNetwork& network, const EvaluationSet& set)
+      : set_(set),
+        task_(network.task()),
         names_(network.class_names()),
         scaling_(network.preprocessing().label_scaling()),
-        expected_(examples > 0 ? examples : most_estimates) {}
+        expected_(set.size() > 0 ? set.size() : most_estimates) {}
 
   void see(TensorView outputs, TensorView labels) {
     const TaskKind kind = task_.kind_for(labels);
@@ -51,6 +51,10 @@ class Inspector {
     for (Index n = 0; n < outputs.shape()[0]; ++n, ++seen_) {
       const Row row = values.rows(n, 1).values<double>();
       const Row target = targets.rows(n, 1).values<double>();
+      if (const std::optional<ForecastOrigin> origin = set_.forecast_origin(seen_)) {
+        scaling_.mean = origin->value;
+        forecasts.add(seen_, origin->step, scaling_, row, target);
+      }
       if (kind == TaskKind::regression) sample_estimate(row, target);
       if (!has_positions(task_) && task_.is_labelled(labels, n)) see_example(kind, row, target);
     }
@@ -58,6 +62,7 @@ class Inspector {
 
   std::vector<Mistake> mistakes;
   std::vector<Estimate> estimates;
+  ForecastRecord forecasts;
 
  private:
   void see_example(TaskKind kind, Row outputs, Row targets) {
@@ -114,7 +119,9 @@ class Inspector {
   void see_numbers(Row outputs, Row targets) {
     const std::size_t worst = farthest(outputs, targets);
     if (Mistake* mistake = place_for(std::abs(outputs[worst] - targets[worst]))) {
-      const std::string which = outputs.size() == 1 ? "" : fmt::format(" (output {})", worst);
+      const std::string which = outputs.size() == 1    ? ""
+                                : forecasts.is_empty() ? fmt::format(" (output {})", worst)
+                                                       : fmt::format(" (step {})", worst + 1);
       mistake->actual = figure_text(scaling_.undo(targets[worst])) + which;
       mistake->predicted = figure_text(scaling_.undo(outputs[worst]));
     }
@@ -135,6 +142,7 @@ class Inspector {
     return &*mistakes.insert(mistakes.begin() + static_cast<Index>(rank), {seen_, severity});
   }
 
+  const EvaluationSet& set_;
   Task task_;
   std::span<const std::string> names_;
   Scaling scaling_;
@@ -146,14 +154,14 @@ class Inspector {
 
 Inspection inspect(const MultiLayerNetwork& network, const EvaluationSet& set,
                    const std::function<void()>& before_part) {
-  Inspector inspector(network, set.size());
+  Inspector inspector(network, set);
   Evaluation evaluation =
       network.evaluate(*set.batches(), [&](TensorView outputs, TensorView labels) {
         before_part();
         inspector.see(outputs, labels);
       });
   return {&set, std::move(evaluation), std::move(inspector.mistakes),
-          std::move(inspector.estimates)};
+          std::move(inspector.estimates), std::move(inspector.forecasts)};
 }
 
 }  // namespace lamina::training

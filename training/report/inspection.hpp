@@ -6,6 +6,7 @@
 
 #include <lamina/network.hpp>
 #include "training/report/chart.hpp"
+#include "training/report/forecasts.hpp"
 #include "training/run_data.hpp"
 
 namespace lamina::training {
@@ -27,6 +28,8 @@ struct Inspection {
   std::vector<Mistake> mistakes{};
   /// For a regression, in the label's units: an even sample.
   std::vector<Estimate> estimates{};
+  /// It has seen nothing unless the examples are windows of a series.
+  ForecastRecord forecasts{};
 };
 
 /// `before_part` is called for each part of the outputs, and may throw to end the evaluation.

@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
+#include <lamina/generate.hpp>
 #include <lamina/summary.hpp>
 #include "loaders/positions.hpp"
 #include "training/report/classes.hpp"
@@ -78,9 +80,25 @@ std::string mistakes(const Inspection& inspection) {
   return table.html();
 }
 
+std::string text_findings(const Inspection& inspection, const MultiLayerNetwork& network) {
+  const Evaluation& evaluation = inspection.evaluation;
+  const std::string head = fmt::format(
+      "<h2>On {}</h2><p>The loss is {} nats for each character, and the next character is the "
+      "likeliest in {:.1f}% of cases.</p>\n",
+      inspection.set->description(), figure_text(evaluation.score()), 100 * evaluation.accuracy());
+  if (!std::isfinite(evaluation.score())) return head;
+  try {
+    return fmt::format("{}<h3>What the model writes</h3><pre class='sample'>{}</pre>\n", head,
+                       escaped_lines(generate(network)));
+  } catch (const DivergenceError&) {
+    return head;  // the weights have changed since the evaluation, and the status says how
+  }
+}
+
 std::string findings(const Report& report) {
   if (report.inspection == nullptr) return {};
   const Inspection& inspection = *report.inspection;
+  if (report.network.preprocessing().text) return text_findings(inspection, report.network);
   const Evaluation& evaluation = inspection.evaluation;
   std::string figures;
   for (const auto& [name, value] : evaluation.figures()) {
@@ -99,8 +117,10 @@ std::string findings(const Report& report) {
             : class_sections(evaluation, report.network.class_names()));
   }
   if (evaluation.is_regression()) {
+    const ForecastRecord& forecasts = inspection.forecasts;
     return fmt::format(
-        "{}<div class='columns'>{}<section><h3>Worst mistakes</h3>{}</section></div>\n", head,
+        "{}{}<div class='columns'>{}<section><h3>Worst mistakes</h3>{}</section></div>\n", head,
+        forecasts.is_empty() ? "" : forecasts.html(*inspection.set, evaluation),
         scatter_chart(inspection.estimates), mistakes(inspection));
   }
   return fmt::format(

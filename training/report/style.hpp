@@ -26,8 +26,9 @@ figcaption b { display: block }
 .key::before { content: ''; display: inline-block; width: 18px; margin: 0 5px 3px 0;
                border-top: 3px solid var(--ink) }
 .key.guide::before { border-top: 2px dashed #566072 }
-.train, .scatter { --ink: #1f66c1 }
-.validation { --ink: #dd7400 }
+.train, .scatter, .actual { --ink: #1f66c1 }
+.validation, .forecast { --ink: #dd7400 }
+.last-value { --ink: #7b8494 }
 .chart { display: block; width: 100%; font-size: 12px }
 .chart text { fill: #566072 }
 .chart path, .chart polyline { fill: none }
@@ -59,6 +60,7 @@ th { position: sticky; top: 0; background: #f2f5f9; white-space: nowrap }
 .mistakes span { display: block }
 .mistakes .note { margin: 0; font-size: 12px }
 pre { background: #f2f5f9; padding: 12px; font-size: 13px; max-height: 560px; overflow: auto }
+pre.sample { white-space: pre-wrap }
 @media print { .table, pre { max-height: none } }
 )css";
 

@@ -11,21 +11,23 @@
 #include <lamina/image_config.hpp>
 #include <lamina/shape.hpp>
 #include <lamina/table_config.hpp>
+#include <lamina/text_config.hpp>
 
 namespace lamina {
 
-enum class DataFormat { idx, npy, image_folder, csv, split };
+enum class DataFormat { idx, npy, image_folder, csv, split, text };
 
 struct DataSource {
   DataFormat type = DataFormat::npy;
   /// For `idx` and `npy`.
   std::filesystem::path features{};
   std::filesystem::path labels{};
-  /// For `image_folder` and `csv`.
+  /// For `image_folder`, `csv` and `text`.
   std::filesystem::path path{};
   /// For `csv`: the column to predict.
   std::string label{};
   /// For `split`: the share of each class that is held out of `train`, and the seed that picks it.
+  /// Of a forecast's series or a plain text, the last part is held out.
   double fraction = 0.2;
   std::uint64_t seed = 0;
   /// For `idx` and `npy`, unless it is empty: an `.npy` file with the length of each sequence.
@@ -43,6 +45,7 @@ struct DataConfig {
   TableOptions table{};
   /// Unset, they are pixels if they are pictures and the features are bytes too.
   std::optional<ByteTargets> byte_targets{};
+  TextOptions text{};
 };
 
 }  // namespace lamina

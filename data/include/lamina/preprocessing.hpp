@@ -25,6 +25,7 @@ struct Preprocessing {
   /// Of the images or the array that the model was trained on.
   std::optional<FeatureRange> input_range{};
   ByteTargets byte_targets = ByteTargets::numbers;
+  std::optional<TextPreprocessing> text{};
 
   /// From a network's outputs, and the labels of its batches, to the label's own units.
   [[nodiscard]] Scaling label_scaling() const {

@@ -21,6 +21,22 @@ enum class StrayText { error, missing };
 enum class BadRows { error, skip };
 /// For rows that look like totals, units, notes or a second header. `keep` takes them as examples.
 enum class ExtraRows { error, skip, keep };
+/// For a date such as 01/02/2024.
+enum class DateOrder { day_first, month_first };
+
+/// The table is one series, whose label is to be continued. See docs/forecasts.md.
+struct ForecastOptions {
+  /// How many values are predicted, and how many before them the network reads.
+  Index horizon = 1;
+  Index history = 32;
+  /// How many of the latest rows of the other columns it reads, up to `history`.
+  Index other_history = 8;
+  /// One column of dates; those of a date and a time; or those of a year, a month, a day, an hour
+  /// and a minute, as far as they go. With none, each row is one step after the last.
+  std::vector<std::string> time{};
+
+  friend bool operator==(const ForecastOptions&, const ForecastOptions&) = default;
+};
 
 /// `data.table` in a config.
 struct TableOptions {
@@ -51,6 +67,17 @@ struct TableOptions {
   /// Those with more or fewer cells than the header.
   std::optional<BadRows> ragged_rows{};
   std::optional<ExtraRows> extra_rows{};
+
+  /// Columns of free text. Unset, there are none, and `propose` looks for some.
+  std::optional<std::vector<std::string>> text{};
+  /// How many characters of each text are read, and how many tokens each column keeps.
+  Index text_length = 20'000;
+  Index most_tokens = 30'000;
+  /// Unless it is empty, the rows that share a cell in this column are one example: a series.
+  std::string sequence{};
+  std::optional<ForecastOptions> forecast{};
+  /// Unset, the column's dates must show it, or the model knows it.
+  std::optional<DateOrder> date_order{};
 
   friend bool operator==(const TableOptions&, const TableOptions&) = default;
 };
@@ -84,17 +111,59 @@ struct ColumnRange {
   friend bool operator==(const ColumnRange&, const ColumnRange&) = default;
 };
 
-/// A numeric column gives one input, and any other gives one for each category.
+/// The vocabulary of a column of free text.
+struct TextEncoding {
+  std::vector<std::string> tokens{};
+  /// How many of the `rows` of training had each token.
+  std::vector<Index> counts{};
+  Index rows = 0;
+  /// How many characters of a text are read.
+  Index length = 0;
+
+  friend bool operator==(const TextEncoding&, const TextEncoding&) = default;
+};
+
+/// A numeric column gives one input, and any other gives one for each category or token.
 struct ColumnEncoding {
   std::string name{};
   std::optional<Scaling> scaling{};
   std::vector<std::string> categories{};
   NumberStyle style{};
   std::optional<ColumnRange> range{};
+  std::optional<TextEncoding> text{};
 
-  [[nodiscard]] Index width() const { return scaling ? 1 : std::ssize(categories); }
+  [[nodiscard]] Index width() const {
+    return scaling ? 1 : std::ssize(text ? text->tokens : categories);
+  }
 
   friend bool operator==(const ColumnEncoding&, const ColumnEncoding&) = default;
+};
+
+/// A `weekday` is a day from Monday to Friday.
+enum class TimeUnit { millisecond, day, weekday, month };
+
+/// The time from one row of a series to the next.
+struct TimeStep {
+  Index count = 1;
+  TimeUnit unit = TimeUnit::day;
+
+  friend bool operator==(const TimeStep&, const TimeStep&) = default;
+};
+
+enum class Cycle { day, week, year };
+
+/// How a window of a series becomes an example. The label's values count from the window's last,
+/// which takes the place of the mean in `TablePreprocessing::label_scaling`.
+struct ForecastEncoding {
+  ForecastOptions window{};
+  /// The unit of the label's earlier values.
+  double history_scale = 1;
+  /// These three are for a series with dates. The place in each cycle is an input.
+  std::optional<TimeStep> step{};
+  std::vector<Cycle> cycles{};
+  std::optional<DateOrder> date_order{};
+
+  friend bool operator==(const ForecastEncoding&, const ForecastEncoding&) = default;
 };
 
 struct TablePreprocessing {
@@ -109,7 +178,11 @@ struct TablePreprocessing {
   TableOptions reading{};
   /// If that file had no header, its number of columns, and otherwise 0.
   Index unnamed_columns = 0;
+  /// Unless it is empty, the column of the series' ids.
+  std::string sequence{};
+  std::optional<ForecastEncoding> forecast{};
 
+  /// How many inputs a row gives. For a forecast, it is how many a window gives.
   [[nodiscard]] Index width() const;
 
   friend bool operator==(const TablePreprocessing&, const TablePreprocessing&) = default;

@@ -61,7 +61,8 @@ struct DataIterators {
                                   const DataCallbacks& callbacks = {});
 
 /// The image folder or the table at `path`, with no `label`. Unset if it is neither, as a config
-/// is. As `data.train`, a folder that holds train/ beside val/ or test/ gives those sets too.
+/// is. A model of plain text takes the file as that. As `data.train`, a folder that holds train/
+/// beside val/ or test/ gives those sets too.
 [[nodiscard]] std::optional<DataSource> data_source_at(const std::filesystem::path& path);
 
 /// Names every image that cannot be read.

@@ -72,7 +72,8 @@ class Cell {
 [[nodiscard]] Tensor predict_pixels(const MultiLayerNetwork& model,
                                     const std::vector<Pixels>& pictures);
 
-/// A CSV or TSV file. Columns are found by name, and all others are passed over.
+/// A CSV or TSV file. Columns are found by name, and all others are passed over. A model of series
+/// gives a row for each id, and a forecast is [1, horizon]: the values after the last row.
 [[nodiscard]] Tensor predict_table(const MultiLayerNetwork& model,
                                    const std::filesystem::path& file,
                                    const TableOptions& options = {});
@@ -118,6 +119,8 @@ struct ExampleOrigin {
   std::optional<Index> row{};
   /// Where a table's row starts in its file, from 1.
   std::optional<Index> line{};
+  /// The id of a series, for which `row` counts series and `line` is that of its first row.
+  std::optional<std::string> series{};
 };
 
 class Predictions;

@@ -13,6 +13,7 @@
 
 namespace lamina {
 
+struct Preprocessing;
 namespace detail {
 class Evaluator;
 }
@@ -70,8 +71,10 @@ class Evaluation {
   [[nodiscard]] double mae() const;
   /// The mean of each output's R². A constant target gives 1 if it is met exactly, and else 0.
   [[nodiscard]] double r2() const;
+  /// For a forecast, in the place of `r2`: the RMSE of repeating each window's last value.
+  [[nodiscard]] double last_value_rmse() const;
 
-  /// "accuracy", or "rmse", "mae" and "r2"; and then "score".
+  /// "accuracy", or "rmse", "mae" and "r2" or "last_value_rmse"; and then "score".
   [[nodiscard]] Figures figures() const;
   /// What `lamina eval` prints, without and with `--json`. A `top_k` above 0 adds that accuracy.
   [[nodiscard]] std::string to_text(Index top_k = 0) const;
@@ -96,9 +99,8 @@ class Evaluation {
 
   using Row = std::span<const double>;
 
-  /// One unit of the outputs is `label_unit` of the label's own.
   Evaluation(const Task& task, std::vector<std::string> class_names, double penalty,
-             double label_unit);
+             const Preprocessing& preprocessing);
   /// `examples` is the size of their first axis, unless their steps have been packed into one.
   void count(TensorView outputs, TensorView labels, double mean_loss, Index examples);
   void count_position(Row outputs, Row targets);
@@ -125,7 +127,9 @@ class Evaluation {
   Index unclassified_ = 0;
   double total_loss_ = 0;
   double penalty_;
-  double label_unit_;
+  double label_unit_;  // one unit of the outputs, in the label's own
+  bool is_forecast_;
+  bool is_text_;
 };
 
 }  // namespace lamina

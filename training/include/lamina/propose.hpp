@@ -28,6 +28,13 @@ struct ProposeOptions {
   std::optional<Index> threads{};
   /// Hears of files that are passed over.
   std::function<void(std::string_view warning)> on_warning{};
+  // A table may have one of these three.
+  /// The columns of free text. By default their cells decide.
+  std::vector<std::string> text{};
+  /// The column of ids, if the rows that share one are a series.
+  std::string sequence{};
+  /// Unless it is 0, the table is one series, and this many further values are to be predicted.
+  Index forecast = 0;
 };
 
 struct Proposal {
@@ -42,8 +49,8 @@ struct Proposal {
   std::filesystem::path backup{};
 };
 
-/// `data` is a folder that holds a folder of images for each class, or a CSV. For a table, it
-/// trains a few small networks to choose among them, which takes about a second.
+/// `data` is a folder that holds a folder of images for each class, a CSV, or plain text. For a
+/// table, it trains a few small networks to choose among them, which takes about a second.
 Proposal propose(const std::filesystem::path& data, const ProposeOptions& options = {});
 
 }  // namespace lamina

@@ -1,0 +1,36 @@
+#include "nn/model/data_fit.hpp"
+
+#include <fmt/core.h>
+
+#include <lamina/error.hpp>
+#include "core/layout.hpp"
+#include "nn/plan/graph.hpp"
+
+namespace lamina {
+
+void check_fit(const ForecastOptions& forecast, const Task& task) {
+  if (task.outputs() == Shape{forecast.horizon} && !task.gives_probabilities()) return;
+  throw InputError(fmt::format(
+      R"(a forecast needs a number for each step of its horizon; end the network with {{"type": )"
+      R"("output", "n_out": {}, "activation": "identity", "loss": "mse"}})",
+      forecast.horizon));
+}
+
+void check_fit(const TextPreprocessing& text, const Graph& graph) {
+  const Task task = graph.task();
+  if (graph.vocabulary() == 0 || !is_sequence(task.outputs()) ||
+      task.kind() != TaskKind::classification || task.is_binary()) {
+    throw InputError(
+        "plain text needs a network that starts with an embedding, and ends with a \"loss\" layer "
+        "over the characters at each step; let lamina init write one");
+  }
+  if (task.channels() > graph.vocabulary() || std::ssize(text.characters) >= task.channels()) {
+    throw InputError(fmt::format(
+        "the embedding has {} ids and the loss has {} channels; give both the same number, which "
+        "is one more than the characters",
+        graph.vocabulary(), task.channels()));
+  }
+  graph.require_causal();  // any other network could read the character that it is to predict
+}
+
+}  // namespace lamina
