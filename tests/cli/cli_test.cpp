@@ -322,7 +322,7 @@ TEST_CASE_METHOD(Project, "bad usage exits with 2") {
       {"eval c.json c.json", "not a safetensors file"},
       {"predict c.json x.npy --out p.txt", ".npy"},
       {"validate c.json --layers lrn", "the network has no lrn layer"},
-      {"validate c.json --layers conv", "mean \"conv2d\""},
+      {"validate c.json --layers conv2", "mean \"conv2d\""},
       {"validate c.json --helpers reference", "against itself"},
       {"summary x.npy", "not valid JSON"},
   }));
