@@ -68,7 +68,7 @@ void ForecastTable::read_values() {
 }
 
 std::string ForecastTable::name(Index step) const {
-  const std::string line = std::to_string(sheet_.line(rows_[step]));
+  std::string line = std::to_string(sheet_.line(rows_[step]));
   if (time_columns_.empty()) return line;
   return fmt::format("{} ({})", line, printable(date_text(sheet_, time_columns_, rows_[step])));
 }

@@ -51,8 +51,6 @@ TableRules::TableRules(const Sheet& sheet, Index label, const TableOptions& give
       is_text_(
           flags_for(sheet, given.text.value_or(std::vector<std::string>{}), "data.table.text")),
       is_set_aside_(flags_for(sheet, given.ignore, "data.table.ignore")) {
-  const std::vector numeric = flags_for(sheet, given.numeric, "data.table.numeric");
-  const std::vector categorical = flags_for(sheet, given.categorical, "data.table.categorical");
   const std::vector<Index> ordering = ordering_columns(sheet, given);
   if (is_text_[label] || std::ranges::count(ordering, label) > 0) {
     throw InputError(fmt::format("the label {} cannot also be the {}; choose another label",
@@ -61,14 +59,7 @@ TableRules::TableRules(const Sheet& sheet, Index label, const TableOptions& give
   }
   for (const Index column : ordering) is_set_aside_[column] = true;
   is_set_aside_[label] = true;
-  for (Index column = 0; column < sheet.columns(); ++column) {
-    if ((is_set_aside_[column] && column != label) || is_text_[column]) continue;
-    is_given_[column] = numeric[column] || categorical[column];
-    ColumnSurvey& survey = surveys_[column];
-    if (!numeric[column]) survey = survey_column(sheet, column, categorical[column]);
-    if (is_given_[column]) survey.is_numeric = numeric[column];
-    if (is_given_[column] || column == label) survey.reason_to_ignore.reset();
-  }
+  survey_columns(sheet, given);
   if (given.forecast || !given.sequence.empty()) {
     ignore_step_counters(sheet);
   } else if (!given.text) {
@@ -77,6 +68,19 @@ TableRules::TableRules(const Sheet& sheet, Index label, const TableOptions& give
   if (given.forecast || has_input(label)) return;  // a forecast has the label's own past
   for (ColumnSurvey& survey : surveys_) {
     if (survey.only_counts_rows) survey.reason_to_ignore.reset();
+  }
+}
+
+void TableRules::survey_columns(const Sheet& sheet, const TableOptions& given) {
+  const std::vector numeric = flags_for(sheet, given.numeric, "data.table.numeric");
+  const std::vector categorical = flags_for(sheet, given.categorical, "data.table.categorical");
+  for (Index column = 0; column < sheet.columns(); ++column) {
+    if ((is_set_aside_[column] && column != label_) || is_text_[column]) continue;
+    is_given_[column] = numeric[column] || categorical[column];
+    ColumnSurvey& survey = surveys_[column];
+    if (!numeric[column]) survey = survey_column(sheet, column, categorical[column]);
+    if (is_given_[column]) survey.is_numeric = numeric[column];
+    if (is_given_[column] || column == label_) survey.reason_to_ignore.reset();
   }
 }
 

@@ -25,6 +25,7 @@ class TableRules {
  private:
   [[nodiscard]] std::vector<std::string> missing_texts(const Sheet& sheet,
                                                        bool is_regression) const;
+  void survey_columns(const Sheet& sheet, const TableOptions& given);
   void guess_text(const Sheet& sheet);
   void ignore_step_counters(const Sheet& sheet);
   /// Whether a column other than `except` is an input that tells a network something.

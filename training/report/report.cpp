@@ -82,7 +82,7 @@ std::string mistakes(const Inspection& inspection) {
 
 std::string text_findings(const Inspection& inspection, const MultiLayerNetwork& network) {
   const Evaluation& evaluation = inspection.evaluation;
-  const std::string head = fmt::format(
+  std::string head = fmt::format(
       "<h2>On {}</h2><p>The loss is {} nats for each character, and the next character is the "
       "likeliest in {:.1f}% of cases.</p>\n",
       inspection.set->description(), figure_text(evaluation.score()), 100 * evaluation.accuracy());
