@@ -10,7 +10,6 @@
 #include <lamina/error.hpp>
 #include "nn/config/config_json.hpp"
 #include "nn/plan/plan.hpp"
-#include "validation/parts.hpp"
 
 namespace lamina::validation {
 namespace {
