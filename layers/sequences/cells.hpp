@@ -27,22 +27,32 @@ struct UnitGradient {
   UnitState before;
 };
 
-[[nodiscard]] inline double logistic(double x) { return 1 / (1 + std::exp(-x)); }
+// A gate is computed in the network's type, as in any helper. Near 1 that costs its slope most of
+// its digits, and the validator learns from the reference how much of that to allow.
+template <class T>
+[[nodiscard]] double logistic(double x) {
+  return 1 / (1 + std::exp(-static_cast<T>(x)));
+}
+template <class T>
+[[nodiscard]] double squash(double x) {
+  return std::tanh(static_cast<T>(x));
+}
 
+template <class T>
 class LstmUnit {
  public:
   LstmUnit(const GateSums& sums, UnitState before)
-      : input_(logistic(sums.both(0))),
-        forget_(logistic(sums.both(1))),
-        candidate_(std::tanh(sums.both(2))),
-        output_(logistic(sums.both(3))),
+      : input_(logistic<T>(sums.both(0))),
+        forget_(logistic<T>(sums.both(1))),
+        candidate_(squash<T>(sums.both(2))),
+        output_(logistic<T>(sums.both(3))),
         old_cell_(before.cell),
         cell_(forget_ * old_cell_ + input_ * candidate_) {}
 
-  [[nodiscard]] UnitState after() const { return {output_ * std::tanh(cell_), cell_}; }
+  [[nodiscard]] UnitState after() const { return {output_ * squash<T>(cell_), cell_}; }
 
   [[nodiscard]] UnitGradient backward(UnitState upstream) const {
-    const double squashed = std::tanh(cell_);
+    const double squashed = squash<T>(cell_);
     const double cell = upstream.cell + upstream.hidden * output_ * (1 - squashed * squashed);
     const std::array gates{cell * candidate_ * input_ * (1 - input_),
                            cell * old_cell_ * forget_ * (1 - forget_),
@@ -60,13 +70,14 @@ class LstmUnit {
   double cell_;
 };
 
+template <class T>
 class GruUnit {
  public:
   GruUnit(const GateSums& sums, UnitState before)
-      : reset_(logistic(sums.both(0))),
-        update_(logistic(sums.both(1))),
+      : reset_(logistic<T>(sums.both(0))),
+        update_(logistic<T>(sums.both(1))),
         recalled_(sums.of_hidden[2]),
-        candidate_(std::tanh(sums.of_input[2] + reset_ * recalled_)),
+        candidate_(squash<T>(sums.of_input[2] + reset_ * recalled_)),
         old_hidden_(before.hidden) {}
 
   [[nodiscard]] UnitState after() const {

@@ -244,9 +244,9 @@ class RecurrentReference final : public reference::ReferenceHelper<T> {
 };
 
 template <class T>
-using LstmReference = RecurrentReference<T, reference::LstmUnit>;
+using LstmReference = RecurrentReference<T, reference::LstmUnit<T>>;
 template <class T>
-using GruReference = RecurrentReference<T, reference::GruUnit>;
+using GruReference = RecurrentReference<T, reference::GruUnit<T>>;
 
 }  // namespace
 
