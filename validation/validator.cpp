@@ -96,10 +96,8 @@ void note_raised_limit(std::span<const Trial> trials, ValidationReport& report) 
   if (all.raised.limit == 0) return;
   if (report.dtype == DType::float64) {
     report.notes.push_back(fmt::format(
-        "Some errors are past the limit and pass, because a recurrent layer magnifies the last "
-        "bits "
-        "of its input by about as much. A fault of up to {:.1e} could hide in {}, but for the "
-        "batches of few steps.",
+        "Some errors are past the limit and pass, because rounding builds up by about as much over "
+        "a recurrent layer's steps. A fault of up to {:.1e} could hide in {}.",
         all.raised.limit, all.raised.tensor));
     return;
   }

@@ -378,6 +378,32 @@ TEST_CASE("a recurrent layer that magnifies rounding raises no false alarm, and 
       !report_of(FaultyBackend(forward_fault("", "0", with_gates_exchanged("bias_ih")))).passed());
 }
 
+TEST_CASE("gates that stay nearly open for many steps raise no false alarm, and hide no fault") {
+  const DType dtype = GENERATE(DType::float64, DType::float32);
+  const LayerConfig layer = GENERATE(LayerConfig(GRU{.n_out = 3, .keep = Keep::last}),
+                                     LSTM{.n_out = 3, .keep = Keep::last});
+  const double bias = GENERATE(6, 10, 12, 14);
+  const NetworkConfig config = network_of({2, 400}, {layer}, dtype);
+  const auto engine = make_engine(config, reference_backend());
+  // The second gate of both keeps the state, and an LSTM's first lets little in.
+  const Parameters::Entry& entry = engine->parameters().at("0.bias_ih");
+  Tensor biases(engine->parameters().value(entry), DType::float64);
+  std::ranges::fill(biases.values<double>().first(3), -bias);
+  std::ranges::fill(biases.values<double>().subspan(3, 3), bias);
+  engine->parameters().set_value(entry, biases);
+  const auto data = std::make_shared<DataSet>(random_data(config, batch_size));
+  data->features = Random(1).uniform_tensor(data->features.shape(), dtype, 4, 4.1);
+  const auto report_of = [&](const Backend& backend) {
+    validation::Trial trial({.phases = {Phase::backward}, .batch = data}, backend, config, {});
+    return validation::run_trials(*engine, {&trial, 1}, {});
+  };
+  const ValidationReport report = report_of(cpu_backend());
+  INFO(layer.type() << " with " << bias << "\n" << report.to_text());
+  CHECK(report.passed());
+  if (bias > 10) return;  // the gradients are then next to nothing
+  CHECK(!report_of(FaultyBackend({.layer = "0", .backward = drop_forget_gate_gradient})).passed());
+}
+
 TEST_CASE("progress on sequences rises to nearly one") {
   std::vector<double> progress;
   const NetworkConfig config = causal_victim(DType::float32, GENERATE(0, 4));
