@@ -264,7 +264,7 @@ NetworkConfig network_for(const Row& row, DType dtype = DType::float64) {
   for (const LayerConfig& layer : row.layers) builder.layer(layer, std::exchange(wiring, {}));
   const std::string_view last = row.layers.back().type();
   if (last == Output::type || last == LossLayer::type) return builder.build();
-  const NetworkConfig flat = NetworkConfig::Builder(builder).layer(Output{.n_out = 3}).build();
+  NetworkConfig flat = NetworkConfig::Builder(builder).layer(Output{.n_out = 3}).build();
   // An output layer would need every step of a sequence, and so refuse lengths.
   if (!Graph(flat).layers().back().input_steps.front()) return flat;
   return builder.layer(Conv1D{.n_out = 3, .kernel = 1}).layer(LossLayer{}).build();
