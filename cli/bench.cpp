@@ -68,6 +68,7 @@ class StepTimer final : public Probe {
     call.step.backend->device().synchronize();
     const double time = watch_.milliseconds();
     if (call.plan.key.batch != batch_ && batch_ != 0) return;  // a shorter last part
+    if (call.plan.key.state_steps > 0 && !call.plan.key.backward) return;  // one with no update
     batch_ = call.plan.key.batch;
     auto& times = call.direction == Direction::forward ? forward_ : backward_;
     times.resize(call.plan.steps.size());
@@ -109,7 +110,7 @@ class StepTimer final : public Probe {
     const std::string side = direction == Direction::forward ? "forward" : "backward";
     const double ms = statistics_of(times).median;
     row[side + "_ms"] = ms;
-    const Work work = work_of(graph_, plan, step, direction);
+    const Work work = work_of(*plan.graph, plan, step, direction);
     if (work.bytes == 0 || ms == 0) return;
     const double gflops = work.flops / ms / 1e6;
     const double gigabytes = work.bytes / ms / 1e6;
@@ -139,6 +140,18 @@ Json measure_machine(const RuntimeConfig& runtime, DType dtype, int threads) {
           {"peak_gb_per_s", bandwidth / 1e9}};
 }
 
+/// With truncated backpropagation the plan is that of a part, and only labelled parts run backward.
+double flops_of_step(const Graph& graph, const Plan& plan) {
+  const Index parts = plan.key.steps == 0 ? 1 : ceil_div(graph.steps(), plan.key.steps);
+  const Index updates = is_sequence(graph.output()) ? parts : 1;
+  double flops = 0;
+  for (const Step& step : plan.steps) {
+    flops += static_cast<double>(parts) * work_of(*plan.graph, plan, step, Direction::forward).flops +
+             static_cast<double>(updates) * work_of(*plan.graph, plan, step, Direction::backward).flops;
+  }
+  return flops;
+}
+
 // Timing each step makes a GPU wait after it, so that is done apart from the whole passes. Those
 // runs also warm the caches and the arena up.
 void measure_training(MultiLayerNetwork& network, const DataSet& batch, Json& result) {
@@ -150,13 +163,8 @@ void measure_training(MultiLayerNetwork& network, const DataSet& batch, Json& re
   time_calls(1, 400, [&] { solver.step(batch, &timer); });
   const Json times = statistics(time_calls(2, 2000, [&] { network.fit(batch); }));
 
-  const auto plan = engine.plan(PlanKey::training(batch.size()));
-  double flops = 0;
-  for (const Step& step : plan->steps) {
-    for (const Direction direction : {Direction::forward, Direction::backward}) {
-      flops += work_of(engine.graph(), *plan, step, direction).flops;
-    }
-  }
+  const auto plan = engine.plan(training_key(engine.graph(), batch.size()));
+  const double flops = flops_of_step(engine.graph(), *plan);
   result["captured"] = solver.captures_step(batch.size());
   result["train_step_ms"] = times;
   result["train_gflops"] = flops / times["median"].get<double>() / 1e6;

@@ -170,7 +170,7 @@ void MultiLayerNetwork::require_memory_for(Index batch_size) {
   if (batch_size < 1) {
     throw InputError(fmt::format("the batch size is {}; make it at least 1", batch_size));
   }
-  (void)state_->engine.plan(PlanKey::training(batch_size));
+  (void)state_->engine.plan(training_key(state_->engine.graph(), batch_size));
 }
 
 void MultiLayerNetwork::release_memory() { state_->engine.release_memory(); }
