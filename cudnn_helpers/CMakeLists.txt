@@ -47,18 +47,23 @@ lamina_helper_table(helper_sources
     layers/activation.cpp activation
     layers/add.cpp add
     layers/assembly.cpp concat tile_assembly
+    layers/attention.cpp attention
     layers/batch_norm.cpp batch_norm
-    layers/conv2d.cpp conv2d depthwise_conv2d
+    layers/convolution.cpp conv1d conv2d depthwise_conv2d
     layers/dense.cpp dense
     layers/dropout.cpp dropout
+    layers/embeddings.cpp embedding position_embedding
     layers/global_pool.cpp global_pool
+    layers/layer_norm.cpp layer_norm
     layers/losses.cpp loss output
     layers/lrn.cpp lrn
-    layers/pool2d.cpp pool2d)
+    layers/pooling.cpp pool1d pool2d
+    layers/recurrent.cpp gru lstm)
 
 # The part that works without a GPU.
 add_library(lamina_cudnn_descriptors STATIC
   convolution/graph_api.cpp
+  recurrent/descriptors.cpp
   runtime/descriptors.cpp
   runtime/status.cpp)
 target_link_libraries(lamina_cudnn_descriptors PUBLIC lamina_layers lamina::cudnn_library)
@@ -73,6 +78,8 @@ add_library(lamina_cudnn_helpers OBJECT
   layers/conversion.cpp
   layers/fork.cpp
   layers/helpers.cpp
+  layers/products.cpp
+  recurrent/weight_space.cpp
   runtime/gpu.cpp
   runtime/module.cpp
   runtime/ring.cpp

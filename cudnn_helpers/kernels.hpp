@@ -15,11 +15,16 @@
 #include <concepts>
 #include <variant>
 
+#include "cudnn_helpers/kernels/attention.hpp"
 #include "cudnn_helpers/kernels/batch_norm.hpp"
 #include "cudnn_helpers/kernels/branches.hpp"
 #include "cudnn_helpers/kernels/channel_sums.hpp"
 #include "cudnn_helpers/kernels/elementwise.hpp"
+#include "cudnn_helpers/kernels/embeddings.hpp"
+#include "cudnn_helpers/kernels/layer_norm.hpp"
+#include "cudnn_helpers/kernels/lengths.hpp"
 #include "cudnn_helpers/kernels/losses.hpp"
+#include "cudnn_helpers/kernels/recurrent.hpp"
 #include "cudnn_helpers/kernels/softmax.hpp"
 #include "cudnn_helpers/kernels/step_state.hpp"
 #include "cudnn_helpers/kernels/update.hpp"
@@ -46,17 +51,20 @@ struct Idle {
 };
 
 template <template <class> class... Kernels>
-using InBothPrecisions =
-    std::variant<Idle, ClipByNorm, FoldSums, ResizePlanes, Kernels<float>..., Kernels<double>...>;
+using InBothPrecisions = std::variant<Idle, ClipByNorm, FoldSums, ListLengths, MergeOccurrences,
+                                      ResizePlanes, Kernels<float>..., Kernels<double>...>;
 
 /// Every kernel is listed here. Both `launch` and the tests' stand-in are compiled for all of them.
 using Kernel =
-    InBothPrecisions<ActivateBackward, ApplyDropout, Convert, CopyIfSound, DeriveNorm,
-                     DeriveNormBackward, Descend, FoldMoments, FoldNormGradients, FoldParts,
-                     MoveTile, Penalize, Pool, PoolBackward, PoolPlanes, ScaleGradients,
-                     ScalePixels, SetScore, Softmax, SoftmaxBackward, SoftmaxLoss,
-                     SoftmaxLossBackward, SpreadOverPlanes, SumDeviations, SumGradients,
-                     SumPositions, SumSquares, TermLoss, TermLossBackward, Transform>;
+    InBothPrecisions<ActivateBackward, AddPositions, ApplyDropout, CarryStates, ClearPadding,
+                     Convert, CopyIfSound, CopyRounded, DeriveNorm, DeriveNormBackward, Descend,
+                     DescendLazily, FoldMoments, FoldNormGradients, FoldParts, GiveLastStates,
+                     GiveLastStatesBackward, JoinHeads, LookUpRows, MoveTile, NormalisePixels,
+                     NormalisePixelsBackward, Penalize, Pool, PoolBackward, PoolPlanes,
+                     ScaleGradients, ScalePixels, SetScore, Softmax, SoftmaxBackward, SoftmaxLoss,
+                     SoftmaxLossBackward, SplitHeads, SpreadOverPlanes, SumDeviations, SumGradients,
+                     SumOverExamples, SumPiecesOfRuns, SumPixelGradients, SumPositions, SumRuns,
+                     SumSquares, TermLoss, TermLossBackward, Transform, WeighKeys>;
 
 /// Queues `kernel` for the indices below `count`, which is at least 1.
 [[nodiscard]] cudaError_t launch(cudaStream_t stream, Index count, const Kernel& kernel);

@@ -253,9 +253,9 @@ std::vector<Descriptor> Descriptor::parts(Name name, cudnnBackendDescriptorType_
 ConvolutionProblem problem_of(ConvolutionPass pass, const Layer& layer, Index batch,
                               Storage storage) {
   return {.pass = pass,
-          .input = layer.input_shape().batched(batch),
-          .weight = layer.parameter(weight_name).shape,
-          .output = layer.output_shape.batched(batch),
+          .input = with_rows(layer.input_shape().batched(batch)),
+          .weight = with_rows(layer.parameter(weight_name).shape),
+          .output = with_rows(layer.output_shape.batched(batch)),
           .window = window_of(layer),
           .storage = storage};
 }

@@ -121,7 +121,7 @@ Convolution::Convolution(const HelperRequest& request)
     : x(describe_batch(
           request.dtype, request.batch,
           extended_shape(request.layer->input_shapes.front()[0], window_of(*request.layer)))),
-      w(describe_filter(request.dtype, request.layer->parameter(weight_name).shape)),
+      w(describe_filter(request.dtype, with_rows(request.layer->parameter(weight_name).shape))),
       operation(describe_convolution(window_of(*request.layer), groups_of(*request.layer))),
       y(describe_batch(request.dtype, request.batch, request.layer->output_shape)) {}
 

@@ -67,6 +67,8 @@ struct DeriveNorm {
 template <class T>
 struct FoldMoments {
   SumDeviations<T> sums;
+  /// How many values of a channel they cover, or 1 if there are none.
+  double count;
   DeriveNorm<T> next;
   /// Not if other ranks' moments must join these first.
   bool runs_next;
@@ -78,8 +80,8 @@ struct FoldMoments {
   LAMINA_HOST_DEVICE void finish(Position c, Position lane, const SumPair& total) const {
     if (lane != 0) return;
     const Grid& grid = sums.grid;
-    const double offset = total.first[0] / grid.pixels();
-    const double variance = total.second[0] / grid.pixels() - offset * offset;
+    const double offset = total.first[0] / count;
+    const double variance = total.second[0] / count - offset * offset;
     next.state.moments[c] = load_one<T>(sums.x, grid.storage, grid.at(0, c)) + offset;
     next.state.moments[grid.channels + c] = variance < 0 ? 0 : variance;
     if (runs_next) next(c);

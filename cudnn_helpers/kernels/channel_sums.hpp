@@ -4,6 +4,7 @@
 // fill a GPU, and a second kernel adds up the parts.
 
 #include "cudnn_helpers/kernels/elementwise.hpp"
+#include "cudnn_helpers/kernels/lengths.hpp"
 
 namespace lamina::cudnn {
 
@@ -82,13 +83,19 @@ struct ColumnWalk {
   LAMINA_HOST_DEVICE void keep(Position warp, Position channel, const SumPair& sums) const {
     parts.sums[channel * parts.count + warp / columns()] = sums;
   }
+
+  template <class Total>
+  LAMINA_HOST_DEVICE void keep_all(Position warp, const Total& total) const {
+    for_each_channel(warp, total, [&](Position c, const SumPair& sums) { keep(warp, c, sums); });
+  }
 };
 
-/// The sums of d and d * d, where d is a value less the first of its channel. A sum of the values'
-/// own squares would cancel if their mean were far from zero.
+/// The sums of d and d * d, where d is a real value less the first of its channel. A sum of the
+/// values' own squares would cancel if their mean were far from zero.
 template <class T>
 struct SumDeviations : ColumnWalk {
   Source x;
+  GpuLengths lengths;
 
   template <class P>
   [[nodiscard]] LAMINA_HOST_DEVICE auto partial(Position warp, Position lane) const {
@@ -99,6 +106,7 @@ struct SumDeviations : ColumnWalk {
     for_each_pack(warp, lane, [&](Position first) {
       const auto values = P::load(grid, x, first);
       for (int j = 0; j < P::width; ++j) {
+        if (!lengths.are_full() && !lengths.is_real(grid.pixel_in_pack(first, j))) continue;
         const Sum deviation = static_cast<Sum>(values[j]) - origins[j];
         sums.first[j] += deviation;
         sums.second[j] += deviation * deviation;
@@ -109,7 +117,7 @@ struct SumDeviations : ColumnWalk {
 
   template <class Total>
   LAMINA_HOST_DEVICE void finish(Position warp, const Total& total) const {
-    for_each_channel(warp, total, [&](Position c, const SumPair& sums) { keep(warp, c, sums); });
+    keep_all(warp, total);
   }
 };
 
@@ -148,17 +156,21 @@ struct SumGradients : ColumnWalk {
   }
 };
 
-/// Adds up the parts of the first sums. A warp for each channel.
+/// Adds up the parts of the sums. A warp for each channel.
 template <class T>
 struct FoldParts {
   PartSums parts;
   GpuPointer<T> totals;
+  /// Null if only the first sums are wanted.
+  GpuPointer<T> second_totals{};
 
   [[nodiscard]] LAMINA_HOST_DEVICE SumPair partial(Position channel, Position lane) const {
     return parts.share(channel, lane);
   }
   LAMINA_HOST_DEVICE void finish(Position channel, Position lane, const SumPair& total) const {
-    if (lane == 0) totals[channel] = static_cast<T>(total.first[0]);
+    if (lane != 0) return;
+    totals[channel] = static_cast<T>(total.first[0]);
+    if (!second_totals.is_null()) second_totals[channel] = static_cast<T>(total.second[0]);
   }
 };
 

@@ -115,18 +115,21 @@ struct ApplyDropout {
   Target to;
   DropoutMask mask;
   Index iteration;
-  Position example_size;
+  /// The pixels of one example.
+  Position area;
   /// A graph's arguments are fixed, so there the iteration comes from this state. Otherwise null.
   GpuPointer<const StepState> captured = nullptr;
   Index first_example = 0;
+  bool is_sequence = false;
+  Index first_step = 0;
 
   LAMINA_HOST_DEVICE void operator()(Position i) const {
     const Index now = captured.is_null() ? iteration : captured[0].iteration;
-    const std::uint64_t key = mask.key(now, first_example + i / example_size);
-    Position place = i % example_size;  // the mask counts in C, H, W order
-    if (!grid.is_planar()) {
-      place = place % grid.channels * (example_size / grid.channels) + place / grid.channels;
-    }
+    const std::uint64_t key = mask.key(now, first_example + grid.pixel_of(i) / area);
+    const Position pixel = grid.pixel_of(i) % area;
+    const Position channel = grid.channel_of(i);
+    const Index place =
+        is_sequence ? (first_step + pixel) * grid.channels + channel : channel * area + pixel;
     const auto factor = static_cast<T>(mask.factor(key, place));
     store_one(to, grid.storage, i, load_one<T>(from, grid.storage, i) * factor);
   }

@@ -49,6 +49,14 @@ struct Grid {
   [[nodiscard]] LAMINA_HOST_DEVICE Position channel_of(Position value) const {
     return (is_planar() ? value / inner : value) % channels;
   }
+  [[nodiscard]] LAMINA_HOST_DEVICE Position pixel_of(Position value) const {
+    if (!is_planar()) return value / channels;
+    return value / (channels * inner) * inner + value % inner;
+  }
+  /// That of value j of the pack that starts at `first`.
+  [[nodiscard]] LAMINA_HOST_DEVICE Position pixel_in_pack(Position first, int j) const {
+    return pixel_of(first) + (is_planar() ? j : 0);
+  }
   [[nodiscard]] LAMINA_HOST_DEVICE Position at(Position pixel, Position channel) const {
     if (!is_planar()) return pixel * channels + channel;
     return (pixel / inner * channels + channel) * inner + pixel % inner;

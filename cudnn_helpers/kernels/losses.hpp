@@ -90,8 +90,7 @@ struct TermLossBackward {
 
   LAMINA_HOST_DEVICE void operator()(Position i) const {
     const Grid& grid = terms.grid;
-    const double share =
-        terms.share(i / (grid.channels * grid.inner) * grid.inner + i % grid.inner);
+    const double share = terms.share(grid.pixel_of(i));
     if (share == 0) {
       gradient[i] = 0;
     } else if (!only_clears) {

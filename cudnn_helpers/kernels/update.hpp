@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "cudnn_helpers/kernels/grid.hpp"
 #include "cudnn_helpers/kernels/step_state.hpp"
 
 namespace lamina::cudnn {
@@ -126,6 +127,27 @@ struct Descend {
   /// Moves a running mean towards `value`.
   LAMINA_HOST_DEVICE static T blend(T& mean, double decay, T value) {
     return mean = static_cast<T>(decay) * mean + static_cast<T>(1 - decay) * value;
+  }
+};
+
+/// The same step for each row that has a gradient. A warp for each row.
+template <class T>
+struct DescendLazily {
+  Descend<T> descend;
+  Index row_size;
+
+  /// Counts gradients that are not zero.
+  [[nodiscard]] LAMINA_HOST_DEVICE Position partial(Index row, Position lane) const {
+    Position count = 0;
+    for (Index i = lane; i < row_size; i += warp_lanes) {
+      count += descend.gradients[row * row_size + i] != 0 ? 1 : 0;
+    }
+    return count;
+  }
+
+  LAMINA_HOST_DEVICE void finish(Index row, Position lane, Position count) const {
+    if (count == 0) return;
+    for (Index i = lane; i < row_size; i += warp_lanes) descend(row * row_size + i);
   }
 };
 

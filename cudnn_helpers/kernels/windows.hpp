@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "cudnn_helpers/kernels/grid.hpp"
+#include "cudnn_helpers/kernels/lengths.hpp"
 
 namespace lamina::cudnn {
 
@@ -14,19 +14,20 @@ struct Plane {
   Index columns;
 };
 
-/// Crops planes at the bottom and the right, or extends them with zeros. One index for each value
-/// of `to`.
+/// Crops planes, or extends them with zeros. One index for each value of `to`.
 struct ResizePlanes {
   GpuPointer<const double> from;
   Plane from_size;
   GpuPointer<double> to;
   Plane to_size;
+  /// Where the first column of `from` lands.
+  Index shift;
 
   LAMINA_HOST_DEVICE void operator()(Index i) const {
-    const Index column = i % to_size.columns;
+    const Index column = i % to_size.columns - shift;
     const Index row = i / to_size.columns % to_size.rows;
     const Index plane = i / to_size.columns / to_size.rows;
-    const bool inside = row < from_size.rows && column < from_size.columns;
+    const bool inside = row < from_size.rows && column >= 0 && column < from_size.columns;
     to[i] = inside ? from[(plane * from_size.rows + row) * from_size.columns + column] : 0;
   }
 };
@@ -66,7 +67,7 @@ using Tap = std::uint16_t;
 /// What both passes of a pooling share. Its images are [images, rows, columns, depth], so a planar
 /// batch has an image for each channel, and a depth of 1.
 struct Pooling {
-  /// Only its storage and width count.
+  /// Only its channels, storage and width count.
   Grid grid;
   Position depth;
   Slide rows;
@@ -75,6 +76,8 @@ struct Pooling {
   bool counts_padding;
   /// For each output. It is null for a mean, or if backward will not run.
   GpuPointer<Tap> winners{};
+  /// Those of the input.
+  GpuLengths lengths{};
 
   struct Place {
     Position image;
@@ -92,6 +95,14 @@ struct Pooling {
   [[nodiscard]] LAMINA_HOST_DEVICE Position position_of(Place place, int height, int width) const {
     return ((place.image * height + place.row) * width + place.column) * depth + place.channel;
   }
+  /// A window that starts past the end of its sequence has none.
+  [[nodiscard]] LAMINA_HOST_DEVICE Cells columns_of(const Place& window) const {
+    Slide own = columns;
+    if (!lengths.are_full()) {
+      own.input = static_cast<int>(lengths[window.image / (grid.channels / depth)]);
+    }
+    return own.cells_of(window.column);
+  }
   [[nodiscard]] LAMINA_HOST_DEVICE Tap tap_of(const Place& window, const Place& cell) const {
     return (cell.row - rows.start_of(window.row)) * columns.kernel + cell.column -
            columns.start_of(window.column);
@@ -100,7 +111,7 @@ struct Pooling {
   [[nodiscard]] LAMINA_HOST_DEVICE T divisor(const Place& window) const {
     if (counts_padding) return static_cast<T>(rows.kernel) * static_cast<T>(columns.kernel);
     const Cells down = rows.cells_of(window.row);
-    const Cells across = columns.cells_of(window.column);
+    const Cells across = columns_of(window);
     return static_cast<T>((down.end - down.begin) * (across.end - across.begin));
   }
 
@@ -127,10 +138,9 @@ struct Pool : Pooling {
 
   template <class P, class Visit>
   LAMINA_HOST_DEVICE void for_each_cell(const Place& window, const Visit& visit) const {
-    sweep(window, rows.cells_of(window.row), columns.cells_of(window.column),
-          [&](const Place& cell) {
-            visit(cell, P::load(grid, x, position_of(cell, rows.input, columns.input)));
-          });
+    sweep(window, rows.cells_of(window.row), columns_of(window), [&](const Place& cell) {
+      visit(cell, P::load(grid, x, position_of(cell, rows.input, columns.input)));
+    });
   }
 
   template <class P>
@@ -211,15 +221,17 @@ struct PlaneSummary {
 template <class T>
 struct PoolPlanes {
   Grid grid;
-  Position area;
+  GpuLengths lengths;
   Source x;
   Target y;
   GpuPointer<int> winners;  ///< null for a mean
 
   [[nodiscard]] LAMINA_HOST_DEVICE PlaneSummary partial(Position plane, Position lane) const {
     PlaneSummary summary{0, 0, -1};
-    for (Position p = lane; p < area; p += warp_lanes) {
-      const Position i = grid.at(plane / grid.channels * area + p, plane % grid.channels);
+    const Position example = plane / grid.channels;
+    const Position length = lengths[example];
+    for (Position p = lane; p < length; p += warp_lanes) {
+      const Position i = grid.at(example * lengths.steps + p, plane % grid.channels);
       const double value = load_one<T>(x, grid.storage, i);
       summary = summary + PlaneSummary{value, value, static_cast<int>(p)};
     }
@@ -228,7 +240,8 @@ struct PoolPlanes {
 
   LAMINA_HOST_DEVICE void finish(Position plane, Position lane, const PlaneSummary& total) const {
     if (lane != 0) return;
-    const double result = winners.is_null() ? total.sum / area : total.best;
+    const double result =
+        winners.is_null() ? total.sum / lengths[plane / grid.channels] : total.best;
     store_one(y, grid.storage, plane, static_cast<T>(result));
     if (!winners.is_null()) winners[plane] = total.winner;
   }
@@ -239,16 +252,17 @@ struct PoolPlanes {
 template <class T>
 struct SpreadOverPlanes {
   Grid grid;
-  Position area;
+  GpuLengths lengths;
   Source dy;
   Target dx;
   GpuPointer<const int> winners;
 
   LAMINA_HOST_DEVICE void operator()(Position i) const {
-    const Position plane = i / (area * grid.channels) * grid.channels + grid.channel_of(i);
-    const auto pixel = static_cast<int>((grid.is_planar() ? i : i / grid.channels) % area);
+    const Position example = grid.pixel_of(i) / lengths.steps;
+    const Position plane = example * grid.channels + grid.channel_of(i);
+    const auto pixel = static_cast<int>(grid.pixel_of(i) % lengths.steps);
     const T upstream = load_one<T>(dy, grid.storage, plane);
-    const T share = winners.is_null() ? upstream / static_cast<T>(area)
+    const T share = winners.is_null() ? upstream / static_cast<T>(lengths[example])
                                       : (winners[plane] == pixel ? upstream : 0);
     store_one(dx, grid.storage, i, share);
   }

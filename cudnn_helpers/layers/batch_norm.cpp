@@ -1,5 +1,6 @@
 #include "layers/builtin/batch_norm.hpp"
 
+#include <algorithm>
 #include <vector>
 
 #include <lamina/layers/batch_norm.hpp>
@@ -17,8 +18,6 @@ class BatchNormHelper final : public GpuHelper<T> {
   BatchNormHelper(const HelperRequest& request, const Context& context)
       : GpuHelper<T>(context, request.dtype, request.input_layout),
         request_(request),
-        from_batch_(batch_norm::uses_batch_statistics(request)),
-        is_shared_(from_batch_ && request.shares_statistics),
         epilogue_(request, Fusion::Reach::add, this->needs_),
         channels_(epilogue_.grid().channels),
         moments_(this->needs_.saved_bytes, 2 * Index{channels_}),
@@ -34,19 +33,22 @@ class BatchNormHelper final : public GpuHelper<T> {
 
  private:
   void forward(const LockedQueue& queue, Operands<T> step) const override {
-    const DeriveNorm<T> derive = derivation(step);
-    if (from_batch_) {
-      const SumDeviations<T> sums{sums_.in(step.scratch()), step.input()};
+    const batch_norm::Coverage covered = coverage(step);
+    const DeriveNorm<T> derive = derivation(step, covered);
+    if (covered.from_batch) {
+      const SumDeviations<T> sums{sums_.in(step.scratch()), step.input(),
+                                  gpu_lengths(*request_.layer, step)};
       queue.launch(sums.warps(), sums);
-      queue.launch(channels_, FoldMoments<T>{sums, derive, !is_shared_});
+      queue.launch(channels_,
+                   FoldMoments<T>{sums, std::max(covered.own, 1.0), derive, !covered.is_shared});
     }
-    if (is_shared_) {
+    if (covered.is_shared) {
       on_the_host(queue, moments_.in(step.saved()), [&](std::span<double> moments) {
-        batch_norm::combine_moments(*step.share(), {request_, step.lengths(), step.share()},
-                                    moments.first(channels_), moments.last(channels_));
+        batch_norm::combine_moments(*step.share(), covered, moments.first(channels_),
+                                    moments.last(channels_));
       });
     }
-    if (is_shared_ || !from_batch_) queue.launch(channels_, derive);
+    if (covered.is_shared || !covered.from_batch) queue.launch(channels_, derive);
     transform(queue, epilogue_.forward(step, step.input(),
                                        {centre_.in(step.saved()), scale_.in(step.saved()),
                                         shift_.in(step.scratch())}));
@@ -55,31 +57,32 @@ class BatchNormHelper final : public GpuHelper<T> {
   void backward(const LockedQueue& queue, Operands<T> step) const override {
     T* upstream = epilogue_.gradient(step);
     const ActivateBackward<T> pass = epilogue_.backward(queue, step, upstream);
-    needs_sums() ? sum_gradients(queue, step, pass) : run_backward_pass(queue, pass);
+    const batch_norm::Coverage covered = coverage(step);
+    needs_sums() ? sum_gradients(queue, step, pass, covered) : run_backward_pass(queue, pass);
     if (step.input_gradient() == nullptr) return;
     Transform<T> to_input{.grid = epilogue_.grid(),
-                          .x = from_batch_ ? step.input() : nullptr,
+                          .x = covered.from_batch ? step.input() : nullptr,
                           .y = step.input_gradient(),
                           .addend = upstream,
                           .addend_scale = scale_.in(step.saved())};
-    if (from_batch_) {
+    if (covered.from_batch) {
       to_input.map = {centre_.in(step.saved()), slope_.in(step.scratch()),
                       shift_.in(step.scratch())};
     }
     transform(queue, to_input);
   }
 
-  void sum_gradients(const LockedQueue& queue, Operands<T> step,
-                     const ActivateBackward<T>& pass) const {
+  void sum_gradients(const LockedQueue& queue, Operands<T> step, const ActivateBackward<T>& pass,
+                     const batch_norm::Coverage& covered) const {
     const ColumnWalk walk = sums_.in(step.scratch());
     queue.launch(walk.warps(), SumGradients<T>{walk, pass, step.input(), centre_.in(step.saved())});
     const DeriveNormBackward<T> derive{state(step), gradients_.in(step.scratch()),
                                        slope_.in(step.scratch()), shift_.in(step.scratch()),
-                                       count(step)};
+                                       covered.whole};
     queue.launch(channels_, FoldNormGradients<T>{walk.parts, step.gradient(batch_norm::weight),
                                                  step.gradient(batch_norm::bias), derive,
-                                                 from_batch_ && !is_shared_});
-    if (!is_shared_ || !request_.input_gradient) return;
+                                                 covered.from_batch && !covered.is_shared});
+    if (!covered.is_shared || !request_.input_gradient) return;
     on_the_host(queue, gradients_.in(step.scratch()),
                 [&](std::span<double> sums) { batch_norm::combine_sums(*step.share(), sums); });
     queue.launch(channels_, derive);
@@ -94,7 +97,8 @@ class BatchNormHelper final : public GpuHelper<T> {
     queue.gpu().upload(pairs, copy.data(), copy.size() * sizeof(double));
   }
 
-  [[nodiscard]] DeriveNorm<T> derivation(Operands<T> step) const {
+  [[nodiscard]] DeriveNorm<T> derivation(Operands<T> step,
+                                         const batch_norm::Coverage& covered) const {
     const bool is_training = request_.mode == Mode::training;
     const auto next = [&](std::string_view name) {
       return is_training ? step.next_statistic(name) : nullptr;
@@ -108,26 +112,24 @@ class BatchNormHelper final : public GpuHelper<T> {
             .next_mean = next(batch_norm::running_mean),
             .next_variance = next(batch_norm::running_var),
             .decay = settings().decay,
-            .count = count(step)};
+            .count = covered.from_batch ? covered.whole : 0};
   }
 
   [[nodiscard]] NormState<T> state(Operands<T> step) const {
     return {channels_, settings().eps, moments_.in(step.saved()), centre_.in(step.saved()),
             scale_.in(step.saved())};
   }
-  /// The values of a channel that the batch's statistics cover.
-  [[nodiscard]] double count(Operands<T> step) const {
-    if (!from_batch_) return 0;
-    return batch_norm::Coverage(request_, step.lengths(), step.share()).whole;
+  [[nodiscard]] batch_norm::Coverage coverage(Operands<T> step) const {
+    return {request_, step.lengths(), step.share()};
   }
-  [[nodiscard]] bool needs_sums() const { return from_batch_ || request_.parameter_gradients; }
+  [[nodiscard]] bool needs_sums() const {
+    return batch_norm::uses_batch_statistics(request_) || request_.parameter_gradients;
+  }
   [[nodiscard]] const BatchNorm& settings() const {
     return request_.layer->template settings<BatchNorm>();
   }
 
   HelperRequest request_;
-  bool from_batch_;
-  bool is_shared_;
   Epilogue<T> epilogue_;
   Position channels_;
   Slot<double> moments_;

@@ -44,8 +44,10 @@ class Converter {
 template <class T>
 class OperandWeights {
  public:
-  OperandWeights(const HelperRequest& request, Requirements& needs)
-      : shape_(request.layer->parameter(weight_name).shape),
+  OperandWeights(const HelperRequest& request, Requirements& needs,
+                 std::string_view name = weight_name)
+      : name_(name),
+        shape_(request.layer->parameter(name).shape),
         converter_(shape_,
                    needs.input_layout == Layout::nhwc ? std::optional(Layout::nhwc) : std::nullopt,
                    Storage::full, needs.input_storage) {
@@ -57,14 +59,15 @@ class OperandWeights {
 
   void convert(const LockedQueue& queue, Operands<T> step) const {
     if (converter_.changes_nothing()) return;
-    converter_.forward(queue, step.parameter(weight_name), copy_.in(step.saved()));
+    converter_.forward(queue, step.parameter(name_), copy_.in(step.saved()));
   }
   [[nodiscard]] const void* in(Operands<T> step) const {
-    if (converter_.changes_nothing()) return step.parameter(weight_name);
+    if (converter_.changes_nothing()) return step.parameter(name_);
     return copy_.in(step.saved());
   }
 
  private:
+  std::string_view name_;
   Shape shape_;
   Converter<T> converter_;
   Slot<std::byte> copy_;

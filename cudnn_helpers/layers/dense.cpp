@@ -14,11 +14,12 @@ class DenseHelper final : public GpuHelper<T> {
 
  private:
   void forward(const LockedQueue& queue, Operands<T> step) const override {
-    linear_.forward(queue, step, step.output(), this->needs_.output_storage);
+    linear_.forward(queue, step, step.input(), step.output(), this->needs_.output_storage);
     epilogue_.forward(queue, step);
   }
   void backward(const LockedQueue& queue, Operands<T> step) const override {
-    linear_.backward(queue, step, epilogue_.backward(queue, step));
+    linear_.backward(queue, step, step.input(), epilogue_.backward(queue, step),
+                     step.input_gradient());
   }
 
   Linear<T> linear_;

@@ -13,7 +13,8 @@ class DropoutHelper final : public GpuHelper<T> {
       : GpuHelper<T>(context, request.dtype, request.input_layout),
         mask_(request.seed, request.layer->index, request.layer->settings<Dropout>().rate),
         grid_(output_grid(request, this->needs_)),
-        example_size_(request.layer->output_shape.elements()) {}
+        area_(pixels_of(request.layer->output_shape)),
+        is_sequence_(is_sequence(request.layer->output_shape)) {}
 
  private:
   void forward(const LockedQueue& queue, Operands<T> step) const override {
@@ -24,14 +25,15 @@ class DropoutHelper final : public GpuHelper<T> {
   }
 
   void apply(const LockedQueue& queue, Operands<T> step, const T* from, T* to) const {
-    queue.launch(grid_.size(),
-                 ApplyDropout<T>{grid_, from, to, mask_, step.iteration(), example_size_,
-                                 queue.captured_state(), step.first_example()});
+    queue.launch(grid_.size(), ApplyDropout<T>{grid_, from, to, mask_, step.iteration(), area_,
+                                               queue.captured_state(), step.first_example(),
+                                               is_sequence_, step.first_step()});
   }
 
   DropoutMask mask_;
   Grid grid_;
-  Position example_size_;
+  Position area_;
+  bool is_sequence_;
 };
 
 }  // namespace

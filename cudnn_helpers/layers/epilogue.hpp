@@ -93,12 +93,15 @@ class Epilogue {
 template <class T>
 class BiasGradient {
  public:
-  BiasGradient(const HelperRequest& request, const Grid& grid, Requirements& needs)
-      : is_wanted_(request.parameter_gradients), sums_(grid, needs.backward_scratch_bytes) {}
+  BiasGradient(const HelperRequest& request, const Grid& grid, Requirements& needs,
+               std::string_view name = bias_name)
+      : name_(name),
+        is_wanted_(request.parameter_gradients),
+        sums_(grid, needs.backward_scratch_bytes) {}
 
   /// Runs `pass`, and sums what it gives.
   void run(const LockedQueue& queue, Operands<T> step, const ActivateBackward<T>& pass) const {
-    T* gradient = step.gradient(bias_name);
+    T* gradient = step.gradient(name_);
     if (gradient == nullptr || !is_wanted_) return run_backward_pass(queue, pass);
     const ColumnWalk walk = sums_.in(step.scratch());
     const bool has_parts = walk.parts.count > 1;
@@ -107,21 +110,24 @@ class BiasGradient {
   }
 
  private:
+  std::string_view name_;
   bool is_wanted_;
   ColumnSums sums_;
 };
 
-/// What follows the products of a convolution or a dense layer, which lie in the step's output.
+/// What follows a layer's last products, which lie in the step's output.
 template <class T>
 class BiasEpilogue {
  public:
-  BiasEpilogue(const HelperRequest& request, Requirements& needs)
-      : epilogue_(request, Fusion::Reach::add, needs), bias_(request, epilogue_.grid(), needs) {}
+  BiasEpilogue(const HelperRequest& request, Requirements& needs, std::string_view name = bias_name)
+      : name_(name),
+        epilogue_(request, Fusion::Reach::add, needs),
+        bias_(request, epilogue_.grid(), needs, name) {}
 
   [[nodiscard]] const Fusion& fusion() const { return epilogue_.fusion(); }
 
   void forward(const LockedQueue& queue, Operands<T> step) const {
-    const T* bias = step.parameter(bias_name);
+    const T* bias = step.parameter(name_);
     if (bias == nullptr && epilogue_.is_empty()) return;
     transform(queue, epilogue_.forward(step, step.output(), {.shift = bias}));
   }
@@ -134,6 +140,7 @@ class BiasEpilogue {
   }
 
  private:
+  std::string_view name_;
   Epilogue<T> epilogue_;
   BiasGradient<T> bias_;
 };

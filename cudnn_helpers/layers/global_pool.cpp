@@ -10,31 +10,33 @@ class GlobalPoolHelper final : public GpuHelper<T> {
  public:
   GlobalPoolHelper(const HelperRequest& request, const Context& context)
       : GpuHelper<T>(context, request.dtype, request.input_layout),
+        layer_(*request.layer),
         is_max_(request.layer->settings<GlobalPool>().mode == PoolMode::max),
         grid_(grid_of(request.layer->input_shape().batched(request.batch), request.dtype,
                       request.input_layout, this->needs_.input_storage)),
         planes_(output_values(request)),
-        area_(pixels_of(request.layer->input_shape())),
         winners_(this->needs_.saved_bytes, is_max_ ? planes_ : 0) {}
 
  private:
   void forward(const LockedQueue& queue, Operands<T> step) const override {
-    queue.launch(planes_, PoolPlanes<T>{grid_, area_, step.input(), step.output(), winners(step)});
+    queue.launch(planes_, PoolPlanes<T>{grid_, gpu_lengths(layer_, step), step.input(),
+                                        step.output(), winners(step)});
   }
 
   void backward(const LockedQueue& queue, Operands<T> step) const override {
-    queue.launch(grid_.size(), SpreadOverPlanes<T>{grid_, area_, step.output_gradient(),
-                                                   step.input_gradient(), winners(step)});
+    queue.launch(grid_.size(),
+                 SpreadOverPlanes<T>{grid_, gpu_lengths(layer_, step), step.output_gradient(),
+                                     step.input_gradient(), winners(step)});
   }
 
   [[nodiscard]] int* winners(Operands<T> step) const {
     return is_max_ ? winners_.in(step.saved()) : nullptr;
   }
 
+  const Layer& layer_;
   bool is_max_;
   Grid grid_;
   Index planes_;
-  Position area_;
   Slot<int> winners_;
 };
 

@@ -32,4 +32,16 @@ ColumnSums::ColumnSums(const Grid& grid, std::size_t& scratch_bytes) : grid_(gri
   sums_ = Slot<SumPair>(scratch_bytes, Index{grid.channels} * parts_);
 }
 
+void clear_padding(const PaddedValue& value, const Context& context) {
+  const DType dtype = value.element_bytes == sizeof(double) ? DType::float64 : DType::float32;
+  // Zero has the same bits in both half types.
+  const Storage storage = value.element_bytes < sizeof(float) ? Storage::float16 : Storage::full;
+  const Grid grid =
+      grid_of({value.batch, value.channels, value.lengths.steps}, dtype, value.layout, storage);
+  const GpuLengths lengths = gpu_lengths(value.lengths, value.device_lengths);
+  with_float_type(dtype, [&]<class T>() {
+    LockedQueue(context.gpu).launch(grid.size(), ClearPadding<T>{grid, lengths, value.memory});
+  });
+}
+
 }  // namespace lamina::cudnn

@@ -64,6 +64,16 @@ class GpuHelper : public Helper {
 /// In the form that `needs` gives.
 [[nodiscard]] Grid output_grid(const HelperRequest& request, const Requirements& needs);
 
+/// `on_gpu` is the GPU's copy of the lengths that `lengths` starts from.
+[[nodiscard]] inline GpuLengths gpu_lengths(const Lengths& lengths, const Index* on_gpu) {
+  return {lengths.are_full() ? nullptr : on_gpu, lengths.map, static_cast<Position>(lengths.steps)};
+}
+/// Those of the layer's input.
+template <class T>
+[[nodiscard]] GpuLengths gpu_lengths(const Layer& layer, Operands<T> step) {
+  return gpu_lengths(input_lengths(layer, step.lengths()), step.device_lengths());
+}
+
 /// Room for values in any storage.
 [[nodiscard]] inline Slot<std::byte> stored_slot(std::size_t& total_bytes, Index values,
                                                  DType dtype, Storage storage) {
@@ -88,5 +98,6 @@ class ColumnSums {
                                                 const Context& context);
 [[nodiscard]] std::unique_ptr<Helper> make_conversion(const ConversionRequest& request,
                                                       const Context& context);
+void clear_padding(const PaddedValue& value, const Context& context);
 
 }  // namespace lamina::cudnn

@@ -1,84 +1,54 @@
 #pragma once
 
 #include "cudnn_helpers/layers/conversion.hpp"
+#include "cudnn_helpers/layers/products.hpp"
 
 namespace lamina::cudnn {
 
-/// A row-major matrix as a factor of a product, perhaps to be read transposed.
-struct Factor {
-  const void* values;
-  int rows;
-  int columns;
-  cublasOperation_t operation = CUBLAS_OP_N;
-
-  [[nodiscard]] Factor transposed() const { return {values, rows, columns, CUBLAS_OP_T}; }
-  [[nodiscard]] int height() const { return operation == CUBLAS_OP_N ? rows : columns; }
-  [[nodiscard]] int width() const { return operation == CUBLAS_OP_N ? columns : rows; }
-};
-
-/// x * weight^T and its gradients. All factors are in the storage of the helper's input.
+/// x * weight^T and its gradients, where x has a row for each pixel of the layer's output. All
+/// factors are in the context's storage.
 template <class T>
 class Linear {
  public:
-  Linear(const HelperRequest& request, const Context& context, Requirements& needs)
-      : dtype_(request.dtype),
-        storage_(needs.input_storage),
-        tf32_(context.uses_tf32(request.dtype)),
+  Linear(const HelperRequest& request, const Context& context, Requirements& needs,
+         std::string_view name = weight_name)
+      : name_(name),
+        multiply_(context, request.dtype),
         trains_(request.parameter_gradients),
-        batch_(narrow(request.batch)),
-        inputs_(narrow(request.layer->input_shape().elements())),
-        outputs_(narrow(request.layer->output_shape[0])),
-        weights_(request, needs) {
+        rows_(narrow(request.batch * pixels_of(request.layer->output_shape))),
+        inputs_(narrow(request.layer->parameter(name).shape[1])),
+        outputs_(narrow(request.layer->parameter(name).shape[0])),
+        weights_(request, needs, name) {
     needs.backward_reads_input = trains_;
-    needs.algorithm = tf32_ ? "cuBLAS, TF32" : "cuBLAS";
+    needs.algorithm = multiply_.name();
   }
 
-  void forward(const LockedQueue& queue, Operands<T> step, void* result, Storage storage) const {
+  void forward(const LockedQueue& queue, Operands<T> step, const void* x, void* result,
+               Storage storage) const {
     weights_.convert(queue, step);
-    multiply(queue, input(step), weight(step).transposed(), result, storage);
+    multiply_(queue, {x, rows_, inputs_}, weight(step).transposed(), {result, storage});
   }
 
-  void backward(const LockedQueue& queue, Operands<T> step, const void* result_gradient) const {
-    const Factor upstream{result_gradient, batch_, outputs_};
+  /// `dx` is null if nobody reads it.
+  void backward(const LockedQueue& queue, Operands<T> step, const void* x,
+                const void* result_gradient, void* dx) const {
+    const Factor upstream{result_gradient, rows_, outputs_};
     if (trains_) {
-      multiply(queue, upstream.transposed(), input(step), step.gradient(weight_name),
-               Storage::full);
+      multiply_(queue, upstream.transposed(), {x, rows_, inputs_},
+                {step.gradient(name_), Storage::full});
     }
-    if (T* gradient = step.input_gradient()) {
-      multiply(queue, upstream, weight(step), gradient, storage_);
-    }
+    if (dx != nullptr) multiply_(queue, upstream, weight(step), {dx, multiply_.storage()});
   }
 
  private:
-  [[nodiscard]] Factor input(Operands<T> step) const { return {step.input(), batch_, inputs_}; }
   [[nodiscard]] Factor weight(Operands<T> step) const {
     return {weights_.in(step), outputs_, inputs_};
   }
 
-  [[nodiscard]] cudaDataType_t type_of(Storage storage) const {
-    if (storage == Storage::full) return dtype_ == DType::float64 ? CUDA_R_64F : CUDA_R_32F;
-    return storage == Storage::bfloat16 ? CUDA_R_16BF : CUDA_R_16F;
-  }
-  [[nodiscard]] cublasComputeType_t arithmetic() const {
-    if (dtype_ == DType::float64) return CUBLAS_COMPUTE_64F;
-    return tf32_ ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
-  }
-
-  // cuBLAS is column-major, so it sees each matrix transposed, and computes result^T = b^T * a^T.
-  void multiply(const LockedQueue& queue, const Factor& a, const Factor& b, void* result,
-                Storage storage) const {
-    check(cublasGemmEx(queue.cublas(), b.operation, a.operation, b.width(), a.height(), a.width(),
-                       &one<T>, b.values, type_of(storage_), b.columns, a.values, type_of(storage_),
-                       a.columns, &zero<T>, result, type_of(storage), b.width(), arithmetic(),
-                       CUBLAS_GEMM_DEFAULT),
-          "multiply matrices");
-  }
-
-  DType dtype_;
-  Storage storage_;
-  bool tf32_;
+  std::string_view name_;
+  Multiplier multiply_;
   bool trains_;
-  int batch_;
+  int rows_;
   int inputs_;
   int outputs_;
   OperandWeights<T> weights_;

@@ -113,7 +113,7 @@ class OutputHelper final : public GpuHelper<T> {
  private:
   void forward(const LockedQueue& queue, Operands<T> step) const override {
     T* logits = logits_.in(step.saved());
-    linear_.forward(queue, step, logits, Storage::full);
+    linear_.forward(queue, step, step.input(), logits, Storage::full);
     if (const T* bias = step.parameter(bias_name)) {
       transform(queue, Transform<T>{loss_.grid(), logits, logits, {.shift = bias}});
     }
@@ -124,9 +124,9 @@ class OutputHelper final : public GpuHelper<T> {
     T* gradient = logit_gradient_.in(step.scratch());
     loss_.backward(queue, step, logits_.in(step.saved()), gradient);
     bias_.run(queue, step, {loss_.grid(), Activation::identity, {}, gradient, {}});
-    if (to_factor_.changes_nothing()) return linear_.backward(queue, step, gradient);
-    to_factor_.forward(queue, gradient, factor_.in(step.scratch()));
-    linear_.backward(queue, step, factor_.in(step.scratch()));
+    T* factor = to_factor_.changes_nothing() ? gradient : factor_.in(step.scratch());
+    if (factor != gradient) to_factor_.forward(queue, gradient, factor);
+    linear_.backward(queue, step, step.input(), factor, step.input_gradient());
   }
 
   Linear<T> linear_;

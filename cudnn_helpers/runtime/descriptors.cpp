@@ -2,16 +2,14 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <limits>
 
 namespace lamina::cudnn {
-namespace {
 
 cudnnDataType_t data_type(DType dtype) {
   return dtype == DType::float64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT;
 }
-
-}  // namespace
 
 void require_addressable(const Shape& shape) {
   if (shape.elements() > std::numeric_limits<int>::max()) {
@@ -27,14 +25,17 @@ int narrow(Index size) {
   return static_cast<int>(size);
 }
 
+Shape with_rows(const Shape& shape) {
+  return shape.rank() == 3 ? Shape{shape[0], shape[1], 1, shape[2]} : shape;
+}
+
 TensorDescriptor describe_batch(DType dtype, Index batch, const Shape& example) {
-  require_addressable(example.batched(batch));
-  const auto size = [&](std::size_t axis) {
-    return axis < example.rank() ? narrow(example[axis]) : 1;
-  };
+  const Shape shape = with_rows(example.batched(batch));
+  require_addressable(shape);
+  const auto size = [&](std::size_t axis) { return axis < shape.rank() ? narrow(shape[axis]) : 1; };
   TensorDescriptor tensor(cudnnCreateTensorDescriptor, "create a descriptor");
-  check(cudnnSetTensor4dDescriptor(tensor, CUDNN_TENSOR_NCHW, data_type(dtype), narrow(batch),
-                                   size(0), size(1), size(2)),
+  check(cudnnSetTensor4dDescriptor(tensor, CUDNN_TENSOR_NCHW, data_type(dtype), size(0), size(1),
+                                   size(2), size(3)),
         "describe a tensor");
   return tensor;
 }
@@ -50,10 +51,12 @@ FilterDescriptor describe_filter(DType dtype, const Shape& weight) {
 
 Shape extended_shape(Index channels, const Window& window) {
   const auto extended = [](const WindowAxis& axis) {
-    return axis.input + axis.after - axis.before;
+    return axis.before + axis.input + axis.after - 2 * padding_of_both_ends(axis);
   };
   return {channels, extended(window.rows), extended(window.columns)};
 }
+
+Index padding_of_both_ends(const WindowAxis& axis) { return std::min(axis.before, axis.after); }
 
 bool is_symmetric(const Window& window) {
   return window.rows.before == window.rows.after && window.columns.before == window.columns.after;
@@ -62,10 +65,10 @@ bool is_symmetric(const Window& window) {
 ConvolutionDescriptor describe_convolution(const Window& window, Index groups) {
   const auto& [rows, columns] = window;
   ConvolutionDescriptor convolution(cudnnCreateConvolutionDescriptor, "create a descriptor");
-  check(cudnnSetConvolution2dDescriptor(convolution, narrow(rows.before), narrow(columns.before),
-                                        narrow(rows.stride), narrow(columns.stride),
-                                        narrow(rows.dilation), narrow(columns.dilation),
-                                        CUDNN_CROSS_CORRELATION, CUDNN_DATA_DOUBLE),
+  check(cudnnSetConvolution2dDescriptor(
+            convolution, narrow(padding_of_both_ends(rows)), narrow(padding_of_both_ends(columns)),
+            narrow(rows.stride), narrow(columns.stride), narrow(rows.dilation),
+            narrow(columns.dilation), CUDNN_CROSS_CORRELATION, CUDNN_DATA_DOUBLE),
         "describe a convolution");
   check(cudnnSetConvolutionGroupCount(convolution, narrow(groups)), "group a convolution");
   return convolution;

@@ -22,19 +22,25 @@ inline constexpr T one = 1;
 template <class T>
 inline constexpr T zero = 0;
 
+[[nodiscard]] cudnnDataType_t data_type(DType dtype);
+
 /// cuDNN and cuBLAS count in `int`.
 [[nodiscard]] int narrow(Index size);
 
 /// Past 2^31 - 1 values, cuDNN's strides and our kernels' positions wrap around.
 void require_addressable(const Shape& shape);
 
-/// A batch in NCHW. Flat features are channels of one pixel.
+/// [A, B, T] becomes [A, B, 1, T], and a shape with four sizes stays.
+[[nodiscard]] Shape with_rows(const Shape& shape);
+
+/// A batch in NCHW. Flat features are channels of one pixel, and a sequence is one row.
 [[nodiscard]] TensorDescriptor describe_batch(DType dtype, Index batch, const Shape& example);
 [[nodiscard]] FilterDescriptor describe_filter(DType dtype, const Shape& weight);
 
-/// The legacy calls pad both ends of an axis alike. Where `same` padding has an odd cell, the
-/// helper adds it to the image itself, which gives this shape, and the descriptor covers the rest.
+/// The legacy calls pad both ends of an axis alike. Where one end has more padding, the helper
+/// adds that to the image itself, which gives this shape, and the descriptor covers the rest.
 [[nodiscard]] Shape extended_shape(Index channels, const Window& window);
+[[nodiscard]] Index padding_of_both_ends(const WindowAxis& axis);
 [[nodiscard]] bool is_symmetric(const Window& window);
 
 /// In float64.

@@ -54,6 +54,10 @@ class CudnnBackend final : public Backend {
     return cudnn::make_conversion(request, context_);
   }
 
+  void clear_padding(const PaddedValue& value) const override {
+    cudnn::clear_padding(value, context_);
+  }
+
   [[nodiscard]] std::shared_ptr<Sums> make_sums(const std::shared_ptr<Team>& team) const override {
     return make_gpu_sums(context_.gpu, *team);
   }

@@ -46,15 +46,21 @@ void descend(const LockedQueue& queue, const UpdateRule& rule, const Segment& se
              const FlatParameters& flat) {
   const Index first = segment.range.begin;
   const State state = state_of(rule.kind, flat);
-  queue.launch(segment.range.size(),
-               Descend<T>{.rule = rule,
-                          .captured = queue.captured_state(),
-                          .weight_decay = segment.weight_decay,
-                          .rate_factor = segment.rate_factor,
-                          .weights = advance<T>(flat.values, first),
-                          .gradients = advance<T>(flat.gradients, first),
-                          .mean_squares = advance<T>(state.mean_squares, first),
-                          .momenta = advance<T>(state.momenta, first)});
+  const Descend<T> pass{.rule = rule,
+                        .captured = queue.captured_state(),
+                        .weight_decay = segment.weight_decay,
+                        .rate_factor = segment.rate_factor,
+                        .weights = advance<T>(flat.values, first),
+                        .gradients = advance<T>(flat.gradients, first),
+                        .mean_squares = advance<T>(state.mean_squares, first),
+                        .momenta = advance<T>(state.momenta, first)};
+  if (segment.lazy_row == 0) return queue.launch(segment.range.size(), pass);
+  queue.launch(segment.range.size() / segment.lazy_row, DescendLazily<T>{pass, segment.lazy_row});
+}
+
+bool share_a_launch(const Segment& first, const Segment& second) {
+  return first.weight_decay == second.weight_decay && first.rate_factor == second.rate_factor &&
+         first.lazy_row == 0 && second.lazy_row == 0;
 }
 
 }  // namespace
@@ -86,10 +92,8 @@ double GpuUpdate::squared_norm(const FlatParameters& flat) const {
 void GpuUpdate::update(const UpdateRule& rule, const FlatParameters& flat) const {
   const LockedQueue queue(gpu_);
   for (auto next = flat.segments.begin(); next != flat.segments.end();) {
-    Segment run = *next;
-    for (; next != flat.segments.end() && next->weight_decay == run.weight_decay &&
-           next->rate_factor == run.rate_factor;
-         ++next) {
+    Segment run = *next++;
+    for (; next != flat.segments.end() && share_a_launch(run, *next); ++next) {
       run.range.end = next->range.end;
     }
     with_float_type(flat.dtype, [&]<class T>() { descend<T>(queue, rule, run, flat); });

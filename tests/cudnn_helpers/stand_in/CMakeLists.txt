@@ -8,6 +8,8 @@ add_library(lamina_stand_in OBJECT
   legacy_convolution.cpp
   lrn.cpp
   ring.cpp
+  rnn.cpp
+  rnn_problem.cpp
   rules.cpp
   runtime.cpp
   streams.cpp)

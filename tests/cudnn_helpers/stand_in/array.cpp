@@ -43,6 +43,11 @@ void write_value(cudnnDataType_t type, void* values, long i, double value) {
   with_type(type, [&]<class T>(T) { static_cast<T*>(values)[i] = static_cast<T>(value); });
 }
 
+Dimensions::Dimensions(cudnnDataType_t element, long values)
+    : type(element), n(static_cast<int>(values)), c(1), h(1), w(1) {
+  require(values > 0, "an empty tensor");
+}
+
 Dimensions::Dimensions(cudnnTensorDescriptor_t tensor) {
   int strides[4] = {};
   require_success(cudnnGetTensor4dDescriptor(tensor, &type, &n, &c, &h, &w, &strides[0],

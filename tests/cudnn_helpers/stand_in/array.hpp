@@ -17,6 +17,8 @@ void write_value(cudnnDataType_t type, void* values, long i, double value);
 /// What a descriptor says about a packed tensor or filter.
 struct Dimensions {
   Dimensions() = default;
+  /// Values with no shape.
+  Dimensions(cudnnDataType_t element, long values);
   explicit Dimensions(cudnnTensorDescriptor_t tensor);
   explicit Dimensions(cudnnFilterDescriptor_t filter);
 

@@ -24,7 +24,7 @@ class Matrix : public Array {
  public:
   Matrix(const void* address, cudaDataType element, cublasOperation_t operation, int rows,
          int columns, int leading)
-      : Array(flat(element, rows * columns), address),
+      : Array(Dimensions(element_type(element), long{rows} * columns), address),
         is_transposed_(operation != CUBLAS_OP_N),
         leading_(leading) {
     require(leading == (is_transposed_ ? columns : rows), "a leading dimension is wrong");
@@ -35,18 +35,13 @@ class Matrix : public Array {
   }
 
  private:
-  static Dimensions flat(cudaDataType element, int values) {
-    require(values > 0, "an empty matrix");
-    Dimensions dimensions;
-    dimensions.type = element_type(element);
-    dimensions.n = values;
-    dimensions.c = dimensions.h = dimensions.w = 1;
-    return dimensions;
-  }
-
   bool is_transposed_;
   long leading_;
 };
+
+const void* values_on(const void* first, cudaDataType type, long long count) {
+  return static_cast<const char*>(first) + count * size_of(element_type(type));
+}
 
 }  // namespace
 }  // namespace stand_in
@@ -86,12 +81,12 @@ cublasStatus_t cublasGetVersion(cublasHandle_t /*handle*/, int* version) {
 
 const char* cublasGetStatusString(cublasStatus_t /*status*/) { return "an error of the stand-in"; }
 
-cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa,
-                            cublasOperation_t transb, int m, int n, int k, const void* alpha,
-                            const void* a_values, cudaDataType a_type, int lda,
-                            const void* b_values, cudaDataType b_type, int ldb, const void* beta,
-                            void* c_values, cudaDataType c_type, int ldc,
-                            cublasComputeType_t arithmetic, cublasGemmAlgo_t /*algorithm*/) {
+cublasStatus_t cublasGemmStridedBatchedEx(
+    cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb, int m, int n, int k,
+    const void* alpha, const void* a_values, cudaDataType a_type, int lda, long long a_stride,
+    const void* b_values, cudaDataType b_type, int ldb, long long b_stride, const void* beta,
+    void* c_values, cudaDataType c_type, int ldc, long long c_stride, int count,
+    cublasComputeType_t arithmetic, cublasGemmAlgo_t /*algorithm*/) {
   using namespace stand_in;
   if (!handle_of(handle).has_workspace) forbid_during_capture("cuBLAS with no workspace");
   const bool is_double = arithmetic == CUBLAS_COMPUTE_64F;
@@ -99,21 +94,35 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa,
               (c_type == a_type || (c_type == CUDA_R_32F && !is_double)),
           "a product mixes types");
   require(handle_of(handle).adds_in_full, "cuBLAS may add half values in their own type");
+  require(count == 1 || (count > 1 && c_stride >= long{m} * n), "the results of a batch overlap");
   const bool adds = adds_to_result(alpha, beta, is_double);
   submit(handle, [=] {
-    Matrix a(a_values, a_type, transa, m, k, lda);
-    Matrix b(b_values, b_type, transb, k, n, ldb);
-    Matrix c(c_values, c_type, CUBLAS_OP_N, m, n, ldc);
-    if (arithmetic == CUBLAS_COMPUTE_32F_FAST_TF32) {
-      a.round_all_to_tf32();
-      b.round_all_to_tf32();
+    for (int item = 0; item < count; ++item) {
+      Matrix a(values_on(a_values, a_type, item * a_stride), a_type, transa, m, k, lda);
+      Matrix b(values_on(b_values, b_type, item * b_stride), b_type, transb, k, n, ldb);
+      Matrix c(values_on(c_values, c_type, item * c_stride), c_type, CUBLAS_OP_N, m, n, ldc);
+      if (arithmetic == CUBLAS_COMPUTE_32F_FAST_TF32) {
+        a.round_all_to_tf32();
+        b.round_all_to_tf32();
+      }
+      for (long place = 0; place < c.count(); ++place) {
+        double sum = adds ? c[place] : 0;
+        for (int i = 0; i < k; ++i) sum += a(place % m, i) * b(i, place / m);
+        c[place] = factor_of(PlantedFault::gemm) * sum;
+      }
+      c.store({&a, &b});
     }
-    for (long place = 0; place < c.count(); ++place) {
-      double sum = adds ? c[place] : 0;
-      for (int i = 0; i < k; ++i) sum += a(place % m, i) * b(i, place / m);
-      c[place] = factor_of(PlantedFault::gemm) * sum;
-    }
-    c.store({&a, &b});
   });
   return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa,
+                            cublasOperation_t transb, int m, int n, int k, const void* alpha,
+                            const void* a_values, cudaDataType a_type, int lda,
+                            const void* b_values, cudaDataType b_type, int ldb, const void* beta,
+                            void* c_values, cudaDataType c_type, int ldc,
+                            cublasComputeType_t arithmetic, cublasGemmAlgo_t algorithm) {
+  return cublasGemmStridedBatchedEx(handle, transa, transb, m, n, k, alpha, a_values, a_type, lda,
+                                    0, b_values, b_type, ldb, 0, beta, c_values, c_type, ldc, 0, 1,
+                                    arithmetic, algorithm);
 }

@@ -60,6 +60,8 @@ Controls controls_from_environment() {
       {"lrn", PlantedFault::lrn},
       {"gemm", PlantedFault::gemm},
       {"strided_convolution", PlantedFault::strided_convolution},
+      {"rnn_gate", PlantedFault::rnn_gate},
+      {"rnn_reverse", PlantedFault::rnn_reverse},
       {"graph", PlantedFault::graph}};
   require(faults.contains(name), "LAMINA_STAND_IN_FAULT names no fault");
   settings.fault = faults.at(name);

@@ -16,12 +16,14 @@ class Refusal : public std::logic_error {
   using std::logic_error::logic_error;
 };
 
-/// A wrong result that comes with no error. The first three make results a tenth too large.
+/// A wrong result that comes with no error. The first four make results a tenth too large.
 enum class PlantedFault {
   none,
   lrn,                  ///< its forward pass
   gemm,                 ///< every product of cuBLAS
   strided_convolution,  ///< its forward pass
+  rnn_gate,             ///< the input's share of each cell's second gate
+  rnn_reverse,          ///< the reverse direction starts in the padding
   graph                 ///< a launch leaves out the last node
 };
 

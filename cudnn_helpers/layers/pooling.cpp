@@ -1,4 +1,6 @@
-#include <lamina/layers/pool2d.hpp>
+// The pool1d and pool2d layers.
+
+#include "layers/builtin/pooling.hpp"
 
 #include <limits>
 
@@ -13,7 +15,7 @@ Slide slide_of(const WindowAxis& axis) {
 }
 
 Pooling pooling_of(const HelperRequest& request, const Requirements& needs) {
-  const auto& settings = request.layer->settings<Pool2D>();
+  const PoolRule settings = pool_rule_of(*request.layer);
   const Window& window = window_of(*request.layer);
   if (settings.mode == PoolMode::max && window.taps() > std::numeric_limits<Tap>::max()) {
     throw Unsupported("a maximum's window has more than 65535 cells");
@@ -36,6 +38,7 @@ class PoolHelper final : public GpuHelper<T> {
  public:
   PoolHelper(const HelperRequest& request, const Context& context)
       : GpuHelper<T>(context, request.dtype, request.input_layout),
+        layer_(*request.layer),
         pooling_(pooling_of(request, this->needs_)),
         input_packs_(request.layer->input_shape().elements() * request.batch / pooling_.grid.width),
         keeps_winners_(pooling_.is_max && request.backward),
@@ -53,10 +56,12 @@ class PoolHelper final : public GpuHelper<T> {
 
   [[nodiscard]] Pooling pooling(Operands<T> step) const {
     Pooling result = pooling_;
+    result.lengths = gpu_lengths(layer_, step);
     if (keeps_winners_) result.winners = winners_.in(step.saved());
     return result;
   }
 
+  const Layer& layer_;
   Pooling pooling_;
   Index input_packs_;
   bool keeps_winners_;
@@ -64,6 +69,10 @@ class PoolHelper final : public GpuHelper<T> {
 };
 
 }  // namespace
+
+HelperChoice make_pool1d(const HelperRequest& request, const Context& context) {
+  return make_helper<PoolHelper>(request, context);
+}
 
 HelperChoice make_pool2d(const HelperRequest& request, const Context& context) {
   return make_helper<PoolHelper>(request, context);

@@ -1,3 +1,5 @@
+// The convolutions. A sequence is an image of one row to them.
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -147,6 +149,10 @@ HelperChoice make_conv2d(const HelperRequest& request, const Context& context) {
     (void)make_convolution(whole, untimed);
   }
   return make_convolution(request, context);
+}
+
+HelperChoice make_conv1d(const HelperRequest& request, const Context& context) {
+  return make_conv2d(request, context);
 }
 
 HelperChoice make_depthwise_conv2d(const HelperRequest& request, const Context& context) {
