@@ -2,11 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "cudnn_helpers/convolution/extended_input.hpp"
 #include "cudnn_helpers/convolution/legacy_algorithms.hpp"
 #include "cudnn_helpers/layers/epilogue.hpp"
+#include "cudnn_helpers/layers/pass_workspace.hpp"
 
 namespace lamina::cudnn {
 namespace {
@@ -23,10 +22,9 @@ class LegacyConvolution final : public GpuHelper<double> {
     choose(forward_, "forward", request, context);
     if (request.backward && trains_) choose(weight_gradient_, "filter", request, context);
     if (request.input_gradient) choose(input_gradient_, "data", request, context);
-    forward_workspace_ = Slot<std::byte>(needs_.forward_scratch_bytes, forward_.workspace_bytes);
-    backward_workspace_ = Slot<std::byte>(
-        needs_.backward_scratch_bytes,
-        std::max(weight_gradient_.workspace_bytes, input_gradient_.workspace_bytes));
+    workspace_ = {needs_,
+                  forward_.workspace_bytes,
+                  {weight_gradient_.workspace_bytes, input_gradient_.workspace_bytes}};
   }
 
  private:
@@ -42,7 +40,7 @@ class LegacyConvolution final : public GpuHelper<double> {
     const auto& [x, w, operation, y] = convolution_;
     check(cudnnConvolutionForward(queue.cudnn(), &one<double>, x, input_.for_forward(queue, step),
                                   w, step.parameter(weight_name), operation, forward_.id,
-                                  forward_workspace_.in(step.scratch()), forward_.workspace_bytes,
+                                  workspace_.forward(step.scratch()), forward_.workspace_bytes,
                                   &zero<double>, y, step.output()),
           "run a convolution");
     epilogue_.forward(queue, step);
@@ -59,7 +57,7 @@ class LegacyConvolution final : public GpuHelper<double> {
     const auto& [x, w, operation, y] = convolution_;
     check(cudnnConvolutionBackwardFilter(
               queue.cudnn(), &one<double>, x, input_.for_backward(queue, step), y, dy, operation,
-              weight_gradient_.id, backward_workspace_.in(step.scratch()),
+              weight_gradient_.id, workspace_.backward(step.scratch()),
               weight_gradient_.workspace_bytes, &zero<double>, w, step.gradient(weight_name)),
           "compute a convolution's weight gradient");
   }
@@ -69,7 +67,7 @@ class LegacyConvolution final : public GpuHelper<double> {
     const auto& [x, w, operation, y] = convolution_;
     check(cudnnConvolutionBackwardData(queue.cudnn(), &one<double>, w, step.parameter(weight_name),
                                        y, dy, operation, input_gradient_.id,
-                                       backward_workspace_.in(step.scratch()),
+                                       workspace_.backward(step.scratch()),
                                        input_gradient_.workspace_bytes, &zero<double>, x, dx),
           "compute a convolution's input gradient");
   }
@@ -81,8 +79,7 @@ class LegacyConvolution final : public GpuHelper<double> {
   Algorithm<cudnnConvolutionFwdAlgo_t> forward_;
   Algorithm<cudnnConvolutionBwdFilterAlgo_t> weight_gradient_;
   Algorithm<cudnnConvolutionBwdDataAlgo_t> input_gradient_;
-  Slot<std::byte> forward_workspace_;
-  Slot<std::byte> backward_workspace_;
+  PassWorkspace workspace_;
 };
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "cudnn_helpers/convolution/legacy_algorithms.hpp"
 #include "cudnn_helpers/layers/conversion.hpp"
 #include "cudnn_helpers/layers/epilogue.hpp"
+#include "cudnn_helpers/layers/pass_workspace.hpp"
 #include "layers/builtin/convolution.hpp"
 
 namespace lamina::cudnn {
@@ -36,7 +37,6 @@ class ConvolutionHelper final : public GpuHelper<float> {
     using enum ConvolutionPass;
     needs_.algorithm = context.uses_tf32(request.dtype) ? "TF32, " : "";
     choose_forward(request, context);
-    forward_workspace_ = Slot<std::byte>(needs_.forward_scratch_bytes, workspace_of(forward_));
     if (request.backward && request.parameter_gradients) {
       weight_gradient_ = choose(weight_gradient, "filter", request, context);
       needs_.backward_reads_input = true;
@@ -47,9 +47,9 @@ class ConvolutionHelper final : public GpuHelper<float> {
       }
     }
     if (request.input_gradient) input_gradient_ = choose(input_gradient, "data", request, context);
-    backward_workspace_ =
-        Slot<std::byte>(needs_.backward_scratch_bytes,
-                        std::max(workspace_of(weight_gradient_), workspace_of(input_gradient_)));
+    workspace_ = {needs_,
+                  workspace_of(forward_),
+                  {workspace_of(weight_gradient_), workspace_of(input_gradient_)}};
   }
 
  private:
@@ -78,15 +78,15 @@ class ConvolutionHelper final : public GpuHelper<float> {
                                problem.storage);
   }
 
-  [[nodiscard]] static Index workspace_of(const ConvolutionEngine* engine) {
-    return engine == nullptr ? 0 : static_cast<Index>(engine->workspace_bytes);
+  [[nodiscard]] static std::size_t workspace_of(const ConvolutionEngine* engine) {
+    return engine == nullptr ? 0 : engine->workspace_bytes;
   }
 
   void forward(const LockedQueue& queue, Operands<float> step) const override {
     weights_.convert(queue, step);
     const void* bias = is_fused_ ? bias_operand(queue, step) : nullptr;
     forward_->run(queue.cudnn(), {step.input(), weights_.in(step), step.output(), bias},
-                  forward_workspace_.in(step.scratch()));
+                  workspace_.forward(step.scratch()));
     if (!is_fused_) epilogue_.forward(queue, step);
   }
 
@@ -103,7 +103,7 @@ class ConvolutionHelper final : public GpuHelper<float> {
     if (weight_gradient_ != nullptr) backward_to_weights(queue, step, dy);
     if (step.input_gradient() == nullptr) return;
     input_gradient_->run(queue.cudnn(), {step.input_gradient(), weights_.in(step), dy},
-                         backward_workspace_.in(step.scratch()));
+                         workspace_.backward(step.scratch()));
   }
 
   /// cuDNN adds in float32, but has no engine that writes float32 from half operands. A gradient
@@ -114,7 +114,7 @@ class ConvolutionHelper final : public GpuHelper<float> {
     void* result =
         converter.changes_nothing() ? gradient : unconverted_gradient_.in(step.scratch());
     weight_gradient_->run(queue.cudnn(), {step.input(), result, dy},
-                          backward_workspace_.in(step.scratch()));
+                          workspace_.backward(step.scratch()));
     if (result != gradient) converter.backward(queue, result, gradient);
   }
 
@@ -127,8 +127,7 @@ class ConvolutionHelper final : public GpuHelper<float> {
   const ConvolutionEngine* input_gradient_ = nullptr;
   Slot<std::byte> stored_bias_;
   Slot<std::byte> unconverted_gradient_;
-  Slot<std::byte> forward_workspace_;
-  Slot<std::byte> backward_workspace_;
+  PassWorkspace workspace_;
 };
 
 HelperChoice make_convolution(const HelperRequest& request, const Context& context) {

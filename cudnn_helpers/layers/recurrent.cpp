@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cudnn_helpers/layers/conversion.hpp"
+#include "cudnn_helpers/layers/pass_workspace.hpp"
 #include "cudnn_helpers/recurrent/weight_space.hpp"
 
 namespace lamina::cudnn {
@@ -47,24 +48,21 @@ class RecurrentHelper final : public GpuHelper<T> {
 
  private:
   void lay_out_memory(Requirements& needs) {
-    const auto bytes = [](std::size_t& total, std::size_t count) {
-      return Slot<std::byte>(total, static_cast<Index>(count));
-    };
     needs.state_bytes = carries() ? all_states() * sizeof(T) : 0;
     lengths_ = Slot<std::int32_t>(needs.saved_bytes, request_.batch);
     weights_ = Slot<T>(needs.saved_bytes, space_.bytes / sizeof(T));
     x_ = Slot<T>(needs.saved_bytes, input_size());
     y_ = Slot<T>(needs.saved_bytes, output_size());
     first_states_ = Slot<T>(needs.saved_bytes, carries() ? all_states() : 0);
-    reserve_ = bytes(needs.saved_bytes, reserve_bytes_);
+    reserve_ = Slot<std::byte>(needs.saved_bytes, static_cast<Index>(reserve_bytes_));
     last_states_ = Slot<T>(needs.forward_scratch_bytes, all_states());
-    forward_workspace_ = bytes(needs.forward_scratch_bytes, workspace_bytes_);
     dx_ = Slot<T>(needs.backward_scratch_bytes, input_size());
     dy_ = Slot<T>(needs.backward_scratch_bytes, output_size());
     last_gradient_ = Slot<T>(needs.backward_scratch_bytes, states_.size());
     weight_gradients_ = Slot<T>(needs.backward_scratch_bytes, space_.bytes / sizeof(T));
-    backward_reserve_ = bytes(needs.backward_scratch_bytes, reserve_bytes_);
-    backward_workspace_ = bytes(needs.backward_scratch_bytes, workspace_bytes_);
+    backward_reserve_ =
+        Slot<std::byte>(needs.backward_scratch_bytes, static_cast<Index>(reserve_bytes_));
+    workspace_ = {needs, workspace_bytes_, {workspace_bytes_}};
   }
 
   void forward(const LockedQueue& queue, Operands<T> step) const override {
@@ -74,13 +72,12 @@ class RecurrentHelper final : public GpuHelper<T> {
     const RnnSequences& sequences = padded ? *padded : full_sequences_;
     const T* first = first_states(step);
     T* last = last_states_.in(step.scratch());
-    check(
-        cudnnRNNForward(queue.cudnn(), rnn_, mode(), lengths_.in(saved), sequences.x, x_.in(saved),
-                        sequences.y, y_.in(saved), state_descriptor_, first, last,
-                        state_descriptor_, cells_of(first), cells_of(last), space_.bytes,
-                        weights_.in(saved), workspace_bytes_, forward_workspace_.in(step.scratch()),
-                        reserve_bytes_, request_.backward ? reserve_.in(saved) : nullptr),
-        "run a recurrent layer");
+    check(cudnnRNNForward(queue.cudnn(), rnn_, mode(), lengths_.in(saved), sequences.x,
+                          x_.in(saved), sequences.y, y_.in(saved), state_descriptor_, first, last,
+                          state_descriptor_, cells_of(first), cells_of(last), space_.bytes,
+                          weights_.in(saved), workspace_bytes_, workspace_.forward(step.scratch()),
+                          reserve_bytes_, request_.backward ? reserve_.in(saved) : nullptr),
+          "run a recurrent layer");
     if (carries()) {
       T* carried = static_cast<T*>(step.state());
       queue.launch(all_states(), CarryStates<T>{states_, lengths(step), last, carried});
@@ -120,7 +117,7 @@ class RecurrentHelper final : public GpuHelper<T> {
               sequences.x, dx_.in(scratch), state_descriptor_, first, last_gradient,
               /*dhx=*/nullptr, state_descriptor_, cells_of(first), /*dcy=*/nullptr,
               /*dcx=*/nullptr, space_.bytes, weights_.in(saved), workspace_bytes_,
-              backward_workspace_.in(scratch), reserve_bytes_, backward_reserve_.in(scratch)),
+              workspace_.backward(scratch), reserve_bytes_, backward_reserve_.in(scratch)),
           "compute a recurrent layer's input gradient");
     if (T* gradient = step.input_gradient()) {
       input_to_full_.backward(queue, dx_.in(scratch), gradient);
@@ -151,7 +148,7 @@ class RecurrentHelper final : public GpuHelper<T> {
     check(cudnnRNNBackwardWeights_v8(queue.cudnn(), rnn_, CUDNN_WGRAD_MODE_ADD, lengths_.in(saved),
                                      sequences.x, x_.in(saved), state_descriptor_,
                                      first_states(step), sequences.y, y_.in(saved), space_.bytes,
-                                     gradients, workspace_bytes_, backward_workspace_.in(scratch),
+                                     gradients, workspace_bytes_, workspace_.backward(scratch),
                                      reserve_bytes_, backward_reserve_.in(scratch)),
           "compute a recurrent layer's weight gradients");
     for (const WeightSpace::Piece& piece : space_.pieces) {
@@ -211,13 +208,12 @@ class RecurrentHelper final : public GpuHelper<T> {
   /// What cuDNN keeps from forward to backward.
   Slot<std::byte> reserve_;
   Slot<T> last_states_;
-  Slot<std::byte> forward_workspace_;
   Slot<T> dx_;
   Slot<T> dy_;
   Slot<T> last_gradient_;
   Slot<T> weight_gradients_;
   Slot<std::byte> backward_reserve_;
-  Slot<std::byte> backward_workspace_;
+  PassWorkspace workspace_;
 };
 
 }  // namespace

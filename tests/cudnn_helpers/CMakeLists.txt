@@ -12,7 +12,7 @@ target_link_libraries(lamina_cudnn_probes PUBLIC lamina_test_support)
 target_link_libraries(lamina_cudnn_probe PRIVATE lamina_cudnn_probes)
 
 lamina_test(cudnn auto_test.cpp descriptors_test.cpp graph_test.cpp helpers_test.cpp program_test.cpp
-  stand_in_test.cpp transfers_test.cpp validation_test.cpp)
+  sequences_test.cpp stand_in_test.cpp transfers_test.cpp validation_test.cpp)
 target_link_libraries(cudnn_test PRIVATE lamina_cudnn_helpers lamina_cudnn_probes lamina_loaders
   lamina_stand_in)
 target_compile_definitions(cudnn_test PRIVATE

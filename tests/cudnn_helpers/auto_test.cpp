@@ -66,6 +66,28 @@ TEST_CASE("a sound GPU passes auto's check in every type, and its steps are capt
   CHECK_THAT(FaultyGpu().train("--set " + setting), !Contains("GPU") && !Contains("graph"));
 }
 
+TEST_CASE("auto keeps sequences on a sound GPU, and names a faulty recurrent layer") {
+  const auto [fault, blames] =
+      GENERATE(table<std::string, bool>({{"", false}, {"rnn_gate", true}, {"rnn_reverse", true}}));
+  const FaultyGpu gpu("LAMINA_STAND_IN_FAULT=" + fault);
+  gpu.write("my net.json", R"({
+    "network": {"input": [2, 9], "layers": [
+      {"type": "attention", "name": "mixer", "heads": 2},
+      {"type": "lstm", "name": "memory", "n_out": 4, "bidirectional": true, "keep": "last"},
+      {"type": "output", "n_out": 3}]},
+    "data": {"train": {"type": "npy", "features": "x.npy", "labels": "y.npy", "lengths": "n.npy"}},
+    "training": {"batch_size": 2, "epochs": 2}})");
+  const DataSet data = random_data(Config::load(gpu / "my net.json").network, 4);
+  write_npy(gpu / "x.npy", data.features);
+  write_npy(gpu / "y.npy", data.labels);
+  write_npy(gpu / "n.npy", Tensor({4}, std::vector<Index>{9, 2, 5, 7}));
+  const std::string log = gpu.train();
+  INFO(log);
+  CHECK((log.find("memory") != std::string::npos) == blames);
+  CHECK_THAT(log, !Contains("mixer") && !Contains("graph"));
+  CHECK_THAT(gpu.fault_in_model(), Catch::Equals(""));
+}
+
 TEST_CASE(
     "auto names a faulty layer, trains correctly without it, and gives a command that shows why") {
   const auto [fault, layers] = GENERATE(

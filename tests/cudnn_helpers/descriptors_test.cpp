@@ -74,6 +74,10 @@ TEST_CASE("layers are declined just past cuDNN's limits, with the reason") {
   CHECK_THAT(verdict({1, 1 << 15, 1 << 15}, Conv2D{.n_out = 1, .kernel = 1, .stride = 1024}, 2),
              Contains("2^31"));
 
+  CHECK(verdict({1, 65'535}, GRU{.n_out = 1}) == "accepted");
+  CHECK_THAT(verdict({1, 65'536}, GRU{.n_out = 1}), Contains("65535 steps"));
+  CHECK_THAT(verdict({64, 1 << 18}, Attention{.heads = 64}), Contains("2^31"));
+
   CHECK(verdict({2}, LRN{}, 65'535) == "accepted");
   CHECK_THAT(verdict({2}, LRN{}, 65'536), Contains("65535 examples"));
 }

@@ -9,6 +9,7 @@
 #include <bit>
 #include <cmath>
 #include <future>
+#include <set>
 
 #include <catch2/catch.hpp>
 
@@ -154,15 +155,15 @@ TEST_CASE("training matches the reference however the GPU and the CPU share the 
   }
 }
 
-TEST_CASE("every built-in type of layer is in the test network, and has a helper") {
-  const auto engine = make_engine(every_layer(), stand_in_backend());
-  for (const LayerType& type : built_in_layer_types()) {
-    if (type.name == LossLayer::type) continue;  // a network has one end, so it has its own test
-    CAPTURE(type.name);
-    CHECK(std::ranges::any_of(engine->graph().layers(), [&](const Layer& layer) {
-      return layer.config.type() == type.name;
-    }));
+TEST_CASE("every built-in type of layer is in a test network, and has a helper") {
+  std::set<std::string_view> missing;
+  for (const LayerType& type : built_in_layer_types()) missing.insert(type.name);
+  for (const NetworkConfig& config :
+       {every_layer(), every_sequence_layer(), every_causal_layer()}) {
+    const auto engine = make_engine(config, stand_in_backend());
+    for (const Layer& layer : engine->graph().layers()) missing.erase(layer.built_in_type());
   }
+  CHECK(missing == std::set<std::string_view>{});
 }
 
 TEST_CASE("each loss matches the reference at every pixel, with weights and unlabelled pixels") {

@@ -9,6 +9,7 @@
 #include "cudnn_helpers/convolution/graph_api.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/networks.hpp"
+#include "tests/support/random_networks.hpp"
 
 namespace lamina::test {
 namespace {
@@ -24,7 +25,8 @@ Descriptor h100() {
 }
 
 bool is_convolution(const Layer& layer) {
-  return layer.config.type() == Conv2D::type || layer.config.type() == DepthwiseConv2D::type;
+  const std::string_view type = layer.config.type();
+  return type == Conv1D::type || type == Conv2D::type || type == DepthwiseConv2D::type;
 }
 
 /// The least that any GPU allows.
@@ -85,9 +87,21 @@ void expect_good_engine(const ConvolutionProblem& problem, const EngineRules& ru
   }
 }
 
+/// With uneven and causal padding, and the dense layers of a transformer.
+NetworkConfig convolutions_over_steps() {
+  return network_of(
+      {1, 256},
+      {Conv1D{.n_out = 128, .kernel = 8, .padding = Padding1D::same()},
+       Conv1D{.n_out = 256, .kernel = 4, .stride = 2, .padding = Padding1D::same()},
+       Conv1D{.n_out = 128, .kernel = 3, .padding = Padding1D::causal(), .dilation = 8},
+       Conv1D{.n_out = 512, .kernel = 1}, Conv1D{.n_out = 65, .kernel = 1}, LossLayer{}},
+      DType::float32);
+}
+
 /// With the batch size of each.
 std::vector<std::pair<NetworkConfig, Index>> examples_and_resnet50() {
-  std::vector<std::pair<NetworkConfig, Index>> networks{{resnet(50), 32}};
+  std::vector<std::pair<NetworkConfig, Index>> networks{{resnet(50), 32},
+                                                        {convolutions_over_steps(), 16}};
   for (const auto& file : std::filesystem::directory_iterator(source_path("examples"))) {
     if (file.path().extension() != ".json") continue;
     const Config config = Config::load(file.path());
@@ -144,10 +158,11 @@ TEST_CASE("each rule keeps out engines that cuDNN would offer") {
 
 TEST_CASE("convolutions of awkward shapes have an engine for every pass") {
   const Arithmetic arithmetic = GENERATE(from_range(arithmetics));
-  for (std::uint64_t seed = 0; seed < 40; ++seed) {
+  for (std::uint64_t seed = 0; seed < 70; ++seed) {
     CAPTURE(seed);
-    for (ConvolutionProblem problem :
-         problems_of(random_network(seed, DType::float32), 3, arithmetic.storage)) {
+    const NetworkConfig network =
+        (seed < 40 ? random_network : random_sequence_network)(seed, DType::float32);
+    for (ConvolutionProblem problem : problems_of(network, 3, arithmetic.storage)) {
       (void)best_engine(problem, arithmetic.default_rules());
       if (problem.pass != ConvolutionPass::forward) continue;
       // There need be no fused engine, but asking for one must not be an error.

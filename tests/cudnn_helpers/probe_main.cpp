@@ -1,9 +1,10 @@
-// usage: lamina_cudnn_probe record FILE | replay FILE | graphs | networks SEED | auto CONFIG
+// usage: lamina_cudnn_probe record FILE | replay FILE | graphs | networks SEED |
+//                            sequences SEED | auto CONFIG
 // `record` runs the probes on the cuDNN helpers and writes their vectors. `replay` checks the
 // reference and the cuDNN helpers against vectors from a GPU. `graphs` checks that the probes'
 // networks train alike with and without CUDA graphs. `networks` validates the helpers on ten random
-// networks, from this seed on. `auto` shows that the check before first use keeps a config's
-// network on the GPU, and keeps its graph.
+// networks, from this seed on, and `sequences` on ten for sequences. `auto` shows that the check
+// before first use keeps a config's network on the GPU, and keeps its graph.
 
 #include <fmt/core.h>
 
@@ -16,6 +17,7 @@
 #include "nn/plan/backends.hpp"
 #include "tests/cudnn_helpers/probes.hpp"
 #include "tests/support/networks.hpp"
+#include "tests/support/random_networks.hpp"
 
 namespace lamina::test {
 namespace {
@@ -50,14 +52,14 @@ int record_to(const std::filesystem::path& path) {
 
 int check_graphs() { return report(helpers(), compare_graphs(helpers)) ? 0 : exit_failed; }
 
-int validate_networks(std::uint64_t first_seed) {
+int validate_networks(NetworkConfig (*draw)(std::uint64_t, DType), std::uint64_t first_seed) {
   std::vector<Finding> findings;
   for (std::uint64_t seed = first_seed; seed < first_seed + 10; ++seed) {
     for (const auto& [dtype, precision] : {std::pair(DType::float64, Precision::full),
                                            {DType::float32, Precision::full},
                                            {DType::float32, Precision::bfloat16},
                                            {DType::float32, Precision::float16}}) {
-      const NetworkConfig network = random_network(seed, dtype);
+      const NetworkConfig network = draw(seed, dtype);
       const ValidationReport verdict =
           validate(network, {{.helpers = Helpers::cudnn, .batch_size = 4}},
                    {.threads = 1, .precision = precision});
@@ -110,12 +112,14 @@ int main(int argc, char** argv) {
     const std::string_view command = argc == 3 ? argv[1] : "";
     if (command == "record") return record_to(argv[2]);
     if (command == "replay") return replay_from(argv[2]);
-    if (command == "networks") return validate_networks(std::stoul(argv[2]));
+    if (command == "networks") return validate_networks(random_network, std::stoul(argv[2]));
+    if (command == "sequences")
+      return validate_networks(random_sequence_network, std::stoul(argv[2]));
     if (command == "auto") return check_automatic(argv[2]);
     if (argc == 2 && std::string_view(argv[1]) == "graphs") return check_graphs();
     std::fputs(
-        "usage: lamina_cudnn_probe record FILE | replay FILE | graphs | networks SEED | auto "
-        "CONFIG\n",
+        "usage: lamina_cudnn_probe record FILE | replay FILE | graphs | networks SEED | "
+        "sequences SEED | auto CONFIG\n",
         stderr);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "error: %s\n", error.what());

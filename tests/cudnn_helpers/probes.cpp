@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 #include <utility>
@@ -61,10 +62,13 @@ class Experiment {
 
   /// The recording stays small: in a type that rounds, only the libraries' products are unknown.
   [[nodiscard]] bool is_worth_keeping() const {
-    const std::string_view type = question_.layer.type();
-    return !precision_.rounds() || type == Conv2D::type || type == DepthwiseConv2D::type ||
+    constexpr std::array of_cudnn{Conv1D::type, Conv2D::type, DepthwiseConv2D::type, GRU::type,
+                                  LSTM::type};
+    return !precision_.rounds() || std::ranges::count(of_cudnn, question_.layer.type()) > 0 ||
            question_.name == "dense_exact";
   }
+
+  [[nodiscard]] bool can_run_as_graph() const { return question_.truncated_backprop == 0; }
 
   /// "features", "labels" and the parameters.
   [[nodiscard]] NamedTensors inputs() const {
@@ -89,7 +93,8 @@ class Experiment {
     for (const Parameters::Entry& entry : engine->parameters().entries()) {
       engine->parameters().set_value(entry, given.at(entry.name));
     }
-    const DataSet data{given.at("features"), given.at("labels")};
+    DataSet data{given.at("features"), given.at("labels")};
+    if (!question_.lengths.empty()) data.lengths = Tensor({question_.batch}, question_.lengths);
     const Tensor layer = first_output(*engine, data.features, Mode::training);
     if (question_.features == Features::one_nan) return split_off_nan(layer);
     NamedTensors tensors = trace(*engine, data);
@@ -106,7 +111,9 @@ class Experiment {
     for (std::uint64_t step = 0; step < 6; ++step) {
       DataSet batch = random_data(config_, question_.batch, step);
       engine.progress().loss_scale.value = step == 5 ? LossScale::ceiling : 16;
-      if (step == 3) std::ranges::fill(batch.features.bytes(), std::byte{0xff});
+      if (step == 3 && engine.graph().vocabulary() == 0) {
+        std::ranges::fill(batch.features.bytes(), std::byte{0xff});
+      }
       try {
         scores.push_back(engine.train(batch).score);
       } catch (const DivergenceError&) {
@@ -219,6 +226,7 @@ Recording record(const BackendSource& source) {
 std::vector<Finding> compare_graphs(const BackendSource& source) {
   std::vector<Finding> findings;
   for (const Experiment& experiment : experiments()) {
+    if (!experiment.can_run_as_graph()) continue;
     findings.push_back(experiment.judge([&](double /*tolerance*/) {
       return experiment.graph_problem(experiment.backend_from(source, true),
                                       experiment.backend_from(source));

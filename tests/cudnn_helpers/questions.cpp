@@ -168,11 +168,78 @@ std::vector<Question> packed_questions() {
   return all;
 }
 
+Question over_steps(std::string name, std::string claim, LayerConfig layer,
+                    Features features = Features::uniform) {
+  return {.name = std::move(name),
+          .claim = std::move(claim),
+          .layer = std::move(layer),
+          .features = features,
+          .input = {8, 8},
+          .batch = 3,
+          .lengths = {3, 8, 5}};
+}
+
+/// What cuDNN's recurrent calls are taken to do.
+std::vector<Question> recurrent_questions() {
+  std::vector all{
+      over_steps("lstm", "its gates are in PyTorch's order, and lengths need not be sorted",
+                 LSTM{.n_out = 8}),
+      over_steps("gru", "so are a GRU's, whose reset gate scales the second bias", GRU{.n_out = 8}),
+      over_steps("lstm_reverse", "the reverse direction starts at each example's own end",
+                 LSTM{.n_out = 5, .bidirectional = true}),
+      over_steps("gru_last", "the final states are those at each example's own end, in its order",
+                 GRU{.n_out = 5, .bidirectional = true, .keep = Keep::last}),
+      over_steps("lstm_nan", "NaN passes through a cell, and stays in its example",
+                 LSTM{.n_out = 8}, Features::one_nan)};
+  all.push_back(over_steps("lstm_short", "no example need be as long as the padding",
+                           LSTM{.n_out = 8, .bidirectional = true}));
+  all.back().lengths = {2, 6, 1};
+  for (const LayerConfig& layer :
+       {LayerConfig(LSTM{.n_out = 8}), LayerConfig(GRU{.n_out = 8, .keep = Keep::last})}) {
+    all.push_back(over_steps(std::string(layer.type()) + "_carried",
+                             "both backward calls read the first state, and an example may end",
+                             layer));
+    all.back().truncated_backprop = 3;
+  }
+  return all;
+}
+
+std::vector<Question> sequence_questions() {
+  std::vector all{
+      over_steps("conv1d_causal", "all padding may be at the start",
+                 Conv1D{.n_out = 8, .kernel = 3, .padding = Padding1D::causal(), .dilation = 2}),
+      over_steps("conv1d_same", "a stride leaves no step that is not real",
+                 Conv1D{.n_out = 4, .kernel = 4, .stride = 2, .padding = Padding1D::same()}),
+      over_steps("attention", "a batch of products has a matrix for each head",
+                 Attention{.heads = 2}),
+      over_steps("attention_causal", "and may add to its results, over blocks of queries",
+                 Attention{.heads = 2, .causal = true}),
+      over_steps("embedding", "ids are sorted, and rows with no gradient are passed over",
+                 Embedding{.vocabulary = 12, .n_out = 8, .lazy = true, .weight_decay = 0.2}),
+      over_steps("positions", "each step takes its row", PositionEmbedding{}),
+      over_steps("layer_norm", "over the channels of each step",
+                 LayerNorm{.activation = Activation::tanh}),
+      over_steps("batch_norm_steps", "its statistics leave the padding out", BatchNorm{}),
+      over_steps("max_steps", "so does a window", Pool1D{.kernel = 3, .stride = 2, .padding = 2},
+                 Features::negative),
+      over_steps("global_avg_steps", "and a mean", GlobalPool{PoolMode::avg}),
+      over_steps("dropout_steps", "the mask counts step by step", Dropout{})};
+  const auto named = [&](std::string_view name) -> Question& {
+    return *std::ranges::find(all, name, &Question::name);
+  };
+  named("embedding").input = {8};
+  named("attention_causal").input = {4, 130};
+  named("attention_causal").batch = 1;
+  named("attention_causal").lengths = {130};
+  return all;
+}
+
 }  // namespace
 
 NetworkConfig network_for(const Question& question, DType dtype) {
   auto builder = NetworkConfig::builder().seed(7).dtype(dtype).input(question.input);
-  builder.updater(question.updater);
+  builder.updater(question.updater).truncated_backprop(question.truncated_backprop);
+  if (!question.lengths.empty()) return builder.layer(question.layer).layer(LossLayer{}).build();
   if (!question.inputs.empty())
     builder.layer(Conv2D{.n_out = question.input[0], .kernel = 1}, {branch});
   builder.layer(question.layer,
@@ -188,6 +255,8 @@ std::vector<Question> questions() {
   std::vector<Question> all = library_questions();
   std::ranges::move(kernel_questions(), std::back_inserter(all));
   std::ranges::move(packed_questions(), std::back_inserter(all));
+  std::ranges::move(recurrent_questions(), std::back_inserter(all));
+  std::ranges::move(sequence_questions(), std::back_inserter(all));
   using enum Activation;
   for (const Activation activation : {relu6, leaky_relu, selu, gelu, swish, softplus}) {
     const std::string name(name_of(activation));

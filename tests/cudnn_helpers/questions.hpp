@@ -23,6 +23,9 @@ struct Question {
   Updater updater{};
   /// Whether a sum with the `branch` and a ReLU follow the layer.
   bool is_residual = false;
+  /// One for each example, if they are sequences. The network then ends in a `loss` layer.
+  std::vector<Index> lengths{};
+  Index truncated_backprop = 0;
 };
 
 [[nodiscard]] std::vector<Question> questions();

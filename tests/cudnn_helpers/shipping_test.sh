@@ -46,13 +46,14 @@ if grep -Ev "^$bundle/|/(ld-linux[^/]*|lib(c|m|dl|rt|pthread|cuda|cudart|cublas(
 fi
 
 echo "The run step goes through on the stand-in, with a small network in place of the examples."
-find "$bundle/examples" -type f ! -name every_layer.json -delete
+find "$bundle/examples" -type f ! -name 'every_*.json' -delete
 cp "$bundle"/examples/{every_layer,small}.json
 rm traces/*
 expect 4 "rehearsal" LAMINA_CUDNN_MODULE="$stand_in" LD_DEBUG=files LD_DEBUG_OUTPUT=traces/of \
   SEEDS=0 "$bundle/gpu-check" run
-for name in {,graph-}probes "Every layer" random-networks-0 bench-small{,-no-graph} auto \
-  validate-{{layers,small}-{float{16,32,64},bfloat16},timed-search,no-graph}; do
+for name in {,graph-}probes "Every layer" random-{networks,sequences}-0 bench-small{,-no-graph} \
+  auto{,-sequence,-causal} \
+  validate-{{{,sequence-,causal-}layers,small}-{float{16,32,64},bfloat16},timed-search,no-graph}; do
   grep -q "^$name: passed" results/report.txt || fail "$name did not pass"
 done
 [[ $(grep -m1 -E '^(Every layer|bench|race)' results/report.txt) == Every* ]] ||

@@ -2,7 +2,7 @@
 
 #include <catch2/catch.hpp>
 
-#include "cudnn_helpers/runtime/descriptors.hpp"
+#include "cudnn_helpers/recurrent/descriptors.hpp"
 #include "cudnn_helpers/runtime/gpu.hpp"
 #include "tests/cudnn_helpers/support.hpp"
 
@@ -60,6 +60,77 @@ TEST_CASE("the stand-in refuses each kind of wrong call") {
   }));
   spoil(call);
   CHECK_THROWS_WITH(call.run(), Contains(rule));
+}
+
+/// The arguments of sound calls for a GRU of one unit, on two examples of up to three steps.
+struct GruCalls {
+  static constexpr DType dtype = DType::float64;
+  static constexpr Recurrence shape{.cell = CellKind::gru, .inputs = 1, .units = 1, .steps = 3};
+  enum class Call { forward, data, weights };
+
+  void run() const {
+    gpu.upload(gpu_lengths.data(), listed.data(), gpu_lengths.size());
+    const RnnDescriptor rnn = describe_rnn(shape, dtype, RnnRounding::none);
+    const RnnSequences in(shape, dtype, lengths);
+    const TensorDescriptor h = describe_states(shape, dtype, state_batch);
+    const auto* list = reinterpret_cast<const int*>(gpu_lengths.data());
+    const LockedQueue queue(gpu);
+    for (const Call call : calls) {
+      if (call == Call::forward) {
+        cudnnRNNForward(queue.cudnn(), rnn, mode, list, in.x, x.data(), in.y, y.data(), h,
+                        hx.data(), hy, h, nullptr, nullptr, w.size(), w.data(), work_bytes,
+                        work.data(), reserve_bytes, reserve.data());
+      } else if (call == Call::data) {
+        cudnnRNNBackwardData_v8(queue.cudnn(), rnn, list, in.y, y.data(), y.data(), in.x, dx, h,
+                                nullptr, nullptr, nullptr, h, nullptr, nullptr, nullptr, w.size(),
+                                w.data(), work_bytes, work.data(), reserve_bytes, reserve.data());
+      } else {
+        cudnnRNNBackwardWeights_v8(queue.cudnn(), rnn, adding, list, in.x, x.data(), h, nullptr,
+                                   in.y, y.data(), w.size(), w.data(), work_bytes, work.data(),
+                                   reserve_bytes, reserve.data());
+      }
+    }
+  }
+
+  Gpu gpu;
+  std::vector<int> lengths{3, 1};
+  std::vector<int> listed = lengths;
+  Buffer gpu_lengths{gpu, 8};
+  Buffer x{gpu, 48};
+  Buffer y{gpu, 48};
+  Buffer hx{gpu, 16};
+  Buffer w{gpu, 512};
+  Buffer work{gpu, 4096};
+  Buffer reserve{gpu, 512};
+  std::size_t work_bytes = work.size();
+  std::size_t reserve_bytes = reserve.size();
+  void* hy = nullptr;
+  void* dx = x.data();
+  Index state_batch = 2;
+  cudnnForwardMode_t mode = CUDNN_FWD_MODE_TRAINING;
+  cudnnWgradMode_t adding = CUDNN_WGRAD_MODE_ADD;
+  std::vector<Call> calls{Call::forward, Call::data, Call::weights};
+};
+
+TEST_CASE("the stand-in refuses each kind of wrong recurrent call") {
+  using enum GruCalls::Call;
+  REQUIRE_NOTHROW(GruCalls().run());
+  const auto [rule, spoil] = GENERATE(table<std::string, std::function<void(GruCalls&)>>({
+      {"no steps", [](auto& c) { c.lengths[1] = c.listed[1] = 0; }},
+      {"not the descriptor's", [](auto& c) { c.listed[1] = 2; }},
+      {"[directions, batch, units]", [](auto& c) { c.state_batch = 1; }},
+      {"overlaps", [](auto& c) { c.hy = c.hx.data(); }},
+      {"a null pointer", [](auto& c) { c.dx = nullptr; }},
+      {"workspace is too small", [](auto& c) { c.work_bytes = 1000; }},
+      {"reserve is too small", [](auto& c) { c.reserve_bytes = 64; }},
+      {"a forward pass for training", [](auto& c) { c.mode = CUDNN_FWD_MODE_INFERENCE; }},
+      {"a forward pass for training", [](auto& c) { c.calls = {forward, data, data}; }},
+      {"must follow the data's", [](auto& c) { c.calls = {forward, weights}; }},
+      {"only be added to", [](auto& c) { c.adding = CUDNN_WGRAD_MODE_SET; }},
+  }));
+  GruCalls calls;
+  spoil(calls);
+  CHECK_THROWS_WITH(calls.run(), Contains(rule));
 }
 
 TEST_CASE("the stand-in checks copies and our own kernels too") {

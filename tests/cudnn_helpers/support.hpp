@@ -18,10 +18,21 @@ namespace lamina::test {
   return *lamina_cudnn_backend(options, storage);
 }
 
-[[nodiscard]] inline NetworkConfig every_layer(DType dtype = DType::float64) {
-  NetworkConfig config = Config::load(source_path("tests/cudnn_helpers/every_layer.json")).network;
+/// From a config in this folder.
+[[nodiscard]] inline NetworkConfig network_named(const std::string& name, DType dtype) {
+  NetworkConfig config = Config::load(source_path("tests/cudnn_helpers/" + name + ".json")).network;
   config.dtype = dtype;
   return config;
+}
+
+[[nodiscard]] inline NetworkConfig every_layer(DType dtype = DType::float64) {
+  return network_named("every_layer", dtype);
+}
+[[nodiscard]] inline NetworkConfig every_sequence_layer(DType dtype = DType::float64) {
+  return network_named("every_sequence_layer", dtype);
+}
+[[nodiscard]] inline NetworkConfig every_causal_layer(DType dtype = DType::float64) {
+  return network_named("every_causal_layer", dtype);
 }
 
 /// A line for each claim that does not hold.

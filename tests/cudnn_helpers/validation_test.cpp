@@ -6,8 +6,8 @@
 #include <catch2/catch.hpp>
 
 #include <lamina/validation.hpp>
-#include "tests/support/files.hpp"
-#include "tests/support/networks.hpp"
+#include "tests/cudnn_helpers/support.hpp"
+#include "tests/support/random_networks.hpp"
 
 namespace lamina::test {
 namespace {
@@ -31,9 +31,9 @@ void expect_to_pass(const NetworkConfig& network, const std::vector<TestCase>& c
 }
 
 TEST_CASE("each helper passes the validator alone, and mixed with the CPU's") {
-  NetworkConfig network = Config::load(source_path("tests/cudnn_helpers/every_layer.json")).network;
   const auto [dtype, precision] = GENERATE(from_range(four_types));
-  network.dtype = dtype;
+  const NetworkConfig network =
+      network_named(GENERATE("every_layer", "every_sequence_layer", "every_causal_layer"), dtype);
   const auto [helpers, elsewhere] =
       GENERATE(std::pair(Helpers::cudnn, Helpers::reference),
                std::pair(Helpers::cudnn, Helpers::cpu), std::pair(Helpers::cpu, Helpers::cudnn));
@@ -42,7 +42,7 @@ TEST_CASE("each helper passes the validator alone, and mixed with the CPU's") {
 }
 
 TEST_CASE("frozen layers and learning-rate factors pass the validator") {
-  NetworkConfig network = Config::load(source_path("tests/cudnn_helpers/every_layer.json")).network;
+  NetworkConfig network = every_layer();
   network.layers[0].wiring.frozen = GENERATE(false, true);
   network.layers[1].wiring.frozen = true;
   network.layers[5].wiring.learning_rate_factor = 0.1;
@@ -67,6 +67,14 @@ TEST_CASE("random networks pass the validator") {
   for (std::uint64_t seed = 0; seed < 20; ++seed) {
     expect_to_pass(random_network(seed, dtype), {{.helpers = Helpers::cudnn, .batch_size = 4}},
                    precision);
+  }
+}
+
+TEST_CASE("random networks for sequences pass the validator") {
+  const auto [dtype, precision] = GENERATE(from_range(four_types));
+  for (std::uint64_t seed = 0; seed < 8; ++seed) {
+    expect_to_pass(random_sequence_network(seed, dtype),
+                   {{.helpers = Helpers::cudnn, .batch_size = 3}}, precision);
   }
 }
 
