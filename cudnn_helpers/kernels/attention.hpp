@@ -65,20 +65,26 @@ struct JoinHeads {
   }
 };
 
-/// Sums over some of a query's scores. They are taken from the largest, so that none overflows.
+/// Sums over some of a query's products with keys. They are taken from the largest product, so that
+/// none overflows. The difference comes before the scale, which a fused multiply-add would spoil.
 template <class T>
 struct ScoreSums {
+  T scale;
   T largest;
-  /// Of exp(score - largest).
+  /// Of `exponential(product)`.
   T exponentials;
   /// Of that times the gradient of the key's probability.
   T weighted;
 
+  [[nodiscard]] LAMINA_HOST_DEVICE T exponential(T product) const {
+    return std::exp(scale * (product - largest));
+  }
+
   LAMINA_HOST_DEVICE ScoreSums operator+(const ScoreSums& other) const {
     const ScoreSums& high = largest < other.largest ? other : *this;
     const ScoreSums& low = largest < other.largest ? *this : other;
-    const T factor = std::exp(low.largest - high.largest);
-    return {high.largest, high.exponentials + low.exponentials * factor,
+    const T factor = high.exponential(low.largest);
+    return {scale, high.largest, high.exponentials + low.exponentials * factor,
             high.weighted + low.weighted * factor};
   }
 };
@@ -107,12 +113,13 @@ struct WeighKeys {
 
   [[nodiscard]] LAMINA_HOST_DEVICE ScoreSums<T> partial(Position query, Position lane) const {
     const Position end = query * keys + seen_by(query);
-    ScoreSums<T> sums{static_cast<T>(sizeof(T) == sizeof(float) ? -FLT_MAX : -DBL_MAX), 0, 0};
+    ScoreSums<T> sums{scale, static_cast<T>(sizeof(T) == sizeof(float) ? -FLT_MAX : -DBL_MAX), 0,
+                      0};
     for (Position i = query * keys + lane; i < end; i += warp_lanes) {
-      sums.largest = std::fmax(sums.largest, scale * products[i]);
+      sums.largest = std::fmax(sums.largest, products[i]);
     }
     for (Position i = query * keys + lane; i < end; i += warp_lanes) {
-      const T exponential = std::exp(scale * products[i] - sums.largest);
+      const T exponential = sums.exponential(products[i]);
       sums.exponentials += exponential;
       if (!probability_gradients.is_null()) sums.weighted += exponential * probability_gradients[i];
     }
@@ -123,8 +130,7 @@ struct WeighKeys {
     const Position end = query * keys + seen_by(query);
     const T expected = total.weighted / total.exponentials;
     for (Position i = query * keys + lane; i < (query + 1) * keys; i += warp_lanes) {
-      const T probability =
-          i < end ? std::exp(scale * products[i] - total.largest) / total.exponentials : 0;
+      const T probability = i < end ? total.exponential(products[i]) / total.exponentials : 0;
       store_one(probabilities, storage, i, probability);
       if (probability_gradients.is_null()) continue;
       const T gradient = i < end ? probability * (probability_gradients[i] - expected) * scale : 0;

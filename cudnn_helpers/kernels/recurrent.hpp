@@ -40,7 +40,7 @@ struct CopyRounded {
   }
 };
 
-/// The shape of cuDNN's hidden states, and of an LSTM's cells, which follow them in our memory.
+/// The shape of cuDNN's hidden states, and of an LSTM's cells.
 struct StateShape {
   Position directions;
   Position batch;

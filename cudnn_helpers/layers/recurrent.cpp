@@ -80,7 +80,10 @@ class RecurrentHelper final : public GpuHelper<T> {
           "run a recurrent layer");
     if (carries()) {
       T* carried = static_cast<T*>(step.state());
-      queue.launch(all_states(), CarryStates<T>{states_, lengths(step), last, carried});
+      for (Index part = 0; part < all_states(); part += states_stride()) {
+        queue.launch(states_.size(),
+                     CarryStates<T>{states_, lengths(step), last + part, carried + part});
+      }
       last = carried;
     }
     if (shape_.keep == Keep::sequence) {
@@ -172,7 +175,7 @@ class RecurrentHelper final : public GpuHelper<T> {
   }
   template <class Value>
   [[nodiscard]] Value* cells_of(Value* states) const {
-    return states != nullptr && has_cells() ? states + states_.size() : nullptr;
+    return states != nullptr && has_cells() ? states + states_stride() : nullptr;
   }
 
   [[nodiscard]] GpuLengths lengths(Operands<T> step) const {
@@ -183,7 +186,11 @@ class RecurrentHelper final : public GpuHelper<T> {
   }
   [[nodiscard]] bool carries() const { return request_.state_steps > 0; }
   [[nodiscard]] bool has_cells() const { return shape_.cell == CellKind::lstm; }
-  [[nodiscard]] Index all_states() const { return Index{states_.size()} * (has_cells() ? 2 : 1); }
+  /// From the hidden states to the cells, which are aligned as all of cuDNN's operands are.
+  [[nodiscard]] Index states_stride() const {
+    return aligned(states_.size() * sizeof(T)) / sizeof(T);
+  }
+  [[nodiscard]] Index all_states() const { return states_stride() * (has_cells() ? 2 : 1); }
   [[nodiscard]] Index input_size() const { return request_.batch * shape_.steps * shape_.inputs; }
   /// With every step.
   [[nodiscard]] Index output_size() const { return shape_.steps * states_.size(); }

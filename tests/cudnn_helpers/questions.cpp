@@ -227,6 +227,10 @@ std::vector<Question> sequence_questions() {
   const auto named = [&](std::string_view name) -> Question& {
     return *std::ranges::find(all, name, &Question::name);
   };
+  // A network with nothing to train would not run as a graph.
+  for (const char* name : {"max_steps", "global_avg_steps", "dropout_steps"}) {
+    named(name).inputs = {branch};
+  }
   named("embedding").input = {8};
   named("attention_causal").input = {4, 130};
   named("attention_causal").batch = 1;
@@ -239,7 +243,10 @@ std::vector<Question> sequence_questions() {
 NetworkConfig network_for(const Question& question, DType dtype) {
   auto builder = NetworkConfig::builder().seed(7).dtype(dtype).input(question.input);
   builder.updater(question.updater).truncated_backprop(question.truncated_backprop);
-  if (!question.lengths.empty()) return builder.layer(question.layer).layer(LossLayer{}).build();
+  if (!question.lengths.empty()) {
+    if (!question.inputs.empty()) builder.layer(PositionEmbedding{}, {branch});
+    return builder.layer(question.layer).layer(LossLayer{}).build();
+  }
   if (!question.inputs.empty())
     builder.layer(Conv2D{.n_out = question.input[0], .kernel = 1}, {branch});
   builder.layer(question.layer,

@@ -90,7 +90,9 @@ TEST_CASE("the layers that take either layout heed lengths in both, in every sto
   const auto [precision, tolerance] = GENERATE(table<Precision, double>(
       {{Precision::full, 2e-5}, {Precision::bfloat16, 0x1p-5}, {Precision::float16, 0x1p-8}}));
   std::vector<LayerConfig> layers{layer, LossLayer{.loss = Loss::mse}};
-  if (GENERATE(false, true)) layers.insert(layers.begin(), Conv1D{.n_out = 8, .kernel = 1});
+  if (GENERATE(false, true)) {
+    layers.insert(layers.begin(), Conv1D{.n_out = 8, .kernel = 1, .bias = false});
+  }
   const NetworkConfig config = network_of({8, 16}, layers, DType::float32);
   INFO(config.to_json());
   CHECK_THAT(fault_in_trace(config, with_lengths(config, {5, 16, 1, 10}), tolerance,
@@ -162,6 +164,18 @@ TEST_CASE("attention over several blocks of queries matches the reference") {
   const NetworkConfig config =
       network_of({4, 260}, {Attention{.heads = 2, .causal = GENERATE(false, true)}, LossLayer{}});
   CHECK_THAT(fault_in_trace(config, with_lengths(config, {130, 260})), Equals(""));
+}
+
+TEST_CASE("attention stays finite when its scores are vast") {
+  const NetworkConfig config =
+      network_of({6, 40}, {Attention{.heads = 2}, LossLayer{}}, DType::float32);
+  Tensor features = random_data(config, 2).features;
+  for (float& value : features.values<float>()) value *= 1e8F;
+  const auto output_of = [&](const Backend& backend) {
+    return NamedTensors{{"output", first_output(*make_engine(config, backend), features)}};
+  };
+  CHECK_THAT(mismatch(output_of(stand_in_backend()), output_of(reference_backend()), 2e-5),
+             Equals(""));
 }
 
 TEST_CASE("attention's memory grows with the steps, and not with their square") {

@@ -24,7 +24,9 @@ double sigmoid(double x) { return 0.5 + 0.5 * std::tanh(x / 2); }
 class OptionalArray {
  public:
   OptionalArray(const Dimensions& dimensions, const void* address) {
-    if (address != nullptr) array_.emplace(dimensions, address);
+    if (address == nullptr) return;
+    (void)resolve(address, dimensions.bytes(), 16);
+    array_.emplace(dimensions, address);
   }
 
   [[nodiscard]] Vector read(long first, long count) const {
