@@ -219,9 +219,11 @@ TEST_CASE("truncated backpropagation matches the reference, past the end of some
   const Keep keep = GENERATE(Keep::sequence, Keep::last);
   const LayerConfig last = GENERATE_COPY(as<LayerConfig>{}, LSTM{.n_out = 3, .keep = keep},
                                          GRU{.n_out = 3, .keep = keep});
+  // With one label for each sequence, batch norm cannot train on parts.
+  const LayerConfig norm = keep == Keep::last ? LayerConfig(LayerNorm{}) : BatchNorm{};
   NetworkConfig config = network_of(
       {2, 11}, {Conv1D{.n_out = 4, .kernel = 3, .padding = Padding1D::causal()},
-                PositionEmbedding{}, Dropout{}, LSTM{.n_out = 5}, BatchNorm{}, last, LossLayer{}});
+                PositionEmbedding{}, Dropout{}, LSTM{.n_out = 5}, norm, last, LossLayer{}});
   config.truncated_backprop = 4;
   config.updater = Sgd{.learning_rate = 0.1};
   CHECK_THAT(fault_in_training(config, {with_lengths(config, {2, 11, 5}), random_data(config, 3),
