@@ -10,15 +10,19 @@ find_path(LAMINA_ONNX_INCLUDE_DIR onnx/onnx_pb.h REQUIRED)
 set(onnx_layers
   activation
   add
+  attention
   batch_norm
   concat
   convolution
   dense
   dropout
+  embedding
   global_pool
+  layer_norm
   loss
   lrn
-  pool2d
+  pool
+  recurrent
 )
 
 foreach(name IN LISTS onnx_layers)
@@ -31,28 +35,41 @@ configure_file(onnx/layer_list.cpp.in onnx_layer_list.cpp @ONLY)
 lamina_library(converters COMPONENT
   ${onnx_sources}
   ${CMAKE_CURRENT_BINARY_DIR}/onnx_layer_list.cpp
+  arrays.cpp
   dl4j/archive.cpp
+  dl4j/assembly.cpp
   dl4j/import.cpp
   dl4j/input_shape.cpp
   dl4j/layers.cpp
   dl4j/normaliser.cpp
+  dl4j/parameters.cpp
   dl4j/settings.cpp
   dl4j/stream.cpp
   dl4j/training.cpp
   draft.cpp
+  fixed_layers.cpp
   model_output.cpp
+  padding.cpp
   task.cpp
   onnx/constants.cpp
   onnx/ending.cpp
   onnx/export.cpp
   onnx/file.cpp
+  onnx/folding.cpp
+  onnx/geometry.cpp
   onnx/import.cpp
+  onnx/input_layouts.cpp
   onnx/layer_writer.cpp
   onnx/operators.cpp
   onnx/part_count.cpp
+  onnx/patterns.cpp
+  onnx/rearranging.cpp
+  onnx/selection.cpp
   onnx/simplify.cpp
   onnx/table.cpp
   onnx/translation.cpp
+  onnx/unrolled.cpp
+  onnx/view.cpp
   onnx/windows.cpp)
 lamina_build_quickly(lamina_converters 1)
 target_compile_definitions(lamina_converters PRIVATE

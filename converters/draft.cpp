@@ -44,12 +44,29 @@ std::string plain_name(std::string_view wanted, std::string_view type) {
 
 /// Shape rules trust their settings, and reading a layer's JSON is what checks those.
 void resolve(Layer& layer) {
+  const LayerType type = layer_type(layer.config.type());
+  if (type.is_registered) {
+    throw InputError(fmt::format(
+        "it needs the built-in \"{}\", but this program has a type of its own by that name",
+        type.name));
+  }
   Json json;
   write_fields(LayerEntry{layer.config}, json);
   (void)read_fields<LayerEntry>(json, std::string(layer.config.type()));
   layer.parameters.clear();
-  layer_type(layer.config.type()).resolve(layer, {});
+  type.resolve(layer, {});
   check_example_size(layer.output_shape);
+}
+
+std::vector<bool> needed_for(const std::vector<Layer>& layers, Index output) {
+  std::vector<bool> is_needed(layers.size());
+  is_needed.at(output) = true;
+  for (Index i = output; i >= 0; --i) {
+    for (const Index input : layers[i].inputs) {
+      if (is_needed[i] && input != network_input) is_needed[input] = true;
+    }
+  }
+  return is_needed;
 }
 
 }  // namespace
@@ -80,9 +97,9 @@ std::string UniqueNames::claim(const std::string& wanted) {
 }
 
 Draft::Draft(const Shape& input, DType dtype) {
-  if ((input.rank() != 1 && input.rank() != 3) || input.elements() == 0) {
+  if (input.rank() < 1 || input.rank() > 3 || input.elements() == 0) {
     throw InputError(
-        fmt::format("the input {} is neither an image nor a row; give the input shape C,H,W",
+        fmt::format("the input {} is no image, sequence or row; give the input shape C,H,W or C,T",
                     to_string(input)));
   }
   check_example_size(input);
@@ -97,16 +114,14 @@ Index Draft::add(std::string_view name, const LayerConfig& settings,
               .config = settings,
               .inputs = inputs};
   for (const Index input : inputs) {
-    layer.input_names.push_back(input == network_input ? "input" : layers_[input].name);
+    layer.input_names.push_back(name_of(input));
     layer.input_shapes.push_back(shape_of(input));
   }
   resolve(layer);
   for (const ParameterSpec& spec : layer.parameters)
     budget_.spend(spec.shape, model_.network.dtype);
 
-  Wiring wiring{.name = layer.name};
-  if (inputs != std::vector{last()}) wiring.inputs = layer.input_names;
-  model_.network.layers.push_back({settings, std::move(wiring)});
+  model_.network.layers.push_back({settings, {.name = layer.name}});
   layers_.push_back(std::move(layer));
   return last();
 }
@@ -114,7 +129,7 @@ Index Draft::add(std::string_view name, const LayerConfig& settings,
 Index Draft::add_scaling(std::string_view name, Index input, const FixedScaling& scaling) {
   constexpr double eps = 0x1p-16;  // so that variance + eps is exactly 1
   const Index layer = add(name, BatchNorm{.eps = eps}, {input});
-  model_.network.layers.back().wiring.frozen = true;
+  freeze(layer);
   const auto fill = [&, channels = shape_of(input)[0]](std::string_view parameter,
                                                        std::vector<double> values) {
     values = for_each_channel(std::move(values), channels);
@@ -125,6 +140,16 @@ Index Draft::add_scaling(std::string_view name, Index input, const FixedScaling&
   fill("running_mean", scaling.centre);
   fill("running_var", {1 - eps});
   return layer;
+}
+
+Index Draft::add_copy(Index original, std::string_view suffix, const LayerConfig& settings) {
+  const Layer source = layers_[original];
+  const Index copy = add(fmt::format("{}_{}", source.name, suffix), settings, source.inputs);
+  for (const ParameterSpec& spec : source.parameters) {
+    set(copy, spec.name, tensor(original, spec.name));
+  }
+  originals_[copy] = originals_.contains(original) ? originals_[original] : original;
+  return copy;
 }
 
 Index Draft::add_stand_in(const Shape& shape) {
@@ -152,7 +177,43 @@ void Draft::set(Index layer, std::string_view parameter, Tensor values) {
       values.dtype() == dtype ? std::move(values) : Tensor(values, dtype);
 }
 
-Model Draft::finish() && {
+const Tensor& Draft::tensor(Index layer, std::string_view parameter) const {
+  return model_.tensors.at(fmt::format("{}.{}", layers_[layer].name, parameter));
+}
+
+void Draft::rescale(Index layer, std::string_view parameter, const FixedScaling& scaling) {
+  std::vector<double> values = numbers_of(tensor(layer, parameter));
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const auto own = [i](const std::vector<double>& list) { return list[i % list.size()]; };
+    values[i] = (values[i] - own(scaling.centre)) * own(scaling.scale) + own(scaling.shift);
+  }
+  set(layer, parameter, Tensor(tensor(layer, parameter).shape(), values));
+}
+
+Model Draft::finish(Index output, Findings& findings) && {
+  const std::vector<bool> is_needed = needed_for(layers_, output);
+  std::vector<LayerEntry> entries;
+  std::map<Index, Index> first_copies;
+  Index previous = network_input;
+  for (const Layer& layer : layers_) {
+    if (!is_needed[layer.index]) {
+      for (const ParameterSpec& spec : layer.parameters) {
+        model_.tensors.erase(fmt::format("{}.{}", layer.name, spec.name));
+      }
+      continue;
+    }
+    Wiring& wiring = entries.emplace_back(model_.network.layers[layer.index]).wiring;
+    if (layer.inputs != std::vector{previous}) wiring.inputs = layer.input_names;
+    previous = layer.index;
+    const Index original = originals_.emplace(layer.index, layer.index).first->second;
+    if (const auto [first, is_new] = first_copies.emplace(original, layer.index); !is_new) {
+      findings.notice(fmt::format(
+          "the layers \"{}\" and \"{}\" are one in the file; each gets a copy of its weights, and "
+          "they train apart",
+          name_of(first->second), layer.name));
+    }
+  }
+  model_.network.layers = std::move(entries);
   model_.class_names = numbered_classes(Task(model_.network).classes());
   return std::move(model_);
 }

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "converters/findings.hpp"
 #include "layers/contract/layer.hpp"
 #include "nn/model/model_file.hpp"
 
@@ -50,12 +51,25 @@ class Draft {
   Index add(std::string_view name, const LayerConfig& settings, const std::vector<Index>& inputs);
   /// A frozen batch norm.
   Index add_scaling(std::string_view name, Index input, const FixedScaling& scaling);
+  /// A layer with the inputs and the parameters of another, and a name that ends in `suffix`.
+  Index add_copy(Index original, std::string_view suffix, const LayerConfig& settings);
   /// Has only a shape. It lets an import that has failed go on to find the other faults.
   Index add_stand_in(const Shape& shape);
   /// The new settings must keep the layer's output shape.
   void change(Index layer, const LayerConfig& settings);
   void set(Index layer, std::string_view parameter, Tensor values);
+  /// For a parameter whose last axis is the channels.
+  void rescale(Index layer, std::string_view parameter, const FixedScaling& scaling);
+  void freeze(Index layer) { model_.network.layers[layer].wiring.frozen = true; }
 
+  template <LayerSettings... Types>
+  [[nodiscard]] bool is(Index index) const {
+    return index != network_input && ((layers_[index].config.type() == Types::type) || ...);
+  }
+  [[nodiscard]] std::string name_of(Index index) const {
+    return index == network_input ? "input" : layers_[index].name;
+  }
+  [[nodiscard]] const Tensor& tensor(Index layer, std::string_view parameter) const;
   [[nodiscard]] const Layer& layer(Index index) const { return layers_[index]; }
   [[nodiscard]] const Shape& shape_of(Index index) const {
     return index == network_input ? model_.network.input : layers_[index].output_shape;
@@ -64,11 +78,15 @@ class Draft {
   [[nodiscard]] Model& model() { return model_; }
   [[nodiscard]] const Model& model() const { return model_; }
 
-  [[nodiscard]] Model finish() &&;
+  /// Leaves out the layers that `output` does not depend on. Those that are left with copies of one
+  /// tensor get a notice.
+  [[nodiscard]] Model finish(Index output, Findings& findings) &&;
 
  private:
   Model model_;
   std::vector<Layer> layers_;
+  /// For each copy, the layer that all its fellows started from.
+  std::map<Index, Index> originals_;
   UniqueNames names_;
   WeightBudget budget_;
 };

@@ -59,8 +59,6 @@ Shape work_back(std::span<const SavedLayer> layers, const Shape& image) {
   return {channels, rows.least, columns.least};
 }
 
-}  // namespace
-
 Shape infer_input(const std::vector<SavedLayer>& layers) {
   bool has_windows = false;
   for (std::size_t i = 0; i < layers.size() && !layers[i].is<GlobalPool>(); ++i) {
@@ -72,6 +70,58 @@ Shape infer_input(const std::vector<SavedLayer>& layers) {
     return {layer.source.get<Index>("nin", size_from_one)};
   }
   ask_for_input("");
+}
+
+/// Those of the first layer that names them, or 0 for ids.
+Index channels_of_sequence(const std::vector<SavedLayer>& layers) {
+  for (const SavedLayer& layer : layers) {
+    if (layer.is<Embedding>()) return 0;
+    if (layer.is<LSTM, Conv1D, Dense, Output, BatchNorm>()) {
+      return layer.source.get<Index>(layer.is<BatchNorm>() ? "nout" : "nin", size_from_one);
+    }
+  }
+  ask_for_input("");
+}
+
+Index steps_for(const std::vector<SavedLayer>& layers, Index usual_steps, Findings& findings) {
+  const Index saved = layers.front().source.get_or<Index>("inputLength", 1, size_from_zero);
+  if (saved > 1) return saved;
+  const auto needs_steps = [](const SavedLayer& layer) {
+    return layer.is<Conv1D, Pool1D>() || layer.afterwards.takes_last_step;
+  };
+  if (usual_steps == 0 || std::ranges::any_of(layers, needs_steps)) {
+    throw InputError(
+        "the file does not give the number of steps in a sequence; give the input shape C,T, or T");
+  }
+  findings.notice(fmt::format(
+      "the file does not give the number of steps, so the input has {}; the model takes sequences "
+      "of any length all the same",
+      usual_steps));
+  return usual_steps;
+}
+
+bool reads_sequences(const std::vector<SavedLayer>& layers) {
+  return std::ranges::any_of(layers, [](const SavedLayer& layer) {
+    return layer.is<LSTM, Conv1D, Pool1D>() || layer.is_rnn_output() ||
+           layer.kind == "EmbeddingSequenceLayer";
+  });
+}
+
+}  // namespace
+
+Shape input_for(const std::vector<SavedLayer>& layers, const std::optional<Shape>& given,
+                Index usual_steps, Findings& findings) {
+  if (!reads_sequences(layers)) {
+    if (given) return *given;
+    return layers.front().is<Embedding>() ? Shape{1} : infer_input(layers);
+  }
+  const Index channels = channels_of_sequence(layers);
+  // Deeplearning4j takes ids as one channel too.
+  const bool has_ids_as_channel = given && given->rank() == 2 && channels == 0 && (*given)[0] == 1;
+  if (given && given->rank() != 1 && !has_ids_as_channel) return *given;
+  const Index steps =
+      given ? (*given)[given->rank() - 1] : steps_for(layers, usual_steps, findings);
+  return channels == 0 ? Shape{steps} : Shape{channels, steps};
 }
 
 }  // namespace lamina::converters

@@ -4,6 +4,8 @@
 
 #include <map>
 
+#include <nlohmann/json.hpp>
+
 #include <lamina/layers.hpp>
 #include "layers/builtin/window.hpp"
 #include "nn/plan/graph.hpp"
@@ -76,11 +78,62 @@ Pool2D subsampling(const Settings& layer) {
       .count_padding = mode == PoolMode::avg && layer.get_or("avgPoolIncludePadInDivisor", true)};
 }
 
+/// The 1-D layers are 2-D ones inside, and read the first size of each pair.
+Index along_steps(const Settings& layer, std::string_view key, Index usual) {
+  return layer.get_or(key, std::vector{usual}, usual == 0 ? size_from_zero : size_from_one).front();
+}
+
+/// `same` stands for Deeplearning4j's own until the number of steps is known.
+Padding1D step_padding_of(const Settings& layer) {
+  const auto mode = layer.get_or<std::string>("convolutionMode", "Truncate");
+  if (mode == "Same") return Padding1D::same();
+  if (mode == "Causal") return Padding1D::causal();
+  if (mode != "Truncate" && mode != "Strict") layer.fail_as_unsupported("convolutionMode");
+  return along_steps(layer, "padding", 0);
+}
+
+Conv1D convolution_1d(const Settings& layer) {
+  return {.n_out = layer.get<Index>("nout", size_from_one),
+          .kernel = along_steps(layer, "kernelSize", 1),
+          .stride = along_steps(layer, "stride", 1),
+          .padding = step_padding_of(layer),
+          .dilation = along_steps(layer, "dilation", 1),
+          .bias = layer.get_or("hasBias", true),
+          .activation = activation_of(layer)};
+}
+
+Pool1D subsampling_1d(const Settings& layer) {
+  if (along_steps(layer, "dilation", 1) != 1) layer.fail_as_unsupported("dilation");
+  const Padding1D padding = step_padding_of(layer);
+  if (padding.kind == Padding1D::Kind::causal) layer.fail_as_unsupported("convolutionMode");
+  const PoolMode mode = pool_mode_of(layer);
+  return {
+      .mode = mode,
+      .kernel = along_steps(layer, "kernelSize", 1),
+      .stride = along_steps(layer, "stride", 1),
+      .padding = padding,
+      .count_padding = mode == PoolMode::avg && layer.get_or("avgPoolIncludePadInDivisor", true)};
+}
+
+LSTM long_short_term_memory(const Settings& layer) {
+  if (activation_of(layer) != Activation::tanh) layer.fail_as_unsupported("activationFn");
+  if (layer.has("gateActivationFn") &&
+      layer.at("gateActivationFn").kind("activations.impl") != "ActivationSigmoid") {
+    layer.fail_as_unsupported("gateActivationFn");
+  }
+  return {.n_out = layer.get<Index>("nout", size_from_one)};
+}
+
+Embedding embedding(const Settings& layer) {
+  (void)activation_of(layer);  // it becomes a layer of its own, but is refused with the rest
+  return {.vocabulary = layer.get<Index>("nin", size_from_one),
+          .n_out = layer.get<Index>("nout", size_from_one)};
+}
+
 GlobalPool global_pooling(const Settings& layer) {
   const std::vector<Index> both{2, 3};
-  if (layer.get_or("poolingDimensions", both, size_from_zero) != both) {
-    layer.fail_as_unsupported("poolingDimensions");
-  }
+  const std::vector<Index> axes = layer.get_or("poolingDimensions", both, size_from_zero);
+  if (axes != both && axes != std::vector<Index>{2}) layer.fail_as_unsupported("poolingDimensions");
   return {pool_mode_of(layer)};
 }
 
@@ -120,10 +173,26 @@ Output output(const Settings& layer) {
   return head;
 }
 
+std::optional<LayerConfig> sequence_config_of(const Settings& layer, const std::string& kind) {
+  if (kind == "LSTM") return long_short_term_memory(layer);
+  if (kind == "Convolution1DLayer" || kind == "Convolution1D") return convolution_1d(layer);
+  if (kind == "Subsampling1DLayer" || kind == "Pooling1D") return subsampling_1d(layer);
+  if (kind == "EmbeddingLayer" || kind == "EmbeddingSequenceLayer") return embedding(layer);
+  if (kind == "RnnOutputLayer") return output(layer);
+  if (kind.starts_with("Graves")) {
+    throw InputError("it has peepholes, and Lamina's lstm has none; train it as an LSTM layer");
+  }
+  return std::nullopt;
+}
+
 LayerConfig config_of(const Settings& layer, const std::string& kind) {
   for (const std::string_view key : {"cnn2dDataFormat", "cnn2DFormat", "dataFormat"}) {
     layer.require<std::string>(key, "NCHW");
   }
+  for (const std::string_view key : {"rnnDataFormat", "outputFormat"}) {
+    layer.require<std::string>(key, "NCW");
+  }
+  if (const std::optional<LayerConfig> config = sequence_config_of(layer, kind)) return *config;
   if (kind == "ConvolutionLayer" || kind == "Convolution2D") return convolution(layer);
   if (kind == "SubsamplingLayer" || kind == "Pooling2D") return subsampling(layer);
   if (kind == "GlobalPoolingLayer") return global_pooling(layer);
@@ -136,11 +205,54 @@ LayerConfig config_of(const Settings& layer, const std::string& kind) {
   throw InputError("Lamina has no such layer");
 }
 
+double direction_factor_of(const Settings& wrapper) {
+  const auto mode = wrapper.get_or<std::string>("mode", "CONCAT");
+  if (mode == "ADD") return 1;
+  if (mode == "AVERAGE") return 0.5;
+  if (mode != "CONCAT") wrapper.fail_as_unsupported("mode");
+  return 0;
+}
+
+/// Reads the layer inside Bidirectional and LastTimeStep, which may wrap each other.
+void unwrap_and_read(SavedLayer& layer) {
+  bool is_bidirectional = false;
+  bool keeps_last = false;
+  for (;; layer.kind = layer.source.kind("conf.layers")) {
+    if (layer.kind == "recurrent.LastTimeStep" && !std::exchange(keeps_last, true)) {
+      layer.source = layer.source.at("underlying");
+    } else if (layer.kind == "recurrent.Bidirectional" && !std::exchange(is_bidirectional, true)) {
+      layer.afterwards = {direction_factor_of(layer.source), keeps_last};
+      if (layer.source.at("bwd").json() != layer.source.at("fwd").json()) {
+        throw InputError("the settings of its two directions differ");
+      }
+      layer.source = layer.source.at("fwd");
+    } else {
+      break;
+    }
+  }
+  layer.config = config_of(layer.source, layer.kind);
+  if (auto* lstm = layer.config.get_if<LSTM>()) {
+    lstm->bidirectional = is_bidirectional;
+    lstm->keep = keeps_last && !layer.afterwards.takes_last_step ? Keep::last : Keep::sequence;
+  } else if (is_bidirectional) {
+    throw InputError("Lamina runs only an LSTM in both directions");
+  } else if (keeps_last && layer.is<Output>()) {
+    throw InputError("it takes a step of an output layer, which must be the last");
+  } else {
+    layer.afterwards.takes_last_step = keeps_last;
+  }
+}
+
 std::optional<Shape> image_before(const Settings& network, std::size_t layer) {
   const std::string key = std::to_string(layer);
   if (!network.has("inputPreProcessors") || !network.at("inputPreProcessors").has(key)) return {};
   const Settings step = network.at("inputPreProcessors").at(key);
   const std::string kind = step.kind("conf.preprocessor");
+  // These only fold the steps into the batch and out again, for a layer that acts at each step.
+  if (kind == "RnnToFeedForwardPreProcessor" || kind == "FeedForwardToRnnPreProcessor") {
+    step.require<std::string>("rnnDataFormat", "NCW");
+    return {};
+  }
   if (kind != "CnnToFeedForwardPreProcessor" && kind != "FeedForwardToCnnPreProcessor") {
     step.fail_as_unsupported("@class");
   }
@@ -151,6 +263,8 @@ std::optional<Shape> image_before(const Settings& network, std::size_t layer) {
 }
 
 }  // namespace
+
+Activation saved_activation(const SavedLayer& layer) { return activation_of(layer.source); }
 
 std::vector<SavedLayer> read_layers(const Settings& network, Findings& findings) {
   if (network.has("vertices")) {
@@ -169,11 +283,11 @@ std::vector<SavedLayer> read_layers(const Settings& network, Findings& findings)
           "it is in the old format of Deeplearning4j 1.0.0-alpha, 0.9, 0.8 and earlier; load it in "
           "1.0.0-beta3 or later and save it again");
     }
-    const std::string kind = layer.source.kind("conf.layers");
+    layer.kind = layer.source.kind("conf.layers");
     layer.name = layer.source.get_or("layerName", fmt::format("layer{}", position));
     layer.place =
-        fmt::format("layer {} \"{}\" ({})", position, printable(layer.name), printable(kind));
-    findings.attempt(layer.place, [&] { layer.config = config_of(layer.source, kind); });
+        fmt::format("layer {} \"{}\" ({})", position, printable(layer.name), printable(layer.kind));
+    findings.attempt(layer.place, [&] { unwrap_and_read(layer); });
     findings.attempt(layer.place, [&] { layer.image = image_before(network, position); });
   }
   return layers;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <map>
@@ -122,7 +123,10 @@ bool set_penalties(SavedLayer& layer, const Updater& updater) {
     if (penalties.l2 != 0) settings->l2 = penalties.l2;
     if (penalties.weight_decay != 0) settings->weight_decay = penalties.weight_decay;
   };
+  set(layer.config.get_if<Conv1D>());
   set(layer.config.get_if<Conv2D>());
+  set(layer.config.get_if<Embedding>());
+  set(layer.config.get_if<LSTM>());
   set(layer.config.get_if<Dense>());
   set(layer.config.get_if<Output>());
   return penalties.l1 != 0 || penalties.l2 != 0;
@@ -200,10 +204,19 @@ double dropped_share(const Settings& layer) {
   return 1 - dropout.get<double>("p", Bounds{.low = 0, .high = 1, .excludes_low = true});
 }
 
+Index part_steps(const Settings& network) {
+  if (!truncates(network)) return 0;
+  const auto steps = network.get<Index>("tbpttFwdLength", size_from_one);
+  if (network.get_or("tbpttBackLength", steps, size_from_one) != steps) {
+    network.fail_as_unsupported("tbpttBackLength");
+  }
+  return steps;
+}
+
 /// Training settings do not decide the outputs, so the user can do without them.
 template <class Action>
-void attempt_setting(const SavedLayer& layer, Findings& findings, const Action& action) {
-  findings.attempt(layer.place, [&] {
+void attempt_setting(std::string_view place, Findings& findings, const Action& action) {
+  findings.attempt(place, [&] {
     try {
       action();
     } catch (const InputError& error) {
@@ -214,8 +227,12 @@ void attempt_setting(const SavedLayer& layer, Findings& findings, const Action& 
 
 }  // namespace
 
+bool truncates(const Settings& network) {
+  return network.get_or<std::string>("backpropType", "") == "TruncatedBPTT";
+}
+
 bool is_trained(const SavedLayer& layer) {
-  return layer.is<Conv2D, Dense, Output>() ||
+  return layer.is<Conv1D, Conv2D, Dense, Embedding, LSTM, Output>() ||
          (layer.is<BatchNorm>() && !layer.source.get_or("lockGammaBeta", false));
 }
 
@@ -223,8 +240,8 @@ void read_dropout(std::span<SavedLayer> layers, Findings& findings, bool weights
   Findings ignored;
   for (SavedLayer& layer : layers) {
     // The other layers save the network's dropout, but never apply it.
-    if (!layer.is<Conv2D, Dense, Output, ActivationLayer, Dropout>()) continue;
-    attempt_setting(layer, weights_only ? ignored : findings,
+    if (!layer.is<Conv1D, Conv2D, Dense, LSTM, Output, ActivationLayer, Dropout>()) continue;
+    attempt_setting(layer.place, weights_only ? ignored : findings,
                     [&] { layer.dropout = dropped_share(layer.source); });
     if (layer.is<Dropout>()) layer.config = Dropout{std::exchange(layer.dropout, 0)};
   }
@@ -239,7 +256,7 @@ SavedTraining read_training(const Settings& network, std::span<SavedLayer> layer
     // A batch norm that is locked still moves its statistics, so it is not frozen.
     double& factor = factors.emplace_back(layer.is<BatchNorm>() ? 0 : 1);
     if (!is_trained(layer)) continue;
-    attempt_setting(layer, findings, [&] {
+    attempt_setting(layer.place, findings, [&] {
       network.require("legacyBatchScaledL2", false);
       const Updater own = read_layer(layer, shared.value_or(Updater{}));
       if (!shared) shared = own;
@@ -256,7 +273,30 @@ SavedTraining read_training(const Settings& network, std::span<SavedLayer> layer
         "Deeplearning4j's Adam adds epsilon before the bias correction, and Lamina's after it; "
         "early steps differ where a gradient is about as small as epsilon");
   }
-  return {shared.value_or(Updater{}), std::move(factors)};
+  if (std::ranges::any_of(layers, &SavedLayer::is<LSTM>)) {
+    findings.notice(
+        "Lamina's lstm has two biases for each gate, where Deeplearning4j's has one; both train, "
+        "so their sum moves twice as fast");
+  }
+  SavedTraining training{shared.value_or(Updater{}), std::move(factors)};
+  attempt_setting("the network", findings,
+                  [&] { training.truncated_backprop = part_steps(network); });
+  return training;
+}
+
+void sum_loss_over_steps(Draft& draft, Findings& findings) {
+  const Layer& last = draft.layer(draft.last());
+  const Index part = draft.model().network.truncated_backprop;
+  const Index steps = part > 0 ? part : last.output_shape[1];
+  LossLayer settings = last.settings<LossLayer>();
+  if (settings.class_weights.empty())
+    settings.class_weights = for_each_channel({1}, last.output_shape[0]);
+  for (double& weight : settings.class_weights) weight *= static_cast<double>(steps);
+  draft.change(last.index, settings);
+  findings.notice(fmt::format(
+      "Deeplearning4j adds up the steps' losses, and Lamina takes their mean, so class_weights "
+      "multiply it by {0}; the two agree wherever an update covers {0} labelled steps",
+      steps));
 }
 
 }  // namespace lamina::converters

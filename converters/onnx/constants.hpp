@@ -5,13 +5,15 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "converters/draft.hpp"
 #include "converters/onnx/file.hpp"
 
 namespace lamina::converters {
 
-/// Stands for the batch size in sizes that a graph computes. It is too large to be cast to a float.
+/// Stands for a batch size that the file leaves free. It is a prime, so products of sizes still
+/// show it, and it is too large to be cast to a float.
 constexpr Index batch_marker = (Index{1} << 24) + 43;
 
 /// The values that do not depend on the input's numbers: weights, and sizes worked out from shapes.
@@ -30,24 +32,20 @@ class Constants {
 
   void add(const std::string& name, Tensor values);
   [[nodiscard]] bool has_all_inputs(const Node& node) const;
-  /// Computes the node's output. False if it is no operator that exporters use on constants.
+  /// Computes the node's outputs. False if it is no operator that exporters use on constants.
   bool fold(const Node& node);
   /// Throws once folding has made far more than the file holds.
   void check_growth() const;
 
  private:
+  void compute_outputs(const Node& node);
+
   std::map<std::string, std::shared_ptr<const Tensor>, std::less<>> values_;
+  /// By the name of their source, and their order.
+  std::map<std::pair<std::string, Sizes>, std::shared_ptr<const Tensor>> transposes_;
   WeightBudget budget_;
   std::size_t stored_bytes_ = 0;
   std::size_t computed_bytes_ = 0;
 };
-
-/// Counts a negative axis from the end. Throws InputError if there is no such axis.
-[[nodiscard]] Index axis_among(Index axis, Index rank);
-
-/// What Flatten, Squeeze, Unsqueeze or Reshape makes of `sizes`, given its axes or its shape.
-[[nodiscard]] Sizes sizes_after(const Node& node, Sizes sizes, Sizes list);
-
-[[nodiscard]] Tensor transposed(const Tensor& tensor, const Sizes& order);
 
 }  // namespace lamina::converters

@@ -1,12 +1,14 @@
 #include "converters/onnx/ending.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
+#include <algorithm>
 #include <utility>
 
 #include <lamina/layers/dense.hpp>
 #include <lamina/layers/loss.hpp>
 #include <lamina/layers/output.hpp>
+#include "converters/fixed_layers.hpp"
 #include "converters/onnx/operators.hpp"
 #include "converters/task.hpp"
 
@@ -26,48 +28,88 @@ Activation take_activation(Draft& draft, Index last) {
     return Activation::identity;
   }
   LayerConfig config = draft.layer(last).config;
-  onnx_table().layer(config.type()).set_activation(config, Activation::identity);
+  onnx_table()
+      .layer(draft.layer(last).built_in_type())
+      .set_activation(config, Activation::identity);
   draft.change(last, config);
   return activation;
 }
 
 /// For a graph that ends in a pool or the like: a dense layer that starts as the identity.
 Index add_identity_head(Translation& state, const Flow& y) {
-  const Index count = y.shape.elements();
-  if (y.border || y.shape[0] != count || count > max_added_outputs) {
-    throw InputError(
-        fmt::format("the graph gives {} for each example, and a network gives a row or an image; "
-                    "end it with a dense layer",
-                    to_string(y.shape)));
+  const Shape shape = state.draft.shape_of(y.layer);
+  const Index count = shape.elements();
+  const bool is_row =
+      y.view.sizes.empty() || std::ranges::count(y.view.sizes, count) > 0 || count == 1;
+  if (!is_row || count > max_added_outputs) {
+    throw InputError(fmt::format(
+        "the graph gives {} for each example, and a network gives a row, a sequence or an image; "
+        "end it with a dense layer",
+        to_string(shape)));
   }
-  const Activation activation = take_activation(state.draft, y.layer);
+  // A softmax at each position is none over the whole row.
+  const Activation activation =
+      has_one_position(shape) || activation_of(state.draft, y.layer) != Activation::softmax
+          ? take_activation(state.draft, y.layer)
+          : Activation::identity;
   const Index head = state.draft.add(
       "output", Dense{.n_out = count, .bias = false, .activation = activation}, {y.layer});
-  Tensor identity({count, count});
-  for (Index i = 0; i < count; ++i) identity.values<float>()[i * count + i] = 1;
-  state.draft.set(head, "weight", std::move(identity));
+  state.draft.set(head, "weight", one_hot_rows(count, count, counting_from(0, count)));
   state.findings.notice(
       "the graph does not end in a dense layer, so it gains one that starts as the identity");
   return head;
 }
 
-void add_loss_layer(Translation& state, const Flow& y, std::optional<TaskKind> task) {
-  const Index last = state.image(y);
-  const Loss loss = loss_for(activation_of(state.draft, last), y.shape[0], task, state.findings);
-  state.draft.add("loss", LossLayer{.activation = take_activation(state.draft, last), .loss = loss},
-                  {last});
+Index add_loss_layer(Translation& state, Index last, std::optional<TaskKind> task) {
+  const Index channels = state.draft.shape_of(last)[0];
+  const Loss loss = loss_for(activation_of(state.draft, last), channels, task, state.findings);
+  return state.draft.add(
+      "loss", LossLayer{.activation = take_activation(state.draft, last), .loss = loss}, {last});
+}
+
+/// As in "[N, T, C]".
+std::string axes_text(const View& view) {
+  std::vector<std::string> texts;
+  for (const Loops& axis : view.axes()) {
+    std::string letters;
+    for (const Loop& loop : axis) letters += "NCT"[static_cast<std::size_t>(loop.role)];
+    texts.push_back(letters.empty() ? "1" : fmt::format("{}", fmt::join(letters, " x ")));
+  }
+  return fmt::format("[{}]", fmt::join(texts, ", "));
+}
+
+bool has_axis_of_steps(const View& view) {
+  const auto has_steps = [](const Loops& axis) { return has_role(axis, Role::position); };
+  return std::ranges::count_if(view.axes(), has_steps) == 1;
+}
+
+bool keeps_rows(View view) {
+  while (view.rank() > 1 && view.sizes[0] == 1 && !view.starts_with_batch()) {
+    view.sizes.erase(view.sizes.begin());
+  }
+  return view.starts_with_batch() || (view.count(Role::batch) == 1 && view.rank() <= 1);
 }
 
 }  // namespace
 
-void end_network(Translation& state, const std::string& output, std::optional<TaskKind> task) {
-  const auto found = state.flows.find(output);
-  require(found != state.flows.end(), "the graph's output is not computed from its input");
-  const Flow& y = found->second;
-  const bool is_dense = y.layer != network_input && !y.border &&
-                        state.draft.layer(y.layer).config.type() == Dense::type;
-  const bool is_image = !y.border && y.shape.rank() == 3 && !has_one_pixel(y.shape);
-  if (is_image && !is_dense) return add_loss_layer(state, y, task);
+Index end_network(Translation& state, const std::string& output, std::optional<TaskKind> task) {
+  require(state.flows.contains(output), "the graph's output is not computed from its input");
+  const Flow y =
+      naming("the graph's output", [&] { return state.flow({.op = "", .inputs = {output}}); });
+  const Shape shape = state.draft.shape_of(y.layer);
+  const View plain = state.output_of(y.layer).view;
+  if (is_sequence(shape) && (y.view == plain || has_axis_of_steps(y.view))) {
+    if (y.view != plain) {
+      state.findings.notice(
+          fmt::format("the graph gives {}, and the model gives [N, C, T], with the steps last",
+                      axes_text(y.view)));
+    }
+    return add_loss_layer(state, y.layer, task);
+  }
+  require(keeps_rows(y.view) && y.view.loops == plain.loops,
+          "the graph's output does not keep a row for each example, with its channels first");
+  if (y.view == plain && !has_one_position(shape)) return add_loss_layer(state, y.layer, task);
+  const bool is_dense = state.draft.is<Dense>(y.layer);
   const Layer& head = state.draft.layer(is_dense ? y.layer : add_identity_head(state, y));
   const Index outputs = head.output_shape[0];
   state.draft.change(head.index,
@@ -75,6 +117,7 @@ void end_network(Translation& state, const std::string& output, std::optional<Ta
                             .bias = head.settings<Dense>().bias,
                             .activation = head.activation,
                             .loss = loss_for(head.activation, outputs, task, state.findings)});
+  return head.index;
 }
 
 }  // namespace lamina::converters

@@ -8,7 +8,9 @@
 namespace lamina::converters {
 
 /// A graph has no loss, and a network ends in one. This gives the value `output` an `output` layer,
-/// or a `loss` layer if it is an image, with the loss that suits its activation and the task.
-void end_network(Translation& state, const std::string& output, std::optional<TaskKind> task);
+/// or a `loss` layer if it is an image or a sequence, with the loss that suits its activation and
+/// the task. It returns that layer.
+[[nodiscard]] Index end_network(Translation& state, const std::string& output,
+                                std::optional<TaskKind> task);
 
 }  // namespace lamina::converters

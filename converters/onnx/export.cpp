@@ -19,16 +19,37 @@ namespace {
 /// The oldest whose Softmax runs along one axis. The older it is, the more runtimes take it.
 constexpr Index opset = 13;
 
-Port port_of(const std::string& name, const Shape& example) {
+Port port_of(const std::string& name, const Shape& example, bool has_free_steps) {
   Port port{.name = name, .sizes = {free_size}};
   for (const Index size : example) port.sizes.push_back(size);
+  if (has_free_steps) port.sizes.back() = free_size;
   return port;
+}
+
+bool takes_any_length(const Graph& graph) {
+  return graph.steps() > 0 && graph.first_reaching(StepReach::fixed_steps) == nullptr;
+}
+
+/// What Lamina does around the network, and the graph's user has to.
+void notice_what_is_left(const Graph& graph, Preprocessing steps,
+                         std::vector<std::string>& notices) {
+  steps.input_range.reset();  // it only serves a warning
+  if (steps != Preprocessing{}) {
+    notices.emplace_back(
+        "the graph has the network alone, so its inputs must be prepared, and any scaling of its "
+        "outputs undone, as the \"preprocessing\" in its metadata says");
+  }
+  if (takes_any_length(graph)) {
+    notices.emplace_back(
+        "the graph takes no lengths, and would read padding as steps; give it batches whose "
+        "sequences have one length");
+  }
 }
 
 /// Returns the name of the layer's output.
 std::string write_layer(LayerWriter writer) {
   const Layer& layer = writer.layer();
-  const LayerExport write = onnx_table().layer(layer.config.type()).write;
+  const LayerExport write = onnx_table().layer(layer.built_in_type()).write;
   if (write == nullptr) {
     throw InputError(fmt::format("it is a program's own type of {}, which has no ONNX operator",
                                  layer.loss ? "loss" : "layer"));
@@ -40,9 +61,11 @@ std::string write_layer(LayerWriter writer) {
 
 OnnxModel onnx_graph_of(const Graph& graph) {
   const Layer& last = graph.layers().back();
+  const bool is_free = takes_any_length(graph);
   OnnxModel model{.opset = opset,
-                  .inputs = {port_of("input", graph.input())},
-                  .outputs = {port_of("output", last.output_shape)}};
+                  .inputs = {port_of("input", graph.input(), is_free)},
+                  .outputs = {port_of("output", last.output_shape, is_free && last.output_steps)}};
+  if (graph.vocabulary() > 0) model.inputs.front().type = ElementType::int64;
   UniqueNames names;
   Findings findings;
   Names values(graph.layers().size());
@@ -96,6 +119,7 @@ Conversion export_onnx(const std::filesystem::path& model, const std::filesystem
     const Graph graph(result.network);
     OnnxModel filled = onnx_graph_of(graph);
     filled.initialisers.merge(take_parameters(graph, source.tensors));
+    notice_what_is_left(graph, source.preprocessing, result.notices);
     return filled;
   });
   Json preprocessing;

@@ -1,6 +1,6 @@
 #include "converters/onnx/file.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <onnx/onnx_pb.h>
 #include <unistd.h>
 
@@ -164,6 +164,7 @@ Attribute read_attribute(onnx::AttributeProto& proto, TensorReader& tensors) {
     case onnx::AttributeProto::INT: return Index{proto.i()};
     case onnx::AttributeProto::FLOAT: return proto.f();
     case onnx::AttributeProto::STRING: return proto.s();
+    case onnx::AttributeProto::STRINGS: return fmt::format("{}", fmt::join(proto.strings(), ","));
     case onnx::AttributeProto::INTS: return Sizes(proto.ints().begin(), proto.ints().end());
     case onnx::AttributeProto::FLOATS:
       return Tensor(TensorView({proto.floats_size()}, proto.floats().data()));
@@ -264,7 +265,8 @@ void write_port(const Port& port, onnx::ValueInfoProto& proto) {
   tensor.set_elem_type(static_cast<int>(port.type));
   for (const Index size : port.sizes) {
     auto& axis = *tensor.mutable_shape()->add_dim();
-    size == free_size ? axis.set_dim_param("batch") : axis.set_dim_value(size);
+    const std::string name = tensor.shape().dim_size() == 1 ? "batch" : port.name + "_steps";
+    size == free_size ? axis.set_dim_param(name) : axis.set_dim_value(size);
   }
 }
 

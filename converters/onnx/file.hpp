@@ -9,11 +9,9 @@
 #include <variant>
 #include <vector>
 
-#include <lamina/tensor.hpp>
+#include "converters/arrays.hpp"
 
 namespace lamina::converters {
-
-using Sizes = std::vector<Index>;
 
 /// Among the sizes of a graph's input or output, one that the file leaves open.
 constexpr Index free_size = -1;
@@ -36,14 +34,16 @@ enum class ElementType {
 /// A setting as its author wrote it: 0.9, and not 0.89999998. Throws InputError for NaN.
 [[nodiscard]] double as_written(float stored);
 
-/// Empty if it is of a kind that no operator of ours has, such as a graph.
+/// Empty if it is of a kind that no operator of ours has, such as a graph. Several strings are
+/// joined by commas.
 using Attribute = std::variant<std::monostate, Index, float, std::string, Sizes, Tensor>;
+using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 struct Node {
   std::string op;
   std::vector<std::string> inputs{};
   std::vector<std::string> outputs{};
-  std::map<std::string, Attribute, std::less<>> attributes{};
+  Attributes attributes{};
   std::string name{};
 
   /// Empty if that optional input is left out.
@@ -72,7 +72,7 @@ struct Node {
 struct Port {
   std::string name;
   ElementType type = ElementType::float32;
-  /// With the batch first.
+  /// With the batch, which is the first of them in an export.
   Sizes sizes{};
 
   friend bool operator==(const Port&, const Port&) = default;

@@ -10,10 +10,14 @@
 #include "converters/model_output.hpp"
 #include "converters/onnx/ending.hpp"
 #include "converters/onnx/export.hpp"
+#include "converters/onnx/folding.hpp"
+#include "converters/onnx/geometry.hpp"
+#include "converters/onnx/input_layouts.hpp"
 #include "converters/onnx/simplify.hpp"
 #include "converters/onnx/table.hpp"
 #include "converters/onnx/translation.hpp"
 #include "converters/task.hpp"
+#include "core/limits.hpp"
 #include "data/data_fields.hpp"
 #include "data/image_config.hpp"
 #include "data/table_config.hpp"
@@ -66,28 +70,9 @@ void check_ports(const OnnxModel& file) {
         "the graph has {} inputs and {} outputs, and a network has one of each; export such a part",
         file.inputs.size(), file.outputs.size()));
   }
-  require(is_floating(file.inputs.front().type),
-          "the graph's input is not floating-point numbers; export it with a float input");
   for (const Node& node : file.nodes) {
     require(!node.outputs.empty(), "a node has no output; export the model again");
   }
-}
-
-Shape example_of(const Port& input) {
-  if (input.sizes.size() < 2 ||
-      std::count(input.sizes.begin() + 1, input.sizes.end(), free_size) > 0) {
-    throw InputError(fmt::format(
-        "the file does not give the size of one example of \"{}\"; give the input shape C,H,W",
-        printable(input.name)));
-  }
-  return Shape(std::span(input.sizes).subspan(1));
-}
-
-/// A network takes an image or a row. An example of another rank must be reshaped before any layer
-/// can read it, so it may as well start as one of those.
-Shape network_input_for(const Shape& example) {
-  if (example.rank() == 2) return example.batched(1);
-  return example.rank() == 3 ? example : Shape{example.elements()};
 }
 
 /// Drops the nodes that the output does not depend on.
@@ -108,13 +93,9 @@ Readers keep_needed(std::vector<Node>& nodes, const std::string& output) {
 }
 
 Tensor shape_as_constant(const Translation& state, const Node& node) {
-  Sizes sizes{batch_marker};
-  if (const Tensor* constant = state.constants.find(node.input(0))) {
-    sizes.assign(constant->shape().begin(), constant->shape().end());
-  } else {
-    const Flow x = state.flow(node);
-    for (const Index size : x.shape) sizes.push_back(size);
-  }
+  const Tensor* constant = state.constants.find(node.input(0));
+  const Sizes sizes =
+      constant != nullptr ? sizes_of(constant->shape()) : state.movable(node).view.sizes;
   const Index rank = std::ssize(sizes);
   const auto bound = [&](std::string_view key, Index fallback) {
     const Index axis = node.get(key, fallback);
@@ -124,75 +105,150 @@ Tensor shape_as_constant(const Translation& state, const Node& node) {
   return Tensor(TensorView({std::max<Index>(bound("end", rank) - start, 0)}, sizes.data() + start));
 }
 
+[[noreturn]] void fail_as_unknown_operator(const Translation& state, const Node& node) {
+  // Exporters apply these to sizes. If the sizes come from a refused node, that one is at fault.
+  if (can_fold(node.op)) state.require_inputs(node, 0);
+  const auto input = state.flows.find(node.input(0));
+  if (input != state.flows.end() && input->second.are_ids) {
+    throw InputError(
+        "it computes with the ids, as a mask of padding does; export the model without that, and "
+        "give Lamina the lengths instead");
+  }
+  throw InputError(node.op == "LogSoftmax"
+                       ? "Lamina has no such layer; without it, the logits train to the same loss"
+                       : "Lamina has no such layer");
+}
+
 void translate(Translation& state, const Node& node, const Readers& readers) {
-  const std::string& output = node.outputs.front();
-  const auto is_read = [&](const std::string& name) { return readers.contains(name); };
-  if (node.op == "Shape") return state.constants.add(output, shape_as_constant(state, node));
+  if (node.op == "Shape") {
+    return state.constants.add(node.outputs.front(), shape_as_constant(state, node));
+  }
   if (state.constants.has_all_inputs(node) && state.constants.fold(node)) return;
-  const OperatorImport add_layers = onnx_table().import_for(node);
-  if (add_layers == nullptr) {
-    // Exporters apply these to sizes. If the sizes come from a refused node, that one is at fault.
-    if (node.op == "Gather" || node.op == "Slice") state.require_inputs(node, 0);
-    throw InputError(node.op == "LogSoftmax"
-                         ? "Lamina has no such layer; without it, the logits train to the same loss"
-                         : "Lamina has no such layer");
+  const OperatorRow* row = onnx_table().import_for(node);
+  if (row == nullptr) fail_as_unknown_operator(state, node);
+  for (std::size_t i = row->outputs; i < node.outputs.size(); ++i) {
+    require(!readers.contains(node.outputs[i]),
+            node.op == "LSTM"
+                ? "the graph reads its cell state, and Lamina gives only the hidden one"
+                : "the graph reads more than its first output");
   }
-  require(std::none_of(node.outputs.begin() + 1, node.outputs.end(), is_read),
-          "the graph reads more than its first output");
-  Flow y = add_layers(state, node);
-  y.is_shared = y.is_shared || readers.at(output) > 1;
-  state.flows[output] = std::move(y);
+  std::vector<Flow> results = row->translate(state, node);
+  for (std::size_t i = 0; i < std::min(results.size(), node.outputs.size()); ++i) {
+    const auto count = readers.find(node.outputs[i]);
+    if (count == readers.end()) continue;
+    results[i].is_shared = results[i].is_shared || count->second > 1;
+    state.flows[node.outputs[i]] = std::move(results[i]);
+  }
 }
 
-/// A refused node leaves a stand-in where its output's shape is known, so that the nodes after it
-/// are checked too.
-void translate_or_refuse(Translation& state, const Node& node, const Readers& readers) {
-  const std::string& output = node.outputs.front();
-  const std::string place = place_of(node);
-  std::optional<Shape> shape;
+/// For a node that was refused, and whose output is like its input.
+std::optional<Flow> stand_in_for(Translation& state, const Node& node) {
+  const auto input = state.flows.find(node.input(0));
+  if (!keeps_shape(node.op) || input == state.flows.end()) return std::nullopt;
+  const Flow& x = input->second;
+  if (x.scores || x.are_ids) return std::nullopt;
+  const Shape shape = state.draft.shape_of(x.layer);
+  const View whole = View::of(shape, state.batch);
+  if (product(x.view.sizes) != product(whole.sizes)) return std::nullopt;
+  return Flow{state.draft.add_stand_in(shape), x.view};
+}
+
+/// How well a reading of the input fits the graph. More is better.
+struct Fit {
+  Index nodes_taken = 0;
+  /// Less one for each refusal that may be the reading's own fault.
+  Index credit = 0;
+
+  friend auto operator<=>(const Fit&, const Fit&) = default;
+};
+
+/// A node that is refused leaves a stand-in where its output's
+/// shape is known, so that the nodes after it are checked too.
+void translate_or_refuse(Translation& state, const Node& node, const Readers& readers, Fit& fit) {
+  std::optional<Flow> stand_in;
   try {
-    return translate(state, node, readers);
+    translate(state, node, readers);
+    ++fit.nodes_taken;
+    return;
   } catch (const InputRefused&) {
-    shape.reset();  // the node that gives its input has been named already
+    stand_in.reset();  // the node that gives its input has been named already
   } catch (const ShapedRefusal& refusal) {
-    state.findings.refuse(place, refusal.what());
-    shape = refusal.output();
+    state.findings.refuse(place_of(node), refusal.what());
+    if (refusal.output().elements() <= limits::example_values) {
+      stand_in = state.output_of(state.draft.add_stand_in(refusal.output()));
+    }
   } catch (const InputError& error) {
-    state.findings.refuse(place, error.what());
-    const auto input = state.flows.find(node.input(0));
-    if (keeps_shape(node.op) && input != state.flows.end()) shape = input->second.shape;
+    state.findings.refuse(place_of(node), error.what());
+    stand_in = stand_in_for(state, node);
+    if (dynamic_cast<const AxesRefusal*>(&error) != nullptr) --fit.credit;
   }
-  if (shape && shape->elements() == 0) shape.reset();
-  state.refused.insert(node.outputs.begin() + (shape ? 1 : 0), node.outputs.end());
+  state.refused.insert(node.outputs.begin() + (stand_in ? 1 : 0), node.outputs.end());
   state.refused.erase("");
-  if (shape) state.flows[output] = {state.draft.add_stand_in(*shape), *shape};
+  if (stand_in) state.flows[node.outputs.front()] = std::move(*stand_in);
 }
 
-Model translate_graph(OnnxModel& file, const ImportOptions& options, Findings& findings) {
-  const Port& input = file.inputs.front();
-  const Shape example = options.input ? *options.input : example_of(input);
-  const bool is_wide = input.type == ElementType::float64;
-  Translation state{
-      .draft = {network_input_for(example), is_wide ? DType::float64 : DType::float32},
-      .constants = Constants(std::move(file.initialisers)),
-      .findings = findings,
-      .opset = file.opset,
-      .batch = input.sizes.empty() ? free_size : input.sizes.front()};
-  if (!is_wide && input.type != ElementType::float32) state.notice_half_precision();
-  simplify(file.nodes, state.constants, input.type);
-  const Readers readers = keep_needed(file.nodes, file.outputs.front().name);
+/// A graph whose nodes are ready to be translated, under any reading of its input.
+struct SimplifiedGraph {
+  const OnnxModel& file;
+  ElementType type;
+  Constants constants;
+  Readers readers;
+};
 
-  state.flows[input.name] = {network_input, example};
-  for (const Node& node : file.nodes) {
-    translate_or_refuse(state, node, readers);
+Model translate_as(const SimplifiedGraph& graph, const InputLayout& layout,
+                   std::optional<TaskKind> task, Findings& findings, Fit& fit) {
+  const Port& input = graph.file.inputs.front();
+  const bool is_wide = graph.type == ElementType::float64;
+  Translation state{.draft = {layout.example, is_wide ? DType::float64 : DType::float32},
+                    .constants = graph.constants,
+                    .findings = findings,
+                    .opset = graph.file.opset,
+                    .batch = layout.view.count(Role::batch),
+                    .may_reshape_input = layout.is_flat,
+                    .has_free_steps = layout.has_free_steps};
+  if (!is_wide && graph.type != ElementType::float32) state.notice_half_precision();
+  if (!layout.notice.empty()) findings.notice(layout.notice);
+  state.flows[input.name] = {.view = layout.view, .are_ids = !is_floating(input.type)};
+  for (const Node& node : graph.file.nodes) {
+    translate_or_refuse(state, node, graph.readers, fit);
     check_layer_count(state.draft.last() + 1);
+    state.constants.check_growth();
   }
   state.notice_training_nodes();
   findings.throw_refusals("export the model without them");
-  end_network(state, file.outputs.front().name, options.task);
-  Model model = std::move(state.draft).finish();
-  settle_task(model, options.task);
+  const Index last = end_network(state, graph.file.outputs.front().name, task);
+  Model model = std::move(state.draft).finish(last, findings);
+  settle_task(model, task);
   return model;
+}
+
+/// If no reading of the input works, the one that fits best has the faults worth showing.
+Model translate_graph(OnnxModel& file, const ImportOptions& options, Findings& findings) {
+  const Port& input = file.inputs.front();
+  const Port& output = file.outputs.front();
+  const std::vector<InputLayout> layouts = input_layouts(input, options.input);
+  SimplifiedGraph graph{file, ElementType::float32, Constants(std::move(file.initialisers)), {}};
+  for (const ElementType type : {output.type, input.type}) {
+    if (is_floating(type)) graph.type = type;
+  }
+  simplify(file.nodes, graph.constants, input.name, graph.type);
+  graph.readers = keep_needed(file.nodes, output.name);
+
+  std::string faults;
+  Fit best{-1};
+  for (const InputLayout& layout : layouts) {
+    Findings attempt = findings;
+    Fit fit;
+    try {
+      Model model = translate_as(graph, layout, options.task, attempt, fit);
+      findings = std::move(attempt);
+      return model;
+    } catch (const InputError& error) {
+      if (fit > best) faults = error.what();
+      best = std::max(best, fit);
+    }
+  }
+  throw InputError(faults);
 }
 
 /// The network in the metadata also has the names, the loss and the training settings. It counts

@@ -12,9 +12,12 @@ Names LayerWriter::with_parameters(const std::string& x) const {
   return inputs;
 }
 
-std::string LayerWriter::node(const std::string& op, Names inputs, Attributes attributes) {
+std::string LayerWriter::node(const std::string& op, Names inputs, Attributes attributes,
+                              std::size_t output) {
   std::string name = names_.claim(layer_.name + "/" + op);
-  model_.nodes.push_back({op, std::move(inputs), {name}, std::move(attributes), name});
+  Names outputs(output);
+  outputs.push_back(name);
+  model_.nodes.push_back({op, std::move(inputs), std::move(outputs), std::move(attributes), name});
   return name;
 }
 

@@ -10,7 +10,6 @@
 namespace lamina::converters {
 
 using Names = std::vector<std::string>;
-using Attributes = decltype(Node::attributes);
 
 /// As in "stem.weight", which is its name in a model file too.
 [[nodiscard]] std::string tensor_name(const Layer& layer, const ParameterSpec& spec);
@@ -26,10 +25,20 @@ class LayerWriter {
   [[nodiscard]] const std::string& input() const { return inputs_.front(); }
   /// `x`, and then the layer's parameters in their order.
   [[nodiscard]] Names with_parameters(const std::string& x) const;
+  [[nodiscard]] std::string parameter(std::string_view name) const {
+    return tensor_name(layer_, layer_.parameter(name));
+  }
 
-  std::string node(const std::string& op, Names inputs, Attributes attributes = {});
+  /// The node's outputs before `output` are left out.
+  std::string node(const std::string& op, Names inputs, Attributes attributes = {},
+                   std::size_t output = 0);
+  std::string transpose(const std::string& x, Sizes order) {
+    return node("Transpose", {x}, {{"perm", std::move(order)}});
+  }
   std::string constant(Tensor values);
   std::string scalar(double value);
+  std::string integer(Index value) { return constant(Tensor(TensorView({}, &value))); }
+  std::string list(const Sizes& values) { return constant(list_of(values)); }
 
  private:
   const Layer& layer_;

@@ -6,15 +6,23 @@
 #include <utility>
 
 #include <lamina/layers/global_pool.hpp>
+#include "converters/onnx/layers/attention.hpp"
 #include "converters/onnx/windows.hpp"
 
 namespace lamina::converters {
 namespace {
 
-Flow import_identity(Translation& state, const Node& node) { return state.flow_with_border(node); }
+Flow import_identity(Translation& state, const Node& node) { return state.raw(node); }
 
 Flow import_cast(Translation& state, const Node& node) {
   const auto type = static_cast<ElementType>(node.get<Index>("to", 0));
+  state.require_inputs(node, 0);
+  const auto input = state.flows.find(node.input(0));
+  if (input != state.flows.end() && input->second.are_ids) {
+    require(type == ElementType::int64 || type == ElementType::int32,
+            "it computes with the network's input of ids, which only an embedding can read");
+    return input->second;
+  }
   require(is_floating(type), "it casts to something other than floating-point numbers");
   const bool is_wide = state.draft.model().network.dtype == DType::float64;
   if (type != ElementType::float32 && type != ElementType::float64) {
@@ -26,20 +34,6 @@ Flow import_cast(Translation& state, const Node& node) {
   return import_identity(state, node);
 }
 
-Flow import_reshape(Translation& state, const Node& node) {
-  Flow x = state.flow(node);
-  state.require_inputs(node, 1);
-  Sizes list = state.constants.list(node, node.op == "Reshape" ? "shape" : "axes", 1);
-  const Index written_batch = state.batch == free_size ? 1 : state.batch;
-  if (node.op == "Reshape" && !list.empty() && list[0] == written_batch) list[0] = batch_marker;
-  Sizes sizes{batch_marker};
-  for (const Index size : x.shape) sizes.push_back(size);
-  sizes = sizes_after(node, std::move(sizes), std::move(list));
-  require(sizes.size() > 1 && sizes[0] == batch_marker, "it does not keep a row for each example");
-  x.shape = Shape(std::span<const Index>(sizes).subspan(1));
-  return x;
-}
-
 FixedScaling scaling_by(const Node& node, std::vector<double> values, bool constant_is_first) {
   if (node.op == "Add") return {.shift = values};
   if (node.op == "Mul") return {.scale = values};
@@ -49,38 +43,47 @@ FixedScaling scaling_by(const Node& node, std::vector<double> values, bool const
   return {.scale = values};
 }
 
-/// Returns false if the flow's layer cannot take one.
-bool try_to_add_bias(Translation& state, const Flow& x, const Tensor& values) {
+/// Returns false if the flow's layer cannot take it.
+bool try_to_amend(Translation& state, const Node& node, const Flow& x,
+                  const FixedScaling& scaling) {
   if (!can_amend(state, x)) return false;
+  const LayerRow row = onnx_table().layer(state.draft.layer(x.layer).built_in_type());
+  if (row.absorb != nullptr) return row.absorb(state, x.layer, scaling);
   LayerConfig config = state.draft.layer(x.layer).config;
-  const auto add_bias = onnx_table().layer(config.type()).add_bias;
-  if (add_bias == nullptr || !add_bias(config)) return false;
+  if (node.op != "Add" || row.add_bias == nullptr || !row.add_bias(config)) return false;
+  const Index channels = state.draft.shape_of(x.layer)[0];
+  const Tensor bias({channels}, for_each_channel(scaling.shift, channels));
   state.draft.change(x.layer, config);
-  state.draft.set(x.layer, "bias", values);
+  state.draft.set(x.layer, "bias", bias);
   return true;
+}
+
+Flow with_constant(Translation& state, const Node& node, Flow x, const Tensor& constant,
+                   bool constant_is_first) {
+  const Spread spread(constant, x.view);
+  if (node.op == "Add" && spread.varies_by_position() &&
+      is_sequence(state.draft.shape_of(x.layer))) {
+    return add_positions(state, node, x, spread);
+  }
+  const FixedScaling scaling = scaling_by(node, spread.channel_values(), constant_is_first);
+  if (try_to_amend(state, node, x, scaling)) return x;
+  return {state.draft.add_scaling(node.name, x.layer, scaling), x.view};
 }
 
 }  // namespace
 
-Index rank_of(const Flow& flow) { return static_cast<Index>(flow.shape.rank()) + 1; }
-
-bool has_one_pixel(const Shape& shape) { return shape.rank() > 0 && shape.elements() == shape[0]; }
+bool has_one_position(const Shape& shape) {
+  return shape.rank() > 0 && shape.elements() == shape[0];
+}
 
 bool can_amend(const Translation& state, const Flow& x) {
   return x.layer != network_input && !x.is_shared &&
          state.draft.layer(x.layer).activation == Activation::identity;
 }
 
-Tensor spread_over_channels(const Tensor& constant, const Shape& example) {
-  const Shape& shape = constant.shape();
-  const bool is_by_channel = example.rank() > 0 && shape.rank() >= example.rank() &&
-                             shape[shape.rank() - example.rank()] == example[0] &&
-                             constant.size() == example[0];
-  if (shape.rank() > example.rank() + 1 || (constant.size() != 1 && !is_by_channel)) {
-    throw InputError(fmt::format("its constant of {} is not one value for each channel of {}",
-                                 to_string(shape), to_string(example)));
-  }
-  return {{example[0]}, for_each_channel(numbers_of(constant), example[0])};
+Tensor spread_over_channels(const Tensor& constant, View& view) {
+  const Index channels = view.count(Role::channel);
+  return {{channels}, for_each_channel(Spread(constant, view).channel_values(), channels)};
 }
 
 bool has_constant_operand(const Translation& state, const Node& node) {
@@ -95,44 +98,36 @@ Flow import_arithmetic(Translation& state, const Node& node) {
     throw InputError("both of its inputs are computed, and Lamina can only add such values");
   }
   const bool constant_is_first = state.constants.find(node.input(0)) != nullptr;
-  Flow x = state.flow(node, constant_is_first ? 1 : 0);
-  const Tensor& constant = state.parameter(node, constant_is_first ? 0 : 1);
-  const Tensor values = spread_over_channels(constant, x.shape);
-  const Index input = state.by_channel(x);
-  if (node.op == "Add" && try_to_add_bias(state, x, values)) return x;
-  const FixedScaling scaling = scaling_by(node, numbers_of(values), constant_is_first);
-  return {state.draft.add_scaling(node.name, input, scaling), x.shape};
+  const std::size_t operand = constant_is_first ? 1 : 0;
+  state.adopt_input_shape(state.movable(node, operand));
+  Flow x = state.movable(node, operand);
+  const Tensor& constant = state.parameter(node, 1 - operand);
+  if (constant.size() == 1 && (node.op == "Mul" || node.op == "Div") && !x.are_ids) {
+    const Spread number(constant, x.view);
+    x.scale *= scaling_by(node, number.channel_values(), constant_is_first).scale.front();
+    return x;
+  }
+  if (x.scores && node.op == "Add") return with_added_mask(x, constant);
+  return with_constant(state, node, state.flow(node, operand), constant, constant_is_first);
 }
 
-std::vector<Flow> all_flows(const Translation& state, const Node& node) {
-  std::vector<Flow> parts{state.flow(node)};
-  for (std::size_t i = 1; i < node.inputs.size(); ++i) parts.push_back(state.flow(node, i));
-  return parts;
-}
-
-std::vector<Index> layers_of(Translation& state, const std::vector<Flow>& parts) {
-  const bool has_rows = std::ranges::any_of(
-      parts, [&](const Flow& part) { return state.draft.shape_of(part.layer).rank() == 1; });
-  std::vector<Index> layers(parts.size());
-  std::ranges::transform(parts, layers.begin(), [&](const Flow& part) {
-    const Shape made = state.draft.shape_of(part.layer);
-    const bool needs_pool = has_rows && made.rank() == 3 && has_one_pixel(made);
-    return needs_pool ? state.draft.add("", GlobalPool{}, {part.layer}) : part.layer;
-  });
+std::vector<Index> alike(Translation& state, std::vector<Index> layers) {
+  const auto gives_rows = [&](Index layer) { return state.draft.shape_of(layer).rank() == 1; };
+  if (std::ranges::none_of(layers, gives_rows)) return layers;
+  for (Index& layer : layers) {
+    if (gives_rows(layer) || !has_one_position(state.draft.shape_of(layer))) continue;
+    layer = state.draft.add("", GlobalPool{}, {layer});
+  }
   return layers;
 }
 
 void add_general_operators(OnnxTable& table) {
   table.add_operator("Cast", import_cast, {"saturate", "to"});
   table.add_operator("Div", import_arithmetic);
-  table.add_operator("Flatten", import_reshape, {"axis"});
   table.add_operator("Identity", import_identity);
   table.add_operator("Mul", import_arithmetic);
   table.add_operator("Pad", import_pad, {"mode", "pads", "value"});
-  table.add_operator("Reshape", import_reshape, {"allowzero", "shape"});
-  table.add_operator("Squeeze", import_reshape, {"axes"});
   table.add_operator("Sub", import_arithmetic);
-  table.add_operator("Unsqueeze", import_reshape, {"axes"});
 }
 
 }  // namespace lamina::converters

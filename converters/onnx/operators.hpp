@@ -8,27 +8,33 @@
 
 namespace lamina::converters {
 
-/// Casts, reshapes, and arithmetic with a constant.
+/// Casts, pads, and arithmetic with a constant.
 void add_general_operators(OnnxTable& table);
+/// Reshapes, transposes and slices.
+void add_rearranging_operators(OnnxTable& table);
 
-/// With the batch's axis.
-[[nodiscard]] Index rank_of(const Flow& flow);
-[[nodiscard]] bool has_one_pixel(const Shape& shape);
+[[nodiscard]] bool has_one_position(const Shape& shape);
 
 /// Whether the flow's layer can still take a bias or an activation: it has no activation yet, and
 /// no other reader.
 [[nodiscard]] bool can_amend(const Translation& state, const Flow& x);
 
-/// One value for each channel, from a constant that broadcasts against a batch of `example`.
-[[nodiscard]] Tensor spread_over_channels(const Tensor& constant, const Shape& example);
+/// One value for each channel, from a constant that broadcasts against the view.
+[[nodiscard]] Tensor spread_over_channels(const Tensor& constant, View& view);
 
 [[nodiscard]] bool has_constant_operand(const Translation& state, const Node& node);
-/// Add, Sub, Mul or Div with a constant: the bias of the layer before it, or else a fixed scaling.
+/// Add, Sub, Mul or Div with a constant: a part of the layer before it, a table of positions, a
+/// mask of attention, or else a fixed scaling.
 [[nodiscard]] Flow import_arithmetic(Translation& state, const Node& node);
 
-/// Every input of the node.
-[[nodiscard]] std::vector<Flow> all_flows(const Translation& state, const Node& node);
-/// The layers of the parts. Where some give rows, those that give one pixel are made rows too.
-[[nodiscard]] std::vector<Index> layers_of(Translation& state, const std::vector<Flow>& parts);
+/// The same layers, but where some give rows, those that give one position are made rows too.
+[[nodiscard]] std::vector<Index> alike(Translation& state, std::vector<Index> layers);
+
+// These two are in layers/embedding.cpp.
+/// A Gather from a constant.
+[[nodiscard]] Flow import_embedding(Translation& state, const Node& node);
+/// Adds a constant that differs from step to step to a sequence.
+[[nodiscard]] Flow add_positions(Translation& state, const Node& node, const Flow& x,
+                                 const Spread& constant);
 
 }  // namespace lamina::converters

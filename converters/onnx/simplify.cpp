@@ -1,50 +1,44 @@
 #include "converters/onnx/simplify.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <functional>
 #include <numbers>
+#include <set>
 #include <utility>
 
 #include <lamina/error.hpp>
+#include "converters/onnx/folding.hpp"
+#include "converters/onnx/patterns.hpp"
+#include "converters/onnx/unrolled.hpp"
 #include "core/dtype.hpp"
 
 namespace lamina::converters {
 namespace {
 
-/// The name of a value. Matching gives an empty one on failure, which nothing produces.
-using Value = std::string_view;
+using Value = ValueName;
 
-void replace(Node& node, std::string_view op, Value input) {
-  node.inputs = {std::string(input)};
-  node.op = op;
-  node.attributes.clear();
-}
-
-class Matcher {
+class Matcher : public Producers {
  public:
-  explicit Matcher(const Constants& constants) : constants_(constants) {}
+  using Producers::Producers;
 
   void rewrite(Node& node) {
-    producers_[node.outputs.front()] = &node;
+    add(node);
     const Value y = node.outputs.front();
     if (const Value x = swish_input(y); !x.empty()) return replace(node, "Swish", x);
     if (const Value x = gelu_input(y); !x.empty()) return replace(node, "Gelu", x);
     if (const Value x = softplus_input(y); !x.empty()) return replace(node, "Softplus", x);
     if (const Value x = input_of("Relu", beside(6, "Min", y)); !x.empty()) {
-      replace(node, "Clip", x);
-      node.attributes = {{"min", 0.0F}, {"max", 6.0F}};
+      return replace(node, "Clip", x, {{"min", 0.0F}, {"max", 6.0F}});
     }
+    if (const Value x = guarded_softmax(y); !x.empty()) return replace(node, "Identity", x);
+    rewrite_norm(node);
+    rewrite_piece(node);
   }
 
  private:
-  [[nodiscard]] Value input_of(std::string_view op, Value y, std::size_t i = 0) const {
-    const auto found = producers_.find(y);
-    if (y.empty() || found == producers_.end() || found->second->op != op) return {};
-    return op == "Min" && found->second->inputs.size() != 2 ? Value() : found->second->input(i);
-  }
-
   [[nodiscard]] bool equals(Value value, double wanted) const {
-    return std::abs(constants_.scalar(value).value_or(0) / wanted - 1) < 2e-7;
+    return std::abs(constants().scalar(value).value_or(0) / wanted - 1) < 2e-7;
   }
 
   /// The other operand, if y is `op` of a constant and it, in either order.
@@ -94,23 +88,99 @@ class Matcher {
     const Value is_large = input_of("Where", y, 0);
     const bool matches = input_of("Softplus", input_of("Where", y, 2)) == x &&
                          input_of("Greater", is_large) == x &&
-                         constants_.scalar(input_of("Greater", is_large, 1)) >= 20;
+                         constants().scalar(input_of("Greater", is_large, 1)) >= 20;
     return matches ? x : Value();
   }
 
-  const Constants& constants_;
-  std::map<std::string, const Node*, std::less<>> producers_;
+  /// PyTorch turns the weights of a query that is masked throughout into zeros. A causal mask
+  /// leaves none such.
+  [[nodiscard]] Value guarded_softmax(Value y) const {
+    const Value x = input_of("Where", y, 2);
+    const bool matches = node_of("Softmax", x) != nullptr &&
+                         input_of("IsNaN", input_of("Where", y)) == x &&
+                         constants().scalar(input_of("Where", y, 1)) == 0;
+    return matches ? x : Value();
+  }
+
+  /// x, if y is its mean over these axes, which it keeps.
+  [[nodiscard]] Value averaged(Value y, const Sizes& axes) const {
+    const Node* mean = node_of("ReduceMean", y);
+    const bool matches =
+        !axes.empty() && list(mean, "axes", 1) == axes && mean->get<Index>("keepdims", 1) != 0;
+    return matches ? mean->input(0) : Value();
+  }
+
+  /// x, if y is x - mean(x).
+  [[nodiscard]] Value centred(Value y, const Sizes& axes) const {
+    const Value x = input_of("Sub", y);
+    return averaged(input_of("Sub", y, 1), axes) == x ? x : Value();
+  }
+
+  [[nodiscard]] Value squared(Value y) const {
+    if (equals(input_of("Pow", y, 1), 2)) return input_of("Pow", y);
+    return input_of("Mul", y) == input_of("Mul", y, 1) ? input_of("Mul", y) : Value();
+  }
+
+  /// x, if y is 1 / x.
+  [[nodiscard]] Value inverted(Value y) const {
+    return equals(input_of("Div", y), 1) ? input_of("Div", y, 1) : input_of("Reciprocal", y);
+  }
+
+  /// (x - mean(x)) / sqrt(variance(x) + eps). The layer takes in the weight and the bias after it.
+  void rewrite_norm(Node& node) const {
+    if (node.op != "Div" && node.op != "Mul") return;
+    const Value deviation = node.op == "Div" ? node.input(1) : inverted(node.input(1));
+    const Value sum = input_of("Sqrt", deviation);
+    const Value variance = input_of("Add", sum);
+    const std::optional<double> eps = constants().scalar(input_of("Add", sum, 1));
+    const Sizes axes = list(node_of("ReduceMean", variance), "axes", 1);
+    const Value x = centred(node.input(0), axes);
+    if (x.empty() || !eps || centred(squared(averaged(variance, axes)), axes) != x) return;
+    replace(node, "LayerNormalization", x, {{"axes", axes}, {"epsilon", static_cast<float>(*eps)}});
+  }
+
+  /// An entry of a list of equal pieces is a Gather or a Slice of what was split.
+  void rewrite_piece(Node& node) const {
+    const Node* split =
+        node.op == "SequenceAt" ? node_of("SplitToSequence", node.input(0)) : nullptr;
+    const double index = constants().scalar(node.input(1)).value_or(-1);
+    if (split == nullptr || !(index >= 0 && index < 0x1p30)) return;
+    const Index axis = split->get<Index>("axis", 0);
+    if (split->input(1).empty() && split->get<Index>("keepdims", 1) == 0) {
+      node.op = "Gather";
+      node.inputs[0] = split->input(0);
+      node.attributes = {{"axis", axis}};
+      return;
+    }
+    const double size =
+        split->input(1).empty() ? 1 : constants().scalar(split->input(1)).value_or(0);
+    if (!(size >= 1 && size < 0x1p30)) return;
+    const Index start = static_cast<Index>(index) * static_cast<Index>(size);
+    replace(node, "Slice", split->input(0),
+            {{"starts", Sizes{start}},
+             {"ends", Sizes{start + static_cast<Index>(size)}},
+             {"axes", Sizes{axis}}});
+  }
 };
 
-/// A node that fails stays, and is refused in its turn if the output needs it.
-bool try_to_fold(Node node, Constants& constants, ElementType type) {
-  if (node.op == "CastLike" && node.inputs.size() == 2) {
-    const Tensor* like = constants.find(node.inputs.back());
-    if (like != nullptr && !is_floating(like->dtype())) type = ElementType::int64;
-    node.op = "Cast";
-    node.inputs.pop_back();
-    node.attributes["to"] = static_cast<Index>(type);
+/// The values that follow from the size of the graph's input alone. Those among them that CastLike
+/// takes a type from are sizes.
+using SizedValues = std::set<std::string, std::less<>>;
+
+void name_type_of_cast(Node& node, const Constants& constants, const SizedValues& sized,
+                       ElementType type) {
+  if (node.op != "CastLike" || node.inputs.size() != 2) return;
+  const Tensor* like = constants.find(node.inputs.back());
+  if (like != nullptr ? !is_floating(like->dtype()) : sized.contains(node.inputs.back())) {
+    type = ElementType::int64;
   }
+  node.op = "Cast";
+  node.inputs.pop_back();
+  node.attributes["to"] = static_cast<Index>(type);
+}
+
+/// A node that fails stays, and is refused in its turn if the output needs it.
+bool try_to_fold(const Node& node, Constants& constants) {
   try {
     return constants.has_all_inputs(node) && constants.fold(node);
   } catch (const InputError&) {
@@ -126,24 +196,36 @@ bool changes_nothing(const Node& node, const Constants& constants) {
 
 }  // namespace
 
-void simplify(std::vector<Node>& nodes, Constants& constants, ElementType type) {
+void simplify(std::vector<Node>& nodes, Constants& constants, const std::string& input,
+              ElementType type) {
   std::map<std::string, std::string> originals;
-  std::vector<Node> left;
+  SizedValues sized;
+  // These go first, since a layer that is rolled up needs the first states of both directions.
+  std::vector<Node> on_sizes;
+  std::vector<Node> on_values;
   for (Node& node : nodes) {
-    for (std::string& input : node.inputs) {
-      if (const auto found = originals.find(input); found != originals.end()) input = found->second;
+    for (std::string& name : node.inputs) {
+      if (const auto found = originals.find(name); found != originals.end()) name = found->second;
     }
     constants.check_growth();
-    if (try_to_fold(node, constants, type)) continue;
+    name_type_of_cast(node, constants, sized, type);
+    if (try_to_fold(node, constants)) continue;
     if (changes_nothing(node, constants)) {
       originals[node.outputs.front()] = node.input(0);
       replace(node, "Identity", node.input(0));  // it may be the graph's output
     }
-    left.push_back(std::move(node));
+    const bool is_sized = std::ranges::all_of(node.inputs, [&](const std::string& name) {
+      return sized.contains(name) || (node.op == "Shape" && name == input) ||
+             (can_fold(node.op) && constants.find(name) != nullptr);
+    });
+    if (is_sized) sized.insert(node.outputs.begin(), node.outputs.end());
+    (is_sized ? on_sizes : on_values).push_back(std::move(node));
   }
-  nodes = std::move(left);
+  nodes = std::move(on_sizes);
+  std::ranges::move(on_values, std::back_inserter(nodes));
   Matcher matcher(constants);
   for (Node& node : nodes) matcher.rewrite(node);
+  roll_up_steps(nodes, constants);
 }
 
 }  // namespace lamina::converters

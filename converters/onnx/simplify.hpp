@@ -7,8 +7,10 @@
 namespace lamina::converters {
 
 /// Moves what can be computed now into `constants`, and passes over nodes that change nothing. The
-/// last node of an activation that is spelt out in several becomes a Swish, Gelu, Clip or Softplus.
-/// Nodes may be left that nothing reads. `type` is that of the graph's input.
-void simplify(std::vector<Node>& nodes, Constants& constants, ElementType type);
+/// last node of an activation that is spelt out in several becomes a Swish, Gelu, Clip or Softplus,
+/// and likewise for layer norm and recurrent layers. Nodes may be left that nothing reads. `type`
+/// is that of the graph's numbers.
+void simplify(std::vector<Node>& nodes, Constants& constants, const std::string& input,
+              ElementType type);
 
 }  // namespace lamina::converters

@@ -4,38 +4,54 @@
 
 #include <algorithm>
 
-#include "core/arithmetic.hpp"
+#include "converters/padding.hpp"
 
 namespace lamina::converters {
 namespace {
 
-void check_sizes(const Sizes& sizes, std::string_view name, std::size_t count, Index lowest) {
-  require(sizes.size() == count, "only windows over height and width are supported");
+void check_range(const Sizes& sizes, std::string_view name, Index lowest) {
   if (std::ranges::min(sizes) < lowest || std::ranges::max(sizes) > Index{1} << 24) {
     throw InputError(fmt::format("its {} [{}] are out of range", name, fmt::join(sizes, ", ")));
   }
 }
 
-Sizes sizes_at(const Node& node, std::string_view key, const Sizes& fallback, Index lowest) {
-  Sizes sizes = node.get(key, fallback);
-  check_sizes(sizes, key, key == "pads" ? 4 : 2, lowest);
-  return sizes;
+/// For height and width. `usual` is the least value too, and serves for an axis that is not there.
+Sizes sizes_at(const Node& node, std::string_view key, std::size_t axes, Index usual,
+               const Sizes& fallback = {}) {
+  const std::size_t count = key == "pads" ? 2 * axes : axes;
+  const Sizes sizes = node.get(key, fallback.empty() ? Sizes(count, usual) : fallback);
+  require((axes == 1 || axes == 2) && sizes.size() == count,
+          "only windows over steps, or over height and width, are supported");
+  check_range(sizes, key, usual);
+  if (axes == 2) return sizes;
+  return count == 1 ? Sizes{usual, sizes[0]} : Sizes{usual, sizes[0], usual, sizes[1]};
 }
 
 }  // namespace
 
-Attributes window_attributes(const Window& window) {
-  const auto& [rows, columns] = window;
-  return {{"kernel_shape", Sizes{rows.kernel, columns.kernel}},
-          {"strides", Sizes{rows.stride, columns.stride}},
-          {"pads", Sizes{rows.before, columns.before, rows.after, columns.after}}};
+Attributes window_attributes(const Layer& layer, bool has_dilation) {
+  const Window& window = window_of(layer);
+  const auto sizes = [&](std::initializer_list<Index WindowAxis::*> members) {
+    Sizes values;
+    for (const auto member : members) {
+      if (!is_sequence(layer.input_shape())) values.push_back(window.rows.*member);
+      values.push_back(window.columns.*member);
+    }
+    return values;
+  };
+  Attributes attributes{{"kernel_shape", sizes({&WindowAxis::kernel})},
+                        {"strides", sizes({&WindowAxis::stride})},
+                        {"pads", sizes({&WindowAxis::before, &WindowAxis::after})}};
+  if (has_dilation) attributes["dilations"] = sizes({&WindowAxis::dilation});
+  return attributes;
 }
 
 WindowRule::WindowRule(const Node& node, const Sizes& kernel)
-    : kernel_(sizes_at(node, "kernel_shape", kernel, 1)),
-      strides_(sizes_at(node, "strides", {1, 1}, 1)),
-      dilations_(sizes_at(node, "dilations", {1, 1}, 1)),
-      pads_(sizes_at(node, "pads", {0, 0, 0, 0}, 0)),
+    : axes_(node.get("kernel_shape", kernel).size()),
+      kernel_(sizes_at(node, "kernel_shape", axes_, 1, kernel)),
+      strides_(sizes_at(node, "strides", axes_, 1)),
+      dilations_(sizes_at(node, "dilations", axes_, 1)),
+      pads_(sizes_at(node, "pads", axes_, 0)),
       auto_pad_(node.get<std::string>("auto_pad", "NOTSET")),
       rounds_up_(node.get<Index>("ceil_mode", 0) != 0) {
   require(is_same() || auto_pad_ == "NOTSET" || auto_pad_ == "VALID" || auto_pad_.empty(),
@@ -43,37 +59,60 @@ WindowRule::WindowRule(const Node& node, const Sizes& kernel)
   if (auto_pad_ == "VALID") pads_.assign(4, 0);
 }
 
-WindowAxis WindowRule::along(std::size_t i, const Flow& x) const {
+WindowRule WindowRule::along_rows() const {
+  WindowRule rule = *this;
+  rule.axes_ = 1;
+  rule.kernel_ = {1, kernel_[0]};
+  rule.strides_ = {1, strides_[0]};
+  rule.dilations_ = {1, dilations_[0]};
+  rule.pads_ = {0, pads_[0], 0, pads_[2]};
+  return rule;
+}
+
+Window WindowRule::over(const Flow& x) const {
+  const Shape input = example_of(x);
+  require(input.rank() == axes_ + 1,
+          fmt::format("it needs {}, but its input is {}",
+                      is_along_steps() ? "sequences of [C, T]" : "images of [C, H, W]",
+                      to_string(input)));
+  return {along(0, is_along_steps() ? 1 : input[1], x), along(1, input[axes_], x)};
+}
+
+Shape WindowRule::output_shape(const Window& window, Index channels) const {
+  return is_along_steps() ? Shape{channels, window.columns.output} : window.output_shape(channels);
+}
+
+WindowAxis WindowRule::along(std::size_t i, Index input, const Flow& x) const {
   const Sizes border = x.border ? x.border->cells : Sizes(4);
-  const Index size = x.shape[i + 1] + border[i] + border[i + 2];
+  const Index size = input + border[i] + border[i + 2];
   const Index span = dilations_[i] * (kernel_[i] - 1) + 1;
   const Index stride = strides_[i];
   Index before = pads_[i];
   Index after = pads_[i + 2];
   if (is_same()) {
-    const Index total = std::max<Index>((ceil_div(size, stride) - 1) * stride + span - size, 0);
-    before = auto_pad_ == "SAME_UPPER" ? total / 2 : total - total / 2;
-    after = total - before;
+    const WindowAxis same =
+        padded_to_same({size, 0, kernel_[i], stride, dilations_[i]}, auto_pad_ == "SAME_UPPER");
+    before = same.before;
+    after = same.after;
   }
   const Index room = size + before + after - span;
   require(room >= 0, "its kernel is larger than its padded input");
   Index output = room / stride + 1;
   // Rounding up adds a window that hangs over the edge, unless it would start in the padding.
   if (rounds_up_ && room % stride != 0 && output * stride < size + before) ++output;
-  return {x.shape[i + 1],       output, kernel_[i], stride, dilations_[i], before + border[i],
-          after + border[i + 2]};
+  return {
+      input, output, kernel_[i], stride, dilations_[i], before + border[i], after + border[i + 2]};
 }
 
-// Windows that start at the same cells are the same, whatever padding lies beyond the last.
-Padding padding_for(const Window& wanted, const WindowRule& rule, Index channels) {
+Padding WindowRule::padding_for(const Flow& x, Index channels) const {
+  const Window wanted = over(x);
   const auto& [rows, columns] = wanted;
-  const auto fits_evenly = [](const WindowAxis& axis) {
-    const Index room = axis.input + 2 * axis.before - axis.dilation * (axis.kernel - 1) - 1;
-    return room >= 0 && room / axis.stride + 1 == axis.output;
-  };
-  if (fits_evenly(rows) && fits_evenly(columns)) return {rows.before, columns.before};
-  const Window same = slide_window({1, rows.input, columns.input}, rule.kernel(), rule.stride(),
-                                   Padding::same(), rule.dilation());
+  if (gives_windows(rows, rows.before, rows.before) &&
+      gives_windows(columns, columns.before, columns.before)) {
+    return {rows.before, columns.before};
+  }
+  const Window same =
+      slide_window({1, rows.input, columns.input}, kernel(), stride(), Padding::same(), dilation());
   if (same.output_shape(1) == wanted.output_shape(1) && same.rows.before == rows.before &&
       same.columns.before == columns.before) {
     return Padding::same();
@@ -86,6 +125,18 @@ Padding padding_for(const Window& wanted, const WindowRule& rule, Index channels
       wanted.output_shape(channels));
 }
 
+Padding1D WindowRule::step_padding_for(const Flow& x, Index channels, Findings& findings) const {
+  const WindowAxis wanted = over(x).columns;
+  const auto windows_at = [&](Index steps) { return along(1, steps, x); };
+  if (const auto padding = step_padding(windows_at, wanted.input, findings)) return *padding;
+  throw ShapedRefusal(
+      fmt::format(
+          "its pads [{}, {}] and ceil_mode give {} windows on {} steps, which neither equal "
+          "padding at both ends, \"same\" nor \"causal\" gives",
+          wanted.before, wanted.after, wanted.output, wanted.input),
+      {channels, wanted.output});
+}
+
 Index padded_cells(const Window& window) {
   return window.rows.before + window.rows.after + window.columns.before + window.columns.after;
 }
@@ -94,19 +145,23 @@ Flow import_pad(Translation& state, const Node& node) {
   state.require_inputs(node, 1);
   const Sizes pads = state.constants.list(node, "pads", 1);
   Sizes axes = state.constants.list(node, "axes", 3);
-  if (std::ranges::count(pads, 0) == std::ssize(pads)) return state.flow(node);
-  if (axes.empty()) axes = {0, 1, 2, 3};
-  require(pads.size() == 2 * axes.size(), "only images can be padded");
+  if (std::ranges::count(pads, 0) == std::ssize(pads)) return state.movable(node);
+  const Index rank = axes.empty() ? std::ssize(pads) / 2 : state.movable(node).view.rank();
+  if (axes.empty()) axes = counting_from(0, rank);
+  require((rank == 3 || rank == 4) && pads.size() == 2 * axes.size(),
+          "only images and sequences can be padded");
   Border border{Sizes(4), state.setting(node, "value", 2, 0)};
   for (std::size_t i = 0; i < pads.size(); ++i) {
-    const Index axis = axis_among(axes[i % axes.size()], 4);
-    require(axis >= 2 || pads[i] == 0, "only height and width can be padded");
-    if (axis >= 2) border.cells[axis - 2 + (i < axes.size() ? 0 : 2)] = pads[i];
+    const Index axis = axis_among(axes[i % axes.size()], rank);
+    require(axis >= 2 || pads[i] == 0, "only steps, height and width can be padded");
+    if (axis >= 2) border.cells[axis + 2 - rank + (i < axes.size() ? 0 : 2)] = pads[i];
   }
-  check_sizes(border.cells, "pads", 4, 0);
+  check_range(border.cells, "pads", 0);
   const auto mode = node.get<std::string>("mode", "constant");
   require(mode == "constant", fmt::format("its mode is {}, and padding is constant", mode));
+  state.adopt_input_shape(state.numbers(node));
   Flow x = state.flow(node);
+  require(x.view.rank() == rank, "its pads do not fit its input");
   x.border = border;
   return x;
 }

@@ -10,28 +10,39 @@
 
 namespace lamina::converters {
 
-/// The kernel, the strides and the pads.
-[[nodiscard]] Attributes window_attributes(const Window& window);
+/// The kernel, the strides and the pads of a layer, and for a convolution the dilations.
+[[nodiscard]] Attributes window_attributes(const Layer& layer, bool has_dilation);
 
-/// A window as its node's attributes give it.
+/// A window as its node's attributes give it. One along a sequence is that of an image of one row.
 class WindowRule {
  public:
   /// `kernel` serves if the node gives none.
   WindowRule(const Node& node, const Sizes& kernel);
 
+  [[nodiscard]] bool is_along_steps() const { return axes_ == 1; }
   [[nodiscard]] Size2D kernel() const { return {kernel_[0], kernel_[1]}; }
   [[nodiscard]] Size2D stride() const { return {strides_[0], strides_[1]}; }
   [[nodiscard]] Size2D dilation() const { return {dilations_[0], dilations_[1]}; }
 
-  /// Over the image without its border, which becomes part of the padding.
-  [[nodiscard]] Window over(const Flow& x) const { return {along(0, x), along(1, x)}; }
+  /// What it does down the rows of an image, as a window along steps.
+  [[nodiscard]] WindowRule along_rows() const;
+
+  /// Over the input without its border, which becomes part of the padding.
+  [[nodiscard]] Window over(const Flow& x) const;
+  [[nodiscard]] Shape output_shape(const Window& window, Index channels) const;
+
+  // Lamina's padding for the same windows. Both throw a ShapedRefusal if there is none.
+  [[nodiscard]] Padding padding_for(const Flow& x, Index channels) const;
+  /// It gets a notice if it gives them at this length, but not at all others.
+  [[nodiscard]] Padding1D step_padding_for(const Flow& x, Index channels, Findings& findings) const;
 
  private:
   [[nodiscard]] bool is_same() const {
     return auto_pad_ == "SAME_UPPER" || auto_pad_ == "SAME_LOWER";
   }
-  [[nodiscard]] WindowAxis along(std::size_t i, const Flow& x) const;
+  [[nodiscard]] WindowAxis along(std::size_t i, Index input, const Flow& x) const;
 
+  std::size_t axes_;
   Sizes kernel_;
   Sizes strides_;
   Sizes dilations_;
@@ -40,8 +51,6 @@ class WindowRule {
   bool rounds_up_;
 };
 
-/// Lamina's padding for the same windows. Throws a ShapedRefusal if there is none.
-[[nodiscard]] Padding padding_for(const Window& wanted, const WindowRule& rule, Index channels);
 /// On all four sides together.
 [[nodiscard]] Index padded_cells(const Window& window);
 

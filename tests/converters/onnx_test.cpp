@@ -9,6 +9,7 @@
 #include "converters/onnx/file.hpp"
 #include "core/random.hpp"
 #include "nn/model/model_file.hpp"
+#include "tests/converters/foreign.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/networks.hpp"
 
@@ -17,60 +18,9 @@ namespace {
 
 namespace fs = std::filesystem;
 using Catch::Contains;
-using converters::Node;
 using converters::OnnxModel;
-using converters::Sizes;
-using Attributes = decltype(Node::attributes);
 
 const RuntimeConfig one_thread{.threads = 1};
-
-/// A graph as another exporter might write it, with a batch size of 1. Each node's output has the
-/// node's name, and the last is the graph's output.
-class Foreign {
- public:
-  explicit Foreign(Sizes input, Index opset = 13) : file_{.opset = opset} {
-    input.insert(input.begin(), 1);
-    file_.inputs = {{.name = "x", .sizes = input}};
-  }
-
-  Foreign& node(const std::string& op, const std::string& name, std::vector<std::string> inputs,
-                Attributes attributes = {}) {
-    file_.nodes.push_back({op, std::move(inputs), {name}, std::move(attributes), name});
-    file_.outputs = {{.name = name}};
-    return *this;
-  }
-  Foreign& floats(const std::string& name, const Shape& shape, const std::vector<float>& values) {
-    file_.initialisers[name] = Tensor(shape, values);
-    return *this;
-  }
-  Foreign& integers(const std::string& name, const Shape& shape, const Sizes& values) {
-    file_.initialisers[name] = Tensor(shape, values);
-    return *this;
-  }
-
-  [[nodiscard]] Conversion convert(const ImportOptions& options = {}) const {
-    converters::write_onnx(folder_ / "in.onnx", file_);
-    return import_onnx(folder_ / "in.onnx", folder_ / "out.safetensors", options);
-  }
-  [[nodiscard]] std::vector<double> outputs(const std::vector<float>& example) const {
-    (void)convert();
-    return values_of(MultiLayerNetwork::load(folder_ / "out.safetensors", one_thread)
-                         .output(Tensor({1, std::ssize(example)}, example)));
-  }
-  [[nodiscard]] MultiLayerNetwork model(std::optional<TaskKind> task = {}) const {
-    (void)convert({.task = task});
-    return MultiLayerNetwork::load(folder_ / "out.safetensors", one_thread);
-  }
-  [[nodiscard]] std::string refusal() const {
-    std::string message = input_error_of([&] { (void)convert(); });
-    CHECK_FALSE(fs::exists(folder_ / "out.safetensors"));
-    return message;
-  }
-
- private:
-  OnnxModel file_;
-  TempFolder folder_;
-};
 
 Output last_output(const NetworkConfig& network) {
   return *network.layers.back().config.get_if<Output>();
@@ -158,6 +108,11 @@ TEST_CASE("random networks come back from ONNX") {
     CAPTURE(seed);
     check_round_trip(random_network(seed, DType::float32));
   }
+}
+
+TEST_CASE("layer norm on images and on rows comes back from ONNX") {
+  const LayerNorm norm{.eps = 0.01, .activation = Activation::tanh};
+  check_round_trip(network_of({3, 2, 4}, {norm, Dense{.n_out = 5}, norm}, DType::float32));
 }
 
 TEST_CASE("every activation and every kind of output comes back from ONNX") {

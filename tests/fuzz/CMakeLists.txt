@@ -1,7 +1,7 @@
 add_library(lamina_fuzzed_parsers STATIC parsers.cpp seeds.cpp ../support/pictures.cpp)
 lamina_configure(lamina_fuzzed_parsers)
 lamina_build_quickly(lamina_fuzzed_parsers 0)
-target_link_libraries(lamina_fuzzed_parsers PUBLIC lamina_dl4j_support lamina::loaders ZLIB::ZLIB
+target_link_libraries(lamina_fuzzed_parsers PUBLIC lamina_converters_support lamina::loaders ZLIB::ZLIB
   lamina::libjpeg lamina::libpng lamina::libtiff lamina::libwebp)
 
 lamina_test(fuzz_seeds seeds_test.cpp)

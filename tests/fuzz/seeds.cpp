@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "converters/onnx/file.hpp"
+#include "tests/converters/foreign.hpp"
 #include "tests/fuzz/parsers.hpp"
 #include "tests/support/dl4j.hpp"
 #include "tests/support/networks.hpp"
@@ -35,7 +36,12 @@ std::vector<NetworkConfig> tiny_networks() {
               .layer(Concat{}, {.inputs = {"d", "e"}})
               .layer(GlobalPool{})
               .layer(Output{.n_out = 2})
-              .build()};
+              .build(),
+          network_of({2, 6}, {Conv1D{.n_out = 2, .kernel = 2, .padding = Padding1D::causal()},
+                              Pool1D{.kernel = 2}, GRU{.n_out = 1, .bidirectional = true},
+                              LSTM{.n_out = 1, .keep = Keep::last}}),
+          network_of({3}, {Embedding{.vocabulary = 3, .n_out = 2}, PositionEmbedding{}, LayerNorm{},
+                           Attention{.heads = 2, .causal = true}, LossLayer{}})};
 }
 
 void save(const NetworkConfig& config, const std::filesystem::path& path) {
@@ -78,6 +84,25 @@ converters::OnnxModel untidy_graph() {
                            {"rest", Tensor({1}, Sizes{-1})},
                            {"w", Tensor({2, 4}, std::vector<float>(8, 1))},
                            {"b", Tensor({2}, std::vector<float>(2, 1))}}};
+}
+
+converters::OnnxModel unrolled_graph() {
+  Foreign graph({2, 1});
+  const std::string x = graph.transpose("x", {1, 0, 2});
+  const std::vector states = add_unrolled(graph, x, 2, {"GRU", 1, 1, 0}, true);
+  add_unrolled(graph, graph.op("Concat", states, {{"axis", Index{0}}}), 2, {"LSTM", 1, 1, 0},
+               false);
+  return graph.file();
+}
+
+converters::OnnxModel attention_graph() {
+  Foreign graph(converters::Port{.name = "x", .sizes = {converters::free_size, 3, 4}}, 17);
+  const std::vector heads =
+      add_heads(graph, graph.op("LayerNormalization", {"x"}), wavy_tensor({4, 12}, 0));
+  const std::string scores =
+      graph.op("Einsum", {heads[0], heads[1]}, {{"equation", "bhid,bhjd->bhij"}});
+  graph.pick(add_weighing(graph, add_causal_mask(graph, scores), heads[2]), 1, -1);
+  return graph.file();
 }
 
 std::string zip_in_parts(dl4j::Saved& saved) {
@@ -162,14 +187,18 @@ Seeds table_seeds() {
 Seeds onnx_seeds() {
   const TempFolder folder;
   const auto onnx = folder / "model.onnx";
-  converters::write_onnx(onnx, untidy_graph());
-  Seeds seeds{read_file(onnx)};
+  Seeds seeds;
+  for (const auto& graph : {untidy_graph(), unrolled_graph(), attention_graph()}) {
+    converters::write_onnx(onnx, graph);
+    seeds.push_back(read_file(onnx));
+  }
   for (const NetworkConfig& network : tiny_networks()) {
     save(network, folder / "model");
     export_onnx(folder / "model", onnx);
     seeds.push_back(read_file(onnx));
     converters::OnnxModel bare = converters::read_onnx(onnx);
     bare.metadata.clear();  // so that the nodes are translated
+    bare.inputs.front().sizes = converters::sizes_of(network.input.batched(2));
     converters::write_onnx(onnx, std::move(bare));
     seeds.push_back(read_file(onnx));
   }
@@ -197,7 +226,22 @@ Seeds dl4j_seeds() {
       {"coefficients.bin", nd4j_row(wavy(5, 0))},
       {"normalizer.bin", java_text("NORMALIZER") + big_endian(1, 4) + java_text("STANDARDIZE") +
                              big_endian(0, 1) + nd4j_row({1, 2}) + nd4j_row({2, 8})}};
-  return {zip_in_parts(convolutional), zip_in_parts(dense)};
+
+  Saved recurrent{.rule = dense.rule};
+  add_recurrent_layers(recurrent);
+  recurrent.entries["updaterState.bin"] = nd4j_row(counting(42));
+
+  Saved wrapped;
+  wrapped.add("EmbeddingSequenceLayer", "TanH", {{"nin", 2}, {"nout", 1}, {"inputLength", 4}});
+  wrapped.add("Convolution1DLayer", "ReLU",
+              {{"nin", 1}, {"nout", 1}, {"kernelSize", {2, 1}}, {"convolutionMode", "Same"}});
+  wrapped.add("LSTM", "TanH", {{"nin", 1}, {"nout", 1}});
+  wrapped.wrap(2, "ADD");
+  wrapped.wrap(2, "LastTimeStep");
+  wrapped.add_output(1, 2, "Softmax", "MCXENT");
+  wrapped.entries["coefficients.bin"] = nd4j_row(wavy(33, 0));
+  return {zip_in_parts(convolutional), zip_in_parts(dense), zip_in_parts(recurrent),
+          zip_in_parts(wrapped)};
 }
 
 }  // namespace lamina::test::fuzz

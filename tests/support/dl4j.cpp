@@ -70,11 +70,19 @@ void Saved::add(std::string_view kind, std::string_view activation, Json fields)
 }
 
 void Saved::add_output(Index inputs, Index outputs, std::string_view activation,
-                       std::string_view loss) {
-  add("OutputLayer", activation,
+                       std::string_view loss, std::string_view kind) {
+  add(kind, activation,
       {{"nin", inputs},
        {"nout", outputs},
        {"lossFn", java(fmt::format("nd4j.linalg.lossfunctions.impl.Loss{}", loss))}});
+}
+
+void Saved::wrap(std::size_t i, const std::string& wrapper) {
+  const std::string package = "deeplearning4j.nn.conf.layers.recurrent.";
+  layer(i) = wrapper == "LastTimeStep"
+                 ? java(package + wrapper, {{"underlying", layer(i)}})
+                 : java(package + "Bidirectional",
+                        {{"mode", wrapper}, {"fwd", layer(i)}, {"bwd", layer(i)}});
 }
 
 void Saved::write() {
@@ -127,6 +135,16 @@ void add_convolutional_layers(Saved& saved) {
       java("deeplearning4j.nn.conf.preprocessor.CnnToFeedForwardPreProcessor",
            {{"numChannels", 4}, {"inputHeight", 1}, {"inputWidth", 1}});
   saved.entries["coefficients.bin"] = nd4j_row(wavy(46, 0));
+}
+
+void add_recurrent_layers(Saved& saved) {
+  saved.add("EmbeddingSequenceLayer", "Identity", {{"nin", 3}, {"nout", 2}, {"hasBias", true}});
+  saved.add("LSTM", "TanH", {{"nin", 2}, {"nout", 1}});
+  saved.add("DenseLayer", "TanH", {{"nin", 1}, {"nout", 3}});
+  saved.add_output(3, 3, "Softmax", "MCXENT", "RnnOutputLayer");
+  saved.network.update(
+      {{"backpropType", "TruncatedBPTT"}, {"tbpttFwdLength", 2}, {"tbpttBackLength", 2}});
+  saved.entries["coefficients.bin"] = nd4j_row(wavy(42, 0));
 }
 
 }  // namespace lamina::test::dl4j

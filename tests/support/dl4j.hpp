@@ -44,7 +44,10 @@ struct Saved {
   TempFolder folder{};
 
   void add(std::string_view kind, std::string_view activation, Json fields);
-  void add_output(Index inputs, Index outputs, std::string_view activation, std::string_view loss);
+  void add_output(Index inputs, Index outputs, std::string_view activation, std::string_view loss,
+                  std::string_view kind = "OutputLayer");
+  /// Puts layer i inside a "LastTimeStep", or inside a Bidirectional of that mode.
+  void wrap(std::size_t i, const std::string& wrapper);
   Json& layer(std::size_t i) { return network["confs"][i]["layer"]; }
 
   void write();
@@ -55,5 +58,8 @@ struct Saved {
 
 /// [1, 3, 3] to [4, 2, 2] to [4, 1, 1] to 2. Its parameters are 20, 16 and 10 values.
 void add_convolutional_layers(Saved& saved);
+/// Ids below 3, to 2 channels, to an LSTM of 1, to 3, to 3 classes at each step, trained in parts
+/// of two steps. Its parameters are 8, 16, 6 and 12 values.
+void add_recurrent_layers(Saved& saved);
 
 }  // namespace lamina::test::dl4j

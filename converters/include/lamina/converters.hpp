@@ -16,7 +16,8 @@
 namespace lamina {
 
 struct ImportOptions {
-  /// One example, for a file that does not say. It overrules one that does.
+  /// One example, for a file that does not say. It overrules one that does. For a sequence it
+  /// is [C, T], or just the steps as [T].
   std::optional<Shape> input{};
   /// For Deeplearning4j: leaves out the updater, its state and the penalties, and takes the layers
   /// whatever their other training settings are.

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include <lamina/layers/activation.hpp>
+#include "converters/onnx/layers/attention.hpp"
 #include "converters/onnx/operators.hpp"
 
 namespace lamina::converters {
@@ -21,8 +22,9 @@ Flow activate(Translation& state, const Node& node, Activation activation) {
   Flow x = state.flow(node);
   if (can_amend(state, x)) {
     LayerConfig config = state.draft.layer(x.layer).config;
-    if (const auto set_activation = onnx_table().layer(config.type()).set_activation) {
-      set_activation(config, activation);
+    const LayerRow row = onnx_table().layer(state.draft.layer(x.layer).built_in_type());
+    if (row.set_activation != nullptr) {
+      row.set_activation(config, activation);
       state.draft.change(x.layer, config);
       return x;
     }
@@ -59,13 +61,13 @@ Flow import_clip(Translation& state, const Node& node) {
 }
 
 Flow import_softmax(Translation& state, const Node& node) {
-  const Flow x = state.flow(node);
+  const Flow& x = state.movable(node);
   // Before opset 13 it runs over its axis and all later ones together.
   const bool is_old = state.opset < 13;
-  require(axis_among(node.get<Index>("axis", is_old ? 1 : -1), rank_of(x)) == 1 &&
-              (!is_old || has_one_pixel(x.shape)),
-          "it does not run over the channels alone");
-  (void)state.by_channel(x);
+  const Index first = axis_among(node.get<Index>("axis", is_old ? 1 : -1), x.view.rank());
+  const Sizes axes = counting_from(first, is_old ? x.view.rank() - first : 1);
+  if (x.scores) return as_probabilities(x, axes);
+  (void)state.by_channel(node, axes);
   return activate(state, node, Activation::softmax);
 }
 

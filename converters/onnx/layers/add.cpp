@@ -1,5 +1,3 @@
-#include <fmt/core.h>
-
 #include <lamina/layers/add.hpp>
 #include "converters/onnx/operators.hpp"
 
@@ -11,14 +9,18 @@ std::string write_sum(LayerWriter& writer) {
 }
 
 Flow import_sum(Translation& state, const Node& node) {
-  const std::vector<Flow> parts = all_flows(state, node);
-  if (parts.size() == 1) return parts.front();
-  for (const Flow& part : parts) {
-    require(part.shape == parts.front().shape,
-            fmt::format("it broadcasts {} against {}", to_string(part.shape),
-                        to_string(parts.front().shape)));
+  Flow sum = state.flow(node);
+  if (node.inputs.size() == 1) return sum;
+  std::vector<Index> layers{sum.layer};
+  for (std::size_t i = 1; i < node.inputs.size(); ++i) {
+    const Flow part = state.flow(node, i);
+    require(
+        are_alike(part.view, sum.view),
+        "it broadcasts one input against another, or they hold their values in different orders");
+    if (part.view.rank() > sum.view.rank()) sum.view = part.view;
+    layers.push_back(part.layer);
   }
-  return {state.add(node, Add{}, layers_of(state, parts)).layer, parts.front().shape};
+  return {state.add(node, Add{}, alike(state, layers)), sum.view};
 }
 
 Flow import_add(Translation& state, const Node& node) {

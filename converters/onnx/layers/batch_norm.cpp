@@ -19,9 +19,7 @@ Flow import_batch_norm(Translation& state, const Node& node) {
   if (gives_statistics || state.trains_by_default(node)) state.training_nodes.push_back(&node);
   const BatchNorm settings{.eps = node.number("epsilon", 1e-5F),
                            .decay = node.number("momentum", 0.9F)};
-  const Flow x = state.flow(node);
-  (void)state.by_channel(x);
-  Flow y = state.add_alike(node, settings, x);
+  Flow y = state.add_alike(node, settings, state.by_channel(node));
   std::size_t input = 1;
   for (const std::string_view name : {"weight", "bias", "running_mean", "running_var"}) {
     state.draft.set(y.layer, name, state.parameter(node, input++));

@@ -1,5 +1,5 @@
 // A `loss` layer predicts with its activation alone. An import adds one where a graph ends in an
-// image.
+// image or a sequence.
 
 #include <lamina/layers/loss.hpp>
 #include "converters/onnx/table.hpp"

@@ -17,10 +17,11 @@ std::string write_lrn(LayerWriter& writer) {
                               {"alpha", static_cast<float>(alpha * static_cast<double>(n))},
                               {"beta", static_cast<float>(beta)},
                               {"bias", static_cast<float>(k)}};
-  if (writer.layer().input_shape().rank() == 3) return writer.node("LRN", {x}, attributes);
-  const std::string image =
-      writer.node("Unsqueeze", {x, writer.constant(Tensor({2}, Sizes{2, 3}))});
-  return writer.node("Flatten", {writer.node("LRN", {image}, attributes)});
+  const auto rank = static_cast<Index>(writer.layer().input_shape().rank());
+  if (rank == 3) return writer.node("LRN", {x}, attributes);
+  const std::string axes = writer.list(counting_from(rank + 1, 3 - rank));
+  const std::string image = writer.node("LRN", {writer.node("Unsqueeze", {x, axes})}, attributes);
+  return rank == 1 ? writer.node("Flatten", {image}) : writer.node("Squeeze", {image, axes});
 }
 
 Flow import_lrn(Translation& state, const Node& node) {
@@ -30,9 +31,7 @@ Flow import_lrn(Translation& state, const Node& node) {
                      .n = size,
                      .alpha = node.number("alpha", 1e-4F) / static_cast<double>(size),
                      .beta = node.number("beta", 0.75F)};
-  const Flow x = state.flow(node);
-  (void)state.by_channel(x);
-  return state.add_alike(node, settings, x);
+  return state.add_alike(node, settings, state.by_channel(node));
 }
 
 }  // namespace
