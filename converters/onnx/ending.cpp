@@ -75,6 +75,9 @@ std::string axes_text(const View& view) {
     for (const Loop& loop : axis) letters += "NCT"[static_cast<std::size_t>(loop.role)];
     texts.push_back(letters.empty() ? "1" : fmt::format("{}", fmt::join(letters, " x ")));
   }
+  // A batch of one example has no loop.
+  const auto spare = std::ranges::find(texts, "1");
+  if (view.count(Role::batch) == 1 && spare != texts.end()) *spare = "N";
   return fmt::format("[{}]", fmt::join(texts, ", "));
 }
 

@@ -19,7 +19,7 @@ void check_range(const Sizes& sizes, std::string_view name, Index lowest) {
 Sizes sizes_at(const Node& node, std::string_view key, std::size_t axes, Index usual,
                const Sizes& fallback = {}) {
   const std::size_t count = key == "pads" ? 2 * axes : axes;
-  const Sizes sizes = node.get(key, fallback.empty() ? Sizes(count, usual) : fallback);
+  Sizes sizes = node.get(key, fallback.empty() ? Sizes(count, usual) : fallback);
   require((axes == 1 || axes == 2) && sizes.size() == count,
           "only windows over steps, or over height and width, are supported");
   check_range(sizes, key, usual);

@@ -280,7 +280,7 @@ Flow product_of(Translation& state, const Node& node, const Flow& left, const Fl
 Flow import_where(Translation& state, const Node& node) {
   state.require_inputs(node, 0);
   const std::size_t kept = state.constants.find(node.input(1)) == nullptr ? 1 : 2;
-  const Flow x = state.movable(node, kept);
+  const Flow& x = state.movable(node, kept);
   const Tensor* condition = state.constants.find(node.input(0));
   const std::optional<double> fill = state.constants.scalar(node.input(3 - kept));
   require(x.scores && condition != nullptr && fill && *fill <= mildest_mask,
