@@ -30,6 +30,7 @@ Foreign graph_of(const Sizes& input, ElementType type = ElementType::float32) {
 
 std::string types_of(const NetworkConfig& network) {
   std::vector<std::string_view> types;
+  types.reserve(network.layers.size());
   for (const LayerEntry& layer : network.layers) types.push_back(layer.config.type());
   return fmt::format("{}", fmt::join(types, " "));
 }
