@@ -67,7 +67,7 @@ class StepTimer final : public Probe {
   void after(const StepCall& call) override {
     call.step.backend->device().synchronize();
     const double time = watch_.milliseconds();
-    if (call.plan.key.batch != batch_ && batch_ != 0) return;  // a shorter last part
+    if (call.plan.key.batch != batch_ && batch_ != 0) return;              // a shorter last part
     if (call.plan.key.state_steps > 0 && !call.plan.key.backward) return;  // one with no update
     batch_ = call.plan.key.batch;
     auto& times = call.direction == Direction::forward ? forward_ : backward_;
@@ -146,8 +146,9 @@ double flops_of_step(const Graph& graph, const Plan& plan) {
   const Index updates = is_sequence(graph.output()) ? parts : 1;
   double flops = 0;
   for (const Step& step : plan.steps) {
-    flops += static_cast<double>(parts) * work_of(*plan.graph, plan, step, Direction::forward).flops +
-             static_cast<double>(updates) * work_of(*plan.graph, plan, step, Direction::backward).flops;
+    flops +=
+        static_cast<double>(parts) * work_of(*plan.graph, plan, step, Direction::forward).flops +
+        static_cast<double>(updates) * work_of(*plan.graph, plan, step, Direction::backward).flops;
   }
   return flops;
 }

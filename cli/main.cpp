@@ -251,7 +251,7 @@ class CommandLine {
         ->required();
     // With "extra" arguments, CLI11 would take [3,8,8] for three values.
     constexpr int most_inputs = 10000;
-    command.add_option("--input", options.inputs, "One example of each input, as C,H,W or F")
+    command.add_option("--input", options.inputs, "One example of each input, as C,H,W, C,T or F")
         ->type_name("SHAPE")
         ->required()
         ->expected(1, most_inputs)
@@ -274,7 +274,7 @@ class CommandLine {
     command.add_option("IN", options.in, "An .onnx file, a Deeplearning4j .zip or a model")
         ->required();
     command.add_option("OUT", options.out, "The .safetensors or .onnx file to write")->required();
-    command.add_option("--input", options.input, "One example, where IN does not give its shape")
+    command.add_option("--input", options.input, "One example, where IN does not give its shape; a sequence is C,T")
         ->type_name("C,H,W");
     command.add_option("--task", options.task, "What the outputs mean; default: as IN suggests")
         ->check(CLI::IsMember({"classification", "multi_label", "regression"}));

@@ -19,8 +19,7 @@
 #include "converters/task.hpp"
 #include "core/limits.hpp"
 #include "data/data_fields.hpp"
-#include "data/image_config.hpp"
-#include "data/table_config.hpp"
+#include "nn/model/data_fit.hpp"
 #include "nn/config/config_json.hpp"
 #include "nn/tasks/class_names.hpp"
 
@@ -315,11 +314,7 @@ Model model_of(OnnxModel file, const ImportOptions& options, Findings& findings)
     require(names.size() == model.class_names.size(), "it is not one name for each class");
   });
   restore(file, preprocessing_key, model.preprocessing, findings, [&](const Preprocessing& steps) {
-    if (steps.images) check_fit(*steps.images, model.network.input);
-    require(
-        !steps.table || !steps.table->label_scaling || !Task(model.network).gives_probabilities(),
-        "it scales a number, and the network gives probabilities");
-    if (steps.table) check_fit(*steps.table, model.network.input);
+    check_fit(steps, Graph(model.network));
   });
   return model;
 }

@@ -4,6 +4,8 @@
 
 #include <lamina/error.hpp>
 #include "core/layout.hpp"
+#include "data/image_config.hpp"
+#include "data/table_config.hpp"
 #include "nn/plan/graph.hpp"
 
 namespace lamina {
@@ -31,6 +33,20 @@ void check_fit(const TextPreprocessing& text, const Graph& graph) {
         graph.vocabulary(), task.channels()));
   }
   graph.require_causal();  // any other network could read the character that it is to predict
+}
+
+void check_fit(const Preprocessing& preprocessing, const Graph& graph) {
+  if (preprocessing.images) check_fit(*preprocessing.images, graph.input());
+  if (preprocessing.table) check_fit(*preprocessing.table, graph.input());
+  if (preprocessing.table && preprocessing.table->label_scaling && graph.task().gives_probabilities()) {
+    throw InputError(
+        "preprocessing.table.label_scaling: the network gives probabilities, which have no units; "
+        "leave it out");
+  }
+  if (preprocessing.text) check_fit(*preprocessing.text, graph);
+  if (preprocessing.table && preprocessing.table->forecast) {
+    check_fit(preprocessing.table->forecast->window, graph.task());
+  }
 }
 
 }  // namespace lamina

@@ -11,5 +11,6 @@ class Graph;
 
 void check_fit(const ForecastOptions& forecast, const Task& task);
 void check_fit(const TextPreprocessing& text, const Graph& graph);
+void check_fit(const Preprocessing& preprocessing, const Graph& graph);
 
 }  // namespace lamina

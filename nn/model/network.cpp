@@ -7,8 +7,6 @@
 #include <utility>
 
 #include "core/text.hpp"
-#include "data/image_config.hpp"
-#include "data/table_config.hpp"
 #include "nn/model/data_fit.hpp"
 #include "nn/model/gpu_check.hpp"
 #include "nn/model/model_file.hpp"
@@ -131,17 +129,7 @@ void MultiLayerNetwork::set_class_names(std::vector<std::string> names) {
 const Preprocessing& MultiLayerNetwork::preprocessing() const& { return state_->preprocessing; }
 
 void MultiLayerNetwork::set_preprocessing(Preprocessing preprocessing) {
-  if (preprocessing.images) check_fit(*preprocessing.images, config().input);
-  if (preprocessing.table) check_fit(*preprocessing.table, config().input);
-  if (preprocessing.table && preprocessing.table->label_scaling && task().gives_probabilities()) {
-    throw InputError(
-        "preprocessing.table.label_scaling: the network gives probabilities, which have no units; "
-        "leave it out");
-  }
-  if (preprocessing.text) check_fit(*preprocessing.text, state_->engine.graph());
-  if (preprocessing.table && preprocessing.table->forecast) {
-    check_fit(preprocessing.table->forecast->window, task());
-  }
+  check_fit(preprocessing, state_->engine.graph());
   require_storable(preprocessing);
   state_->preprocessing = std::move(preprocessing);
 }

@@ -11,6 +11,7 @@
 #include "layers/builtin/window.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/networks.hpp"
+#include "tests/support/random_networks.hpp"
 
 namespace lamina::test {
 namespace {
@@ -134,6 +135,20 @@ TEST_CASE("any network comes back from JSON, and any model from its file") {
     network.fit(batch);
     network.save(folder / "model");
     auto loaded = MultiLayerNetwork::load(folder / "model", {.threads = 1});
+    RC_ASSERT(loaded.fit(batch) == network.fit(batch));
+    RC_ASSERT(parameters_of(loaded) == parameters_of(network));
+  }));
+}
+
+TEST_CASE("any network for sequences comes back from its file, and trains on in the same bits") {
+  CHECK(holds([&] {
+    const NetworkConfig config = random_sequence_network(any_seed(), DType::float32);
+    RC_ASSERT(NetworkConfig::from_json(config.to_json()) == config);
+
+    const DataSet batch = random_sequences(config, 3, Graph(config).steps());
+    MultiLayerNetwork network(config, {.threads = 1});
+    network.fit(batch);
+    auto loaded = MultiLayerNetwork::from_bytes(network.to_bytes(), {.threads = 3});
     RC_ASSERT(loaded.fit(batch) == network.fit(batch));
     RC_ASSERT(parameters_of(loaded) == parameters_of(network));
   }));
