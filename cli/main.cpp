@@ -274,7 +274,9 @@ class CommandLine {
     command.add_option("IN", options.in, "An .onnx file, a Deeplearning4j .zip or a model")
         ->required();
     command.add_option("OUT", options.out, "The .safetensors or .onnx file to write")->required();
-    command.add_option("--input", options.input, "One example, where IN does not give its shape; a sequence is C,T")
+    command
+        .add_option("--input", options.input,
+                    "One example, where IN does not give its shape; a sequence is C,T")
         ->type_name("C,H,W");
     command.add_option("--task", options.task, "What the outputs mean; default: as IN suggests")
         ->check(CLI::IsMember({"classification", "multi_label", "regression"}));

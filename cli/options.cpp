@@ -139,7 +139,8 @@ Shape parse_shape(std::string_view text) {
     const auto result = std::from_chars(word.data(), end, sizes.emplace_back());
     if (result.ec != std::errc{} || result.ptr != end) {
       throw InputError(fmt::format(
-          "\"{}\" is not a size; write one example's shape as C,H,W, as C,T or as F, such as 3,8,8", word));
+          "\"{}\" is not a size; write one example's shape as C,H,W, as C,T or as F, such as 3,8,8",
+          word));
     }
     start = text.find_first_not_of(separators, start + word.size());
   }

@@ -15,18 +15,27 @@ std::string start_of(const std::filesystem::path& path, std::size_t bytes) {
   return naming(path.string(), [&] { return InputFile(path).read_up_to(bytes); });
 }
 
-/// Whatever its name, a config opens a brace near its start. A text may too, but after some words.
+/// Whatever its name, a config has a brace near its start, with a key after it.
+bool starts_as_config(std::string start) {
+  std::erase(start, '\0');  // UTF-16 has them between the letters
+  const std::size_t brace = start.find('{');
+  if (brace == std::string::npos) return false;
+  const std::string_view inside = trimmed(std::string_view(start).substr(brace + 1));
+  const std::string_view before = std::string_view(start).substr(0, brace);
+  const std::size_t first_sign = std::min({brace, before.find("//"), before.find("/*")});
+  const bool follows_words =
+      first_sign > byte_order_mark && !trimmed(before.substr(0, first_sign)).empty();
+  return !follows_words &&
+         (inside.empty() || inside.starts_with('"') || inside.find("network") != inside.npos ||
+          inside.starts_with('}') || inside.starts_with('/'));
+}
+
 bool is_table_and_not_config(const std::filesystem::path& path) {
   if (is_named_as_table(path)) return true;
   std::error_code ignored;
   if (lower_case_extension(path) == ".json" || !is_regular_file(path, ignored)) return false;
   const std::string start = start_of(path, 1024);
-  const std::size_t brace = start.find('{');
-  if (brace == std::string::npos) return !start.starts_with(npy_start);
-  const std::string_view before = std::string_view(start).substr(0, brace);
-  const std::size_t comment = std::min(before.find("//"), before.find("/*"));
-  return !start.starts_with(npy_start) && lower_case_extension(path) == ".txt" &&
-         !trimmed(before.substr(0, comment)).empty() && std::min(brace, comment) > byte_order_mark;
+  return !start.starts_with(npy_start) && !starts_as_config(start);
 }
 
 }  // namespace

@@ -19,8 +19,8 @@
 #include "converters/task.hpp"
 #include "core/limits.hpp"
 #include "data/data_fields.hpp"
-#include "nn/model/data_fit.hpp"
 #include "nn/config/config_json.hpp"
+#include "nn/model/data_fit.hpp"
 #include "nn/tasks/class_names.hpp"
 
 namespace lamina::converters {
@@ -313,9 +313,8 @@ Model model_of(OnnxModel file, const ImportOptions& options, Findings& findings)
   restore(file, class_names_key, model.class_names, findings, [&](const auto& names) {
     require(names.size() == model.class_names.size(), "it is not one name for each class");
   });
-  restore(file, preprocessing_key, model.preprocessing, findings, [&](const Preprocessing& steps) {
-    check_fit(steps, Graph(model.network));
-  });
+  restore(file, preprocessing_key, model.preprocessing, findings,
+          [&](const Preprocessing& steps) { check_fit(steps, Graph(model.network)); });
   return model;
 }
 

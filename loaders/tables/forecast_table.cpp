@@ -116,6 +116,12 @@ std::vector<Index> ForecastTable::find_windows(bool may_be_short) {
 
 Index ForecastTable::last_window() {
   note_short_history(steps());
+  if (const Index bridged = count_bridged(steps() - options_.history, steps());
+      2 * bridged > options_.history) {
+    sheet_.add_note(fmt::format(
+        "{} of the {} values that the forecast starts from are bridged, so it may be poor", bridged,
+        options_.history));
+  }
   if (rows_.back() + 1 < sheet_.rows()) {
     sheet_.add_note("the forecast starts after the last value, on line " + name(steps() - 1));
   }

@@ -45,6 +45,24 @@ std::string read_table_text(const std::filesystem::path& path, std::string encod
   return text;
 }
 
+/// In a table of one column, a text may hold any separator, and a text or a forecast's value may be
+/// empty.
+Dialect dialect_for(std::string_view text, const TableOptions& options,
+                    const TablePreprocessing* model) {
+  Dialect dialect = find_dialect(text, options.separator);
+  const bool takes_only_text =
+      model != nullptr && model->columns.size() == 1 && model->columns[0].text;
+  if (!takes_only_text && !options.forecast) return dialect;
+  const Records sample = parse_records(text, dialect, sample_rows).records;
+  if (sample.size() == 0 || sample.width(0) > 1) return dialect;
+  if (takes_only_text && !options.separator && sample.cell(0, 0) == model->columns[0].name) {
+    constexpr char unit_separator = '\x1f';  // which no typed text has
+    return {.separator = unit_separator, .keeps_empty_cell = true};
+  }
+  dialect.keeps_empty_cell = usual_width(sample, 0) == 1;
+  return dialect;
+}
+
 std::string numbered_name(Index number) { return fmt::format("column {}", number); }
 
 /// A table for a model that had no header has none either, unless it spells out the model's names.
@@ -82,7 +100,7 @@ std::string first_cells(const Records& records, Index row) {
 Grid::Grid(const std::filesystem::path& path, const TableOptions& options,
            const std::vector<std::string>& expected, const TablePreprocessing* model) {
   const std::string text = read_table_text(path, options.encoding, model);
-  parse(text, options);
+  parse(text, options, model);
   start_ = start_for(records_, options, expected, model);
   const Index first = start_.row + (has_header() ? 1 : 0);
   rows_.resize(records_.size() - first);
@@ -120,9 +138,10 @@ Grid::Grid(const std::map<std::string, std::string>& row) : rows_{1} {
   name_columns();
 }
 
-void Grid::parse(std::string_view text, const TableOptions& options) {
+void Grid::parse(std::string_view text, const TableOptions& options,
+                 const TablePreprocessing* model) {
   constexpr Index all = std::numeric_limits<Index>::max();
-  Dialect dialect = find_dialect(text, options.separator);
+  Dialect dialect = dialect_for(text, options, model);
   separator_ = dialect.separator;
   ParsedText parsed = parse_records(text, dialect, all);
   std::vector<Index> hiding = rows_that_hide_rows(parsed.records, separator_);
@@ -139,6 +158,7 @@ void Grid::parse(std::string_view text, const TableOptions& options) {
   }
   records_ = std::move(parsed.records);
   if (records_.size() == 0) throw InputError("the file is empty; give a header and some rows");
+  if (dialect.keeps_empty_cell) note_empty_lines();
   if (!parsed.loose_lines.empty()) {
     add_note(fmt::format("rows with a bare double quote, read as text: {}; the first is line {}",
                          parsed.loose_lines.size(), parsed.loose_lines.front()));
@@ -149,6 +169,21 @@ void Grid::parse(std::string_view text, const TableOptions& options) {
         "line {}",
         hiding.size(), records_.line(hiding.front())));
   }
+}
+
+void Grid::note_empty_lines() {
+  Index count = 0;
+  Index first = 0;
+  for (Index row = 1; row < records_.size(); ++row) {
+    const Index next =
+        records_.line(row - 1) + std::ranges::count(records_.cell(row - 1, 0), '\n') + 1;
+    if (count == 0) first = next;
+    count += records_.line(row) - next;
+  }
+  if (count == 0) return;
+  add_note(fmt::format(
+      R"(empty lines, which are not taken as rows: {}; the first is line {}; write "" for an empty cell)",
+      count, first));
 }
 
 void Grid::note_start() {

@@ -63,7 +63,8 @@ class Grid {
   [[noreturn]] void fail(Index row, Index column, std::string_view problem) const;
 
  private:
-  void parse(std::string_view text, const TableOptions& options);
+  void parse(std::string_view text, const TableOptions& options, const TablePreprocessing* model);
+  void note_empty_lines();
   void note_start();
   void find_widths(bool finds_shifted_rows);
   void name_columns();

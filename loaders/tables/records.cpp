@@ -107,12 +107,15 @@ class Parser {
     call(self, [&](Parser& parser) {
       if (text == nullptr && parser.dialect_.merges_separators) return;
       check_column_count(++parser.cells_in_row_, parser.row_line_);
+      parser.is_written_ = text != nullptr;
       parser.records_.add_cell({static_cast<char*>(text), size});
     });
   }
   static void on_row(int /*line_break*/, void* self) {
     call(self, [](Parser& parser) {
-      parser.records_.end_row(parser.row_line_);
+      const bool is_one_cell = parser.cells_in_row_ == 1 && parser.is_written_;
+      parser.records_.end_row(parser.row_line_, parser.dialect_.keeps_empty_cell && is_one_cell &&
+                                                    parser.records_.size() > 0);
       parser.in_row_ = false;
       parser.cells_in_row_ = 0;
     });
@@ -124,6 +127,7 @@ class Parser {
   Index row_line_ = 0;
   Index cells_in_row_ = 0;
   bool in_row_ = false;
+  bool is_written_ = false;  ///< whether the last cell had text or quotes
   std::exception_ptr failure_;
 };
 
@@ -194,8 +198,8 @@ void Records::add_cell(std::string_view text) {
   cell_starts_.push_back(text_.size());
 }
 
-void Records::end_row(Index line) {
-  if (cell_starts_[first_cells_.back()] == text_.size()) {
+void Records::end_row(Index line, bool keeps_empty) {
+  if (!keeps_empty && cell_starts_[first_cells_.back()] == text_.size()) {
     cell_starts_.resize(first_cells_.back() + 1);
     return;
   }

@@ -29,7 +29,7 @@ class Records {
   }
 
   void add_cell(std::string_view text);
-  void end_row(Index line);
+  void end_row(Index line, bool keeps_empty = false);
   /// Forgets the cells that were added since the last row ended.
   void abandon_row();
 
@@ -46,6 +46,8 @@ struct Dialect {
   bool merges_separators = false;
   /// Otherwise a quote that is still open at the end of its line is text.
   bool cells_span_lines = true;
+  /// A line of `""` is a row, as in a table of one column. It cannot be the first.
+  bool keeps_empty_cell = false;
 };
 
 struct ParsedText {

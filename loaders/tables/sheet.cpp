@@ -23,9 +23,20 @@ TableOptions rules_for(TableOptions options, const TablePreprocessing* model) {
   inherit(&TableOptions::extra_rows);
   options.empty_cells = options.empty_cells.value_or(model->empty_cells);
   options.unseen_categories = options.unseen_categories.value_or(model->unseen_categories);
-  // What an example is cannot change, though its ids may stand in another column.
+  // What an example is cannot change, though its ids or its dates may stand in another column.
   if (options.sequence.empty() || model->sequence.empty()) options.sequence = model->sequence;
-  options.forecast = model->forecast ? std::optional(model->forecast->window) : std::nullopt;
+  std::optional<ForecastOptions> forecast;
+  if (model->forecast) forecast = model->forecast->window;
+  if (forecast && options.forecast && options.forecast->horizon != forecast->horizon) {
+    throw InputError(
+        fmt::format("data.table.forecast.horizon: the model predicts {} values, and not {}; train "
+                    "one for that horizon",
+                    forecast->horizon, options.forecast->horizon));
+  }
+  if (forecast && options.forecast && !forecast->time.empty() && !options.forecast->time.empty()) {
+    forecast->time = options.forecast->time;
+  }
+  options.forecast = forecast;
   return options;
 }
 

@@ -88,7 +88,7 @@ class TimelineReader {
       timeline_.dates.push_back(*date);
       if (row > 0) check_order(row);
     }
-    place_rows(timeline_.step.emplace(settled_step(known)));
+    place_rows(timeline_.step.emplace(settled_step(known)), known != nullptr);
     return std::move(timeline_);
   }
 
@@ -110,7 +110,9 @@ class TimelineReader {
       fail(row, "is out of order, after", "sort the rows by date, with the oldest first");
     }
     if (time == 0) {
-      fail(row, "repeats", "a forecast is of one series, so keep one row for each date");
+      fail(row, "repeats",
+           "a forecast is of one series, so keep one row for each date, or if the date is spread "
+           "over several columns, name them all in data.table.forecast.time");
     }
   }
 
@@ -126,7 +128,7 @@ class TimelineReader {
         to_string(own), to_string(*trained)));
   }
 
-  void place_rows(TimeStep step) {
+  void place_rows(TimeStep step, bool is_for_model) {
     std::vector<Index>& places = timeline_.places = {0};
     Index after_longest_gap = 0;
     Index longest_gap = 0;
@@ -143,8 +145,11 @@ class TimelineReader {
     }
     if (places.back() < 2 * sheet_.rows()) return;
     fail(after_longest_gap, fmt::format("is {} steps of {} after", longest_gap, to_string(step)),
-         "most steps have no row, so correct the dates, keep an unbroken part, or set "
-         "data.table.forecast.time to [] to take each row as the next step");
+         fmt::format(
+             "most steps have no row, so correct the dates or keep an unbroken part{}",
+             is_for_model
+                 ? ""
+                 : ", or set data.table.forecast.time to [] to take each row as the next step"));
   }
 
   const Sheet& sheet_;

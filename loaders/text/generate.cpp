@@ -78,7 +78,7 @@ const TextPreprocessing& checked_text(const MultiLayerNetwork& model,
 
 std::string generate(const MultiLayerNetwork& model, const GenerateOptions& options) {
   const TextPreprocessing& text = checked_text(model, options);
-  std::string prompt = composed(options.prompt);
+  std::string prompt = normalised_text(options.prompt);
   if (prompt.empty()) {
     prompt = std::ranges::count(text.characters, "\n") > 0 ? "\n" : text.characters.front();
   }

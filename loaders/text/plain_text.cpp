@@ -14,10 +14,8 @@
 #include "loaders/names.hpp"
 
 namespace lamina {
-namespace {
 
-/// CRLF and CR become LF.
-void unify_line_breaks(std::string& text) {
+std::string normalised_text(std::string text) {
   std::size_t kept = 0;
   char before = '\0';
   for (const char byte : text) {
@@ -25,9 +23,8 @@ void unify_line_breaks(std::string& text) {
     before = byte;
   }
   text.resize(kept);
+  return composed(text);
 }
-
-}  // namespace
 
 std::string read_plain_text(const std::filesystem::path& path, const TextOptions& options,
                             const TextPreprocessing* model) {
@@ -46,8 +43,7 @@ std::string read_plain_text(const std::filesystem::path& path, const TextOptions
         "it holds zero bytes, so it is not text, or is UTF-16 with no byte-order mark; save it as "
         "UTF-8");
   }
-  unify_line_breaks(text);
-  text = composed(text);
+  text = normalised_text(std::move(text));
   if (count_characters(text) < 2) throw InputError("it has no text to continue; give a longer one");
   return text;
 }

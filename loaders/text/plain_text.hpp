@@ -37,4 +37,7 @@ struct CharacterIds {
 
 [[nodiscard]] CharacterIds character_ids(std::string_view text, const TextPreprocessing& model);
 
+/// In Unicode's composed form, and with LF for CRLF and CR.
+[[nodiscard]] std::string normalised_text(std::string text);
+
 }  // namespace lamina

@@ -38,7 +38,8 @@ void check_fit(const TextPreprocessing& text, const Graph& graph) {
 void check_fit(const Preprocessing& preprocessing, const Graph& graph) {
   if (preprocessing.images) check_fit(*preprocessing.images, graph.input());
   if (preprocessing.table) check_fit(*preprocessing.table, graph.input());
-  if (preprocessing.table && preprocessing.table->label_scaling && graph.task().gives_probabilities()) {
+  if (preprocessing.table && preprocessing.table->label_scaling &&
+      graph.task().gives_probabilities()) {
     throw InputError(
         "preprocessing.table.label_scaling: the network gives probabilities, which have no units; "
         "leave it out");

@@ -139,7 +139,7 @@ struct Sampler : Flicker {
   }
   Shape setup(LayerSetup& layer) const {
     switch (slip) {
-      case Slip::rank: return {2, 3};
+      case Slip::rank: return {2, 3, 1, 1};
       case Slip::empty: return {0};
       case Slip::overrun: return {1};
       case Slip::twice: layer.add_parameter("p", {1}), layer.add_parameter("p", {2}); break;
@@ -357,7 +357,8 @@ TEST_CASE("errors in a user's settings give the path and the remedy") {
 TEST_CASE("a slip in a user's setup is an error that names the layer") {
   using enum Sampler::Slip;
   CHECK_THAT(error_building(Gate{}), Contains("layers[0] (gate): a gate takes two inputs"));
-  CHECK_THAT(error_building(slipping(rank)), Contains("layers[0] (sampler)") && Contains("[2, 3]"));
+  CHECK_THAT(error_building(slipping(rank)),
+             Contains("layers[0] (sampler)") && Contains("[2, 3, 1, 1]"));
   CHECK_THAT(error_building(slipping(empty)), Contains("output shape [0]"));
   CHECK_THAT(error_building(slipping(twice)), Contains("two parameters named \"p\""));
   CHECK_THAT(error_building(slipping(dots)), Contains("\"a.b\" cannot name a parameter"));

@@ -101,9 +101,9 @@ TEST_CASE("a fault elsewhere gives its JSON path and the remedy") {
   CHECK_THAT(error_in(config_with("", R"(, "trainng": {})")), Contains("mean \"training\""));
   CHECK_THAT(error_in(config_with("", R"(, "training": {"batch_size": 0})")),
              Contains("training.batch_size"));
-  CHECK_THAT(error_in(config_with("", R"(, "runtime": {"helpers": {"conv": "cpu"}})")),
-             Contains("runtime.helpers.conv") && Contains("mean \"conv2d\""));
-  CHECK_THAT(error_in(R"({"network": {"input": [8, 8], "layers": []}})"),
+  CHECK_THAT(error_in(config_with("", R"(, "runtime": {"helpers": {"conv2": "cpu"}})")),
+             Contains("runtime.helpers.conv2") && Contains("mean \"conv2d\""));
+  CHECK_THAT(error_in(R"({"network": {"input": [2, 2, 8, 8], "layers": []}})"),
              Contains("network.input"));
   CHECK_THAT(error_in(R"({"network": {"input": [8], "layers": []}})"), Contains("output layer"));
   CHECK_THAT(error_in(R"({"network": {"updater": {"type": "sgd", "momentum": 0.9}}})"),

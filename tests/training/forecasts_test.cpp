@@ -133,5 +133,37 @@ TEST_CASE_METHOD(Job, "a series that is too short to forecast is refused") {
              Contains("the series has 7 steps"));
 }
 
+TEST_CASE_METHOD(Job, "a series with the newest row first is refused, even with no dates") {
+  const std::string table = table_of(
+      "day,y", 60, [](Index row) { return fmt::format("{},{}", 60 - row, row * row % 17); });
+  CHECK_THAT(input_error_of([&] { init("t.csv", table, {.label = "y", .forecast = 2}); }),
+             Contains("line 3") && Contains("oldest first"));
+}
+
+TEST_CASE_METHOD(Job, "an empty value in a file of one column is bridged") {
+  init("t.csv",
+       table_of("y", 80,
+                [](Index row) { return row == 40 ? "\"\"" : std::to_string(row * row % 17); }),
+       {.label = "y", .forecast = 2});
+  CHECK_THAT(said, Contains("80 rows") && Contains("bridged"));
+}
+
+TEST_CASE_METHOD(Job, "a model takes its dates from another column, but no other horizon") {
+  const auto years = [](const std::string& header) {
+    return table_of(header, 80,
+                    [](Index row) { return fmt::format("{},{}", 1900 + row, row % 7); });
+  };
+  const auto model = trained(init(
+      "t.csv", years("year,y"), {.label = "y", .overrides = {"training.epochs=1"}, .forecast = 2}));
+  write("other.csv", years("when,y"));
+  TableOptions options;
+  options.forecast = {.horizon = 2, .time = {"when"}};
+  CHECK(predict_table(model, *this / "other.csv", options) ==
+        predict_table(model, *this / "t.csv"));
+  options.forecast->horizon = 1;
+  CHECK_THAT(input_error_of([&] { (void)predict_table(model, *this / "other.csv", options); }),
+             Contains("the model predicts 2 values"));
+}
+
 }  // namespace
 }  // namespace lamina::test::forecasts

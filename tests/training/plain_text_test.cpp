@@ -97,5 +97,14 @@ TEST_CASE_METHOD(Job, "a table in a .txt file is still a table") {
              Contains("line 10") && Contains("data.text.encoding"));
 }
 
+TEST_CASE_METHOD(Job, "a text with braces is not taken for a config") {
+  write("code.cpp", "// A program.\nint main() { return 0; }\n");
+  write("braces.txt", "{a} and {b}\n");
+  write("settings", "// A config.\n{ \"data\": {} }\n");
+  CHECK(data_source_at(*this / "code.cpp"));
+  CHECK(data_source_at(*this / "braces.txt"));
+  CHECK_FALSE(data_source_at(*this / "settings"));
+}
+
 }  // namespace
 }  // namespace lamina::test::plain_text

@@ -105,5 +105,42 @@ TEST_CASE_METHOD(Job, "faults in series are named") {
   CHECK(Config::from_json(config.to_json()).data.table == config.data.table);
 }
 
+TEST_CASE_METHOD(Job, "init ignores what only names or orders the series, and keeps their traits") {
+  init("t.csv",
+       table_of("id,session_id,file,age,timestamp,x,kind", 12 * 30,
+                [](Index row) {
+                  const Index series = row / 30;
+                  const Index time = 1'700'000'000 + row - (row == 40 ? 1 : 0);  // one time repeats
+                  return fmt::format("s{},{},rec{}.wav,{},{},{},{}", series, 500 + 7 * series,
+                                     series, 20 + series * 5 % 37, time, row * row % 11,
+                                     series % 2 == 0 ? "a" : "b");
+                }),
+       by_id);
+  CHECK(written["data"]["table"]["ignore"] == Json{"session_id", "file", "timestamp"});
+  CHECK_THAT(said, !Contains("back in time"));
+}
+
+TEST_CASE_METHOD(Job, "init says when the rows of a series go back in time") {
+  const std::string start = GENERATE("", "2020-03-");
+  init("t.csv",
+       table_of("id,day,x,kind", 12 * 8,
+                [&](Index row) {
+                  return fmt::format("s{},{}{},{},{}", row / 8, start, 28 - row % 8, row * row % 11,
+                                     row / 8 % 2);
+                }),
+       by_id);
+  CHECK_THAT(said, Contains(R"(line 3, column "day")") && Contains("goes back in time"));
+}
+
+TEST_CASE_METHOD(Job, "whole numbers that differ for each series are amounts") {
+  init("t.csv",
+       table_of("id,x,kind", 30 * 6,
+                [](Index row) {
+                  return fmt::format("s{},{},{}", row / 6, row * row % 11, 1 + row / 6);
+                }),
+       by_id);
+  CHECK_THAT(said, Contains("(regression)"));
+}
+
 }  // namespace
 }  // namespace lamina::test::series

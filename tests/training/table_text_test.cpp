@@ -95,5 +95,22 @@ TEST_CASE_METHOD(Job, "tokens come from the training rows, and the text columns 
              Contains("did you mean \"note\""));
 }
 
+TEST_CASE_METHOD(Job, "a file of only texts gives a row for each, whatever they hold") {
+  const auto model =
+      trained(init("t.csv",
+                   table_of("text,label", 40,
+                            [](Index row) {
+                              return fmt::format("this one is {} number {},{}",
+                                                 row % 2 == 0 ? "great" : "awful", row, row % 2);
+                            }),
+                   {.overrides = {"training.epochs=2"}}));
+  const Tensor outputs = predict(model, "text\ngreat; one\n\"\"\nawful; one\n").outputs();
+  REQUIRE(outputs.shape()[0] == 3);
+  CHECK(Tensor(outputs.rows(1, 1)) == predict_row(model, {{"text", ""}}));
+  CHECK(Tensor(outputs.rows(2, 1)) == predict_row(model, {{"text", "awful; one"}}));
+  CHECK(predict(model, "text\n\"great\none\"\n\nawful\n").outputs().shape()[0] == 2);
+  CHECK_THAT(said, Contains("empty lines, which are not taken as rows: 1; the first is line 4"));
+}
+
 }  // namespace
 }  // namespace lamina::test::table_text

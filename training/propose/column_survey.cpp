@@ -14,6 +14,7 @@
 #include "loaders/tables/columns.hpp"
 #include "loaders/tables/dates.hpp"
 #include "loaders/tables/number.hpp"
+#include "loaders/tables/row_groups.hpp"
 #include "loaders/tables/tokens.hpp"
 
 namespace lamina::training {
@@ -70,17 +71,6 @@ struct Census {
             3 * numbers >= words + odd_markers);
   }
 };
-
-bool is_named_like_an_id(const std::string& name) {
-  constexpr std::string_view names[] = {"id", "index", "row",      "rownames",  "row.names",
-                                        "no", "no.",   "nr",       "nr.",       "s.no",
-                                        "#",  "№",     "column 1", "unnamed: 0"};
-  const std::string lower = lower_case(name);
-  const auto ends_with = [&](std::string_view end) { return lower.ends_with(end); };
-  return std::ranges::any_of(std::array{"_id", " id", "-id", ".id"}, ends_with) ||
-         name.ends_with("Id") || name.ends_with("ID") || lower.starts_with("id_") ||
-         std::ranges::count(names, lower) > 0;
-}
 
 /// In rising order, without repeats.
 std::vector<double> different_values(std::vector<double> values) {
@@ -208,10 +198,6 @@ bool name_has(const std::string& name, std::initializer_list<std::string_view> p
   return std::ranges::any_of(parts, [&](auto part) { return lower.find(part) != lower.npos; });
 }
 
-bool is_named_like_a_time(const std::string& name) {
-  return name_has(name, {"date", "time", "year", "month", "day", "period", "datum", "fecha"});
-}
-
 /// The columns that are named "year", "month" and so on, as far as they go.
 std::vector<Index> calendar_columns(const Sheet& sheet) {
   std::vector<Index> columns;
@@ -234,8 +220,9 @@ std::vector<Index> columns_of_one_date(const Sheet& sheet, Index label) {
     (first.find(':') <= 2 ? times : dates).push_back(column);
   }
   if (dates.empty()) return {times.begin(), times.begin() + (times.empty() ? 0 : 1)};
-  if (const std::optional<Index> hour = sheet.find("hour")) times.push_back(*hour);
-  if (const std::optional<Index> time = sheet.find("time")) times.push_back(*time);
+  for (const char* name : {"hour", "hr", "time"}) {
+    if (const std::optional<Index> column = sheet.find(name)) times.push_back(*column);
+  }
   for (const Index time : times) {
     std::vector both{dates[0], time};
     if (time != label && time != dates[0] && holds_dates(sheet, both)) return both;
@@ -290,19 +277,22 @@ bool looks_like_text(const std::string& name, const ColumnSurvey& survey) {
   return survey.words >= (name_has(name, {"name"}) ? 6 : 4);
 }
 
-bool orders_steps(const Sheet& sheet, Index column,
-                  const std::vector<std::span<const Index>>& series) {
-  const bool may_be_uneven = is_named_like_a_time(sheet.names()[column]);
-  std::optional<double> usual;
-  for (const std::span<const Index> rows : series) {
-    for (std::size_t i = 1; i < rows.size(); ++i) {
-      const double rise = sheet.number(rows[i], column).value_or(NAN) -
-                          sheet.number(rows[i - 1], column).value_or(NAN);
-      if (!usual) usual = rise;
-      if (!(rise > 0) || (!may_be_uneven && std::abs(rise / *usual - 1) > 0.05)) return false;
-    }
-  }
-  return usual.has_value();
+bool is_named_like_an_id(const std::string& name) {
+  constexpr std::string_view names[] = {"id", "index", "row",      "rownames",  "row.names",
+                                        "no", "no.",   "nr",       "nr.",       "s.no",
+                                        "#",  "№",     "column 1", "unnamed: 0"};
+  const std::string lower = lower_case(name);
+  const auto ends_with = [&](std::string_view end) { return lower.ends_with(end); };
+  return std::ranges::any_of(std::array{"_id", " id", "-id", ".id"}, ends_with) ||
+         name.ends_with("Id") || name.ends_with("ID") || lower.starts_with("id_") ||
+         std::ranges::count(names, lower) > 0;
+}
+
+bool is_named_like_a_time(const std::string& name) {
+  constexpr std::string_view short_names[] = {"t", "ts", "ds", "step", "frame"};
+  return std::ranges::count(short_names, lower_case(name)) > 0 ||
+         name_has(name,
+                  {"date", "time", "year", "month", "week", "day", "period", "datum", "fecha"});
 }
 
 std::vector<std::string> likely_time(const Sheet& sheet, Index label) {
@@ -340,10 +330,14 @@ Index likely_label(const Sheet& sheet) {
 bool holds_amounts(const Sheet& sheet, Index label) {
   std::map<double, Index> counts;
   Index labelled = 0;
-  for (Index row = 0; row < sheet.rows(); ++row) {
-    if (const std::optional<double> value = sheet.number(row, label)) {
+  const RowGroups examples(sheet);
+  for (Index example = 0; example < examples.size(); ++example) {
+    for (const Index row : examples[example]) {
+      const std::optional<double> value = sheet.number(row, label);
+      if (!value) continue;
       ++counts[*value];
       ++labelled;
+      break;  // a series has one label
     }
   }
   const Index distinct = std::ssize(counts);

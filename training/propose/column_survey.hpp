@@ -3,7 +3,6 @@
 // Guesses about a table's columns, which the config then states.
 
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -36,9 +35,8 @@ struct ColumnSurvey {
 /// Whether it is free text, rather than names or codes.
 [[nodiscard]] bool looks_like_text(const std::string& name, const ColumnSurvey& survey);
 
-/// Whether it only orders the rows of each series, as a counter or a time does.
-[[nodiscard]] bool orders_steps(const Sheet& sheet, Index column,
-                                const std::vector<std::span<const Index>>& series);
+[[nodiscard]] bool is_named_like_an_id(const std::string& name);
+[[nodiscard]] bool is_named_like_a_time(const std::string& name);
 
 /// The columns that give each row's date, as `ForecastOptions::time` takes them.
 [[nodiscard]] std::vector<std::string> likely_time(const Sheet& sheet, Index label);

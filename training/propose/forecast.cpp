@@ -87,8 +87,8 @@ void add_forecaster(Draft& draft, const ForecastTable& series, const std::vector
 void report_time(Draft& draft, const ForecastEncoding& forecast) {
   if (!forecast.step) {
     draft.lines.emplace_back(
-        "time: no column holds dates, so each row is one step; data.table.forecast.time says "
-        "otherwise");
+        "time: no column is read as dates, so each row is one step, and the first must be the "
+        "oldest; data.table.forecast.time says otherwise");
     return;
   }
   std::string line = fmt::format("time: {}, in steps of {}", listed(forecast.window.time),

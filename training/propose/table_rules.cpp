@@ -8,6 +8,7 @@
 #include "loaders/split.hpp"
 #include "loaders/tables/columns.hpp"
 #include "loaders/tables/labelled_table.hpp"
+#include "training/propose/series_survey.hpp"
 
 namespace lamina::training {
 namespace {
@@ -61,7 +62,7 @@ TableRules::TableRules(const Sheet& sheet, Index label, const TableOptions& give
   is_set_aside_[label] = true;
   survey_columns(sheet, given);
   if (given.forecast || !given.sequence.empty()) {
-    ignore_step_counters(sheet);
+    survey_series(sheet);
   } else if (!given.text) {
     guess_text(sheet);
   }
@@ -104,20 +105,38 @@ void TableRules::guess_text(const Sheet& sheet) {
   }
 }
 
-void TableRules::ignore_step_counters(const Sheet& sheet) {
-  const RowGroups groups(sheet);
-  const std::vector<Index> rows = all_rows(sheet.rows());
-  std::vector<std::span<const Index>> series;
-  if (!groups.are_series()) series.emplace_back(rows);
-  for (Index one = 0; groups.are_series() && one < groups.size(); ++one)
-    series.push_back(groups[one]);
+void TableRules::survey_series(const Sheet& sheet) {
+  const SeriesSurvey series(sheet);
   for (Index column = 0; column < sheet.columns(); ++column) {
     ColumnSurvey& survey = surveys_[column];
-    if (is_set_aside_[column] || is_given_[column] || !survey.is_numeric) continue;
-    if ((sheet.rules().forecast || has_input(column)) && orders_steps(sheet, column, series)) {
+    if (is_set_aside_[column] || is_given_[column]) continue;
+    if (!step_back_) {
+      if (const auto row = series.first_step_back(column, survey)) step_back_ = {*row, column};
+    }
+    if (!sheet.rules().forecast && !has_input(column)) continue;
+    if (survey.is_numeric && series.orders_steps(column)) {
       survey.reason_to_ignore = "only orders the steps";
+    } else if (series.names_series(column, survey)) {
+      survey.reason_to_ignore = "only tells the series apart";
     }
   }
+}
+
+void TableRules::report_order(Draft& draft, const Sheet& sheet) const {
+  if (!step_back_) return;
+  const auto [row, column] = *step_back_;
+  const std::string fault = fmt::format("{} goes back in time", in_quotes(sheet.text(row, column)));
+  if (sheet.rules().forecast && sheet.rules().forecast->time.empty()) {
+    sheet.fail(row, column,
+               fault +
+                   "; sort the rows with the oldest first, or list the column in "
+                   "data.table.numeric or data.table.ignore if it is no time");
+  }
+  if (sheet.rules().forecast) return;  // its own dates say what the order is
+  draft.lines.push_back(
+      fmt::format("line {}, column {}: {}, but the steps of a series are its rows in file order; "
+                  "sort them, with the oldest first",
+                  sheet.line(row), in_quotes(sheet.names()[column]), fault));
 }
 
 std::vector<std::string> TableRules::missing_texts(const Sheet& sheet, bool is_regression) const {
@@ -177,6 +196,7 @@ Json TableRules::to_json(const Sheet& sheet, bool is_regression) const {
 
 void TableRules::report(Draft& draft, const Sheet& sheet) const {
   if (!sheet.rules().forecast) require_an_input(sheet);
+  report_order(draft, sheet);
   const std::vector ignored = flags_for(sheet, sheet.rules().ignore, "data.table.ignore");
   draft.findings["ignored"] = Json::array();
   for (Index column = 0; column < sheet.columns(); ++column) {

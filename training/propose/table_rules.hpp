@@ -2,7 +2,9 @@
 
 // Chooses the keys of `data.table`, and says what those that are written will do.
 
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "training/propose/column_survey.hpp"
@@ -27,9 +29,10 @@ class TableRules {
                                                        bool is_regression) const;
   void survey_columns(const Sheet& sheet, const TableOptions& given);
   void guess_text(const Sheet& sheet);
-  void ignore_step_counters(const Sheet& sheet);
+  void survey_series(const Sheet& sheet);
   /// Whether a column other than `except` is an input that tells a network something.
   [[nodiscard]] bool has_input(Index except) const;
+  void report_order(Draft& draft, const Sheet& sheet) const;
   void report_input(Draft& draft, const Sheet& sheet, Index column, bool is_ignored) const;
   void report_reading(Draft& draft, const Sheet& sheet, Index column) const;
   void require_an_input(const Sheet& sheet) const;
@@ -43,6 +46,8 @@ class TableRules {
   /// Whether it is not read as an input: the label, an id or a date of a series, or one that the
   /// overrides ignore.
   std::vector<bool> is_set_aside_;
+  /// The row and the column at which a series first seems to go back in time.
+  std::optional<std::pair<Index, Index>> step_back_;
 };
 
 }  // namespace lamina::training
