@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <utility>
 
@@ -113,9 +114,15 @@ Tensor shape_as_constant(const Translation& state, const Node& node) {
         "it computes with the ids, as a mask of padding does; export the model without that, and "
         "give Lamina the lengths instead");
   }
-  throw InputError(node.op == "LogSoftmax"
-                       ? "Lamina has no such layer; without it, the logits train to the same loss"
-                       : "Lamina has no such layer");
+  static const std::map<std::string_view, std::string_view> hints{
+      {"If",
+       "; PyTorch writes it for squeeze(dim) where sizes are free, so use flatten(1), or export "
+       "with fixed steps"},
+      {"LogSoftmax", "; without it, the logits train to the same loss"},
+      {"Loop", "; for an EmbeddingBag, use an Embedding and its mean"}};
+  const auto hint = hints.find(node.op);
+  throw InputError(
+      fmt::format("Lamina has no such layer{}", hint == hints.end() ? "" : hint->second));
 }
 
 void translate(Translation& state, const Node& node, const Readers& readers) {
@@ -207,6 +214,12 @@ Model translate_as(const SimplifiedGraph& graph, const InputLayout& layout,
                     .has_free_steps = layout.has_free_steps};
   if (!is_wide && graph.type != ElementType::float32) state.notice_half_precision();
   if (!layout.notice.empty()) findings.notice(layout.notice);
+  if (layout.passes_over_steps) {
+    findings.notice(
+        fmt::format("the file fixes its input as {}, so the model has that and not the given "
+                    "steps; it still takes other lengths, if its layers allow",
+                    to_string(layout.example)));
+  }
   state.flows[input.name] = {.view = layout.view, .are_ids = !is_floating(input.type)};
   for (const Node& node : graph.file.nodes) {
     translate_or_refuse(state, node, graph.readers, fit);

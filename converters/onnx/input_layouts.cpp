@@ -69,10 +69,15 @@ std::optional<InputLayout> sequence_layout(const Port& input, std::string_view o
   if (channels == free_size || steps == free_size || (steps == 1 && order.front() == 'T')) {
     return std::nullopt;
   }
+  // Exporters write a fixed number of steps into pools and reshapes, so it cannot be changed.
+  const Index fixed_steps = size_at(input, order, 'T');
+  const bool passes_over_steps = fixed_steps != free_size && fixed_steps != steps;
+  if (passes_over_steps) steps = fixed_steps;
   const bool are_ids = !is_floating(input.type);
   InputLayout layout{.example = are_ids ? Shape{steps} : Shape{channels, steps},
                      .view = {},
-                     .has_free_steps = size_at(input, order, 'T') == free_size};
+                     .has_free_steps = fixed_steps == free_size,
+                     .passes_over_steps = passes_over_steps};
   check_example_size(layout.example);
   std::vector<Loops> axes(order.size());
   axes[order.find('N')] = {{Role::batch, batch_of(size_at(input, order, 'N'))}};
@@ -98,7 +103,7 @@ std::vector<InputLayout> input_layouts(const Port& input, const std::optional<Sh
     if (!layout) return;
     const bool agrees = std::ranges::equal(
         input.sizes, layout->view.sizes, [](Index a, Index b) { return a == free_size || a == b; });
-    (agrees ? agreeing : overruling).push_back(*layout);
+    (agrees && !layout->passes_over_steps ? agreeing : overruling).push_back(*layout);
   };
   add(flat_layout(input, given));
   for (const std::string_view order : sequence_orders(input)) {

@@ -18,6 +18,8 @@ struct InputLayout {
   /// Whether it is an image or a row, which may take the shape that its first reader sees.
   bool is_flat = false;
   bool has_free_steps = false;
+  /// Whether the user gave another number of steps than the one that the file fixes.
+  bool passes_over_steps = false;
   /// Unless it is empty, how the graph's axes differ from the network's.
   std::string notice{};
 };

@@ -370,7 +370,15 @@ TEST_CASE("steps that are spelt out become one recurrent layer") {
                          side_by_side);
   CHECK_THAT(values_of(graph.model().output(longer)), close_to(channels_first(expected)));
   CHECK(graph.convert().network.layers.size() == 2);
-  CHECK_THAT(graph.refusal({.input = Shape{2, 6}}), Contains("made for 4 steps"));
+}
+
+TEST_CASE("steps that a file fixes are kept, so that its pool over all of them stays one") {
+  Foreign graph = graph_of({1, 2, 8});
+  graph.op("Flatten", {graph.op("MaxPool", {"x"}, {{"kernel_shape", Sizes{8}}})});
+  const Conversion conversion = graph.convert({.input = Shape{2, 14}});
+  CHECK(conversion.network.input == Shape{2, 8});
+  CHECK(conversion.network.layers.front().config.type() == "global_pool");
+  CHECK_THAT(notices_of(conversion), Contains("the file fixes its input as [2, 8]"));
 }
 
 TEST_CASE("a recurrent node that Lamina cannot express is named, with the reason") {
