@@ -55,6 +55,7 @@ struct InitOptions : CommonOptions {
   std::vector<std::string> text;
   std::string sequence;
   Index forecast = 0;
+  bool unfreeze = false;
 };
 int init(const InitOptions& options);
 

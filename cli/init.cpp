@@ -19,7 +19,8 @@ int init(const InitOptions& options) {
                           .on_warning = log_warning,
                           .text = options.text,
                           .sequence = options.sequence,
-                          .forecast = options.forecast};
+                          .forecast = options.forecast,
+                          .unfreeze = options.unfreeze};
   if (!options.task.empty()) settings.is_regression = options.task == "regression";
   if (options.threads > 0) settings.threads = options.threads;
   const Proposal proposal = propose(options.data, settings);

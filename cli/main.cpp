@@ -166,8 +166,13 @@ class CommandLine {
                        "The column to predict; default: label, target, class, or the last");
     command.add_option("--task", options.task, "Default: as the label's values suggest")
         ->check(CLI::IsMember({"classification", "regression"}));
-    command.add_option("--pretrained", options.pretrained,
-                       "Fine-tune this model, or the model.safetensors of a ResNet");
+    CLI::Option* pretrained = command.add_option(
+        "--pretrained", options.pretrained,
+        "Fine-tune this model: published weights or their folder, an ONNX file, or one of ours");
+    command
+        .add_flag("--unfreeze", options.unfreeze,
+                  "After the new head, train all of that model, at a lower rate")
+        ->needs(pretrained);
     CLI::Option* text =
         command.add_option("--text", options.text, "A column of free text; may be repeated")
             ->allow_extra_args(false);

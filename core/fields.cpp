@@ -241,6 +241,17 @@ void transfer(const Field& field, std::filesystem::path& path) {
   path = text;
 }
 
+void transfer(const Field& field, Shape& shape) {
+  std::vector<Index> sizes(shape.begin(), shape.end());
+  field.require_length({1, 2, 3}, "[channels, height, width], [channels, steps] or [features]");
+  transfer(field, sizes, size_from_one);
+  try {
+    shape = Shape(sizes);
+  } catch (const InputError& error) {
+    field.fail(error.what());
+  }
+}
+
 void transfer(const Field& field, DType& dtype) {
   const std::array names{to_string(DType::float32), to_string(DType::float64)};
   auto index = static_cast<std::size_t>(dtype);

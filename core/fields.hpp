@@ -174,6 +174,8 @@ void transfer(const Field& field, T& value, const Rules&... rules) {
 }
 
 void transfer(const Field& field, std::filesystem::path& path);
+/// That of one example.
+void transfer(const Field& field, Shape& shape);
 /// float32 or float64.
 void transfer(const Field& field, DType& dtype);
 

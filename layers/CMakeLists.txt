@@ -2,28 +2,39 @@
 # <folder>/<name>.cpp, which defines <name>_type(). The umbrella header and the registry are
 # generated from it.
 set(layer_list
-  builtin/activation
+   builtin/activation
   builtin/add
   sequences/attention
   builtin/batch_norm
+  builtin/channel_shuffle
+  sequences/class_token
   builtin/concat
   sequences/conv1d
   builtin/conv2d
+  builtin/conv_transpose2d
+  builtin/crop2d
   builtin/dense
   builtin/depthwise_conv2d
   builtin/dropout
   sequences/embedding
   builtin/global_pool
+  builtin/group_norm
   sequences/gru
   builtin/layer_norm
   losses/loss
   builtin/lrn
   sequences/lstm
+  builtin/multiply
   losses/output
+  builtin/pad2d
   sequences/pool1d
   builtin/pool2d
   sequences/position_embedding
+  builtin/reshape
+  builtin/scale
+  builtin/slice
   builtin/tile_assembly
+  builtin/upsample2d
 )
 
 foreach(entry IN LISTS layer_list)
@@ -44,6 +55,7 @@ lamina_library(layers
   builtin/assembly.cpp
   builtin/blas.cpp
   builtin/convolution.cpp
+  builtin/excerpt.cpp
   builtin/pooling.cpp
   builtin/reference_maths.cpp
   builtin/window.cpp

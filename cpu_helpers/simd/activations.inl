@@ -42,6 +42,11 @@ struct Normal {
   Vector<T> density;
 };
 
+template <class T>
+HWY_INLINE Vector<T> hard_sigmoid(Vector<T> x) {
+  return clamped<T>(hn::Mul(hn::Add(x, splat<T>(3)), splat<T>(T{1} / 6)), {0, 1});
+}
+
 template <Activation Kind, class T>
 HWY_INLINE Vector<T> function_of(Vector<T> x) {
   const auto negative = hn::Lt(x, zeros<T>());
@@ -66,6 +71,10 @@ HWY_INLINE Vector<T> function_of(Vector<T> x) {
     return hyperbolic_tangent<T>(x);
   } else if constexpr (Kind == Activation::sigmoid) {
     return sigmoid<T>(x);
+  } else if constexpr (Kind == Activation::hard_sigmoid) {
+    return hard_sigmoid<T>(x);
+  } else if constexpr (Kind == Activation::hard_swish) {
+    return hn::Mul(x, hard_sigmoid<T>(x));
   } else {
     return x;
   }
@@ -101,6 +110,14 @@ HWY_INLINE Vector<T> gradient_of(Vector<T> v, Vector<T> upstream) {
     return hn::Mul(upstream, hn::NegMulAdd(v, v, one));
   } else if constexpr (Kind == Activation::sigmoid) {
     return hn::Mul(upstream, hn::Mul(v, hn::Sub(one, v)));
+  } else if constexpr (Kind == Activation::hard_sigmoid) {
+    return hn::IfThenZeroElse(hn::Or(is_low, hn::Ge(v, one)),
+                              hn::Mul(upstream, splat<T>(T{1} / 6)));
+  } else if constexpr (Kind == Activation::hard_swish) {
+    const Vector<T> slope = hn::MulAdd(v, splat<T>(T{1} / 3), splat<T>(0.5));
+    return hn::IfThenZeroElse(
+        hn::Le(v, splat<T>(-3)),
+        hn::IfThenElse(hn::Ge(v, splat<T>(3)), upstream, hn::Mul(upstream, slope)));
   } else {
     return upstream;
   }
@@ -120,6 +137,8 @@ HWY_INLINE void with_elementwise(Activation activation, const Body& body) {
     case Activation::softplus: return body.template operator()<Activation::softplus>();
     case Activation::tanh: return body.template operator()<Activation::tanh>();
     case Activation::sigmoid: return body.template operator()<Activation::sigmoid>();
+    case Activation::hard_sigmoid: return body.template operator()<Activation::hard_sigmoid>();
+    case Activation::hard_swish: return body.template operator()<Activation::hard_swish>();
     default: return body.template operator()<Activation::identity>();
   }
 }

@@ -83,7 +83,8 @@ class ConvolutionReference final : public reference::ReferenceHelper<T> {
     reference::in_parallel(threads, inputs_, taps * this->out_.pixels, [&](Index channel) {
       std::fill_n(image + channel * this->in_.pixels, this->in_.pixels, T{0});
       for (Index tap = channel * taps; tap < (channel + 1) * taps; ++tap) {
-        for_each_cell(tap, [&](Index patch, Index pixel) { image[pixel] += patches[patch]; });
+        for_each_patch_cell(window_, tap,
+                            [&](Index patch, Index pixel) { image[pixel] += patches[patch]; });
       }
     });
   }
@@ -99,28 +100,10 @@ class ConvolutionReference final : public reference::ReferenceHelper<T> {
     const Index pixels = this->out_.pixels;
     reference::in_parallel(this->request_.threads, depth_, pixels, [&](Index tap) {
       std::fill_n(patches + tap * pixels, pixels, T{0});
-      for_each_cell(tap, [&](Index patch, Index pixel) { patches[patch] = image[pixel]; });
+      for_each_patch_cell(window_, tap,
+                          [&](Index patch, Index pixel) { patches[patch] = image[pixel]; });
     });
     return {patches, depth_, pixels};
-  }
-
-  /// Calls `visit(position in the patches, position in the image)` for one row of the patches, but
-  /// not for the padding.
-  template <class Visit>
-  void for_each_cell(Index tap, const Visit& visit) const {
-    const auto& [rows, columns] = window_;
-    const Index channel = tap / columns.kernel / rows.kernel;
-    const Index top = tap / columns.kernel % rows.kernel * rows.dilation - rows.before;
-    const Index left = tap % columns.kernel * columns.dilation - columns.before;
-    for (Index i = 0; i < rows.output; ++i) {
-      for (Index j = 0; j < columns.output; ++j) {
-        const Index y = top + i * rows.stride;
-        const Index x = left + j * columns.stride;
-        if (y < 0 || y >= rows.input || x < 0 || x >= columns.input) continue;
-        visit((tap * rows.output + i) * columns.output + j,
-              (channel * rows.input + y) * columns.input + x);
-      }
-    }
   }
 
   Window window_;
@@ -143,8 +126,12 @@ void check_filters(const Layer& layer, Index n_out, Index groups) {
         "change one of them",
         groups, channels, layer.describe_input(0), n_out));
   }
-  if (Shape{channels / groups, window_of(layer).rows.kernel, window_of(layer).columns.kernel}
-          .elements() > limits::filter_values) {
+  check_filter_size(window_of(layer), channels / groups);
+}
+
+void check_filter_size(const Window& window, Index channels) {
+  if (Shape{channels, window.rows.kernel, window.columns.kernel}.elements() >
+      limits::filter_values) {
     throw InputError(fmt::format(
         "one filter is past the limit of {} values; use a smaller kernel or fewer channels",
         limits::filter_values));

@@ -31,6 +31,8 @@ T function_of(Activation activation, T x) {
     case Activation::softplus: return std::max<T>(x, 0) + std::log1p(std::exp(-std::abs(x)));
     case Activation::tanh: return std::tanh(x);
     case Activation::sigmoid: return sigmoid(x);
+    case Activation::hard_sigmoid: return std::clamp<T>(x + 3, 0, 6) / 6;
+    case Activation::hard_swish: return x * (std::clamp<T>(x + 3, 0, 6) / 6);
     default: return x;
   }
 }
@@ -52,6 +54,10 @@ T gradient_of(Activation activation, T v, T gradient) {
     case Activation::softplus: return gradient * -std::expm1(-v);
     case Activation::tanh: return gradient * (1 - v * v);
     case Activation::sigmoid: return gradient * v * (1 - v);
+    case Activation::hard_sigmoid: return v <= 0 || v >= 1 ? 0 : gradient / 6;
+    case Activation::hard_swish:
+      if (v <= -3) return 0;
+      return v >= 3 ? gradient : gradient * (2 * v + 3) / 6;
     default: return gradient;
   }
 }

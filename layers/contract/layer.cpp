@@ -43,6 +43,14 @@ void Layer::require_several_inputs() const {
   }
 }
 
+void Layer::require_groups(Index groups) const {
+  if (input_shape()[0] % groups != 0) {
+    throw InputError(fmt::format(
+        "groups is {}, which must divide the {} channels of its input {}; change one of them",
+        groups, input_shape()[0], describe_input(0)));
+  }
+}
+
 void fail_as_impostor(const LayerConfig& config) {
   throw InputError(fmt::format(
       "\"{}\" is a built-in layer type, but these settings are another struct; rename its type",
@@ -50,9 +58,9 @@ void fail_as_impostor(const LayerConfig& config) {
 }
 
 std::span<const std::string_view> names_of(Activation /*activation*/) {
-  static constexpr std::string_view names[] = {"identity", "relu",    "elu",   "tanh",
-                                               "sigmoid",  "softmax", "relu6", "leaky_relu",
-                                               "selu",     "gelu",    "swish", "softplus"};
+  static constexpr std::string_view names[] = {
+      "identity",   "relu", "elu",  "tanh",  "sigmoid",  "softmax",      "relu6",
+      "leaky_relu", "selu", "gelu", "swish", "softplus", "hard_sigmoid", "hard_swish"};
   return names;
 }
 

@@ -76,6 +76,8 @@ struct Layer {
   [[nodiscard]] std::string describe_input(std::size_t i) const;
   /// Throws InputError unless there are two or more.
   void require_several_inputs() const;
+  /// Throws InputError unless that many equal groups make up the channels of its one input.
+  void require_groups(Index groups) const;
   /// Throws Error if it has none of that name.
   [[nodiscard]] const ParameterSpec& parameter(std::string_view parameter_name) const;
 };

@@ -11,13 +11,6 @@
 
 namespace lamina {
 
-static void transfer(const Field& field, Shape& shape) {
-  std::vector<Index> sizes(shape.begin(), shape.end());
-  field.require_length({1, 2, 3}, "[channels, height, width], [channels, steps] or [features]");
-  transfer(field, sizes, size_from_one);
-  shape = naming("network.input", [&] { return Shape(sizes); });
-}
-
 static void fields(Object& object, Defaults& defaults) {
   object.optional("activation", defaults.activation);
   weight_fields(object, defaults);

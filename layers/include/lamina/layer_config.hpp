@@ -10,7 +10,7 @@
 namespace lamina {
 
 /// `softmax` runs over the channels of each pixel. `leaky_relu` has a slope of 0.01, and `gelu` is
-/// the exact one, with erf.
+/// the exact one, with erf. `hard_sigmoid` is relu6(x + 3) / 6, and `hard_swish` is x times that.
 enum class Activation {
   identity,
   relu,
@@ -23,7 +23,9 @@ enum class Activation {
   selu,
   gelu,
   swish,
-  softplus
+  softplus,
+  hard_sigmoid,
+  hard_swish
 };
 
 /// Normal, with variance 2 / (fan_in + fan_out) or 2 / fan_in.
@@ -68,6 +70,20 @@ struct Padding {
 
   Size2D size;
   bool is_same = false;
+};
+
+/// Rows and columns around an image. Written as `1`, as `{rows, columns}` for both sides alike, or
+/// as `{top, bottom, left, right}`.
+struct Margins {
+  constexpr Margins(Index all = 0) : Margins(all, all) {}
+  constexpr Margins(Index rows, Index columns) : Margins(rows, rows, columns, columns) {}
+  constexpr Margins(Index above, Index below, Index before, Index after)
+      : top(above), bottom(below), left(before), right(after) {}
+
+  Index top;
+  Index bottom;
+  Index left;
+  Index right;
 };
 
 /// Along a sequence. Written as `1`, as `Padding1D::same()` or as `Padding1D::causal()`.

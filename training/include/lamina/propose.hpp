@@ -35,6 +35,8 @@ struct ProposeOptions {
   std::string sequence{};
   /// Unless it is 0, the table is one series, and this many further values are to be predicted.
   Index forecast = 0;
+  /// With `pretrained`: once the new head has learned, all layers train, at a lower rate.
+  bool unfreeze = false;
 };
 
 struct Proposal {
