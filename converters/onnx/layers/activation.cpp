@@ -71,6 +71,12 @@ Flow import_softmax(Translation& state, const Node& node) {
   return activate(state, node, Activation::softmax);
 }
 
+std::string write_hard_sigmoid(LayerWriter& writer, const std::string& x) {
+  const std::string shifted = writer.node("Add", {x, writer.scalar(3)});
+  const std::string clipped = writer.node("Clip", {shifted, writer.scalar(0), writer.scalar(6)});
+  return writer.node("Div", {clipped, writer.scalar(6)});
+}
+
 }  // namespace
 
 // ONNX's defaults for LeakyRelu, Elu and Selu are our constants.
@@ -87,6 +93,8 @@ std::string write_activation(LayerWriter& writer, const std::string& x) {
     case Activation::softplus: return writer.node("Softplus", {x});
     case Activation::sigmoid: return writer.node("Sigmoid", {x});
     case Activation::tanh: return writer.node("Tanh", {x});
+    case Activation::hard_sigmoid: return write_hard_sigmoid(writer, x);
+    case Activation::hard_swish: return writer.node("Mul", {x, write_hard_sigmoid(writer, x)});
     case Activation::softmax: return writer.node("Softmax", {x}, {{"axis", Index{1}}});
   }
   return x;
