@@ -5,17 +5,21 @@ lamina_helper_table(helper_sources
   HEADER ${generated}/cpu_helpers/helper_table.hpp
   NAMESPACE lamina::cpu CONTEXT InstructionSet INCLUDE cpu_helpers/helpers.hpp
   TABLE
-    convolution/conv2d.cpp conv1d conv2d depthwise_conv2d
+    convolution/conv2d.cpp conv1d conv2d conv_transpose2d depthwise_conv2d
     layers/activation.cpp activation
     layers/add.cpp add
     layers/assembly.cpp concat tile_assembly
     layers/batch_norm.cpp batch_norm
     layers/dense.cpp dense
     layers/dropout.cpp dropout
+    layers/group_norm.cpp group_norm
     layers/layer_norm.cpp layer_norm
     layers/losses.cpp loss output
     layers/lrn.cpp lrn
+    layers/multiply.cpp multiply scale
     layers/pool2d.cpp pool1d pool2d global_pool
+    layers/rearrange.cpp channel_shuffle class_token reshape
+    layers/resample.cpp crop2d pad2d slice upsample2d
     sequences/attention.cpp attention
     sequences/embedding.cpp embedding position_embedding
     sequences/recurrent.cpp gru lstm)
@@ -54,6 +58,7 @@ lamina_library(cpu_helpers
   convolution/depthwise.cpp
   convolution/direct_filter.cpp
   convolution/direct_gradient.cpp
+  convolution/sweeps.cpp
   convolution/winograd_filter.cpp
   convolution/winograd_gradient.cpp
   convolution/winograd_tiles.cpp

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include <lamina/layer_config.hpp>
+#include <lamina/layers/loss.hpp>
 #include <lamina/precision.hpp>
 #include "core/arithmetic.hpp"
 #include "cpu_helpers/sweep.hpp"
@@ -73,6 +74,19 @@ struct SumsMap {
   const T* scale = nullptr;
   const T* bias = nullptr;
   Clamp<T> clamp{};
+};
+
+template <class T>
+struct SparseTerm {
+  Index offset;
+  T weight;
+};
+
+/// Row r of a sparse matrix has the terms from starts[r] up to starts[r + 1].
+template <class T>
+struct SparseRows {
+  const Index* starts;
+  const SparseTerm<T>* terms;
 };
 
 /// Two bfloat16 values, the first in the lower bits, as the instructions that multiply them take
@@ -217,6 +231,20 @@ struct MaskBlock {
   Index column_step;
 };
 
+/// Some positions of one image that has a plane for each channel.
+template <class T>
+struct LossPlanes {
+  Loss kind;
+  /// Huber's, or 0 for the absolute error.
+  T delta;
+  Rows planes;
+  /// The logits for a cross-entropy, and else the outputs.
+  const T* values;
+  const T* targets;
+  const T* weights;
+  const T* class_weights;
+};
+
 /// A run of one tensor's trained values.
 template <class T>
 struct UpdatePiece {
@@ -306,6 +334,10 @@ struct Kernels {
   /// to = the slopes of those terms * weights * scale
   void (*huber_backward)(const T* outputs, const T* targets, const T* weights, Index count, T delta,
                          T scale, T* to);
+  void (*softmax_planes)(const T* x, Rows planes, T* to);
+  /// The weighted sum over the positions and the channels, and `scale` times its gradient.
+  T (*loss_of_planes)(const LossPlanes<T>& loss);
+  void (*loss_of_planes_backward)(const LossPlanes<T>& loss, T scale, T* to);
 
   // Each of these gives or takes one value per column.
   void (*column_sums)(const T* x, Rows rows, double* sums);
@@ -317,6 +349,19 @@ struct Kernels {
                             const T* centre, T* sums, T* products);
   /// g may be null.
   void (*column_affine)(const T* x, const T* g, Rows rows, ColumnMap<T> map, T* to);
+  /// The same map with no g, scale or clamp, and then an activation whose `slope_needs_input`.
+  void (*map_and_activate)(Activation activation, const T* x, Rows rows, const ColumnMap<T>& map,
+                           T* to);
+  /// Maps x again, and takes `gradient` back through the activation alone, in place.
+  void (*map_and_activate_backward)(Activation activation, const T* x, Rows rows,
+                                    const ColumnMap<T>& map, T* gradient);
+  /// to = x * factor + g, where g may be null.
+  void (*scale_columns)(const T* x, const T* g, Rows rows, const T* factors, T* to);
+  /// The sums of x * upstream and, unless `to` is null, to = upstream * factor.
+  void (*scale_columns_backward)(const T* x, const T* upstream, Rows rows, const T* factors,
+                                 T* sums, T* to);
+  /// Row r of `to` is the sum of weight * the line at `source + offset`, over the terms of row r.
+  void (*combine)(SparseRows<T> matrix, const T* source, Rows rows, T* to);
 
   // Forward fills output row `row`, and backward fills input row `row`. `winners` may be null going
   // forward.

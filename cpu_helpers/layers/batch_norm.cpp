@@ -6,30 +6,10 @@
 
 #include <lamina/layers/batch_norm.hpp>
 #include "cpu_helpers/helpers.hpp"
-#include "cpu_helpers/layers/column_totals.hpp"
+#include "cpu_helpers/layers/norm_passes.hpp"
 
 namespace lamina::cpu {
 namespace {
-
-/// The gradients' sums may nearly cancel. A longer run of like terms rounds the same way each time
-/// in float32, and would lose what is left.
-constexpr Index most_rows_in_a_sum = 32;
-
-/// Calls `visit` with the part of a chunk in each example, without its padding. A part may be
-/// empty.
-template <class Visit>
-void for_real_rows(const Chunk& chunk, const Lengths& lengths, const Visit& visit) {
-  if (lengths.are_full()) return visit(chunk);
-  const Index end = chunk.first_row + chunk.rows.count;
-  Chunk part = chunk;
-  for (Index n = chunk.first_row / lengths.steps; n * lengths.steps < end; ++n) {
-    part.first_row = std::max(chunk.first_row, n * lengths.steps);
-    part.rows.count =
-        std::max<Index>(std::min(end, n * lengths.steps + lengths[n]) - part.first_row, 0);
-    visit(part);
-    part.starts_task = false;
-  }
-}
 
 /// Each direction is two passes: one that sums down the channels, and one that maps every value as
 /// (x - centre) * slope + offset. `centre` is the mean rounded to T, and `offset` makes up for that
@@ -41,8 +21,8 @@ class BatchNormHelper final : public ChannelsLastHelper<T> {
       : ChannelsLastHelper<T>(set),
         request_(request),
         settings_(request.layer->settings<BatchNorm>()),
-        epilogue_(request, this->kernels_, Fusion::Reach::add, this->needs_),
-        clamp_(Clamp<T>::of(epilogue_.fusion().activation)),
+        epilogue_(request, this->kernels_, Fusion::Reach::add, this->needs_,
+                  Epilogue<T>::Sums::cheap),
         training_(request.mode == Mode::training),
         channels_(request.layer->output_shape[0]),
         tasks_(epilogue_.pixels()),
@@ -50,18 +30,13 @@ class BatchNormHelper final : public ChannelsLastHelper<T> {
         variance_(this->needs_.saved_bytes, channels_),
         centre_(this->needs_.saved_bytes, channels_),
         scale_(this->needs_.saved_bytes, channels_),
-        forward_offset_(this->needs_.forward_scratch_bytes, channels_),
+        forward_offset_(this->needs_.saved_bytes, channels_),
         shifts_(tasks_, this->needs_.forward_scratch_bytes),
         squares_(tasks_, this->needs_.forward_scratch_bytes),
         slope_(this->needs_.backward_scratch_bytes, channels_),
         offset_(this->needs_.backward_scratch_bytes, channels_),
         whole_sums_(this->needs_.backward_scratch_bytes, 2 * channels_),
-        sums_(tasks_, this->needs_.backward_scratch_bytes),
-        products_(tasks_, this->needs_.backward_scratch_bytes) {
-    this->needs_.backward_reads_input = true;
-    this->needs_.forward_in_place = !epilogue_.fusion().adds;
-    this->needs_.backward_in_place = true;
-  }
+        passes_(this->kernels_, epilogue_, tasks_, this->needs_) {}
 
  private:
   void forward(Operands<T> step) const override {
@@ -81,7 +56,7 @@ class BatchNormHelper final : public ChannelsLastHelper<T> {
 
     T* centre = centre_.in(step.saved());
     T* scale = scale_.in(step.saved());
-    T* offset = forward_offset_.in(step.scratch());
+    T* offset = forward_offset_.in(step.saved());
     const T* weights = step.parameter(batch_norm::weight);
     const T* biases = step.parameter(batch_norm::bias);
     for (Index c = 0; c < channels_; ++c) {
@@ -90,14 +65,12 @@ class BatchNormHelper final : public ChannelsLastHelper<T> {
       offset[c] = static_cast<T>(biases[c] - (mean[c] - centre[c]) * scale[c]);
     }
     epilogue_.forward(step, nullptr, [&](const Finish<T>& finish) {
-      tasks_.run([&](const Chunk& chunk) {
-        const Index at = chunk.offset();
-        this->kernels_.column_affine(
-            step.input() + at, finish.addend == nullptr ? nullptr : finish.addend + at, chunk.rows,
-            {centre, scale, offset, nullptr, clamp_.value_or(Clamp<T>{})}, finish.sums + at);
-        if (!clamp_) finish.activate(at, chunk.rows);
-      });
+      tasks_.run([&](const Chunk& chunk) { passes_.normalise(step, chunk, map_of(step), finish); });
     });
+  }
+
+  [[nodiscard]] ColumnMap<T> map_of(Operands<T> step) const {
+    return {centre_.in(step.saved()), scale_.in(step.saved()), forward_offset_.in(step.saved())};
   }
 
   /// One pass sums the values and their squares in double. Those cancel if a mean is many
@@ -154,17 +127,7 @@ class BatchNormHelper final : public ChannelsLastHelper<T> {
   void backward(Operands<T> step) const override {
     const T* centre = centre_.in(step.saved());
     void* scratch = step.scratch();
-    tasks_.run([&](const Chunk& chunk) {
-      if (!clamp_) epilogue_.activation_backward(step, chunk);
-      for (Index row = 0; row < chunk.rows.count; row += most_rows_in_a_sum) {
-        sum_gradients(step, {chunk.task,
-                             chunk.worker,
-                             chunk.starts_task && row == 0,
-                             chunk.first_row + row,
-                             {std::min(most_rows_in_a_sum, chunk.rows.count - row), channels_}});
-      }
-      epilogue_.add_backward(step, chunk);
-    });
+    tasks_.run([&](const Chunk& chunk) { passes_.sum_gradients(step, chunk, map_of(step)); });
     const std::span gradients(whole_sums_.in(scratch), 2 * channels_);
     find_parameter_gradients(step, gradients);
     if (step.input_gradient() == nullptr) return;
@@ -179,24 +142,11 @@ class BatchNormHelper final : public ChannelsLastHelper<T> {
     });
   }
 
-  /// If the activation is a clamp, this also takes the gradient back through it.
-  void sum_gradients(Operands<T> step, const Chunk& rows) const {
-    const Index at = rows.offset();
-    void* scratch = step.scratch();
-    const bool masks = clamp_ && epilogue_.fusion().activation != Activation::identity;
-    this->kernels_.column_covariance(
-        step.input() + at, step.output_gradient() + at, masks ? step.output() + at : nullptr,
-        clamp_.value_or(Clamp<T>{}), rows.rows, centre_.in(step.saved()),
-        sums_.chunk_sums(rows, scratch), products_.chunk_sums(rows, scratch));
-    sums_.add(rows, scratch);
-    products_.add(rows, scratch);
-  }
-
   /// Writes the parameters' gradients, and also leaves them in `gradients`: those of the biases,
   /// and then those of the weights.
   void find_parameter_gradients(Operands<T> step, std::span<double> gradients) const {
-    const double* sums = sums_.finish(step.scratch());
-    const double* products = products_.finish(step.scratch());
+    const double* sums = passes_.sums().finish(step.scratch());
+    const double* products = passes_.products().finish(step.scratch());
     for (Index c = 0; c < channels_; ++c) {
       const double sigma = deviation(variance_.in(step.saved())[c]);
       gradients[c] = sums[c];
@@ -234,7 +184,6 @@ class BatchNormHelper final : public ChannelsLastHelper<T> {
   HelperRequest request_;
   BatchNorm settings_;
   Epilogue<T> epilogue_;
-  std::optional<Clamp<T>> clamp_;
   bool training_;
   Index channels_;
   RowTasks tasks_;
@@ -248,8 +197,7 @@ class BatchNormHelper final : public ChannelsLastHelper<T> {
   Slot<T> slope_;
   Slot<T> offset_;
   Slot<double> whole_sums_;
-  ColumnTotals<T> sums_;
-  ColumnTotals<T> products_;
+  NormPasses<T> passes_;
 };
 
 }  // namespace

@@ -19,10 +19,10 @@ class ColumnTotals {
       : ColumnTotals(tasks, tasks.columns(), scratch_bytes) {}
   /// For a pass that sums something other than its own columns.
   ColumnTotals(const RowTasks& tasks, Index columns, std::size_t& scratch_bytes)
-      : tasks_(tasks.count()),
+      : tasks_(tasks.count() / tasks.examples()),
         columns_(columns),
         chunk_sums_(scratch_bytes, columns_, tasks.threads()),
-        task_sums_(scratch_bytes, columns_, tasks_) {}
+        task_sums_(scratch_bytes, columns_, tasks.count()) {}
 
   /// Where a kernel puts a chunk's sums.
   [[nodiscard]] T* chunk_sums(const Chunk& chunk, void* scratch) const {
@@ -50,18 +50,18 @@ class ColumnTotals {
     add(chunk, scratch);
   }
 
-  /// Call it once, after the pass.
-  [[nodiscard]] const double* finish(void* scratch) const {
-    double* totals = task_sums_.in(scratch);
+  /// Call it once after the pass or, if its tasks go by example, once for each.
+  [[nodiscard]] double* finish(void* scratch, Index example = 0) const {
+    double* totals = task_sums_.in(scratch, example * tasks_);
     for (Index task = 1; task < tasks_; ++task) {
-      const double* sums = task_sums_.in(scratch, task);
+      const double* sums = task_sums_.in(scratch, example * tasks_ + task);
       for (Index c = 0; c < columns_; ++c) totals[c] += sums[c];
     }
     return totals;
   }
 
  private:
-  Index tasks_;
+  Index tasks_;  ///< of one example
   Index columns_;
   Slot<T> chunk_sums_;
   Slot<double> task_sums_;

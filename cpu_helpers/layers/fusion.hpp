@@ -54,14 +54,19 @@ struct Finish {
 template <class T>
 class Epilogue {
  public:
+  /// Whether the helper's sums cost less to compute again than to keep.
+  enum class Sums { dear, cheap };
+
   Epilogue(const HelperRequest& request, const Kernels<T>& kernels, Fusion::Reach reach,
-           Requirements& needs)
+           Requirements& needs, Sums sums = Sums::dear)
       : kernels_(kernels),
         fusion_(request, reach, needs),
         pixels_(request.batch * pixels_of(request.layer->output_shape),
                 request.layer->output_shape[0], request.threads, least_task_pixels),
-        keeps_input_(request.backward && slope_needs_input(fusion_.activation)) {
-    needs.backward_reads_output = fusion_.activation != Activation::identity && !keeps_input_;
+        recomputes_(sums == Sums::cheap && !fusion_.adds && slope_needs_input(fusion_.activation)),
+        keeps_input_(request.backward && slope_needs_input(fusion_.activation) && !recomputes_) {
+    needs.backward_reads_output =
+        fusion_.activation != Activation::identity && !slope_needs_input(fusion_.activation);
     if (keeps_input_) input_ = Slot<T>(needs.saved_bytes, pixels_.rows() * pixels_.columns());
   }
 
@@ -71,6 +76,9 @@ class Epilogue {
   [[nodiscard]] bool is_empty() const {
     return !fusion_.adds && fusion_.activation == Activation::identity;
   }
+
+  /// If so, the helper itself takes the gradient back through the activation.
+  [[nodiscard]] bool recomputes() const { return recomputes_; }
 
   /// Calls `pass(finish)`, which fills `finish.sums` and calls `finish` on each part of them.
   template <class Pass>
@@ -118,6 +126,7 @@ class Epilogue {
   const Kernels<T>& kernels_;
   Fusion fusion_;
   RowTasks pixels_;
+  bool recomputes_;
   bool keeps_input_;
   Slot<T> input_;
 };

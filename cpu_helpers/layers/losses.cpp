@@ -11,6 +11,13 @@
 namespace lamina::cpu {
 namespace {
 
+/// The kernels take 0 for the absolute error, so a tiny delta must not round to that.
+template <class T>
+T delta_of(const LossSpec& spec) {
+  if (spec.kind == Loss::mae) return 0;
+  return std::max(static_cast<T>(spec.delta), std::numeric_limits<T>::min());
+}
+
 /// The activation and the loss of channels-last values, with a row for each position.
 template <class T>
 class RowLoss {
@@ -19,7 +26,7 @@ class RowLoss {
       : kernels_(kernels),
         activation_(request.layer->activation),
         loss_(request.layer->loss.value().kind.value()),
-        delta_(delta_of(request.layer->loss.value())),
+        delta_(delta_of<T>(request.layer->loss.value())),
         batch_(request.batch),
         channels_(request.layer->output_shape[0]) {
     needs.backward_reads_output = measures_error(loss_);
@@ -50,12 +57,6 @@ class RowLoss {
   }
 
  private:
-  /// The kernels take 0 for the absolute error, so a tiny delta must not round to that.
-  static T delta_of(const LossSpec& spec) {
-    if (spec.kind == Loss::mae) return 0;
-    return std::max(static_cast<T>(spec.delta), std::numeric_limits<T>::min());
-  }
-
   [[nodiscard]] T loss_at(Operands<T> step, const T* logits, Index at) const {
     const T* targets = step.targets() + at;
     const T* weights = step.class_weights();
@@ -145,6 +146,105 @@ class LossHelper final : public ChannelsLastHelper<T> {
   Slot<T> position_losses_;
 };
 
+/// The few channels of a mask or a picture would leave most lanes empty, so this takes each channel
+/// as a plane, with positions across the lanes. Targets and predictions have that layout anyway.
+template <class T>
+class PlaneLossHelper final : public TypedHelper<T> {
+ public:
+  PlaneLossHelper(const HelperRequest& request, const InstructionSet& set)
+      : kernels_(set.kernels<T>()),
+        activation_(request.layer->activation),
+        kind_(request.layer->loss.value().kind.value()),
+        delta_(delta_of<T>(request.layer->loss.value())),
+        has_loss_(request.loss),
+        pixels_(pixels_of(request.layer->output_shape)),
+        tasks_(RowTasks::by_example(request.batch, request.layer->output_shape, request.threads)),
+        losses_(tasks_, 1, this->needs_.forward_scratch_bytes) {
+    this->needs_.backward_reads_input = !measures_error(kind_) || slope_needs_input(activation_);
+    this->needs_.backward_reads_output = measures_error(kind_);
+  }
+
+ private:
+  void forward(Operands<T> step) const override {
+    tasks_.run([&](const Chunk& chunk) {
+      const Index at = start_of(chunk);
+      if (activation_ == Activation::softmax) {
+        kernels_.softmax_planes(step.input() + at, planes_of(chunk), step.output() + at);
+      } else {
+        kernels_.activate(activation_, step.input() + at, planes_of(chunk), step.output() + at);
+      }
+      if (!has_loss_) return;
+      const T sum = kernels_.loss_of_planes(loss_of(step, chunk));
+      losses_.add(chunk, step.scratch(), [&](Index /*column*/) { return sum; });
+    });
+    for (Index n = 0; n < tasks_.examples() && has_loss_; ++n) {
+      step.losses()[n] = static_cast<T>(*losses_.finish(step.scratch(), n) / terms());
+    }
+  }
+
+  void backward(Operands<T> step) const override {
+    const T scale = 1 / (terms() * static_cast<T>(tasks_.examples()));
+    tasks_.run([&](const Chunk& chunk) {
+      T* gradient = step.input_gradient() + start_of(chunk);
+      kernels_.loss_of_planes_backward(loss_of(step, chunk), scale, gradient);
+      if (measures_error(kind_) && activation_ != Activation::identity) {
+        activation_backward(step, chunk, gradient);
+      }
+    });
+  }
+
+  void activation_backward(Operands<T> step, const Chunk& chunk, T* gradient) const {
+    const T* kept = slope_needs_input(activation_) ? step.input() : step.output();
+    kernels_.activate_backward(activation_, kept + start_of(chunk), gradient, planes_of(chunk),
+                               gradient);
+    // A NaN at a position that weighs nothing has just come back through the slope.
+    for (Index p = 0; p < chunk.rows.count; ++p) {
+      if (step.loss_weights()[chunk.first_row + p] != 0) continue;
+      for (Index c = 0; c < chunk.rows.columns; ++c) gradient[c * pixels_ + p] = 0;
+    }
+  }
+
+  [[nodiscard]] LossPlanes<T> loss_of(Operands<T> step, const Chunk& chunk) const {
+    const Index at = start_of(chunk);
+    return {.kind = kind_,
+            .delta = delta_,
+            .planes = planes_of(chunk),
+            .values = (measures_error(kind_) ? step.output() : step.input()) + at,
+            .targets = step.targets() + at,
+            .weights = step.loss_weights() + chunk.first_row,
+            .class_weights = step.class_weights()};
+  }
+
+  [[nodiscard]] Index start_of(const Chunk& chunk) const {
+    return tasks_.example_of(chunk) * pixels_ * tasks_.columns() + chunk.first_row % pixels_;
+  }
+  [[nodiscard]] Rows planes_of(const Chunk& chunk) const {
+    return {tasks_.columns(), chunk.rows.count, pixels_};
+  }
+  /// What the sum over the channels is divided by.
+  [[nodiscard]] T terms() const {
+    return static_cast<T>(measures_error(kind_) ? tasks_.columns() : 1);
+  }
+
+  const Kernels<T>& kernels_;
+  Activation activation_;
+  Loss kind_;
+  T delta_;
+  bool has_loss_;
+  Index pixels_;
+  RowTasks tasks_;
+  ColumnTotals<double> losses_;
+};
+
+bool suits_planes(const Layer& layer) {
+  constexpr Index few_channels = 32;
+  const Shape& shape = layer.output_shape;
+  const bool is_error_of_softmax =
+      layer.activation == Activation::softmax && measures_error(layer.loss.value().kind.value());
+  return shape.rank() == 3 && shape[0] <= few_channels && pixels_of(shape) > shape[0] &&
+         !is_error_of_softmax;
+}
+
 template <class T>
 class OutputHelper final : public TypedHelper<T> {
  public:
@@ -194,6 +294,7 @@ class OutputHelper final : public TypedHelper<T> {
 
 HelperChoice make_loss(const HelperRequest& request, const InstructionSet& set) {
   if (request.bypasses_loss()) return make_activation(request, set);
+  if (suits_planes(*request.layer)) return make_helper<PlaneLossHelper>(request, set);
   return make_helper<LossHelper>(request, set);
 }
 

@@ -195,12 +195,50 @@ void activate_backward(Activation activation, const T* kept, const T* upstream, 
   }
 }
 
+/// Calls `body.operator()<Kind>(position, mapped value, access)`, if `slope_needs_input`.
+template <class T, class Body>
+HWY_INLINE void for_mapped(Activation activation, const T* x, Rows rows, const ColumnMap<T> map,
+                           const Body& body) {
+  with_elementwise(activation, [&]<Activation Kind>() LAMINA_LAMBDA {
+    if constexpr (slope_needs_input(Kind)) {
+      for (Index r = 0; r < rows.count; ++r) {
+        for_vectors<T>(rows.columns, [&](Index c, auto access) LAMINA_LAMBDA {
+          const Index i = r * rows.stride + c;
+          const Vector<T> d = hn::Sub(access.load(x + i), access.load(map.centre + c));
+          body.template operator()<Kind>(
+              i, hn::MulAdd(d, access.load(map.slope + c), access.load(map.offset + c)), access);
+        });
+      }
+    }
+  });
+}
+
+template <class T>
+void map_and_activate(Activation activation, const T* x, Rows rows, const ColumnMap<T>& map,
+                      T* to) {
+  for_mapped(activation, x, rows, map,
+             [=]<Activation Kind>(Index i, Vector<T> mapped, auto access)
+                 LAMINA_LAMBDA { access.store(function_of<Kind, T>(mapped), to + i); });
+}
+
+template <class T>
+void map_and_activate_backward(Activation activation, const T* x, Rows rows,
+                               const ColumnMap<T>& map, T* gradient) {
+  for_mapped(activation, x, rows, map,
+             [=]<Activation Kind>(Index i, Vector<T> mapped, auto access) LAMINA_LAMBDA {
+               access.store(gradient_of<Kind, T>(mapped, access.load(gradient + i)), gradient + i);
+             });
+}
+
 #include "cpu_helpers/simd/losses.inl"
+#include "cpu_helpers/simd/plane_losses.inl"
 
 template <class T>
 void fill(Kernels<T>& table) {
   table.activate = activate<T>;
   table.activate_backward = activate_backward<T>;
+  table.map_and_activate = map_and_activate<T>;
+  table.map_and_activate_backward = map_and_activate_backward<T>;
   table.cross_entropy = cross_entropy<T>;
   table.cross_entropy_backward = cross_entropy_backward<T>;
   table.binary_cross_entropy = binary_cross_entropy<T>;
@@ -208,4 +246,7 @@ void fill(Kernels<T>& table) {
   table.weigh_errors = weigh_errors<T>;
   table.huber = huber<T>;
   table.huber_backward = huber_backward<T>;
+  table.softmax_planes = softmax_planes<T>;
+  table.loss_of_planes = loss_of_planes<T>;
+  table.loss_of_planes_backward = loss_of_planes_backward<T>;
 }

@@ -108,6 +108,54 @@ void column_affine(const T* x, const T* g, Rows rows, ColumnMap<T> map, T* to) {
 }
 
 template <class T>
+void scale_columns(const T* x, const T* g, Rows rows, const T* factors, T* to) {
+  for (Index r = 0; r < rows.count; ++r) {
+    for_vectors<T>(rows.columns, [=](Index c, auto access) LAMINA_LAMBDA {
+      const Index i = r * rows.stride + c;
+      const Vector<T> product = hn::Mul(access.load(x + i), access.load(factors + c));
+      access.store(g == nullptr ? product : hn::Add(product, access.load(g + i)), to + i);
+    });
+  }
+}
+
+template <class T>
+void scale_columns_backward(const T* x, const T* upstream, Rows rows, const T* factors, T* sums,
+                            T* to) {
+  reduce_columns<T>(
+      rows, factors, sums, nullptr,
+      [=](Index i, Vector<T> factor, auto access, Vector<T>& sum, Vector<T>&) LAMINA_LAMBDA {
+        const Vector<T> gradient = access.load(upstream + i);
+        sum = hn::MulAdd(gradient, access.load(x + i), sum);
+        if (to != nullptr) access.store(hn::Mul(gradient, factor), to + i);
+      },
+      [=](Index i) LAMINA_LAMBDA {
+        fetch_soon(x + i);
+        fetch_soon(upstream + i);
+      });
+}
+
+template <class T>
+void combine(SparseRows<T> matrix, const T* source, Rows rows, T* to) {
+  for (Index r = 0; r < rows.count; ++r) {
+    const SparseTerm<T>* first = matrix.terms + matrix.starts[r];
+    const SparseTerm<T>* end = matrix.terms + matrix.starts[r + 1];
+    for_strips<T, 4>(rows.columns, [=]<int Vectors>(Index c, auto access) LAMINA_LAMBDA {
+      Vector<T> sums[Vectors];
+      unrolled<Vectors>([&](Index v) LAMINA_LAMBDA { sums[v] = zeros<T>(); });
+      for (const SparseTerm<T>* term = first; term != end; ++term) {
+        unrolled<Vectors>([&](Index v) LAMINA_LAMBDA {
+          const Vector<T> value = access.load(source + term->offset + c + v * lanes<T>);
+          sums[v] = hn::MulAdd(value, splat(term->weight), sums[v]);
+        });
+      }
+      unrolled<Vectors>([&](Index v) LAMINA_LAMBDA {
+        access.store(sums[v], to + r * rows.stride + c + v * lanes<T>);
+      });
+    });
+  }
+}
+
+template <class T>
 void add(const T* a, const T* b, Index count, T* to) {
   for_vectors<T>(count, [=](Index i, auto access) LAMINA_LAMBDA {
     access.store(hn::Add(access.load(a + i), access.load(b + i)), to + i);
@@ -121,4 +169,7 @@ void fill(Kernels<T>& table) {
   table.column_moments = column_moments<T>;
   table.column_covariance = column_covariance<T>;
   table.column_affine = column_affine<T>;
+  table.scale_columns = scale_columns<T>;
+  table.scale_columns_backward = scale_columns_backward<T>;
+  table.combine = combine<T>;
 }

@@ -26,15 +26,33 @@ void cross_entropy_backward(const T* logits, const T* targets, Index classes, T 
   });
 }
 
+/// softplus(z) - z * t, with the large parts cancelled first so that a small loss stays exact.
+template <class T>
+HWY_INLINE Vector<T> binary_term(Vector<T> z, Vector<T> target) {
+  const Vector<T> large = hn::NegMulAdd(z, target, function_of<Activation::relu, T>(z));
+  return hn::Add(large, softplus<T>(hn::Neg(hn::Abs(z))));
+}
+
+/// With the size capped at delta, one formula gives the parabola and the line beyond it.
+template <class T>
+HWY_INLINE Vector<T> huber_term(Vector<T> error, T delta) {
+  const Vector<T> size = hn::Abs(error);
+  const Vector<T> capped = hn::Min(size, splat(delta));
+  return delta == 0 ? size : hn::Mul(capped, hn::NegMulAdd(capped, splat(T{0.5}), size));
+}
+
+/// The comparison is false for a NaN, so a NaN error gives a NaN slope.
+template <class T>
+HWY_INLINE Vector<T> huber_slope(Vector<T> error, T delta) {
+  const Vector<T> steepest = hn::CopySign(splat(delta == 0 ? T{1} : delta), error);
+  return hn::IfThenElse(hn::Gt(hn::Abs(error), splat(delta)), steepest, error);
+}
+
 template <class T>
 T binary_cross_entropy(const T* logits, const T* targets, const T* weights, Index count) {
   Vector<T> loss = zeros<T>();
   for_vectors<T>(count, [&](Index i, auto access) LAMINA_LAMBDA {
-    // softplus(z) - z * t, with the large parts cancelled first so that a small loss stays exact.
-    const Vector<T> z = access.load(logits + i);
-    const Vector<T> large =
-        hn::NegMulAdd(z, access.load(targets + i), function_of<Activation::relu, T>(z));
-    const Vector<T> term = hn::Add(large, softplus<T>(hn::Neg(hn::Abs(z))));
+    const Vector<T> term = binary_term<T>(access.load(logits + i), access.load(targets + i));
     loss = hn::MulAdd(access.load(weights + i), term, loss);
   });
   return sum_of<T>(loss);
@@ -63,12 +81,8 @@ template <class T>
 T huber(const T* outputs, const T* targets, const T* weights, Index count, T delta) {
   Vector<T> loss = zeros<T>();
   for_vectors<T>(count, [&](Index i, auto access) LAMINA_LAMBDA {
-    const Vector<T> size = hn::Abs(hn::Sub(access.load(outputs + i), access.load(targets + i)));
-    // With the size capped at delta, one formula gives the parabola and the line beyond it.
-    const Vector<T> capped = hn::Min(size, splat(delta));
-    const Vector<T> term =
-        delta == 0 ? size : hn::Mul(capped, hn::NegMulAdd(capped, splat(T{0.5}), size));
-    loss = hn::MulAdd(access.load(weights + i), term, loss);
+    const Vector<T> error = hn::Sub(access.load(outputs + i), access.load(targets + i));
+    loss = hn::MulAdd(access.load(weights + i), huber_term(error, delta), loss);
   });
   return sum_of<T>(loss);
 }
@@ -76,12 +90,9 @@ T huber(const T* outputs, const T* targets, const T* weights, Index count, T del
 template <class T>
 void huber_backward(const T* outputs, const T* targets, const T* weights, Index count, T delta,
                     T scale, T* to) {
-  const Vector<T> steepest = splat(delta == 0 ? T{1} : delta);
   for_vectors<T>(count, [&](Index i, auto access) LAMINA_LAMBDA {
     const Vector<T> error = hn::Sub(access.load(outputs + i), access.load(targets + i));
-    // The comparison is false for a NaN, so a NaN error gives a NaN slope.
-    const Vector<T> slope =
-        hn::IfThenElse(hn::Gt(hn::Abs(error), splat(delta)), hn::CopySign(steepest, error), error);
+    const Vector<T> slope = huber_slope(error, delta);
     access.store(hn::Mul(hn::Mul(slope, access.load(weights + i)), splat(scale)), to + i);
   });
 }
