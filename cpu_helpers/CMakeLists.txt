@@ -78,10 +78,18 @@ target_link_libraries(lamina_cpu_helpers PUBLIC lamina_layers lamina_optim PRIVA
 # The kernels say where they fuse. Left to itself, the compiler may round a loop's tail differently
 # from its body, and an example's result would depend on its place in the batch.
 target_compile_options(lamina_cpu_helpers PRIVATE -ffp-contract=off)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT LAMINA_SANITIZE)
+  # Allocating registers loop by loop, GCC spills the sums of the sliding kernels, at half the speed.
+  set_property(SOURCE ${generated}/depthwise_kernels.cpp APPEND PROPERTY COMPILE_OPTIONS
+    -fira-region=one)
+  # An activation is one long chain of steps. Interleaving several gains a quarter with AVX2.
+  set_property(SOURCE ${generated}/activations_kernels.cpp APPEND PROPERTY COMPILE_OPTIONS
+    -funroll-loops --param=max-unroll-times=4 -fschedule-insns -fsched-pressure)
+endif()
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   # Highway marks its NEON functions "+crypto", and GCC will not inline them into std::array's,
   # which are not. No kernel uses those instructions, so a processor need not have them.
-  set_property(SOURCE ${kernel_sources} PROPERTY COMPILE_OPTIONS -march=armv8-a+crypto)
+  set_property(SOURCE ${kernel_sources} APPEND PROPERTY COMPILE_OPTIONS -march=armv8-a+crypto)
 endif()
 if(LAMINA_SANITIZE MATCHES address)
   include(CheckCXXSourceRuns)

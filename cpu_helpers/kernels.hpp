@@ -199,6 +199,8 @@ struct DepthwiseRow {
   Index row_step;
   /// The source rows past the last tap that are to be fetched for the next row of outputs.
   Index new_rows;
+  /// The distance to that row of outputs.
+  Index next_outputs = 0;
 };
 
 /// Channels-last pooling of one image.
@@ -320,6 +322,9 @@ struct Kernels {
   /// `kept` is the activation's output, or its input if `slope_needs_input`.
   void (*activate_backward)(Activation activation, const T* kept, const T* upstream, Rows rows,
                             T* to);
+  /// For one whose `slope_needs_input`. It replaces x with the slopes, which share most of the
+  /// work.
+  void (*activate_with_slopes)(Activation activation, T* x, Rows rows, T* to);
   void (*dropout)(const MaskBlock& mask, const T* from, Rows rows, T* to);
   /// The losses take the values of one position.
   T (*cross_entropy)(const T* logits, const T* targets, Index classes);

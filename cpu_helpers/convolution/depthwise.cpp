@@ -33,10 +33,8 @@ class DepthwiseRows {
   template <class Body>
   void for_rows(const Chunk& chunk, const T* source, void* scratch, const Body& body) const {
     const SweepAxis& rows = sweep_.rows;
-    // At stride 1 the hardware prefetcher finds the next row, so a software prefetch only costs
-    // time.
-    const bool fetches =
-        sweep_.destination_channels == 1 && rows.spacing == 1 && rows.corners.step > 1;
+    const bool fetches = sweep_.destination_channels == 1 && rows.spacing == 1;
+    const Index output_row = sweep_.columns.destination.extent * sweep_.destination_pixel();
     const Index new_rows = fetches ? std::min(rows.corners.step, rows.taps) : 0;
     const Index end = chunk.first_row + chunk.rows.count;
     for (Index next = chunk.first_row; next < end;) {
@@ -50,12 +48,12 @@ class DepthwiseRows {
       for (Index y = outputs.begin; y < outputs.end; ++y) {
         const Range taps = rows.taps_inside(y);
         const Index first = rows.corners[y] + taps.begin * rows.spacing - read.begin;
-        body(DepthwiseRow<T>{sweep_.columns, channels_,
-                             taps.size() > 0 ? top + first * row_size_ : top, taps.size(),
-                             rows.spacing * row_size_, new_rows},
-             (image * rows.destination.extent + rows.destination[y]) *
-                 sweep_.columns.destination.extent * sweep_.destination_pixel(),
-             taps.begin * sweep_.columns.taps * channels_);
+        body(
+            DepthwiseRow<T>{sweep_.columns, channels_,
+                            taps.size() > 0 ? top + first * row_size_ : top, taps.size(),
+                            rows.spacing * row_size_, new_rows, rows.destination.step * output_row},
+            (image * rows.destination.extent + rows.destination[y]) * output_row,
+            taps.begin * sweep_.columns.taps * channels_);
       }
       next += outputs.size();
     }
@@ -149,7 +147,7 @@ class DepthwiseGradient final : public FilterGradient<T> {
   explicit DepthwiseGradient(const PassRequest<T>& request)
       : kernels_(request.kernels),
         sweep_(request.sweep),
-        rows_(request, 16 * sweep_.taps(), this->scratch_bytes_),
+        rows_(request, least_task_pixels, this->scratch_bytes_),
         totals_(rows_.tasks(), sweep_.taps() * rows_.channels(), this->scratch_bytes_) {}
 
   void run(const T* input, const T* upstream, T* gradient, void* scratch) const override {
@@ -169,6 +167,9 @@ class DepthwiseGradient final : public FilterGradient<T> {
   }
 
  private:
+  /// Pays for adding up a task's sums, of which there is one for each weight.
+  static constexpr Index least_task_pixels = 96;
+
   const Kernels<T>& kernels_;
   Sweep sweep_;
   DepthwiseRows<T> rows_;

@@ -20,6 +20,7 @@ struct Finish {
   const T* addend = nullptr;
   /// It is never softmax, so a block need not hold all channels of a pixel.
   Activation activation = Activation::identity;
+  /// If it lies elsewhere, the sums are replaced with the activation's slopes, for backward.
   T* output = sums;
 
   [[nodiscard]] bool is_empty() const {
@@ -44,7 +45,9 @@ struct Finish {
   }
 
   void activate(Index offset, Rows block) const {
-    if (activation != Activation::identity) {
+    if (output != sums) {
+      kernels->activate_with_slopes(activation, sums + offset, block, output + offset);
+    } else if (activation != Activation::identity) {
       kernels->activate(activation, sums + offset, block, output + offset);
     }
   }
@@ -64,10 +67,10 @@ class Epilogue {
         pixels_(request.batch * pixels_of(request.layer->output_shape),
                 request.layer->output_shape[0], request.threads, least_task_pixels),
         recomputes_(sums == Sums::cheap && !fusion_.adds && slope_needs_input(fusion_.activation)),
-        keeps_input_(request.backward && slope_needs_input(fusion_.activation) && !recomputes_) {
+        keeps_slopes_(request.backward && slope_needs_input(fusion_.activation) && !recomputes_) {
     needs.backward_reads_output =
         fusion_.activation != Activation::identity && !slope_needs_input(fusion_.activation);
-    if (keeps_input_) input_ = Slot<T>(needs.saved_bytes, pixels_.rows() * pixels_.columns());
+    if (keeps_slopes_) slopes_ = Slot<T>(needs.saved_bytes, pixels_.rows() * pixels_.columns());
   }
 
   [[nodiscard]] const Fusion& fusion() const { return fusion_; }
@@ -106,8 +109,12 @@ class Epilogue {
   void activation_backward(Operands<T> step, const Chunk& chunk) const {
     if (fusion_.activation == Activation::identity) return;
     T* gradient = step.output_gradient() + chunk.offset();
-    kernels_.activate_backward(fusion_.activation, kept(step) + chunk.offset(), gradient,
-                               chunk.rows, gradient);
+    const T* saved = kept(step) + chunk.offset();
+    if (keeps_slopes_) {
+      kernels_.scale_columns(gradient, nullptr, {1, chunk.size()}, saved, gradient);
+    } else {
+      kernels_.activate_backward(fusion_.activation, saved, gradient, chunk.rows, gradient);
+    }
   }
 
   void add_backward(Operands<T> step, const Chunk& chunk) const {
@@ -120,15 +127,15 @@ class Epilogue {
   static constexpr Index least_task_pixels = 32;
 
   [[nodiscard]] T* kept(Operands<T> step) const {
-    return keeps_input_ ? input_.in(step.saved()) : step.output();
+    return keeps_slopes_ ? slopes_.in(step.saved()) : step.output();
   }
 
   const Kernels<T>& kernels_;
   Fusion fusion_;
   RowTasks pixels_;
   bool recomputes_;
-  bool keeps_input_;
-  Slot<T> input_;
+  bool keeps_slopes_;
+  Slot<T> slopes_;
 };
 
 }  // namespace lamina::cpu

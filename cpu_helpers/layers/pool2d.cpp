@@ -1,7 +1,9 @@
 // The pool1d, pool2d and global_pool layers.
 
+#include <algorithm>
+
 #include "cpu_helpers/helpers.hpp"
-#include "cpu_helpers/tasks.hpp"
+#include "cpu_helpers/layers/column_totals.hpp"
 #include "layers/builtin/pooling.hpp"
 
 namespace lamina::cpu {
@@ -86,6 +88,52 @@ class PoolHelper final : public ChannelsLastHelper<T> {
   int threads_;
 };
 
+/// It goes through an image in order, where one vast window would go down each channel in turn.
+template <class T>
+class GlobalMeanHelper final : public ChannelsLastHelper<T> {
+ public:
+  GlobalMeanHelper(const HelperRequest& request, const InstructionSet& set)
+      : ChannelsLastHelper<T>(set),
+        layer_(*request.layer),
+        tasks_(RowTasks::by_example(request.batch, layer_.input_shape(), request.threads)),
+        totals_(tasks_, this->needs_.forward_scratch_bytes) {}
+
+ private:
+  void forward(Operands<T> step) const override {
+    tasks_.run([&](const Chunk& chunk) {
+      totals_.add_rows(this->kernels_, step.input(), chunk, step.scratch());
+    });
+    for (Index n = 0; n < tasks_.examples(); ++n) {
+      share_out(step, n, totals_.finish(step.scratch(), n), step.output() + n * tasks_.columns());
+    }
+  }
+
+  void backward(Operands<T> step) const override {
+    const Index channels = tasks_.columns();
+    tasks_.run([&](const Chunk& chunk) {
+      const Index example = tasks_.example_of(chunk);
+      T* first = step.input_gradient() + chunk.offset();
+      share_out(step, example, step.output_gradient() + example * channels, first);
+      for (Index done = channels; done < chunk.size(); done *= 2) {
+        this->kernels_.activate(Activation::identity, first,
+                                {1, std::min(done, chunk.size() - done)}, first + done);
+      }
+    });
+  }
+
+  /// Divides a value for each channel by the example's number of positions.
+  template <class Value>
+  void share_out(Operands<T> step, Index example, const Value* from, T* to) const {
+    const auto positions = static_cast<Value>(input_lengths(layer_, step.lengths())[example]);
+    std::transform(from, from + tasks_.columns(), to,
+                   [=](Value value) { return static_cast<T>(value / positions); });
+  }
+
+  const Layer& layer_;
+  RowTasks tasks_;
+  ColumnTotals<double> totals_;
+};
+
 }  // namespace
 
 HelperChoice make_pool2d(const HelperRequest& request, const InstructionSet& set) {
@@ -100,6 +148,9 @@ HelperChoice make_pool1d(const HelperRequest& request, const InstructionSet& set
 }
 
 HelperChoice make_global_pool(const HelperRequest& request, const InstructionSet& set) {
+  if (pool_rule_of(*request.layer).mode == PoolMode::avg) {
+    return make_helper<GlobalMeanHelper>(request, set);
+  }
   return make_pool2d(request, set);
 }
 

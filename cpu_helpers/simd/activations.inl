@@ -19,13 +19,35 @@ HWY_INLINE Vector<T> softplus(Vector<T> x) {
   return hn::Add(hn::IfThenZeroElse(hn::Lt(x, zeros<T>()), x), rest);
 }
 
+// Swish and gelu multiply x by a gate, so x itself passes a NaN on, and the gate need not.
+
+template <class T>
+HWY_INLINE Vector<T> swish_gate(Vector<T> x) {
+  if constexpr (std::is_same_v<T, float>) {
+    const Vector<T> odds = power_of_two(hn::Mul(x, splat(-std::numbers::log2e_v<T>)));
+    return hn::Div(splat<T>(1), hn::Add(odds, splat<T>(1)));
+  } else {
+    return sigmoid<T>(x);
+  }
+}
+
+/// exp(-x^2 / 2)
+template <class T>
+HWY_INLINE Vector<T> bell_of(Vector<T> x) {
+  if constexpr (std::is_same_v<T, float>) {
+    return power_of_two(hn::Mul(hn::Mul(x, x), splat(-std::numbers::log2e_v<T> / 2)));
+  } else {
+    return exp_of_negative<T>(hn::Mul(hn::Mul(x, x), splat<T>(-0.5)));
+  }
+}
+
 /// The standard normal distribution's share below x, and its density there.
 template <class T>
 struct Normal {
   HWY_INLINE explicit Normal(Vector<T> x) {
     // The tail is bell * t * a polynomial in 2t - 1, where t = 1 / (1 + |x| / 4) runs from 1 to 0.
     const Vector<T> one = splat<T>(1);
-    const Vector<T> bell = exp_of_negative<T>(hn::Mul(hn::Mul(x, x), splat<T>(-0.5)));
+    const Vector<T> bell = bell_of<T>(x);
     const Vector<T> t = hn::Div(one, hn::MulAdd(hn::Abs(x), splat<T>(0.25), one));
     const Vector<T> u = hn::MulSub(t, splat<T>(2), one);
     Vector<T> sum = zeros<T>();
@@ -64,7 +86,7 @@ HWY_INLINE Vector<T> function_of(Vector<T> x) {
   } else if constexpr (Kind == Activation::gelu) {
     return hn::Mul(x, Normal<T>(x).share);
   } else if constexpr (Kind == Activation::swish) {
-    return hn::Mul(x, sigmoid<T>(x));
+    return hn::Mul(x, swish_gate<T>(x));
   } else if constexpr (Kind == Activation::softplus) {
     return softplus<T>(x);
   } else if constexpr (Kind == Activation::tanh) {
@@ -101,7 +123,7 @@ HWY_INLINE Vector<T> gradient_of(Vector<T> v, Vector<T> upstream) {
     const Normal<T> normal(v);
     return hn::Mul(upstream, hn::MulAdd(v, normal.density, normal.share));
   } else if constexpr (Kind == Activation::swish) {
-    const Vector<T> gate = sigmoid<T>(v);
+    const Vector<T> gate = swish_gate<T>(v);
     return hn::Mul(hn::Mul(upstream, gate), hn::MulAdd(v, hn::Sub(one, gate), one));
   } else if constexpr (Kind == Activation::softplus) {
     const Vector<T> slope = hn::Neg(expm1_of_negative<T>(hn::Neg(v)));
@@ -195,6 +217,19 @@ void activate_backward(Activation activation, const T* kept, const T* upstream, 
   }
 }
 
+template <class T>
+void activate_with_slopes(Activation activation, T* x, Rows rows, T* to) {
+  with_elementwise(activation, [&]<Activation Kind>() LAMINA_LAMBDA {
+    if constexpr (slope_needs_input(Kind)) {
+      for_block<T>(rows, [=](Index i, auto access) LAMINA_LAMBDA {
+        const Vector<T> value = access.load(x + i);
+        access.store(function_of<Kind, T>(value), to + i);
+        access.store(gradient_of<Kind, T>(value, splat<T>(1)), x + i);
+      });
+    }
+  });
+}
+
 /// Calls `body.operator()<Kind>(position, mapped value, access)`, if `slope_needs_input`.
 template <class T, class Body>
 HWY_INLINE void for_mapped(Activation activation, const T* x, Rows rows, const ColumnMap<T> map,
@@ -204,6 +239,7 @@ HWY_INLINE void for_mapped(Activation activation, const T* x, Rows rows, const C
       for (Index r = 0; r < rows.count; ++r) {
         for_vectors<T>(rows.columns, [&](Index c, auto access) LAMINA_LAMBDA {
           const Index i = r * rows.stride + c;
+          fetch_ahead(x + i);
           const Vector<T> d = hn::Sub(access.load(x + i), access.load(map.centre + c));
           body.template operator()<Kind>(
               i, hn::MulAdd(d, access.load(map.slope + c), access.load(map.offset + c)), access);
@@ -217,8 +253,10 @@ template <class T>
 void map_and_activate(Activation activation, const T* x, Rows rows, const ColumnMap<T>& map,
                       T* to) {
   for_mapped(activation, x, rows, map,
-             [=]<Activation Kind>(Index i, Vector<T> mapped, auto access)
-                 LAMINA_LAMBDA { access.store(function_of<Kind, T>(mapped), to + i); });
+             [=]<Activation Kind>(Index i, Vector<T> mapped, auto access) LAMINA_LAMBDA {
+               fetch_ahead(to + i);
+               access.store(function_of<Kind, T>(mapped), to + i);
+             });
 }
 
 template <class T>
@@ -226,6 +264,7 @@ void map_and_activate_backward(Activation activation, const T* x, Rows rows,
                                const ColumnMap<T>& map, T* gradient) {
   for_mapped(activation, x, rows, map,
              [=]<Activation Kind>(Index i, Vector<T> mapped, auto access) LAMINA_LAMBDA {
+               fetch_ahead(gradient + i);
                access.store(gradient_of<Kind, T>(mapped, access.load(gradient + i)), gradient + i);
              });
 }
@@ -237,6 +276,7 @@ template <class T>
 void fill(Kernels<T>& table) {
   table.activate = activate<T>;
   table.activate_backward = activate_backward<T>;
+  table.activate_with_slopes = activate_with_slopes<T>;
   table.map_and_activate = map_and_activate<T>;
   table.map_and_activate_backward = map_and_activate_backward<T>;
   table.cross_entropy = cross_entropy<T>;

@@ -49,7 +49,8 @@ HWY_INLINE void depthwise_row(const DepthwiseRow<T>& row, const T* weights, cons
   const Index pixel_step = columns.corners.step * row.channels;
   for (Index x = 0; x < columns.outputs;) {
     const Index pixels = x >= interior.begin && x + Pixels <= interior.end ? Pixels : 1;
-    for (Index i = row.row_taps; i < row.row_taps + row.new_rows; ++i) {
+    // At stride 1 the hardware prefetcher finds the next row.
+    for (Index i = row.row_taps; row.new_rows > 1 && i < row.row_taps + row.new_rows; ++i) {
       fetch_soon(row.source + (i * row.row_step + x * pixel_step), pixels * pixel_step);
     }
     if (pixels == 1) {
@@ -62,10 +63,19 @@ HWY_INLINE void depthwise_row(const DepthwiseRow<T>& row, const T* weights, cons
   }
 }
 
+#include "cpu_helpers/simd/sliding.inl"
+
 /// With few channels it takes more pixels at a time, so that there are enough independent sums to
 /// hide the latency of a multiply-add.
 template <class T>
 void depthwise(const DepthwiseRow<T>& row, const T* weights, const T* bias, Clamp<T> clamp, T* to) {
+  const auto slide = [&]<int Taps, int Step>() LAMINA_LAMBDA {
+    sliding_row<T, Taps, Step>(row, weights, bias, clamp, to);
+  };
+  // Such pixels share a few sets of the cache, so each vector of a line would fetch it again.
+  const bool thrashes = lanes<T> * sizeof(T) < cache_line && row.channels * sizeof(T) % 2048 == 0 &&
+                        row.columns.taps <= 3;
+  if (!thrashes && with_sliding_window<T>(row.columns, slide)) return;
   if (row.channels < 4 * lanes<T>) {
     depthwise_row<T, 6, 2>(row, weights, bias, clamp, to);
   } else {
@@ -110,6 +120,9 @@ HWY_INLINE void depthwise_taps(const DepthwiseRow<T>& row, Index row_tap, Index 
 
 template <class T>
 void depthwise_weights(const DepthwiseRow<T>& row, const T* upstream, T* sums) {
+  const auto slide = [&]<int Taps, int Step>()
+                         LAMINA_LAMBDA { sliding_weights<T, Taps, Step>(row, upstream, sums); };
+  if (with_sliding_window<T>(row.columns, slide)) return;
   for (Index j = 0; j < row.columns.taps; ++j) {
     Index i = 0;
     for (; i + 3 <= row.row_taps; i += 3) depthwise_taps<T, 3>(row, i, j, upstream, sums);

@@ -57,6 +57,23 @@ HWY_INLINE Vector<T> exp_of_negative(Vector<T> x) {
   return hn::Mul(hn::Add(rest, splat<T>(1)), power);
 }
 
+/// 2^y within 2e-7, in half the steps of the above. It overflows to infinity and underflows to
+/// zero, but may lose a NaN.
+HWY_INLINE Vector<float> power_of_two(Vector<float> y) {
+  y = hn::Min(hn::Max(y, splat(-127.0F)), splat(128.0F));
+  const Vector<float> rounder = splat(0x1p23F + 127);
+  const Vector<float> rounded = hn::Add(y, rounder);
+  const Vector<float> r = hn::Sub(y, hn::Sub(rounded, rounder));
+  // The polynomial of this degree that has the least relative error where |r| <= 1/2.
+  Vector<float> sum = splat(0.00132647273F);
+#pragma GCC unroll 5
+  for (const float term : {0.00967151299F, 0.0555073358F, 0.240222424F, 0.693147004F, 1.0F}) {
+    sum = hn::MulAdd(sum, r, splat(term));
+  }
+  const auto bits = hn::BitCast(hn::RebindToUnsigned<Tag<float>>{}, rounded);
+  return hn::Mul(sum, hn::BitCast(Tag<float>{}, hn::ShiftLeft<23>(bits)));
+}
+
 template <class T>
 HWY_INLINE Vector<T> sigmoid(Vector<T> x) {
   const Vector<T> one = splat<T>(1);

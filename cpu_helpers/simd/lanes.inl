@@ -73,6 +73,12 @@ HWY_INLINE void fetch_soon(const T* values, Index count) {
   for (Index i = 0; i < count; i += cache_line / sizeof(T)) fetch_soon(values + i);
 }
 
+/// For a loop that goes through memory in order, but computes so much that few loads are under way.
+template <class T>
+HWY_INLINE void fetch_ahead(const T* place) {
+  fetch_soon(place + 4096 / sizeof(T));
+}
+
 /// Access to a whole vector of memory.
 template <class T>
 struct Whole {
