@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 from torch.nn import functional
+from torch_pixels import PIXEL_LAYERS
 from torch_sequences import SEQUENCE_LAYERS
 
 Spec = dict[str, Any]
@@ -17,12 +18,21 @@ ACTIVATIONS: dict[str, Operation] = {
     "identity": lambda x: x,
     "softmax": lambda x: x.softmax(1),
     "swish": functional.silu,
+    "hard_sigmoid": functional.hardsigmoid,
+    "hard_swish": functional.hardswish,
     **{
         name: getattr(functional, name)
         for name in "relu relu6 leaky_relu elu selu gelu softplus sigmoid tanh".split()  # noqa: SIM905
     },
 }
-INHERIT_ACTIVATION = ("conv1d", "conv2d", "depthwise_conv2d", "dense", "activation")
+INHERIT_ACTIVATION = (
+    "conv1d",
+    "conv2d",
+    "conv_transpose2d",
+    "depthwise_conv2d",
+    "dense",
+    "activation",
+)
 
 
 def random_features(network: Spec, batch: int, dtype: Any = torch.float32) -> Any:
@@ -80,6 +90,8 @@ def operation_of(spec: Spec, example: Any) -> Operation:
     match spec["type"]:
         case kind if kind in SEQUENCE_LAYERS:
             operation = SEQUENCE_LAYERS[kind](spec, example)
+        case kind if kind in PIXEL_LAYERS:
+            operation = PIXEL_LAYERS[kind](spec, example)
         case "conv2d" | "depthwise_conv2d":
             operation = convolution(spec, channels)
         case "pool2d":

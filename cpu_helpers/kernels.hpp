@@ -18,6 +18,7 @@
 #include "core/arithmetic.hpp"
 #include "cpu_helpers/sweep.hpp"
 #include "layers/builtin/window.hpp"
+#include "layers/contract/activation_function.hpp"
 #include "optim/updater.hpp"
 
 namespace lamina::cpu {
@@ -57,6 +58,12 @@ struct Clamp {
     return activation == Activation::identity ? std::optional(Clamp{}) : std::nullopt;
   }
 };
+
+/// Whether the kernels can take this activation's slope from its input.
+[[nodiscard]] constexpr bool has_slope_from_input(Activation activation) {
+  return slope_needs_input(activation) || activation == Activation::relu ||
+         activation == Activation::relu6;
+}
 
 /// to = clamp(((x - centre) * slope + offset + g) * scale), with a coefficient for each column.
 template <class T>
@@ -354,7 +361,7 @@ struct Kernels {
                             const T* centre, T* sums, T* products);
   /// g may be null.
   void (*column_affine)(const T* x, const T* g, Rows rows, ColumnMap<T> map, T* to);
-  /// The same map with no g, scale or clamp, and then an activation whose `slope_needs_input`.
+  /// The same map with no g, scale or clamp, and then an activation that `has_slope_from_input`.
   void (*map_and_activate)(Activation activation, const T* x, Rows rows, const ColumnMap<T>& map,
                            T* to);
   /// Maps x again, and takes `gradient` back through the activation alone, in place.

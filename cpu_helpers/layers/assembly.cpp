@@ -45,17 +45,30 @@ class AssemblyHelper final : public TypedHelper<T> {
   }
 
   void forward(Operands<T> step) const override {
-    for_runs([&](std::size_t input, Index in, Index out, Index count) {
-      copy_run(step.input(input) + in, count, step.output() + out);
+    for_blocks([&](std::size_t input, Index in, Index out, Rows block) {
+      copy(step.input(input) + in, block, step.output() + out, whole_.value);
     });
   }
 
   void backward(Operands<T> step) const override {
-    for_runs([&](std::size_t input, Index in, Index out, Index count) {
+    for_blocks([&](std::size_t input, Index in, Index out, Rows block) {
       if (T* gradient = step.input_gradient(input)) {
-        copy_run(step.output_gradient() + out, count, gradient + in);
+        copy(step.output_gradient() + out, {block.count, block.columns, whole_.value},
+             gradient + in, block.columns);
       }
     });
+  }
+
+  void copy(const T* from, Rows block, T* to, Index to_stride) const {
+    if (block.stride == to_stride) {
+      copy_run(from, block.count * block.columns, to);
+    } else if (block.columns % kernels_.lanes == 0) {  // it writes whole vectors
+      kernels_.pack(from, block, to_stride, to);
+    } else {
+      for (Index r = 0; r < block.count; ++r) {
+        copy_run(from + r * block.stride, block.columns, to + r * to_stride);
+      }
+    }
   }
 
   /// A plain loop of vectors beats memmove on long runs. Short ones would be mostly its masked last
@@ -69,27 +82,24 @@ class AssemblyHelper final : public TypedHelper<T> {
     }
   }
 
-  /// Calls `copy(input, position in it, position in the output, count)`.
-  template <class Copy>
-  void for_runs(const Copy& copy) const {
+  /// Calls `visit(input, position in it, position in the output, its block)`.
+  template <class Visit>
+  void for_blocks(const Visit& visit) const {
     planes_.run([&](const Chunk& chunk) {
       for (Index plane = chunk.first_row; plane < chunk.first_row + chunk.rows.count; ++plane) {
-        for (std::size_t i = 0; i < parts_.size(); ++i) for_runs_of(i, plane, copy);
+        for (std::size_t i = 0; i < parts_.size(); ++i) for_block_of(i, plane, visit);
       }
     });
   }
 
-  template <class Copy>
-  void for_runs_of(std::size_t input, Index plane, const Copy& copy) const {
+  template <class Visit>
+  void for_block_of(std::size_t input, Index plane, const Visit& visit) const {
     const auto& [corner, size] = parts_[input];
     const Index own_plane = plane % whole_.plane - corner.plane;
     if (own_plane < 0 || own_plane >= size.plane) return;
     const Index in = (plane / whole_.plane * size.plane + own_plane) * size.line * size.value;
     const Index out = (plane * whole_.line + corner.line) * whole_.value + corner.value;
-    const Index lines_at_once = size.value == whole_.value ? size.line : 1;
-    for (Index line = 0; line < size.line; line += lines_at_once) {
-      copy(input, in + line * size.value, out + line * whole_.value, lines_at_once * size.value);
-    }
+    visit(input, in, out, Rows{size.line, size.value});
   }
 
   const Kernels<T>& kernels_;

@@ -66,10 +66,11 @@ class Epilogue {
         fusion_(request, reach, needs),
         pixels_(request.batch * pixels_of(request.layer->output_shape),
                 request.layer->output_shape[0], request.threads, least_task_pixels),
-        recomputes_(sums == Sums::cheap && !fusion_.adds && slope_needs_input(fusion_.activation)),
+        recomputes_(sums == Sums::cheap && !fusion_.adds &&
+                    has_slope_from_input(fusion_.activation)),
         keeps_slopes_(request.backward && slope_needs_input(fusion_.activation) && !recomputes_) {
     needs.backward_reads_output =
-        fusion_.activation != Activation::identity && !slope_needs_input(fusion_.activation);
+        fusion_.activation != Activation::identity && !keeps_slopes_ && !recomputes_;
     if (keeps_slopes_) slopes_ = Slot<T>(needs.saved_bytes, pixels_.rows() * pixels_.columns());
   }
 

@@ -43,7 +43,7 @@ class NormPasses {
   /// with x - centre to `products`.
   void sum_gradients(Operands<T> step, const Chunk& chunk, const ColumnMap<T>& map) const {
     const Activation activation = epilogue_.fusion().activation;
-    const bool masks = clamp_ && activation != Activation::identity;
+    const bool masks = clamp_ && activation != Activation::identity && !epilogue_.recomputes();
     void* scratch = step.scratch();
     T* sums = sums_.chunk_sums(chunk, scratch);
     T* products = products_.chunk_sums(chunk, scratch);

@@ -230,12 +230,12 @@ void activate_with_slopes(Activation activation, T* x, Rows rows, T* to) {
   });
 }
 
-/// Calls `body.operator()<Kind>(position, mapped value, access)`, if `slope_needs_input`.
+/// Calls `body.operator()<Kind>(position, mapped value, access)`.
 template <class T, class Body>
 HWY_INLINE void for_mapped(Activation activation, const T* x, Rows rows, const ColumnMap<T> map,
                            const Body& body) {
   with_elementwise(activation, [&]<Activation Kind>() LAMINA_LAMBDA {
-    if constexpr (slope_needs_input(Kind)) {
+    if constexpr (has_slope_from_input(Kind)) {
       for (Index r = 0; r < rows.count; ++r) {
         for_vectors<T>(rows.columns, [&](Index c, auto access) LAMINA_LAMBDA {
           const Index i = r * rows.stride + c;

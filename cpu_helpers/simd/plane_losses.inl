@@ -1,13 +1,20 @@
 // The losses with positions across the lanes, for images of few channels. They are a part of
 // activations.inl.
 
+/// There are more planes than the hardware prefetcher has streams.
+template <class T>
+HWY_INLINE void fetch_along_plane(const T* place) {
+  fetch_soon(place + 8 * cache_line / sizeof(T));
+}
+
 /// The largest of the logits at some positions, and the sum of exp(logit - largest).
 template <class T>
 struct Partition {
   template <class Access>
   HWY_INLINE Partition(const T* logits, Rows planes, Access access)
       : largest(access.load(logits)), sum(zeros<T>()) {
-    for (Index c = 1; c < planes.count; ++c) {
+    for (Index c = 0; c < planes.count; ++c) {
+      fetch_along_plane(logits + c * planes.stride);
       largest = hn::Max(largest, access.load(logits + c * planes.stride));
     }
     for (Index c = 0; c < planes.count; ++c) {
@@ -28,6 +35,7 @@ void softmax_planes(const T* x, Rows planes, T* to) {
   for_vectors<T>(planes.columns, [=](Index p, auto access) LAMINA_LAMBDA {
     const Partition<T> partition(x + p, planes, access);
     for (Index i = p; i < planes.count * planes.stride; i += planes.stride) {
+      fetch_along_plane(to + i);
       access.store(hn::Div(partition.term(access.load(x + i)), partition.sum), to + i);
     }
   });
@@ -42,6 +50,7 @@ HWY_INLINE Vector<T> loss_of_positions(const LossPlanes<T>& loss, Index p, Acces
     const Partition<T> partition(loss.values + p, planes, access);
     const Vector<T> log_sum = hn::Log(Tag<T>{}, partition.sum);
     for (Index i = p; i < planes.count * planes.stride; i += planes.stride) {
+      fetch_along_plane(loss.targets + i);
       const Vector<T> gap = hn::Sub(partition.largest, access.load(loss.values + i));
       sum = hn::MulAdd(access.load(loss.targets + i), hn::Add(gap, log_sum), sum);
     }
@@ -85,6 +94,8 @@ HWY_INLINE void likelihood_gradient(const LossPlanes<T>& loss, Index p, Vector<T
   const Partition<T> partition(loss.values + p, planes, access);
   Vector<T> mass = zeros<T>();  // targets need not add up to 1
   for (Index i = p; i < planes.count * planes.stride; i += planes.stride) {
+    fetch_along_plane(loss.targets + i);
+    fetch_along_plane(to + i);
     mass = hn::Add(mass, access.load(loss.targets + i));
   }
   const Vector<T> factor = hn::Div(mass, partition.sum);

@@ -223,7 +223,8 @@ Graph Graph::at_steps(Index steps) const {
   Graph graph;
   graph.config_ = config_;
   for (const Shape& input : inputs_) {
-    graph.inputs_.push_back(is_sequence(input) ? Shape{input[0], steps} : Shape{steps});
+    const Shape flat = vocabulary_ > 0 ? Shape{steps} : input;
+    graph.inputs_.push_back(is_sequence(input) ? Shape{input[0], steps} : flat);
   }
   graph.config_.input = graph.inputs_.front();
   check_example_size(graph.input());

@@ -4,6 +4,7 @@ lamina_test(cpu_helpers
   convolution_algorithms_test.cpp
   emulated_units.cpp
   half_precision_test.cpp
+  pixel_kernels_test.cpp
   tensor_ops_test.cpp)
 # The emulation does real arithmetic, so it is the one source that is optimised.
 set_source_files_properties(emulated_units.cpp PROPERTIES
