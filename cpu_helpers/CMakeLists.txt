@@ -93,11 +93,11 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
 endif()
 if(LAMINA_SANITIZE MATCHES address)
   include(CheckCXXSourceRuns)
-  # Sanitized kernels are the slowest units to compile, so those that cannot run here are left out.
+  # Sanitized kernels are the slowest units to compile. So those that cannot run here are left out,
+  # and so is SSE4, whose source is that of AVX2.
   check_cxx_source_runs([[int main() { return !__builtin_cpu_supports("avx512f"); }]] LAMINA_HAS_AVX512)
-  if(NOT LAMINA_HAS_AVX512)
-    target_compile_definitions(lamina_cpu_helpers PRIVATE LAMINA_SKIPPED_TARGETS=HWY_AVX3)
-  endif()
+  target_compile_definitions(lamina_cpu_helpers PRIVATE
+    "LAMINA_SKIPPED_TARGETS=HWY_SSE4$<$<NOT:$<BOOL:${LAMINA_HAS_AVX512}>>:|HWY_AVX3>")
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     # The checks make huge functions, on which these analyses take a third of GCC's time.
     set_property(SOURCE ${kernel_sources} APPEND PROPERTY COMPILE_OPTIONS

@@ -22,8 +22,9 @@ configure
 [[ $(command_of consumer/train.cpp) != *\ -[OWfD]* ]]
 [[ $(command_of product_kernels.cpp) == *\ -O3\ * ]]
 
-echo "The parent builds and passes, here with no optimisation, which is quickest to compile."
-configure -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-O0
+echo "The parent builds and passes, here with no optimisation and few kernels, which is quickest to compile."
+configure -DCMAKE_BUILD_TYPE=Debug \
+  -DCMAKE_CXX_FLAGS_DEBUG="-O0 '-DLAMINA_SKIPPED_TARGETS=HWY_SSE4|HWY_AVX3'"
 cmake --build consumer --parallel "$(nproc)"
 ctest --test-dir consumer --output-on-failure
 
