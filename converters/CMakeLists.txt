@@ -12,17 +12,26 @@ set(onnx_layers
   add
   attention
   batch_norm
+  channel_shuffle
+  class_token
   concat
+  conv_transpose
   convolution
   dense
   dropout
   embedding
+  excerpt
   global_pool
+  group_norm
   layer_norm
   loss
   lrn
+  multiply
   pool
   recurrent
+  reshape
+  scale
+  upsample
 )
 
 foreach(name IN LISTS onnx_layers)
@@ -64,6 +73,8 @@ lamina_library(converters COMPONENT
   onnx/part_count.cpp
   onnx/patterns.cpp
   onnx/rearranging.cpp
+  onnx/repairs.cpp
+  onnx/resizing.cpp
   onnx/selection.cpp
   onnx/simplify.cpp
   onnx/table.cpp

@@ -10,6 +10,8 @@
 #include <lamina/layers/dense.hpp>
 #include <lamina/layers/global_pool.hpp>
 #include <lamina/layers/pool1d.hpp>
+#include <lamina/layers/reshape.hpp>
+#include <lamina/layers/slice.hpp>
 
 namespace lamina::converters {
 namespace {
@@ -62,23 +64,18 @@ Index add_sum_of_halves(Draft& draft, Index input, double factor) {
                     std::move(matrix));
 }
 
-// A filter over the whole sequence finds the step. The dense layer after it refuses other lengths,
-// at which the filter would find another.
 Index add_step(Draft& draft, Index sequence, Index step, Findings& findings) {
-  if (step == 0) return add_first_step(draft, sequence);
-  const Index channels = draft.shape_of(sequence)[0];
-  const Index steps = draft.shape_of(sequence)[1];
-  check_computed_size({channels, channels}, DType::float32);
-  const Index filter =
-      add_frozen(draft, "one_step",
-                 Conv1D{.n_out = channels, .kernel = steps, .groups = channels, .bias = false},
-                 sequence, one_hot_rows(channels, steps, Sizes(channels, step)));
-  findings.notice(fmt::format(
-      "step {} of {} of \"{}\" is taken, and is not a recurrent layer's final state, so the model "
-      "takes only its input's own length; final states or a mean over the steps would take any",
-      step + 1, steps, draft.name_of(sequence)));
-  return add_frozen(draft, "one_step_row", Dense{.n_out = channels, .bias = false}, filter,
-                    one_hot_rows(channels, channels, counting_from(0, channels)));
+  const Shape shape = draft.shape_of(sequence);
+  if (draft.shape_of(network_input).rank() != 3) {  // an image always gives as many steps
+    if (step == 0) return add_first_step(draft, sequence);
+    findings.notice(fmt::format(
+        "step {} of {} of \"{}\" is taken, and is not a recurrent layer's final state, so the "
+        "model takes only its input's own length; final states or a mean over the steps would take "
+        "any",
+        step + 1, shape[1], draft.name_of(sequence)));
+  }
+  const Index one = draft.add("one_step", Slice{.axis = 1, .start = step, .size = 1}, {sequence});
+  return draft.add("one_step_row", Reshape{{shape[0]}}, {one});
 }
 
 }  // namespace lamina::converters

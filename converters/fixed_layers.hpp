@@ -1,7 +1,7 @@
 #pragma once
 
-// Frozen layers that stand for what other tools do without weights, such as taking one step of a
-// sequence. Faults throw InputError.
+// Layers that stand for what other tools do without weights, such as taking one step of a sequence.
+// Any weights of theirs are frozen. Faults throw InputError.
 
 #include <string_view>
 
@@ -22,8 +22,8 @@ Index add_choice(Draft& draft, std::string_view name, Index input, const Sizes& 
 /// The sum of the two halves of the channels, times a factor.
 Index add_sum_of_halves(Draft& draft, Index input, double factor);
 
-/// One step of a sequence, as a row. Unless it is the first, the network then takes only its
-/// input's own length, which gets a notice.
+/// One step of a sequence, as a row. Unless it is the first, a network on sequences then takes only
+/// its input's own length, which gets a notice.
 Index add_step(Draft& draft, Index sequence, Index step, Findings& findings);
 
 }  // namespace lamina::converters

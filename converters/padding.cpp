@@ -55,4 +55,23 @@ std::optional<Padding1D> step_padding(const std::function<WindowAxis(Index steps
   return at_this_length;
 }
 
+Margins trim_output(ConvTranspose2D& settings, const Margins& trim) {
+  Margins rest = trim;
+  const auto fit = [&](Index Size2D::* axis, Index& before, Index& after) {
+    const Index padding = std::min(before, after + settings.stride.*axis - 1);
+    if (padding < 0) {
+      throw InputError(
+          "its output reaches further past its kernels than output_padding can; use a kernel that "
+          "is no smaller than the stride");
+    }
+    settings.padding.*axis = padding;
+    settings.output_padding.*axis = std::max<Index>(padding - after, 0);
+    before -= padding;
+    after = std::max<Index>(after - padding, 0);
+  };
+  fit(&Size2D::rows, rest.top, rest.bottom);
+  fit(&Size2D::columns, rest.left, rest.right);
+  return rest;
+}
+
 }  // namespace lamina::converters

@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 
+#include <lamina/layers/conv_transpose2d.hpp>
 #include "converters/findings.hpp"
 #include "layers/builtin/window.hpp"
 
@@ -21,5 +22,14 @@ namespace lamina::converters {
 /// it does not give them at every other length too.
 [[nodiscard]] std::optional<Padding1D> step_padding(
     const std::function<WindowAxis(Index steps)>& windows_at, Index steps, Findings& findings);
+
+/// Gives a transposed convolution the paddings that take `trim` off the sides of all that its
+/// kernels reach. A negative side adds cells. Returns what is left for a crop2d to take, and throws
+/// InputError if no paddings serve.
+[[nodiscard]] Margins trim_output(ConvTranspose2D& settings, const Margins& trim);
+
+[[nodiscard]] inline bool is_empty(const Margins& margins) {
+  return margins.top == 0 && margins.bottom == 0 && margins.left == 0 && margins.right == 0;
+}
 
 }  // namespace lamina::converters

@@ -13,4 +13,7 @@ namespace lamina::converters {
 [[nodiscard]] Index end_network(Translation& state, const std::string& output,
                                 std::optional<TaskKind> task);
 
+/// A graph has no updater either. The default one gains clipping for a deep image network.
+void choose_updater(Model& model, Findings& findings);
+
 }  // namespace lamina::converters

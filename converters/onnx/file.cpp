@@ -195,6 +195,17 @@ Node read_node(onnx::NodeProto& proto, TensorReader& tensors) {
   return node;
 }
 
+std::vector<Node> read_body(onnx::NodeProto& proto, TensorReader& tensors) {
+  std::vector<Node> body;
+  for (onnx::AttributeProto& attribute : *proto.mutable_attribute()) {
+    if (attribute.name() != "body") continue;
+    for (onnx::NodeProto& inner : *attribute.mutable_g()->mutable_node()) {
+      body.push_back(read_node(inner, tensors));
+    }
+  }
+  return body;
+}
+
 Port read_port(const onnx::ValueInfoProto& proto) {
   const auto& tensor = proto.type().tensor_type();
   Port port{proto.name(), static_cast<ElementType>(tensor.elem_type())};
@@ -213,6 +224,7 @@ void read_graph(onnx::GraphProto& graph, TensorReader tensors, OnnxModel& model)
   }
   for (onnx::NodeProto& node : *graph.mutable_node()) {
     model.nodes.push_back(read_node(node, tensors));
+    model.nodes.back().body = read_body(node, tensors);
   }
   for (const auto& input : graph.input()) {
     if (!model.initialisers.contains(input.name())) model.inputs.push_back(read_port(input));
@@ -257,6 +269,11 @@ void write_node(const Node& node, onnx::NodeProto& proto) {
     attribute.set_name(key);
     write_attribute(value, attribute);
   }
+  if (node.body.empty()) return;
+  onnx::AttributeProto& body = *proto.add_attribute();
+  body.set_name("body");
+  body.set_type(onnx::AttributeProto::GRAPH);
+  for (const Node& inner : node.body) write_node(inner, *body.mutable_g()->add_node());
 }
 
 void write_port(const Port& port, onnx::ValueInfoProto& proto) {

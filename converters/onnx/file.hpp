@@ -45,6 +45,8 @@ struct Node {
   std::vector<std::string> outputs{};
   Attributes attributes{};
   std::string name{};
+  /// The nodes inside a Loop, without any that lie inside those.
+  std::vector<Node> body{};
 
   /// Empty if that optional input is left out.
   [[nodiscard]] std::string_view input(std::size_t i) const {

@@ -6,11 +6,13 @@
 #include <cmath>
 #include <cstring>
 #include <functional>
+#include <limits>
 #include <map>
 #include <numeric>
 
 #include <lamina/error.hpp>
 #include "converters/onnx/geometry.hpp"
+#include "converters/onnx/resizing.hpp"
 #include "core/dtype.hpp"
 
 namespace lamina::converters {
@@ -171,10 +173,8 @@ Tensor fold_triangle(const Operands& in) {
   return result;
 }
 
-Tensor fold_where(const Operands& in) {
-  const Tensor condition = in.spread(0);
-  const Tensor chosen = in.spread(1);
-  Tensor result = in.spread(2);
+/// All three have one shape. `result` keeps its values where the condition is false.
+Tensor chosen_by(const Tensor& condition, const Tensor& chosen, Tensor result) {
   if (chosen.dtype() != result.dtype()) throw InputError("its inputs do not fit");
   const std::size_t width = size_of(result.dtype());
   for (Index i = 0, count = result.size(); i < count; ++i) {
@@ -182,6 +182,10 @@ Tensor fold_where(const Operands& in) {
     std::memcpy(&result.bytes()[i * width], &chosen.bytes()[i * width], width);
   }
   return result;
+}
+
+Tensor fold_where(const Operands& in) {
+  return chosen_by(in.spread(0), in.spread(1), in.spread(2));
 }
 
 /// PyTorch writes an assignment to a slice with it, as in a table of sines and cosines.
@@ -226,6 +230,11 @@ Tensor fold_norms(const Operands& in) {
   });
 }
 
+/// Vision transformers fit their table of positions to the image with it.
+Tensor fold_resize(const Operands& in) {
+  return ResizeRule(in.node, in.constants, in.sizes(0)).resized(in[0]);
+}
+
 using Unary = double (*)(double);
 using Binary = double (*)(double, double);
 
@@ -246,6 +255,22 @@ Tensor map_sizes(const Operands& in) {
   const std::span b = integers_of(right);
   return generate(left.shape(), DType::int64,
                   [&](Index i) { return calculate(in.node.op, a[i], b[i]); });
+}
+
+/// timm works out "same" padding with it.
+Tensor fold_clip(const Operands& in) {
+  const auto bound = [&](std::string_view key, std::size_t i, float none) {
+    return in.node.input(i).empty() ? in.node.get(key, none) : in.number(i);
+  };
+  const double low = bound("min", 1, -std::numeric_limits<float>::infinity());
+  const double high = bound("max", 2, std::numeric_limits<float>::infinity());
+  return generate(in[0].shape(), in[0].dtype(), [&](Index i) {
+    const double value = std::min(std::max(in[0].at(i), low), high);
+    if (is_floating(in[0].dtype()) || (in[0].dtype() == DType::int64 && std::abs(value) < 0x1p53)) {
+      return value;
+    }
+    throw InputError("its values are out of range");
+  });
 }
 
 using Folder = std::function<Tensor(const Operands&)>;
@@ -269,6 +294,14 @@ Tensor fold_comparison(const Operands& in) {
                    [](double a, double b) { return Compare{}(a, b) ? 1.0 : 0.0; });
 }
 
+template <class Compare>
+Tensor fold_extreme(const Operands& in) {
+  if (in.node.inputs.size() != 2 || in[0].dtype() != in[1].dtype()) {
+    throw InputError("it is computed only for two inputs of one type");
+  }
+  return chosen_by(fold_comparison<Compare>(in), in.spread(0), in.spread(1));
+}
+
 Tensor fold_not(const Operands& in) {
   return map_values(in[0], DType::uint8, [](double x) { return x == 0 ? 1.0 : 0.0; });
 }
@@ -286,6 +319,7 @@ const std::map<std::string_view, Folder>& folders() {
       {"And", fold_comparison<std::logical_and<>>},
       {"Cast", fold_cast},
       {"Ceil", of_floats([](double x) { return std::ceil(x); })},
+      {"Clip", fold_clip},
       {"Concat", fold_concat},
       {"Constant", fold_literal},
       {"ConstantOfShape", fold_fill},
@@ -302,6 +336,8 @@ const std::map<std::string_view, Folder>& folders() {
       {"Less", fold_comparison<std::less<>>},
       {"LessOrEqual", fold_comparison<std::less_equal<>>},
       {"Log", of_floats([](double x) { return std::log(x); })},
+      {"Max", fold_extreme<std::greater<>>},
+      {"Min", fold_extreme<std::less<>>},
       {"Mod", map_sizes},
       {"Mul", arithmetic([](double a, double b) { return a * b; })},
       {"Neg", fold_negation},
@@ -312,6 +348,7 @@ const std::map<std::string_view, Folder>& folders() {
       {"Reciprocal", of_floats([](double x) { return 1 / x; })},
       {"ReduceL2", fold_norms},
       {"Reshape", fold_reshape},
+      {"Resize", fold_resize},
       {"ScatterND", fold_scatter},
       {"Sin", of_floats([](double x) { return std::sin(x); })},
       {"Slice", fold_slice},

@@ -14,6 +14,8 @@
 #include "converters/onnx/folding.hpp"
 #include "converters/onnx/geometry.hpp"
 #include "converters/onnx/input_layouts.hpp"
+#include "converters/onnx/repairs.hpp"
+#include "converters/onnx/selection.hpp"
 #include "converters/onnx/simplify.hpp"
 #include "converters/onnx/table.hpp"
 #include "converters/onnx/translation.hpp"
@@ -44,6 +46,7 @@ bool keeps_shape(std::string_view op) {
                                                     "Erf",
                                                     "Exp",
                                                     "Gelu",
+                                                    "GroupNormalization",
                                                     "HardSigmoid",
                                                     "HardSwish",
                                                     "InstanceNormalization",
@@ -115,10 +118,11 @@ Tensor shape_as_constant(const Translation& state, const Node& node) {
         "give Lamina the lengths instead");
   }
   static const std::map<std::string_view, std::string_view> hints{
+      {"DepthToSpace", "; a ConvTranspose2d can do the work of a convolution and a PixelShuffle"},
       {"If",
        "; PyTorch writes it for squeeze(dim) where sizes are free, so use flatten(1), or export "
        "with fixed steps"},
-      {"LogSoftmax", "; without it, the logits train to the same loss"},
+      {"LogSoftmax", "; it is taken only at the end of a graph"},
       {"Loop", "; for an EmbeddingBag, use an Embedding and its mean"}};
   const auto hint = hints.find(node.op);
   throw InputError(
@@ -144,6 +148,16 @@ void translate(Translation& state, const Node& node, const Readers& readers) {
     if (count == readers.end()) continue;
     results[i].is_shared = results[i].is_shared || count->second > 1;
     state.flows[node.outputs[i]] = std::move(results[i]);
+  }
+}
+
+/// Most nodes read a reshaped or a padded value as it is. The others get a layer that gives it.
+void translate_or_retry(Translation& state, const Node& node, const Readers& readers) {
+  try {
+    translate(state, node, readers);
+  } catch (const InputError&) {
+    if (!add_waiting_layers(state, node)) throw;
+    translate(state, node, readers);
   }
 }
 
@@ -173,7 +187,7 @@ struct Fit {
 void translate_or_refuse(Translation& state, const Node& node, const Readers& readers, Fit& fit) {
   std::optional<Flow> stand_in;
   try {
-    translate(state, node, readers);
+    translate_or_retry(state, node, readers);
     ++fit.nodes_taken;
     return;
   } catch (const InputRefused&) {
@@ -201,8 +215,34 @@ struct SimplifiedGraph {
   Readers readers;
 };
 
-Model translate_as(const SimplifiedGraph& graph, const InputLayout& layout,
+/// One way to translate a graph.
+struct Reading {
+  InputLayout layout;
+  Reshaping reshaping;
+};
+
+/// A reshape layer would make almost any layout fit, so one that needs none goes first. The last
+/// resort is for reshapes that nodes rearrange further before any layer reads them.
+std::vector<Reading> readings_of(const Port& input, const std::optional<Shape>& given) {
+  const std::vector<InputLayout> layouts = input_layouts(input, given);
+  std::vector<Reading> readings;
+  for (const InputLayout& layout : layouts) {
+    if (layouts.size() > 1) readings.push_back({layout, Reshaping::none});
+  }
+  for (const Reshaping reshaping : {Reshaping::needed, Reshaping::all}) {
+    for (const bool keeps_rank : {true, false}) {
+      for (const InputLayout& layout : layouts) {
+        if (keeps_rank != (layout.example.rank() + 1 == layout.view.sizes.size())) continue;
+        readings.push_back({layout, reshaping});
+      }
+    }
+  }
+  return readings;
+}
+
+Model translate_as(const SimplifiedGraph& graph, const Reading& reading,
                    std::optional<TaskKind> task, Findings& findings, Fit& fit) {
+  const InputLayout& layout = reading.layout;
   const Port& input = graph.file.inputs.front();
   const bool is_wide = graph.type == ElementType::float64;
   Translation state{.draft = {layout.example, is_wide ? DType::float64 : DType::float32},
@@ -211,7 +251,9 @@ Model translate_as(const SimplifiedGraph& graph, const InputLayout& layout,
                     .opset = graph.file.opset,
                     .batch = layout.view.count(Role::batch),
                     .may_reshape_input = layout.is_flat,
-                    .has_free_steps = layout.has_free_steps};
+                    .takes_sequences = !layout.is_flat,
+                    .has_free_steps = layout.has_free_steps,
+                    .reshaping = reading.reshaping};
   if (!is_wide && graph.type != ElementType::float32) state.notice_half_precision();
   if (!layout.notice.empty()) findings.notice(layout.notice);
   if (layout.passes_over_steps) {
@@ -231,6 +273,7 @@ Model translate_as(const SimplifiedGraph& graph, const InputLayout& layout,
   const Index last = end_network(state, graph.file.outputs.front().name, task);
   Model model = std::move(state.draft).finish(last, findings);
   settle_task(model, task);
+  choose_updater(model, findings);
   return model;
 }
 
@@ -238,26 +281,29 @@ Model translate_as(const SimplifiedGraph& graph, const InputLayout& layout,
 Model translate_graph(OnnxModel& file, const ImportOptions& options, Findings& findings) {
   const Port& input = file.inputs.front();
   const Port& output = file.outputs.front();
-  const std::vector<InputLayout> layouts = input_layouts(input, options.input);
+  const std::vector<Reading> readings = readings_of(input, options.input);
   SimplifiedGraph graph{file, ElementType::float32, Constants(std::move(file.initialisers)), {}};
   for (const ElementType type : {output.type, input.type}) {
     if (is_floating(type)) graph.type = type;
   }
   simplify(file.nodes, graph.constants, input.name, graph.type);
   graph.readers = keep_needed(file.nodes, output.name);
+  take_final_logarithm_off(file.nodes, findings);
+  check_folded_biases(file.nodes, graph.constants, findings);
 
   std::string faults;
   Fit best{-1};
-  for (const InputLayout& layout : layouts) {
+  for (const Reading& reading : readings) {
     Findings attempt = findings;
     Fit fit;
     try {
-      Model model = translate_as(graph, layout, options.task, attempt, fit);
+      Model model = translate_as(graph, reading, options.task, attempt, fit);
       findings = std::move(attempt);
       return model;
     } catch (const InputError& error) {
-      if (fit > best) faults = error.what();
-      best = std::max(best, fit);
+      if (reading.reshaping != Reshaping::needed || fit <= best) continue;
+      faults = error.what();
+      best = fit;
     }
   }
   throw InputError(faults);

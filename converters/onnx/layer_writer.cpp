@@ -21,6 +21,13 @@ std::string LayerWriter::node(const std::string& op, Names inputs, Attributes at
   return name;
 }
 
+std::string LayerWriter::by_channel(const std::string& op, const std::string& x,
+                                    std::string_view name) {
+  Sizes shape(layer_.output_shape.rank(), 1);
+  shape[0] = layer_.output_shape[0];
+  return node(op, {x, node("Reshape", {parameter(name), list(shape)})});
+}
+
 std::string LayerWriter::constant(Tensor values) {
   std::string name = names_.claim(layer_.name + "/constant");
   model_.initialisers[name] = std::move(values);

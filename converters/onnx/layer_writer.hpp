@@ -35,6 +35,12 @@ class LayerWriter {
   std::string transpose(const std::string& x, Sizes order) {
     return node("Transpose", {x}, {{"perm", std::move(order)}});
   }
+  /// An operator of `x` and a parameter that has one value for each channel.
+  std::string by_channel(const std::string& op, const std::string& x, std::string_view name);
+  /// Gives `x` the shape of the layer's input, whose number of steps may be free.
+  std::string like_input(const std::string& x) {
+    return node("Reshape", {x, node("Shape", {input()})});
+  }
   std::string constant(Tensor values);
   std::string scalar(double value);
   std::string integer(Index value) { return constant(Tensor(TensorView({}, &value))); }

@@ -6,8 +6,9 @@
 #include <utility>
 
 #include <lamina/layers/global_pool.hpp>
+#include <lamina/layers/scale.hpp>
 #include "converters/onnx/layers/attention.hpp"
-#include "converters/onnx/windows.hpp"
+#include "converters/onnx/selection.hpp"
 
 namespace lamina::converters {
 namespace {
@@ -58,16 +59,28 @@ bool try_to_amend(Translation& state, const Node& node, const Flow& x,
   return true;
 }
 
+/// What a graph does before its first weights is a normalisation, which must not train.
+bool prepares_input(const Draft& draft, Index layer) {
+  for (; layer != network_input; layer = draft.layer(layer).inputs.front()) {
+    const bool is_fixed =
+        draft.layer(layer).parameters.empty() || draft.model().network.layers[layer].wiring.frozen;
+    if (!is_fixed || draft.layer(layer).inputs.size() != 1) return false;
+  }
+  return true;
+}
+
 Flow with_constant(Translation& state, const Node& node, Flow x, const Tensor& constant,
                    bool constant_is_first) {
   const Spread spread(constant, x.view);
-  if (node.op == "Add" && spread.varies_by_position() &&
-      is_sequence(state.draft.shape_of(x.layer))) {
-    return add_positions(state, node, x, spread);
-  }
+  if (node.op == "Add" && spread.varies_by_position()) return add_positions(state, node, x, spread);
   const FixedScaling scaling = scaling_by(node, spread.channel_values(), constant_is_first);
   if (try_to_amend(state, node, x, scaling)) return x;
-  return {state.draft.add_scaling(node.name, x.layer, scaling), x.view};
+  if (node.op != "Mul" || prepares_input(state.draft, x.layer)) {
+    return {state.draft.add_scaling(node.name, x.layer, scaling), x.view};
+  }
+  Flow y = state.add_alike(node, ScaleLayer{}, x);
+  state.draft.set(y.layer, "weight", spread_over_channels(constant, y.view));
+  return y;
 }
 
 }  // namespace
@@ -95,7 +108,7 @@ Flow import_arithmetic(Translation& state, const Node& node) {
   if (!has_constant_operand(state, node)) {
     // An input that was refused may have been a constant, and then this node is not at fault.
     state.require_inputs(node, 0);
-    throw InputError("both of its inputs are computed, and Lamina can only add such values");
+    throw InputError("it divides by a computed value");
   }
   const bool constant_is_first = state.constants.find(node.input(0)) != nullptr;
   const std::size_t operand = constant_is_first ? 1 : 0;
@@ -113,21 +126,42 @@ Flow import_arithmetic(Translation& state, const Node& node) {
 
 std::vector<Index> alike(Translation& state, std::vector<Index> layers) {
   const auto gives_rows = [&](Index layer) { return state.draft.shape_of(layer).rank() == 1; };
-  if (std::ranges::none_of(layers, gives_rows)) return layers;
+  const bool are_rows = std::ranges::any_of(layers, gives_rows);
+  Sizes wanted = sizes_of(state.draft.shape_of(layers.front()));
   for (Index& layer : layers) {
-    if (gives_rows(layer) || !has_one_position(state.draft.shape_of(layer))) continue;
-    layer = state.draft.add("", GlobalPool{}, {layer});
+    const Shape own = state.draft.shape_of(layer);
+    wanted[0] = own[0];
+    if (gives_rows(layer) || Shape(wanted).elements() != own.elements()) continue;
+    if (!are_rows) {
+      layer = in_shape(state, layer, Shape(wanted));
+    } else if (has_one_position(own)) {
+      layer = state.draft.add("", GlobalPool{}, {layer});
+    }
   }
   return layers;
+}
+
+bool absorb_into_norm(Translation& state, Index layer, const FixedScaling& scaling) {
+  state.draft.rescale(layer, "weight", {.scale = scaling.scale});
+  state.draft.rescale(layer, "bias", scaling);
+  return true;
+}
+
+Tensor rows_by_position(const Spread& constant, Index positions, Index channels) {
+  check_computed_size({positions, channels}, DType::float32);
+  Tensor table({positions, channels}, DType::float64);
+  Index i = 0;
+  for (double& value : table.values<double>()) {
+    value = constant.at(i % channels, i / channels);
+    ++i;
+  }
+  return table;
 }
 
 void add_general_operators(OnnxTable& table) {
   table.add_operator("Cast", import_cast, {"saturate", "to"});
   table.add_operator("Div", import_arithmetic);
   table.add_operator("Identity", import_identity);
-  table.add_operator("Mul", import_arithmetic);
-  table.add_operator("Pad", import_pad, {"mode", "pads", "value"});
-  table.add_operator("Sub", import_arithmetic);
 }
 
 }  // namespace lamina::converters

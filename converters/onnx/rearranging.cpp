@@ -1,4 +1,5 @@
-// The operators that only move a computed value's numbers. They change its view, and add no layer.
+// The operators that only move a computed value's numbers. They change its view, and leave most
+// layers to the nodes that read it.
 
 #include <algorithm>
 #include <limits>
@@ -7,6 +8,7 @@
 #include "converters/onnx/folding.hpp"
 #include "converters/onnx/geometry.hpp"
 #include "converters/onnx/operators.hpp"
+#include "converters/onnx/selection.hpp"
 
 namespace lamina::converters {
 namespace {
@@ -35,6 +37,24 @@ Flow import_reshape(Translation& state, const Node& node) {
     list[0] = batch_marker;
   }
   x.view = x.view.resized(sizes_after(node, x.view.sizes, std::move(list)));
+  if (node.op != "Reshape") return x;
+  x = with_shuffle_layer(state, node, x);
+  return state.reshaping == Reshaping::all ? with_own_shape(state, node, x) : x;
+}
+
+/// It is no operator of ONNX's; see `simplify`. Only strides that make it a reshape are taken.
+Flow import_strides(Translation& state, const Node& node) {
+  Flow x = state.movable(node);
+  state.require_inputs(node, 1);
+  const Sizes sizes = state.constants.list(node, "", 1);
+  const Sizes strides = state.constants.list(node, "", 2);
+  bool is_reshape = strides.size() == sizes.size() && product(sizes) == product(x.view.sizes);
+  for (std::size_t i = 0; is_reshape && i < sizes.size(); ++i) {
+    is_reshape =
+        sizes[i] == 1 || (sizes[i] > 1 && strides[i] == product(std::span(sizes).subspan(i + 1)));
+  }
+  require(is_reshape, "it is an as_strided that skips or reorders values; use permute or a slice");
+  x.view = x.view.resized(sizes);
   return x;
 }
 
@@ -110,6 +130,7 @@ Flow import_gather_rows(Translation& state, const Node& node) {
 }  // namespace
 
 void add_rearranging_operators(OnnxTable& table) {
+  table.add_operator("AsStrided", import_strides);
   table.add_operator("Flatten", import_reshape, {"axis"});
   table.add_operator("Gather", import_gather, {"axis"});
   table.add_operator("GatherND", import_gather_rows, {"batch_dims"});

@@ -1,15 +1,20 @@
 #include "converters/onnx/selection.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <utility>
 
 #include <lamina/layers/concat.hpp>
 #include <lamina/layers/conv1d.hpp>
+#include <lamina/layers/crop2d.hpp>
 #include <lamina/layers/gru.hpp>
 #include <lamina/layers/lstm.hpp>
+#include <lamina/layers/pad2d.hpp>
+#include <lamina/layers/reshape.hpp>
+#include <lamina/layers/slice.hpp>
 #include "converters/fixed_layers.hpp"
 #include "converters/onnx/operators.hpp"
 #include "core/limits.hpp"
@@ -35,6 +40,15 @@ Index derive_copy(Translation& state, Index source, const std::string& how, cons
   });
 }
 
+/// A layer without parameters, which is named after its input.
+Index derive_part(Translation& state, Index source, const std::string& how,
+                  const LayerConfig& settings) {
+  return derive(state, source, how, [&] {
+    return state.draft.add(fmt::format("{}_{}", state.draft.name_of(source), how), settings,
+                           {source});
+  });
+}
+
 /// The reverse direction ends at the first step.
 bool holds_final_states(const Draft& draft, const ChannelRun& run, Index step) {
   if (!draft.is<LSTM, GRU>(run.layer)) return false;
@@ -51,21 +65,55 @@ Index layer_for_step(Translation& state, const ChannelRun& run, Index step) {
 }
 
 /// PyTorch has no causal padding, so its users pad both ends and cut the later one off.
-Index layer_for_early_steps(Translation& state, Index layer, const View& view) {
-  bool is_causal = state.draft.is<Conv1D>(layer) && view.first_position == 0;
-  if (is_causal) {
-    const WindowAxis& steps = window_of(state.draft.layer(layer)).columns;
-    Loops positions = view.loops;
-    std::erase_if(positions, [](const Loop& loop) { return loop.role != Role::position; });
-    is_causal = runs_over(positions, Role::position, steps.input) && steps.stride == 1 &&
-                steps.before == steps.dilation * (steps.kernel - 1);
+bool is_causal_part(const Draft& draft, Index layer, Index first, Index count) {
+  if (!draft.is<Conv1D>(layer)) return false;
+  const WindowAxis& steps = window_of(draft.layer(layer)).columns;
+  return first == 0 && count == steps.input && steps.stride == 1 &&
+         steps.before == steps.dilation * (steps.kernel - 1);
+}
+
+Index layer_for_steps(Translation& state, Index layer, Index first, const Loops& steps) {
+  require(steps.size() == 1 && steps[0].stride == 1,
+          "its input skips or reverses the steps of a sequence, and Lamina can take only a run of "
+          "them; to skip steps, use a pool with a kernel of 1");
+  const Index count = steps[0].size;
+  if (is_causal_part(state.draft, layer, first, count)) {
+    return derive_copy(state, layer, "causal", [](LayerConfig& config) {
+      config.get_if<Conv1D>()->padding = Padding1D::causal();
+    });
   }
-  require(is_causal,
-          "its input has only some of a sequence's steps, or has them in another order; Lamina can "
-          "take all of them, one, or those of a causal convolution");
-  return derive_copy(state, layer, "causal", [](LayerConfig& config) {
-    config.get_if<Conv1D>()->padding = Padding1D::causal();
-  });
+  const Index part = derive_part(state, layer, fmt::format("steps_{}_{}", first, count),
+                                 Slice{.axis = 1, .start = first, .size = count});
+  state.notice_fixed_steps(part);
+  return part;
+}
+
+Index layer_for_box(Translation& state, Index layer, Index first, const Loops& pixels) {
+  const Index height = state.draft.shape_of(layer)[1];
+  const Index width = state.draft.shape_of(layer)[2];
+  const Index top = first / width;
+  const Index left = first % width;
+  // Whole rows make one run.
+  const Index run = !pixels.empty() && pixels.back().stride == 1 ? pixels.back().size : 1;
+  const Index columns = std::min(run, width - left);
+  const Index rows = View{.loops = pixels}.count(Role::position) / columns;
+  require(pixels == tidy({{Role::position, rows, width}, {Role::position, columns}}),
+          "its input skips or mirrors the pixels of an image, and Lamina can only crop; to skip "
+          "pixels, use a pool with a kernel of 1");
+  return derive_part(state, layer, fmt::format("crop_{}_{}_{}x{}", top, left, rows, columns),
+                     Crop2D{{top, height - top - rows, left, width - left - columns}});
+}
+
+/// The run's layer, with only the positions of the view.
+Index layer_for_positions(Translation& state, const ChannelRun& run, const View& view) {
+  Loops positions = loops_over(view.loops, Role::position);
+  std::ranges::sort(positions, std::greater{}, &Loop::stride);
+  positions = tidy(positions);
+  if (!is_sequence(state.draft.shape_of(run.layer))) {
+    return layer_for_box(state, run.layer, view.first_position, positions);
+  }
+  return positions.empty() ? layer_for_step(state, run, view.first_position)
+                           : layer_for_steps(state, run.layer, view.first_position, positions);
 }
 
 bool has_all_positions(const Draft& draft, const Flow& x) {
@@ -78,9 +126,7 @@ bool is_whole(const Draft& draft, const ChannelRun& run) {
 }
 
 std::vector<ChannelRun> runs_in_view(const Flow& x) {
-  Loops outer = x.view.loops;
-  std::erase_if(outer, [](const Loop& loop) { return loop.role != Role::channel; });
-  outer = tidy(outer);
+  Loops outer = loops_over(x.view.loops, Role::channel);
   Index count = 1;
   if (!outer.empty() && outer.back().stride == 1) {
     count = outer.back().size;
@@ -124,6 +170,11 @@ std::vector<ChannelRun> merge_neighbours(std::span<const ChannelRun> runs) {
 /// The runs are all of one layer.
 Index layer_for_runs(Translation& state, const Node& reader, std::span<const ChannelRun> runs) {
   if (is_whole(state.draft, runs.front())) return runs.front().layer;
+  if (runs.size() == 1) {
+    const ChannelRun& run = runs.front();
+    return derive_part(state, run.layer, fmt::format("channels_{}_{}", run.first, run.count),
+                       Slice{.start = run.first, .size = run.count});
+  }
   std::string how = "channels";
   Sizes channels;
   for (const ChannelRun& run : runs) {
@@ -138,6 +189,26 @@ Index layer_for_runs(Translation& state, const Node& reader, std::span<const Cha
   });
 }
 
+/// Whether a layer could give the value by a reshape.
+bool is_in_order(const View& view) {
+  const Loops loops = tidy({{Role::batch, view.count(Role::batch)},
+                            {Role::channel, view.count(Role::channel)},
+                            {Role::position, view.count(Role::position)}});
+  return view.rank() >= 2 && view.rank() <= 4 && view.starts_with_batch() &&
+         view.renumbered().loops == loops;
+}
+
+Flow with_padding_layer(Translation& state, const Flow& x) {
+  if (!x.border || x.border->value != 0 || x.view.rank() != 4 ||
+      x.view != state.output_of(x.layer).view) {
+    return x;
+  }
+  const Sizes& cells = x.border->cells;
+  return state.output_of(state.draft.add(state.draft.name_of(x.layer) + "_padded",
+                                         Pad2D{{cells[0], cells[2], cells[1], cells[3]}},
+                                         {x.layer}));
+}
+
 }  // namespace
 
 Index final_states_of(Translation& state, Index recurrent) {
@@ -150,17 +221,13 @@ Index final_states_of(Translation& state, Index recurrent) {
 std::vector<ChannelRun> runs_of(Translation& state, const Node& reader, const Flow& x) {
   if (std::abs(x.scale - 1) > 1e-12) return runs_in_view(settled(state, reader, x));
   const bool is_cut = !has_all_positions(state.draft, x);
-  require(!is_cut || is_sequence(state.draft.shape_of(x.layer)),
-          "its input is a part of an image, and Lamina has no layer that crops");
   std::vector<ChannelRun> runs = runs_in_view(x);
   if (runs.size() == 1 && state.draft.is<Concat>(x.layer) &&
       (is_cut || !is_whole(state.draft, runs.front()))) {
     runs = runs_before_concat(state.draft, runs.front());
   }
   for (ChannelRun& run : std::span(runs).first(is_cut ? runs.size() : 0)) {
-    run.layer = x.view.count(Role::position) == 1
-                    ? layer_for_step(state, run, x.view.first_position)
-                    : layer_for_early_steps(state, run.layer, x.view);
+    run.layer = layer_for_positions(state, run, x.view);
   }
   return runs;
 }
@@ -186,7 +253,6 @@ Flow settled(Translation& state, const Node& reader, Flow x) {
   x.is_shared = x.is_shared || layer != x.layer;
   x.layer = layer;
   x.view = x.view.renumbered();
-  x.view.first_position = 0;
   if (std::abs(scale - 1) > 1e-12) {
     x.layer = derive(state, layer, fmt::format("scale {}", scale), [&] {
       return state.draft.add_scaling(state.draft.name_of(layer) + "_scaled", layer,
@@ -194,6 +260,43 @@ Flow settled(Translation& state, const Node& reader, Flow x) {
     });
   }
   return x;
+}
+
+Index in_shape(Translation& state, Index layer, const Shape& shape) {
+  if (state.draft.shape_of(layer) == shape) return layer;
+  require_axes(state.reshaping != Reshaping::none, "its input needs another shape");
+  const Index result =
+      derive_part(state, layer, fmt::format("as_{}", fmt::join(shape, "x")), Reshape{shape});
+  state.notice_fixed_steps(result);
+  return result;
+}
+
+Index as_sequence(Translation& state, Index layer) {
+  const Shape shape = state.draft.shape_of(layer);
+  return in_shape(state, layer, {shape[0], pixels_of(shape)});
+}
+
+Flow with_own_shape(Translation& state, const Node& reader, const Flow& x) {
+  if (state.reshaping == Reshaping::none || x.scores || x.are_ids || !is_in_order(x.view)) return x;
+  const Shape shape = example_of(x);
+  Flow y = settled(state, reader, {x.layer, x.view});
+  if (state.draft.shape_of(y.layer) == shape) return x;
+  y = state.output_of(in_shape(state, y.layer, shape));
+  y.border = x.border;
+  y.scale = x.scale;
+  return y;
+}
+
+bool add_waiting_layers(Translation& state, const Node& reader) {
+  bool has_added = false;
+  for (const std::string& name : reader.inputs) {
+    const auto found = state.flows.find(name);
+    if (found == state.flows.end()) continue;
+    Flow x = with_padding_layer(state, with_own_shape(state, reader, found->second));
+    has_added = has_added || x.layer != found->second.layer;
+    found->second = std::move(x);
+  }
+  return has_added;
 }
 
 }  // namespace lamina::converters

@@ -28,6 +28,18 @@ struct ChannelRun {
 [[nodiscard]] Index join_runs(Translation& state, const Node& reader,
                               std::span<const ChannelRun> runs);
 
+/// A layer that has the values of this one, in their order, in that shape. A view holds for both if
+/// they have the same channels.
+[[nodiscard]] Index in_shape(Translation& state, Index layer, const Shape& shape);
+/// The same, with the positions as steps.
+[[nodiscard]] Index as_sequence(Translation& state, Index layer);
+/// If the graph has reshaped the values of each example without changing their order: the flow,
+/// from a layer of that shape. Any other flow stays as it is.
+[[nodiscard]] Flow with_own_shape(Translation& state, const Node& reader, const Flow& x);
+/// Gives layers to the reshapes and the borders that the node's inputs are waiting with. False if
+/// there are none.
+bool add_waiting_layers(Translation& state, const Node& reader);
+
 /// A recurrent layer like this one, which keeps only its final states.
 [[nodiscard]] Index final_states_of(Translation& state, Index recurrent);
 

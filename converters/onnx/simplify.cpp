@@ -26,6 +26,10 @@ class Matcher : public Producers {
     add(node);
     const Value y = node.outputs.front();
     if (const Value x = swish_input(y); !x.empty()) return replace(node, "Swish", x);
+    if (const Value x = hard_swish_input(y); !x.empty()) return replace(node, "HardSwish", x);
+    if (const Value x = shifted_relu6(dividend(y, 6)); !x.empty()) {
+      return replace(node, "HardSigmoid", x, {{"alpha", 1.0F / 6}});
+    }
     if (const Value x = gelu_input(y); !x.empty()) return replace(node, "Gelu", x);
     if (const Value x = softplus_input(y); !x.empty()) return replace(node, "Softplus", x);
     if (const Value x = input_of("Relu", beside(6, "Min", y)); !x.empty()) {
@@ -34,6 +38,7 @@ class Matcher : public Producers {
     if (const Value x = guarded_softmax(y); !x.empty()) return replace(node, "Identity", x);
     rewrite_norm(node);
     rewrite_piece(node);
+    rewrite_strides(node);
   }
 
  private:
@@ -65,6 +70,31 @@ class Matcher : public Producers {
 
   [[nodiscard]] Value swish_input(Value y) const {
     return shared_by_factors(y, std::identity{}, [&](Value v) { return input_of("Sigmoid", v); });
+  }
+
+  /// x, if y is relu6(x + 3).
+  [[nodiscard]] Value shifted_relu6(Value y) const {
+    const Node* clip = node_of("Clip", y);
+    if (clip == nullptr) return {};
+    const auto bound = [&](std::string_view key, std::size_t i) {
+      return clip->input(i).empty() ? clip->get(key, -1.0F) : constants().scalar(clip->input(i));
+    };
+    return bound("min", 1) == 0 && bound("max", 2) == 6 ? beside(3, "Add", clip->input(0))
+                                                        : Value();
+  }
+
+  /// x * relu6(x + 3) / 6, where the sixth may go with the gate or with the product.
+  [[nodiscard]] Value hard_swish_input(Value y) const {
+    const auto gate = [&](Value v) {
+      const Node* hard = node_of("HardSigmoid", v);
+      const bool is_ours = hard != nullptr && std::abs(6.0 * hard->get("alpha", 0.2F) - 1) < 2e-7 &&
+                           hard->get("beta", 0.5F) == 0.5F;
+      return is_ours ? hard->input(0) : Value();
+    };
+    const Value x = shared_by_factors(y, std::identity{}, gate);
+    if (!x.empty()) return x;
+    return shared_by_factors(dividend(y, 6), std::identity{},
+                             [&](Value v) { return shifted_relu6(v); });
   }
 
   /// x * (1 + erf(x / sqrt(2))) / 2, where the half may go with either factor or with the product.
@@ -160,6 +190,32 @@ class Matcher : public Producers {
             {{"starts", Sizes{start}},
              {"ends", Sizes{start + static_cast<Index>(size)}},
              {"axes", Sizes{axis}}});
+  }
+
+  /// PyTorch's default exporter follows a global pool of a channels-last image with as_strided,
+  /// which it spells as a Gather from all values, by indices that a Loop works out. This makes that
+  /// an AsStrided of the value, the sizes and the strides.
+  void rewrite_strides(Node& node) const {
+    const Node* flat = node.op == "Gather" ? node_of("Reshape", node.input(0)) : nullptr;
+    if (list(flat, "shape", 1) != Sizes{-1}) return;
+    Value indices = node.input(1);
+    if (constants().scalar(input_of("Add", indices, 1)) == 0) indices = input_of("Add", indices);
+    const Node* loop = node_of("Loop", indices);
+    if (loop == nullptr) return;
+    std::string outline;
+    std::vector<std::string> inputs{std::string(flat->input(0))};
+    for (const Node& inner : loop->body) {
+      if (inner.op == "Gather") inputs.emplace_back(inner.input(0));
+      if (inner.op == "Constant" || inner.op == "Identity" || inner.op.starts_with("Cast"))
+        continue;
+      outline += inner.op + " ";
+    }
+    if (outline !=
+        "Sub Sub Reshape Gather Slice Gather Expand Range Mul Equal If Reshape Add "
+        "SequenceInsert ") {
+      return;
+    }
+    node = {"AsStrided", std::move(inputs), node.outputs, {}, node.name};
   }
 };
 

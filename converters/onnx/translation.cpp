@@ -37,7 +37,9 @@ const Flow& Translation::raw(const Node& node, std::size_t i) const {
 
 const Flow& Translation::movable(const Node& node, std::size_t i) const {
   const Flow& x = raw(node, i);
-  require(!x.border, "it follows a Pad, which only a convolution or a pool can");
+  require(!x.border,
+          "it follows a Pad of a sequence, or one with a value other than 0, which only a "
+          "convolution or a pool can");
   return x;
 }
 
@@ -84,6 +86,12 @@ Flow Translation::plain(const Node& node, std::size_t i) {
   return x;
 }
 
+Flow Translation::image(const Node& node) {
+  require_axes(numbers(node).view.rank() == 4, "Lamina has it only for images of [C, H, W]");
+  const Flow x = plain(node);
+  return output_of(in_shape(*this, x.layer, example_of(x)));
+}
+
 void Translation::adopt_input_shape(const Flow& reader) {
   const Index rank = reader.view.rank();
   if (!may_reshape_input || draft.last() != network_input || (rank != 2 && rank != 4) ||
@@ -123,7 +131,7 @@ double Translation::setting(const Node& node, std::string_view attribute, std::s
 
 const Tensor& Translation::weight(const Node& node, std::size_t i) {
   const Tensor& tensor = parameter(node, i);
-  if (!weights.insert(&tensor).second) {
+  if (weights.emplace(&tensor, &node).first->second != &node) {
     findings.notice(fmt::format("layers that share \"{}\" get a copy each, and train apart",
                                 printable(node.input(i))));
   }
@@ -137,6 +145,13 @@ Index Translation::add(const Node& node, const LayerConfig& settings,
 
 Flow Translation::add_alike(const Node& node, const LayerConfig& settings, const Flow& input) {
   return {add(node, settings, {input.layer}), input.view};
+}
+
+void Translation::notice_fixed_steps(Index layer) {
+  if (!takes_sequences || !is_sequence(draft.layer(layer).input_shape())) return;
+  findings.notice(fmt::format(
+      "a {} layer needs every step of a sequence, so the model takes only its input's own length",
+      draft.layer(layer).config.type()));
 }
 
 void Translation::notice_half_precision() {

@@ -20,7 +20,7 @@
 namespace lamina::converters {
 
 /// What a Pad node adds to an image or a sequence. It waits for a window to take it as its own
-/// padding.
+/// padding, and becomes a layer only if none can.
 struct Border {
   /// Top, left, bottom, right. A sequence is one row.
   Sizes cells;
@@ -67,6 +67,9 @@ class ShapedRefusal : public InputError {
   Shape output_;
 };
 
+/// Which of a graph's reshapes become layers. The others only change a view.
+enum class Reshaping { none, needed, all };
+
 /// Faults throw InputError.
 struct Translation {
   Draft draft;
@@ -77,10 +80,13 @@ struct Translation {
   Index batch = batch_marker;
   /// Whether the network's input may still take the shape that its first reader sees.
   bool may_reshape_input = false;
+  bool takes_sequences = false;
   bool has_free_steps = false;
+  Reshaping reshaping = Reshaping::needed;
   std::map<std::string, Flow, std::less<>> flows{};
   std::set<std::string, std::less<>> refused{};
-  std::set<const Tensor*> weights{};
+  /// With the node that read each first.
+  std::map<const Tensor*, const Node*> weights{};
   /// The nodes that the file has in training mode.
   std::vector<const Node*> training_nodes{};
   /// The layers that were made for parts of others, by those and by what they take of them.
@@ -101,6 +107,8 @@ struct Translation {
   /// As `flow`, for a window: it may have a border, and must be the layer's output as it is. Only a
   /// single position may differ in its number of axes.
   [[nodiscard]] Flow plain(const Node& node, std::size_t i = 0);
+  /// As `flow`, as all of a layer that gives that very image.
+  [[nodiscard]] Flow image(const Node& node);
   /// An image network takes flat rows too, so the input may as well have its first reader's shape.
   void adopt_input_shape(const Flow& reader);
 
@@ -123,6 +131,8 @@ struct Translation {
   /// As `add`, for a layer that keeps the shape of its one input.
   Flow add_alike(const Node& node, const LayerConfig& settings, const Flow& input);
 
+  /// For a layer that needs every step, if the network takes sequences.
+  void notice_fixed_steps(Index layer);
   void notice_half_precision();
   void notice_training_nodes();
   /// Before opset 7, a node is in training mode unless its `is_test` says otherwise.

@@ -83,6 +83,11 @@ Loops tidy(const Loops& loops) {
   return result;
 }
 
+Loops loops_over(Loops loops, Role role) {
+  std::erase_if(loops, [&](const Loop& loop) { return loop.role != role; });
+  return tidy(loops);
+}
+
 bool has_role(const Loops& loops, Role role) {
   return std::ranges::count(loops, role, &Loop::role) > 0;
 }
@@ -199,11 +204,16 @@ View View::sliced(const Cut& cut) const {
 }
 
 View View::renumbered() const {
-  View view{sizes, loops, 0, first_position};
+  View view{sizes, loops};
   Index stride = 1;
   for (std::size_t i = loops.size(); i-- > 0;) {
     Loop& loop = view.loops[i];
     if (loop.role == Role::channel) loop.stride = std::exchange(stride, stride * loop.size);
+    if (loop.role != Role::position) continue;
+    loop.stride = 1;
+    for (const Loop& other : loops) {
+      if (other.role == Role::position && other.stride < loops[i].stride) loop.stride *= other.size;
+    }
   }
   view.loops = tidy(view.loops);
   return view;

@@ -29,6 +29,8 @@ using Loops = std::vector<Loop>;
 /// Drops the loops of one turn, and joins neighbours that make one run. Equal orders then have
 /// equal loops.
 [[nodiscard]] Loops tidy(const Loops& loops);
+/// Those of one role, tidied.
+[[nodiscard]] Loops loops_over(Loops loops, Role role);
 [[nodiscard]] bool has_role(const Loops& loops, Role role);
 [[nodiscard]] bool has_only(const Loops& loops, Role role);
 /// Whether the loops run over that many entries of the role in their order, and over nothing else.
@@ -59,7 +61,8 @@ struct View {
   [[nodiscard]] View resized(Sizes new_sizes) const;
   [[nodiscard]] View transposed(const Sizes& order) const;
   [[nodiscard]] View sliced(const Cut& cut) const;
-  /// The same value, as a view of a layer that has just these channels, in this order.
+  /// The same value, as a view of a layer that has just these channels, in this order, and just
+  /// these positions, in the order that they had.
   [[nodiscard]] View renumbered() const;
 
   friend bool operator==(const View&, const View&) = default;

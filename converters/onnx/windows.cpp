@@ -9,12 +9,6 @@
 namespace lamina::converters {
 namespace {
 
-void check_range(const Sizes& sizes, std::string_view name, Index lowest) {
-  if (std::ranges::min(sizes) < lowest || std::ranges::max(sizes) > Index{1} << 24) {
-    throw InputError(fmt::format("its {} [{}] are out of range", name, fmt::join(sizes, ", ")));
-  }
-}
-
 /// For height and width. `usual` is the least value too, and serves for an axis that is not there.
 Sizes sizes_at(const Node& node, std::string_view key, std::size_t axes, Index usual,
                const Sizes& fallback = {}) {
@@ -28,6 +22,12 @@ Sizes sizes_at(const Node& node, std::string_view key, std::size_t axes, Index u
 }
 
 }  // namespace
+
+void check_range(const Sizes& sizes, std::string_view name, Index lowest) {
+  if (std::ranges::min(sizes) < lowest || std::ranges::max(sizes) > Index{1} << 24) {
+    throw InputError(fmt::format("its {} [{}] are out of range", name, fmt::join(sizes, ", ")));
+  }
+}
 
 Attributes window_attributes(const Layer& layer, bool has_dilation) {
   const Window& window = window_of(layer);
@@ -104,12 +104,11 @@ WindowAxis WindowRule::along(std::size_t i, Index input, const Flow& x) const {
       input, output, kernel_[i], stride, dilations_[i], before + border[i], after + border[i + 2]};
 }
 
-Padding WindowRule::padding_for(const Flow& x, Index channels) const {
-  const Window wanted = over(x);
+std::optional<Padding> WindowRule::find_padding(const Window& wanted) const {
   const auto& [rows, columns] = wanted;
   if (gives_windows(rows, rows.before, rows.before) &&
       gives_windows(columns, columns.before, columns.before)) {
-    return {rows.before, columns.before};
+    return Padding(rows.before, columns.before);
   }
   const Window same =
       slide_window({1, rows.input, columns.input}, kernel(), stride(), Padding::same(), dilation());
@@ -117,6 +116,13 @@ Padding WindowRule::padding_for(const Flow& x, Index channels) const {
       same.columns.before == columns.before) {
     return Padding::same();
   }
+  return std::nullopt;
+}
+
+Padding WindowRule::padding_for(const Flow& x, Index channels) const {
+  const Window wanted = over(x);
+  if (const std::optional<Padding> padding = find_padding(wanted)) return *padding;
+  const auto& [rows, columns] = wanted;
   throw ShapedRefusal(
       fmt::format("its pads [{}, {}, {}, {}] and ceil_mode give {}x{} windows on {}x{}, which "
                   "neither equal padding on both sides nor \"same\" gives",
@@ -139,31 +145,6 @@ Padding1D WindowRule::step_padding_for(const Flow& x, Index channels, Findings& 
 
 Index padded_cells(const Window& window) {
   return window.rows.before + window.rows.after + window.columns.before + window.columns.after;
-}
-
-Flow import_pad(Translation& state, const Node& node) {
-  state.require_inputs(node, 1);
-  const Sizes pads = state.constants.list(node, "pads", 1);
-  Sizes axes = state.constants.list(node, "axes", 3);
-  if (std::ranges::count(pads, 0) == std::ssize(pads)) return state.movable(node);
-  const Index rank = axes.empty() ? std::ssize(pads) / 2 : state.movable(node).view.rank();
-  if (axes.empty()) axes = counting_from(0, rank);
-  require((rank == 3 || rank == 4) && pads.size() == 2 * axes.size(),
-          "only images and sequences can be padded");
-  Border border{Sizes(4), state.setting(node, "value", 2, 0)};
-  for (std::size_t i = 0; i < pads.size(); ++i) {
-    const Index axis = axis_among(axes[i % axes.size()], rank);
-    require(axis >= 2 || pads[i] == 0, "only steps, height and width can be padded");
-    if (axis >= 2) border.cells[axis + 2 - rank + (i < axes.size() ? 0 : 2)] = pads[i];
-  }
-  check_range(border.cells, "pads", 0);
-  const auto mode = node.get<std::string>("mode", "constant");
-  require(mode == "constant", fmt::format("its mode is {}, and padding is constant", mode));
-  state.adopt_input_shape(state.numbers(node));
-  Flow x = state.flow(node);
-  require(x.view.rank() == rank, "its pads do not fit its input");
-  x.border = border;
-  return x;
 }
 
 }  // namespace lamina::converters

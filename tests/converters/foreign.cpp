@@ -1,6 +1,6 @@
 #include "tests/converters/foreign.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
@@ -96,6 +96,17 @@ std::string Foreign::refusal(const ImportOptions& options) const {
   if (std::filesystem::exists(folder_ / "out.safetensors"))
     throw std::logic_error("it was converted");
   return message;
+}
+
+std::string types_of(const NetworkConfig& network) {
+  std::vector<std::string_view> types;
+  types.reserve(network.layers.size());
+  for (const LayerEntry& layer : network.layers) types.push_back(layer.config.type());
+  return fmt::format("{}", fmt::join(types, " "));
+}
+
+std::string notices_of(const Conversion& conversion) {
+  return fmt::format("{}", fmt::join(conversion.notices, "\n"));
 }
 
 Tensor wavy_tensor(const Shape& shape, double phase) {

@@ -27,6 +27,8 @@ class Foreign {
   /// Further outputs are named "NAME.1" and so on.
   Foreign& node(const std::string& op, const std::string& name, std::vector<std::string> inputs,
                 Attributes attributes = {}, Index outputs = 1);
+  /// Puts nodes inside the last one, which is a Loop.
+  void set_body(std::vector<converters::Node> body) { file_.nodes.back().body = std::move(body); }
   Foreign& tensor(const std::string& name, Tensor values);
   Foreign& floats(const std::string& name, const Shape& shape, const std::vector<float>& values) {
     return tensor(name, Tensor(shape, values));
@@ -61,6 +63,10 @@ class Foreign {
   converters::OnnxModel file_;
   TempFolder folder_;
 };
+
+/// As in "conv2d global_pool output".
+[[nodiscard]] std::string types_of(const NetworkConfig& network);
+[[nodiscard]] std::string notices_of(const Conversion& conversion);
 
 /// Values between -0.5 and 0.5 that follow no simple pattern.
 [[nodiscard]] Tensor wavy_tensor(const Shape& shape, double phase);

@@ -43,8 +43,9 @@ MultiLayerNetwork shaken(const NetworkConfig& config) {
   return network;
 }
 
-/// Imports an export twice: as it is, and without the metadata that describes its network.
-void check_round_trip(const NetworkConfig& config) {
+/// Imports an export twice: as it is, and without the metadata that describes its network. Returns
+/// the types of the layers that the second gives.
+std::string check_round_trip(const NetworkConfig& config) {
   const TempFolder folder;
   const MultiLayerNetwork network = shaken(config);
   network.save(folder / "a.safetensors");
@@ -59,8 +60,9 @@ void check_round_trip(const NetworkConfig& config) {
   OnnxModel bare = converters::read_onnx(folder / "a.onnx");
   bare.metadata.clear();
   converters::write_onnx(folder / "bare.onnx", std::move(bare));
-  import_onnx(folder / "bare.onnx", folder / "b.safetensors");
+  const Conversion conversion = import_onnx(folder / "bare.onnx", folder / "b.safetensors");
   CHECK(mismatch({{"y", outputs_of_import()}}, {{"y", network.output(features)}}, 1e-5) == "");
+  return types_of(conversion.network);
 }
 
 struct FirstOutputLoss {
@@ -113,6 +115,39 @@ TEST_CASE("random networks come back from ONNX") {
 TEST_CASE("layer norm on images and on rows comes back from ONNX") {
   const LayerNorm norm{.eps = 0.01, .activation = Activation::tanh};
   check_round_trip(network_of({3, 2, 4}, {norm, Dense{.n_out = 5}, norm}, DType::float32));
+}
+
+TEST_CASE("the layers of today's image networks come back from ONNX as themselves") {
+  const auto check = [](const std::string& layers) {
+    const auto config =
+        NetworkConfig::from_json(R"({"input": [3, 6, 4], "layers": [)" + layers + "]}");
+    CHECK(check_round_trip(config) == types_of(config));
+  };
+  check(R"({"type": "conv2d", "n_out": 6, "kernel": 1}, {"type": "channel_shuffle", "groups": 3},
+    {"type": "slice", "start": 1, "size": 4}, {"type": "scale"},
+    {"type": "group_norm", "groups": 2, "eps": 0.01, "activation": "hard_swish", "name": "a"},
+    {"type": "global_pool"}, {"type": "dense", "n_out": 4, "activation": "hard_sigmoid", "name": "b"},
+    {"type": "multiply", "inputs": ["a", "b"], "name": "c"},
+    {"type": "multiply", "inputs": ["a", "c"]}, {"type": "output", "n_out": 2})");
+  check(R"({"type": "pad2d", "padding": [1, 2, 0, 3], "mode": "reflect"},
+    {"type": "conv_transpose2d", "n_out": 2, "kernel": [3, 2], "stride": [2, 3], "padding": [1, 0],
+     "output_padding": [1, 2], "activation": "tanh"},
+    {"type": "crop2d", "cropping": [3, 4, 9, 5]}, {"type": "upsample2d", "scale": [1, 3]},
+    {"type": "pad2d", "padding": [0, 1, 2, 0]},
+    {"type": "upsample2d", "scale": [3, 2], "mode": "bilinear"},
+    {"type": "pad2d", "padding": 1, "mode": "replicate"},
+    {"type": "upsample2d", "scale": 2, "mode": "bilinear", "align_corners": true},
+    {"type": "loss"})");
+  check(R"({"type": "conv2d", "n_out": 4, "kernel": 2, "stride": 2},
+    {"type": "reshape", "shape": [4, 6]}, {"type": "class_token", "count": 2},
+    {"type": "position_embedding"}, {"type": "attention", "heads": 2},
+    {"type": "slice", "axis": 1, "start": 1, "size": 1}, {"type": "reshape", "shape": [4]},
+    {"type": "output", "n_out": 2})");
+  check(R"({"type": "dense", "n_out": 24}, {"type": "reshape", "shape": [2, 3, 4]},
+    {"type": "batch_norm"}, {"type": "reshape", "shape": [4, 2, 3]},
+    {"type": "conv2d", "n_out": 2, "kernel": 1}, {"type": "loss"})");
+  check(R"({"type": "dense", "n_out": 24}, {"type": "reshape", "shape": [4, 6]},
+    {"type": "attention", "heads": 2}, {"type": "loss"})");
 }
 
 TEST_CASE("every activation and every kind of output comes back from ONNX") {
@@ -331,21 +366,21 @@ TEST_CASE("a graph that its exporter has not tidied gives the same layers") {
 TEST_CASE("every node that has no exact match is named, and nothing is written") {
   Foreign graph({1, 8, 8});
   graph.floats("low", {}, {-1}).integers("pads", {8}, {0, 0, 1, 1, 0, 0, 1, 1});
-  graph.node("HardSwish", "hard", {"x"});
-  graph.node("MaxPool", "lopsided", {"hard"},
+  graph.node("Softsign", "soft", {"x"});
+  graph.node("MaxPool", "lopsided", {"soft"},
              {{"kernel_shape", Sizes{3, 3}}, {"pads", Sizes{2, 2, 0, 0}}});
-  graph.node("Pad", "zeros", {"lopsided", "pads"});
-  graph.node("MaxPool", "zeros win", {"zeros"}, {{"kernel_shape", Sizes{2, 2}}});
-  graph.node("Softmax", "along rows", {"zeros win"}).node("Relu", "sound", {"along rows"});
+  graph.node("Pad", "ones", {"lopsided", "pads", graph.scalar(1)});
+  graph.node("MaxPool", "ones win", {"ones"}, {{"kernel_shape", Sizes{2, 2}}});
+  graph.node("Softmax", "along rows", {"ones win"}).node("Relu", "sound", {"along rows"});
   graph.node("Resize", "resized", {"sound"}).node("Tanh", "sound too", {"resized"});
   graph.node("LeakyRelu", "steep", {"sound too"}, {{"alpha", 0.2F}});
   graph.node("Clip", "clipped", {"steep", "low"});
   graph.node("LRN", "even", {"clipped"}, {{"size", Index{4}}});
-  graph.node("Pad", "mirror", {"even", "pads"}, {{"mode", "reflect"}});
-  graph.node("Relu", "novel", {"mirror"}, {{"slope", 1.0F}});
+  graph.node("Pad", "wrapped", {"even", "pads"}, {{"mode", "wrap"}});
+  graph.node("Relu", "novel", {"wrapped"}, {{"slope", 1.0F}});
   const std::string message = graph.refusal();
-  for (const std::string name : {"hard", "lopsided", "zeros win", "along rows", "resized", "steep",
-                                 "clipped", "even", "mirror", "novel"}) {
+  for (const std::string name : {"soft", "lopsided", "ones win", "along rows", "resized", "steep",
+                                 "clipped", "even", "wrapped", "novel"}) {
     CHECK_THAT(message, Contains("node \"" + name + "\""));
   }
   CHECK_THAT(message, !Contains("sound"));

@@ -7,6 +7,7 @@
 #include <lamina/layers/activation.hpp>
 #include "converters/onnx/layers/attention.hpp"
 #include "converters/onnx/operators.hpp"
+#include "converters/onnx/selection.hpp"
 
 namespace lamina::converters {
 namespace {
@@ -17,9 +18,16 @@ std::string write_gelu(LayerWriter& writer, const std::string& x) {
   return writer.node("Mul", {writer.node("Mul", {x, gate}), writer.scalar(0.5)});
 }
 
-/// It becomes part of the layer before it where it can, and else a layer of its own.
-Flow activate(Translation& state, const Node& node, Activation activation) {
-  Flow x = state.flow(node);
+std::string write_hard_sigmoid(LayerWriter& writer, const std::string& x) {
+  return writer.node("HardSigmoid", {x}, {{"alpha", 1.0F / 6}});
+}
+
+/// It becomes part of the layer before it where it can, and else a layer of its own. Its input is
+/// first multiplied by `factor`.
+Flow activate(Translation& state, const Node& node, Activation activation, double factor = 1) {
+  Flow x = state.numbers(node);
+  x.scale *= factor;
+  x = settled(state, node, x);
   if (can_amend(state, x)) {
     LayerConfig config = state.draft.layer(x.layer).config;
     const LayerRow row = onnx_table().layer(state.draft.layer(x.layer).built_in_type());
@@ -49,6 +57,13 @@ Flow import_activation(Translation& state, const Node& node) {
   require(node.get<std::string>("approximate", "none") == "none",
           "it is the approximation by tanh, and Lamina's gelu is the exact one");
   return activate(state, node, Function);
+}
+
+/// Any slope is ours on a scaled input. ONNX's default is that of Keras 2.
+Flow import_hard_sigmoid(Translation& state, const Node& node) {
+  require_value(node, "beta", 0.5F);
+  const double factor = 6 * node.number("alpha", 0.2F);
+  return activate(state, node, Activation::hard_sigmoid, std::abs(factor - 1) < 2e-7 ? 1 : factor);
 }
 
 Flow import_clip(Translation& state, const Node& node) {
@@ -105,6 +120,8 @@ void add_activation(OnnxTable& table) {
   table.add_operator("Clip", import_clip, {"max", "min"});
   table.add_operator("Elu", import_activation<Activation::elu>, {"alpha"});
   table.add_operator("Gelu", import_activation<Activation::gelu>, {"approximate"});
+  table.add_operator("HardSigmoid", import_hard_sigmoid, {"alpha", "beta"});
+  table.add_operator("HardSwish", import_activation<Activation::hard_swish>);
   table.add_operator("LeakyRelu", import_activation<Activation::leaky_relu>, {"alpha"});
   table.add_operator("Relu", import_activation<Activation::relu>);
   table.add_operator("Selu", import_activation<Activation::selu>, {"alpha", "gamma"});

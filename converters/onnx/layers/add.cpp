@@ -1,5 +1,6 @@
 #include <lamina/layers/add.hpp>
 #include "converters/onnx/operators.hpp"
+#include "converters/onnx/selection.hpp"
 
 namespace lamina::converters {
 namespace {
@@ -13,7 +14,9 @@ Flow import_sum(Translation& state, const Node& node) {
   if (node.inputs.size() == 1) return sum;
   std::vector<Index> layers{sum.layer};
   for (std::size_t i = 1; i < node.inputs.size(); ++i) {
-    const Flow part = state.flow(node, i);
+    Flow part = state.numbers(node, i);
+    if (node.op == "Sub") part.scale = -part.scale;
+    part = settled(state, node, part);
     require(
         are_alike(part.view, sum.view),
         "it broadcasts one input against another, or they hold their values in different orders");
@@ -33,6 +36,7 @@ Flow import_add(Translation& state, const Node& node) {
 void add_add(OnnxTable& table) {
   table.add_layer<Add>(write_sum);
   table.add_operator("Add", import_add);
+  table.add_operator("Sub", import_add);
   table.add_operator("Sum", import_sum);
 }
 

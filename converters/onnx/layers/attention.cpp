@@ -8,11 +8,15 @@
 #include <utility>
 
 #include <lamina/layers/conv1d.hpp>
+#include <lamina/layers/conv2d.hpp>
 #include "converters/fixed_layers.hpp"
 #include "converters/onnx/geometry.hpp"
 #include "converters/onnx/operators.hpp"
+#include "converters/onnx/selection.hpp"
+#include "converters/onnx/windows.hpp"
 #include "core/arithmetic.hpp"
 #include "core/limits.hpp"
+#include "layers/builtin/convolution.hpp"
 #include "layers/sequences/attention.hpp"
 
 namespace lamina::converters {
@@ -71,8 +75,8 @@ struct HeadOperand {
 HeadOperand head_operand(const Translation& state, const Flow& x) {
   const std::vector<Loops> axes = x.view.axes();
   const std::size_t rank = axes.size();
-  bool fits = !x.scores && !x.are_ids && rank >= 2 && is_sequence(state.draft.shape_of(x.layer));
-  const Index steps = fits ? state.draft.shape_of(x.layer)[1] : 0;
+  bool fits = !x.scores && !x.are_ids && rank >= 2 && state.draft.shape_of(x.layer).rank() > 1;
+  const Index steps = pixels_of(state.draft.shape_of(x.layer));
   fits = fits && runs_over(axes[rank - 2], Role::position, steps) &&
          has_only(axes[rank - 1], Role::channel);
   require(fits,
@@ -143,10 +147,12 @@ Flow with_mask(Flow x, const Tensor& constant, const Added& added) {
 }
 
 bool is_linear_at_each_step(const Draft& draft, Index layer) {
-  if (!draft.is<Conv1D>(layer) || draft.layer(layer).activation != Activation::identity)
-    return false;
-  return draft.layer(layer).reach == StepReach::own_step &&
-         draft.layer(layer).settings<Conv1D>().groups == 1;
+  if (!draft.is<Conv1D, Conv2D>(layer)) return false;
+  const Layer& linear = draft.layer(layer);
+  const Window& window = window_of(linear);
+  return linear.activation == Activation::identity && groups_of(linear) == 1 &&
+         window.taps() == 1 && padded_cells(window) == 0 && window.rows.stride == 1 &&
+         window.columns.stride == 1;
 }
 
 /// The sequence of which all queries, keys and values are projections, or plain channels.
@@ -205,7 +211,7 @@ class InProjection {
     }
     const TensorView stored = draft_.tensor(x.layer, "weight").rows(channel, 1);
     for (Index i = 0; i < stored.size(); ++i) weights[i] = x.scale * stored.at(i);
-    if (!draft_.layer(x.layer).settings<Conv1D>().bias) return;
+    if (draft_.layer(x.layer).parameters.back().name != "bias") return;
     bias_.values<double>()[row] = x.scale * draft_.tensor(x.layer, "bias").at(channel);
   }
 
@@ -226,8 +232,9 @@ Index add_open_attention(Translation& state, const Node& node, const AttentionHe
   const Index channels = draft.shape_of(*source)[0];
   const Index width = std::max(ceil_div(channels, heads.size) * heads.size, channels_in(heads));
   check_computed_size({width, width}, DType::float32);
-  const Index input = width == channels ? *source
-                                        : add_choice(draft, node.name + "/widened", *source,
+  const Index sequence = as_sequence(state, *source);
+  const Index input = width == channels ? sequence
+                                        : add_choice(draft, node.name + "/widened", sequence,
                                                      counting_from(0, channels), width);
   const Index layer = draft.add(
       node.name, Attention{.heads = width / heads.size, .causal = heads.is_causal}, {input});

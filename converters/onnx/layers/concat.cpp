@@ -82,19 +82,25 @@ Flow join_channels(Translation& state, const Node& node, std::vector<Flow> parts
   return {layer, view.renumbered(), /*is_shared=*/true};
 }
 
+bool is_upright_image(Translation& state, const Node& node) {
+  if (state.draft.shape_of(state.numbers(node).layer).rank() != 3) return false;
+  const Flow x = state.flow(node);
+  return x.view == state.output_of(x.layer).view;
+}
+
 Flow import_concat(Translation& state, const Node& node) {
   if (node.inputs.size() <= 1) return state.raw(node);
   state.require_inputs(node, 0);
+  if (state.constants.find(node.input(0)) != nullptr) return import_class_token(state, node);
   std::vector<Flow> parts;
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
     require(state.constants.find(node.inputs[i]) == nullptr,
-            "it joins a constant, such as a class token, to computed values");
+            "it joins a constant after computed values, and Lamina puts tokens only before them");
     parts.push_back(state.numbers(node, i));
   }
   const Flow& first = parts.front();
   const Index axis = axis_among(node.get<Index>("axis", 1), first.view.rank());
-  if (axis < 2 || state.draft.shape_of(first.layer).rank() != 3 ||
-      first.view != state.output_of(first.layer).view) {
+  if (axis < 2 || !is_upright_image(state, node)) {
     return join_channels(state, node, std::move(parts), axis);
   }
   std::vector<Index> tiles(parts.size());

@@ -6,6 +6,8 @@
 #include <lamina/layers/conv2d.hpp>
 #include <lamina/layers/dense.hpp>
 #include <lamina/layers/depthwise_conv2d.hpp>
+#include <lamina/layers/pad2d.hpp>
+#include "converters/onnx/selection.hpp"
 #include "converters/onnx/table.hpp"
 #include "converters/onnx/windows.hpp"
 #include "layers/builtin/convolution.hpp"
@@ -48,19 +50,31 @@ LayerConfig convolution_for(Translation& state, const Node& node, const WindowRu
                   .groups = groups,
                   .bias = has_bias};
   }
-  const Padding padding = rule.padding_for(x, outputs);
+  const Padding padding = rule.find_padding(window).value_or(0);
   if (groups > 1 && groups == x.view.sizes[1] && outputs % groups == 0) {
     return with_window(DepthwiseConv2D{.multiplier = outputs / groups}, rule, padding, has_bias);
   }
   return with_window(Conv2D{.n_out = outputs, .groups = groups}, rule, padding, has_bias);
 }
 
+/// Padding that a conv2d cannot have becomes a layer before it.
+Index padded_input(Translation& state, const Node& node, const WindowRule& rule, const Flow& x) {
+  const Index input = in_shape(state, x.layer, example_of(x));
+  const Window window = rule.over(x);
+  if (rule.is_along_steps() || rule.find_padding(window)) return input;
+  const auto& [rows, columns] = window;
+  return state.draft.add(node.name + "/padded",
+                         Pad2D{{rows.before, rows.after, columns.before, columns.after}}, {input});
+}
+
 Flow convolve(Translation& state, const Node& node, const WindowRule& rule, const Flow& x,
               const Tensor& weight) {
   require(!x.border || x.border->value == 0, "the Pad before it adds something other than zeros");
   const Index outputs = weight.shape()[0];
-  const Index layer = state.add(node, convolution_for(state, node, rule, x, outputs), {x.layer});
-  const bool is_dense = state.draft.is<Dense>(layer);
+  const LayerConfig settings = convolution_for(state, node, rule, x, outputs);
+  const bool is_dense = settings.type() == Dense::type;
+  const Index layer =
+      state.add(node, settings, {is_dense ? x.layer : padded_input(state, node, rule, x)});
   state.draft.set(layer, "weight",
                   is_dense ? reshaped(weight, {outputs, weight.size() / outputs}) : weight);
   if (!node.input(2).empty()) state.draft.set(layer, "bias", state.parameter(node, 2));

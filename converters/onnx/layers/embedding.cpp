@@ -8,6 +8,7 @@
 #include <lamina/layers/embedding.hpp>
 #include <lamina/layers/position_embedding.hpp>
 #include "converters/onnx/operators.hpp"
+#include "converters/onnx/selection.hpp"
 
 namespace lamina::converters {
 namespace {
@@ -44,17 +45,12 @@ Flow import_embedding(Translation& state, const Node& node) {
 }
 
 Flow add_positions(Translation& state, const Node& node, const Flow& x, const Spread& constant) {
-  const Index channels = state.draft.shape_of(x.layer)[0];
-  const Index steps = state.draft.shape_of(x.layer)[1];
-  check_computed_size({steps, channels}, DType::float32);
-  Tensor table({steps, channels}, DType::float64);
-  Index i = 0;
-  for (double& value : table.values<double>()) {
-    value = constant.at(i % channels, i / channels);
-    ++i;
-  }
-  Flow y = state.add_alike(node, PositionEmbedding{}, x);
-  state.draft.set(y.layer, "weight", std::move(table));
+  const Index sequence = as_sequence(state, x.layer);
+  const Index channels = state.draft.shape_of(sequence)[0];
+  const Index steps = state.draft.shape_of(sequence)[1];
+  Flow y = state.add_alike(node, PositionEmbedding{}, {sequence, x.view});
+  state.draft.set(y.layer, "weight", rows_by_position(constant, steps, channels));
+  if (!state.takes_sequences) return y;
   state.findings.notice(fmt::format(
       "what the graph adds at each step becomes a table of {} positions, which training changes "
       "unless its layer is frozen; sequences may be shorter than that, but not longer",

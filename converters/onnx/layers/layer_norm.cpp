@@ -9,18 +9,12 @@ std::string write_layer_norm(LayerWriter& writer) {
   const auto mean = [&](const std::string& x) {
     return writer.node("ReduceMean", {x}, {{"axes", Sizes{1}}});
   };
-  const auto by_channel = [&](std::string_view parameter) {
-    Sizes shape(writer.layer().input_shape().rank(), 1);
-    shape[0] = writer.layer().input_shape()[0];
-    return writer.node("Reshape", {writer.parameter(parameter), writer.list(shape)});
-  };
   const std::string centred = writer.node("Sub", {writer.input(), mean(writer.input())});
   const std::string variance = mean(writer.node("Mul", {centred, centred}));
   const std::string eps = writer.scalar(writer.layer().settings<LayerNorm>().eps);
   const std::string deviation = writer.node("Sqrt", {writer.node("Add", {variance, eps})});
-  const std::string scaled =
-      writer.node("Mul", {writer.node("Div", {centred, deviation}), by_channel("weight")});
-  return writer.node("Add", {scaled, by_channel("bias")});
+  const std::string normalised = writer.node("Div", {centred, deviation});
+  return writer.by_channel("Add", writer.by_channel("Mul", normalised, "weight"), "bias");
 }
 
 /// `axes` is no attribute of ONNX's. It is how `simplify` passes on a norm that was spelt out.
@@ -38,12 +32,6 @@ Flow import_layer_norm(Translation& state, const Node& node) {
   set("weight", 1, 1);
   set("bias", 2, 0);
   return y;
-}
-
-bool absorb_into_norm(Translation& state, Index layer, const FixedScaling& scaling) {
-  state.draft.rescale(layer, "weight", {.scale = scaling.scale});
-  state.draft.rescale(layer, "bias", scaling);
-  return true;
 }
 
 }  // namespace

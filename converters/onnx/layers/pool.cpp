@@ -5,6 +5,7 @@
 #include <lamina/layers/global_pool.hpp>
 #include <lamina/layers/pool1d.hpp>
 #include <lamina/layers/pool2d.hpp>
+#include "converters/onnx/selection.hpp"
 #include "converters/onnx/table.hpp"
 #include "converters/onnx/windows.hpp"
 
@@ -69,7 +70,8 @@ Flow import_pool(Translation& state, const Node& node) {
     const Padding1D padding = rule.step_padding_for(x, channels, state.findings);
     settings = Pool1D{mode, steps.kernel, steps.stride, padding, counts};
   }
-  return {state.add(node, settings, {x.layer}), View::of(output, state.batch)};
+  return {state.add(node, settings, {in_shape(state, x.layer, example_of(x))}),
+          View::of(output, state.batch)};
 }
 
 }  // namespace

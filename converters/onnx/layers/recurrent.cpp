@@ -98,11 +98,12 @@ void check_first_states(const Translation& state, const Node& node, Index direct
 
 Index sequence_for(Translation& state, const Node& node, bool is_batch_first) {
   const Flow x = state.by_channel(node, {-1});
-  const Shape shape = state.draft.shape_of(x.layer);
+  const Index sequence = as_sequence(state, x.layer);
+  const Shape shape = state.draft.shape_of(sequence);
   const std::vector<Loops> axes = x.view.axes();
   require_axes(
       axes.size() == 3 && runs_over(axes[is_batch_first ? 0 : 1], Role::batch, state.batch) &&
-          is_sequence(shape) && runs_over(axes[is_batch_first ? 1 : 0], Role::position, shape[1]),
+          runs_over(axes[is_batch_first ? 1 : 0], Role::position, shape[1]),
       "it does not run along the steps of each example; check the model's batch_first, or give "
       "the input shape C,T");
   if (!node.input(given_lengths).empty()) {
@@ -112,7 +113,7 @@ Index sequence_for(Translation& state, const Node& node, bool is_batch_first) {
               fmt::format("it is made for {} steps, but its input has {}", length, shape[1]));
     }
   }
-  return x.layer;
+  return sequence;
 }
 
 /// Gives direction `to` of the layer the tensors of the node's direction `from`.
