@@ -25,7 +25,8 @@ void check_input(const SavedLayer& layer, const Shape& input) {
       layer.source.get<Sizes>("poolingDimensions", size_from_zero).size() + 1 != input.rank()) {
     layer.source.fail_as_unsupported("poolingDimensions");
   }
-  if (!layer.is<Conv1D, Conv2D, Dense, LSTM, Output, BatchNorm>()) return;
+  if (layer.is<LossLayer>()) require_image(input);
+  if (!is_convolution(layer) && !layer.is<Dense, LSTM, Output, BatchNorm>()) return;
   const Index width = is_flattened ? input.elements() : input[0];
   const Index saved =
       layer.source.get_or(layer.is<BatchNorm>() ? "nout" : "nin", width, size_from_zero);
@@ -77,10 +78,10 @@ LayerConfig config_for(LayerConfig config, const Shape& input, Findings& finding
   return config;
 }
 
-/// Only a layer that sees rows, or the steps of a sequence as rows, has its softmax where ours is.
+/// Only a layer that sees rows, or steps or pixels as rows, has its softmax where ours is.
 void check_softmax(const SavedLayer& layer, const Layer& added) {
   if (added.activation != Activation::softmax || added.output_shape.rank() == 1 ||
-      layer.is<Dense>())
+      layer.is<Dense, LossLayer>())
     return;
   throw InputError(
       "its softmax is over an image or a sequence, where Lamina's runs along another axis");
@@ -96,15 +97,26 @@ void finish_embedding(const SavedLayer& layer, Draft& draft) {
                                              ActivationLayer{activation}, {draft.last()})));
 }
 
+/// Deeplearning4j's has a slope of 1/5, and ours one of 1/6.
+void add_hard_sigmoid(const SavedLayer& layer, Draft& draft) {
+  const Index steeper = draft.add_scaling(layer.name + "_scaled", draft.last(), {.scale = {1.2}});
+  draft.add(layer.name + "_activation", ActivationLayer{Activation::hard_sigmoid}, {steeper});
+}
+
 }  // namespace
 
 void add_saved_layer(SavedLayer& layer, Draft& draft, Findings& findings) {
   const Shape input = draft.shape_of(draft.last());
   check_input(layer, input);
   if (layer.dropout > 0) draft.add(layer.name + "_dropout", Dropout{layer.dropout}, {draft.last()});
+  if (layer.depthwise) draft.add(layer.name + "_depthwise", *layer.depthwise, {draft.last()});
   layer.index = draft.add(layer.name, config_for(layer.config, input, findings), {draft.last()});
   check_softmax(layer, draft.layer(layer.index));
   if (layer.is<Embedding>()) finish_embedding(layer, draft);
+  if (const Margins& rest = layer.afterwards.cropping; !is_empty(rest)) {
+    draft.add(layer.name + "_cropped", Crop2D{rest}, {draft.last()});
+  }
+  if (applies_hard_sigmoid(layer)) add_hard_sigmoid(layer, draft);
   if (layer.is_rnn_output()) {
     const Output& head = *layer.config.get_if<Output>();
     draft.add(

@@ -25,12 +25,15 @@ void set_training(const Settings& network, const SavedTraining& training,
   model.network.updater = training.updater;
   model.network.truncated_backprop = training.truncated_backprop;
   for (std::size_t i = 0; i < layers.size(); ++i) {
-    model.network.layers[layers[i].index].wiring.learning_rate_factor =
-        training.learning_rate_factors[i];
+    const Index last = layers[i].index;
+    for (Index part = layers[i].depthwise ? last - 1 : last; part <= last; ++part) {
+      model.network.layers[part].wiring.learning_rate_factor = training.learning_rate_factors[i];
+    }
   }
   model.progress = {network.get_or<Index>("iterationCount", 0, size_from_zero),
                     network.get_or<Index>("epochCount", 0, size_from_zero)};
   if (layers.back().is_rnn_output()) sum_loss_over_steps(draft, findings);
+  if (layers.back().is<LossLayer>()) sum_loss_over_pixels(layers.back(), draft, findings);
   if (training.truncated_backprop == 0) return;
   try {
     (void)Graph(model.network);
@@ -59,6 +62,18 @@ void notice_layouts(const SavedLayer& layer, Findings& findings) {
   }
 }
 
+void choose_loss(Draft& draft, TaskKind task, Findings& findings) {
+  const Layer& last = draft.layer(draft.last());
+  LayerConfig config = last.config;
+  const auto set = [&](auto* settings) {
+    if (settings == nullptr) return;
+    settings->loss = loss_for(last.activation, last.output_shape[0], task, findings);
+  };
+  set(config.get_if<Output>());
+  set(config.get_if<LossLayer>());
+  draft.change(last.index, config);
+}
+
 /// Java's seeds are signed.
 std::uint64_t seed_of(const Settings& conf) {
   const bool is_given = conf.has("seed") && conf.json()["seed"].is_number_integer();
@@ -74,11 +89,6 @@ Model model_of(const Archive& archive, const ImportOptions& options, Findings& f
   const SavedTraining training =
       options.weights_only ? SavedTraining{} : read_training(network, layers, findings);
   findings.throw_refusals("save the model without them");
-  for (SavedLayer& layer : layers) {
-    auto* head = layer.config.get_if<Output>();
-    if (head == nullptr || !options.weights_only || !options.task) continue;
-    head->loss = loss_for(head->activation, head->n_out, options.task, findings);
-  }
 
   // The precision is that of the coefficients, which are read once their number is known.
   const Index steps = usual_steps(network, layers.back(), options.weights_only);
@@ -94,6 +104,7 @@ Model model_of(const Archive& archive, const ImportOptions& options, Findings& f
            [&] { add_saved_layer(layer, draft, findings); });
     notice_layouts(layer, findings);
   }
+  if (options.weights_only && options.task) choose_loss(draft, *options.task, findings);
   read_parameters(archive, layers, draft);
   draft.model().network.seed = seed_of(layers.front().conf);
   if (!options.weights_only) {

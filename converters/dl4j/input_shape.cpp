@@ -7,6 +7,7 @@
 
 #include <lamina/layers.hpp>
 #include "converters/dl4j/layers.hpp"
+#include "core/arithmetic.hpp"
 
 namespace lamina::converters {
 namespace {
@@ -32,11 +33,53 @@ Extent before_window(Extent after, const Conv2D& window, bool is_strict, Index S
   return before;
 }
 
+template <class Settings>
+Conv2D window_like(const Settings& layer) {
+  return {.kernel = layer.kernel,
+          .stride = layer.stride,
+          .padding = layer.padding,
+          .dilation = layer.dilation};
+}
+
 std::optional<Conv2D> window_of(const SavedLayer& layer) {
+  if (layer.depthwise) return window_like(*layer.depthwise);
+  if (const auto* filters = layer.config.get_if<DepthwiseConv2D>()) return window_like(*filters);
   if (const auto* convolution = layer.config.get_if<Conv2D>()) return *convolution;
   const auto* pool = layer.config.get_if<Pool2D>();
   if (pool == nullptr) return std::nullopt;
   return Conv2D{.kernel = pool->kernel, .stride = *pool->stride, .padding = pool->padding};
+}
+
+/// For a layer whose output has `factor` times its input's size, and `more`.
+Extent before_growth(Extent after, Index factor, Index more) {
+  const Extent before{ceil_div(std::max<Index>(after.least - more, 1), factor),
+                      (after.most - more) / factor};
+  if (before.most < before.least) ask_for_input("");
+  return before;
+}
+
+Extent before_layer(Extent after, const SavedLayer& layer, Index Size2D::* axis) {
+  const auto both_sides = [&](const Margins& sides) {
+    return Size2D(sides.top + sides.bottom, sides.left + sides.right).*axis;
+  };
+  if (const std::optional<Conv2D> window = window_of(layer)) {
+    const bool is_strict = layer.source.get_or<std::string>("convolutionMode", "") == "Strict";
+    return before_window(after, *window, is_strict, axis);
+  }
+  if (const auto* pad = layer.config.get_if<Pad2D>()) {
+    return before_growth(after, 1, both_sides(pad->padding));
+  }
+  if (const auto* crop = layer.config.get_if<Crop2D>()) {
+    return before_growth(after, 1, -both_sides(crop->cropping));
+  }
+  if (const auto* upsample = layer.config.get_if<Upsample2D>()) {
+    return before_growth(after, upsample->scale.*axis, 0);
+  }
+  const auto* spread = layer.config.get_if<ConvTranspose2D>();
+  if (spread == nullptr) return after;
+  const Index reach = spread->kernel.*axis + spread->output_padding.*axis;
+  const Index trim = 2 * (spread->padding.*axis) + both_sides(layer.afterwards.cropping);
+  return before_growth(after, spread->stride.*axis, reach - spread->stride.*axis - trim);
 }
 
 Shape work_back(std::span<const SavedLayer> layers, const Shape& image) {
@@ -45,12 +88,9 @@ Shape work_back(std::span<const SavedLayer> layers, const Shape& image) {
   Extent columns{image[2], image[2]};
   for (std::size_t i = layers.size(); i-- > 0;) {
     const SavedLayer& layer = layers[i];
-    const std::optional<Conv2D> window = window_of(layer);
-    if (!window) continue;
-    if (layer.is<Conv2D>()) channels = layer.source.get<Index>("nin", size_from_one);
-    const bool is_strict = layer.source.get_or<std::string>("convolutionMode", "") == "Strict";
-    rows = before_window(rows, *window, is_strict, &Size2D::rows);
-    columns = before_window(columns, *window, is_strict, &Size2D::columns);
+    if (is_convolution(layer)) channels = layer.source.get<Index>("nin", size_from_one);
+    rows = before_layer(rows, layer, &Size2D::rows);
+    columns = before_layer(columns, layer, &Size2D::columns);
   }
   if (rows.least != rows.most || columns.least != columns.most) {
     ask_for_input(fmt::format(" (the layers fit {0},{1},{2} up to {0},{3},{4})", channels,
@@ -64,7 +104,8 @@ Shape infer_input(const std::vector<SavedLayer>& layers) {
   for (std::size_t i = 0; i < layers.size() && !layers[i].is<GlobalPool>(); ++i) {
     const SavedLayer& layer = layers[i];
     if (layer.image) return work_back(std::span(layers).first(i), *layer.image);
-    has_windows = has_windows || layer.is<Conv2D, Pool2D>();
+    has_windows =
+        has_windows || is_convolution(layer) || layer.is<Pool2D, Upsample2D, Pad2D, Crop2D>();
     if (!layer.is<Dense, Output>()) continue;
     if (has_windows) break;
     return {layer.source.get<Index>("nin", size_from_one)};

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include <lamina/layers.hpp>
+#include "converters/padding.hpp"
 #include "layers/builtin/window.hpp"
 #include "nn/plan/graph.hpp"
 
@@ -25,6 +26,10 @@ Activation rectifier(const Settings& function) {
   return Activation::leaky_relu;
 }
 
+bool has_hard_sigmoid(const Settings& layer) {
+  return layer.at("activationFn").kind("activations.impl") == "ActivationHardSigmoid";
+}
+
 // Deeplearning4j's GELU is missing here because both of its forms are approximations.
 Activation activation_of(const Settings& layer) {
   static const std::map<std::string, Activation> plain{
@@ -36,6 +41,7 @@ Activation activation_of(const Settings& layer) {
   const Settings function = layer.at("activationFn");
   const std::string kind = function.kind("activations.impl");
   if (kind == "ActivationReLU") return rectifier(function);
+  if (has_hard_sigmoid(layer)) return Activation::identity;
   const auto found = plain.find(kind);
   if (found == plain.end()) function.fail_as_unsupported("@class");
   function.require("alpha", found->second == Activation::leaky_relu ? 0.01 : 1.0);
@@ -66,9 +72,58 @@ Conv2D convolution(const Settings& layer) {
           .activation = activation_of(layer)};
 }
 
-Pool2D subsampling(const Settings& layer) {
+DepthwiseConv2D depthwise_convolution(const Settings& layer) {
+  const Conv2D window = convolution(layer);
+  return {.multiplier = layer.get_or<Index>("depthMultiplier", 1, size_from_one),
+          .kernel = window.kernel,
+          .stride = window.stride,
+          .padding = window.padding,
+          .dilation = window.dilation,
+          .bias = window.bias,
+          .activation = window.activation};
+}
+
+/// Its bias and its activation belong to the second half.
+void read_separable(SavedLayer& layer) {
+  DepthwiseConv2D& first = layer.depthwise.emplace(depthwise_convolution(layer.source));
+  layer.config = Conv2D{.n_out = layer.source.get<Index>("nout", size_from_one),
+                        .kernel = 1,
+                        .bias = std::exchange(first.bias, false),
+                        .activation = std::exchange(first.activation, std::nullopt)};
+}
+
+void forbid_dilation(const Settings& layer) {
   const auto dilation = layer.get_or<Size2D>("dilation", 1);
   if (dilation.rows != 1 || dilation.columns != 1) layer.fail_as_unsupported("dilation");
+}
+
+void read_deconvolution(SavedLayer& layer) {
+  forbid_dilation(layer.source);
+  const Conv2D window = convolution(layer.source);
+  ConvTranspose2D settings{.n_out = window.n_out,
+                           .kernel = window.kernel,
+                           .stride = window.stride,
+                           .bias = window.bias,
+                           .activation = window.activation};
+  Margins trim(window.padding.size.rows, window.padding.size.columns);
+  if (window.padding.is_same) {
+    // The output is the input times the stride, and an odd cell comes off the end.
+    const Index rows = window.kernel.rows - window.stride.rows;
+    const Index columns = window.kernel.columns - window.stride.columns;
+    trim = {rows / 2, rows - rows / 2, columns / 2, columns - columns / 2};
+  }
+  layer.afterwards.cropping = trim_output(settings, trim);
+  layer.config = settings;
+}
+
+Margins margins_at(const Settings& layer, std::string_view key) {
+  const auto sides = layer.get<std::vector<Index>>(key, size_from_zero);
+  if (sides.size() != 4) layer.fail_as_unsupported(key);
+  return {sides[0], sides[1], sides[2], sides[3]};
+}
+
+Pool2D subsampling(const Settings& layer) {
+  forbid_dilation(layer);
   const PoolMode mode = pool_mode_of(layer);
   return {
       .mode = mode,
@@ -164,13 +219,29 @@ T fully_connected(const Settings& layer) {
           .activation = activation_of(layer)};
 }
 
-/// Its loss is the one that goes with its activation, until the training settings are read.
+/// The loss that goes with the activation, which serves until the training settings are read.
+Loss usual_loss(const Settings& layer) {
+  if (has_hard_sigmoid(layer)) layer.fail_as_unsupported("activationFn");
+  const Activation activation = activation_of(layer);
+  if (activation == Activation::softmax) return Loss::negative_log_likelihood;
+  return activation == Activation::sigmoid ? Loss::binary_cross_entropy : Loss::mse;
+}
+
 Output output(const Settings& layer) {
   auto head = fully_connected<Output>(layer);
-  if (head.activation != Activation::softmax) {
-    head.loss = head.activation == Activation::sigmoid ? Loss::binary_cross_entropy : Loss::mse;
-  }
+  head.loss = usual_loss(layer);
   return head;
+}
+
+std::optional<LayerConfig> image_config_of(const Settings& layer, const std::string& kind) {
+  if (kind == "ConvolutionLayer" || kind == "Convolution2D") return convolution(layer);
+  if (kind == "DepthwiseConvolution2D") return depthwise_convolution(layer);
+  if (kind == "SubsamplingLayer" || kind == "Pooling2D") return subsampling(layer);
+  if (kind == "Upsampling2D") return Upsample2D{layer.get<Size2D>("size")};
+  if (kind == "ZeroPaddingLayer") return Pad2D{margins_at(layer, "padding")};
+  if (kind == "convolutional.Cropping2D") return Crop2D{margins_at(layer, "cropping")};
+  if (kind == "CnnLossLayer") return LossLayer{activation_of(layer), usual_loss(layer)};
+  return std::nullopt;
 }
 
 std::optional<LayerConfig> sequence_config_of(const Settings& layer, const std::string& kind) {
@@ -185,16 +256,18 @@ std::optional<LayerConfig> sequence_config_of(const Settings& layer, const std::
   return std::nullopt;
 }
 
-LayerConfig config_of(const Settings& layer, const std::string& kind) {
-  for (const std::string_view key : {"cnn2dDataFormat", "cnn2DFormat", "dataFormat"}) {
+void require_channels_first(const Settings& layer) {
+  for (const std::string_view key : {"cnn2dDataFormat", "cnn2DFormat", "dataFormat", "format"}) {
     layer.require<std::string>(key, "NCHW");
   }
   for (const std::string_view key : {"rnnDataFormat", "outputFormat"}) {
     layer.require<std::string>(key, "NCW");
   }
+}
+
+LayerConfig config_of(const Settings& layer, const std::string& kind) {
   if (const std::optional<LayerConfig> config = sequence_config_of(layer, kind)) return *config;
-  if (kind == "ConvolutionLayer" || kind == "Convolution2D") return convolution(layer);
-  if (kind == "SubsamplingLayer" || kind == "Pooling2D") return subsampling(layer);
+  if (const std::optional<LayerConfig> config = image_config_of(layer, kind)) return *config;
   if (kind == "GlobalPoolingLayer") return global_pooling(layer);
   if (kind == "BatchNormalization") return batch_normalization(layer);
   if (kind == "LocalResponseNormalization") return response_normalization(layer);
@@ -203,6 +276,13 @@ LayerConfig config_of(const Settings& layer, const std::string& kind) {
   if (kind == "ActivationLayer") return ActivationLayer{activation_of(layer)};
   if (kind == "DropoutLayer") return Dropout{0};
   throw InputError("Lamina has no such layer");
+}
+
+void read_config(SavedLayer& layer) {
+  require_channels_first(layer.source);
+  if (layer.kind == "SeparableConvolution2D") return read_separable(layer);
+  if (layer.kind == "Deconvolution2D") return read_deconvolution(layer);
+  layer.config = config_of(layer.source, layer.kind);
 }
 
 double direction_factor_of(const Settings& wrapper) {
@@ -230,7 +310,7 @@ void unwrap_and_read(SavedLayer& layer) {
       break;
     }
   }
-  layer.config = config_of(layer.source, layer.kind);
+  read_config(layer);
   if (auto* lstm = layer.config.get_if<LSTM>()) {
     lstm->bidirectional = is_bidirectional;
     lstm->keep = keeps_last && !layer.afterwards.takes_last_step ? Keep::last : Keep::sequence;
@@ -265,6 +345,15 @@ std::optional<Shape> image_before(const Settings& network, std::size_t layer) {
 }  // namespace
 
 Activation saved_activation(const SavedLayer& layer) { return activation_of(layer.source); }
+
+bool applies_hard_sigmoid(const SavedLayer& layer) {
+  return (is_convolution(layer) || layer.is<Dense, Embedding, ActivationLayer>()) &&
+         has_hard_sigmoid(layer.source);
+}
+
+bool is_convolution(const SavedLayer& layer) {
+  return layer.is<Conv1D, Conv2D, ConvTranspose2D, DepthwiseConv2D>();
+}
 
 std::vector<SavedLayer> read_layers(const Settings& network, Findings& findings) {
   if (network.has("vertices")) {

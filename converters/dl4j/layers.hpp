@@ -4,18 +4,20 @@
 #include <string>
 #include <vector>
 
-#include <lamina/layer_config.hpp>
+#include <lamina/layers/depthwise_conv2d.hpp>
 #include "converters/dl4j/settings.hpp"
 #include "converters/findings.hpp"
 
 namespace lamina::converters {
 
-/// What becomes of a recurrent layer's output, beyond what its own settings do.
+/// What becomes of a layer's output, beyond what its own settings do.
 struct Afterwards {
   /// Unless it is 0, the two directions are added, and multiplied by it.
   double direction_factor = 0;
   /// Whether the last step of both directions is taken, where the reverse one has only begun.
   bool takes_last_step = false;
+  /// What a deconvolution's padding cannot take off.
+  Margins cropping{};
 };
 
 /// One entry of "confs", in our terms.
@@ -36,6 +38,9 @@ struct SavedLayer {
   /// The Java class of `source`.
   std::string kind{};
   Afterwards afterwards{};
+  /// The first half of a separable convolution. It is the layer just before `index`, and `config`
+  /// is the second.
+  std::optional<DepthwiseConv2D> depthwise{};
 
   [[nodiscard]] bool is_rnn_output() const { return kind == "RnnOutputLayer"; }
 
@@ -48,7 +53,10 @@ struct SavedLayer {
 /// Reads all that decides the network's outputs. Layers that have no match are refused.
 [[nodiscard]] std::vector<SavedLayer> read_layers(const Settings& network, Findings& findings);
 
+/// It is the identity for a hard sigmoid, which becomes layers of its own.
 [[nodiscard]] Activation saved_activation(const SavedLayer& layer);
+[[nodiscard]] bool applies_hard_sigmoid(const SavedLayer& layer);
+[[nodiscard]] bool is_convolution(const SavedLayer& layer);
 
 /// The user's shape, where one number is the steps of a sequence. With none, it throws an
 /// InputError that asks for it, unless the layers allow only one, or any number of steps will do:

@@ -23,7 +23,10 @@ struct Part {
   std::string_view name;
   Shape shape;
   bool is_statistic = false;
+  /// Whether it belongs to the first half of a separable convolution.
+  bool is_first_half = false;
 
+  [[nodiscard]] Index index() const { return layer->index - (is_first_half ? 1 : 0); }
   [[nodiscard]] bool is_embedding_bias() const { return layer->is<Embedding>() && name == "bias"; }
 };
 
@@ -43,7 +46,11 @@ std::vector<Part> parts_of(std::span<const SavedLayer> layers, const Draft& draf
       }
     }
     // A convolution's bias comes before its weight.
-    if (layer.is<Conv1D, Conv2D>()) std::ranges::reverse(std::span(parts).subspan(first));
+    if (is_convolution(layer)) std::ranges::reverse(std::span(parts).subspan(first));
+    if (layer.depthwise) {
+      const ParameterSpec& spec = draft.layer(layer.index - 1).parameters.front();
+      parts.insert(parts.end() - 1, {&layer, spec.name, spec.shape, false, true});
+    }
     if (has_embedding_bias(layer)) parts.push_back({&layer, "bias", {parts.back().shape[1]}});
   }
   return parts;
@@ -67,6 +74,18 @@ Tensor read_row(const Archive& archive, const char* entry, Index count) {
   });
 }
 
+/// The filters of a depthwise layer are [rows, columns, in, multiplier] in the file, and those of a
+/// separable one [multiplier, in, rows, columns].
+Tensor depthwise_filters(const Part& part, TensorView values) {
+  const Shape& shape = part.shape;
+  if (!part.is_first_half) {
+    return transposed(reshaped(values, {shape[2], shape[3], shape[0], 1}), {2, 3, 0, 1});
+  }
+  const Index multiplier = part.layer->depthwise->multiplier;
+  const Shape saved{multiplier, shape[0] / multiplier, shape[2], shape[3]};
+  return reshaped(transposed(reshaped(values, saved), {1, 0, 2, 3}), shape);
+}
+
 /// Hands out a row a tensor at a time, in our order. Matrices are [in, out] by columns, which is
 /// our [out, in].
 class Cutter {
@@ -77,6 +96,9 @@ class Cutter {
     const Shape& shape = part.shape;
     const TensorView values =
         row_.rows(std::exchange(done_, done_ + shape.elements()), shape.elements());
+    if (part.is_first_half || (part.layer->is<DepthwiseConv2D>() && part.name == "weight")) {
+      return depthwise_filters(part, values);
+    }
     // The file's gates are the new value, forget, output and input.
     if (part.layer->is<LSTM>()) return with_blocks_in(reshaped(values, shape), {3, 1, 0, 2});
     if (!part.layer->is<Embedding>() && !has_kernel_first(*part.layer))
@@ -104,7 +126,7 @@ Tensor filled(const Shape& shape, double value) {
 void set_parameters(std::span<const Part> parts, TensorView row, Draft& draft) {
   Cutter cutter(row);
   for (const Part& part : parts) {
-    const auto& [layer, name, shape, is_statistic] = part;
+    const auto& [layer, name, shape, is_statistic, is_first_half] = part;
     Tensor values = cutter.next(part);
     if (part.is_embedding_bias()) {
       draft.rescale(layer->index, "weight", {.shift = numbers_of(values)});
@@ -114,7 +136,7 @@ void set_parameters(std::span<const Part> parts, TensorView row, Draft& draft) {
     if (name == "running_var" && layer->source.get_or("useLogStd", false)) {
       values = variance_from_log_std(values);
     }
-    draft.set(layer->index, name, std::move(values));
+    draft.set(part.index(), name, std::move(values));
     if (is_trained(*layer)) continue;
     draft.set(layer->index, "weight", filled(shape, layer->source.get_or("gamma", 1.0)));
     draft.set(layer->index, "bias", filled(shape, layer->source.get_or("beta", 0.0)));
@@ -143,7 +165,7 @@ std::vector<std::vector<Part>> blocks_of(std::span<const Part> parts, const Draf
 void set_state(const Part& part, std::string_view slot, const Tensor& values, Draft& draft) {
   for (const std::string_view parameter : {part.name, second_bias_of(part.name)}) {
     if (parameter.empty() || part.is_embedding_bias()) continue;
-    const std::string name = fmt::format("{}.{}", draft.layer(part.layer->index).name, parameter);
+    const std::string name = fmt::format("{}.{}", draft.layer(part.index()).name, parameter);
     Model& model = draft.model();
     model.tensors[state_name({.name = name}, slot)] = {values, model.network.dtype};
   }

@@ -125,6 +125,9 @@ bool set_penalties(SavedLayer& layer, const Updater& updater) {
   };
   set(layer.config.get_if<Conv1D>());
   set(layer.config.get_if<Conv2D>());
+  set(layer.config.get_if<ConvTranspose2D>());
+  set(layer.config.get_if<DepthwiseConv2D>());
+  set(layer.depthwise ? &*layer.depthwise : nullptr);
   set(layer.config.get_if<Embedding>());
   set(layer.config.get_if<LSTM>());
   set(layer.config.get_if<Dense>());
@@ -142,25 +145,45 @@ void set_clipping(const Settings& layer, bool is_penalised, Updater& updater) {
   std::visit([&](auto& chosen) { chosen.clip_value = limit; }, updater);
 }
 
-void set_loss(const Settings& layer, Output& head) {
-  const Settings loss = layer.at("lossFn");
-  const std::string kind = loss.kind("lossfunctions.impl");
-  loss.forbid("weights");
-  if (kind == "LossMSE" || kind == "LossL2") {
-    head.loss = Loss::mse;
-    // L2 is the sum over the outputs, and not their mean.
-    constexpr Index most_weights = 100'000;
-    if (kind == "LossMSE") return;
-    if (head.n_out > most_weights) loss.fail_as_unsupported("@class");
-    head.class_weights.assign(head.n_out, static_cast<double>(head.n_out));
-    return;
-  }
+std::string loss_kind(const Settings& layer) {
+  return layer.at("lossFn").kind("lossfunctions.impl");
+}
+
+/// L1 and L2 are sums over the outputs, where ours are their means.
+bool sums_errors(const Settings& layer) {
+  return loss_kind(layer) == "LossL1" || loss_kind(layer) == "LossL2";
+}
+
+Loss loss_of(const Settings& layer, Activation activation) {
+  const std::string kind = loss_kind(layer);
+  layer.at("lossFn").forbid("weights");
+  if (kind == "LossMSE" || kind == "LossL2") return Loss::mse;
+  if (kind == "LossMAE" || kind == "LossL1") return Loss::mae;
   const bool is_likelihood =
       kind == "LossMCXENT" || kind == "LossNegativeLogLikelihood" || kind == "LossSparseMCXENT";
-  if (!is_likelihood && kind != "LossBinaryXENT") loss.fail_as_unsupported("@class");
-  if (head.activation != (is_likelihood ? Activation::softmax : Activation::sigmoid)) {
-    throw InputError(fmt::format("Lamina has no {} after {}", kind, name_of(head.activation)));
+  if (!is_likelihood && kind != "LossBinaryXENT") layer.at("lossFn").fail_as_unsupported("@class");
+  if (activation != (is_likelihood ? Activation::softmax : Activation::sigmoid)) {
+    throw InputError(fmt::format("Lamina has no {} after {}", kind, name_of(activation)));
   }
+  return is_likelihood ? Loss::negative_log_likelihood : Loss::binary_cross_entropy;
+}
+
+void set_loss(const Settings& layer, Output& head) {
+  head.loss = loss_of(layer, head.activation);
+  if (!sums_errors(layer)) return;
+  constexpr Index most_weights = 100'000;
+  if (head.n_out > most_weights) layer.at("lossFn").fail_as_unsupported("@class");
+  head.class_weights.assign(head.n_out, static_cast<double>(head.n_out));
+}
+
+void multiply_loss(Draft& draft, Index factor) {
+  const Layer& last = draft.layer(draft.last());
+  LossLayer settings = last.settings<LossLayer>();
+  if (settings.class_weights.empty()) {
+    settings.class_weights = for_each_channel({1}, last.output_shape[0]);
+  }
+  for (double& weight : settings.class_weights) weight *= static_cast<double>(factor);
+  draft.change(last.index, settings);
 }
 
 /// Returns its updater, or `updater` if it names none.
@@ -232,7 +255,7 @@ bool truncates(const Settings& network) {
 }
 
 bool is_trained(const SavedLayer& layer) {
-  return layer.is<Conv1D, Conv2D, Dense, Embedding, LSTM, Output>() ||
+  return is_convolution(layer) || layer.is<Dense, Embedding, LSTM, Output>() ||
          (layer.is<BatchNorm>() && !layer.source.get_or("lockGammaBeta", false));
 }
 
@@ -240,7 +263,10 @@ void read_dropout(std::span<SavedLayer> layers, Findings& findings, bool weights
   Findings ignored;
   for (SavedLayer& layer : layers) {
     // The other layers save the network's dropout, but never apply it.
-    if (!layer.is<Conv1D, Conv2D, Dense, LSTM, Output, ActivationLayer, Dropout>()) continue;
+    if (!is_convolution(layer) &&
+        !layer.is<Dense, LSTM, Output, ActivationLayer, Dropout, Upsample2D>()) {
+      continue;
+    }
     attempt_setting(layer.place, weights_only ? ignored : findings,
                     [&] { layer.dropout = dropped_share(layer.source); });
     if (layer.is<Dropout>()) layer.config = Dropout{std::exchange(layer.dropout, 0)};
@@ -255,6 +281,10 @@ SavedTraining read_training(const Settings& network, std::span<SavedLayer> layer
   for (SavedLayer& layer : layers) {
     // A batch norm that is locked still moves its statistics, so it is not frozen.
     double& factor = factors.emplace_back(layer.is<BatchNorm>() ? 0 : 1);
+    if (auto* last = layer.config.get_if<LossLayer>()) {
+      attempt_setting(layer.place, findings,
+                      [&] { last->loss = loss_of(layer.source, *last->activation); });
+    }
     if (!is_trained(layer)) continue;
     attempt_setting(layer.place, findings, [&] {
       network.require("legacyBatchScaledL2", false);
@@ -288,15 +318,20 @@ void sum_loss_over_steps(Draft& draft, Findings& findings) {
   const Layer& last = draft.layer(draft.last());
   const Index part = draft.model().network.truncated_backprop;
   const Index steps = part > 0 ? part : last.output_shape[1];
-  LossLayer settings = last.settings<LossLayer>();
-  if (settings.class_weights.empty())
-    settings.class_weights = for_each_channel({1}, last.output_shape[0]);
-  for (double& weight : settings.class_weights) weight *= static_cast<double>(steps);
-  draft.change(last.index, settings);
+  multiply_loss(draft, steps);
   findings.notice(fmt::format(
       "Deeplearning4j adds up the steps' losses, and Lamina takes their mean, so class_weights "
       "multiply it by {0}; the two agree wherever an update covers {0} labelled steps",
       steps));
+}
+
+void sum_loss_over_pixels(const SavedLayer& layer, Draft& draft, Findings& findings) {
+  const Shape shape = draft.shape_of(layer.index);
+  multiply_loss(draft, sums_errors(layer.source) ? shape.elements() : pixels_of(shape));
+  findings.notice(fmt::format(
+      "Deeplearning4j adds up the pixels' losses, and Lamina takes their mean, so class_weights "
+      "multiply it by {0}; the two agree on images with {0} labelled pixels",
+      pixels_of(shape)));
 }
 
 }  // namespace lamina::converters

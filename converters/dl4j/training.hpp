@@ -27,6 +27,9 @@ void read_dropout(std::span<SavedLayer> layers, Findings& findings, bool weights
 /// Gives the draft's last layer, a loss at each step, the scale of an RnnOutputLayer's.
 void sum_loss_over_steps(Draft& draft, Findings& findings);
 
+/// The same for a CnnLossLayer, which is the draft's last.
+void sum_loss_over_pixels(const SavedLayer& layer, Draft& draft, Findings& findings);
+
 /// Whether it trains by truncated backpropagation.
 [[nodiscard]] bool truncates(const Settings& network);
 
