@@ -4,6 +4,7 @@ lamina_library(validation
   fragment_pass.cpp
   gpu_check.cpp
   group.cpp
+  kinks.cpp
   ledger.cpp
   parts.cpp
   passes.cpp

@@ -15,6 +15,7 @@
 #include "nn/config/config_json.hpp"
 #include "nn/model/weights.hpp"
 #include "nn/runtime/batch.hpp"
+#include "validation/kinks.hpp"
 #include "validation/parts.hpp"
 #include "validation/random_lengths.hpp"
 #include "validation/recording.hpp"
@@ -201,8 +202,7 @@ IntegerCase integer_case(const Graph& graph, const Layer& layer) {
   network.layers = {{layer.config, {layer.name}}, {loss, {layer.name + "'s loss"}}};
   Random random = random_for(graph, layer.index);
   Tensor features = random.uniform_tensor(network.input.batched(examples), DType::float64, -2, 3);
-  // Multiples of 3 meet both corners of relu6.
-  const double step = layer.activation == Activation::relu6 ? 3 : 1;
+  const double step = spacing_of_kinks(layer.activation);
   for (double& value : features.values<double>()) value = step * std::floor(value);
   DataSet batch{std::move(features),
                 layer.output_steps

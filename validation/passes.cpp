@@ -175,7 +175,7 @@ void check_passes(Group& group, const Snapshot& start, const std::vector<BatchVa
   }
   group.weigh_stages(1);
   for (const Layer& layer : group.graph().layers()) {
-    // A layer with several inputs only moves or adds values, so it has no ties.
+    // A layer with several inputs only moves, adds or multiplies values, so it has no ties.
     if (layer.parameters.empty() && layer.inputs.size() == 1 && !layer.loss) {
       check_integers(group, layer);
     }

@@ -10,6 +10,7 @@
 #include "core/threads.hpp"
 #include "nn/runtime/batch.hpp"
 #include "nn/runtime/values.hpp"
+#include "validation/kinks.hpp"
 #include "validation/parts.hpp"
 #include "validation/scales.hpp"
 
@@ -40,7 +41,8 @@ bool flush_denormals(Tensor& tensor, int threads) {
 class Recorder final : public StepRunner {
  public:
   Recorder(const Engine& engine, Recording& recording)
-      : dtype_(engine.graph().dtype()),
+      : parameters_(engine.parameters()),
+        dtype_(engine.graph().dtype()),
         threads_(engine.blueprint().threads),
         recording_(recording),
         least_scale_(tolerance_of(dtype_).least_scale) {
@@ -76,12 +78,17 @@ class Recorder final : public StepRunner {
     write_value(call.plan, value, result, memory);
   }
 
+  [[nodiscard]] InputSizes input_sizes(const Layer& layer) const {
+    std::vector<double> largest(layer.inputs.size());
+    std::ranges::transform(layer.inputs, largest.begin(), [&](Index source) {
+      return source == network_input ? largest_feature_ : largest_outputs_[source];
+    });
+    return InputSizes::of(layer, largest, [&] {
+      return largest_magnitude(parameters_.value(parameters_.entries_of(layer.index).front()));
+    });
+  }
+
   void forward(const StepCall& call, const Layer& layer) {
-    double largest_input = 0;
-    for (const Index source : layer.inputs) {
-      largest_input = std::max(
-          largest_input, source == network_input ? largest_feature_ : largest_outputs_[source]);
-    }
     call.run();
     LayerRecord& record = recording_.layers[layer.index];
     Tensor& output = record.output.values;
@@ -96,9 +103,10 @@ class Recorder final : public StepRunner {
     }
     largest_outputs_.push_back(record.output.scale);
     // Large inputs would hide any fault in a small output, and float64 can tell one from rounding.
-    if (dtype_ == DType::float32) largest_input = std::min(largest_input, 100.0);
+    double largest_term = input_sizes(layer).largest_term;
+    if (dtype_ == DType::float32) largest_term = std::min(largest_term, 100.0);
     record.output.scale =
-        std::max(output_scale(record.output.scale, largest_input, dtype_), least_scale_);
+        std::max(output_scale(record.output.scale, largest_term, dtype_), least_scale_);
 
     const Lengths lengths = output_lengths(layer, call.memory.lengths);
     record.real_share = static_cast<double>(lengths.total(call.plan.key.batch)) /
@@ -107,17 +115,24 @@ class Recorder final : public StepRunner {
     if (call.plan.key.mode == Mode::training) read_parameters(call, layer, {});
   }
 
+  void read_upstream(const StepCall& call, const Layer& layer, Tensor& upstream) const {
+    read_stored(call, call.step.output, call.memory.output_gradient, upstream);
+    if (call.step.backend != &reference_backend() || !may_cross_kinks(layer, dtype_)) return;
+    // What a reference helper saves starts with its activation's input.
+    avoid_kinks(TensorView(upstream.shape(), dtype_, call.memory.saved), upstream);
+    write_value(call.plan, call.step.output, upstream, call.memory.output_gradient);
+  }
+
   void backward(const StepCall& call, const Layer& layer) {
     LayerRecord& record = recording_.layers[layer.index];
-    if (!layer.loss) {
-      read_stored(call, call.step.output, call.memory.output_gradient, record.output_gradient);
-    }
+    if (!layer.loss) read_upstream(call, layer, record.output_gradient);
     const UpstreamSize upstream =
         layer.loss ? UpstreamSize::of_loss(layer, call.plan.key.batch, recording_.loss_scale)
                    : UpstreamSize::of(record.output_gradient, threads_);
     note_gradient(upstream.largest);
     record.input_gradients.resize(layer.inputs.size());
     const std::vector<double> uncancelled = uncancelled_gradients(call, layer);
+    const std::vector<double> gains = input_sizes(layer).gains;
     call.run();
     for (std::size_t i = 0; i < layer.inputs.size(); ++i) {
       if (call.memory.input_gradients[i] == nullptr) continue;
@@ -125,8 +140,9 @@ class Recorder final : public StepRunner {
       read_stored(call, call.step.inputs[i], call.memory.input_gradients[i], gradient.values);
       measure(call, gradient);
       note_gradient(gradient.scale);
-      gradient.scale = std::max(
-          input_gradient_scale(gradient.scale, upstream, uncancelled[i], dtype_), least_scale_);
+      gradient.scale =
+          std::max(input_gradient_scale(gradient.scale, upstream, gains[i], uncancelled[i], dtype_),
+                   least_scale_);
     }
     read_parameters(call, layer, upstream);
   }
@@ -178,6 +194,7 @@ class Recorder final : public StepRunner {
     }
   }
 
+  const Parameters& parameters_;
   DType dtype_;
   int threads_;
   Recording& recording_;

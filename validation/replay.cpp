@@ -29,8 +29,8 @@ struct Product {
 };
 
 bool rounds_operands(const Layer& layer) {
-  constexpr std::array types{Conv1D::type, Conv2D::type, DepthwiseConv2D::type, Dense::type,
-                             Output::type};
+  constexpr std::array types{Conv1D::type,          Conv2D::type, ConvTranspose2D::type,
+                             DepthwiseConv2D::type, Dense::type,  Output::type};
   return std::ranges::count(types, layer.built_in_type()) > 0;
 }
 

@@ -5,6 +5,8 @@
 #include <cstring>
 #include <numeric>
 
+#include <lamina/layers/multiply.hpp>
+#include <lamina/layers/scale.hpp>
 #include "core/threads.hpp"
 
 namespace lamina::validation {
@@ -15,8 +17,19 @@ double scale_among(double own, double neighbours, DType dtype) {
   return std::max(own, tolerance.floor_share * neighbours);
 }
 
-double output_scale(double own, double largest_input, DType dtype) {
-  return std::max(own, tolerance_of(dtype).floor_share * largest_input);
+InputSizes InputSizes::of(const Layer& layer, std::span<const double> largest,
+                          const std::function<double()>& largest_weight) {
+  InputSizes sizes{.gains = std::vector(largest.size(), 1.0)};
+  if (layer.built_in_type() == Multiply::type) sizes.gains = {largest[1], largest[0]};
+  if (layer.built_in_type() == ScaleLayer::type) sizes.gains = {largest_weight()};
+  for (std::size_t i = 0; i < largest.size(); ++i) {
+    sizes.largest_term = std::max(sizes.largest_term, largest[i] * sizes.gains[i]);
+  }
+  return sizes;
+}
+
+double output_scale(double own, double largest_term, DType dtype) {
+  return std::max(own, tolerance_of(dtype).floor_share * largest_term);
 }
 
 double score_scale(double own) { return std::max(own, 1.0); }
@@ -51,9 +64,9 @@ void keep_first_example(Tensor& upstream) {
   if (!others.empty()) std::memset(others.data(), 0, others.size());
 }
 
-double input_gradient_scale(double own, const UpstreamSize& upstream, double uncancelled,
-                            DType dtype) {
-  return scale_among(own, std::max(upstream.largest, uncancelled), dtype);
+double input_gradient_scale(double own, const UpstreamSize& upstream, double gain,
+                            double uncancelled, DType dtype) {
+  return scale_among(own, std::max(upstream.largest * gain, uncancelled), dtype);
 }
 
 std::vector<double> parameter_scales(const Layer& layer, std::span<const double> own, DType dtype,

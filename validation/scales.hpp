@@ -6,6 +6,7 @@
 // nothing keeps the rounding of the terms that it came from, so each rule here also looks at the
 // tensors that hold those terms: its neighbours. docs/validation.md derives the figures.
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -18,8 +19,22 @@ namespace lamina::validation {
 /// is its largest magnitude, and `neighbours` that of the tensors beside it.
 [[nodiscard]] double scale_among(double own, double neighbours, DType dtype);
 
+/// How large a layer's inputs are, and what it multiplies them by.
+struct InputSizes {
+  /// `largest` has the magnitude of each input. `largest_weight` gives that of the layer's first
+  /// parameter, and is called only where that matters.
+  [[nodiscard]] static InputSizes of(const Layer& layer, std::span<const double> largest,
+                                     const std::function<double()>& largest_weight);
+
+  /// The largest input times its gain.
+  double largest_term = 0;
+  /// For each input. It is 1, except in `scale` and `multiply`. Their factors may be tiny with
+  /// nothing to cancel, and a least scale from the input alone would then hide any fault.
+  std::vector<double> gains{};
+};
+
 /// An output that is truly zero is exact, as after a ReLU, so it has only a least scale.
-[[nodiscard]] double output_scale(double own, double largest_input, DType dtype);
+[[nodiscard]] double output_scale(double own, double largest_term, DType dtype);
 
 /// A loss is a sum of differences of logits, so below 1 its rounding no longer shrinks with it.
 [[nodiscard]] double score_scale(double own);
@@ -45,9 +60,9 @@ struct UpstreamSize {
 /// shows how large those terms are.
 void keep_first_example(Tensor& upstream);
 
-/// `uncancelled` is the largest input gradient after `keep_first_example`, or 0 for a layer that
-/// does not couple examples.
-[[nodiscard]] double input_gradient_scale(double own, const UpstreamSize& upstream,
+/// `gain` is that input's. `uncancelled` is the largest input gradient after `keep_first_example`,
+/// or 0 for a layer that does not couple examples.
+[[nodiscard]] double input_gradient_scale(double own, const UpstreamSize& upstream, double gain,
                                           double uncancelled, DType dtype);
 
 /// The scales of one tensor for each of a layer's parameters, from their largest magnitudes. The

@@ -152,6 +152,78 @@ TEST_CASE_METHOD(OnEveryBackend, "ReLU's slope at zero is zero") {
         Values{0, 0, 5});
 }
 
+TEST_CASE_METHOD(OnEveryBackend, "the hard activations have the outer slopes at their kinks") {
+  const auto [activation, values, slopes] = GENERATE(table<Activation, Values, Values>(
+      {{Activation::hard_sigmoid, {0, 0, 0.25, 0.5, 0.75, 1, 1}, {0, 0, 1, 1, 1, 0, 0}},
+       {Activation::hard_swish, {0, 0, -0.375, 0, 1.125, 3, 7}, {0, 0, 0, 3, 6, 6, 6}}}));
+  const Values inputs{-7, -3, -1.5, 0, 1.5, 3, 7};
+  TestEngine& layer = engine({7}, {ActivationLayer{activation}});
+  CHECK_THAT(output(inputs), Catch::Approx(values).margin(1e-6));
+  CHECK_THAT(
+      values_of(first_input_gradient(layer, tensor({1, 7}, inputs), tensor({7}, Values(7, 6)))),
+      Catch::Approx(slopes).margin(1e-6));
+}
+
+TEST_CASE_METHOD(OnEveryBackend,
+                 "a transposed convolution adds up unflipped copies of its kernel") {
+  engine({1, 1, 2}, {ConvTranspose2D{.n_out = 1, .kernel = {1, 3}, .stride = {1, 2}}});
+  set("0.weight", {1, 10, 100});
+  set("0.bias", {0.5});
+  CHECK(output({1, 2}) == Values{1.5, 10.5, 102.5, 20.5, 200.5});
+}
+
+TEST_CASE_METHOD(OnEveryBackend, "output padding gives back what padding took off the end") {
+  engine({1, 1, 2}, {ConvTranspose2D{.n_out = 1,
+                                     .kernel = {1, 3},
+                                     .stride = {1, 2},
+                                     .padding = {0, 1},
+                                     .output_padding = {0, 1},
+                                     .bias = false}});
+  set("0.weight", {1, 10, 100});
+  CHECK(output({1, 2}) == Values{10, 102, 20, 200});
+}
+
+TEST_CASE_METHOD(OnEveryBackend, "a transposed convolution's weight has its inputs first") {
+  engine({2, 1, 1}, {ConvTranspose2D{.n_out = 3, .kernel = 1, .bias = false}});
+  set("0.weight", {1, 2, 3, 4, 5, 6});
+  CHECK(output({1, 10}) == Values{41, 52, 63});
+}
+
+TEST_CASE_METHOD(OnEveryBackend, "the layers that move values put each in its place") {
+  using enum UpsampleMode;
+  const auto [input, layer, expected] = GENERATE(table<Shape, LayerConfig, Values>({
+      {Shape{1, 1, 3}, Upsample2D{{1, 2}}, {0, 0, 1, 1, 2, 2}},
+      {Shape{1, 3, 1}, Upsample2D{{2, 1}, bilinear}, {0, 0.25, 0.75, 1.25, 1.75, 2}},
+      {Shape{1, 1, 3}, Upsample2D{{1, 2}, bilinear, true}, {0, 0.4, 0.8, 1.2, 1.6, 2}},
+      {Shape{1, 2, 2}, Pad2D{{1, 0, 0, 1}}, {0, 0, 0, 0, 1, 0, 2, 3, 0}},
+      {Shape{1, 1, 3}, Pad2D{{0, 0, 2, 1}, PadMode::reflect}, {2, 1, 0, 1, 2, 1}},
+      {Shape{1, 3, 1}, Pad2D{{1, 2, 0, 0}, PadMode::replicate}, {0, 0, 1, 2, 2, 2}},
+      {Shape{1, 3, 4}, Crop2D{{1, 0, 2, 1}}, {6, 10}},
+      {Shape{3, 2}, Slice{.start = 1}, {2, 3, 4, 5}},
+      {Shape{2, 3}, Slice{.axis = 1, .start = 1, .size = 1}, {1, 4}},
+      {Shape{6}, ChannelShuffle{2}, {0, 3, 1, 4, 2, 5}},
+      {Shape{2, 1, 3}, Reshape{{3, 2}}, {0, 1, 2, 3, 4, 5}},
+  }));
+  engine(input, {layer});
+  Values counting(input.elements());
+  std::iota(counting.begin(), counting.end(), 0);
+  CHECK_THAT(output(counting), Catch::Approx(expected).margin(1e-6));
+}
+
+TEST_CASE_METHOD(OnEveryBackend, "class tokens are rows, and come before the steps") {
+  engine({2, 1}, {ClassToken{2}});
+  set("0.weight", {1, 2, 3, 4});
+  CHECK(output({8, 9}) == Values{1, 3, 8, 2, 4, 9});
+}
+
+TEST_CASE_METHOD(OnEveryBackend,
+                 "group norm takes runs of channels, and is precise far from zero") {
+  engine({4, 1, 1}, {GroupNorm{.groups = 2, .eps = 1e-12}});
+  set("0.weight", {1, 2, 3, 4});
+  set("0.bias", {0, 0, 0, 10});
+  CHECK_THAT(output({1e6, 1e6 + 1, 7, -1}), Catch::Approx(Values{-1, 2, 3, 6}));
+}
+
 TEST_CASE_METHOD(OnEveryBackend, "activations hold from tiny to huge inputs") {
   using Function = double (*)(double);
   const auto [activation, function] = GENERATE(table<Activation, Function>(

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <iterator>
 #include <limits>
+#include <optional>
 #include <set>
 #include <utility>
 
@@ -27,6 +28,10 @@ struct Row {
   Index batch = 3;
   /// Each makes a further input of that layer from its first.
   std::vector<LayerConfig> branches{};
+  /// An `add` among the followers adds the features, or what this makes of them.
+  std::optional<LayerConfig> shortcut{};
+
+  [[nodiscard]] Index index_under_test() const { return std::ssize(branches) + (shortcut ? 1 : 0); }
 };
 
 using enum Activation;
@@ -143,6 +148,8 @@ std::vector<Row> rows_for_images_and_features() {
       {"gelu", {3, 4, 5}, {ActivationLayer{gelu}}},
       {"swish", {3, 4, 5}, {ActivationLayer{swish}}},
       {"softplus", {3, 4, 5}, {ActivationLayer{softplus}}},
+      {"hard_sigmoid", {3, 4, 5}, {ActivationLayer{hard_sigmoid}}},
+      {"hard_swish", {3, 4, 5}, {ActivationLayer{hard_swish}}},
       {"softmax", {19, 2, 3}, {ActivationLayer{softmax}}},
       {"dropout", {3, 4, 5}, {Dropout{.rate = 0.4}}},
       {"dropout, channels-last", {19, 31, 30}, {Pool2D{.kernel = 1}, Dropout{.rate = 0.4}}},
@@ -186,6 +193,138 @@ std::vector<Row> rows_for_images_and_features() {
        {3, 2, 3},
        {LossLayer{.activation = swish, .loss = Loss::huber, .delta = 0.4}}},
   };
+}
+
+/// A factor of this size takes the features past both kinks of a hard activation.
+constexpr double past_the_kinks = 6;
+
+std::vector<Row> rows_for_factors_and_norms() {
+  const Conv2D pointwise{.n_out = 19, .kernel = 1};
+  return {
+      {"multiply", {19, 3, 4}, {Multiply{}}, 3, {pointwise}},
+      {"multiply, flat", {11}, {Multiply{}, ActivationLayer{relu}}, 3, {Dense{.n_out = 11}}},
+      {"multiply, a factor for each channel", {19, 5, 3}, {Multiply{}}, 3, {GlobalPool{}}},
+      {"multiply, factors of one pixel, and a sum",
+       {19, 2, 3},
+       {Multiply{}, Add{}, ActivationLayer{relu}},
+       3,
+       {Conv2D{.n_out = 19, .kernel = {2, 3}, .activation = hard_sigmoid}}},
+      {"multiply, many pixels", {5, 40, 41}, {Multiply{}}, 5, {GlobalPool{PoolMode::max}}},
+      {"scale", {19, 3, 4}, {ScaleLayer{}}},
+      {"scale, flat and tiny", {37}, {ScaleLayer{1e-6}}},
+      {"scale, many pixels and a sum", {5, 40, 41}, {ScaleLayer{}, Add{}, ActivationLayer{gelu}}},
+      {"scale, into hard_swish",
+       {19, 3, 4},
+       {ScaleLayer{past_the_kinks}, ActivationLayer{hard_swish}}},
+      {"scale, into hard_sigmoid",
+       {19, 3, 4},
+       {ScaleLayer{past_the_kinks}, ActivationLayer{hard_sigmoid}}},
+      {"conv, scale and a sum", {19, 3, 4}, {pointwise, ScaleLayer{}, Add{}}},
+      {"conv, hard_swish",
+       {4, 5, 5},
+       {Conv2D{.n_out = 19, .kernel = 3, .activation = hard_swish, .bias_init = 3}}},
+      {"depthwise, batch norm and hard_swish",
+       {19, 5, 4},
+       {DepthwiseConv2D{.kernel = 3, .padding = 1}, BatchNorm{.activation = hard_swish}}},
+      {"dense, hard_sigmoid",
+       {9},
+       {Dense{.n_out = 19, .activation = hard_sigmoid, .bias_init = -3}}},
+      {"batch norm, hard_swish", {19, 9, 7}, {BatchNorm{.activation = hard_swish}}},
+      {"batch norm, a sum and swish", {19, 3, 4}, {BatchNorm{}, Add{}, ActivationLayer{swish}}},
+      {"group norm", {18, 3, 5}, {GroupNorm{.groups = 3, .activation = relu}}},
+      {"group norm, one group", {19, 2, 3}, {GroupNorm{.groups = 1}, ActivationLayer{hard_swish}}},
+      {"group norm, a group for each channel",
+       {19, 4, 3},
+       {GroupNorm{.groups = 19, .eps = 1e-3, .activation = swish}},
+       1},
+      {"group norm, many pixels and a sum",
+       {6, 40, 41},
+       {GroupNorm{.groups = 2}, Add{}, ActivationLayer{relu}},
+       5},
+      {"group norm, flat", {35}, {GroupNorm{.groups = 5}}},
+      {"layer norm, a sum", {19, 3, 4}, {LayerNorm{}, Add{}}},
+  };
+}
+
+std::vector<Row> rows_for_transposed_convolutions() {
+  using Spread = ConvTranspose2D;
+  return {
+      {"transposed",
+       {5, 3, 4},
+       {Spread{.n_out = 19, .kernel = 2, .stride = 2, .l1 = 0.01, .l2 = 0.1}}},
+      {"transposed, overlapping",
+       {17, 5, 3},
+       {Spread{.n_out = 5, .kernel = 4, .stride = 2, .padding = 1, .activation = elu}}},
+      {"transposed, oblong with output padding",
+       {3, 4, 5},
+       {Spread{.n_out = 7,
+               .kernel = {3, 5},
+               .stride = {2, 3},
+               .padding = {1, 0},
+               .output_padding = {1, 2},
+               .bias = false}}},
+      {"transposed, stride past the kernel",
+       {2, 3, 4},
+       {Spread{
+           .n_out = 3, .kernel = {1, 2}, .stride = 3, .output_padding = 1, .activation = gelu}}},
+      {"transposed, padding past the kernel",
+       {2, 3, 5},
+       {Spread{.n_out = 3, .kernel = 2, .stride = {1, 3}, .padding = {0, 3}}}},
+      {"transposed, one pixel", {19, 1, 1}, {Spread{.n_out = 1, .kernel = 3}}, 1},
+      {"transposed, softmax", {2, 2, 3}, {Spread{.n_out = 21, .kernel = 2, .activation = softmax}}},
+      {"transposed, many tiles", {70, 6, 7}, {Spread{.n_out = 40, .kernel = 3, .stride = 2}}, 7},
+      {"transposed, batch norm and an activation",
+       {4, 3, 3},
+       {Spread{.n_out = 19, .kernel = 3, .stride = 2}, BatchNorm{}, ActivationLayer{hard_swish}}},
+      {"transposed, batch norm and a sum",
+       {19, 3, 4},
+       {Spread{.n_out = 19, .kernel = 2, .stride = 2}, BatchNorm{}, Add{}, ActivationLayer{relu}},
+       3,
+       {},
+       Upsample2D{2}},
+      {"transposed, a sum",
+       {5, 4, 3},
+       {Spread{.n_out = 5, .kernel = 4, .stride = 2, .padding = 1}, Add{}, ActivationLayer{swish}},
+       3,
+       {},
+       Upsample2D{2}},
+  };
+}
+
+/// The layers that move values, or blend them. Each takes the layout in which its input arrives.
+std::vector<Row> rows_for_moves() {
+  constexpr UpsampleMode bilinear = UpsampleMode::bilinear;
+  std::vector<Row> rows{
+      {"upsample", {19, 3, 4}, {Upsample2D{{2, 3}}}},
+      {"upsample, bilinear", {19, 3, 4}, {Upsample2D{2, bilinear}}},
+      {"upsample, bilinear by odd factors", {3, 5, 4}, {Upsample2D{{3, 1}, bilinear}}},
+      {"upsample, bilinear from one row", {3, 1, 4}, {Upsample2D{{4, 5}, bilinear}}},
+      {"upsample, aligned corners", {5, 4, 3}, {Upsample2D{{2, 3}, bilinear, true}}},
+      {"upsample, aligned corners of one column", {5, 3, 1}, {Upsample2D{{3, 2}, bilinear, true}}},
+      {"pad", {19, 3, 4}, {Pad2D{{0, 1, 3, 2}}}},
+      {"pad, reflected as far as it goes", {5, 3, 4}, {Pad2D{{2, 2, 1, 3}, PadMode::reflect}}},
+      {"pad, replicated past its size", {5, 1, 3}, {Pad2D{{2, 1, 0, 4}, PadMode::replicate}}},
+      {"crop", {19, 5, 7}, {Crop2D{{1, 0, 2, 3}}}},
+      {"crop, to one pixel", {5, 3, 3}, {Crop2D{1}}},
+      {"slice of channels", {19, 3, 4}, {Slice{.start = 2, .size = 16}}},
+      {"slice of rows", {5, 6, 3}, {Slice{.axis = 1, .start = 2}}},
+      {"slice of columns", {5, 3, 6}, {Slice{.axis = 2, .start = 1, .size = 3}}},
+      {"shuffle", {21, 3, 2}, {ChannelShuffle{3}}},
+      {"reshape, other channels", {6, 3, 4}, {Reshape{{4, 2, 9}}}},
+      {"reshape, into a sequence", {19, 3, 4}, {Reshape{{19, 12}}, ClassToken{}}},
+      {"reshape, flat", {3, 4, 5}, {Reshape{{60}}}},
+  };
+  for (Row row : std::vector(rows)) {
+    row.name += ", channels-last";
+    row.layers.insert(row.layers.begin(), Pool2D{.kernel = 1});
+    rows.push_back(std::move(row));
+  }
+  rows.insert(
+      rows.end(),
+      {{"slice, flat", {11}, {Slice{.start = 3, .size = 5}}},
+       {"shuffle, flat", {10}, {ChannelShuffle{5}}},
+       {"reshape, into an image", {24}, {Reshape{{2, 3, 4}}, Conv2D{.n_out = 3, .kernel = 2}}}});
+  return rows;
 }
 
 std::vector<Row> rows_for_sequences() {
@@ -238,6 +377,24 @@ std::vector<Row> rows_for_sequences() {
       {"dropout of sequences", {19, 11}, {Dropout{.rate = 0.4}}},
       {"add of sequences", {19, 11}, {Add{}}, 3, {Conv1D{.n_out = 19, .kernel = 1}}},
       {"concat of sequences", {3, 11}, {Concat{}}, 3, {GRU{.n_out = 18}}},
+      {"multiply of sequences", {19, 11}, {Multiply{}}, 3, {Conv1D{.n_out = 19, .kernel = 1}}},
+      {"multiply of sequences by their means", {19, 11}, {Multiply{}}, 3, {GlobalPool{}}},
+      {"multiply of sequences by a last state",
+       {5, 11},
+       {Multiply{}},
+       3,
+       {GRU{.n_out = 5, .keep = Keep::last}}},
+      {"scale of sequences", {19, 11}, {ScaleLayer{}, Add{}, ActivationLayer{sigmoid}}},
+      {"attention, scale and a sum", {6, 9}, {Attention{.heads = 2}, ScaleLayer{}, Add{}}},
+      {"group norm of sequences", {18, 11}, {GroupNorm{.groups = 6, .activation = hard_swish}}},
+      {"group norm of long sequences", {4, 1700}, {GroupNorm{.groups = 2}, Add{}}, 5},
+      {"hard_sigmoid of sequences", {3, 11}, {ActivationLayer{hard_sigmoid}}},
+      {"slice of a sequence's channels", {19, 11}, {Slice{.start = 1, .size = 17}}},
+      {"slice of steps", {19, 11}, {Slice{.axis = 1, .size = 1}, Reshape{{19}}}},
+      {"shuffle of sequences", {10, 11}, {ChannelShuffle{2}}},
+      {"reshape of a sequence", {19, 12}, {Reshape{{19, 4, 3}}, Pool2D{.kernel = 2}}},
+      {"class token", {19, 7}, {ClassToken{}, PositionEmbedding{}}},
+      {"class tokens of one channel", {1, 5}, {ClassToken{3}}},
       {"dense on a whole sequence", {3, 11}, {Dense{.n_out = 5}}},
       {"loss at each step", {19, 11}, {LossLayer{.label_smoothing = 0.1}}},
       {"loss at each step, mse", {3, 11}, {LossLayer{.loss = Loss::mse}}},
@@ -246,14 +403,17 @@ std::vector<Row> rows_for_sequences() {
 
 const std::vector<Row>& layer_table() {
   static const std::vector<Row> rows = [] {
-    std::vector<Row> all = rows_for_images_and_features();
-    std::ranges::move(rows_for_sequences(), std::back_inserter(all));
+    std::vector<Row> all;
+    for (const auto part : {rows_for_images_and_features, rows_for_factors_and_norms,
+                            rows_for_transposed_convolutions, rows_for_moves, rows_for_sequences}) {
+      std::ranges::move(part(), std::back_inserter(all));
+    }
     return all;
   }();
   return rows;
 }
 
-/// The branches, and then the row's layers.
+/// The branches, the shortcut, and then the row's layers.
 NetworkConfig network_for(const Row& row, DType dtype = DType::float64) {
   auto builder = NetworkConfig::builder().seed(7).dtype(dtype).input(row.input);
   Wiring wiring{.inputs = {"input"}};
@@ -261,7 +421,14 @@ NetworkConfig network_for(const Row& row, DType dtype = DType::float64) {
     wiring.inputs.push_back(std::to_string(wiring.inputs.size() - 1));
     builder.layer(branch, {.inputs = {"input"}});
   }
-  for (const LayerConfig& layer : row.layers) builder.layer(layer, std::exchange(wiring, {}));
+  if (row.shortcut) builder.layer(*row.shortcut, {.name = "shortcut", .inputs = {"input"}});
+  for (Index i = 0; i < std::ssize(row.layers); ++i) {
+    if (i > 0 && row.layers[i].type() == Add::type) {
+      wiring.inputs = {std::to_string(row.index_under_test() + i - 1),
+                       row.shortcut ? "shortcut" : "input"};
+    }
+    builder.layer(row.layers[i], std::exchange(wiring, {}));
+  }
   const std::string_view last = row.layers.back().type();
   if (last == Output::type || last == LossLayer::type) return builder.build();
   NetworkConfig flat = NetworkConfig::Builder(builder).layer(Output{.n_out = 3}).build();
@@ -279,7 +446,7 @@ std::vector<DataSet> batches_for(const NetworkConfig& config, Index examples) {
 }
 
 Layer layer_under_test(const Row& row) {
-  return Graph(network_for(row)).layers()[row.branches.size()];
+  return Graph(network_for(row)).layers()[row.index_under_test()];
 }
 
 /// A letter for each output of the layer under test: NaN, infinite or neither.
@@ -288,7 +455,7 @@ std::string kinds_of_output(const Row& row, const Backend& backend, const Tensor
   Tensor output(layer_under_test(row).output_shape.batched(features.shape()[0]), dtype);
   make_engine(network_for(row, dtype), backend)
       ->infer({.batch = {features}, .output = output.bytes().data()},
-              {.fuse = false, .last_layer = std::ssize(row.branches)});
+              {.fuse = false, .last_layer = row.index_under_test()});
   std::string kinds;
   for (const double x : values_of(output)) {
     kinds += std::isnan(x) ? 'n' : std::isinf(x) ? 'i' : '.';
@@ -387,7 +554,7 @@ TEST_CASE("the CPU helpers agree with the reference on each instruction set") {
 }
 
 TEST_CASE("random networks agree with the reference on each instruction set") {
-  const auto draw = GENERATE(&random_network, &random_sequence_network);
+  const auto draw = GENERATE(&random_network, &random_sequence_network, &random_block_network);
   for (std::uint64_t seed = 0; seed < 60; ++seed) {
     const NetworkConfig config = draw(seed, DType::float64);
     INFO("seed " << seed << ": " << config.to_json());
@@ -418,6 +585,10 @@ TEST_CASE("NaN and infinity pass through every helper as through the reference")
     if (layer_under_test(row).reads_ids()) continue;
     Tensor features(random_data(config, 2).features, DType::float64);
     std::ranges::fill(features.values<double>().first(2), odd_value);  // a stride may skip one
+    const std::string_view type = row.layers.front().type();
+    if (type == Crop2D::type || type == Slice::type) {  // which may drop both
+      for (Index i = 0; i < features.size(); i += 2) features.values<double>()[i] = odd_value;
+    }
     const std::string expected = kinds_of_output(row, reference_backend(), features, dtype);
     INFO(row.name);
     if (std::isnan(odd_value)) CHECK(expected.find('n') != std::string::npos);

@@ -2,6 +2,7 @@
 
 #include <initializer_list>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "core/random.hpp"
@@ -51,6 +52,36 @@ class NetworkDice {
     }
     builder_.layer(is_causal_ || chance(0.5) ? recurrent(Keep::last)
                                              : GlobalPool{pick({PoolMode::avg, PoolMode::max})});
+    return builder_.layer(output());
+  }
+
+  NetworkConfig::Builder roll_blocks() {
+    builder_ = NetworkConfig::builder();
+    builder_.seed(random_.bits());
+    set_training();
+    layers_ = 0;
+    has_steps_ = chance(0.2);
+    has_grown_ = false;
+    channels_ = pick({4, 6, 8, 12, 16, 34});
+    builder_.input(has_steps_ ? Shape{pick({1, 3}), between(3, 24)}
+                              : Shape{pick({1, 3, 5}), between(2, 8), between(2, 8)});
+    std::string last = append(mixing(channels_, any_activation()));
+    for (Index blocks = between(1, 3); blocks > 0; --blocks) {
+      last = has_steps_ || chance(0.55) ? add_channel_block(last) : add_spatial_block(last);
+    }
+    if (chance(0.35)) {
+      using enum Loss;
+      append(mixing(between(2, 5)));
+      return builder_.layer(
+          LossLayer{.loss = pick({negative_log_likelihood, binary_cross_entropy, mse})});
+    }
+    if (!has_steps_ && chance(0.45)) {
+      add_vision_transformer();
+    } else {
+      append(GlobalPool{});
+    }
+    if (chance(0.2))
+      append(pick<LayerConfig>({ScaleLayer{}, ChannelShuffle{2}, Slice{.start = 1}}));
     return builder_.layer(output());
   }
 
@@ -253,10 +284,129 @@ class NetworkDice {
     }
   }
 
+  // Each block below keeps the channels, reads the last layer, and returns the name of its own
+  // last.
+
+  std::string append(const LayerConfig& layer, std::vector<std::string> inputs = {}) {
+    builder_.layer(layer, {.inputs = std::move(inputs)});
+    return std::to_string(layers_++);
+  }
+
+  Activation any_activation() {
+    return chance(0.3) ? pick({Activation::hard_swish, Activation::hard_sigmoid}) : activation();
+  }
+  Margins margins(Index most) {
+    return {between(0, most), between(0, most), between(0, most), between(0, most)};
+  }
+
+  /// A convolution that keeps the positions.
+  LayerConfig mixing(Index n_out, Activation function = Activation::identity) {
+    const Index size = pick({1, 1, 3});
+    if (has_steps_) {
+      return Conv1D{.n_out = n_out, .kernel = size, .padding = size / 2, .activation = function};
+    }
+    return Conv2D{.n_out = n_out, .kernel = size, .padding = size / 2, .activation = function};
+  }
+
+  /// Perhaps a sum and perhaps an activation, which a helper may fuse.
+  std::string end_block(std::string last, const std::string& shortcut) {
+    if (chance(0.6)) {
+      last = append(Add{}, pick<std::vector<std::string>>({{last, shortcut}, {shortcut, last}}));
+    }
+    return chance(0.5) ? append(ActivationLayer{any_activation()}) : last;
+  }
+
+  /// A factor for each channel, or for each value.
+  std::string add_gate() {
+    const Activation squash = pick({Activation::sigmoid, Activation::hard_sigmoid});
+    if (chance(0.3)) return append(mixing(channels_, squash));
+    append(GlobalPool{});
+    const std::string gate = append(Dense{.n_out = channels_, .activation = squash});
+    return has_steps_ || chance(0.5) ? gate : append(Reshape{{channels_, 1, 1}});
+  }
+
+  std::string add_shuffle_unit(const std::string& trunk) {
+    const Index kept = pick({channels_ / 2, between(1, channels_ - 1)});
+    const std::string left = append(Slice{.size = kept});
+    append(Slice{.start = kept}, {trunk});
+    const std::string right = append(mixing(channels_ - kept, any_activation()));
+    append(Concat{}, {left, right});
+    return append(ChannelShuffle{pick<Index>({2, channels_ / 2})});
+  }
+
+  std::string add_channel_block(const std::string& trunk) {
+    const Index kind = between(0, 6);
+    if (kind < 2) return end_block(append(Multiply{}, {trunk, add_gate()}), trunk);
+    if (kind == 2) return add_shuffle_unit(trunk);
+    if (chance(0.7)) append(mixing(channels_));
+    if (kind == 3) return end_block(append(ScaleLayer{pick({1.0, 0.1})}), trunk);
+    const Activation own = chance(0.5) ? Activation::identity : any_activation();
+    if (kind == 4) return end_block(append(BatchNorm{.activation = own}), trunk);
+    return end_block(
+        append(GroupNorm{.groups = pick<Index>({1, 2, channels_ / 2}), .activation = own}), trunk);
+  }
+
+  Upsample2D upsampling(Size2D scale) {
+    const UpsampleMode mode = pick({UpsampleMode::nearest, UpsampleMode::bilinear});
+    return {scale, mode, mode == UpsampleMode::bilinear && chance(0.4)};
+  }
+
+  ConvTranspose2D spreading(Size2D step) {
+    return {.n_out = channels_,
+            .kernel = kernel(4),
+            .stride = step,
+            .padding = {between(0, 2), between(0, 1)},
+            .output_padding = {between(0, step.rows - 1), between(0, step.columns - 1)},
+            .bias = chance(0.8),
+            .activation = chance(0.5) ? Activation::identity : any_activation()};
+  }
+
+  std::string add_spatial_block(const std::string& trunk) {
+    const Index kind = between(0, has_grown_ ? 1 : 5);
+    if (kind == 0) return append(Crop2D{margins(1)});
+    if (kind == 1) {
+      using enum PadMode;
+      append(Pad2D{margins(3), pick({zeros, reflect, replicate})});
+      return append(Conv2D{.n_out = channels_, .kernel = 3, .stride = stride()});
+    }
+    has_grown_ = true;
+    const Size2D factor{between(1, 3), pick({1, 2, 2, 3})};
+    if (kind == 2) return append(upsampling(factor));
+    if (kind > 3) {
+      const std::string spread = append(spreading(factor));
+      return chance(0.5) ? append(BatchNorm{.activation = any_activation()}) : spread;
+    }
+    const std::string shortcut = append(upsampling(factor));
+    const std::string spread =
+        append(ConvTranspose2D{.n_out = channels_, .kernel = factor, .stride = factor}, {trunk});
+    append(Add{}, {chance(0.5) ? append(BatchNorm{}) : spread, shortcut});
+    return append(ActivationLayer{any_activation()});
+  }
+
+  void add_vision_transformer() {
+    NetworkConfig::Builder so_far = builder_;
+    const Shape image = Graph(so_far.layer(LossLayer{}).build()).output();
+    const Size2D patch{(image[1] + 3) / 4, (image[2] + 3) / 4};
+    append(Conv2D{.n_out = channels_, .kernel = patch, .stride = patch});
+    append(Reshape{{channels_, image[1] / patch.rows * (image[2] / patch.columns)}});
+    append(ClassToken{pick({1, 1, 3})});
+    const std::string trunk = append(PositionEmbedding{});
+    append(LayerNorm{});
+    append(Attention{.heads = between(1, 2)});
+    append(Add{}, {append(ScaleLayer{0.5}), trunk});
+    append(Slice{.axis = 1, .size = 1});
+    append(Reshape{{channels_}});
+  }
+
   Random random_;
   NetworkConfig::Builder builder_;
   bool is_causal_ = false;
   bool truncates_ = false;
+  // Of a network of blocks.
+  Index layers_ = 0;
+  Index channels_ = 0;
+  bool has_steps_ = false;
+  bool has_grown_ = false;
 };
 
 NetworkConfig first_that_fits(std::uint64_t seed, DType dtype,
@@ -279,6 +429,10 @@ NetworkConfig random_network(std::uint64_t seed, DType dtype) {
 
 NetworkConfig random_sequence_network(std::uint64_t seed, DType dtype) {
   return first_that_fits(seed, dtype, &NetworkDice::roll_sequences);
+}
+
+NetworkConfig random_block_network(std::uint64_t seed, DType dtype) {
+  return first_that_fits(seed, dtype, &NetworkDice::roll_blocks);
 }
 
 DataSet random_sequences(const NetworkConfig& config, Index examples, Index longest,

@@ -1,4 +1,4 @@
-lamina_test(validation float32_faults_test.cpp half_test.cpp losses_test.cpp
+lamina_test(validation blocks_test.cpp float32_faults_test.cpp half_test.cpp losses_test.cpp
   planted_faults_test.cpp sequences_test.cpp validation_test.cpp)
 
 if(TARGET lamina_cli)

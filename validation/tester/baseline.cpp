@@ -17,15 +17,21 @@ std::vector<double> largest_of_each(const std::vector<Tensor>& tensors) {
   return largest;
 }
 
+validation::InputSizes input_sizes(const Layer& layer, const Sample& sample) {
+  if (layer.reads_ids()) return {};
+  return validation::InputSizes::of(layer, largest_of_each(sample.inputs),
+                                    [&] { return largest_magnitude(sample.parameters.front()); });
+}
+
 }  // namespace
 
 Baseline::Baseline(const Subject& subject, const Sample& sample, Work work)
     : layer_(subject.layer()),
       dtype_(sample.dtype()),
+      inputs_(input_sizes(layer_, sample)),
       upstream_(layer_.loss ? UpstreamSize::of_loss(layer_, sample.batch())
                             : UpstreamSize::of(sample.upstream)),
       uncancelled_(sample.inputs.size()) {
-  if (!layer_.reads_ids()) largest_input_ = std::ranges::max(largest_of_each(sample.inputs));
   Runner reference = subject.reference(sample, work);
   expected_ = reference.run(sample);
   if (!layer_.couples_examples || work != Work::learning) return;
@@ -35,7 +41,8 @@ Baseline::Baseline(const Subject& subject, const Sample& sample, Work work)
 }
 
 double Baseline::output_scale() const {
-  return validation::output_scale(largest_magnitude(expected_.output), largest_input_, dtype_);
+  return validation::output_scale(largest_magnitude(expected_.output), inputs_.largest_term,
+                                  dtype_);
 }
 
 void Baseline::judge(const Results& actual, const std::string& stage,
@@ -50,7 +57,7 @@ void Baseline::judge(const Results& actual, const std::string& stage,
     comparison.add(fmt::format("{}the gradient of {}", stage, input_name(layer_, i)),
                    actual.input_gradients[i], expected,
                    validation::input_gradient_scale(largest_magnitude(expected), upstream_,
-                                                    uncancelled_[i], dtype_));
+                                                    inputs_.gains[i], uncancelled_[i], dtype_));
   }
   judge_parameters(actual, stage, comparison);
 }

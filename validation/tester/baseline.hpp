@@ -26,7 +26,7 @@ class Baseline {
 
   const Layer& layer_;
   DType dtype_;
-  double largest_input_ = 0;
+  validation::InputSizes inputs_;
   validation::UpstreamSize upstream_;
   std::vector<double> uncancelled_;  ///< one for each input
   Results expected_;

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "validation/random_lengths.hpp"
+#include "validation/kinks.hpp"
 #include "validation/tester/baseline.hpp"
 #include "validation/tester/modules.hpp"
 
@@ -33,13 +33,23 @@ void compare_special_cases(const Subject& subject, const Backend& backend, Runne
   }
 }
 
+Sample sample_for(const Subject& subject, DType dtype, bool has_lengths, Random& random) {
+  const Index batch = subject.test().batch_size;
+  Sample sample =
+      (has_lengths ? subject.draw_with_lengths(batch, random) : subject.draw(batch, random))
+          .cast(dtype);
+  if (!validation::may_cross_kinks(subject.layer(), dtype)) return sample;
+  const Subject linear = subject.without_activation();
+  validation::avoid_kinks(linear.reference(sample, Work::training_forward).run(sample).output,
+                          sample.upstream);
+  return sample;
+}
+
 LayerCheck check_helper(const Subject& subject, const Backend& backend, DType dtype, Work work,
                         bool has_lengths) {
   Random random = subject.random(TestModule::helpers);
   const Index batch = subject.test().batch_size;
-  const Sample sample =
-      (has_lengths ? subject.draw_with_lengths(batch, random) : subject.draw(batch, random))
-          .cast(dtype);
+  const Sample sample = sample_for(subject, dtype, has_lengths, random);
   Runner helper = subject.runner(backend, sample, work);
   if (!helper.declined().empty()) return skipped(helper.declined());
 
@@ -67,7 +77,7 @@ LayerCheck check_helper(const Subject& subject, const Backend& backend, DType dt
 void add_checks_of(const Subject& subject, const Backend& backend, DType dtype, Checks& checks) {
   const std::string name = fmt::format("{}, {}", backend.name(), to_string(dtype));
   for (const bool has_lengths : {false, true}) {
-    if (has_lengths && !validation::takes_lengths(subject.graph())) continue;
+    if (has_lengths && !subject.takes_lengths()) continue;
     for (const Work work : {Work::evaluation, Work::learning}) {
       checks.push_back(run_check(
           fmt::format("{}, {} mode{}", name, work == Work::evaluation ? "inference" : "training",
@@ -75,7 +85,7 @@ void add_checks_of(const Subject& subject, const Backend& backend, DType dtype, 
           [&] { return check_helper(subject, backend, dtype, work, has_lengths); }));
     }
   }
-  if (!validation::is_causal(subject.graph())) return;
+  if (!subject.is_causal()) return;
   checks.push_back(run_check(name + ", step by step", [&] {
     Random random = subject.random(TestModule::helpers);
     return check_steps(subject, backend,

@@ -113,7 +113,7 @@ LayerCheck check_steps(const Subject& subject, const Backend& backend, const Sam
 }
 
 Checks check_sequences(const Subject& subject) {
-  if (!validation::takes_lengths(subject.graph())) return {};
+  if (!subject.takes_lengths()) return {};
   Checks checks{run_check("inference mode, with lengths",
                           [&] { return check_own_lengths(subject, Work::evaluation); }),
                 run_check("training mode, with lengths", [&] {
@@ -121,7 +121,7 @@ Checks check_sequences(const Subject& subject) {
                              ? check_as_one_sequence(subject)
                              : check_own_lengths(subject, Work::learning);
                 })};
-  if (!validation::is_causal(subject.graph())) return checks;
+  if (!subject.is_causal()) return checks;
   checks.push_back(run_check("step by step", [&] {
     Random random = subject.random(TestModule::independence);
     return check_steps(subject, reference_backend(), subject.draw(subject.small_batch(), random));

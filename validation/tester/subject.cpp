@@ -101,6 +101,22 @@ std::vector<const Backend*> Subject::backends() const {
 
 bool Subject::is_large() const { return values_in(layer(), 1) > 1e5; }
 
+bool Subject::takes_lengths() const {
+  // A network makes the factors of a `multiply` from the real steps, but here they are an input.
+  const auto has_steps = [](const std::optional<StepMap>& map) { return map.has_value(); };
+  return validation::takes_lengths(graph_) && std::ranges::all_of(layer().input_steps, has_steps);
+}
+
+bool Subject::is_causal() const { return takes_lengths() && validation::is_causal(graph_); }
+
+Subject Subject::without_activation() const {
+  Json json = parse_json(json_of(test_.layer));
+  json["activation"] = "identity";
+  LayerTest linear = test_;
+  linear.layer = layer_from_json(dump_json(json));
+  return Subject(std::move(linear));
+}
+
 Index Subject::small_batch() const {
   return std::clamp<Index>(test_.batch_size, 2, is_large() ? 2 : 4);
 }

@@ -22,6 +22,11 @@ class Subject {
   /// The reference, and then the candidates that can run here.
   [[nodiscard]] std::vector<const Backend*> backends() const;
 
+  [[nodiscard]] bool takes_lengths() const;
+  [[nodiscard]] bool is_causal() const;
+  /// For a built-in layer that has one. Its output is then that activation's input.
+  [[nodiscard]] Subject without_activation() const;
+
   /// Whether each pass costs enough to be sparing with them.
   [[nodiscard]] bool is_large() const;
   /// For the modules that run the layer many times, and need more than one example.
