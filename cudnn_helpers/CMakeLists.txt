@@ -49,16 +49,21 @@ lamina_helper_table(helper_sources
     layers/assembly.cpp concat tile_assembly
     layers/attention.cpp attention
     layers/batch_norm.cpp batch_norm
-    layers/convolution.cpp conv1d conv2d depthwise_conv2d
+    layers/channel_shuffle.cpp channel_shuffle
+    layers/convolution.cpp conv1d conv2d conv_transpose2d depthwise_conv2d
     layers/dense.cpp dense
     layers/dropout.cpp dropout
     layers/embeddings.cpp embedding position_embedding
+    layers/factors.cpp multiply scale
     layers/global_pool.cpp global_pool
+    layers/group_norm.cpp group_norm
     layers/layer_norm.cpp layer_norm
     layers/losses.cpp loss output
     layers/lrn.cpp lrn
     layers/pooling.cpp pool1d pool2d
-    layers/recurrent.cpp gru lstm)
+    layers/recurrent.cpp gru lstm
+    layers/resampling.cpp class_token crop2d pad2d slice upsample2d
+    layers/reshape.cpp reshape)
 
 # The part that works without a GPU.
 add_library(lamina_cudnn_descriptors STATIC

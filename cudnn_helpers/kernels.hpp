@@ -21,10 +21,12 @@
 #include "cudnn_helpers/kernels/channel_sums.hpp"
 #include "cudnn_helpers/kernels/elementwise.hpp"
 #include "cudnn_helpers/kernels/embeddings.hpp"
+#include "cudnn_helpers/kernels/group_norm.hpp"
 #include "cudnn_helpers/kernels/layer_norm.hpp"
 #include "cudnn_helpers/kernels/lengths.hpp"
 #include "cudnn_helpers/kernels/losses.hpp"
 #include "cudnn_helpers/kernels/recurrent.hpp"
+#include "cudnn_helpers/kernels/resampling.hpp"
 #include "cudnn_helpers/kernels/softmax.hpp"
 #include "cudnn_helpers/kernels/step_state.hpp"
 #include "cudnn_helpers/kernels/update.hpp"
@@ -55,16 +57,16 @@ using InBothPrecisions = std::variant<Idle, ClipByNorm, FoldSums, ListLengths, M
                                       ResizePlanes, Kernels<float>..., Kernels<double>...>;
 
 /// Every kernel is listed here. Both `launch` and the tests' stand-in are compiled for all of them.
-using Kernel =
-    InBothPrecisions<ActivateBackward, AddPositions, ApplyDropout, CarryStates, ClearPadding,
-                     Convert, CopyIfSound, CopyRounded, DeriveNorm, DeriveNormBackward, Descend,
-                     DescendLazily, FoldMoments, FoldNormGradients, FoldParts, GiveLastStates,
-                     GiveLastStatesBackward, JoinHeads, LookUpRows, MoveTile, NormalisePixels,
-                     NormalisePixelsBackward, Penalize, Pool, PoolBackward, PoolPlanes,
-                     ScaleGradients, ScalePixels, SetScore, Softmax, SoftmaxBackward, SoftmaxLoss,
-                     SoftmaxLossBackward, SplitHeads, SpreadOverPlanes, SumDeviations, SumGradients,
-                     SumOverExamples, SumPiecesOfRuns, SumPixelGradients, SumPositions, SumRuns,
-                     SumSquares, TermLoss, TermLossBackward, Transform, WeighKeys>;
+using Kernel = InBothPrecisions<
+    ActivateBackward, AddPositions, ApplyDropout, CarryStates, ClearPadding, Convert, CopyIfSound,
+    CopyRounded, DeriveNorm, DeriveNormBackward, Descend, DescendLazily, FoldGroupGradients,
+    FoldGroupMoments, FoldGroupParameters, FoldMoments, FoldNormGradients, FoldParts,
+    GiveLastStates, GiveLastStatesBackward, JoinHeads, LookUpRows, MoveTile, MultiplyValues,
+    NormalisePixels, NormalisePixelsBackward, Penalize, PlaceTokens, Pool, PoolBackward, PoolPlanes,
+    Resample, ResampleBackward, ScaleGradients, ScalePixels, SetScore, ShuffleChannels, Softmax,
+    SoftmaxBackward, SoftmaxLoss, SoftmaxLossBackward, SplitHeads, SpreadOverPlanes, SumDeviations,
+    SumGradients, SumOverExamples, SumPiecesOfRuns, SumPixelGradients, SumPositions, SumRuns,
+    SumSquares, TermLoss, TermLossBackward, Transform, WeighKeys>;
 
 /// Queues `kernel` for the indices below `count`, which is at least 1.
 [[nodiscard]] cudaError_t launch(cudaStream_t stream, Index count, const Kernel& kernel);

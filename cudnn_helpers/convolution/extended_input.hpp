@@ -6,7 +6,7 @@ namespace lamina::cudnn {
 
 /// The input of a convolution as the legacy calls see it. Usually that is the input itself. If its
 /// padding is uneven, it is a copy in scratch memory with the rows or columns that one end has
-/// more.
+/// more. A transposed convolution's padding is always even.
 class ExtendedInput {
  public:
   ExtendedInput(const HelperRequest& request, Requirements& needs)

@@ -4,6 +4,8 @@
 #include <optional>
 #include <utility>
 
+#include <lamina/layers/conv_transpose2d.hpp>
+
 namespace lamina::cudnn {
 namespace {
 
@@ -250,14 +252,21 @@ std::vector<Descriptor> Descriptor::parts(Name name, cudnnBackendDescriptorType_
   return all;
 }
 
+bool is_transposed(const Layer& layer) { return layer.built_in_type() == ConvTranspose2D::type; }
+
 ConvolutionProblem problem_of(ConvolutionPass pass, const Layer& layer, Index batch,
                               Storage storage) {
-  return {.pass = pass,
-          .input = with_rows(layer.input_shape().batched(batch)),
-          .weight = with_rows(layer.parameter(weight_name).shape),
-          .output = with_rows(layer.output_shape.batched(batch)),
-          .window = window_of(layer),
-          .storage = storage};
+  ConvolutionProblem problem{.pass = pass,
+                             .input = with_rows(layer.input_shape().batched(batch)),
+                             .weight = with_rows(layer.parameter(weight_name).shape),
+                             .output = with_rows(layer.output_shape.batched(batch)),
+                             .window = window_of(layer),
+                             .storage = storage};
+  if (!is_transposed(layer)) return problem;
+  std::swap(problem.input, problem.output);
+  using enum ConvolutionPass;
+  if (pass != weight_gradient) problem.pass = pass == forward ? input_gradient : forward;
+  return problem;
 }
 
 std::vector<Index> key_of(const ConvolutionProblem& problem) {

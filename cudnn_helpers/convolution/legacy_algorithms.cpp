@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "cudnn_helpers/convolution/choices.hpp"
-#include "layers/builtin/convolution.hpp"
 
 namespace lamina::cudnn {
 namespace {
@@ -19,7 +18,6 @@ struct Pass;
 template <>
 struct Pass<cudnnConvolutionFwdAlgo_t> {
   using Result = cudnnConvolutionFwdAlgoPerf_t;
-  static constexpr auto pass = ConvolutionPass::forward;
   static constexpr std::array names{
       "implicit_gemm", "implicit_precomp_gemm", "gemm", "direct", "fft", "fft_tiling",
       "winograd",      "winograd_nonfused"};
@@ -39,7 +37,6 @@ struct Pass<cudnnConvolutionFwdAlgo_t> {
 template <>
 struct Pass<cudnnConvolutionBwdDataAlgo_t> {
   using Result = cudnnConvolutionBwdDataAlgoPerf_t;
-  static constexpr auto pass = ConvolutionPass::input_gradient;
   static constexpr std::array names{"algo_0",     "algo_1",   "fft",
                                     "fft_tiling", "winograd", "winograd_nonfused"};
   static constexpr std::array fallbacks{CUDNN_CONVOLUTION_BWD_DATA_ALGO_1};
@@ -57,7 +54,6 @@ struct Pass<cudnnConvolutionBwdDataAlgo_t> {
 template <>
 struct Pass<cudnnConvolutionBwdFilterAlgo_t> {
   using Result = cudnnConvolutionBwdFilterAlgoPerf_t;
-  static constexpr auto pass = ConvolutionPass::weight_gradient;
   static constexpr std::array names{
       "algo_0", "algo_1", "fft", "algo_3", "winograd", "winograd_nonfused", "fft_tiling"};
   static constexpr std::array fallbacks{CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1};
@@ -98,10 +94,10 @@ std::vector<Id> candidates(const LockedQueue& queue, const Convolution& convolut
 }
 
 template <class Id>
-Algorithm<Id> search(const LockedQueue& queue, const HelperRequest& request,
+Algorithm<Id> search(const LockedQueue& queue, const ConvolutionProblem& problem,
                      const Context& context) {
   using P = Pass<Id>;
-  const Convolution convolution(request);
+  const Convolution convolution(problem);
   const std::size_t workspace_limit = queue.gpu().workspace_limit();
   // The ranking pairs each algorithm with a math type of its own choice, so support and workspace
   // are asked for again.
@@ -112,31 +108,30 @@ Algorithm<Id> search(const LockedQueue& queue, const HelperRequest& request,
       return {id, P::names.at(id), bytes};
     }
   }
-  fail_as_without_algorithm(P::pass, context);
+  fail_as_without_algorithm(problem.pass, context);
 }
 
 }  // namespace
 
-Convolution::Convolution(const HelperRequest& request)
-    : x(describe_batch(
-          request.dtype, request.batch,
-          extended_shape(request.layer->input_shapes.front()[0], window_of(*request.layer)))),
-      w(describe_filter(request.dtype, with_rows(request.layer->parameter(weight_name).shape))),
-      operation(describe_convolution(window_of(*request.layer), groups_of(*request.layer))),
-      y(describe_batch(request.dtype, request.batch, request.layer->output_shape)) {}
+Convolution::Convolution(const ConvolutionProblem& problem)
+    : x(describe_batch(DType::float64, problem.input[0],
+                       extended_shape(problem.input[1], problem.window))),
+      w(describe_filter(DType::float64, problem.weight)),
+      operation(describe_convolution(problem.window, problem.input[1] / problem.weight[1])),
+      y(describe_batch(DType::float64, problem.output[0], problem.output.example())) {}
 
 template <class Id>
-Algorithm<Id> choose_algorithm(const HelperRequest& request, const Context& context) {
-  return choose_once<Algorithm<Id>>(
-      problem_of(Pass<Id>::pass, *request.layer, request.batch, Storage::full), context,
-      [&](const LockedQueue& queue) { return search<Id>(queue, request, context); });
+Algorithm<Id> choose_algorithm(const ConvolutionProblem& problem, const Context& context) {
+  return choose_once<Algorithm<Id>>(problem, context, [&](const LockedQueue& queue) {
+    return search<Id>(queue, problem, context);
+  });
 }
 
-template Algorithm<cudnnConvolutionFwdAlgo_t> choose_algorithm(const HelperRequest&,
+template Algorithm<cudnnConvolutionFwdAlgo_t> choose_algorithm(const ConvolutionProblem&,
                                                                const Context&);
-template Algorithm<cudnnConvolutionBwdDataAlgo_t> choose_algorithm(const HelperRequest&,
+template Algorithm<cudnnConvolutionBwdDataAlgo_t> choose_algorithm(const ConvolutionProblem&,
                                                                    const Context&);
-template Algorithm<cudnnConvolutionBwdFilterAlgo_t> choose_algorithm(const HelperRequest&,
+template Algorithm<cudnnConvolutionBwdFilterAlgo_t> choose_algorithm(const ConvolutionProblem&,
                                                                      const Context&);
 
 }  // namespace lamina::cudnn

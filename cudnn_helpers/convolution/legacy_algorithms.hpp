@@ -5,12 +5,13 @@
 #include <cstddef>
 #include <string_view>
 
+#include "cudnn_helpers/convolution/graph_api.hpp"
 #include "cudnn_helpers/layers/helpers.hpp"
 
 namespace lamina::cudnn {
 
 struct Convolution {
-  explicit Convolution(const HelperRequest& request);
+  explicit Convolution(const ConvolutionProblem& problem);
 
   TensorDescriptor x;  ///< the extended input
   FilterDescriptor w;
@@ -26,9 +27,11 @@ struct Algorithm {
   std::size_t workspace_bytes = 0;
 };
 
-/// The best algorithm that the options allow. Throws Unsupported if there is none.
+/// The best algorithm that the options allow for a problem, whose pass must be that of `Id`. Throws
+/// Unsupported if there is none.
 template <class Id>
-[[nodiscard]] Algorithm<Id> choose_algorithm(const HelperRequest& request, const Context& context);
+[[nodiscard]] Algorithm<Id> choose_algorithm(const ConvolutionProblem& problem,
+                                             const Context& context);
 
 [[nodiscard]] HelperChoice make_legacy_convolution(const HelperRequest& request,
                                                    const Context& context);

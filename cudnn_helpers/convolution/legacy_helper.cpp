@@ -15,34 +15,41 @@ class LegacyConvolution final : public GpuHelper<double> {
   LegacyConvolution(const HelperRequest& request, const Context& context)
       : GpuHelper(context, request.dtype, Layout::nchw),
         trains_(request.parameter_gradients),
-        convolution_(request),
+        is_transposed_(is_transposed(*request.layer)),
+        convolution_(
+            problem_of(ConvolutionPass::forward, *request.layer, request.batch, Storage::full)),
         input_(request, needs_),
         epilogue_(request, needs_) {
+    using enum ConvolutionPass;
     needs_.algorithm.clear();
-    choose(forward_, "forward", request, context);
-    if (request.backward && trains_) choose(weight_gradient_, "filter", request, context);
-    if (request.input_gradient) choose(input_gradient_, "data", request, context);
-    workspace_ = {needs_,
-                  forward_.workspace_bytes,
-                  {weight_gradient_.workspace_bytes, input_gradient_.workspace_bytes}};
+    const auto choose_for = [&](ConvolutionPass pass, std::string_view name) {
+      return choose(problem_of(pass, *request.layer, request.batch, Storage::full), name, context);
+    };
+    const std::size_t for_output = choose_for(forward, "forward");
+    const std::size_t for_weights =
+        request.backward && trains_ ? choose_for(weight_gradient, "filter") : 0;
+    const std::size_t for_input = request.input_gradient ? choose_for(input_gradient, "data") : 0;
+    workspace_ = {needs_, for_output, {for_weights, for_input}};
   }
 
  private:
-  template <class Id>
-  void choose(Algorithm<Id>& algorithm, std::string_view pass, const HelperRequest& request,
-              const Context& context) {
-    algorithm = choose_algorithm<Id>(request, context);
-    std::string& words = needs_.algorithm;
-    words += fmt::format("{}{} {}", words.empty() ? "" : ", ", pass, algorithm.name);
+  /// Returns the bytes of its workspace.
+  std::size_t choose(const ConvolutionProblem& problem, std::string_view name,
+                     const Context& context) {
+    const auto fill = [&]<class Id>(Algorithm<Id>& algorithm) {
+      algorithm = choose_algorithm<Id>(problem, context);
+      std::string& words = needs_.algorithm;
+      words += fmt::format("{}{} {}", words.empty() ? "" : ", ", name, algorithm.name);
+      return algorithm.workspace_bytes;
+    };
+    if (problem.pass == ConvolutionPass::forward) return fill(to_y_);
+    return problem.pass == ConvolutionPass::input_gradient ? fill(to_x_) : fill(to_w_);
   }
 
   void forward(const LockedQueue& queue, Operands<double> step) const override {
-    const auto& [x, w, operation, y] = convolution_;
-    check(cudnnConvolutionForward(queue.cudnn(), &one<double>, x, input_.for_forward(queue, step),
-                                  w, step.parameter(weight_name), operation, forward_.id,
-                                  workspace_.forward(step.scratch()), forward_.workspace_bytes,
-                                  &zero<double>, y, step.output()),
-          "run a convolution");
+    const auto run = is_transposed_ ? &LegacyConvolution::spread : &LegacyConvolution::convolve;
+    (this->*run)(queue, step.parameter(weight_name), input_.for_forward(queue, step), step.output(),
+                 workspace_.forward(step.scratch()));
     epilogue_.forward(queue, step);
   }
 
@@ -50,35 +57,49 @@ class LegacyConvolution final : public GpuHelper<double> {
     const double* dy = epilogue_.backward(queue, step);
     if (trains_) backward_filter(queue, step, dy);
     if (step.input_gradient() == nullptr) return;
-    input_.write_gradient(queue, step, [&](double* dx) { backward_data(queue, step, dy, dx); });
+    const auto run = is_transposed_ ? &LegacyConvolution::convolve : &LegacyConvolution::spread;
+    input_.write_gradient(queue, step, [&](double* dx) {
+      (this->*run)(queue, step.parameter(weight_name), dy, dx, workspace_.backward(step.scratch()));
+    });
+  }
+
+  void convolve(const LockedQueue& queue, const double* weight, const double* from, double* to,
+                void* workspace) const {
+    const auto& [x, w, operation, y] = convolution_;
+    check(cudnnConvolutionForward(queue.cudnn(), &one<double>, x, from, w, weight, operation,
+                                  to_y_.id, workspace, to_y_.workspace_bytes, &zero<double>, y, to),
+          "run a convolution");
+  }
+
+  /// The transpose of `convolve`.
+  void spread(const LockedQueue& queue, const double* weight, const double* from, double* to,
+              void* workspace) const {
+    const auto& [x, w, operation, y] = convolution_;
+    check(cudnnConvolutionBackwardData(queue.cudnn(), &one<double>, w, weight, y, from, operation,
+                                       to_x_.id, workspace, to_x_.workspace_bytes, &zero<double>, x,
+                                       to),
+          "compute a convolution's input gradient");
   }
 
   void backward_filter(const LockedQueue& queue, Operands<double> step, const double* dy) const {
     const auto& [x, w, operation, y] = convolution_;
+    const double* input = input_.for_backward(queue, step);
     check(cudnnConvolutionBackwardFilter(
-              queue.cudnn(), &one<double>, x, input_.for_backward(queue, step), y, dy, operation,
-              weight_gradient_.id, workspace_.backward(step.scratch()),
-              weight_gradient_.workspace_bytes, &zero<double>, w, step.gradient(weight_name)),
+              queue.cudnn(), &one<double>, x, is_transposed_ ? dy : input, y,
+              is_transposed_ ? input : dy, operation, to_w_.id, workspace_.backward(step.scratch()),
+              to_w_.workspace_bytes, &zero<double>, w, step.gradient(weight_name)),
           "compute a convolution's weight gradient");
   }
 
-  void backward_data(const LockedQueue& queue, Operands<double> step, const double* dy,
-                     double* dx) const {
-    const auto& [x, w, operation, y] = convolution_;
-    check(cudnnConvolutionBackwardData(queue.cudnn(), &one<double>, w, step.parameter(weight_name),
-                                       y, dy, operation, input_gradient_.id,
-                                       workspace_.backward(step.scratch()),
-                                       input_gradient_.workspace_bytes, &zero<double>, x, dx),
-          "compute a convolution's input gradient");
-  }
-
   bool trains_;
+  bool is_transposed_;
   Convolution convolution_;
   ExtendedInput input_;
   BiasEpilogue<double> epilogue_;
-  Algorithm<cudnnConvolutionFwdAlgo_t> forward_;
-  Algorithm<cudnnConvolutionBwdFilterAlgo_t> weight_gradient_;
-  Algorithm<cudnnConvolutionBwdDataAlgo_t> input_gradient_;
+  // Each is named for the tensor of `convolution_` that it writes.
+  Algorithm<cudnnConvolutionFwdAlgo_t> to_y_;
+  Algorithm<cudnnConvolutionBwdFilterAlgo_t> to_w_;
+  Algorithm<cudnnConvolutionBwdDataAlgo_t> to_x_;
   PassWorkspace workspace_;
 };
 

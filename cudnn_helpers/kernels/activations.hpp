@@ -33,6 +33,22 @@ template <class T>
   return peak * std::exp(-x * x / 2);
 }
 
+/// It multiplies, because a division would take many instructions for each value of a pack.
+template <class T>
+[[nodiscard]] LAMINA_HOST_DEVICE T sixth_of(T x) {
+  return x * static_cast<T>(1.0 / 6);
+}
+
+template <class T>
+[[nodiscard]] LAMINA_HOST_DEVICE T hard_sigmoid(T x) {
+  return x <= -3 ? 0 : (x >= 3 ? 1 : sixth_of(x + 3));
+}
+
+template <class T>
+[[nodiscard]] LAMINA_HOST_DEVICE T hard_swish_gradient(T x, T upstream) {
+  return x <= -3 ? 0 : (x >= 3 ? upstream : upstream * sixth_of(2 * x + 3));
+}
+
 // The curved functions are not inlined, because a copy for each value of a pack would make every
 // kernel several times as large. A comparison is false for a NaN, so the branch that passes one on
 // comes last.
@@ -79,6 +95,8 @@ LAMINA_HOST_DEVICE void activate(Activation activation, Pack<T, Width>& values) 
     case Activation::relu6: return apply([](T x) { return x < 0 ? 0 : (x > 6 ? 6 : x); });
     case Activation::leaky_relu:
       return apply([](T x) { return x < 0 ? static_cast<T>(leaky_relu_slope) * x : x; });
+    case Activation::hard_sigmoid: return apply([](T x) { return hard_sigmoid(x); });
+    case Activation::hard_swish: return apply([](T x) { return x * hard_sigmoid(x); });
     default: return apply([&](T x) { return curved_value(activation, x); });
   }
 }
@@ -97,6 +115,9 @@ LAMINA_HOST_DEVICE void activate_backward(Activation activation, const Pack<T, W
     case Activation::relu6: return apply([](T v, T g) { return v <= 0 || v >= 6 ? 0 : g; });
     case Activation::leaky_relu:
       return apply([](T v, T g) { return v > 0 ? g : static_cast<T>(leaky_relu_slope) * g; });
+    case Activation::hard_sigmoid:
+      return apply([](T v, T g) { return v <= 0 || v >= 1 ? 0 : sixth_of(g); });
+    case Activation::hard_swish: return apply([](T v, T g) { return hard_swish_gradient(v, g); });
     default: return apply([&](T v, T g) { return g * curved_slope(activation, v); });
   }
 }

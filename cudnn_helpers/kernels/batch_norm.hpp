@@ -66,7 +66,9 @@ struct DeriveNorm {
 /// Turns the parts of SumDeviations into moments. A warp for each channel.
 template <class T>
 struct FoldMoments {
-  SumDeviations<T> sums;
+  PartSums parts;
+  Grid grid;
+  Source x;
   /// How many values of a channel they cover, or 1 if there are none.
   double count;
   DeriveNorm<T> next;
@@ -74,16 +76,13 @@ struct FoldMoments {
   bool runs_next;
 
   [[nodiscard]] LAMINA_HOST_DEVICE SumPair partial(Position c, Position lane) const {
-    return sums.parts.share(c, lane);
+    return parts.share(c, lane);
   }
 
   LAMINA_HOST_DEVICE void finish(Position c, Position lane, const SumPair& total) const {
     if (lane != 0) return;
-    const Grid& grid = sums.grid;
-    const double offset = total.first[0] / count;
-    const double variance = total.second[0] / count - offset * offset;
-    next.state.moments[c] = load_one<T>(sums.x, grid.storage, grid.at(0, c)) + offset;
-    next.state.moments[grid.channels + c] = variance < 0 ? 0 : variance;
+    next.state.moments[c] = load_one<T>(x, grid.storage, grid.at(0, c)) + total.first[0] / count;
+    next.state.moments[grid.channels + c] = Moments::variance_of(total, count);
     if (runs_next) next(c);
   }
 };

@@ -14,21 +14,27 @@ struct ChannelMap {
   GpuPointer<const T> centre{};
   GpuPointer<const T> scale{};
   GpuPointer<const T> shift{};
+  /// If it is not 0, each run of this many values has entries of its own, as an example may.
+  Position segment = 0;
+
+  [[nodiscard]] LAMINA_HOST_DEVICE Position entry_of(const Grid& grid, Position value) const {
+    return grid.channel_of(value) + (segment == 0 ? 0 : value / segment * grid.channels);
+  }
 
   [[nodiscard]] bool is_identity() const {
     return centre.is_null() && scale.is_null() && shift.is_null();
   }
 
   template <class P>
-  LAMINA_HOST_DEVICE void apply(const Grid& grid, Position channel, typename P::Values& x) const {
-    const auto centres = P::of_channels(grid, centre, channel);
-    const auto scales = P::of_channels(grid, scale, channel, 1);
-    const auto shifts = P::of_channels(grid, shift, channel);
+  LAMINA_HOST_DEVICE void apply(const Grid& grid, Position entry, typename P::Values& x) const {
+    const auto centres = P::of_channels(grid, centre, entry);
+    const auto scales = P::of_channels(grid, scale, entry, 1);
+    const auto shifts = P::of_channels(grid, shift, entry);
     for (int j = 0; j < P::width; ++j) x[j] = (x[j] - centres[j]) * scales[j] + shifts[j];
   }
 };
 
-/// y = activation(map(x) + addend * addend_scale), which covers a bias, batch norm in both
+/// y = activation(map(x) + addend * addend_scale), which covers a bias, a factor, two norms in both
 /// directions, a sum and an activation. One index for each pack. `y` may be either operand.
 template <class T>
 struct Transform {
@@ -37,6 +43,7 @@ struct Transform {
   Target y;
   ChannelMap<T> map{};
   Source addend{};
+  /// With entries as the map's.
   GpuPointer<const T> addend_scale{};
   Activation activation = Activation::identity;
   /// Takes the activation's input, unless it is null.
@@ -47,9 +54,9 @@ struct Transform {
     const Position first = pack * P::width;
     auto values = P::load(grid, x, first);
     const auto addends = P::load(grid, addend, first);
-    const Position channel = grid.channel_of(first);
-    map.template apply<P>(grid, channel, values);
-    const auto scales = P::of_channels(grid, addend_scale, channel, 1);
+    const Position entry = map.entry_of(grid, first);
+    map.template apply<P>(grid, entry, values);
+    const auto scales = P::of_channels(grid, addend_scale, entry, 1);
     for (int j = 0; j < P::width; ++j) values[j] += addends[j] * scales[j];
     if (!kept.is_null()) P::store(grid, kept, first, values);
     activate(activation, values);
@@ -77,6 +84,23 @@ struct ActivateBackward {
   template <class P>
   LAMINA_HOST_DEVICE void run(Position pack) const {
     gradient_at<P>(pack * P::width);
+  }
+};
+
+/// One index for each pack.
+template <class T>
+struct MultiplyValues {
+  Grid grid;
+  Source left;
+  Source right;
+  Target product;
+
+  template <class P>
+  LAMINA_HOST_DEVICE void run(Position pack) const {
+    auto values = P::load(grid, left, pack * P::width);
+    const auto factors = P::load(grid, right, pack * P::width);
+    for (int j = 0; j < P::width; ++j) values[j] *= factors[j];
+    P::store(grid, product, pack * P::width, values);
   }
 };
 

@@ -2,28 +2,16 @@
 
 // Normalisation over the channels of each pixel.
 
-#include <cmath>
-
 #include "cudnn_helpers/kernels/channel_sums.hpp"
 
 namespace lamina::cudnn {
-
-/// What forward leaves for backward at one pixel.
-struct PixelMoments {
-  double mean;
-  double inverse_deviation;
-
-  [[nodiscard]] LAMINA_HOST_DEVICE double normalised(double value) const {
-    return (value - mean) * inverse_deviation;
-  }
-};
 
 /// What both passes of a layer norm read.
 template <class T>
 struct NormedPixels {
   Grid grid;
   Source x;
-  GpuPointer<PixelMoments> moments;
+  GpuPointer<Moments> moments;
   GpuPointer<const T> weight;
 
   [[nodiscard]] LAMINA_HOST_DEVICE double at(Source values, Position pixel, Position c) const {
@@ -51,10 +39,7 @@ struct NormalisePixels : NormedPixels<T> {
 
   LAMINA_HOST_DEVICE void finish(Position pixel, Position lane, const SumPair& total) const {
     const Grid& shape = this->grid;
-    const double offset = total.first[0] / shape.channels;
-    const double variance = total.second[0] / shape.channels - offset * offset;
-    const PixelMoments own{this->at(this->x, pixel, 0) + offset,
-                           1 / std::sqrt((variance < 0 ? 0 : variance) + eps)};
+    const Moments own = Moments::of(this->at(this->x, pixel, 0), total, shape.channels, eps);
     if (lane == 0) this->moments[pixel] = own;
     for (Position c = lane; c < shape.channels; c += warp_lanes) {
       const double result = own.normalised(this->at(this->x, pixel, c)) * this->weight[c] + bias[c];
@@ -103,7 +88,7 @@ template <class T>
 struct SumPixelGradients : ColumnWalk {
   ActivateBackward<T> activation;
   Source x;
-  GpuPointer<const PixelMoments> moments;
+  GpuPointer<const Moments> moments;
 
   template <class P>
   [[nodiscard]] LAMINA_HOST_DEVICE auto partial(Position warp, Position lane) const {
@@ -113,7 +98,7 @@ struct SumPixelGradients : ColumnWalk {
       const auto values = P::load(grid, x, first);
       const auto gradient = activation.template gradient_at<P>(first);
       for (int j = 0; j < P::width; ++j) {
-        const PixelMoments& own = moments[grid.pixel_in_pack(first, j)];
+        const Moments& own = moments[grid.pixel_in_pack(first, j)];
         sums.first[j] += gradient[j];
         sums.second[j] += gradient[j] * static_cast<Sum>(own.normalised(values[j]));
       }

@@ -5,7 +5,7 @@
 
 #include <lamina/layers/batch_norm.hpp>
 #include "core/team.hpp"
-#include "cudnn_helpers/layers/epilogue.hpp"
+#include "cudnn_helpers/layers/norm_passes.hpp"
 
 namespace lamina::cudnn {
 namespace {
@@ -18,15 +18,10 @@ class BatchNormHelper final : public GpuHelper<T> {
   BatchNormHelper(const HelperRequest& request, const Context& context)
       : GpuHelper<T>(context, request.dtype, request.input_layout),
         request_(request),
-        epilogue_(request, Fusion::Reach::add, this->needs_),
-        channels_(epilogue_.grid().channels),
+        passes_(request, Entries::channels, this->needs_),
+        channels_(passes_.grid().channels),
         moments_(this->needs_.saved_bytes, 2 * Index{channels_}),
-        centre_(this->needs_.saved_bytes, channels_),
-        scale_(this->needs_.saved_bytes, channels_),
-        shift_(this->needs_.forward_scratch_bytes, channels_),
-        slope_(this->needs_.forward_scratch_bytes, channels_),
-        gradients_(this->needs_.forward_scratch_bytes, 2 * Index{channels_}),
-        sums_(epilogue_.grid(), this->needs_.forward_scratch_bytes) {
+        gradients_(this->needs_.forward_scratch_bytes, 2 * Index{channels_}) {
     this->needs_.backward_scratch_bytes = this->needs_.forward_scratch_bytes;
     this->needs_.backward_reads_input = needs_sums();
   }
@@ -36,11 +31,10 @@ class BatchNormHelper final : public GpuHelper<T> {
     const batch_norm::Coverage covered = coverage(step);
     const DeriveNorm<T> derive = derivation(step, covered);
     if (covered.from_batch) {
-      const SumDeviations<T> sums{sums_.in(step.scratch()), step.input(),
-                                  gpu_lengths(*request_.layer, step)};
-      queue.launch(sums.warps(), sums);
+      passes_.sum_deviations(queue, step);
       queue.launch(channels_,
-                   FoldMoments<T>{sums, std::max(covered.own, 1.0), derive, !covered.is_shared});
+                   FoldMoments<T>{passes_.parts(step), passes_.grid(), step.input(),
+                                  std::max(covered.own, 1.0), derive, !covered.is_shared});
     }
     if (covered.is_shared) {
       on_the_host(queue, moments_.in(step.saved()), [&](std::span<double> moments) {
@@ -49,39 +43,25 @@ class BatchNormHelper final : public GpuHelper<T> {
       });
     }
     if (covered.is_shared || !covered.from_batch) queue.launch(channels_, derive);
-    transform(queue, epilogue_.forward(step, step.input(),
-                                       {centre_.in(step.saved()), scale_.in(step.saved()),
-                                        shift_.in(step.scratch())}));
+    passes_.find_output(queue, step);
   }
 
   void backward(const LockedQueue& queue, Operands<T> step) const override {
-    T* upstream = epilogue_.gradient(step);
-    const ActivateBackward<T> pass = epilogue_.backward(queue, step, upstream);
     const batch_norm::Coverage covered = coverage(step);
-    needs_sums() ? sum_gradients(queue, step, pass, covered) : run_backward_pass(queue, pass);
+    passes_.undo_epilogue(queue, step, needs_sums());
+    if (needs_sums()) fold_gradients(queue, step, covered);
     if (step.input_gradient() == nullptr) return;
-    Transform<T> to_input{.grid = epilogue_.grid(),
-                          .x = covered.from_batch ? step.input() : nullptr,
-                          .y = step.input_gradient(),
-                          .addend = upstream,
-                          .addend_scale = scale_.in(step.saved())};
-    if (covered.from_batch) {
-      to_input.map = {centre_.in(step.saved()), slope_.in(step.scratch()),
-                      shift_.in(step.scratch())};
-    }
-    transform(queue, to_input);
+    passes_.find_input_gradient(queue, step, covered.from_batch);
   }
 
-  void sum_gradients(const LockedQueue& queue, Operands<T> step, const ActivateBackward<T>& pass,
-                     const batch_norm::Coverage& covered) const {
-    const ColumnWalk walk = sums_.in(step.scratch());
-    queue.launch(walk.warps(), SumGradients<T>{walk, pass, step.input(), centre_.in(step.saved())});
+  void fold_gradients(const LockedQueue& queue, Operands<T> step,
+                      const batch_norm::Coverage& covered) const {
     const DeriveNormBackward<T> derive{state(step), gradients_.in(step.scratch()),
-                                       slope_.in(step.scratch()), shift_.in(step.scratch()),
-                                       covered.whole};
-    queue.launch(channels_, FoldNormGradients<T>{walk.parts, step.gradient(batch_norm::weight),
-                                                 step.gradient(batch_norm::bias), derive,
-                                                 covered.from_batch && !covered.is_shared});
+                                       passes_.slope(step), passes_.shift(step), covered.whole};
+    queue.launch(channels_,
+                 FoldNormGradients<T>{passes_.parts(step), step.gradient(batch_norm::weight),
+                                      step.gradient(batch_norm::bias), derive,
+                                      covered.from_batch && !covered.is_shared});
     if (!covered.is_shared || !request_.input_gradient) return;
     on_the_host(queue, gradients_.in(step.scratch()),
                 [&](std::span<double> sums) { batch_norm::combine_sums(*step.share(), sums); });
@@ -104,7 +84,7 @@ class BatchNormHelper final : public GpuHelper<T> {
       return is_training ? step.next_statistic(name) : nullptr;
     };
     return {.state = state(step),
-            .shift = shift_.in(step.scratch()),
+            .shift = passes_.shift(step),
             .weight = step.parameter(batch_norm::weight),
             .bias = step.parameter(batch_norm::bias),
             .running_mean = step.parameter(batch_norm::running_mean),
@@ -116,8 +96,8 @@ class BatchNormHelper final : public GpuHelper<T> {
   }
 
   [[nodiscard]] NormState<T> state(Operands<T> step) const {
-    return {channels_, settings().eps, moments_.in(step.saved()), centre_.in(step.saved()),
-            scale_.in(step.saved())};
+    return {channels_, settings().eps, moments_.in(step.saved()), passes_.centre(step),
+            passes_.scale(step)};
   }
   [[nodiscard]] batch_norm::Coverage coverage(Operands<T> step) const {
     return {request_, step.lengths(), step.share()};
@@ -130,16 +110,10 @@ class BatchNormHelper final : public GpuHelper<T> {
   }
 
   HelperRequest request_;
-  Epilogue<T> epilogue_;
+  NormPasses<T> passes_;
   Position channels_;
   Slot<double> moments_;
-  Slot<T> centre_;
-  Slot<T> scale_;
-  // Both passes lay their scratch memory out alike.
-  Slot<T> shift_;
-  Slot<T> slope_;
   Slot<double> gradients_;
-  ColumnSums sums_;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "cudnn_helpers/convolution/engines.hpp"
 #include "cudnn_helpers/convolution/legacy_algorithms.hpp"
@@ -17,7 +18,7 @@ namespace {
 /// What cuDNN's compiled engines can do of a layer's epilogue: all of it, or nothing.
 Ending ending_of(const Layer& layer, const Fusion& fusion) {
   // With groups, cuDNN would fuse in a general engine, and not in the one that is made for them.
-  if (groups_of(layer) > 1 || fusion.adds) return Ending::none;
+  if (is_transposed(layer) || groups_of(layer) > 1 || fusion.adds) return Ending::none;
   if (std::ranges::count(layer.parameters, bias_name, &ParameterSpec::name) == 0) {
     return Ending::none;
   }
@@ -30,6 +31,7 @@ class ConvolutionHelper final : public GpuHelper<float> {
  public:
   ConvolutionHelper(const HelperRequest& request, const Context& context)
       : GpuHelper(context, request.dtype, Layout::nhwc),
+        is_transposed_(is_transposed(*request.layer)),
         weights_(request, needs_),
         epilogue_(request, needs_),
         bias_converter_({1, request.layer->output_shape[0]}, {}, Storage::full,
@@ -82,11 +84,18 @@ class ConvolutionHelper final : public GpuHelper<float> {
     return engine == nullptr ? 0 : engine->workspace_bytes;
   }
 
+  /// `operands` are named as the layer sees them.
+  void run(const LockedQueue& queue, const ConvolutionEngine& engine, ConvolutionOperands operands,
+           void* workspace) const {
+    if (is_transposed_) std::swap(operands.input, operands.output);
+    engine.run(queue.cudnn(), operands, workspace);
+  }
+
   void forward(const LockedQueue& queue, Operands<float> step) const override {
     weights_.convert(queue, step);
     const void* bias = is_fused_ ? bias_operand(queue, step) : nullptr;
-    forward_->run(queue.cudnn(), {step.input(), weights_.in(step), step.output(), bias},
-                  workspace_.forward(step.scratch()));
+    run(queue, *forward_, {step.input(), weights_.in(step), step.output(), bias},
+        workspace_.forward(step.scratch()));
     if (!is_fused_) epilogue_.forward(queue, step);
   }
 
@@ -102,8 +111,8 @@ class ConvolutionHelper final : public GpuHelper<float> {
     const float* dy = epilogue_.backward(queue, step);
     if (weight_gradient_ != nullptr) backward_to_weights(queue, step, dy);
     if (step.input_gradient() == nullptr) return;
-    input_gradient_->run(queue.cudnn(), {step.input_gradient(), weights_.in(step), dy},
-                         workspace_.backward(step.scratch()));
+    run(queue, *input_gradient_, {step.input_gradient(), weights_.in(step), dy},
+        workspace_.backward(step.scratch()));
   }
 
   /// cuDNN adds in float32, but has no engine that writes float32 from half operands. A gradient
@@ -113,11 +122,11 @@ class ConvolutionHelper final : public GpuHelper<float> {
     void* gradient = step.gradient(weight_name);
     void* result =
         converter.changes_nothing() ? gradient : unconverted_gradient_.in(step.scratch());
-    weight_gradient_->run(queue.cudnn(), {step.input(), result, dy},
-                          workspace_.backward(step.scratch()));
+    run(queue, *weight_gradient_, {step.input(), result, dy}, workspace_.backward(step.scratch()));
     if (result != gradient) converter.backward(queue, result, gradient);
   }
 
+  bool is_transposed_;
   OperandWeights<float> weights_;
   BiasEpilogue<float> epilogue_;
   Converter<float> bias_converter_;
@@ -151,6 +160,10 @@ HelperChoice make_conv2d(const HelperRequest& request, const Context& context) {
 }
 
 HelperChoice make_conv1d(const HelperRequest& request, const Context& context) {
+  return make_conv2d(request, context);
+}
+
+HelperChoice make_conv_transpose2d(const HelperRequest& request, const Context& context) {
   return make_conv2d(request, context);
 }
 

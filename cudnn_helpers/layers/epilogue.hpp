@@ -37,6 +37,7 @@ class Epilogue {
  public:
   Epilogue(const HelperRequest& request, Fusion::Reach reach, Requirements& needs)
       : fusion_(request, reach, needs),
+        addend_(request.layer->inputs.size()),
         grid_(output_grid(request, needs)),
         keeps_input_(request.backward && slope_needs_input(fusion_.activation)) {
     needs.backward_reads_output = activates() && !keeps_input_;
@@ -56,14 +57,14 @@ class Epilogue {
             .x = x,
             .y = step.output(),
             .map = map,
-            .addend = fusion_.adds ? step.input(1) : nullptr,
+            .addend = fusion_.adds ? step.input(addend_) : nullptr,
             .activation = fusion_.activation,
             .kept = keeps_input_ ? input_.in(step.saved()) : nullptr};
   }
 
   /// Where the backward pass leaves the gradient of x after its map. An addend's is the same.
   [[nodiscard]] T* gradient(Operands<T> step) const {
-    T* of_addend = fusion_.adds ? step.input_gradient(1) : nullptr;
+    T* of_addend = fusion_.adds ? step.input_gradient(addend_) : nullptr;
     return of_addend != nullptr ? of_addend : step.output_gradient();
   }
 
@@ -84,6 +85,8 @@ class Epilogue {
   [[nodiscard]] bool activates() const { return fusion_.activation != Activation::identity; }
 
   Fusion fusion_;
+  /// Among the step's inputs, it follows the layer's own.
+  std::size_t addend_;
   Grid grid_;
   bool keeps_input_;
   Slot<std::byte> input_;

@@ -23,13 +23,14 @@ Grid output_grid(const HelperRequest& request, const Requirements& needs) {
 }
 
 // The parts depend on the shape alone, so that every GPU adds in the same order.
-ColumnSums::ColumnSums(const Grid& grid, std::size_t& scratch_bytes) : grid_(grid) {
+ColumnSums::ColumnSums(const Grid& grid, std::size_t& scratch_bytes, Index segments)
+    : grid_(grid), segments_(static_cast<Position>(segments)) {
   constexpr Index warps_to_fill_a_gpu = 4096;
   constexpr Index least_packs_of_a_warp = Index{4} * warp_lanes;
-  const ColumnWalk walk{grid, {}};
-  parts_ = std::clamp<Index>(warps_to_fill_a_gpu / walk.columns(), 1,
+  const ColumnWalk walk{grid, {}, segments_};
+  parts_ = std::clamp<Index>(warps_to_fill_a_gpu / walk.columns() / segments, 1,
                              ceil_div(walk.rows(), least_packs_of_a_warp));
-  sums_ = Slot<SumPair>(scratch_bytes, Index{grid.channels} * parts_);
+  sums_ = Slot<SumPair>(scratch_bytes, entries() * parts_);
 }
 
 void clear_padding(const PaddedValue& value, const Context& context) {

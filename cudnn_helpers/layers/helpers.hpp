@@ -80,16 +80,29 @@ template <class T>
   return {total_bytes, static_cast<Index>(bytes_of(values, dtype, storage))};
 }
 
-/// Scratch memory for the sums over each channel of a grid.
+/// What has an entry of its own in a layer's sums and tables. A plane is one example's channel.
+enum class Entries { channels, planes };
+
+[[nodiscard]] inline Index segments_of(const HelperRequest& request, Entries entries) {
+  return entries == Entries::planes ? request.batch : 1;
+}
+
+/// Scratch memory for the sums over each channel of each segment of a grid.
 class ColumnSums {
  public:
   ColumnSums() = default;
-  ColumnSums(const Grid& grid, std::size_t& scratch_bytes);
+  ColumnSums(const Grid& grid, std::size_t& scratch_bytes, Index segments = 1);
 
-  [[nodiscard]] ColumnWalk in(void* scratch) const { return {grid_, {sums_.in(scratch), parts_}}; }
+  [[nodiscard]] ColumnWalk in(void* scratch) const {
+    return {grid_, {sums_.in(scratch), parts_}, segments_};
+  }
+  [[nodiscard]] Index entries() const { return Index{segments_} * grid_.channels; }
+  /// For a ChannelMap with the same entries.
+  [[nodiscard]] Position segment() const { return segments_ == 1 ? 0 : grid_.size() / segments_; }
 
  private:
   Grid grid_{};
+  Position segments_ = 1;
   Position parts_ = 0;
   Slot<SumPair> sums_;
 };

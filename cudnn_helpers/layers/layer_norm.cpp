@@ -52,7 +52,7 @@ class LayerNormHelper final : public GpuHelper<T> {
   double eps_;
   bool trains_;
   Epilogue<T> epilogue_;
-  Slot<PixelMoments> moments_;
+  Slot<Moments> moments_;
   ColumnSums sums_;
 };
 

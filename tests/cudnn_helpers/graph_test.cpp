@@ -12,6 +12,7 @@
 #include "nn/model/weights.hpp"
 #include "tests/cudnn_helpers/probes.hpp"
 #include "tests/cudnn_helpers/support.hpp"
+#include "tests/support/random_networks.hpp"
 
 namespace lamina::test {
 namespace {
@@ -94,8 +95,9 @@ TEST_CASE("a graph keeps to frozen layers and learning-rate factors") {
 }
 
 TEST_CASE("graphs of random networks give the ordinary path's bits") {
+  const auto draw = GENERATE(&random_network, &random_block_network);
   for (std::uint64_t seed = 0; seed < 16; ++seed) {
-    const NetworkConfig config = random_network(seed, DType::float32);
+    const NetworkConfig config = draw(seed, DType::float32);
     INFO(config.to_json());
     const Index batch = seed % 4 == 0 ? 1 : 2;
     CHECK(launches_in([&] { Twins(config).train_on_sizes({batch, batch, batch}); }) == 2);

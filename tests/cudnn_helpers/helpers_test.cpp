@@ -19,6 +19,7 @@
 #include "tests/cudnn_helpers/probes.hpp"
 #include "tests/cudnn_helpers/questions.hpp"
 #include "tests/cudnn_helpers/support.hpp"
+#include "tests/support/random_networks.hpp"
 
 namespace lamina::test {
 namespace {
@@ -33,7 +34,7 @@ NamedTensors train(TestEngine& engine) {
   const Parameters& parameters = engine.parameters();
   for (const Parameters::Entry& entry : parameters.entries()) {
     tensors[entry.name] = parameters.value(entry);
-    if (entry.spec->is_statistic) continue;
+    if (entry.role != Parameters::Role::trained) continue;
     for (std::size_t slot = 0; slot < parameters.state_names().size(); ++slot) {
       tensors[fmt::format("{}.{}", entry.name, parameters.state_names()[slot])] =
           parameters.state(entry, slot);
@@ -60,8 +61,9 @@ std::string algorithms_of(const NetworkConfig& config, const CudnnOptions& optio
 }
 
 TEST_CASE("random networks match the reference") {
+  const auto draw = GENERATE(&random_network, &random_block_network);
   for (std::uint64_t seed = 0; seed < 80; ++seed) {
-    const NetworkConfig config = random_network(seed, DType::float64);
+    const NetworkConfig config = draw(seed, DType::float64);
     const DataSet data = random_data(config, seed % 5 == 0 ? 1 : 5);
     const WorkspaceMode mode = seed % 2 == 0 ? WorkspaceMode::none : WorkspaceMode::enabled;
     INFO(config.to_json());
@@ -89,8 +91,41 @@ TEST_CASE("sums over a channel cover a batch of many parts, in each layout and w
              Catch::Equals(""));
 }
 
-TEST_CASE("batch norm is exact with a large offset, and with an outlier anywhere") {
-  const NetworkConfig config = network_of({1, 16, 16}, {BatchNorm{}}, DType::float32);
+TEST_CASE("sums over a plane cover an example of many parts, in each layout and width") {
+  const auto [storage, tolerance] =
+      GENERATE(table<Storage, double>({{Storage::full, 2e-5}, {Storage::float16, 0x1p-8}}));
+  const Shape input = GENERATE(Shape{8, 36, 32}, Shape{6, 17, 19});
+  const LayerConfig first =
+      GENERATE_COPY(as<LayerConfig>{}, Conv2D{.n_out = input[0], .kernel = 1}, ScaleLayer{});
+  const NetworkConfig config = NetworkConfig::builder()
+                                   .input(input)
+                                   .layer(first)
+                                   .layer(GroupNorm{.groups = 2}, {"norm"})
+                                   .layer(GlobalPool{}, {"gate"})
+                                   .layer(Multiply{}, {.inputs = {"norm", "gate"}})
+                                   .layer(Output{.n_out = 3})
+                                   .build();
+  const DataSet data = random_data(config, 3);
+  CHECK_THAT(mismatch(trace(*make_engine(config, stand_in_backend({}, storage)), data),
+                      trace(*make_engine(config, reference_backend()), data), tolerance),
+             Catch::Equals(""));
+}
+
+TEST_CASE(
+    "factors, group norm and a transposed convolution take the sum and the activation after them") {
+  const auto engine = make_engine(every_pixel_layer(), stand_in_backend());
+  std::set<std::string_view> fusing;
+  for (const Step& step : engine->plan(PlanKey::training(2))->steps) {
+    if (step.layers.size() == 3)
+      fusing.insert(engine->graph().layers()[step.layers.begin].config.type());
+  }
+  CHECK(fusing ==
+        std::set{ConvTranspose2D::type, GroupNorm::type, Multiply::type, ScaleLayer::type});
+}
+
+TEST_CASE("norms are exact with a large offset, and with an outlier anywhere") {
+  const LayerConfig norm = GENERATE(as<LayerConfig>{}, BatchNorm{}, GroupNorm{.groups = 1});
+  const NetworkConfig config = network_of({GENERATE(1, 2), 16, 16}, {norm}, DType::float32);
   const auto [offset, outlier] =
       GENERATE(table<float, float>({{1e4F, 1e4F}, {0, -9999}, {0, 1e18F}}));
   Tensor features = random_data(config, 4).features;
@@ -158,8 +193,8 @@ TEST_CASE("training matches the reference however the GPU and the CPU share the 
 TEST_CASE("every built-in type of layer is in a test network, and has a helper") {
   std::set<std::string_view> missing;
   for (const LayerType& type : built_in_layer_types()) missing.insert(type.name);
-  for (const NetworkConfig& config :
-       {every_layer(), every_sequence_layer(), every_causal_layer()}) {
+  for (const NetworkConfig& config : {every_layer(), every_sequence_layer(), every_causal_layer(),
+                                      every_pixel_layer(), every_patch_layer()}) {
     const auto engine = make_engine(config, stand_in_backend());
     for (const Layer& layer : engine->graph().layers()) missing.erase(layer.built_in_type());
   }
@@ -213,6 +248,20 @@ TEST_CASE("a joining layer skips the inputs that need no gradient") {
   CHECK_THAT(mismatch(train(*make_engine(config, stand_in_backend())),
                       train(*make_engine(config, reference_backend())), 1e-11),
              Catch::Equals(""));
+}
+
+TEST_CASE("frozen layers pass gradients on, and a product skips the input that needs none") {
+  NetworkConfig config = GENERATE(every_pixel_layer(), every_patch_layer());
+  const auto check = [&] {
+    CHECK_THAT(mismatch(train(*make_engine(config, stand_in_backend())),
+                        train(*make_engine(config, reference_backend())), 1e-10),
+               Catch::Equals(""));
+  };
+  for (std::size_t trained = 0; trained < config.layers.size(); ++trained) {
+    CAPTURE(trained);
+    for (LayerEntry& layer : config.layers) layer.wiring.frozen = &layer != &config.layers[trained];
+    if (!Graph(config).layers()[trained].parameters.empty()) check();
+  }
 }
 
 TEST_CASE("each activation matches the reference wherever it may stand") {

@@ -26,7 +26,8 @@ Descriptor h100() {
 
 bool is_convolution(const Layer& layer) {
   const std::string_view type = layer.config.type();
-  return type == Conv1D::type || type == Conv2D::type || type == DepthwiseConv2D::type;
+  return type == Conv1D::type || type == Conv2D::type || type == DepthwiseConv2D::type ||
+         is_transposed(layer);
 }
 
 /// The least that any GPU allows.
@@ -98,10 +99,21 @@ NetworkConfig convolutions_over_steps() {
       DType::float32);
 }
 
+/// The ways in which decoders double the size of an image.
+NetworkConfig transposed_convolutions() {
+  return network_of(
+      {256, 12, 16},
+      {ConvTranspose2D{.n_out = 128, .kernel = 2, .stride = 2},
+       ConvTranspose2D{.n_out = 64, .kernel = 4, .stride = 2, .padding = 1},
+       ConvTranspose2D{.n_out = 11, .kernel = 3, .stride = 2, .padding = 1, .output_padding = 1},
+       LossLayer{}},
+      DType::float32);
+}
+
 /// With the batch size of each.
 std::vector<std::pair<NetworkConfig, Index>> examples_and_resnet50() {
-  std::vector<std::pair<NetworkConfig, Index>> networks{{resnet(50), 32},
-                                                        {convolutions_over_steps(), 16}};
+  std::vector<std::pair<NetworkConfig, Index>> networks{
+      {resnet(50), 32}, {convolutions_over_steps(), 16}, {transposed_convolutions(), 8}};
   for (const auto& file : std::filesystem::directory_iterator(source_path("examples"))) {
     if (file.path().extension() != ".json") continue;
     const Config config = Config::load(file.path());
@@ -158,10 +170,12 @@ TEST_CASE("each rule keeps out engines that cuDNN would offer") {
 
 TEST_CASE("convolutions of awkward shapes have an engine for every pass") {
   const Arithmetic arithmetic = GENERATE(from_range(arithmetics));
-  for (std::uint64_t seed = 0; seed < 70; ++seed) {
+  for (std::uint64_t seed = 0; seed < 100; ++seed) {
     CAPTURE(seed);
-    const NetworkConfig network =
-        (seed < 40 ? random_network : random_sequence_network)(seed, DType::float32);
+    const auto draw = seed < 40   ? random_network
+                      : seed < 70 ? random_sequence_network
+                                  : random_block_network;
+    const NetworkConfig network = draw(seed, DType::float32);
     for (ConvolutionProblem problem : problems_of(network, 3, arithmetic.storage)) {
       (void)best_engine(problem, arithmetic.default_rules());
       if (problem.pass != ConvolutionPass::forward) continue;

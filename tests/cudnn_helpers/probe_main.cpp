@@ -1,10 +1,11 @@
 // usage: lamina_cudnn_probe record FILE | replay FILE | graphs | networks SEED |
-//                            sequences SEED | auto CONFIG
+//                            sequences SEED | blocks SEED | auto CONFIG
 // `record` runs the probes on the cuDNN helpers and writes their vectors. `replay` checks the
 // reference and the cuDNN helpers against vectors from a GPU. `graphs` checks that the probes'
 // networks train alike with and without CUDA graphs. `networks` validates the helpers on ten random
-// networks, from this seed on, and `sequences` on ten for sequences. `auto` shows that the check
-// before first use keeps a config's network on the GPU, and keeps its graph.
+// networks, from this seed on, `sequences` on ten for sequences, and `blocks` on ten of blocks.
+// `auto` shows that the check before first use keeps a config's network on the GPU, and keeps its
+// graph.
 
 #include <fmt/core.h>
 
@@ -115,11 +116,12 @@ int main(int argc, char** argv) {
     if (command == "networks") return validate_networks(random_network, std::stoul(argv[2]));
     if (command == "sequences")
       return validate_networks(random_sequence_network, std::stoul(argv[2]));
+    if (command == "blocks") return validate_networks(random_block_network, std::stoul(argv[2]));
     if (command == "auto") return check_automatic(argv[2]);
     if (argc == 2 && std::string_view(argv[1]) == "graphs") return check_graphs();
     std::fputs(
         "usage: lamina_cudnn_probe record FILE | replay FILE | graphs | networks SEED | "
-        "sequences SEED | auto CONFIG\n",
+        "sequences SEED | blocks SEED | auto CONFIG\n",
         stderr);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "error: %s\n", error.what());

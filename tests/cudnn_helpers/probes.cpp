@@ -62,8 +62,8 @@ class Experiment {
 
   /// The recording stays small: in a type that rounds, only the libraries' products are unknown.
   [[nodiscard]] bool is_worth_keeping() const {
-    constexpr std::array of_cudnn{Conv1D::type, Conv2D::type, DepthwiseConv2D::type, GRU::type,
-                                  LSTM::type};
+    constexpr std::array of_cudnn{Conv1D::type,          Conv2D::type, ConvTranspose2D::type,
+                                  DepthwiseConv2D::type, GRU::type,    LSTM::type};
     return !precision_.rounds() || std::ranges::count(of_cudnn, question_.layer.type()) > 0 ||
            question_.name == "dense_exact";
   }

@@ -51,6 +51,11 @@ std::vector<Question> library_questions() {
        DepthwiseConv2D{.kernel = 3, .stride = 2, .padding = 1}},
       {"depthwise_multiplied", "output channel k reads input channel k / multiplier",
        DepthwiseConv2D{.multiplier = 2, .kernel = {2, 3}, .dilation = {2, 1}}},
+      {"transposed", "an input gradient is a transposed convolution, also with output padding",
+       ConvTranspose2D{
+           .n_out = 4, .kernel = {3, 4}, .stride = 2, .padding = 1, .output_padding = {1, 0}}},
+      {"transposed_gaps", "it writes zeros where no tap lands",
+       ConvTranspose2D{.n_out = 2, .kernel = {1, 2}, .stride = 3, .output_padding = 2}},
       {"conv_exact",
        "TF32 stays out unless it is asked for",
        Conv2D{.n_out = 32, .kernel = 1},
@@ -123,6 +128,27 @@ std::vector<Question> kernel_questions() {
       joining("concat", "channels are joined in order", Concat{}, {"input", branch}),
       joining("tiles", "tiles are laid out row by row", TileAssembly{2},
               {branch, "input", "input", branch}),
+      joining("multiply", "a product, and the gradients of both factors", Multiply{},
+              {"input", branch}),
+      {"scale", "a factor for each channel", ScaleLayer{}},
+      {"group_norm",
+       "each example's groups have their own moments",
+       GroupNorm{.groups = 2},
+       Features::uniform,
+       {6, 3, 5}},
+      {"group_norm_nan", "NaN stays in its group", GroupNorm{.groups = 3}, Features::one_nan},
+      {"nearest", "each pixel is repeated", Upsample2D{{2, 3}}},
+      {"bilinear", "half-pixel centres", Upsample2D{{3, 2}, UpsampleMode::bilinear}},
+      {"reflect", "a mirrored pixel gathers its copies' gradients",
+       Pad2D{{1, 2, 4, 0}, PadMode::reflect}},
+      {"crop", "what is cut off has no gradient", Crop2D{{1, 2, 0, 1}}},
+      {"shuffle",
+       "channels are dealt out in turn",
+       ChannelShuffle{2},
+       Features::uniform,
+       {6, 3, 5}},
+      {"reshape", "values keep their order", Reshape{{5, 18}}},
+      {"class_token", "the tokens come first", ClassToken{2}, Features::uniform, {3, 5}},
       {"binary_cross_entropy", "with class weights and smoothing",
        Output{.n_out = 3,
               .activation = sigmoid,
@@ -158,6 +184,12 @@ std::vector<Question> packed_questions() {
   ask("conv_residual", Conv2D{.n_out = 8, .kernel = 1}).is_residual = true;
   ask("depthwise", DepthwiseConv2D{.kernel = 3, .padding = 1, .activation = softmax});
   ask("batch_norm_residual", BatchNorm{}).is_residual = true;
+  ask("transposed", ConvTranspose2D{.n_out = 8, .kernel = 2, .stride = 2, .activation = swish});
+  ask("group_norm_residual", GroupNorm{.groups = 2}).is_residual = true;
+  ask("scale_residual", ScaleLayer{}).is_residual = true;
+  ask("multiply", Multiply{}).inputs = {branch, "input"};
+  ask("bilinear", Upsample2D{2, UpsampleMode::bilinear, true});
+  ask("replicate", Pad2D{{2, 0, 1, 1}, PadMode::replicate});
   ask("max", Pool2D{.kernel = 3, .stride = Size2D(2), .padding = 1});
   ask("avg", Pool2D{.mode = PoolMode::avg, .kernel = 3, .stride = Size2D(2), .padding = 1});
   ask("global_max", GlobalPool{PoolMode::max});
@@ -220,6 +252,7 @@ std::vector<Question> sequence_questions() {
       over_steps("layer_norm", "over the channels of each step",
                  LayerNorm{.activation = Activation::tanh}),
       over_steps("batch_norm_steps", "its statistics leave the padding out", BatchNorm{}),
+      over_steps("group_norm_steps", "so do a group's", GroupNorm{.groups = 2}),
       over_steps("max_steps", "so does a window", Pool1D{.kernel = 3, .stride = 2, .padding = 2},
                  Features::negative),
       over_steps("global_avg_steps", "and a mean", GlobalPool{PoolMode::avg}),
@@ -265,12 +298,13 @@ std::vector<Question> questions() {
   std::ranges::move(recurrent_questions(), std::back_inserter(all));
   std::ranges::move(sequence_questions(), std::back_inserter(all));
   using enum Activation;
-  for (const Activation activation : {relu6, leaky_relu, selu, gelu, swish, softplus}) {
+  for (const Activation activation :
+       {relu6, leaky_relu, selu, gelu, swish, softplus, hard_sigmoid, hard_swish}) {
     const std::string name(name_of(activation));
     const ActivationLayer layer{activation};
     all.push_back({name, "its values and slopes, within a layer",
                    Dense{.n_out = 6, .activation = activation}});
-    all.push_back({name + "_corners", "its slopes at 0 and 6", layer, Features::corners});
+    all.push_back({name + "_corners", "its slopes at multiples of 3", layer, Features::corners});
     all.push_back({name + "_nan", "NaN passes through it", layer, Features::one_nan});
   }
   return all;

@@ -84,6 +84,7 @@ TEST_CASE("every layer for sequences matches the reference, whatever the padding
 TEST_CASE("the layers that take either layout heed lengths in both, in every storage") {
   const LayerConfig layer =
       GENERATE(as<LayerConfig>{}, BatchNorm{}, LayerNorm{}, Dropout{}, PositionEmbedding{},
+               GroupNorm{.groups = 2}, ScaleLayer{}, ChannelShuffle{4}, Slice{.start = 4},
                LayerNorm{.activation = Activation::softmax}, GlobalPool{PoolMode::avg},
                Pool1D{.mode = PoolMode::avg, .kernel = 3, .stride = 2, .padding = 1},
                Pool1D{.mode = PoolMode::avg, .kernel = 4, .padding = 3, .count_padding = true});

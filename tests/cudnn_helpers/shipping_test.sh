@@ -51,9 +51,9 @@ cp "$bundle"/examples/{every_layer,small}.json
 rm traces/*
 expect 4 "rehearsal" LAMINA_CUDNN_MODULE="$stand_in" LD_DEBUG=files LD_DEBUG_OUTPUT=traces/of \
   SEEDS=0 "$bundle/gpu-check" run
-for name in {,graph-}probes "Every layer" random-{networks,sequences}-0 bench-small{,-no-graph} \
-  auto{,-sequence,-causal} \
-  validate-{{{,sequence-,causal-}layers,small}-{float{16,32,64},bfloat16},timed-search,no-graph}; do
+for name in {,graph-}probes "Every layer" random-{networks,sequences,blocks}-0 bench-small{,-no-graph} \
+  auto{,-sequence,-causal,-pixel,-patch} \
+  validate-{{{,sequence-,causal-,pixel-,patch-}layers,small}-{float{16,32,64},bfloat16},timed-search,no-graph}; do
   grep -q "^$name: passed" results/report.txt || fail "$name did not pass"
 done
 [[ $(grep -m1 -E '^(Every layer|bench|race)' results/report.txt) == Every* ]] ||

@@ -34,6 +34,12 @@ namespace lamina::test {
 [[nodiscard]] inline NetworkConfig every_causal_layer(DType dtype = DType::float64) {
   return network_named("every_causal_layer", dtype);
 }
+[[nodiscard]] inline NetworkConfig every_pixel_layer(DType dtype = DType::float64) {
+  return network_named("every_pixel_layer", dtype);
+}
+[[nodiscard]] inline NetworkConfig every_patch_layer(DType dtype = DType::float64) {
+  return network_named("every_patch_layer", dtype);
+}
 
 /// A line for each claim that does not hold.
 [[nodiscard]] inline std::vector<std::string> failures(const std::vector<Finding>& findings) {

@@ -33,7 +33,9 @@ void expect_to_pass(const NetworkConfig& network, const std::vector<TestCase>& c
 TEST_CASE("each helper passes the validator alone, and mixed with the CPU's") {
   const auto [dtype, precision] = GENERATE(from_range(four_types));
   const NetworkConfig network =
-      network_named(GENERATE("every_layer", "every_sequence_layer", "every_causal_layer"), dtype);
+      network_named(GENERATE("every_layer", "every_sequence_layer", "every_causal_layer",
+                             "every_pixel_layer", "every_patch_layer"),
+                    dtype);
   const auto [helpers, elsewhere] =
       GENERATE(std::pair(Helpers::cudnn, Helpers::reference),
                std::pair(Helpers::cudnn, Helpers::cpu), std::pair(Helpers::cpu, Helpers::cudnn));
@@ -64,9 +66,9 @@ TEST_CASE("the example networks pass the validator at a reduced size") {
 
 TEST_CASE("random networks pass the validator") {
   const auto [dtype, precision] = GENERATE(from_range(four_types));
+  const auto draw = GENERATE(&random_network, &random_block_network);
   for (std::uint64_t seed = 0; seed < 20; ++seed) {
-    expect_to_pass(random_network(seed, dtype), {{.helpers = Helpers::cudnn, .batch_size = 4}},
-                   precision);
+    expect_to_pass(draw(seed, dtype), {{.helpers = Helpers::cudnn, .batch_size = 4}}, precision);
   }
 }
 
@@ -89,7 +91,8 @@ TEST_CASE("the layer tester checks and times cuDNN's helpers, and skips one that
   };
   for (const LayerConfig& layer : std::vector<LayerConfig>{
            Conv2D{.n_out = 4, .kernel = 3, .activation = Activation::relu}, Pool2D{.kernel = 2},
-           BatchNorm{}, Dropout{.rate = 0.3}, Output{.n_out = 4}}) {
+           BatchNorm{}, Dropout{.rate = 0.3}, ConvTranspose2D{.n_out = 2, .kernel = 3, .stride = 2},
+           GroupNorm{.groups = 3}, Reshape{{5, 18}}, Output{.n_out = 4}}) {
     const LayerTestReport report = report_on(layer);
     INFO(report.to_text());
     CHECK(report.result_of(TestModule::helpers).verdict() == Verdict::passed);
