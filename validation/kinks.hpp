@@ -3,21 +3,27 @@
 // Where an activation's slope jumps, the last bit of its input decides the gradient.
 //
 // Most such slopes follow from the output, and a helper's backward pass is given the reference's.
-// That of hard_swish needs the input, which a helper computes and keeps for itself. So below
-// float64, no gradient is sent back through the values next to its kinks.
+// But that of hard_swish needs the input, and a norm may compute the input again to spare itself
+// reading the output. Each helper rounds that input in its own way, so below float64 no gradient
+// is sent back through the values next to a kink.
 
-#include "layers/contract/layer.hpp"
+#include <vector>
+
+#include "nn/runtime/probe.hpp"
 
 namespace lamina::validation {
 
-/// The multiples of this, from -2 to 2 times it, meet each kink of the activation and lie on both
-/// sides of zero.
+/// The multiples of this, from -2 to 2 times it, meet each kink of the activation.
 [[nodiscard]] double spacing_of_kinks(Activation activation);
 
 /// Whether a correct helper's rounding may put the layer's activation on the other side of a kink.
-[[nodiscard]] bool may_cross_kinks(const Layer& layer, DType dtype);
+[[nodiscard]] bool may_cross_kinks(const Graph& graph, const Layer& layer, DType dtype);
 
-/// Sets the float32 `upstream` to zero wherever the activation's input is near one.
-void avoid_kinks(TensorView activation_input, Tensor& upstream);
+/// What a forward call of the reference is about to give the layer's activation.
+[[nodiscard]] Tensor activation_input_of(const StepCall& call, const Layer& layer,
+                                         Precision precision);
+
+/// The positions at which the float32 `input` of an activation is next to a kink.
+[[nodiscard]] std::vector<Index> near_kinks(Activation activation, TensorView input);
 
 }  // namespace lamina::validation

@@ -43,9 +43,11 @@ class Recorder final : public StepRunner {
   Recorder(const Engine& engine, Recording& recording)
       : parameters_(engine.parameters()),
         dtype_(engine.graph().dtype()),
+        precision_(engine.blueprint().precision),
         threads_(engine.blueprint().threads),
         recording_(recording),
-        least_scale_(tolerance_of(dtype_).least_scale) {
+        least_scale_(tolerance_of(dtype_).least_scale),
+        near_kinks_(engine.graph().layers().size()) {
     if (engine.graph().vocabulary() == 0) {  // ids have no size
       largest_feature_ = largest_magnitude(recording.features, threads_);
       // If the features themselves are that small, a helper that flushes them loses all the data.
@@ -88,7 +90,15 @@ class Recorder final : public StepRunner {
     });
   }
 
+  void note_kinks(const StepCall& call, const Layer& layer) {
+    if (!call.step.runs_backward || call.step.backend != &reference_backend()) return;
+    if (!may_cross_kinks(*call.plan.graph, layer, dtype_)) return;
+    near_kinks_[layer.index] =
+        near_kinks(layer.activation, activation_input_of(call, layer, precision_));
+  }
+
   void forward(const StepCall& call, const Layer& layer) {
+    note_kinks(call, layer);
     call.run();
     LayerRecord& record = recording_.layers[layer.index];
     Tensor& output = record.output.values;
@@ -117,9 +127,8 @@ class Recorder final : public StepRunner {
 
   void read_upstream(const StepCall& call, const Layer& layer, Tensor& upstream) const {
     read_stored(call, call.step.output, call.memory.output_gradient, upstream);
-    if (call.step.backend != &reference_backend() || !may_cross_kinks(layer, dtype_)) return;
-    // What a reference helper saves starts with its activation's input.
-    avoid_kinks(TensorView(upstream.shape(), dtype_, call.memory.saved), upstream);
+    if (near_kinks_[layer.index].empty()) return;
+    for (const Index position : near_kinks_[layer.index]) upstream.values<float>()[position] = 0;
     write_value(call.plan, call.step.output, upstream, call.memory.output_gradient);
   }
 
@@ -196,11 +205,14 @@ class Recorder final : public StepRunner {
 
   const Parameters& parameters_;
   DType dtype_;
+  Precision precision_;
   int threads_;
   Recording& recording_;
   double largest_feature_ = 0;
   double least_scale_;
   std::vector<double> largest_outputs_;
+  /// For each layer, the positions through which no gradient may pass.
+  std::vector<std::vector<Index>> near_kinks_;
 };
 
 /// The recording's own if its largest gradient is from 2^6 to 2^14, where float16 has room above it

@@ -173,5 +173,37 @@ TEST_CASE("rounding may cross a kink of hard_swish, but its slopes beyond them a
   CHECK(!passes([](float x) { return std::clamp(x, -2.99F, 2.99F); }));
 }
 
+/// A batch norm's helper whose ReLU passes gradients back from a `threshold` on, and not from 0.
+Fault masking_at(float threshold) {
+  return {.layer = "0",
+          .backward =
+              [threshold](const Call& call) {
+                for (float& value : call.output<float>()) value = value < threshold ? 0 : value;
+                call.run();
+              },
+          .wraps_the_reference = true};
+}
+
+TEST_CASE("a norm may take its ReLU's mask from an input of its own rounding") {
+  const NetworkConfig config =
+      network_of({3, 20, 20}, {BatchNorm{.activation = Activation::relu}}, DType::float32);
+  const TestCase test{.phases = {Phase::backward}, .batch_size = batch_size};
+  CHECK(validate_with(FaultyBackend(masking_at(1e-3F)), config, test).passed());
+  CHECK(!validate_with(FaultyBackend(masking_at(1e-2F)), config, test).passed());
+}
+
+TEST_CASE("looking for kinks leaves the state of a causal convolution alone") {
+  NetworkConfig config = network_of({2, 12},
+                                    {Conv1D{.n_out = 5,
+                                            .kernel = 3,
+                                            .padding = Padding1D::causal(),
+                                            .activation = Activation::hard_swish,
+                                            .bias_init = 3},
+                                     LossLayer{}},
+                                    DType::float32);
+  config.truncated_backprop = 4;
+  CHECK(validate(config, {TestCase{}}, {.threads = 1}).passed());
+}
+
 }  // namespace
 }  // namespace lamina::test

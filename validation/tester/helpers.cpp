@@ -38,10 +38,12 @@ Sample sample_for(const Subject& subject, DType dtype, bool has_lengths, Random&
   Sample sample =
       (has_lengths ? subject.draw_with_lengths(batch, random) : subject.draw(batch, random))
           .cast(dtype);
-  if (!validation::may_cross_kinks(subject.layer(), dtype)) return sample;
+  if (!validation::may_cross_kinks(subject.graph(), subject.layer(), dtype)) return sample;
   const Subject linear = subject.without_activation();
-  validation::avoid_kinks(linear.reference(sample, Work::training_forward).run(sample).output,
-                          sample.upstream);
+  const Tensor sums = linear.reference(sample, Work::training_forward).run(sample).output;
+  for (const Index position : validation::near_kinks(subject.layer().activation, sums)) {
+    sample.upstream.values<float>()[position] = 0;
+  }
   return sample;
 }
 
