@@ -12,6 +12,7 @@ class NormPasses {
   /// Both directions use the forward scratch memory, and lay it out alike.
   NormPasses(const HelperRequest& request, Entries entries, Requirements& needs)
       : layer_(*request.layer),
+        sums_stored_(entries == Entries::planes && needs.output_storage != Storage::full),
         epilogue_(request, Fusion::Reach::add, needs),
         sums_(epilogue_.grid(), needs.forward_scratch_bytes, segments_of(request, entries)),
         centre_(needs.saved_bytes, sums_.entries()),
@@ -43,7 +44,8 @@ class NormPasses {
     const ActivateBackward<T> pass = epilogue_.backward(queue, step, epilogue_.gradient(step));
     if (!takes_sums) return run_backward_pass(queue, pass);
     const ColumnWalk walk = sums_.in(step.scratch());
-    queue.launch(walk.warps(), SumGradients<T>{walk, pass, step.input(), centre(step)});
+    queue.launch(walk.warps(),
+                 SumGradients<T>{walk, pass, step.input(), centre(step), nullptr, sums_stored_});
   }
 
   /// That is g * scale, plus (x - centre) * slope + shift if the moments depend on x.
@@ -60,6 +62,7 @@ class NormPasses {
 
  private:
   const Layer& layer_;
+  bool sums_stored_;
   Epilogue<T> epilogue_;
   ColumnSums sums_;
   Slot<T> centre_;

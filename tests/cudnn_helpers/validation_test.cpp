@@ -80,6 +80,17 @@ TEST_CASE("random networks for sequences pass the validator") {
   }
 }
 
+TEST_CASE("the gradients of a group of two values cancel in half storage too") {
+  const NetworkConfig network = network_of(
+      {16}, {GroupNorm{.groups = 8, .activation = Activation::softplus}}, DType::float32);
+  const auto batch = std::make_shared<DataSet>(random_data(network, 4));
+  const std::span<float> features = batch->features.values<float>();
+  for (std::size_t i = 0; i < features.size(); i += 2) features[i + 1] = features[i] + 0.0625F;
+  expect_to_pass(network,
+                 {{.helpers = Helpers::cudnn, .phases = {Phase::backward}, .batch = batch}},
+                 GENERATE(Precision::bfloat16, Precision::float16));
+}
+
 TEST_CASE("the layer tester checks and times cuDNN's helpers, and skips one that declines") {
   const auto report_on = [](const LayerConfig& layer) {
     return test_layer({.layer = layer,
