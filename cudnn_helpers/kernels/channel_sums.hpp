@@ -178,9 +178,9 @@ struct SumGradients : ColumnWalk {
   GpuPointer<const T> centre{};
   /// If there is just one part, this may take the first sums, which spares the second kernel.
   GpuPointer<T> totals{};
-  /// Whether g counts as half storage has rounded it. Where a later pass takes a mean of few values
-  /// off that g, they cancel only if both are the same.
-  bool sums_stored = false;
+  /// Unless it is null, g is read back from here, as half storage has rounded it. Where a later
+  /// pass takes a mean of few values off that g, they cancel only if both are the same.
+  Source stored{};
 
   template <class P>
   [[nodiscard]] LAMINA_HOST_DEVICE auto partial(Position warp, Position lane) const {
@@ -190,7 +190,7 @@ struct SumGradients : ColumnWalk {
     for_each_pack(warp, lane, [&](Position first) {
       const auto values = P::load(grid, x, first);
       auto gradient = activation.template gradient_at<P>(first);
-      if (sums_stored && !activation.dx.is_null()) gradient = P::load(grid, activation.dx, first);
+      if (!stored.is_null()) gradient = P::load(grid, stored, first);
       for (int j = 0; j < P::width; ++j) {
         sums.first[j] += gradient[j];
         sums.second[j] += gradient[j] * (static_cast<Sum>(values[j]) - centres[j]);

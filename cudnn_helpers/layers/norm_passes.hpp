@@ -44,8 +44,8 @@ class NormPasses {
     const ActivateBackward<T> pass = epilogue_.backward(queue, step, epilogue_.gradient(step));
     if (!takes_sums) return run_backward_pass(queue, pass);
     const ColumnWalk walk = sums_.in(step.scratch());
-    queue.launch(walk.warps(),
-                 SumGradients<T>{walk, pass, step.input(), centre(step), nullptr, sums_stored_});
+    queue.launch(walk.warps(), SumGradients<T>{walk, pass, step.input(), centre(step), nullptr,
+                                               sums_stored_ ? pass.dx : Target()});
   }
 
   /// That is g * scale, plus (x - centre) * slope + shift if the moments depend on x.

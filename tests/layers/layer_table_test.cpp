@@ -558,6 +558,7 @@ TEST_CASE("random networks agree with the reference on each instruction set") {
   for (std::uint64_t seed = 0; seed < 60; ++seed) {
     const NetworkConfig config = draw(seed, DType::float64);
     INFO("seed " << seed << ": " << config.to_json());
+    CHECK(NetworkConfig::from_json(config.to_json()) == config);
     check_agreement(config, 5, 1e-9);
   }
 }
