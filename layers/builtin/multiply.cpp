@@ -32,7 +32,8 @@ void resolve(Layer& layer, const Defaults& /*defaults*/) {
             ? "name the factors of the channels second"
             : "give them one shape, or give the second one value for each channel"));
   }
-  layer.reach = StepReach::own_step;
+  // Factors that serve every step may come from any of them.
+  layer.reach = inputs[1] == inputs[0] ? StepReach::own_step : StepReach::any_steps;
   layer.output_shape = inputs[0];
 }
 
