@@ -2,7 +2,7 @@
 # <folder>/<name>.cpp, which defines <name>_type(). The umbrella header and the registry are
 # generated from it.
 set(layer_list
-   builtin/activation
+  builtin/activation
   builtin/add
   sequences/attention
   builtin/batch_norm

@@ -117,6 +117,9 @@ Flow final_flow(Translation& state, const std::string& output) {
       state.draft.is<Dense>(y.layer) && activation_of(state.draft, y.layer) == Activation::sigmoid;
   if (y.border || !(is_row || gives_probabilities || is_squeezed_image(state.draft, y))) {
     add_waiting_layers(state, reader);
+  } else if (gives_probabilities && !is_row) {
+    state.findings.notice(
+        "the graph reshapes its last dense layer's outputs, and the model gives them as a row");
   }
   return state.flow(reader);
 }

@@ -72,10 +72,16 @@ bool prepares_input(const Draft& draft, Index layer) {
 Flow with_constant(Translation& state, const Node& node, Flow x, const Tensor& constant,
                    bool constant_is_first) {
   const Spread spread(constant, x.view);
-  if (node.op == "Add" && spread.varies_by_position()) return add_positions(state, node, x, spread);
+  if (node.op == "Add" && spread.varies_by_position()) {
+    const bool is_mean_image = !state.takes_sequences && prepares_input(state.draft, x.layer);
+    Flow y = add_positions(state, node, x, spread);
+    if (is_mean_image) state.draft.freeze(y.layer);
+    return y;
+  }
   const FixedScaling scaling = scaling_by(node, spread.channel_values(), constant_is_first);
   if (try_to_amend(state, node, x, scaling)) return x;
-  if (node.op != "Mul" || prepares_input(state.draft, x.layer)) {
+  if (node.op != "Mul" || prepares_input(state.draft, x.layer) ||
+      layer_type(ScaleLayer::type).is_registered) {
     return {state.draft.add_scaling(node.name, x.layer, scaling), x.view};
   }
   Flow y = state.add_alike(node, ScaleLayer{}, x);

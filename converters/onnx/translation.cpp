@@ -38,8 +38,8 @@ const Flow& Translation::raw(const Node& node, std::size_t i) const {
 const Flow& Translation::movable(const Node& node, std::size_t i) const {
   const Flow& x = raw(node, i);
   require(!x.border,
-          "it follows a Pad of a sequence, or one with a value other than 0, which only a "
-          "convolution or a pool can");
+          "it follows a Pad of a sequence or a transposed image, or one with a value other than 0, "
+          "which only a convolution or a pool can");
   return x;
 }
 

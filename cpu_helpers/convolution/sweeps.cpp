@@ -3,9 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include <lamina/layers/conv_transpose2d.hpp>
-#include "layers/builtin/convolution.hpp"
-
 namespace lamina::cpu {
 namespace {
 
@@ -44,8 +41,6 @@ Layout input_layout(const HelperRequest& request) {
 }
 
 }  // namespace
-
-bool is_transposed(const Layer& layer) { return layer.config.type() == ConvTranspose2D::type; }
 
 Sweep forward_sweep(const HelperRequest& request) {
   const Layer& layer = *request.layer;

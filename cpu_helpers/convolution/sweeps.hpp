@@ -6,11 +6,10 @@
 #include <vector>
 
 #include "cpu_helpers/sweep.hpp"
-#include "layers/contract/helper.hpp"
+#include "layers/builtin/convolution.hpp"
 
 namespace lamina::cpu {
 
-[[nodiscard]] bool is_transposed(const Layer& layer);
 [[nodiscard]] Sweep forward_sweep(const HelperRequest& request);
 /// One for each phase of the stride.
 [[nodiscard]] std::vector<Sweep> backward_sweeps(const HelperRequest& request);

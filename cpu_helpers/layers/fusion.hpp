@@ -64,6 +64,7 @@ class Epilogue {
            Requirements& needs, Sums sums = Sums::dear)
       : kernels_(kernels),
         fusion_(request, reach, needs),
+        addend_(request.layer->inputs.size()),
         pixels_(request.batch * pixels_of(request.layer->output_shape),
                 request.layer->output_shape[0], request.threads, least_task_pixels),
         recomputes_(sums == Sums::cheap && !fusion_.adds &&
@@ -91,7 +92,7 @@ class Epilogue {
     pass(Finish<T>{.kernels = &kernels_,
                    .bias = bias,
                    .sums = kept(step),
-                   .addend = fusion_.adds ? step.input(1) : nullptr,
+                   .addend = fusion_.adds ? step.input(addend_) : nullptr,
                    .activation = is_softmax ? Activation::identity : fusion_.activation,
                    .output = step.output()});
     if (!is_softmax) return;
@@ -119,9 +120,9 @@ class Epilogue {
   }
 
   void add_backward(Operands<T> step, const Chunk& chunk) const {
-    if (!fusion_.adds || step.input_gradient(1) == nullptr) return;
+    if (!fusion_.adds || step.input_gradient(addend_) == nullptr) return;
     std::copy_n(step.output_gradient() + chunk.offset(), chunk.size(),
-                step.input_gradient(1) + chunk.offset());
+                step.input_gradient(addend_) + chunk.offset());
   }
 
  private:
@@ -133,6 +134,7 @@ class Epilogue {
 
   const Kernels<T>& kernels_;
   Fusion fusion_;
+  std::size_t addend_;  ///< its place among the step's inputs
   RowTasks pixels_;
   bool recomputes_;
   bool keeps_slopes_;

@@ -54,9 +54,7 @@ class ChannelFactorHelper final : public ChannelsLastHelper<T> {
   ChannelFactorHelper(const HelperRequest& request, const InstructionSet& set)
       : ChannelsLastHelper<T>(set),
         is_gate_(request.layer->inputs.size() == 2),
-        // A fused add would read the step's second input, which here is the gate.
-        epilogue_(request, this->kernels_,
-                  is_gate_ ? Fusion::Reach::activation : Fusion::Reach::add, this->needs_),
+        epilogue_(request, this->kernels_, Fusion::Reach::add, this->needs_),
         tasks_(is_gate_ ? RowTasks::by_example(request.batch, request.layer->output_shape,
                                                request.threads)
                         : epilogue_.pixels()),

@@ -2,8 +2,11 @@
 // along the columns, and its gradient is their transposes.
 
 #include <algorithm>
+#include <functional>
+#include <mutex>
 #include <numeric>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include <lamina/layers/upsample2d.hpp>
@@ -20,66 +23,79 @@ struct AxisEntry {
   double weight;
 };
 
-/// The matrix of one axis, as a list of its entries.
+/// The matrix of one axis.
 struct AxisMap {
   Index inputs;
   Index outputs;
-  std::vector<AxisEntry> entries{};
+  std::function<std::vector<AxisEntry>()> entries;
 
   [[nodiscard]] AxisMap transposed() const {
-    AxisMap other{outputs, inputs, entries};
-    for (AxisEntry& entry : other.entries) std::swap(entry.input, entry.output);
-    return other;
+    return {outputs, inputs, [own = entries] {
+              std::vector<AxisEntry> swapped = own();
+              for (AxisEntry& entry : swapped) std::swap(entry.input, entry.output);
+              return swapped;
+            }};
   }
 };
 
-AxisMap upsampling(const Upsample2D& settings, Index inputs, Index scale) {
-  AxisMap map{inputs, inputs * scale};
+std::vector<AxisEntry> upsampling(const Upsample2D& settings, Index inputs, Index scale) {
+  const Index outputs = inputs * scale;
   const Index last = inputs - 1;
   // Whole numbers count the distance from the first input, in `units` for each.
-  const Index units = settings.align_corners ? std::max<Index>(map.outputs - 1, 1) : 2 * scale;
-  for (Index output = 0; output < map.outputs; ++output) {
+  const Index units = settings.align_corners ? std::max<Index>(outputs - 1, 1) : 2 * scale;
+  std::vector<AxisEntry> entries;
+  for (Index output = 0; output < outputs; ++output) {
     Index distance = settings.align_corners ? output * last : 2 * output + 1 - scale;
     if (settings.mode == UpsampleMode::nearest) distance = output / scale * units;
     distance = std::clamp<Index>(distance, 0, last * units);
     const double share = static_cast<double>(distance % units) / static_cast<double>(units);
-    map.entries.push_back({output, distance / units, 1 - share});
-    if (share > 0) map.entries.push_back({output, distance / units + 1, share});
+    entries.push_back({output, distance / units, 1 - share});
+    if (share > 0) entries.push_back({output, distance / units + 1, share});
   }
-  return map;
+  return entries;
 }
 
-AxisMap excerpt(PadMode outside, Index inputs, Index outputs, Index corner) {
-  AxisMap map{inputs, outputs};
+std::vector<AxisEntry> excerpt(PadMode outside, Index inputs, Index outputs, Index corner) {
+  std::vector<AxisEntry> entries;
   for (Index output = 0; output < outputs; ++output) {
     const Index wanted = corner + output;
     const Index nearest = std::clamp<Index>(wanted, 0, inputs - 1);
     if (wanted != nearest && outside == PadMode::zeros) continue;
-    map.entries.push_back(
-        {output, outside == PadMode::reflect ? 2 * nearest - wanted : nearest, 1});
+    entries.push_back({output, outside == PadMode::reflect ? 2 * nearest - wanted : nearest, 1});
   }
-  return map;
+  return entries;
 }
 
-/// An AxisMap as the kernel takes it, for inputs that are `stride` values apart.
+/// An AxisMap as the kernel takes it, for inputs that are `stride` values apart. It is filled when
+/// it is first read, so that a plan that is only summarised does not pay for it.
 template <class T>
 class SparseMatrix {
  public:
-  SparseMatrix(const AxisMap& map, Index stride)
-      : starts_(map.outputs + 1), terms_(map.entries.size()) {
-    for (const AxisEntry& entry : map.entries) ++starts_[entry.output + 1];
+  SparseMatrix(AxisMap map, Index stride) : map_(std::move(map)), stride_(stride) {}
+
+  [[nodiscard]] SparseRows<T> from_row(Index row) const {
+    std::call_once(is_filled_, [this] { fill(); });
+    return {&starts_[row], terms_.data()};
+  }
+
+ private:
+  void fill() const {
+    const std::vector<AxisEntry> entries = map_.entries();
+    starts_.assign(map_.outputs + 1, 0);
+    terms_.resize(entries.size());
+    for (const AxisEntry& entry : entries) ++starts_[entry.output + 1];
     std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
     std::vector<Index> next = starts_;
-    for (const AxisEntry& entry : map.entries) {
-      terms_[next[entry.output]++] = {entry.input * stride, static_cast<T>(entry.weight)};
+    for (const AxisEntry& entry : entries) {
+      terms_[next[entry.output]++] = {entry.input * stride_, static_cast<T>(entry.weight)};
     }
   }
 
-  [[nodiscard]] SparseRows<T> from_row(Index row) const { return {&starts_[row], terms_.data()}; }
-
- private:
-  std::vector<Index> starts_;
-  std::vector<SparseTerm<T>> terms_;
+  AxisMap map_;
+  Index stride_;
+  mutable std::once_flag is_filled_;
+  mutable std::vector<Index> starts_;
+  mutable std::vector<SparseTerm<T>> terms_;
 };
 
 /// Some channels of one side of a pass.
@@ -170,7 +186,7 @@ class ResampleHelper final : public ChannelsLastHelper<T> {
   Resampling<T> backward_;
 };
 
-/// The matrices are made before the plan's memory is checked.
+/// The plan's check of memory does not count the matrices.
 std::optional<Declined> decline_vast_sides(const Layer& layer) {
   const Coordinates in = sizes_of(layer.input_shape());
   const Coordinates out = sizes_of(layer.output_shape);
@@ -184,19 +200,24 @@ HelperChoice make_upsample2d(const HelperRequest& request, const InstructionSet&
   if (auto declined = decline_vast_sides(*request.layer)) return *declined;
   const auto& settings = request.layer->settings<Upsample2D>();
   const Shape& input = request.layer->input_shape();
-  return make_helper<ResampleHelper>(request, set,
-                                     upsampling(settings, input[1], settings.scale.rows),
-                                     upsampling(settings, input[2], settings.scale.columns), 0);
+  const auto along = [&](Index inputs, Index scale) {
+    return AxisMap{inputs, inputs * scale, std::bind_front(upsampling, settings, inputs, scale)};
+  };
+  return make_helper<ResampleHelper>(request, set, along(input[1], settings.scale.rows),
+                                     along(input[2], settings.scale.columns), 0);
 }
 
 HelperChoice make_pad2d(const HelperRequest& request, const InstructionSet& set) {
   if (auto declined = decline_vast_sides(*request.layer)) return *declined;
-  const auto& [corner, outside] = excerpt_of(*request.layer);
+  const Excerpt& box = excerpt_of(*request.layer);
   const Coordinates in = sizes_of(request.layer->input_shape());
   const Coordinates out = sizes_of(request.layer->output_shape);
-  return make_helper<ResampleHelper>(request, set, excerpt(outside, in.row, out.row, corner.row),
-                                     excerpt(outside, in.column, out.column, corner.column),
-                                     corner.channel);
+  const auto along = [&](Index Coordinates::* axis) {
+    return AxisMap{in.*axis, out.*axis,
+                   std::bind_front(excerpt, box.outside, in.*axis, out.*axis, box.corner.*axis)};
+  };
+  return make_helper<ResampleHelper>(request, set, along(&Coordinates::row),
+                                     along(&Coordinates::column), box.corner.channel);
 }
 
 HelperChoice make_crop2d(const HelperRequest& request, const InstructionSet& set) {

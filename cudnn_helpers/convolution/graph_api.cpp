@@ -4,7 +4,7 @@
 #include <optional>
 #include <utility>
 
-#include <lamina/layers/conv_transpose2d.hpp>
+#include "layers/builtin/convolution.hpp"
 
 namespace lamina::cudnn {
 namespace {
@@ -251,8 +251,6 @@ std::vector<Descriptor> Descriptor::parts(Name name, cudnnBackendDescriptorType_
   all.erase(all.begin() + count, all.end());
   return all;
 }
-
-bool is_transposed(const Layer& layer) { return layer.built_in_type() == ConvTranspose2D::type; }
 
 ConvolutionProblem problem_of(ConvolutionPass pass, const Layer& layer, Index batch,
                               Storage storage) {

@@ -75,10 +75,6 @@ struct ConvolutionProblem {
   Ending ending = Ending::none;
 };
 
-/// A transposed convolution runs as the one whose input gradient it computes. Their images change
-/// places, and so do their forward passes and their input gradients.
-[[nodiscard]] bool is_transposed(const Layer& layer);
-
 /// For that pass of the layer, with no ending.
 [[nodiscard]] ConvolutionProblem problem_of(ConvolutionPass pass, const Layer& layer, Index batch,
                                             Storage storage);

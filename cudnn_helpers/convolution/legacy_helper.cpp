@@ -6,6 +6,7 @@
 #include "cudnn_helpers/convolution/legacy_algorithms.hpp"
 #include "cudnn_helpers/layers/epilogue.hpp"
 #include "cudnn_helpers/layers/pass_workspace.hpp"
+#include "layers/builtin/convolution.hpp"
 
 namespace lamina::cudnn {
 namespace {

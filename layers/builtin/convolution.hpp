@@ -2,6 +2,7 @@
 
 // What the convolutions share.
 
+#include <lamina/layers/conv_transpose2d.hpp>
 #include "layers/builtin/window.hpp"
 #include "layers/contract/layer.hpp"
 
@@ -37,6 +38,12 @@ void resolve_convolution(Layer& layer, const Settings& settings, const Defaults&
                       {n_out, input[0] / groups, settings.kernel.rows, settings.kernel.columns},
                       static_cast<double>(settings.stride.rows * settings.stride.columns) *
                           static_cast<double>(groups));
+}
+
+/// A transposed convolution runs as the one whose input gradient it computes. Their images change
+/// places, and so do their forward passes and their input gradients.
+[[nodiscard]] inline bool is_transposed(const Layer& layer) {
+  return layer.built_in_type() == ConvTranspose2D::type;
 }
 
 /// Of a resolved convolution. A depthwise one has a group for each input channel.

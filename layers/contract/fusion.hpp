@@ -16,7 +16,7 @@ struct Fusion {
   const Layer* batch_norm = nullptr;
   /// Likewise a `scale` layer, in its place.
   bool scales = false;
-  /// An `add` layer, whose other input is the step's second.
+  /// An `add` layer, whose other input is the step's last.
   bool adds = false;
   Activation activation = Activation::identity;
 

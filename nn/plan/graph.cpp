@@ -188,6 +188,11 @@ void Graph::follow_steps(Layer& layer) const {
       steps.emplace();
     }
   }
+  for (std::size_t i = 0; i < layer.inputs.size(); ++i) {
+    // A sequence that was made from flat features has all its steps, and so must any beside it.
+    if (is_sequence(layer.input_shapes[i]) && !layer.input_steps[i])
+      layer.reach = StepReach::fixed_steps;
+  }
   const std::optional<StepMap> before = layer.input_steps.front();
   if (!before || !is_sequence(layer.output_shape) || layer.reach == StepReach::fixed_steps) return;
   if (before->divisor * layer.step_change.divisor > limits::example_values) {
@@ -255,6 +260,14 @@ void Graph::require_causal() const {
         "that are not bidirectional, of causal attention, and of a causal conv1d with a stride of "
         "1",
         place_of(*layer)));
+  }
+  for (const Layer& layer : layers_) {
+    if (is_sequence(layer.input_shapes.front()) && !layer.input_steps.front()) {
+      throw InputError(fmt::format(
+          "{} reads a sequence whose steps are not the input's, so no state can carry it on; give "
+          "the network whole sequences",
+          place_of(layer)));
+    }
   }
 }
 

@@ -77,17 +77,15 @@ void smooth_and_weigh(const LossSpec& loss, const Task& task, std::span<T> targe
   const Index channels = task.channels();
   const Index area = task.positions();
   const double even_odds = 1 / static_cast<double>(is_likelihood ? channels : 2);
+  const auto smoothed = [&](double target) {
+    return std::lerp(target, even_odds, loss.label_smoothing);
+  };
+  const double zero = smoothed(0);  // most of a mask's targets, and std::lerp is slow
   for (Index plane = 0; plane * area < std::ssize(targets); ++plane) {
     const std::span<T> values = targets.subspan(plane * area, area);
     const double weight = is_likelihood ? class_weights[plane % channels] : 1;
-    const auto changed = [&](double target) {
-      return static_cast<T>(std::lerp(target, even_odds, loss.label_smoothing) * weight);
-    };
-    // A mask is a great many zeros and ones, and std::lerp is slow.
-    const T zero = changed(0);
-    const T one = changed(1);
     for (T& target : values) {
-      target = target == 0 ? zero : (target == 1 ? one : changed(target));
+      target = static_cast<T>((target == 0 ? zero : smoothed(target)) * weight);
     }
   }
 }

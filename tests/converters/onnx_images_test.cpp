@@ -152,6 +152,21 @@ TEST_CASE("a Resize is taken by what it does, and otherwise refused with a remed
   CHECK_THAT(graph.refusal(), Contains("1x2 to 1x5") && Contains("multiples"));
 }
 
+TEST_CASE("a Resize that moves channels is refused, even if their number stays") {
+  Foreign graph({4, 1, 1});
+  graph.floats("scales", {4}, {1, 1.2F, 2, 2}).op("Upsample", {"x", "scales"});
+  CHECK_THAT(graph.refusal(), Contains("neither nearest"));
+}
+
+TEST_CASE("a mean image that is added to the input does not train") {
+  Foreign graph({2, 2, 2});
+  add_copy(graph, graph.op("Add", {"x", graph.constant(wavy_tensor({2, 2, 2}, 0))}), 2);
+  const NetworkConfig network = graph.convert().network;
+  CHECK(std::ranges::count_if(network.layers, [](const LayerEntry& layer) {
+          return layer.config.type() == PositionEmbedding::type && layer.wiring.frozen;
+        }) == 1);
+}
+
 TEST_CASE("a transposed convolution takes uneven pads by a crop") {
   Foreign graph({1, 1, 2});
   graph.floats("w", {1, 1, 1, 3}, {1, 2, 3});

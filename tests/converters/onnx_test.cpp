@@ -12,6 +12,7 @@
 #include "tests/converters/foreign.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/networks.hpp"
+#include "tests/support/random_networks.hpp"
 
 namespace lamina::test {
 namespace {
@@ -109,6 +110,7 @@ TEST_CASE("random networks come back from ONNX") {
   for (std::uint64_t seed = 0; seed < 25; ++seed) {
     CAPTURE(seed);
     check_round_trip(random_network(seed, DType::float32));
+    check_round_trip(random_block_network(seed, DType::float32));
   }
 }
 

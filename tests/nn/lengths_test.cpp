@@ -257,6 +257,14 @@ TEST_CASE("a network says why it cannot take some lengths") {
                       {"type": "add", "inputs": ["a", "b"]}, {"type": "loss"})",
                    {6, 5}, 8),
              Contains("example 1 has 5 steps") && Contains("then have 2 and 3"));
+  const std::string made = R"({"type": "gru", "n_out": 16, "keep": "last"},
+                              {"type": "reshape", "shape": [2, 8], "name": "made"},)";
+  CHECK_THAT(
+      error(made + R"({"type": "add", "inputs": ["made", "input"]}, {"type": "loss"})", {3, 8}, 8),
+      Contains("(add) needs every step"));
+  const MultiLayerNetwork decoder(
+      sequence_network("[2, 8]", made + R"({"type": "gru", "n_out": 2}, {"type": "loss"})"));
+  CHECK_THAT(input_error_of([&] { (void)decoder.make_state(1); }), Contains("not the input's"));
 }
 
 TEST_CASE("ids of any type are neither scaled nor rounded") {

@@ -126,8 +126,8 @@ TEST_CASE("same padding gives an output for each stride, and puts its odd row la
 TEST_CASE("any network comes back from JSON, and any model from its file") {
   const TempFolder folder;
   CHECK(holds([&] {
-    const NetworkConfig config =
-        random_network(any_seed(), *rc::gen::element(DType::float32, DType::float64));
+    const NetworkConfig config = (*rc::gen::element(&random_network, &random_block_network))(
+        any_seed(), *rc::gen::element(DType::float32, DType::float64));
     RC_ASSERT(NetworkConfig::from_json(config.to_json()) == config);
 
     const DataSet batch = random_data(config, 2);

@@ -86,12 +86,6 @@ Flow import_softmax(Translation& state, const Node& node) {
   return activate(state, node, Activation::softmax);
 }
 
-std::string write_hard_sigmoid(LayerWriter& writer, const std::string& x) {
-  const std::string shifted = writer.node("Add", {x, writer.scalar(3)});
-  const std::string clipped = writer.node("Clip", {shifted, writer.scalar(0), writer.scalar(6)});
-  return writer.node("Div", {clipped, writer.scalar(6)});
-}
-
 }  // namespace
 
 // ONNX's defaults for LeakyRelu, Elu and Selu are our constants.

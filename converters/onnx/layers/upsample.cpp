@@ -32,16 +32,22 @@ double own_source(const Upsample2D& settings, double i, double size, double fact
   return (i + 0.5) / factor - 0.5;
 }
 
-/// ONNX has many names for the same few rules, so this compares what they do.
+/// ONNX has many names for the same few rules, so this compares what they do. Rules differ at the
+/// ends or in every period, so a long axis is sampled in between.
 bool takes_same_pixels(const Upsample2D& settings, const ResizeRule& rule, const Sizes& input) {
-  for (const std::size_t axis : {2, 3}) {
+  constexpr Index samples = 256;
+  const Sizes factors{1, 1, settings.scale.rows, settings.scale.columns};
+  for (std::size_t axis = 0; axis < factors.size(); ++axis) {
     const auto size = static_cast<double>(input[axis]);
-    const auto factor =
-        static_cast<double>(axis == 2 ? settings.scale.rows : settings.scale.columns);
     const auto inside = [&](double place) { return std::clamp(place, 0.0, size - 1); };
-    for (Index i = 0; i < rule.output()[axis]; ++i) {
-      const double ours = own_source(settings, static_cast<double>(i), size, factor);
-      if (std::abs(inside(ours) - inside(rule.source(axis, i))) > 1e-9) return false;
+    const auto differs = [&](Index i) {
+      const double ours =
+          own_source(settings, static_cast<double>(i), size, static_cast<double>(factors[axis]));
+      return std::abs(inside(ours) - inside(rule.source(axis, i))) > 1e-9;
+    };
+    const Index outputs = rule.output()[axis];
+    for (Index i = 0; i < std::min(outputs, samples); ++i) {
+      if (differs(i) || differs(outputs - 1 - i) || differs(i * outputs / samples)) return false;
     }
   }
   return true;
