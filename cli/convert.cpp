@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include <lamina/converters.hpp>
+#include <lamina/network.hpp>
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/optional_parts.hpp"
@@ -76,6 +77,22 @@ Conversion run_conversion(const ConvertOptions& options) {
 }  // namespace
 
 bool has_converters() { return true; }
+
+std::string convert_beside(const std::string& onnx, const std::string& config) {
+  std::filesystem::path path(config);
+  path.replace_extension(".pretrained.safetensors");
+  std::error_code reported_by_writing;
+  std::filesystem::create_directories(path.parent_path(), reported_by_writing);
+  for (const std::string& notice : import_onnx(onnx, path).notices) log_warning(notice);
+  auto model = MultiLayerNetwork::load(path, {.helpers = Helpers::cpu});
+  const auto images = published_preprocessing(onnx, model.config().input);
+  if (images && !model.preprocessing().images) {
+    model.set_preprocessing({.images = images});
+    model.save(path);
+  }
+  log_info(fmt::format("converted {} to {}, which the config needs", onnx, path.string()));
+  return path.string();
+}
 
 int convert(const ConvertOptions& options) {
   Conversion result;

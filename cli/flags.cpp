@@ -27,6 +27,7 @@ constexpr Rewording rewordings[] = {
     {"the columns of text can be named", "--text chooses otherwise"},
     {"use generate,", "use lamina generate,"},
     {"text, a sequence and a forecast are", "--text, --sequence and --forecast are"},
+    {"far longer, set unfreeze", "far longer, add --unfreeze"},
     {"a pretrained model is for", "--pretrained is for"},
     {"do without a pretrained model", "leave --pretrained out"},
 };

@@ -7,6 +7,7 @@
 #include <lamina/propose.hpp>
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
+#include "cli/optional_parts.hpp"
 
 namespace lamina::cli {
 
@@ -21,6 +22,9 @@ int init(const InitOptions& options) {
                           .sequence = options.sequence,
                           .forecast = options.forecast,
                           .unfreeze = options.unfreeze};
+  if (settings.pretrained.extension() == ".onnx") {
+    settings.pretrained = convert_beside(options.pretrained, options.out);
+  }
   if (!options.task.empty()) settings.is_regression = options.task == "regression";
   if (options.threads > 0) settings.threads = options.threads;
   const Proposal proposal = propose(options.data, settings);

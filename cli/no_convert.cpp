@@ -5,13 +5,22 @@
 #include "cli/optional_parts.hpp"
 
 namespace lamina::cli {
+namespace {
 
-bool has_converters() { return false; }
-
-int convert(const ConvertOptions& /*options*/) {
+[[noreturn]] void fail_without_converters() {
   throw InputError(
       "this build has no converters; run scripts/build, which installs pkg-config, libonnx-dev, "
       "libprotobuf-dev and libzip-dev and adds them");
+}
+
+}  // namespace
+
+bool has_converters() { return false; }
+
+int convert(const ConvertOptions& /*options*/) { fail_without_converters(); }
+
+std::string convert_beside(const std::string& /*onnx*/, const std::string& /*config*/) {
+  fail_without_converters();
 }
 
 }  // namespace lamina::cli

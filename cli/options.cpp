@@ -83,7 +83,12 @@ void log_weights(const WeightReport& report, const std::string& path) {
                          : fmt::format("took {} from {}, {} to {}", count_of(loaded), path,
                                        loaded.front(), loaded.back()));
   // A new head in the place of the old one is what fine-tuning asks for, so it is no warning.
-  if (!head.empty() && are_one_layer(fresh) && are_one_layer(skipped)) {
+  const auto is_part_of_head = [last = fresh.empty() ? "" : fresh.back()](const std::string& name) {
+    return name.starts_with(last.substr(0, last.rfind('.')) + "_");  // as "head_norm" is of "head"
+  };
+  std::vector<std::string> others = fresh;
+  std::erase_if(others, is_part_of_head);
+  if (!head.empty() && are_one_layer(others) && are_one_layer(skipped)) {
     log_info(fmt::format("a new head, as {}; left fresh: {}{}{}", head, first_of(fresh),
                          skipped.empty() ? "" : "; skipped: ", first_of(skipped)));
     return;

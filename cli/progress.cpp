@@ -21,6 +21,16 @@ Progress::Progress(const RunStart& start)
       examples_at_start_(start.examples_done),
       examples_done_(start.examples_done) {}
 
+void Progress::show_cached(Index done, Index total) {
+  start_ = std::chrono::steady_clock::now();
+  if (total == 0 || !line_.is_due()) return;
+  const double share = static_cast<double>(done) / static_cast<double>(total);
+  const double seconds = std::chrono::duration<double>(start_ - caching_start_).count();
+  line_.show(fmt::format("running the frozen layers: {} of {}  {} left", done, total,
+                         clock_time(seconds / share - seconds)),
+             share);
+}
+
 void Progress::add(const IterationReport& report) {
   // One batch's score jumps about too much to read.
   const bool is_first = examples_done_ == examples_at_start_;

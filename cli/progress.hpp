@@ -13,6 +13,8 @@ class Progress {
  public:
   explicit Progress(const RunStart& start);
 
+  /// The time until the last such call counts in no speed.
+  void show_cached(Index done, Index total);
   void add(const IterationReport& report);
   /// Leaves a line for the epoch, with its mean score and its validation.
   void finish_epoch(const EpochReport& report);
@@ -29,6 +31,7 @@ class Progress {
   Index examples_done_;
   StatusLine line_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  std::chrono::steady_clock::time_point caching_start_ = start_;
   double recent_score_ = 0;
 };
 

@@ -28,6 +28,9 @@ class RunConsole final : public RunObserver, public TrainingListener {
   void on_images_checked(Index done, Index total) override {
     checking_.show_images_checked(done, total);
   }
+  void on_outputs_cached(Index done, Index total) override {
+    if (progress_) progress_->show_cached(done, total);
+  }
   void on_weights_loaded(const WeightReport& report, const std::filesystem::path& file) override {
     log_weights(report, file.string());
   }

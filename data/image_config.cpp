@@ -25,7 +25,7 @@ static std::span<const std::string_view> names_of(Unreadable /*rule*/) {
 }
 
 static std::span<const std::string_view> names_of(CropRounding /*rounding*/) {
-  static constexpr std::string_view names[] = {"down", "torchvision"};
+  static constexpr std::string_view names[] = {"down", "torchvision", "transformers"};
   return names;
 }
 

@@ -5,7 +5,9 @@ lamina_library(nn
   config/overrides.cpp
   model/data_fit.cpp
   model/fit.cpp
+  model/frozen_body.cpp
   model/model_file.cpp
+  model/model_folder.cpp
   model/network.cpp
   model/own_loops.cpp
   model/prediction.cpp
@@ -40,7 +42,15 @@ lamina_library(nn
   tasks/evaluation_text.cpp
   tasks/labels.cpp
   tasks/task.cpp
-  zoo/resnet.cpp)
+  zoo/backbones.cpp
+  zoo/convnext.cpp
+  zoo/family.cpp
+  zoo/mobile.cpp
+  zoo/positions.cpp
+  zoo/published_config.cpp
+  zoo/published_tensors.cpp
+  zoo/resnet.cpp
+  zoo/vit.cpp)
 target_link_libraries(lamina_nn
   PUBLIC lamina_layers lamina_optim lamina_data lamina_cpu_helpers lamina_cudnn_loader
   PRIVATE lamina_validation ZLIB::ZLIB) # the two need each other; see model/gpu_check.hpp

@@ -5,9 +5,10 @@ if(NOT TARGET lamina::loaders OR missing OR NOT LAMINA_PROTOZERO_INCLUDE_DIR)
   return()
 endif()
 
-file(GLOB proposals CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} propose/*.cpp)
-lamina_library(training COMPONENT ${proposals}
+file(GLOB parts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} propose/*.cpp report/*.cpp)
+lamina_library(training COMPONENT ${parts}
   best_epoch.cpp
+  feature_cache.cpp
   figures.cpp
   folder.cpp
   history.cpp
@@ -15,12 +16,6 @@ lamina_library(training COMPONENT ${proposals}
   log_file.cpp
   plateau_schedule.cpp
   ranks.cpp
-  report/chart.cpp
-  report/classes.cpp
-  report/forecasts.cpp
-  report/html.cpp
-  report/inspection.cpp
-  report/report.cpp
   result.cpp
   resume.cpp
   run.cpp

@@ -9,6 +9,7 @@
 #include "core/differences.hpp"
 #include "core/text.hpp"
 #include "nn/config/training_json.hpp"
+#include "nn/model/frozen_body.hpp"
 #include "optim/updater.hpp"
 
 namespace lamina::training {
@@ -45,6 +46,19 @@ NetworkConfig with_schedule_reconciled(NetworkConfig network, Model& checkpoint)
   return network;
 }
 
+/// Once the layers are unfrozen, the stage before is over, and its length can no longer change.
+NetworkConfig network_at_stage(const std::filesystem::path& checkpoint,
+                               const NetworkConfig& network, const TrainingConfig& training,
+                               const RunState& state) {
+  if (!state.frozen_epochs) return network;
+  if (!training.unfreeze) refuse(checkpoint, {{"training.unfreeze", "set", "absent"}});
+  if (training.epochs != *state.frozen_epochs) {
+    refuse(checkpoint, {{"training.epochs", std::to_string(*state.frozen_epochs),
+                         std::to_string(training.epochs)}});
+  }
+  return unfrozen(network, training.unfreeze->learning_rate);
+}
+
 }  // namespace
 
 Json setup_of(const TrainingConfig& training, const RunData& data) {
@@ -54,17 +68,21 @@ Json setup_of(const TrainingConfig& training, const RunData& data) {
     if (section.contains(key)) kept[key] = section[key];
   };
   if (data.is_from_config) std::ranges::for_each(std::array{"batch_size", "shuffle"}, keep);
-  std::ranges::for_each(std::array{"best_by", "reduce_on_plateau", "weight_average"}, keep);
+  std::ranges::for_each(
+      std::array{"best_by", "reduce_on_plateau", "weight_average", "frozen_cache_mib"}, keep);
   const Json setup{{"training", kept}, {"data", data.fingerprint}};
   return Json::parse(dump_json(setup));  // as it comes back from a file
 }
 
 Checkpoint read_checkpoint(const std::filesystem::path& path, const NetworkConfig& network,
-                           const RunData& data, const Json& setup, RunObserver& observer) {
+                           const TrainingConfig& training, const RunData& data,
+                           RunObserver& observer) {
+  const Json setup = setup_of(training, data);
   Model model = read_model_without_tensors(path);
   RunState state = naming(path.string(), [&] { return state_in(model); });
   JsonDifferences changes;
-  const NetworkConfig wanted = with_schedule_reconciled(network, model);
+  const NetworkConfig wanted =
+      with_schedule_reconciled(network_at_stage(path, network, training, state), model);
   compare_json("network", parse_json(model.network.to_json()), parse_json(wanted.to_json()),
                changes);
   // The caller may have set the rate of its own network during the run.

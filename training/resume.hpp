@@ -19,7 +19,8 @@ struct Checkpoint {
 
 /// Throws an InputError that says what differs, if the checkpoint is of another network or setup.
 [[nodiscard]] Checkpoint read_checkpoint(const std::filesystem::path& path,
-                                         const NetworkConfig& network, const RunData& data,
-                                         const Json& setup, RunObserver& observer);
+                                         const NetworkConfig& network,
+                                         const TrainingConfig& training, const RunData& data,
+                                         RunObserver& observer);
 
 }  // namespace lamina::training

@@ -11,6 +11,7 @@
 #include "core/half.hpp"
 #include "nn/model/fit.hpp"
 #include "nn/model/schedule_length.hpp"
+#include "nn/runtime/engine.hpp"
 #include "optim/updater.hpp"
 #include "training/ranks.hpp"
 #include "training/report/report.hpp"
@@ -22,6 +23,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::chrono::seconds report_interval{10};
+/// An epoch on cached outputs may take a thousandth of the time that writing the body does.
+constexpr std::chrono::seconds cached_checkpoint_interval{10};
 
 /// Thrown to leave an evaluation that is no longer wanted.
 struct StopRequest {};
@@ -84,21 +87,20 @@ Run::Run(MultiLayerNetwork& network, const RunData& data, Config config,
       state_{.setup = setup_of(config_.training, data)} {
   const Index epochs_before = network.epoch();
   forget_inferred_schedule_length(network);
-  if (leads(network.team())) {
-    open_folder();
-  } else {
-    start_average();
+  const std::optional<Model> saved = leads(network.team()) ? open_folder() : std::nullopt;
+  if (const auto& stage = config_.training.unfreeze;
+      stage && on_any_rank(network.team(), "the run's stage", state_.frozen_epochs.has_value())) {
+    unfreeze(network, stage->learning_rate);
   }
+  start_average();  // before the network has updater state, which the average would copy
+  if (saved) restore(*saved);
   if (!state_.first_epoch) state_.first_epoch = epochs_before;
   if (network.team() != nullptr) agree_with_leader();
   config_.training.epochs += state_.first_epoch.value_or(0);
-  settle_schedule_length(network, config_.training.epochs, [&] {
-    return data.is_from_config ? ceil_div(data.examples_per_epoch, config_.training.batch_size)
-                               : count_batches(network, *data.train);
-  });
+  settle_schedule();
 }
 
-void Run::open_folder() {
+std::optional<Model> Run::open_folder() {
   const fs::path path =
       store_.emplace(options_.out, options_.resume, observer_).files().checkpoint();
   if (!fs::exists(path)) {
@@ -106,15 +108,19 @@ void Run::open_folder() {
       observer_.on_notice(fmt::format("there is no {}, so the run starts afresh", path.string()));
     }
     network_.restart_epoch();  // an unfinished one belongs to other training
-    start_average();
-    return;
+    return std::nullopt;
   }
   is_resumed_ = true;
-  Checkpoint saved = read_checkpoint(path, network_.config(), data_, state_.setup, observer_);
+  Checkpoint saved = read_checkpoint(path, network_.config(), config_.training, data_, observer_);
   state_ = std::move(saved.state);
-  start_average();  // before the network has updater state, which the average would copy
-  restore_checkpoint(path, saved.model, network_, average_ ? &average_->network() : nullptr);
-  if (average_ && saved.model.task) average_->network().set_task(*saved.model.task);
+  return std::move(saved.model);
+}
+
+void Run::restore(const Model& saved) {
+  if (!store_) return;
+  restore_checkpoint(store_->files().checkpoint(), saved, network_,
+                     average_ ? &average_->network() : nullptr);
+  if (average_ && saved.task) average_->network().set_task(*saved.task);
 }
 
 void Run::start_average() {
@@ -138,7 +144,7 @@ void Run::agree_with_leader() {
 TrainResult Run::complete() {
   if (on_any_rank(network_.team(), "whether the run has finished", has_finished_already())) {
     if (store_) {
-      const bool was_early = network_.epoch() < config_.training.epochs;
+      const bool was_early = network_.epoch() < last_epoch();
       observer_.on_notice(fmt::format("the run has finished already, after {}{}", position(),
                                       was_early ? ", by early stopping" : ""));
       store_->publish();
@@ -150,17 +156,21 @@ TrainResult Run::complete() {
 }
 
 bool Run::has_finished_already() const {
-  if (!store_ || !state_.finished || has_epochs_left()) return false;
+  if (!store_ || !state_.finished || has_epochs_left() || has_stage_left()) return false;
   const RunFiles& files = store_->files();
   return fs::exists(files.model()) && fs::exists(files.report()) &&
          (!options_.tensorboard || fs::exists(files.events()));
 }
 
-void Run::begin() {
+void Run::announce_stage() {
   const Index examples = data_.examples_per_epoch;
   const Index in_epoch =
       std::min(network_.progress().batch * config_.training.batch_size, examples);
-  observer_.on_start({config_.training.epochs, examples, network_.epoch() * examples + in_epoch});
+  observer_.on_start({last_epoch(), examples, network_.epoch() * examples + in_epoch});
+}
+
+void Run::begin() {
+  announce_stage();
   const bool had_finished = std::exchange(state_.finished, false);
   if (!store_) return;
   if (is_resumed_ && network_.iteration() > 0)
@@ -173,22 +183,64 @@ void Run::begin() {
   recorded_ = network_.progress();
 }
 
+Index Run::last_epoch() const {
+  const TrainingConfig& training = config_.training;
+  if (!state_.frozen_epochs || !training.unfreeze) return training.epochs;
+  return engine_of(network_).progress().updater_start.epoch + training.unfreeze->epochs;
+}
+
+bool Run::has_stage_left() const { return config_.training.unfreeze && !state_.frozen_epochs; }
+
+void Run::settle_schedule() {
+  const auto batches = [&] {
+    return data_.is_from_config ? ceil_div(data_.examples_per_epoch, config_.training.batch_size)
+                                : count_batches(network_, *data_.train);
+  };
+  settle_schedule_length(network_, last_epoch(), batches,
+                         state_.frozen_epochs ? "training.unfreeze" : "network.updater");
+}
+
+// The best epoch stays that of the whole run. All else that watches or averages starts again.
+void Run::unfreeze_layers() {
+  const TrainingConfig& training = config_.training;
+  if (!training.unfreeze) return;
+  checkpoint();
+  cache_.reset();
+  recorded_.reset();
+  unfreeze(network_, training.unfreeze->learning_rate);
+  state_.frozen_epochs = training.epochs - state_.first_epoch.value_or(0);
+  state_.validation = {.best = state_.validation.best};
+  state_.plateau.reset();
+  state_.average_updates.reset();
+  start_average();
+  if (average_ && network_.team() != nullptr) {
+    average_->network().join(borrowed(network_.team()), training.rank_statistics);
+  }
+  settle_schedule();
+  recorded_ = network_.progress();
+  observer_.on_notice(fmt::format("the body is unfrozen, and trains too for {}",
+                                  counted(training.unfreeze->epochs, "epoch")));
+  announce_stage();
+}
+
 bool Run::has_epochs_left() const {
-  return network_.epoch() < config_.training.epochs &&
-         !state_.validation.is_out_of_patience(config_.training);
+  return network_.epoch() < last_epoch() && !state_.validation.is_out_of_patience(config_.training);
 }
 
 bool Run::train_and_finish() {
   begin();
   try {
-    while (has_epochs_left()) {
-      if (!train_epoch()) return false;
+    if (!train_stage()) return false;
+    if (has_stage_left()) {
+      unfreeze_layers();
+      if (!train_stage()) return false;
     }
     finish();
     return true;
   } catch (const StopRequest&) {
     return false;
   } catch (const DivergenceError& error) {
+    attempt(observer_, [&] { save_waiting_best(); });
     attempt(observer_, [&] { write_report(fmt::format("Failed: {}.", error.what())); });
     throw;
   } catch (const InputError&) {
@@ -204,12 +256,24 @@ bool Run::train_and_finish() {
   }
 }
 
+bool Run::train_stage() {
+  if (config_.training.frozen_cache_mib > 0 && !state_.frozen_epochs && has_epochs_left()) {
+    cache_ = FeatureCache::of(network_, data_, config_.training, observer_,
+                              [this] { throw_if_asked_to_stop(); });
+    last_report_ = last_checkpoint_ = Clock::now();
+  }
+  while (has_epochs_left()) {
+    if (!train_epoch()) return false;
+  }
+  return true;
+}
+
 bool Run::train_epoch() {
   loss_scale_ = network_.loss_scale();
   FitOptions fit{.stop = options_.stop, .listeners = {borrowed<TrainingListener>(this)}};
   fit.listeners.insert(fit.listeners.end(), options_.listeners.begin(), options_.listeners.end());
   if (data_.validation) fit.validate = [this] { return validate(); };
-  return network_.fit(*data_.train, fit);
+  return cache_ ? cache_->fit(fit) : network_.fit(*data_.train, fit);
 }
 
 void Run::on_iteration(const MultiLayerNetwork& /*network*/, const IterationReport& report) {
@@ -253,7 +317,8 @@ void Run::record_epoch(Index epoch, const Evaluation* validation) {
     report.validation = validation->figures();
     report.is_best = record_validation(epoch, *validation);
   }
-  if (!config_.training.checkpoint_every) checkpoint();
+  const bool is_too_soon = cache_ && Clock::now() - last_checkpoint_ < cached_checkpoint_interval;
+  if (!config_.training.checkpoint_every && !is_too_soon) checkpoint();
   recorded_ = network_.progress();
   observer_.on_epoch(report);
   if (Clock::now() - last_report_ >= report_interval) {
@@ -281,7 +346,7 @@ bool Run::record_validation(Index epoch, const Evaluation& evaluation) {
   }
   if (store_) {
     store_->journal().record("validation", evaluation, epoch, network_.iteration());
-    if (is_best) store_->save_best(weights());
+    if (is_best) cache_ ? cache_->keep_best(weights()) : store_->save_best(weights());
   }
   return is_best;
 }
@@ -296,10 +361,13 @@ Evaluation Run::validate() {
 
 const Evaluation& Run::evaluate(const EvaluationSet& set) {
   MultiLayerNetwork& model = average_ ? average_->network() : network_;
+  const auto before_part = [this] { throw_if_asked_to_stop(); };
+  if (auto cached = cache_ ? cache_->inspect(model, set, before_part) : std::nullopt) {
+    return inspection_.emplace(std::move(*cached)).evaluation;
+  }
   model.copy_from_leader();
   network_.release_memory();
-  const Inspection& inspection =
-      inspection_.emplace(inspect(model, set, [this] { throw_if_asked_to_stop(); }));
+  const Inspection& inspection = inspection_.emplace(inspect(model, set, before_part));
   model.release_memory();
   return inspection.evaluation;
 }
@@ -312,6 +380,7 @@ void Run::throw_if_asked_to_stop() const {
 
 void Run::finish() {
   if (store_) {
+    save_waiting_best();
     check_last_update();
     check_skipped_steps(network_, observer_);
     state_.logs = store_->journal().sync();
@@ -328,7 +397,7 @@ void Run::finish() {
   }
   recorded_.reset();
   std::string status = fmt::format("Finished after {}.", position());
-  if (network_.epoch() < config_.training.epochs) {
+  if (network_.epoch() < last_epoch()) {
     status =
         fmt::format("Stopped early after {}: the last {} gained nothing on the validation data.",
                     position(), counted(state_.validation.epochs_without_gain, "epoch"));
@@ -351,10 +420,10 @@ void Run::test() {
 
 /// No later step checks what the last update did, so this does, before it replaces a good model.
 void Run::check_last_update() {
-  const DataSet batch = data_.first_batch();
+  const DataSet batch = cache_ ? DataSet{} : data_.first_batch();
   network_.release_memory();
-  const bool has_finite_score = batch.size() == 0 || std::isfinite(network_.score(batch));
-  if (!has_finite_score || !network_.has_finite_parameters()) fail_as_diverged(network_);
+  const double score = cache_ ? cache_->score() : batch.size() == 0 ? 0 : network_.score(batch);
+  if (!std::isfinite(score) || !network_.has_finite_parameters()) fail_as_diverged(network_);
   network_.release_memory();
 }
 
@@ -398,7 +467,13 @@ void Run::checkpoint() {
   if (!store_) return;
   // A step checks the score before its update, so nothing has looked at these weights yet.
   if (!network_.has_finite_parameters()) fail_as_diverged(network_);
+  save_waiting_best();  // the checkpoint counts on it
   store_->save_checkpoint(weights(), state_);
+  last_checkpoint_ = Clock::now();
+}
+
+void Run::save_waiting_best() {
+  if (store_ && cache_) cache_->save_best(*store_);
 }
 
 void Run::write_report(const std::string& status) {

@@ -1,10 +1,13 @@
 #pragma once
 
 #include <chrono>
+#include <memory>
 #include <optional>
 #include <string>
 
 #include <lamina/training.hpp>
+#include "nn/model/model_file.hpp"
+#include "training/feature_cache.hpp"
 #include "training/report/inspection.hpp"
 #include "training/run_data.hpp"
 #include "training/store.hpp"
@@ -27,16 +30,27 @@ class Run final : private TrainingListener {
   using Clock = std::chrono::steady_clock;
 
   // Starting.
-  void open_folder();
+  /// Returns the checkpoint to resume, if there is one.
+  [[nodiscard]] std::optional<Model> open_folder();
+  void restore(const Model& saved);
   void start_average();
   void agree_with_leader();
   [[nodiscard]] bool has_finished_already() const;
   void begin();
+  void announce_stage();
+
+  // The two stages: `training.epochs`, and then any `training.unfreeze`.
+  /// The network's count of epochs at the end of the current one.
+  [[nodiscard]] Index last_epoch() const;
+  [[nodiscard]] bool has_stage_left() const;
+  void settle_schedule();
+  void unfreeze_layers();
 
   // Training.
   [[nodiscard]] bool has_epochs_left() const;
   /// Returns false if it was stopped.
   [[nodiscard]] bool train_and_finish();
+  [[nodiscard]] bool train_stage();
   [[nodiscard]] bool train_epoch();
   void on_iteration(const MultiLayerNetwork& network, const IterationReport& report) override;
   void on_evaluation(const MultiLayerNetwork& network, const EvaluationReport& report) override;
@@ -59,6 +73,7 @@ class Run final : private TrainingListener {
   // Files.
   [[nodiscard]] RunWeights weights() const;
   void checkpoint();
+  void save_waiting_best();
   void write_report(const std::string& status);
   [[nodiscard]] std::string position() const;
 
@@ -76,7 +91,10 @@ class Run final : private TrainingListener {
   /// The point of training that the state and the journal describe. It is unset while they change.
   std::optional<TrainingProgress> recorded_;
   std::optional<Inspection> inspection_;
+  /// Null unless the head is training on it.
+  std::unique_ptr<FeatureCache> cache_;
   Clock::time_point last_report_ = Clock::now();
+  Clock::time_point last_checkpoint_ = Clock::now();
 };
 
 }  // namespace lamina::training

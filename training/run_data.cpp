@@ -17,6 +17,17 @@ namespace {
 /// With no other data, the report looks at this many training examples, which takes little time.
 constexpr Index most_training_examples = 1000;
 
+/// Up to `most` of that many positions, in order: a random part, or else the first.
+std::vector<Index> some_positions(Index count, Index most, bool is_random = true) {
+  std::vector<Index> positions(count);
+  std::iota(positions.begin(), positions.end(), 0);
+  if (count <= most) return positions;
+  if (is_random) Random(0).shuffle(positions);
+  positions.resize(most);
+  std::ranges::sort(positions);
+  return positions;
+}
+
 /// Some or all of a set that a config names.
 class OpenedSet final : public EvaluationSet {
  public:
@@ -27,13 +38,8 @@ class OpenedSet final : public EvaluationSet {
         examples_(examples),
         share_(share),
         least_batch_(least_batch),
-        ids_(examples.size()) {
-    std::iota(ids_.begin(), ids_.end(), 0);
-    if (examples.size() <= most) return;
-    description_ = "a sample of " + description_;
-    Random(0).shuffle(ids_);
-    ids_.resize(most);
-    std::ranges::sort(ids_);
+        ids_(some_positions(examples.size(), most)) {
+    if (examples.size() > most) description_ = "a sample of " + description_;
   }
 
   [[nodiscard]] std::string description() const override { return description_; }
@@ -161,7 +167,9 @@ RunData run_data_of(const OpenedData& data, const Config& config, Share share, I
                     *data.train->training_batches({.batch_size = batch_size, .shuffle = false}));
               },
           .fingerprint = fingerprint_for_run(data, config.data),
-          .gamma_warning = gamma_warning_for(data)};
+          .gamma_warning = gamma_warning_for(data),
+          .training_set = set_of("the training data", data.train.get(), Shape::max_elements),
+          .is_augmented = config.data.images.augment != Augmentation{}};
 }
 
 RunData run_data_of(const TrainingData& data) {
@@ -177,7 +185,12 @@ RunData run_data_of(const TrainingData& data) {
           .training_sample =
               set_of("the start of the training data", &data.train, most_training_examples),
           .first_batch = [&data] { return first_batch_of(data.train); },
-          .fingerprint = fingerprint};
+          .fingerprint = fingerprint,
+          .training_set = set_of("the training data", &data.train, Shape::max_elements)};
+}
+
+std::vector<Index> sample_positions(const RunData& data, Index examples) {
+  return some_positions(examples, most_training_examples, data.is_from_config);
 }
 
 }  // namespace lamina::training

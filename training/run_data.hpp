@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include <nlohmann/json.hpp>
 
@@ -49,7 +50,13 @@ struct RunData {
   Json fingerprint{};
   /// For a run that was begun before models kept a range of inputs. Empty if no image has a gamma.
   std::string gamma_warning{};
+  /// One pass over all training examples, with none of the config's augmentation.
+  std::unique_ptr<EvaluationSet> training_set{};
+  bool is_augmented = false;
 };
+
+/// Where the examples of `training_sample` are in a `training_set` of that size.
+[[nodiscard]] std::vector<Index> sample_positions(const RunData& data, Index examples);
 
 // The result refers to `data`.
 

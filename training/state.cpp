@@ -63,6 +63,7 @@ static void fields(Object& object, RunState& state) {
   object.optional("epoch_examples", state.epoch_examples, any_count);
   object.optional("plateau", state.plateau);
   object.optional("average_updates", state.average_updates, any_count);
+  object.optional("frozen_epochs", state.frozen_epochs, any_count);
 }
 
 RunState RunState::from_json(const std::string& text) {

@@ -27,6 +27,8 @@ struct RunState {
   BestEpoch validation{};
   std::optional<PlateauState> plateau{};
   std::optional<Index> average_updates{};
+  /// Set once the run has unfrozen its layers: the `training.epochs` that it had by then.
+  std::optional<Index> frozen_epochs{};
   /// Whether the model, the test line and the report have been written for these weights.
   bool finished = false;
 

@@ -76,9 +76,9 @@ TrainResult train_config(Config config, const TrainOptions& options, RunObserver
   // Otherwise the network comes first, because its faults show at once and the data's take long.
   std::optional<OpenedData> early = settle_input(config, team, observer);
   MultiLayerNetwork network(config.network, config.runtime);
-  for (const std::string& warning : network.warnings()) observer.on_warning(warning);
   require_learnable(network);
   load_start_on_leader(network, training, team, observer);
+  for (const std::string& warning : network.warnings()) observer.on_warning(warning);
 
   const OpenedData opened = early ? std::move(*early) : open_training_data(config, team, observer);
   const Share share = share_in(team);

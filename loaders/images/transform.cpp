@@ -152,8 +152,11 @@ Picture ImageTransform::cover_as_torchvision(const PictureView& picture) const {
   const Extent target = side ? Extent{*side, *side} : size_;
   const Extent size{std::max(target.height, target.width * height / width),
                     std::max(target.width, target.height * width / height)};
-  const Region centre{half_to_even(size.height - size_.height),
-                      half_to_even(size.width - size_.width), size_};
+  const auto half = [&](Index margin) {
+    const bool is_floored = preprocessing_.crop_rounding == CropRounding::transformers;
+    return is_floored ? margin / 2 : half_to_even(margin);
+  };
+  const Region centre{half(size.height - size_.height), half(size.width - size_.width), size_};
   return resized(resized(picture, {.size = picture.size}, size, preprocessing_.filter), centre,
                  size_, preprocessing_.filter);
 }

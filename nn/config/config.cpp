@@ -14,9 +14,12 @@
 #include "nn/config/config_json.hpp"
 #include "nn/config/training_json.hpp"
 #include "nn/model/model_file.hpp"
+#include "nn/model/model_folder.hpp"
 #include "nn/plan/backends.hpp"
 #include "nn/runtime/batch.hpp"
+#include "nn/zoo/backbones.hpp"
 #include "nn/zoo/resnet.hpp"
+#include "optim/schedule.hpp"
 #include "optim/updater.hpp"
 
 namespace lamina {
@@ -58,6 +61,11 @@ static void fields(Object& object, WeightAveraging& averaging) {
   object.optional("decay", averaging.decay, zero_to_below_one);
 }
 
+static void fields(Object& object, Unfreezing& stage) {
+  object.optional("epochs", stage.epochs, size_from_one);
+  object.optional("learning_rate", stage.learning_rate);
+}
+
 void fields(Object& object, TrainingConfig& training) {
   object.optional("batch_size", training.batch_size, size_from_one);
   object.optional("epochs", training.epochs, size_from_zero);
@@ -71,6 +79,9 @@ void fields(Object& object, TrainingConfig& training) {
   object.optional_if("start_from", !training.start_from.empty(), training.start_from);
   object.optional_if("rank_statistics", training.rank_statistics != RankStatistics::global,
                      training.rank_statistics);
+  object.optional_if("frozen_cache_mib", training.frozen_cache_mib != 0, training.frozen_cache_mib,
+                     size_from_zero);
+  object.optional("unfreeze", training.unfreeze);
 }
 
 /// One mode for both, or an object.
@@ -211,7 +222,17 @@ RuntimeConfig parse_runtime_only(const Json& json) {
 
 Config Config::load(const std::filesystem::path& path) { return load(path, {}); }
 
-bool is_safetensors_file(const std::filesystem::path& path) { return looks_like_safetensors(path); }
+bool is_safetensors_file(const std::filesystem::path& path) {
+  return is_model_folder(path) || looks_like_safetensors(path);
+}
+
+std::optional<ImagePreprocessing> published_preprocessing(const std::filesystem::path& weights,
+                                                          const Shape& input) {
+  const PublishedConfig config = config_beside(weights);
+  if (!config.images || !config.size || input.rank() != 3) return std::nullopt;
+  if (config.size->rows != input[1] || config.size->columns != input[2]) return std::nullopt;
+  return naming(weights.string(), [&] { return fitted_to(*config.images, input); });
+}
 
 std::string read_json_text(const std::filesystem::path& path) { return dump_json(read_json(path)); }
 

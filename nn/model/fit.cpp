@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "nn/model/batch_cursor.hpp"
+#include "nn/model/frozen_body.hpp"
 #include "nn/model/network_state.hpp"
 #include "nn/model/schedule_length.hpp"
 #include "nn/runtime/sequences.hpp"
@@ -42,17 +43,19 @@ void settle_task(NetworkState& state, const BatchView& batch) {
 
 class TrainingLoop {
  public:
-  TrainingLoop(MultiLayerNetwork& network, DataSetIterator& data, const FitOptions& options)
+  TrainingLoop(MultiLayerNetwork& network, DataSetIterator& data, const FitOptions& options,
+               SplitNetwork* split)
       : network_(network),
         state_(state_of(network)),
         progress_(state_.engine.progress()),
         data_(data),
-        options_(options) {}
+        options_(options),
+        split_(split) {}
 
   /// Returns false if it was stopped.
   bool run_epoch() {
     // Each epoch, so that processors that round differently cannot drift apart.
-    network_.copy_from_leader();
+    split_ != nullptr ? split_->start_epoch() : network_.copy_from_leader();
     if (should_stop()) return false;
     const Index epoch = progress_.epoch;
     notify([&](TrainingListener& listener) { listener.on_epoch_begin(network_, epoch); });
@@ -83,7 +86,9 @@ class TrainingLoop {
   bool run_remaining_batches() {
     go_to_batch(progress_.batch);
     for (BatchCursor cursor(data_, state_.team()); cursor.next();) {
-      const std::optional<IterationReport> report = state_.solver.try_step(cursor.batch());
+      const std::optional<IterationReport> report = split_ != nullptr
+                                                        ? split_->try_step(cursor.batch())
+                                                        : state_.solver.try_step(cursor.batch());
       if (!report) break;
       // These come first, because a listener may save the network.
       ++progress_.batch;
@@ -127,6 +132,7 @@ class TrainingLoop {
   NetworkProgress& progress_;
   DataSetIterator& data_;
   const FitOptions& options_;
+  SplitNetwork* split_;
 };
 
 double fit_one_batch(MultiLayerNetwork& network, const BatchView& batch) {
@@ -168,6 +174,24 @@ Index count_batches(const MultiLayerNetwork& network, DataSetIterator& data) {
   return count;
 }
 
+bool fit_epochs(MultiLayerNetwork& network, DataSetIterator& data, const FitOptions& options,
+                SplitNetwork* split) {
+  bool goes_on = true;
+  together(network.team(), [&] {
+    if (options.epochs < 0) {
+      throw InputError(fmt::format("cannot train for {} epochs; give 0 or more", options.epochs));
+    }
+    std::ranges::for_each(options.listeners, require_listener);
+    require_learnable(network);
+    const Index most_epochs = std::numeric_limits<std::int32_t>::max();  // as a length can hold
+    settle_schedule_length(network, network.epoch() + std::min(options.epochs, most_epochs),
+                           [&] { return count_batches(network, data); });
+    TrainingLoop loop(network, data, options, split);
+    for (Index done = 0; done < options.epochs && goes_on; ++done) goes_on = loop.run_epoch();
+  });
+  return goes_on;
+}
+
 double MultiLayerNetwork::fit(const DataSet& batch) { return fit_one_batch(*this, batch); }
 
 double MultiLayerNetwork::fit(TensorView features, TensorView labels,
@@ -180,20 +204,7 @@ void MultiLayerNetwork::fit(DataSetIterator& data, Index epochs) {
 }
 
 bool MultiLayerNetwork::fit(DataSetIterator& data, const FitOptions& options) {
-  bool goes_on = true;
-  together(team(), [&] {
-    if (options.epochs < 0) {
-      throw InputError(fmt::format("cannot train for {} epochs; give 0 or more", options.epochs));
-    }
-    std::ranges::for_each(options.listeners, require_listener);
-    require_learnable(*this);
-    const Index most_epochs = std::numeric_limits<std::int32_t>::max();  // as a length can hold
-    settle_schedule_length(*this, epoch() + std::min(options.epochs, most_epochs),
-                           [&] { return count_batches(*this, data); });
-    TrainingLoop loop(*this, data, options);
-    for (Index done = 0; done < options.epochs && goes_on; ++done) goes_on = loop.run_epoch();
-  });
-  return goes_on;
+  return fit_epochs(*this, data, options, nullptr);
 }
 
 void MultiLayerNetwork::add_listener(std::shared_ptr<TrainingListener> listener) {

@@ -6,6 +6,12 @@
 
 namespace lamina {
 
+class SplitNetwork;
+
+/// `network.fit`. With a `split` of it, the batches hold the outputs of its frozen body.
+bool fit_epochs(MultiLayerNetwork& network, DataSetIterator& data, const FitOptions& options,
+                SplitNetwork* split);
+
 /// Throws InputError for a softmax over one value, which is always 1 and passes no gradient on.
 void require_learnable(const MultiLayerNetwork& network);
 

@@ -13,9 +13,10 @@
 #include "core/text.hpp"
 #include "data/data_fields.hpp"
 #include "nn/config/config_json.hpp"
+#include "nn/model/model_folder.hpp"
 #include "nn/model/network_state.hpp"
 #include "nn/model/weights.hpp"
-#include "nn/zoo/resnet.hpp"
+#include "nn/zoo/backbones.hpp"
 #include "optim/updater.hpp"
 
 namespace lamina {
@@ -28,6 +29,13 @@ static void fields(Object& object, LossScale& scale) {
   object.required("skipped_steps", scale.skipped_steps, count);
 }
 
+static void fields(Object& object, UpdaterStart& start) {
+  constexpr Bounds count{.low = 0, .high = 0x1p53};
+  object.required("iteration", start.iteration, count);
+  object.required("epoch", start.epoch, count);
+  object.required("idle_iterations", start.idle_iterations, Bounds{.low = -0x1p53, .high = 0x1p53});
+}
+
 namespace {
 
 constexpr Index format_version = 3;
@@ -38,6 +46,7 @@ constexpr const char* last_batch_key = "last_batch";
 constexpr const char* rate_factor_key = "learning_rate_factor";
 constexpr const char* loss_scale_key = "loss_scale";
 constexpr const char* extra_updates_key = "extra_updates";
+constexpr const char* updater_start_key = "updater_start";
 constexpr const char* schedule_epochs_key = "schedule_epochs";
 constexpr const char* task_key = "task";
 constexpr const char* run_key = "run";
@@ -136,20 +145,6 @@ CheckedFile read_checked(const std::filesystem::path& path, bool keeps_tensors) 
   return file;
 }
 
-Model recognised_model(CheckedFile file) {
-  std::optional<NetworkConfig> network = resnet_with(file.shapes);
-  if (!network) {
-    throw InputError(
-        "the file holds tensors but no Lamina network, and is no ResNet of timm or torchvision; "
-        "describe the network in a config, and give this file as its training.weights");
-  }
-  const Index classes = Task(*network).classes();
-  return {.network = std::move(*network),
-          .class_names = numbered_classes(classes),
-          .tensors = std::move(file.tensors),
-          .preprocessing = {.images = imagenet_preprocessing()}};
-}
-
 /// So that a small file cannot have vast parameters allocated before its tensors are missed.
 NetworkConfig network_in(const CheckedFile& file) {
   const Graph graph(NetworkConfig::from_json(metadata_of(file, "network")));
@@ -183,6 +178,16 @@ NetworkProgress progress_in(const CheckedFile& file) {
     progress.loss_scale.skipped_steps =
         std::min(progress.loss_scale.skipped_steps, progress.iteration + progress.extra_updates);
   }
+  if (file.metadata.contains(updater_start_key)) {
+    const auto start = parse_metadata<UpdaterStart>(file, updater_start_key);
+    const Index iterations = progress.iteration - start.iteration;
+    if (iterations < std::max<Index>(progress.idle_iterations() - start.idle_iterations, 0) ||
+        progress.epoch < start.epoch) {
+      throw InputError(
+          "the file is damaged: its updater starts after its last step; copy it again");
+    }
+    progress.updater_start = start;
+  }
   return progress;
 }
 
@@ -199,8 +204,8 @@ std::optional<Index> optional_count(const CheckedFile& file, const char* key) {
   return parse_metadata<Index>(file, key, Bounds{.low = 0, .high = 0x1p53});
 }
 
-Model model_in(CheckedFile file) {
-  if (!is_model(file)) return recognised_model(std::move(file));
+Model model_in(CheckedFile file, const PublishedConfig& config = {}) {
+  if (!is_model(file)) return published_model(file.shapes, std::move(file.tensors), config);
   return {.network = network_in(file),
           .class_names = parse_metadata<std::vector<std::string>>(file, "class_names"),
           .progress = progress_in(file),
@@ -210,6 +215,21 @@ Model model_in(CheckedFile file) {
           .last_batch = optional_count(file, last_batch_key),
           .schedule_epochs = optional_count(file, schedule_epochs_key),
           .run = std::move(file.metadata[run_key])};
+}
+
+Model model_at(const std::filesystem::path& place, bool keeps_tensors) {
+  const std::filesystem::path path = weights_file(place);
+  CheckedFile file = read_checked(path, keeps_tensors);
+  const PublishedConfig config = is_model(file) ? PublishedConfig{} : config_beside(path);
+  Model model = naming(path.string(), [&] { return model_in(std::move(file), config); });
+  for (std::string& notice : model.notices) notice = fmt::format("{}: {}", path.string(), notice);
+  return model;
+}
+
+CheckedFile weights_at(const std::filesystem::path& path) {
+  CheckedFile file = read_checked(weights_file(path), /*keeps_tensors=*/true);
+  for (const auto& item : extract_updater_state(file.tensors)) file.shapes.erase(item.first);
+  return file;
 }
 
 TensorSources sources_of(const Parameters& parameters) {
@@ -262,6 +282,9 @@ Metadata metadata_for(const Model& model, const TensorSources& tensors) {
   }
   if (model.progress.loss_scale != LossScale{}) {
     metadata[loss_scale_key] = stored_text(model.progress.loss_scale);
+  }
+  if (const UpdaterStart& start = model.progress.updater_start; start.iteration + start.epoch > 0) {
+    metadata[updater_start_key] = stored_text(start);
   }
   if (model.schedule_epochs) metadata[schedule_epochs_key] = std::to_string(*model.schedule_epochs);
   if (model.task) metadata[task_key] = to_string(*model.task);
@@ -383,19 +406,19 @@ void write_model(const std::filesystem::path& path, const Model& model, Precisio
 }
 
 Model read_model(const std::filesystem::path& path) {
-  CheckedFile file = read_checked(path, /*keeps_tensors=*/true);
-  return naming(path.string(), [&] { return model_in(std::move(file)); });
+  return model_at(path, /*keeps_tensors=*/true);
 }
 
 Model read_model_without_tensors(const std::filesystem::path& path) {
-  CheckedFile file = read_checked(path, /*keeps_tensors=*/false);
-  return naming(path.string(), [&] { return model_in(std::move(file)); });
+  return model_at(path, /*keeps_tensors=*/false);
 }
 
-NamedTensors read_weights(const std::filesystem::path& path) {
-  CheckedFile file = read_checked(path, /*keeps_tensors=*/true);
-  (void)extract_updater_state(file.tensors);
-  return std::move(file.tensors);
+NamedTensors read_weights(const std::filesystem::path& path) { return weights_at(path).tensors; }
+
+NamedTensors read_weights(const std::filesystem::path& path, const Graph& graph) {
+  CheckedFile file = weights_at(path);
+  if (is_model(file)) return std::move(file.tensors);
+  return published_weights(file.shapes, std::move(file.tensors), graph);
 }
 
 }  // namespace lamina

@@ -14,6 +14,8 @@
 
 namespace lamina {
 
+class Graph;
+
 /// All that a model file holds.
 struct Model {
   NetworkConfig network;
@@ -30,6 +32,8 @@ struct Model {
   std::optional<Index> schedule_epochs{};
   /// What a run adds to make it a checkpoint. Empty in a plain model.
   std::string run{};
+  /// What was guessed or left out, if it was read from a published file. They are not stored.
+  std::vector<std::string> notices{};
 };
 
 // These throw InputError for what a model file could not hold, so that no training is spent first.
@@ -46,7 +50,7 @@ void write_model(const std::filesystem::path& path, const MultiLayerNetwork& net
 /// InputError if one does not fit that type.
 void write_model(const std::filesystem::path& path, const Model& model,
                  Precision weights = Precision::full);
-/// It also takes the bare tensors of a built-in network.
+/// It also takes the bare tensors of a known family, and a model's folder.
 [[nodiscard]] Model read_model(const std::filesystem::path& path);
 /// Checks the whole file, but leaves `tensors` empty.
 [[nodiscard]] Model read_model_without_tensors(const std::filesystem::path& path);
@@ -58,6 +62,8 @@ void restore_checkpoint(const std::filesystem::path& path, const Model& checked,
                         MultiLayerNetwork& network, MultiLayerNetwork* average = nullptr);
 /// From a model or a bare safetensors file, without any updater state.
 [[nodiscard]] NamedTensors read_weights(const std::filesystem::path& path);
+/// The same, with a known family's tensors as that network names and shapes them.
+[[nodiscard]] NamedTensors read_weights(const std::filesystem::path& path, const Graph& graph);
 
 // The same for a file's contents. Errors name no place.
 [[nodiscard]] std::vector<std::byte> model_bytes(const MultiLayerNetwork& network);

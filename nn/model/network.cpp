@@ -27,14 +27,16 @@ void take_model(MultiLayerNetwork& network, Model model) {
   engine_of(network).progress() = model.progress;
   state_of(network).last_batch = model.last_batch;
   state_of(network).schedule_epochs = model.schedule_epochs;
+  state_of(network).notices = std::move(model.notices);
 }
 
 }  // namespace
 
-NetworkState::NetworkState(Blueprint blueprint)
+NetworkState::NetworkState(Blueprint blueprint, RuntimeConfig own_runtime)
     : engine(std::move(blueprint)),
       task(engine.graph().task()),
-      class_names(numbered_classes(task.classes())) {}
+      class_names(numbered_classes(task.classes())),
+      runtime(std::move(own_runtime)) {}
 
 NetworkState& state_of(const MultiLayerNetwork& network) { return *network.state_; }
 Engine& engine_of(MultiLayerNetwork& network) { return state_of(network).engine; }
@@ -44,7 +46,7 @@ MultiLayerNetwork::MultiLayerNetwork(std::unique_ptr<NetworkState> state)
     : state_(std::move(state)) {}
 
 MultiLayerNetwork::MultiLayerNetwork(const NetworkConfig& config, const RuntimeConfig& runtime)
-    : state_(std::make_unique<NetworkState>(checked_blueprint(config, runtime))) {
+    : state_(std::make_unique<NetworkState>(checked_blueprint(config, runtime), runtime)) {
   state_->engine.parameters().initialise(config.seed);
 }
 
@@ -56,7 +58,7 @@ MultiLayerNetwork MultiLayerNetwork::load(const std::filesystem::path& path,
                                           const RuntimeConfig& runtime) {
   Model model = read_model(path);
   MultiLayerNetwork network(
-      std::make_unique<NetworkState>(checked_blueprint(model.network, runtime)));
+      std::make_unique<NetworkState>(checked_blueprint(model.network, runtime), runtime));
   naming(path.string(), [&] { take_model(network, std::move(model)); });
   return network;
 }
@@ -65,7 +67,7 @@ MultiLayerNetwork MultiLayerNetwork::from_bytes(std::span<const std::byte> bytes
                                                 const RuntimeConfig& runtime) {
   Model model = naming(name_of_bytes, [&] { return model_from_bytes(bytes); });
   MultiLayerNetwork network(
-      std::make_unique<NetworkState>(checked_blueprint(model.network, runtime)));
+      std::make_unique<NetworkState>(checked_blueprint(model.network, runtime), runtime));
   naming(name_of_bytes, [&] { take_model(network, std::move(model)); });
   return network;
 }
@@ -74,7 +76,7 @@ void MultiLayerNetwork::save(const std::filesystem::path& path) const { write_mo
 std::vector<std::byte> MultiLayerNetwork::to_bytes() const { return model_bytes(*this); }
 
 MultiLayerNetwork MultiLayerNetwork::clone() const {
-  auto copy = std::make_unique<NetworkState>(state_->engine.blueprint());
+  auto copy = std::make_unique<NetworkState>(state_->engine.blueprint(), state_->runtime);
   restore_tensors(copy->engine, tensors_of(state_->engine));
   copy->engine.progress() = state_->engine.progress();
   copy->task = state_->task;
@@ -104,7 +106,7 @@ void MultiLayerNetwork::set_parameter(std::string_view name, TensorView values) 
 }
 
 WeightReport MultiLayerNetwork::load_weights(const std::filesystem::path& path) {
-  const NamedTensors tensors = read_weights(path);
+  const NamedTensors tensors = read_weights(path, state_->engine.graph());
   return naming(path.string(),
                 [&] { return take_weights(state_->engine, tensors, Head::must_fit); });
 }
@@ -151,7 +153,9 @@ Index MultiLayerNetwork::threads() const { return state_->engine.blueprint().thr
 Precision MultiLayerNetwork::precision() const { return state_->engine.blueprint().precision; }
 
 std::vector<std::string> MultiLayerNetwork::warnings() const {
-  return state_->engine.blueprint().warnings;
+  std::vector<std::string> lines = state_->engine.blueprint().warnings;
+  lines.insert(lines.end(), state_->notices.begin(), state_->notices.end());
+  return lines;
 }
 
 void MultiLayerNetwork::require_memory_for(Index batch_size) {
@@ -165,7 +169,9 @@ void MultiLayerNetwork::release_memory() { state_->engine.release_memory(); }
 
 void MultiLayerNetwork::join(std::shared_ptr<Team> team, RankStatistics statistics) {
   if (!team) throw InputError("the team is null; make one with <lamina/mpi.hpp>");
-  state_->solver.join(std::move(team), statistics == RankStatistics::global);
+  state_->solver.join(team, statistics == RankStatistics::global);
+  state_->shared_team = std::move(team);
+  state_->rank_statistics = statistics;
 }
 
 Team* MultiLayerNetwork::team() const { return state_->team(); }

@@ -12,7 +12,7 @@ namespace lamina {
 /// The inside of a MultiLayerNetwork.
 struct NetworkState {
   /// The parameters start as zeros.
-  explicit NetworkState(Blueprint blueprint);
+  NetworkState(Blueprint blueprint, RuntimeConfig own_runtime);
 
   [[nodiscard]] Team* team() const {
     return solver.ranks() == nullptr ? nullptr : &solver.ranks()->team();
@@ -28,6 +28,13 @@ struct NetworkState {
   std::optional<Index> last_batch;
   /// If the schedule's length was left out: the epochs of the run that then gave it one.
   std::optional<Index> schedule_epochs;
+  /// What was guessed about the published model that it came from.
+  std::vector<std::string> notices;
+
+  // What it was made and joined with, so that another can be made like it.
+  RuntimeConfig runtime;
+  std::shared_ptr<Team> shared_team;
+  RankStatistics rank_statistics = RankStatistics::global;
 };
 
 [[nodiscard]] NetworkState& state_of(const MultiLayerNetwork& network);

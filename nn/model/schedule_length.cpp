@@ -20,23 +20,26 @@ void give_schedule_length(MultiLayerNetwork& network, Index length) {
 }  // namespace
 
 void settle_schedule_length(MultiLayerNetwork& network, Index epochs,
-                            const std::function<Index()>& count_batches) {
+                            const std::function<Index()>& count_batches, std::string_view section) {
   const CosineSchedule* schedule = schedule_with_length(network.config().updater);
   const TrainingProgress done = network.progress();
   if (schedule == nullptr || epochs <= done.epoch) return;
   const bool is_by_epoch = schedule->unit == Unit::epoch;
+  const UpdaterStart start = engine_of(network).progress().updater_start;
   std::optional<Index>& inferred_from = state_of(network).schedule_epochs;
   if (inferred_from && epochs > *inferred_from) {
     throw InputError(fmt::format(
-        "network.updater.learning_rate.length: it was left out, so the schedule ends with the "
+        "{4}.learning_rate.length: it was left out, so the schedule ends with the "
         "first run, after epoch {0}, and this one goes on to {1}; set it: {2} stays at the final "
         "rate, and {3} stretches the schedule",
         *inferred_from, epochs, schedule->length,
-        is_by_epoch ? std::to_string(epochs) : "a larger number of iterations"));
+        is_by_epoch ? std::to_string(epochs - start.epoch) : "a larger number of iterations",
+        section));
   }
   if (schedule->length != 0) return;
-  const Index length =
-      is_by_epoch ? epochs : done.iteration + (epochs - done.epoch) * count_batches() - done.batch;
+  const Index length = is_by_epoch ? epochs - start.epoch
+                                   : done.iteration - start.iteration +
+                                         (epochs - done.epoch) * count_batches() - done.batch;
   give_schedule_length(network, std::max<Index>(length, 1));
   inferred_from = epochs;
 }

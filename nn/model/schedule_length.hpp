@@ -4,6 +4,7 @@
 // resumed run must repeat an unbroken one, and refuses to go further at a rate near 0.
 
 #include <functional>
+#include <string_view>
 
 #include <lamina/network.hpp>
 
@@ -11,9 +12,11 @@ namespace lamina {
 
 /// Before training until the network has had `epochs` epochs. Gives the schedule its length if it
 /// has none, or throws InputError if it took one from a shorter run. `count_batches` gives those of
-/// one epoch, and is called only for a schedule by iteration.
+/// one epoch, and is called only for a schedule by iteration. `section` is where the config
+/// has the schedule.
 void settle_schedule_length(MultiLayerNetwork& network, Index epochs,
-                            const std::function<Index()>& count_batches);
+                            const std::function<Index()>& count_batches,
+                            std::string_view section = "network.updater");
 
 /// Leaves a length out again if it came from a run, so that a new run gives its own.
 void forget_inferred_schedule_length(MultiLayerNetwork& network);

@@ -8,6 +8,7 @@
 #include <lamina/config.hpp>
 #include "core/text.hpp"
 #include "nn/model/model_file.hpp"
+#include "nn/model/network_state.hpp"
 
 namespace lamina {
 namespace {
@@ -32,6 +33,7 @@ std::string difference_of_heads(const Engine& engine, const NamedTensors& tensor
 /// Progress and state go together, because a schedule and Adam's corrections follow the steps.
 WeightReport continue_model(MultiLayerNetwork& network, Model model) {
   Engine& engine = engine_of(network);
+  state_of(network).notices = std::move(model.notices);
   const bool has_same_updater = model.network.updater.index() == network.config().updater.index();
   const NamedTensors state = extract_updater_state(model.tensors);
   WeightReport report = take_weights(engine, model.tensors, Head::stays_fresh);
@@ -40,9 +42,13 @@ WeightReport continue_model(MultiLayerNetwork& network, Model model) {
   network.set_preprocessing(std::move(model.preprocessing));
   if (has_same_updater) {
     for (const auto& [name, tensor] : state) restore_tensor(engine.parameters(), name, tensor);
+    const UpdaterStart& start = model.progress.updater_start;
+    // Extra updates are forgotten here, so those before the updater's start are too.
+    const Index skipped_before = std::max<Index>(start.idle_iterations, 0);
     engine.progress() = {.iteration = model.progress.iteration,
                          .epoch = model.progress.epoch,
-                         .loss_scale = model.progress.loss_scale};
+                         .loss_scale = model.progress.loss_scale,
+                         .updater_start = {start.iteration, start.epoch, skipped_before}};
   }
   return report;
 }
@@ -132,7 +138,7 @@ WeightReport take_weights(Engine& engine, const NamedTensors& tensors, Head head
 
 WeightReport load_start(MultiLayerNetwork& network, const TrainingConfig& training) {
   if (!training.weights.empty()) {
-    const NamedTensors tensors = read_weights(training.weights);
+    const NamedTensors tensors = read_weights(training.weights, engine_of(network).graph());
     return naming(training.weights.string(),
                   [&] { return take_weights(engine_of(network), tensors, Head::stays_fresh); });
   }

@@ -16,9 +16,10 @@ void Solver::join(std::shared_ptr<Team> team, bool shares_statistics) {
 
 UpdateRule Solver::rule() const {
   const NetworkProgress& progress = engine_.progress();
+  const UpdaterStart& start = progress.updater_start;
   UpdateRule next =
-      update_rule(engine_.graph().config().updater, progress.iteration, progress.epoch,
-                  progress.loss_scale.skipped_steps - progress.extra_updates);
+      update_rule(engine_.graph().config().updater, progress.iteration - start.iteration,
+                  progress.epoch - start.epoch, progress.idle_iterations() - start.idle_iterations);
   next.rate *= progress.learning_rate_factor;
   return next;
 }

@@ -4,40 +4,71 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 #include <lamina/error.hpp>
 #include <lamina/layers.hpp>
 #include "nn/plan/graph.hpp"
+#include "nn/zoo/family.hpp"
 
 namespace lamina {
 namespace {
 
-struct Design {
-  Index depth;
+struct ResNetDesign {
   std::array<Index, 4> blocks;  ///< in each stage
   bool has_bottlenecks;
+  Index stem = 64;
+  /// Of each stage: the channels inside its blocks, and between them.
+  std::array<Index, 4> inner{64, 128, 256, 512};
+  std::array<Index, 4> outer = has_bottlenecks ? std::array<Index, 4>{256, 512, 1024, 2048} : inner;
+  Index groups = 1;
+
+  [[nodiscard]] Index depth() const {
+    return 2 + (has_bottlenecks ? 3 : 2) * std::accumulate(blocks.begin(), blocks.end(), Index{0});
+  }
 };
 
-constexpr std::array<Design, 5> designs{{{18, {2, 2, 2, 2}, false},
-                                         {34, {3, 4, 6, 3}, false},
-                                         {50, {3, 4, 6, 3}, true},
-                                         {101, {3, 4, 23, 3}, true},
-                                         {152, {3, 8, 36, 3}, true}}};
+constexpr std::array<ResNetDesign, 5> resnet_designs{{{{2, 2, 2, 2}, false},
+                                                      {{3, 4, 6, 3}, false},
+                                                      {{3, 4, 6, 3}, true},
+                                                      {{3, 4, 23, 3}, true},
+                                                      {{3, 8, 36, 3}, true}}};
+
+constexpr Rename resnet_renames[] = {{"^resnet.", "^"},
+                                     {"^embedder.embedder.convolution.", "^conv1."},
+                                     {"^embedder.embedder.normalization.", "^bn1."},
+                                     {"^encoder.stages.0.layers.", "^layer1."},
+                                     {"^encoder.stages.1.layers.", "^layer2."},
+                                     {"^encoder.stages.2.layers.", "^layer3."},
+                                     {"^encoder.stages.3.layers.", "^layer4."},
+                                     {".layer.0.convolution.", ".conv1."},
+                                     {".layer.0.normalization.", ".bn1."},
+                                     {".layer.1.convolution.", ".conv2."},
+                                     {".layer.1.normalization.", ".bn2."},
+                                     {".layer.2.convolution.", ".conv3."},
+                                     {".layer.2.normalization.", ".bn3."},
+                                     {".shortcut.convolution.", ".downsample.0."},
+                                     {".shortcut.normalization.", ".downsample.1."},
+                                     {"^classifier.1.", "^fc."}};
 
 class ResNetBuilder {
  public:
-  NetworkConfig build(const Design& design, Index classes) && {
-    builder_.input({3, 224, 224}).weight_init(WeightInit::he);
-    convolve({.n_out = 64, .kernel = 7, .stride = 2}, {.name = "conv1"}, "bn1", Activation::relu);
-    builder_.layer(Pool2D{.kernel = 3, .stride = 2, .padding = 1}, {.name = last_});
-    for (Index stage = 0; stage < std::ssize(design.blocks); ++stage) {
-      for (Index block = 0; block < design.blocks[stage]; ++block) {
-        add_block(fmt::format("layer{}.{}", stage + 1, block), Index{64} << stage,
-                  stage > 0 && block == 0 ? 2 : 1, design.has_bottlenecks);
+  ResNetBuilder(LayerList& layers, const ResNetDesign& design, const PublishedConfig& config)
+      : layers_(layers), design_(design), config_(config), channels_(design.stem) {}
+
+  /// All but the head.
+  void build() && {
+    layers_.network.defaults.weight_init = WeightInit::he;
+    convolve({.n_out = design_.stem, .kernel = 7, .stride = 2}, "conv1", "bn1", activation());
+    layers_.add(Pool2D{.kernel = 3, .stride = 2, .padding = 1}, "maxpool");
+    for (std::size_t stage = 0; stage < design_.blocks.size(); ++stage) {
+      const bool shrinks = stage > 0 || config_.downsamples_in_first_stage;
+      for (Index block = 0; block < design_.blocks[stage]; ++block) {
+        add_block(fmt::format("layer{}.{}", stage + 1, block),
+                  path_of(stage, shrinks && block == 0 ? 2 : 1));
       }
     }
-    builder_.layer(GlobalPool{}, {.name = "global_pool"});
-    return builder_.layer(Output{.n_out = classes}, {.name = "fc"}).build();
+    layers_.add(GlobalPool{}, "global_pool");
   }
 
  private:
@@ -45,102 +76,104 @@ class ResNetBuilder {
     Index n_out;
     Index kernel;
     Index stride = 1;
+    Index groups = 1;
   };
 
-  void convolve(Filters filters, Wiring wiring, const std::string& norm, Activation activation) {
-    builder_.layer(Conv2D{.n_out = filters.n_out,
-                          .kernel = filters.kernel,
-                          .stride = filters.stride,
-                          .padding = filters.kernel / 2,
-                          .bias = false},
-                   std::move(wiring));
-    builder_.layer(BatchNorm{.activation = activation}, {.name = norm});
+  [[nodiscard]] Activation activation() const {
+    return config_.activation.value_or(Activation::relu);
   }
 
-  void add_block(const std::string& name, Index width, Index stride, bool is_bottleneck) {
-    const std::vector<Filters> path =
-        is_bottleneck ? std::vector<Filters>{{width, 1}, {width, 3, stride}, {4 * width, 1}}
-                      : std::vector<Filters>{{width, 3, stride}, {width, 3}};
-    std::string norm;
-    for (std::size_t i = 0; i < path.size(); ++i) {
-      norm = fmt::format("{}.bn{}", name, i + 1);
-      convolve(path[i], {.name = fmt::format("{}.conv{}", name, i + 1)}, norm,
-               i + 1 < path.size() ? Activation::relu : Activation::identity);
+  [[nodiscard]] std::vector<Filters> path_of(std::size_t stage, Index stride) const {
+    const Index inner = design_.inner[stage];
+    const Index outer = design_.outer[stage];
+    if (!design_.has_bottlenecks) return {{inner, 3, stride}, {outer, 3}};
+    const Index early = config_.downsamples_in_bottleneck ? stride : 1;
+    return {{inner, 1, early}, {inner, 3, stride / early, design_.groups}, {outer, 1}};
+  }
+
+  std::string convolve(Filters filters, const std::string& name, const std::string& norm,
+                       Activation after, std::vector<std::string> inputs = {}) {
+    layers_.add(Conv2D{.n_out = filters.n_out,
+                       .kernel = filters.kernel,
+                       .stride = filters.stride,
+                       .padding = filters.kernel / 2,
+                       .groups = filters.groups,
+                       .bias = false},
+                name, std::move(inputs));
+    return layers_.add(BatchNorm{.activation = after}, norm);
+  }
+
+  void add_block(const std::string& name, const std::vector<Filters>& path) {
+    std::string shortcut = layers_.last();
+    Index stride = 1;
+    for (std::size_t i = 1; i <= path.size(); ++i) {
+      convolve(path[i - 1], fmt::format("{}.conv{}", name, i), fmt::format("{}.bn{}", name, i),
+               i < path.size() ? activation() : Activation::identity);
+      stride *= path[i - 1].stride;
     }
-    std::string shortcut = last_;
+    const std::string norm = layers_.last();
     if (stride > 1 || channels_ != path.back().n_out) {
-      shortcut = name + ".downsample.1";
-      convolve({path.back().n_out, 1, stride}, {.name = name + ".downsample.0", .inputs = {last_}},
-               shortcut, Activation::identity);
+      shortcut = convolve({path.back().n_out, 1, stride}, name + ".downsample.0",
+                          name + ".downsample.1", Activation::identity, {shortcut});
     }
-    builder_.layer(Add{}, {.name = name + ".add", .inputs = {norm, shortcut}});
-    builder_.layer(ActivationLayer{Activation::relu}, {.name = name});
-    last_ = name;
+    layers_.add(Add{}, name + ".add", {norm, shortcut});
+    layers_.add(ActivationLayer{activation()}, name);
     channels_ = path.back().n_out;
   }
 
-  NetworkConfig::Builder builder_;
-  std::string last_ = "maxpool";
-  Index channels_ = 64;
+  LayerList& layers_;
+  const ResNetDesign& design_;
+  const PublishedConfig& config_;
+  Index channels_;
 };
 
-/// The smallest design that has all of the file's blocks.
-const Design& likeliest_design(const NamedShapes& shapes) {
-  const bool has_bottlenecks = shapes.contains("layer1.0.conv3.weight");
-  const Design* likeliest = nullptr;
-  for (const Design& design : designs) {
-    if (design.has_bottlenecks != has_bottlenecks) continue;
-    likeliest = &design;
-    if (!shapes.contains(fmt::format("layer3.{}.conv1.weight", design.blocks[2]))) break;
+ResNetDesign design_of_resnet(const Backbone& net) {
+  ResNetDesign design{{}, net.has("layer1.0.conv3"), net.width("conv1")};
+  for (std::size_t stage = 0; stage < design.blocks.size(); ++stage) {
+    const std::string name = fmt::format("layer{}.", stage + 1);
+    design.blocks[stage] = net.count(name, ".conv1");
+    design.inner[stage] = net.width(name + "0.conv1");
+    design.outer[stage] = net.width(name + (design.has_bottlenecks ? "0.conv3" : "0.conv2"));
   }
-  return *likeliest;
+  design.groups =
+      std::max<Index>(design.inner[0] / net.tensors.size("layer1.0.conv2.weight", 1), 1);
+  return design;
 }
 
-void require_same_tensors(const NetworkConfig& network, Index depth, NamedShapes shapes) {
-  const auto refuse = [&](const std::string& difference) {
-    throw InputError(fmt::format(
-        "it is like ResNet-{}, but {}; describe this network in a config and give the file as its "
-        "weights, or export it to ONNX and convert that",
-        depth, difference));
-  };
-  const Graph graph(network);
-  for (const Layer& layer : graph.layers()) {
-    for (const ParameterSpec& spec : layer.parameters) {
-      const std::string name = fmt::format("{}.{}", layer.name, spec.name);
-      const auto found = shapes.extract(name);
-      if (found.empty()) refuse(fmt::format("lacks \"{}\"", name));
-      if (found.mapped() == spec.shape) continue;
-      refuse(fmt::format("its \"{}\" is {} and not {}", name, to_string(found.mapped()),
-                         to_string(spec.shape)));
-    }
-  }
-  if (!shapes.empty()) refuse(fmt::format("also has \"{}\"", shapes.begin()->first));
+void build_resnet(Backbone& net) {
+  const ResNetDesign design = design_of_resnet(net);
+  net.title = fmt::format("{}-{}", design.groups > 1 ? "ResNeXt" : "ResNet", design.depth());
+  net.is_named("resnet resnet[0-9][0-9] resnet[0-9][0-9][0-9] wide_resnet*_2 resnext*[0-9]_*x*d");
+  net.require_mean_pooling();
+  net.set_input("conv1");
+  ResNetBuilder(net, design, net.config).build();
+  net.add_head("fc");
 }
 
 }  // namespace
 
+Family resnet_family() {
+  return {"ResNet", "conv1 conv2 conv3 bn1 bn2 bn3 layer1 layer2 layer3 layer4 downsample fc",
+          resnet_renames, build_resnet};
+}
+
 NetworkConfig resnet(Index depth, Index classes) {
-  const auto* design = std::ranges::find(designs, depth, &Design::depth);
-  if (design == designs.end()) {
+  const auto* design = std::ranges::find(resnet_designs, depth, &ResNetDesign::depth);
+  if (design == resnet_designs.end()) {
     throw InputError(fmt::format("there is no ResNet-{}; choose 18, 34, 50, 101 or 152", depth));
   }
-  return ResNetBuilder().build(*design, classes);
+  LayerList layers;
+  layers.network.input = {3, 224, 224};
+  ResNetBuilder(layers, *design, {}).build();
+  layers.add(Output{.n_out = classes}, "fc");
+  return Graph(std::move(layers.network)).config();
 }
 
 std::optional<NetworkConfig> resnet_named(std::string_view name) {
-  for (const Design& design : designs) {
-    if (name == fmt::format("resnet{}", design.depth)) return resnet(design.depth);
+  for (const ResNetDesign& design : resnet_designs) {
+    if (name == fmt::format("resnet{}", design.depth())) return resnet(design.depth());
   }
   return std::nullopt;
-}
-
-std::optional<NetworkConfig> resnet_with(const NamedShapes& shapes) {
-  if (!shapes.contains("layer4.0.conv1.weight")) return std::nullopt;
-  const Index depth = likeliest_design(shapes).depth;
-  const auto head = shapes.find("fc.bias");
-  NetworkConfig network = resnet(depth, head == shapes.end() ? 1000 : head->second.elements());
-  require_same_tensors(network, depth, shapes);
-  return network;
 }
 
 ImagePreprocessing imagenet_preprocessing() {

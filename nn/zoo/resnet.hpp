@@ -1,10 +1,8 @@
 #pragma once
 
-// The built-in networks, and how a file of bare tensors is recognised as one.
+// The built-in ResNets.
 
-#include <map>
 #include <optional>
-#include <string>
 #include <string_view>
 
 #include <lamina/data_config.hpp>
@@ -12,16 +10,10 @@
 
 namespace lamina {
 
-using NamedShapes = std::map<std::string, Shape, std::less<>>;
-
 /// For a name such as "resnet18".
 [[nodiscard]] std::optional<NetworkConfig> resnet_named(std::string_view name);
 
-/// The ResNet that has just these tensors. Empty if they are nothing like one. If they are those of
-/// a variant, whose maths may differ, it throws an InputError that gives a difference.
-[[nodiscard]] std::optional<NetworkConfig> resnet_with(const NamedShapes& shapes);
-
-/// What the published ResNets expect.
+/// What most networks that were trained on ImageNet expect.
 [[nodiscard]] ImagePreprocessing imagenet_preprocessing();
 
 }  // namespace lamina

@@ -121,6 +121,16 @@ TEST_CASE_METHOD(Cluster, "2, 3 and 4 ranks end where one process does") {
   CHECK_THAT(difference("own", "one"), Contains("differs"));
 }
 
+TEST_CASE_METHOD(Cluster, "ranks that cache a frozen body, and then unfreeze it, end as one does") {
+  const std::string frozen =
+      R"( --set 'network.frozen_through="0"' --set training.frozen_cache_mib=1)"
+      " --set training.weight_average.decay=0.9 --set training.unfreeze.epochs=";
+  train(1, "--out one" + frozen + "2");
+  train(3, "--out many" + frozen + "1");
+  train(2, "--out many --resume" + frozen + "2");
+  CHECK_THAT(difference("many", "one"), Catch::Equals(""));
+}
+
 TEST_CASE_METHOD(Cluster, "ranks whose sequences differ in length end where one process does") {
   const std::string body = R"({"type": "embedding", "vocabulary": 30, "n_out": 6, "lazy": true},
       {"type": "conv1d", "n_out": 6, "kernel": 3, "padding": "causal", "bias": false},

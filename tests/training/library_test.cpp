@@ -4,6 +4,7 @@
 #include <stop_token>
 
 #include <lamina/training.hpp>
+#include "nn/model/model_file.hpp"
 #include "tests/training/runs.hpp"
 
 namespace lamina::test {
@@ -257,6 +258,115 @@ TEST_CASE_METHOD(Runs, "a new run starts a whole epoch, and a resumed one keeps 
   CHECK(model.preprocessing() == network.preprocessing());
   CHECK(model.learning_rate() == 0.125);
   CHECK_THAT(transcript->text, Contains("the checkpoint's learning rate"));
+}
+
+Config frozen_config(const fs::path& path, Overrides more = {}) {
+  more.insert(more.begin(), {R"(network.frozen_through="1")", "training.frozen_cache_mib=1"});
+  return Config::load(path, more);
+}
+
+constexpr const char* with_unfreezing = R"(training.unfreeze={"epochs": 2, "learning_rate":
+    {"type": "cosine", "unit": "iteration", "initial": 0.01}})";
+
+TEST_CASE_METHOD(Runs,
+                 "a head that learns from cached outputs ends as one on the frozen body does") {
+  // Dropout's mask depends on its layer's number, which differs in the head.
+  const Overrides same{"network.layers[2].rate=0", "training.weight_average.decay=0.9"};
+  Config config = frozen_config(*this / "c.json", same);
+  if (GENERATE(false, true)) config.data.validation = config.data.test = std::nullopt;
+  const auto heard = std::make_shared<Transcript>();
+  const TrainResult cached = lamina::train(config, {.out = *this / "cached", .observer = heard});
+  CHECK_THAT(heard->text, Contains("ran the layers through 1 once"));
+  config.training.frozen_cache_mib = 0;
+  const TrainResult plain = lamina::train(config, {.out = *this / "plain"});
+  CHECK(cached.score.value() == Approx(plain.score.value()));
+  for (const auto& [name, bytes] : files_in("plain")) {
+    if (!name.ends_with(".safetensors")) continue;
+    const Model expected = read_model(*this / "plain" / name);
+    const Model actual = read_model(*this / "cached" / name);
+    CHECK(actual.network == expected.network);
+    CHECK(actual.progress.iteration == expected.progress.iteration);
+    CHECK(mismatch(actual.tensors, expected.tensors, 1e-5) == "");
+  }
+}
+
+TEST_CASE_METHOD(Runs, "the body sees each example once, unless its outputs are past the budget") {
+  Config config = frozen_config(*this / "c.json", {"training.epochs=3"});
+  const Index examples = GENERATE(40, 4400);  // each has 264 bytes
+  Index reads = 0;
+  DataSet data = random_data(config.network, examples);
+  data.weights = Tensor({examples}, std::vector<float>(examples, 0));
+  WatchedBatches batches(std::move(data), [&] { ++reads; });
+  MultiLayerNetwork network(config.network, config.runtime);
+  const NamedTensors before = parameters_of(network);
+  const auto heard = std::make_shared<Transcript>();
+  lamina::train(network, {batches}, config.training, {.out = *this / "run", .observer = heard});
+  CHECK(network.iteration() == 3 * examples / 8);
+  CHECK(parameters_of(network) == before);  // the weights of 0 were kept too
+  if (examples == 40) {
+    CHECK(reads == 6);
+  } else {
+    CHECK_THAT(heard->text, Contains("past 1.0 MiB, so every epoch runs all layers"));
+  }
+}
+
+TEST_CASE_METHOD(Runs, "a run that caches and then unfreezes resumes to the same bits") {
+  const Config config = frozen_config(
+      *this / "c.json", {with_unfreezing, "training.weight_average.decay=0.9",
+                         R"(network.updater={"type": "adam", "learning_rate": 0.05})"});
+  // Each stage has two epochs of five steps. A stop at step 0 comes while the cache is filled.
+  const auto [event, nth] = GENERATE(table<std::string, int>(
+      {{"step", 0}, {"step", 7}, {"epoch's end", 2}, {"epoch's start", 3}, {"step", 13}}));
+  CAPTURE(event, nth);
+  const auto stopper = std::make_shared<Interrupter>(event, nth, /*throws=*/false);
+  CHECK_FALSE(lamina::train(config, {.out = *this / "run", .listeners = {stopper}}).finished);
+  CHECK(lamina::train(config, {.out = *this / "run", .resume = true}).epochs == 4);
+  lamina::train(config, {.out = *this / "unbroken"});
+  CHECK(differences("run", "unbroken") == "");
+}
+
+TEST_CASE_METHOD(Runs, "unfreezing trains as a new run from the head's weights would") {
+  const Overrides plain{"network.layers[2].rate=0", "training.shuffle=false",
+                        R"(network.updater={"type": "adam", "learning_rate": 0.05})"};
+  Config config = frozen_config(*this / "c.json", plain);
+  const TrainResult head = lamina::train(config, {.out = *this / "run"});
+  Config second = Config::load(*this / "c.json", plain);
+  second.training.weights = head.model;
+  config.training.unfreeze = frozen_config(*this / "c.json", {with_unfreezing}).training.unfreeze;
+  second.network.updater = Adam{config.training.unfreeze.value().learning_rate};
+  const auto expected =
+      MultiLayerNetwork::load(lamina::train(second, {.out = *this / "new"}).model);
+
+  // A finished run takes the stage on.
+  const TrainOptions resume{.out = *this / "run", .resume = true};
+  const auto model = MultiLayerNetwork::load(lamina::train(config, resume).model);
+  CHECK(model.iteration() == 20);
+  CHECK(parameters_of(model) == parameters_of(expected));
+
+  const auto refusal = [&] { return input_error_of([&] { lamina::train(config, resume); }); };
+  config.training.unfreeze.value().epochs = 3;
+  CHECK_THAT(refusal(), Contains("training.unfreeze.learning_rate.length"));
+  config.training.epochs = 3;
+  CHECK_THAT(refusal(), Contains("training.epochs was 2 and is 3"));
+}
+
+TEST_CASE_METHOD(Runs, "a run says what the cache does to augmentation, and when it has no body") {
+  use_pictures({"a", "b", "c"});
+  const std::string cache = "--out run --set training.frozen_cache_mib=1";
+  CHECK_THAT(train(cache).err, Contains("no frozen layer"));
+  CHECK_THAT(train(cache + " --set network.layers[0].frozen=true").err,
+             Contains("through 0 once on 45 examples") && Contains("augment has no effect"));
+
+  const Proposal proposal =
+      propose(*this / "pictures", {.pretrained = *this / "run", .unfreeze = true});
+  const auto heard = std::make_shared<Transcript>();
+  const TrainResult result =
+      lamina::train(proposal.config, {.out = *this / "tuned", .observer = heard});
+  CHECK_THAT(heard->text, Contains("through 1 once") && Contains("augmentation begins"));
+  const auto tuned = MultiLayerNetwork::load(result.model);
+  const auto base = MultiLayerNetwork::load(*this / "run");
+  CHECK(tuned.parameter("0.weight") != base.parameter("0.weight"));
+  CHECK(tuned.parameter("1.running_mean") == base.parameter("1.running_mean"));
 }
 
 TEST_CASE_METHOD(Runs, "the library's messages name no flag, and the program's do") {

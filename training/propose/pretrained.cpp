@@ -4,32 +4,66 @@
 
 #include <algorithm>
 
-#include <lamina/layers/output.hpp>
+#include <lamina/layers.hpp>
 #include "core/text.hpp"
 #include "data/data_fields.hpp"
 #include "nn/config/config_json.hpp"
+#include "nn/config/input_kind.hpp"
 #include "nn/config/layer_json.hpp"
+#include "nn/config/overrides.hpp"
 #include "nn/plan/graph.hpp"
+#include "nn/zoo/resnet.hpp"
 
 namespace lamina::training {
 namespace {
 
+constexpr Index frozen_cache_mib = 2048;
+
 /// No tensor of the file has this name, so the head starts fresh whatever its number of classes.
 std::string name_for_head(const Graph& graph) {
+  const auto is_taken = [&](const std::string& name) {
+    return std::ranges::any_of(graph.layers(), [&](const Layer& layer) {
+      return layer.name == name || layer.name.starts_with(name + "_");
+    });
+  };
   std::string name = "head";
-  for (int n = 2; std::ranges::count(graph.layers(), name, &Layer::name) > 0; ++n) {
-    name = fmt::format("head{}", n);
-  }
+  for (int n = 2; is_taken(name); ++n) name = fmt::format("head{}", n);
   return name;
 }
 
-NetworkConfig with_new_head(const Graph& graph, Index classes) {
+/// The layer norm gives every backbone's features one scale, so that one recipe suits them all.
+NetworkConfig with_new_head(const Graph& graph, Index classes, double l2) {
   NetworkConfig network = graph.config();
+  const Layer& old_head = graph.layers().back();
+  const std::string name = name_for_head(graph);
+  network.layers.pop_back();
   for (LayerEntry& layer : network.layers) layer.wiring.frozen = false;
-  LayerEntry& head = network.layers.back();
-  head = {Output{.n_out = classes, .weight_init = WeightInit::xavier},
-          {.name = name_for_head(graph), .inputs = head.wiring.inputs}};
-  network.frozen_through = graph.layers()[graph.layers().size() - 2].name;
+  network.frozen_through = old_head.input_names.front();
+  if (old_head.parameters.empty() && old_head.input_shape().rank() > 1) {
+    network.layers.push_back({GlobalPool{}, {.name = name + "_pool"}});
+  }
+  constexpr Index fewest_to_normalise = 16;  // of fewer, their mean and spread say too much
+  if (old_head.input_shape()[0] >= fewest_to_normalise) {
+    network.layers.push_back({LayerNorm{}, {.name = name + "_norm"}});
+  }
+  network.layers.push_back(
+      {Output{.n_out = classes, .weight_init = WeightInit::xavier, .l2 = l2}, {.name = name}});
+  return network;
+}
+
+/// With the `network.input` of the overrides. A ViT then lays out another number of patches.
+NetworkConfig with_chosen_input(NetworkConfig network, Overrides overrides) {
+  std::erase_if(overrides,
+                [](const std::string& one) { return !one.starts_with("network.input"); });
+  const Json own{{"input", std::vector(network.input.begin(), network.input.end())}};
+  const Json chosen = with_overrides({{"network", own}}, overrides)["network"]["input"];
+  network.input = naming("overrides", [&] { return read_fields<Shape>(chosen, "network.input"); });
+  const auto* patches = network.layers[0].config.get_if<Conv2D>();
+  auto* sequence = network.layers[1].config.get_if<Reshape>();
+  if (patches != nullptr && sequence != nullptr && !overrides.empty()) {
+    const Shape grid = Graph::of({.chain = {*patches}, .inputs = {network.input}}).output();
+    sequence->shape = {grid[0], grid[1] * grid[2]};
+  }
   return network;
 }
 
@@ -55,9 +89,70 @@ Json without_defaults(Json network) {
   return network;
 }
 
+Model model_to_fine_tune(const std::string& path) {
+  if (!path.ends_with(".onnx")) return read_model_without_tensors(path);
+  throw InputError(path + ": give the model file that import_onnx makes of it");
+}
+
+/// As a converted classifier of photos is, whose file has no place for its preprocessing.
+bool seems_made_for_imagenet(const Model& model) {
+  const Shape& input = model.network.input;
+  return model.progress.iteration == 0 && input[0] == 3 &&
+         (model.class_names.size() == 1000 || input[1] >= 224);
+}
+
+/// The crop keeps its share of the picture, if the input keeps its proportions.
+ImagePreprocessing rescaled(ImagePreprocessing images, const Shape& from, const Shape& to) {
+  if (images.shorter_side && to.rank() == 3 && from[1] * to[2] == from[2] * to[1]) {
+    images.shorter_side = *images.shorter_side * to[1] / from[1];
+  } else {
+    images.shorter_side.reset();
+  }
+  return images;
+}
+
+/// Links are kept, because Hugging Face's cache links a model's files to blobs without names.
+std::string weights_in_config(const ProposeOptions& options) {
+  const std::filesystem::path& path = options.pretrained;
+  if (std::error_code ignored; !std::filesystem::is_symlink(path, ignored)) {
+    return path_in_config(path, options);
+  }
+  const std::filesystem::path folder = path_in_config(path.parent_path() / ".", options);
+  return (folder / path.filename()).lexically_normal().string();
+}
+
+/// Small batches of other pictures would move the statistics that the later weights were made for,
+/// which loses more than unfreezing gains.
+void keep_batch_norms_frozen(NetworkConfig& network) {
+  for (LayerEntry& layer : network.layers) {
+    layer.wiring.frozen = layer.config.get_if<BatchNorm>() != nullptr;
+  }
+}
+
+void propose_unfreezing(Draft& draft, const NetworkConfig& network, Index batches) {
+  const Index epochs = std::clamp<Index>(ceil_div(80, batches), 3, 10);
+  Json schedule = updater_for(batches, epochs, 0.00001)["learning_rate"];
+  schedule.erase("final");
+  schedule.update({{"unit", "iteration"}, {"warmup_iterations", std::min<Index>(batches, 200)}});
+  draft.training["unfreeze"] = {{"epochs", epochs}, {"learning_rate", schedule}};
+  draft.lines.push_back(
+      fmt::format("then all layers{} train for {} epochs, with augmentation; each takes about "
+                  "three such passes",
+                  has_layer_of<BatchNorm>(network) ? " but the batch norms" : "", epochs));
+}
+
+/// A cached body never sees it.
+void drop_augmentation(Draft& draft) {
+  if (draft.data["images"].is_object()) draft.data["images"].erase("augment");
+  std::erase_if(draft.lines, [](const std::string& line) {
+    return line.find("data.images.augment") != std::string::npos;
+  });
+  draft.lines.emplace_back("to go on to train all layers, which takes far longer, set unfreeze");
+}
+
 }  // namespace
 
-Pretrained::Pretrained(const std::string& path) : model_(read_model_without_tensors(path)) {
+Pretrained::Pretrained(const std::string& path) : model_(model_to_fine_tune(path)) {
   if (input().rank() != 3 || (input()[0] != 1 && input()[0] != 3)) {
     throw InputError(fmt::format(
         "{}: its input is {}, which is no grey or colour image; give a model for images", path,
@@ -73,19 +168,36 @@ Pretrained::Pretrained(const std::string& path) : model_(read_model_without_tens
 void Pretrained::propose(Draft& draft, Index classes, Index batch_size, Index batches,
                          const ProposeOptions& options) const {
   // A head alone learns in a few hundred steps.
-  const Index epochs = std::clamp<Index>(ceil_div(400, batches), 3, 40);
-  const NetworkConfig network = with_new_head(Graph(model_.network), classes);
-  draft.network = without_defaults(parse_json(network.to_json()));
+  const Index epochs = std::clamp<Index>(ceil_div(400, batches), 10, 40);
+  const Graph graph(with_chosen_input(model_.network, options.overrides));
+  // As in logistic regression, the penalty counts for less with each further example.
+  const double l2 = rounded(std::min(12 / static_cast<double>(batch_size * batches), 0.1));
+  NetworkConfig network = with_new_head(graph, classes, l2);
+  if (options.unfreeze) keep_batch_norms_frozen(network);
+  propose_body(draft, network, options);
   draft.network["updater"] = updater_for(batches, epochs, 0.01);
-  draft.training = {{"weights", path_in_config(options.pretrained, options)},
-                    {"batch_size", batch_size},
-                    {"epochs", epochs}};
+  draft.training.update(
+      {{"batch_size", batch_size}, {"epochs", epochs}, {"frozen_cache_mib", frozen_cache_mib}});
   draft.lines.push_back(fmt::format(
-      "pretrained: {} layers, frozen through {}, under a new head; to train more of them, name an "
-      "earlier layer in network.frozen_through and lower the learning rate",
-      network.layers.size() - 1, printable(network.frozen_through)));
+      "pretrained: {} layers, frozen through {}; a new head learns from their outputs, which one "
+      "pass over the images gives",
+      graph.layers().size() - 1, printable(network.frozen_through)));
   draft.findings["frozen_through"] = network.frozen_through;
-  if (!model_.preprocessing.images) {
+  options.unfreeze ? propose_unfreezing(draft, network, batches) : drop_augmentation(draft);
+}
+
+void Pretrained::propose_body(Draft& draft, const NetworkConfig& network,
+                              const ProposeOptions& options) const {
+  draft.network = without_defaults(parse_json(network.to_json()));
+  draft.training["weights"] = weights_in_config(options);
+  for (const std::string& notice : model_.notices) draft.lines.push_back(printable(notice));
+  std::optional<ImagePreprocessing> images = model_.preprocessing.images;
+  if (!images && seems_made_for_imagenet(model_)) {
+    images = rescaled(imagenet_preprocessing(), {3, 224, 224}, input());
+    draft.lines.emplace_back(
+        "the model records no preprocessing, so ImageNet's usual one is guessed; if it expects "
+        "another, set data.images.mean and data.images.std");
+  } else if (!images) {
     draft.lines.emplace_back(
         "the model records no preprocessing; if it expects normalised pixels, set data.images.mean "
         "and data.images.std, and for torchvision's crop set data.images.crop_rounding to "
@@ -93,7 +205,7 @@ void Pretrained::propose(Draft& draft, Index classes, Index batch_size, Index ba
     return;
   }
   Json preprocessing;
-  write_fields(model_.preprocessing, preprocessing);
+  write_fields(Preprocessing{.images = rescaled(*images, input(), network.input)}, preprocessing);
   draft.data["images"].update(preprocessing["images"]);
 }
 

@@ -12,7 +12,7 @@ namespace lamina {
 enum class Resize { crop, stretch };
 enum class ResizeFilter { bilinear, bicubic };
 /// Where a centre crop starts if its margin is odd, and how the longer side's length is rounded.
-enum class CropRounding { down, torchvision };
+enum class CropRounding { down, torchvision, transformers };
 
 /// How a picture of any size becomes a network's input.
 struct ImagePreprocessing {

@@ -36,11 +36,18 @@ struct WeightAveraging {
   double decay = 0.999;
 };
 
+/// A second stage of a run, in which no layer is frozen and the updater starts afresh.
+struct Unfreezing {
+  Index epochs = 1;
+  /// A schedule counts from the start of the stage.
+  LearningRate learning_rate = 0.0001;
+};
+
 /// With several ranks, whether batch norm normalises over the whole batch or each rank's share.
 enum class RankStatistics { global, per_rank };
 
 /// Only `train` of <lamina/training.hpp> acts on `checkpoint_every`, `best_by`, `early_stopping`,
-/// `reduce_on_plateau` and `weight_average`.
+/// `reduce_on_plateau`, `weight_average`, `frozen_cache_mib` and `unfreeze`.
 struct TrainingConfig {
   Index batch_size = 32;
   Index epochs = 1;
@@ -60,6 +67,11 @@ struct TrainingConfig {
   std::optional<ReduceOnPlateau> reduce_on_plateau{};
   /// If set, evaluations and the saved models use the averaged weights.
   std::optional<WeightAveraging> weight_average{};
+  /// Unless it is 0, the outputs of the network's frozen body are computed once, without
+  /// augmentation, and kept in up to this much memory.
+  Index frozen_cache_mib = 0;
+  /// It follows the `epochs`, or early stopping.
+  std::optional<Unfreezing> unfreeze{};
 };
 
 /// Changes to a config, in order, such as "training.epochs=5" and "network.layers[0].n_out=64".
@@ -91,9 +103,14 @@ struct Config {
 [[nodiscard]] RuntimeConfig runtime_from(const Overrides& overrides);
 [[nodiscard]] Config data_and_runtime_from(const Overrides& overrides);
 
-/// Tells a model or bare weights from a config, by the file's first bytes. Throws InputError if it
-/// is a pickle.
+/// Tells a model or bare weights from a config, by the file's first bytes. A model's folder counts
+/// as its file. Throws InputError if it is a pickle.
 [[nodiscard]] bool is_safetensors_file(const std::filesystem::path& path);
+
+/// What the config files of timm or transformers beside a file of weights say about pictures, if
+/// they are for that `input`.
+[[nodiscard]] std::optional<ImagePreprocessing> published_preprocessing(
+    const std::filesystem::path& weights, const Shape& input);
 
 /// Reads a JSON file as a config is read, with comments and in any Unicode encoding, and gives it
 /// as plain JSON for a `from_json`.

@@ -93,7 +93,8 @@ class MultiLayerNetwork {
   MultiLayerNetwork& operator=(MultiLayerNetwork&& other) noexcept;
   ~MultiLayerNetwork();
 
-  /// From a model file, or from the safetensors file of a ResNet of timm or torchvision.
+  /// From a model file, or from the published safetensors file of a known family. The path may
+  /// be that of the file's folder.
   [[nodiscard]] static MultiLayerNetwork load(const std::filesystem::path& path,
                                               const RuntimeConfig& runtime = {});
   /// Writes a safetensors file from which training can go on. It replaces whole or not at all.
@@ -234,7 +235,8 @@ class MultiLayerNetwork {
 
   [[nodiscard]] Index threads() const;
   [[nodiscard]] Precision precision() const;
-  /// What its check of the GPU found, a line each, to show to the user. See `CudnnOptions::check`.
+  /// A line each, to show to the user: what its check of the GPU found (see `CudnnOptions::check`),
+  /// and what was guessed about a published model.
   [[nodiscard]] std::vector<std::string> warnings() const;
   /// Throws an InputError that gives a batch size that would fit, unless training on this one does.
   void require_memory_for(Index batch_size);

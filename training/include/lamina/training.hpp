@@ -56,11 +56,14 @@ class RunObserver {
   /// After the start's tensors have been taken from `file`.
   virtual void on_weights_loaded(const WeightReport& /*report*/,
                                  const std::filesystem::path& /*file*/) {}
+  /// It is called again when `training.unfreeze` begins.
   virtual void on_start(const RunStart& /*start*/) {}
-  /// After the epoch's validation and its checkpoint.
+  /// After the epoch's validation and any checkpoint.
   virtual void on_epoch(const EpochReport& /*report*/) {}
   /// With true before weights are written to the disk, and with false afterwards.
   virtual void on_saving(bool /*is_saving*/) noexcept {}
+  /// While a frozen body's outputs are computed. `total` is 0 if it is not known.
+  virtual void on_outputs_cached(Index /*done*/, Index /*total*/) {}
 };
 
 struct TrainOptions {

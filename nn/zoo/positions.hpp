@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+
+#include <lamina/layer_config.hpp>
+#include <lamina/tensor.hpp>
+
+namespace lamina {
+
+class Graph;
+struct Layer;
+
+/// The side of a square of that many cells, or 0 if there is none.
+[[nodiscard]] Index side_of_square(Index cells);
+
+/// Fits a ViT's table of positions to another grid of patches, as transformers does.
+struct PositionResizer {
+  /// Empty unless the layer adds positions to an image's patches, and `table` could be its weight
+  /// for a square image.
+  [[nodiscard]] static std::optional<PositionResizer> between(const Shape& table,
+                                                              const Layer& layer,
+                                                              const Graph& graph);
+  [[nodiscard]] Tensor resize(TensorView table) const;
+
+  /// The rows before those of the patches, which stay as they are.
+  Index tokens;
+  Index channels;
+  Index side;
+  Size2D grid;
+};
+
+}  // namespace lamina
