@@ -29,33 +29,51 @@ struct TrainCommandOptions : CommonOptions {
 };
 int train(const TrainCommandOptions& options);
 
-struct EvalOptions : CommonOptions {
+/// For the commands that may run a model otherwise than it was trained to run.
+struct ModelUseOptions : CommonOptions {
+  std::string images;
+  std::vector<double> thresholds;
+  bool tiles = false;
+};
+/// `data` gives the thresholds, unless the options do.
+void adjust_model(MultiLayerNetwork& model, const ModelUseOptions& options, const DataConfig& data);
+
+struct EvalOptions : ModelUseOptions {
   std::string model;
   std::string data;
   Index top = 0;  ///< 0 leaves top-k accuracy out
+  std::string masks;
+  std::string targets;
+  std::vector<std::string> unlabelled;
 };
 int eval(const EvalOptions& options);
 
-struct PredictOptions : CommonOptions {
+struct PredictOptions : ModelUseOptions {
   std::string model;
   std::vector<std::string> inputs;
   Index top = 1;
   std::string out;
   std::string layer;
   std::string lengths;
+  bool explain = false;
 };
 int predict(const PredictOptions& options);
 
 struct InitOptions : CommonOptions {
   std::string data;
   std::string out;
-  std::string label;
+  std::vector<std::string> labels;
   std::string task;
   std::string pretrained;
   std::vector<std::string> text;
   std::string sequence;
   Index forecast = 0;
   bool unfreeze = false;
+  std::string masks;
+  std::string targets;
+  std::vector<std::string> unlabelled;
+  bool tiles = false;
+  std::string images;
 };
 int init(const InitOptions& options);
 

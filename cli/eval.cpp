@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <optional>
 
@@ -11,10 +12,24 @@ namespace {
 
 /// The config that DATA is, or one whose only data it is.
 Config config_of(const EvalOptions& options) {
+  const bool has_pairs = !options.masks.empty() || !options.targets.empty();
   if (const std::optional<DataSource> source = data_source_at(options.data)) {
     Config config = data_and_runtime_of(options);
     config.data.train = source;  // so that a folder with splits gives its test/ or val/
+    config.data.train->masks = options.masks;
+    config.data.train->targets = options.targets;
+    config.data.train->images = options.images;
+    const bool is_folder = source->type == DataFormat::image_folder;
+    if (is_folder ? !options.images.empty() : has_pairs) {
+      throw InputError(options.data +
+                       ": --masks and --targets go with a folder of images, and "
+                       "--images with a table; leave the other out");
+    }
     return config;
+  }
+  if (has_pairs || !options.images.empty()) {
+    throw InputError(options.data +
+                     ": a config names its own folders; leave out --masks, --targets and --images");
   }
   Config config = load_config(options.data, options);
   if (!config.data.train && !config.data.validation && !config.data.test) {
@@ -39,9 +54,11 @@ Evaluation evaluate_with_progress(const MultiLayerNetwork& network, const DataCo
 
 int eval(const EvalOptions& options) {
   Config config = config_of(options);
+  std::ranges::copy(options.unlabelled, std::back_inserter(config.data.masks.unlabelled));
   fit_to_ranks(config.runtime);
   auto network = MultiLayerNetwork::load(options.model, config.runtime);
   log_warnings_of(network, options.model, options);
+  adjust_model(network, options, config.data);
   if (team()) {
     network.join(team());
     network.copy_from_leader();

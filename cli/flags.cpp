@@ -29,6 +29,12 @@ constexpr Rewording rewordings[] = {
     {"text, a sequence and a forecast are", "--text, --sequence and --forecast are"},
     {"far longer, set unfreeze", "far longer, add --unfreeze"},
     {"a pretrained model is for", "--pretrained is for"},
+    {"list it in data.masks.unlabelled", "give it as --unlabelled, or in data.masks.unlabelled"},
+    {"an unlabelled value is for masks; name their folder", "--unlabelled needs --masks"},
+    {"tiles are for masks or targets; name their folder", "--tiles needs --masks or --targets"},
+    {"give a folder of masks or of targets", "give --masks or --targets"},
+    {"name the folder of the images", "name the folder of the images with --images"},
+    {"unless their folder is named", "unless --images names another folder"},
     {"do without a pretrained model", "leave --pretrained out"},
 };
 

@@ -13,21 +13,36 @@ namespace lamina::cli {
 
 int init(const InitOptions& options) {
   if (options.out.empty()) throw InputError("--out is empty; name the config to write");
+  // --label takes all the words after it, and so also DATA, if that comes last.
+  std::vector<std::string> labels = options.labels;
+  std::string data = options.data;
+  if (data.empty() && labels.size() > 1) {
+    data = labels.back();
+    labels.pop_back();
+  }
+  if (data.empty()) throw InputError("DATA is required; give a folder of images, a CSV or a text");
+  if (labels.empty()) labels.emplace_back();
   ProposeOptions settings{.out = options.out,
-                          .label = options.label,
+                          .label = labels.front(),
                           .pretrained = options.pretrained,
                           .overrides = overrides_of(options),
                           .on_warning = log_warning,
                           .text = options.text,
                           .sequence = options.sequence,
                           .forecast = options.forecast,
-                          .unfreeze = options.unfreeze};
+                          .unfreeze = options.unfreeze,
+                          .masks = options.masks,
+                          .targets = options.targets,
+                          .unlabelled = options.unlabelled,
+                          .tiles = options.tiles,
+                          .images = options.images,
+                          .more_labels = {labels.begin() + 1, labels.end()}};
   if (settings.pretrained.extension() == ".onnx") {
     settings.pretrained = convert_beside(options.pretrained, options.out);
   }
   if (!options.task.empty()) settings.is_regression = options.task == "regression";
   if (options.threads > 0) settings.threads = options.threads;
-  const Proposal proposal = propose(options.data, settings);
+  const Proposal proposal = propose(data, settings);
   if (options.json) {
     Json findings = Json::parse(proposal.findings_json);
     findings["config"] = options.out;

@@ -45,6 +45,33 @@ void add_common_options(CLI::App& command, CommonOptions& options) {
   group.add_flag("--json", options.json, "Print the result as JSON");
 }
 
+/// For images that have masks or targets.
+template <class Options>
+void add_pair_options(CLI::App& command, Options& options) {
+  CLI::Option* masks = command.add_option("--masks", options.masks,
+                                          "The folder with a mask of the same name for each image");
+  command
+      .add_option("--unlabelled", options.unlabelled,
+                  "A value of the masks that is no class, as 255 or 224,224,192; may be repeated")
+      ->allow_extra_args(false);
+  command
+      .add_option("--targets", options.targets,
+                  "The folder with a picture to make of each image; its own for an autoencoder")
+      ->excludes(masks);
+}
+
+void add_model_use_options(CLI::App& command, ModelUseOptions& options) {
+  command.add_option("--images", options.images, "The folder of the images that a table names");
+  command
+      .add_option("--threshold", options.thresholds,
+                  "What each of several labels must pass, as 0.3,0.5,0.6, or one for all")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(CLI::Range(0.0, 1.0).description(""));
+  command.add_flag("--tiles", options.tiles,
+                   "Take pictures that are larger than those of training in overlapping tiles");
+}
+
 /// Suggests a command that starts the word, as in "evaluate", or that has nearly the same letters.
 std::string unknown_command(std::string_view word, const std::vector<std::string_view>& names) {
   const auto distance = [&](std::string_view name) -> std::size_t {
@@ -151,19 +178,25 @@ class CommandLine {
         ->required();
     command.add_option("--top", options.top, "Also give the accuracy within this many guesses")
         ->check(at_least_one());
+    add_pair_options(command, options);
+    add_model_use_options(command, options);
   }
 
   void add_init() {
     auto [command, options] =
         add(init, "init", "Look at photos, a table or a text, and write a config for them",
             "photos --out config.json");
-    command
-        .add_option("DATA", options.data,
-                    "A folder with a folder for each class, a CSV, or plain text")
-        ->required();
+    command.add_option("DATA", options.data,
+                       "A folder with a folder for each class, images with --masks or --targets, a "
+                       "CSV, or plain text");
     command.add_option("--out", options.out, "The config to write")->required();
-    command.add_option("--label", options.label,
-                       "The column to predict; default: label, target, class, or the last");
+    command.add_option("--label", options.labels,
+                       "The column to predict, or with --images several; default: label, target, "
+                       "class, or the last");
+    command.add_option("--images", options.images, "The folder of the images that the table names");
+    add_pair_options(command, options);
+    command.add_flag("--tiles", options.tiles,
+                     "With masks or targets: train on parts of the pictures, at their own scale");
     command.add_option("--task", options.task, "Default: as the label's values suggest")
         ->check(CLI::IsMember({"classification", "regression"}));
     CLI::Option* pretrained = command.add_option(
@@ -207,8 +240,12 @@ class CommandLine {
         ->required();
     command.add_option("--top", options.top, "How many classes to give for each example")
         ->check(at_least_one());
-    command.add_option("--out", options.out,
-                       "Write a .csv or .json file, or the [N, n_out] outputs as .npy");
+    command.add_option(
+        "--out", options.out,
+        "Write a .csv or .json file, the outputs as .npy, or masks and pictures into FOLDER/");
+    command.add_flag("--explain", options.explain,
+                     "Write Grad-CAM overlays too, into --out FOLDER/ or else explanations/");
+    add_model_use_options(command, options);
     command.add_option("--layer", options.layer, "Give this layer's outputs, as embeddings");
     command.add_option("--lengths", options.lengths, "The length of each sequence, as .npy");
   }

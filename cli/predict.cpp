@@ -4,6 +4,9 @@
 #include <cctype>
 #include <filesystem>
 
+#include <nlohmann/json.hpp>
+
+#include <lamina/pictures.hpp>
 #include <lamina/prediction_writer.hpp>
 #include <lamina/summary.hpp>
 #include "cli/commands.hpp"
@@ -18,7 +21,8 @@ void check_out(const PredictOptions& options) {
   std::ranges::transform(type, type.begin(), [](unsigned char c) { return std::tolower(c); });
   if (type != ".npy" && type != ".csv" && type != ".json") {
     throw InputError(options.out +
-                     ": --out cannot tell the format; end the name with .csv, .json or .npy");
+                     ": --out cannot tell the format; end the name with .csv, .json or .npy, or "
+                     "with / for a folder of pictures");
   }
   for (const std::string& input : options.inputs) {
     if (std::error_code ignored; std::filesystem::equivalent(input, options.out, ignored)) {
@@ -27,29 +31,71 @@ void check_out(const PredictOptions& options) {
   }
 }
 
+bool is_folder(const std::string& path) {
+  std::error_code ignored;
+  return path.ends_with('/') || std::filesystem::is_directory(path, ignored);
+}
+
+void log_written(const std::vector<WrittenPicture>& files, std::string_view noun,
+                 const std::string& folder) {
+  log_info(files.size() == 1 ? fmt::format("wrote {}", files.front().output)
+                             : fmt::format("wrote {} {} to {}", files.size(), noun, folder));
+}
+
+void predict_pictures(const MultiLayerNetwork& model, const PredictOptions& options,
+                      const PredictionOptions& settings) {
+  if (!options.layer.empty()) {
+    throw InputError("--layer gives numbers and not pictures; end --out with .csv, .json or .npy");
+  }
+  const std::vector<WrittenPicture> files =
+      write_pictures(model, {options.inputs.begin(), options.inputs.end()}, options.out, settings);
+  log_written(files, "pictures", options.out);
+  if (!options.json) return;
+  Json list = Json::array();
+  for (const auto& [input, output] : files) list.push_back({{"input", input}, {"output", output}});
+  print_json({{"predictions", list}});
+}
+
 }  // namespace
 
+void adjust_model(MultiLayerNetwork& model, const ModelUseOptions& options,
+                  const DataConfig& data) {
+  if (options.tiles) blaming("--tiles", [&] { predict_in_tiles(model); });
+  const std::vector<double>& thresholds =
+      options.thresholds.empty() ? data.thresholds : options.thresholds;
+  if (!thresholds.empty()) set_thresholds(model, thresholds);
+}
+
 int predict(const PredictOptions& options) {
-  if (!options.out.empty()) check_out(options);
+  const bool is_to_folder = is_folder(options.out);
+  const std::string file = is_to_folder ? "" : options.out;
+  if (!file.empty()) check_out(options);
   const Config config = data_and_runtime_of(options);
-  const auto model = MultiLayerNetwork::load(options.model, config.runtime);
+  auto model = MultiLayerNetwork::load(options.model, config.runtime);
   log_warnings_of(model, options.model, options);
+  adjust_model(model, options, config.data);
   if (!options.layer.empty()) {
     (void)blaming("--layer", [&] { return layer_summary(model.config(), options.layer); });
   }
-  PredictionDestination destination{
-      .file = options.out, .prints_json = options.json, .top = options.top};
-  if (options.json || options.out.empty()) destination.print = print_text;
-  const Shape shape = write_predictions(model, {options.inputs.begin(), options.inputs.end()},
-                                        {.layer = options.layer,
-                                         .table = config.data.table,
-                                         .unreadable = config.data.images.unreadable,
-                                         .on_warning = log_warning,
-                                         .lengths = options.lengths},
-                                        destination);
-  if (!options.out.empty()) {
-    log_info(fmt::format("wrote {} outputs to {}", to_string(shape), options.out));
+  const std::vector<std::filesystem::path> inputs(options.inputs.begin(), options.inputs.end());
+  PredictionOptions settings{.layer = options.layer,
+                             .table = config.data.table,
+                             .unreadable = config.data.images.unreadable,
+                             .on_warning = log_warning,
+                             .lengths = options.lengths,
+                             .images = options.images};
+  if (options.explain) {
+    const std::string folder = is_to_folder ? options.out : "explanations";
+    log_written(write_explanations(model, inputs, folder, settings), "explanations", folder);
+    settings.on_warning = {};  // they have been given
+  } else if (is_to_folder) {
+    predict_pictures(model, options, settings);
+    return exit_success;
   }
+  PredictionDestination destination{.file = file, .prints_json = options.json, .top = options.top};
+  if (options.json || file.empty()) destination.print = print_text;
+  const Shape shape = write_predictions(model, inputs, settings, destination);
+  if (!file.empty()) log_info(fmt::format("wrote {} outputs to {}", to_string(shape), file));
   return exit_success;
 }
 

@@ -39,6 +39,7 @@ constexpr std::size_t image_bytes = 512 * mebibyte;
 constexpr Index image_pixels = Index{1} << 27;
 constexpr int jpeg_scans = 256;  // each scan of a progressive JPEG is a pass over the picture
 constexpr std::size_t tiff_bytes = 2 * gibibyte;  // all strips or tiles of a page, once expanded
+constexpr Index mask_classes = 255;               // so that a class or "unlabelled" fits a byte
 
 constexpr std::size_t table_bytes = gibibyte;  // even tripled by decoding, it fits 32-bit offsets
 constexpr Index table_columns = 100'000;

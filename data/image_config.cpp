@@ -10,7 +10,7 @@
 namespace lamina {
 
 static std::span<const std::string_view> names_of(Resize /*resize*/) {
-  static constexpr std::string_view names[] = {"crop", "stretch"};
+  static constexpr std::string_view names[] = {"crop", "stretch", "tiles"};
   return names;
 }
 
@@ -46,6 +46,8 @@ void fields(Object& object, ImagePreprocessing& images) {
   object.optional_if("background", images.background != 1, images.background, zero_to_one);
   object.optional_if("crop_rounding", images.crop_rounding != CropRounding::down,
                      images.crop_rounding);
+  object.optional("tile_scale", images.tile_scale,
+                  Bounds{.low = 0, .high = 1024, .excludes_low = true});
   if (object.reading() && images.bit_depth != 8 && images.bit_depth != 16) {
     object.field().member("bit_depth").expected("8 or 16");
   }
@@ -57,6 +59,14 @@ static void fields(Object& object, Augmentation& augment) {
   object.optional("resized_crop", augment.resized_crop, Bounds{.low = 0.01, .high = 1});
   object.optional("brightness", augment.brightness, zero_to_one);
   object.optional("contrast", augment.contrast, zero_to_one);
+  // These are written only if they are set, so that a checkpoint without them compares as equal.
+  constexpr Bounds concentration{.low = 0, .high = 4};
+  object.optional_if("vertical_flip", augment.vertical_flip, augment.vertical_flip);
+  object.optional_if("rotation", augment.rotation != 0, augment.rotation,
+                     Bounds{.low = 0, .high = 180});
+  object.optional_if("erasing", augment.erasing != 0, augment.erasing, zero_to_one);
+  object.optional_if("mixup", augment.mixup != 0, augment.mixup, concentration);
+  object.optional_if("cutmix", augment.cutmix != 0, augment.cutmix, concentration);
 }
 
 void fields(Object& object, ImageOptions& images) {
@@ -87,7 +97,7 @@ void check_fit(const ImagePreprocessing& images, const Shape& input) {
         limits::image_pixels / 4));
   }
   if (!images.shorter_side) return;
-  if (images.resize == Resize::stretch) {
+  if (images.resize != Resize::crop) {
     throw InputError("data.images.shorter_side: it is for the resize \"crop\"; remove one of them");
   }
   const Index side = std::max(input[1], input[2]);

@@ -185,6 +185,16 @@ void fields(Object& object, TablePreprocessing& table) {
   object.optional("forecast", table.forecast);
 }
 
+void fields(Object& object, ImageTableEncoding& table) {
+  object.required("file_column", table.file_column);
+  object.required("labels", table.labels);
+  object.optional_if("label_separator", !table.label_separator.empty(), table.label_separator);
+  ReadingRules rules{table.reading};
+  object.optional_if("reading", table.reading != TableOptions{}, rules);
+  object.optional("folders", table.folders);
+  if (object.reading() && table.labels.empty()) object.field().fail("expected some labels");
+}
+
 TablePreprocessing encoding_alone(TablePreprocessing table) {
   for (ColumnEncoding& column : table.columns) {
     column.style = {};

@@ -7,6 +7,7 @@ namespace lamina {
 
 void fields(Object& object, TableOptions& table);
 void fields(Object& object, TablePreprocessing& table);
+void fields(Object& object, ImageTableEncoding& table);
 
 /// Without what serves only to read and check other files. The rest decides a run's batches.
 [[nodiscard]] TablePreprocessing encoding_alone(TablePreprocessing table);

@@ -8,7 +8,9 @@
 #include <lamina/loaders.hpp>
 #include "core/differences.hpp"
 #include "core/team.hpp"
+#include "loaders/images/picture_evaluation.hpp"
 #include "loaders/opened_data.hpp"
+#include "loaders/split.hpp"
 
 namespace lamina {
 namespace {
@@ -52,13 +54,13 @@ OpenedData open_on_all_ranks(Team* team, const DataCallbacks& callbacks, const O
   return data;
 }
 
-std::unique_ptr<DataSetIterator> open_for_model(const MultiLayerNetwork& model,
-                                                const DataConfig& data, std::optional<Subset> set,
-                                                const DataCallbacks& callbacks) {
+std::unique_ptr<const Examples> open_for_model(const MultiLayerNetwork& model,
+                                               const DataConfig& data, std::optional<Subset> set,
+                                               const DataCallbacks& callbacks) {
   Team* team = model.team();
   OpenedData opened = open_on_all_ranks(
       team, callbacks, [&] { return open_one_set(model, data, set, callbacks.on_progress, team); });
-  return in_order(std::move(opened.test), model);
+  return std::move(opened.test);
 }
 
 }  // namespace
@@ -86,14 +88,18 @@ std::unique_ptr<DataSetIterator> training_batches(MultiLayerNetwork& network,
 std::unique_ptr<DataSetIterator> evaluation_batches(const MultiLayerNetwork& model,
                                                     const DataConfig& data, Subset set,
                                                     const DataCallbacks& callbacks) {
-  return open_for_model(model, data, set, callbacks);
+  return in_order(open_for_model(model, data, set, callbacks), model);
 }
 
 Evaluation evaluate(const MultiLayerNetwork& model, const DataConfig& data,
                     std::optional<Subset> set, const DataCallbacks& callbacks) {
   DataConfig for_one_pass = data;
   for_one_pass.images.cache_mib = std::min(data.images.cache_mib, one_pass_cache_mib);
-  return model.evaluate(*open_for_model(model, for_one_pass, set, callbacks));
+  std::unique_ptr<const Examples> examples = open_for_model(model, for_one_pass, set, callbacks);
+  if (const ImageExamples* pairs = as_image_pairs(examples.get())) {
+    return evaluate_pictures(model, *pairs, all_rows(pairs->size())).evaluation;
+  }
+  return model.evaluate(*in_order(std::move(examples), model));
 }
 
 }  // namespace lamina

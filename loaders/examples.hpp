@@ -49,7 +49,7 @@ class Examples {
   [[nodiscard]] virtual Index size() const = 0;
   /// The file, or the file and its line or row.
   [[nodiscard]] virtual std::string name(Index example) const = 0;
-  /// At most 96 pixels a side. Unset if the example is no picture, or can no longer be read.
+  /// At most 224 pixels a side. Unset if the example is no picture, or can no longer be read.
   [[nodiscard]] virtual std::optional<EncodedImage> thumbnail(Index /*example*/) const {
     return std::nullopt;
   }

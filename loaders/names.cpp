@@ -80,6 +80,13 @@ std::string listed(const std::vector<std::string>& names, std::size_t most) {
   return text;
 }
 
+std::optional<bool> truth_of(std::string_view text) {
+  const std::string word = lower_case(text);
+  if (word == "true" || word == "yes" || word == "t" || word == "y" || word == "1") return true;
+  if (word == "false" || word == "no" || word == "f" || word == "n" || word == "0") return false;
+  return std::nullopt;
+}
+
 NameIndex::NameIndex(const std::vector<std::string>& names) {
   for (const std::string& name : names) add(name);
 }

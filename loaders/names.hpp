@@ -21,6 +21,9 @@ namespace lamina {
 /// The first `most` of them, with commas between.
 [[nodiscard]] std::string listed(const std::vector<std::string>& names, std::size_t most = 60);
 
+/// Of "true", "Yes", "n", "0" and the like.
+[[nodiscard]] std::optional<bool> truth_of(std::string_view text);
+
 /// Finds a name as it is spelt or, failing that, in another letter case. A single letter keeps its
 /// case, because "a" and "A" are usually two things.
 class NameIndex {

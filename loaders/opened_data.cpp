@@ -12,6 +12,7 @@
 #include "data/data_fields.hpp"
 #include "data/table_config.hpp"
 #include "loaders/images/folder_sets.hpp"
+#include "loaders/images/pairing.hpp"
 #include "loaders/names.hpp"
 #include "loaders/positions.hpp"
 #include "loaders/prediction.hpp"
@@ -24,7 +25,21 @@
 namespace lamina {
 namespace {
 
+bool is_table_of_images(const DataSource& source, const Preprocessing& known) {
+  return source.type == DataFormat::csv && (!source.images.empty() || known.image_table);
+}
+
 std::unique_ptr<Source> open_source(const DataSource& source, Opening& opening) {
+  if (has_pairs(source)) return pair_source(source, opening);
+  if (is_table_of_images(source, opening.data.preprocessing)) {
+    return image_table_source(source, opening);
+  }
+  if (!source.more_labels.empty() || !source.label_separator.empty()) {
+    throw InputError(
+        source.path.string() +
+        ": several labels are for a table of image files; give one, or name the folder "
+        "of the images");
+  }
   if (source.type == DataFormat::image_folder) return image_source(source, opening);
   if (source.type == DataFormat::csv) return table_source(source, opening);
   if (source.type == DataFormat::text) return text_source(source, opening);
@@ -59,7 +74,7 @@ std::optional<ImagePreprocessing> inherited(ImagePreprocessing model,
 
 /// A model that training goes on with keeps its columns, its named classes and, unless the config
 /// has settings of its own, its treatment of images.
-void learn_or_inherit(Source& files, DataFormat format, const std::vector<Index>& rows,
+void learn_or_inherit(Source& files, const DataSource& source, const std::vector<Index>& rows,
                       Opening& opening) {
   const Config& config = opening.config;
   if (config.training.start_from.empty()) {
@@ -71,20 +86,22 @@ void learn_or_inherit(Source& files, DataFormat format, const std::vector<Index>
   const bool has_same_head = std::ssize(model.class_names) == classes;
   const auto& table = model.preprocessing.table;
   OpenedData& data = opening.data;
-  if (format == DataFormat::csv && table && has_same_head) {
+  const DataFormat format = source.type;
+  const bool is_table = format == DataFormat::csv && source.images.empty();
+  if (is_table && table && has_same_head) {
     data.class_names = model.class_names;
     data.preprocessing.table = table;
   } else if (format == DataFormat::text && model.preprocessing.text && has_same_head) {
     data.class_names = model.class_names;
     data.preprocessing.text = model.preprocessing.text;
-  } else if (format == DataFormat::image_folder && has_same_head &&
+  } else if (format == DataFormat::image_folder && !has_pairs(source) && has_same_head &&
              model.class_names != numbered_classes(classes)) {
     data.class_names = model.class_names;
     data.preprocessing.images = config.data.images;
   } else {
     files.learn(rows);
   }
-  if (format == DataFormat::csv || !model.preprocessing.images) return;
+  if (is_table || !model.preprocessing.images) return;
   if (auto images = inherited(*model.preprocessing.images, config.data.images)) {
     data.preprocessing.images = std::move(images);
   }
@@ -115,6 +132,7 @@ const std::vector<Index>& rows_in(const Split& split, Subset set) {
 /// A table that names no label has the one that the model was trained on, or is its plain text.
 DataSource with_label(DataSource source, const MultiLayerNetwork& model) {
   if (source.type != DataFormat::csv || !source.label.empty()) return source;
+  if (is_table_of_images(source, model.preprocessing())) return source;
   if (model.preprocessing().text) {
     source.type = DataFormat::text;
   } else {
@@ -133,11 +151,19 @@ void open_for_training(Source& files, const std::vector<Index>& rows, Opening& o
   data.watch.expect(input, data.preprocessing);
 }
 
+std::string summary_of_unreadable(std::size_t count, bool are_pairs) {
+  return fmt::format(
+      "{} {} cannot be {}; {} or remove {}, or set data.images.unreadable to \"skip\"", count,
+      count == 1 ? "image" : "images", are_pairs ? "used" : "read", are_pairs ? "mend" : "replace",
+      count == 1 ? "it" : "them");
+}
+
 /// Comes last, so that one message names the unreadable images of all sets.
 OpenedData finish(Opening& opening) {
   OpenedData& data = opening.data;
   std::ranges::copy(data.watch.warnings(), std::back_inserter(data.warnings));
-  settle_unreadable(opening.unreadable, opening.config.data.images.unreadable, data.warnings);
+  settle_unreadable(opening.unreadable, opening.config.data.images.unreadable, data.warnings,
+                    opening.has_pairs);
   for (const auto* set : {&data.train, &data.validation, &data.test}) {
     if (*set && (*set)->size() == 0) {
       throw InputError(fmt::format("no image of one set can be read, as with {}; replace the files",
@@ -150,22 +176,24 @@ OpenedData finish(Opening& opening) {
 }  // namespace
 
 UnreadableImages::UnreadableImages(const std::vector<std::string>& lines)
-    : InputError(fmt::format("{}: {}", summary_of(lines.size()), fmt::join(lines, "; "))),
-      lines_(std::make_shared<std::vector<std::string>>(lines)) {}
+    : UnreadableImages(lines, summary_of_unreadable(lines.size(), /*are_pairs=*/false)) {}
 
-std::string UnreadableImages::summary_of(std::size_t count) {
-  return fmt::format(
-      "{} {} cannot be read; replace or remove {}, or set data.images.unreadable to \"skip\"",
-      count, count == 1 ? "image" : "images", count == 1 ? "it" : "them");
-}
+UnreadableImages::UnreadableImages(const std::vector<std::string>& lines,
+                                   const std::string& summary)
+    : InputError(fmt::format("{}: {}", summary, fmt::join(lines, "; "))),
+      lines_(std::make_shared<std::vector<std::string>>(lines)),
+      summary_size_(summary.size()) {}
 
 void settle_unreadable(const std::vector<std::string>& lines, Unreadable rule,
-                       std::vector<std::string>& warnings) {
+                       std::vector<std::string>& warnings, bool are_pairs) {
   if (lines.empty()) return;
-  if (rule == Unreadable::error) throw UnreadableImages(lines);
+  if (rule == Unreadable::error) {
+    throw UnreadableImages(lines, summary_of_unreadable(lines.size(), are_pairs));
+  }
   warnings.insert(warnings.end(), lines.begin(), lines.end());
-  warnings.push_back(
-      fmt::format("skipped {} unreadable image{}", lines.size(), lines.size() == 1 ? "" : "s"));
+  warnings.push_back(fmt::format("skipped {} {} image{}", lines.size(),
+                                 are_pairs ? "unusable" : "unreadable",
+                                 lines.size() == 1 ? "" : "s"));
 }
 
 Share share_in(const Team* team) {
@@ -178,7 +206,8 @@ void Opening::require_one_position() const {
   if (!has_positions(task)) return;
   throw InputError(fmt::format(
       "it has one label for each example, but the network's outputs are {} and need one for each "
-      "position; give the labels as an npy file, or end the network with an output layer",
+      "position; give a folder of masks or of targets, give the labels as an npy file, or end the "
+      "network with an output layer",
       to_string(task.outputs())));
 }
 
@@ -203,6 +232,11 @@ Json OpenedData::fingerprint() const {
   Preprocessing deciding = preprocessing;
   deciding.input_range.reset();
   if (deciding.table) deciding.table = encoding_alone(*deciding.table);
+  deciding.thresholds.clear();
+  if (auto& table = deciding.image_table) {
+    for (ColumnEncoding& label : table->labels) label.style = {};
+    table = ImageTableEncoding{.labels = table->labels};
+  }
   if (deciding.text) deciding.text->encoding.clear();
   write_fields(deciding, json["preprocessing"]);
   if (train) json["train"] = train->fingerprint();
@@ -221,13 +255,19 @@ OpenedData open_data(const Config& config, const CheckProgress& progress, Team* 
   data.warnings = sets.warnings;
   if (sources.train) {
     if (config.data.images.augment != Augmentation{} &&
-        sources.train->type != DataFormat::image_folder) {
-      throw InputError("data.images.augment: it needs data.train to be an image_folder; remove it");
+        sources.train->type != DataFormat::image_folder && sources.train->images.empty()) {
+      throw InputError(
+          "data.images.augment: it needs data.train to be an image_folder, or a table of images; "
+          "remove it");
     }
     const auto files = open_source(*sources.train, opening);
     const Split split = files->split(sources);
-    learn_or_inherit(*files, sources.train->type, split.train, opening);
+    learn_or_inherit(*files, *sources.train, split.train, opening);
     data.task = files->task();
+    if (const std::vector<double>& thresholds = config.data.thresholds; !thresholds.empty()) {
+      check_thresholds(thresholds, data.task, opening.task.channels());
+      data.preprocessing.thresholds = thresholds;
+    }
     open_for_training(*files, split.train, opening);
     if (is_split(sources.validation)) {
       data.validation = files->examples(split.validation, Mode::inference);

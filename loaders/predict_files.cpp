@@ -12,7 +12,7 @@
 #include "core/half.hpp"
 #include "core/text.hpp"
 #include "loaders/file_kinds.hpp"
-#include "loaders/images/folder.hpp"
+#include "loaders/images/tiles.hpp"
 #include "loaders/input_watch.hpp"
 #include "loaders/positions.hpp"
 #include "loaders/prediction.hpp"
@@ -23,21 +23,10 @@
 namespace lamina {
 namespace {
 
-/// None if `path` is a table or an array.
-std::vector<std::string> images_at(const std::filesystem::path& path,
-                                   std::vector<std::string>& warnings) {
-  if (std::error_code ignored; !is_directory(path, ignored)) {
-    return is_meant_as_image(path) ? std::vector{path.string()} : std::vector<std::string>{};
-  }
-  std::vector<std::string> files = find_images(path, &warnings);
-  if (files.empty()) {
-    throw InputError(path.string() + ": this folder holds no images; check the path");
-  }
-  return files;
-}
-
 /// Keeps the outputs that exist at one time to a few megabytes.
 Index rows_in_a_part(const MultiLayerNetwork& model, const std::string& layer) {
+  const auto& images = model.preprocessing().images;
+  if (images && images->resize == Resize::tiles) return model.threads();
   const Shape outputs = layer.empty() ? model.task().outputs()
                                       : Graph(model.config()).layer_named(layer).output_shape;
   return std::max<Index>((Index{1} << 20) / outputs.elements(), 1);
@@ -63,6 +52,14 @@ class FilePredictor {
     if (has_classes && options.layer.empty() && !has_positions(task)) kind_.task = task;
     kind_.class_names = model.class_names();
     kind_.has_series = takes_tables() && !table_of(model).sequence.empty();
+    if (!options.layer.empty()) return;
+    const Preprocessing& preprocessing = model.preprocessing();
+    if (kind_.task && task.kind() == TaskKind::multi_label && !preprocessing.thresholds.empty()) {
+      kind_.thresholds = thresholds_of(model);
+    }
+    if (preprocessing.masks && gives_masks(task)) kind_.mask_task = task;
+    kind_.names_values = preprocessing.image_table && task.kind() == TaskKind::regression &&
+                         task.channels() > 1 && !has_positions(task);
   }
 
   [[nodiscard]] const PredictionKind& kind() const { return kind_; }
@@ -93,9 +90,7 @@ class FilePredictor {
   };
 
   void list_input(const std::filesystem::path& path) {
-    std::vector<std::string> warnings;
-    const std::vector<std::string> images = images_at(path, warnings);
-    for (const std::string& warning : warnings) warn(warning);
+    const std::vector<std::string> images = images_at(path, model_, options_, unreadable_).files;
     if (images.empty()) {
       inputs_.push_back({.file = path.string()});
       kind_.has_rows = true;
@@ -161,7 +156,7 @@ class FilePredictor {
     // The call will fail, and goes on only to name every unreadable image.
     if (!unreadable_.empty() && options_.unreadable == Unreadable::error) return;
     part.examples = outputs.shape()[0];
-    require_same_shape(part, outputs.shape().example());
+    if (part.examples > 0) require_same_shape(part, outputs.shape().example());
     if (!is_left_out && !all_finite(outputs)) count_not_finite(part, outputs);
     take_(std::move(part), std::move(outputs));
   }
@@ -173,7 +168,7 @@ class FilePredictor {
     throw InputError(
         fmt::format("{}: each example's outputs are {}, but those of the earlier inputs are {}; "
                     "predict it alone",
-                    part.file, to_string(example), to_string(*example_shape_)));
+                    part.origin(0).file, to_string(example), to_string(*example_shape_)));
   }
 
   void count_not_finite(const PredictedPart& part, TensorView outputs) {
@@ -217,6 +212,7 @@ Predictions predict_files(const MultiLayerNetwork& model,
   Predictions::Content content{.kind = predictor.kind()};
   std::vector<Tensor> all;
   predictor.run([&](PredictedPart part, Tensor outputs) {
+    if (!all.empty() && all.back().size() == 0) all.pop_back();
     content.parts.push_back(std::move(part));
     all.push_back(std::move(outputs));
   });
@@ -240,7 +236,7 @@ Shape write_predictions(const MultiLayerNetwork& model,
   Shape example;
   predictor.run([&](const PredictedPart& part, const Tensor& outputs) {
     examples += part.examples;
-    example = outputs.shape().example();
+    if (part.examples > 0 || examples == 0) example = outputs.shape().example();
     if (file) file->add(part, outputs);
     if (printer) printer->add(part, outputs);
   });

@@ -40,13 +40,20 @@ Tensor outputs_of(const MultiLayerNetwork& model, const BatchView& batch, std::s
     return outputs;
   }
   Tensor outputs = run(Mode::inference);
-  Scaling scaling = model.preprocessing().label_scaling();
-  if (scaling == Scaling{} && !last_value) return outputs;
+  const Preprocessing& preprocessing = model.preprocessing();
+  std::vector<Scaling> scalings(preprocessing.image_table ? model.task().channels() : 1);
+  for (Index i = 0; i < std::ssize(scalings); ++i) scalings[i] = preprocessing.output_scaling(i);
+  if (std::ranges::count(scalings, Scaling{}) == std::ssize(scalings) && !last_value)
+    return outputs;
   // float32 would round such labels, as timestamps are, to a visible share of their spread.
-  if (std::abs(scaling.mean) > 4096 * scaling.std) outputs = Tensor(outputs, DType::float64);
-  scaling.mean = last_value.value_or(scaling.mean);
+  const auto is_far = [](const Scaling& one) { return std::abs(one.mean) > 4096 * one.std; };
+  if (std::ranges::any_of(scalings, is_far)) outputs = Tensor(outputs, DType::float64);
+  if (last_value) scalings.front().mean = *last_value;
   with_float_type(outputs.dtype(), [&]<class T>() {
-    for (T& value : outputs.values<T>()) value = static_cast<T>(scaling.undo(value));
+    std::size_t i = 0;
+    for (T& value : outputs.values<T>()) {
+      value = static_cast<T>(scalings[i++ % scalings.size()].undo(value));
+    }
   });
   return outputs;
 }
@@ -184,13 +191,6 @@ Sheet sheet_for(const MultiLayerNetwork& model, const std::filesystem::path& fil
     options.extra_rows = ExtraRows::keep;
   }
   return {file, options, column_names(table), &table};
-}
-
-std::optional<bool> truth_of(std::string_view text) {
-  const std::string word = lower_case(text);
-  if (word == "true" || word == "yes" || word == "t" || word == "y" || word == "1") return true;
-  if (word == "false" || word == "no" || word == "f" || word == "n" || word == "0") return false;
-  return std::nullopt;
 }
 
 /// A truth value has no spelling of its own, so it takes that of the one category that means it.

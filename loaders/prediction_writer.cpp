@@ -11,6 +11,7 @@
 #include "core/text.hpp"
 #include "data/npy.hpp"
 #include "loaders/file_kinds.hpp"
+#include "loaders/images/tiles.hpp"
 #include "loaders/tables/records.hpp"
 
 namespace lamina {
@@ -33,6 +34,38 @@ std::string values_text(TensorView outputs, char separator) {
     text += exact_text(outputs.at(i), outputs.dtype());
   }
   return text;
+}
+
+/// The classes of a mask with their shares of its pixels, the largest first.
+std::vector<PredictedClass> shares_of_mask(const PredictionKind& kind, TensorView outputs) {
+  const Task& task = kind.mask_task.value();
+  const Picture mask = best_classes_at(class_scores(task, Tensor(outputs, DType::float32)),
+                                       {outputs.shape()[2], outputs.shape()[3]});
+  std::vector<PredictedClass> shares;
+  for (Index id = 0; id < task.classes(); ++id) {
+    const auto pixels = static_cast<double>(std::ranges::count(mask.bytes, id));
+    if (pixels == 0) continue;
+    shares.push_back({id, kind.class_names[id], pixels / static_cast<double>(mask.bytes.size())});
+  }
+  std::ranges::sort(shares, {},
+                    [](const auto& one) { return std::pair(-one.probability, one.id); });
+  return shares;
+}
+
+std::string classes_text(const std::vector<PredictedClass>& classes) {
+  std::string text;
+  for (const PredictedClass& one : classes) {
+    text += fmt::format("\t{}\t{:.4f}", printable(one.name), one.probability);
+  }
+  return text;
+}
+
+Json classes_json(const std::vector<PredictedClass>& classes, const char* figure) {
+  Json list = Json::array();
+  for (const PredictedClass& one : classes) {
+    list.push_back({{"id", one.id}, {"class", one.name}, {figure, one.probability}});
+  }
+  return list;
 }
 
 /// As an element of the list "predictions". JSON has line breaks only between its values.
@@ -98,6 +131,11 @@ bool PredictionWriter::gives_probabilities() const {
 std::string PredictionWriter::csv_header(Index values) const {
   std::string text = kind_.has_rows ? "file,row" : "file";
   if (kind_.has_series) text += ",series";
+  if (lists_labels() || kind_.names_values) {
+    if (lists_labels()) text += ",labels";
+    for (const std::string& name : kind_.class_names) text += ',' + text_cell(name);
+    return text + '\n';
+  }
   for (Index i = 0; i < (gives_probabilities() ? top_ : values); ++i) {
     const std::string suffix = i == 0 ? "" : fmt::format("_{}", i + 1);
     text +=
@@ -108,11 +146,11 @@ std::string PredictionWriter::csv_header(Index values) const {
 
 std::string PredictionWriter::text_line(const ExampleOrigin& origin, TensorView outputs) const {
   std::string text = printable(to_string(origin));
+  if (kind_.mask_task) return text + classes_text(shares_of_mask(kind_, outputs)) + '\n';
   if (!kind_.task) return text + values_text(outputs, '\t') + '\n';
+  if (lists_labels()) return text + classes_text(kind_.passing(outputs)) + '\n';
   const std::vector<PredictedClass> best = kind_.best_classes(outputs, top_);
-  for (const PredictedClass& one : best) {
-    text += fmt::format("\t{}\t{:.4f}", printable(one.name), one.probability);
-  }
+  text += classes_text(best);
   for (Index i = std::ssize(best); i < top_; ++i) text += "\t\tnan";
   return text + '\n';
 }
@@ -123,6 +161,13 @@ std::string PredictionWriter::csv_line(const ExampleOrigin& origin, TensorView o
   if (origin.row) text += std::to_string(*origin.row);
   if (kind_.has_series) text += ',' + text_cell(origin.series.value_or(""));
   if (!gives_probabilities()) return text + values_text(outputs, ',') + '\n';
+  if (lists_labels()) {
+    std::vector<std::string> names;
+    for (const PredictedClass& one : kind_.passing(outputs)) names.push_back(one.name);
+    const Tensor probabilities(kind_.task.value().probabilities(outputs), outputs.dtype());
+    return fmt::format("{},{}{}\n", text, text_cell(fmt::to_string(fmt::join(names, ";"))),
+                       values_text(probabilities, ','));
+  }
   const std::vector<PredictedClass> best = kind_.best_classes(outputs, top_);
   for (const PredictedClass& one : best) {
     text +=
@@ -145,13 +190,11 @@ std::string PredictionWriter::json_item(const ExampleOrigin& origin, TensorView 
     for (Index i = 0; i < outputs.size(); ++i) values.push_back(outputs.at(i));
   }
   if (kind_.task) {
-    Json& top = item["top"] = Json::array();
-    for (const PredictedClass& one : kind_.best_classes(outputs, top_)) {
-      top.push_back({{"id", one.id},
-                     {"class", one.name},
-                     {gives_probabilities() ? "probability" : "value", one.probability}});
-    }
+    item["top"] = classes_json(kind_.best_classes(outputs, top_),
+                               gives_probabilities() ? "probability" : "value");
   }
+  if (!kind_.thresholds.empty())
+    item["labels"] = classes_json(kind_.passing(outputs), "probability");
   return indented_item(item);
 }
 
@@ -169,7 +212,8 @@ void PredictionFile::add(const PredictedPart& part, TensorView outputs) {
     dtype_ = outputs.dtype();
     file_.write(npy_header(shape_, dtype_));  // it keeps the place of the one that counts the rows
   }
-  shape_ = shape_.example().batched(shape_[0] + part.examples);
+  // Tiles show the size of the outputs only once a picture has been read.
+  if (part.examples > 0) shape_ = outputs.shape().example().batched(shape_[0] + part.examples);
   file_.write(outputs.bytes());
 }
 

@@ -28,6 +28,7 @@ class PredictionWriter {
 
  private:
   [[nodiscard]] bool gives_probabilities() const;
+  [[nodiscard]] bool lists_labels() const { return !kind_.thresholds.empty() && top_ == 1; }
   [[nodiscard]] std::string csv_header(Index values) const;
   [[nodiscard]] std::string text_line(const ExampleOrigin& origin, TensorView outputs) const;
   [[nodiscard]] std::string csv_line(const ExampleOrigin& origin, TensorView outputs) const;

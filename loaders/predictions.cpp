@@ -58,6 +58,53 @@ std::vector<PredictedClass> PredictionKind::best_classes(TensorView outputs, Ind
   return named;
 }
 
+std::vector<PredictedClass> PredictionKind::passing(TensorView outputs) const {
+  std::vector<PredictedClass> labels = best_classes(outputs, outputs.size());
+  std::erase_if(labels, [&](const PredictedClass& one) {
+    return !task.value().passes(outputs.at(one.id), thresholds[one.id]);
+  });
+  return labels;
+}
+
+std::vector<double> thresholds_of(const MultiLayerNetwork& model) {
+  std::vector<double> thresholds(model.task().channels());
+  for (Index id = 0; id < std::ssize(thresholds); ++id) {
+    thresholds[id] = model.preprocessing().threshold(id);
+  }
+  return thresholds;
+}
+
+void check_thresholds(const std::vector<double>& thresholds, std::optional<TaskKind> kind,
+                      Index outputs) {
+  if (kind != TaskKind::multi_label) {
+    throw InputError("data.thresholds: they are for a model of several labels; leave them out");
+  }
+  if (thresholds.size() == 1 || std::ssize(thresholds) == outputs) return;
+  throw InputError(
+      fmt::format("data.thresholds: there are {} for {} labels; give one for each, or one for all",
+                  thresholds.size(), outputs));
+}
+
+void set_thresholds(MultiLayerNetwork& model, const std::vector<double>& thresholds) {
+  check_thresholds(thresholds, model.task().kind(), model.task().channels());
+  Preprocessing preprocessing = model.preprocessing();
+  preprocessing.thresholds = thresholds;
+  model.set_preprocessing(std::move(preprocessing));
+}
+
+std::vector<std::vector<PredictedClass>> passing_labels(const MultiLayerNetwork& model,
+                                                        TensorView outputs) {
+  if (model.task().kind() != TaskKind::multi_label) {
+    throw InputError("the model does not give several labels; call top_classes");
+  }
+  check_outputs(model.task(), outputs.shape());
+  const PredictionKind kind{
+      .task = model.task(), .class_names = model.class_names(), .thresholds = thresholds_of(model)};
+  std::vector<std::vector<PredictedClass>> labels(outputs.shape()[0]);
+  for (Index n = 0; n < std::ssize(labels); ++n) labels[n] = kind.passing(outputs.rows(n, 1));
+  return labels;
+}
+
 std::vector<std::vector<PredictedClass>> top_classes(const MultiLayerNetwork& model,
                                                      TensorView outputs, Index count) {
   check_class_count(count);

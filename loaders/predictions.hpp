@@ -33,10 +33,24 @@ struct PredictionKind {
   /// Whether any input is a table or an array.
   bool has_rows = false;
   bool has_series = false;
+  /// Unless it is empty, for each of several labels.
+  std::vector<double> thresholds{};
+  /// Set if the model is trained on mask files.
+  std::optional<Task> mask_task{};
+  /// Whether each output is a number that `class_names` names.
+  bool names_values = false;
 
   /// Up to `count` classes of one example, and none if its outputs are NaN. There is a `task`.
   [[nodiscard]] std::vector<PredictedClass> best_classes(TensorView outputs, Index count) const;
+  /// Those of one example that pass the `thresholds`, best first.
+  [[nodiscard]] std::vector<PredictedClass> passing(TensorView outputs) const;
 };
+
+/// One for each label.
+[[nodiscard]] std::vector<double> thresholds_of(const MultiLayerNetwork& model);
+/// Throws InputError unless they suit a task of that kind and that many outputs.
+void check_thresholds(const std::vector<double>& thresholds, std::optional<TaskKind> kind,
+                      Index outputs);
 
 struct Predictions::Content {
   PredictionKind kind{};

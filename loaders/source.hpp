@@ -27,6 +27,9 @@ struct Opening {
   std::shared_ptr<std::atomic<Index>> cache_bytes_left =
       std::make_shared<std::atomic<Index>>(config.data.images.cache_mib << 20);
 
+  /// Whether any images have masks or targets, which may be what is at fault.
+  bool has_pairs = false;
+
   [[nodiscard]] int threads() const;
   /// For the sources that have one label for each example. Throws InputError if the network needs
   /// one for each position.
@@ -57,6 +60,9 @@ class Source {
 
 [[nodiscard]] std::unique_ptr<Source> array_source(const DataSource& source, Opening& opening);
 [[nodiscard]] std::unique_ptr<Source> image_source(const DataSource& source, Opening& opening);
+[[nodiscard]] std::unique_ptr<Source> pair_source(const DataSource& source, Opening& opening);
+[[nodiscard]] std::unique_ptr<Source> image_table_source(const DataSource& source,
+                                                         Opening& opening);
 [[nodiscard]] std::unique_ptr<Source> table_source(const DataSource& source, Opening& opening);
 [[nodiscard]] std::unique_ptr<Source> text_source(const DataSource& source, Opening& opening);
 /// The table source of a forecast. `known` is that of the model or of the training file, or null.

@@ -7,8 +7,7 @@ namespace {
 
 /// Positive if `result` is the better one.
 double gain_of(const EpochResult& result, const EpochResult& earlier, BestBy measure) {
-  if (measure == BestBy::score) return earlier.score - result.score;
-  return result.accuracy.value_or(0) - earlier.accuracy.value_or(0);
+  return merit_of(result, measure) - merit_of(earlier, measure);
 }
 
 /// Accuracy often ties, and then the score decides.
@@ -18,6 +17,11 @@ bool beats(const EpochResult& result, const EpochResult& earlier, BestBy measure
 }
 
 }  // namespace
+
+double merit_of(const EpochResult& result, BestBy measure) {
+  if (measure == BestBy::score) return -result.score;
+  return (measure == BestBy::accuracy ? result.accuracy : result.mean_iou).value_or(0);
+}
 
 bool BestEpoch::add(const EpochResult& result, const TrainingConfig& training) {
   ++epochs_without_gain;
@@ -36,7 +40,10 @@ bool BestEpoch::is_out_of_patience(const TrainingConfig& training) const {
   return training.early_stopping && epochs_without_gain >= training.early_stopping->patience;
 }
 
-void check_best_by(const TrainingConfig& training, bool is_regression) {
+void check_best_by(const TrainingConfig& training, bool is_regression, const Task& task) {
+  if (training.best_by == BestBy::mean_iou && (is_regression || !task.has_pixels())) {
+    throw InputError("training.best_by: only masks have a mean IoU; use \"score\"");
+  }
   if (training.best_by == BestBy::accuracy && is_regression) {
     throw InputError("training.best_by: a regression has no accuracy; use \"score\"");
   }

@@ -19,7 +19,10 @@ struct BestEpoch {
   [[nodiscard]] bool is_out_of_patience(const TrainingConfig& training) const;
 };
 
+/// The figure that `measure` names, with a sign that makes more of it better.
+[[nodiscard]] double merit_of(const EpochResult& result, BestBy measure);
+
 /// Throws InputError if `best_by` names a figure that the task does not have.
-void check_best_by(const TrainingConfig& training, bool is_regression);
+void check_best_by(const TrainingConfig& training, bool is_regression, const Task& task);
 
 }  // namespace lamina::training

@@ -53,6 +53,7 @@ std::string TrainResult::to_json() const {
   if (best) {
     json["best"] = {{"model", best_model.string()}, {"epoch", best->epoch}, {"score", best->score}};
     if (best->accuracy) json["best"]["accuracy"] = *best->accuracy;
+    if (best->mean_iou) json["best"]["mean_iou"] = *best->mean_iou;
   }
   add_figures(json, "validation", validation);
   add_figures(json, "test", test);

@@ -328,8 +328,9 @@ void Run::record_epoch(Index epoch, const Evaluation* validation) {
 
 bool Run::record_validation(Index epoch, const Evaluation& evaluation) {
   const TrainingConfig& training = config_.training;
+  const Figures figures = evaluation.figures();
   const EpochResult result{epoch, network_.iteration(), evaluation.score(),
-                           find_figure(evaluation.figures(), "accuracy")};
+                           find_figure(figures, "accuracy"), find_figure(figures, "mean_iou")};
   if (!std::isfinite(result.score) && !std::exchange(has_warned_of_validation_, true)) {
     observer_.on_warning("the validation score is not finite" +
                          overflow_hint(network_.precision()));
@@ -340,8 +341,7 @@ bool Run::record_validation(Index epoch, const Evaluation& evaluation) {
   if (counts && training.reduce_on_plateau) {
     PlateauSchedule plateau(*training.reduce_on_plateau,
                             state_.plateau.value_or(PlateauState{network_.learning_rate_factor()}));
-    network_.set_learning_rate_factor(plateau.update(
-        training.best_by == BestBy::score ? result.score : -result.accuracy.value_or(0)));
+    network_.set_learning_rate_factor(plateau.update(-merit_of(result, training.best_by)));
     state_.plateau = plateau.state();
   }
   if (store_) {
@@ -355,7 +355,7 @@ bool Run::record_validation(Index epoch, const Evaluation& evaluation) {
 Evaluation Run::validate() {
   const Evaluation& evaluation = evaluate(*data_.validation);
   // The labels of the caller's own iterators are first seen here.
-  check_best_by(config_.training, evaluation.is_regression());
+  check_best_by(config_.training, evaluation.is_regression(), network_.task());
   return evaluation;
 }
 
@@ -486,7 +486,9 @@ void Run::write_report(const std::string& status) {
                .network = network_,
                .history = store_->journal().history(),
                .best = state_.validation.best,
-               .inspection = inspection_ ? &*inspection_ : nullptr}));
+               .inspection = inspection_ ? &*inspection_ : nullptr,
+               .average = weights().average,
+               .explains = !has_epochs_left()}));
   last_report_ = Clock::now();
 }
 

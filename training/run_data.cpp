@@ -56,6 +56,7 @@ class OpenedSet final : public EvaluationSet {
   [[nodiscard]] std::optional<ForecastOrigin> forecast_origin(Index position) const override {
     return examples_.forecast_origin(ids_[position]);
   }
+  [[nodiscard]] Selection selection() const override { return {&examples_, ids_}; }
 
  private:
   std::string description_;

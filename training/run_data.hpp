@@ -31,6 +31,13 @@ class EvaluationSet {
   [[nodiscard]] virtual std::optional<ForecastOrigin> forecast_origin(Index /*position*/) const {
     return std::nullopt;
   }
+
+  /// The examples of a config's set, by position. There are none behind the caller's own batches.
+  struct Selection {
+    const Examples* examples = nullptr;
+    std::span<const Index> ids{};
+  };
+  [[nodiscard]] virtual Selection selection() const { return {}; }
 };
 
 struct RunData {

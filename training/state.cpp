@@ -41,6 +41,7 @@ static void fields(Object& object, EpochResult& result) {
   object.required("iterations", result.iterations, training::any_count);
   object.required("score", result.score);
   object.optional("accuracy", result.accuracy);
+  object.optional("mean_iou", result.mean_iou);
 }
 
 }  // namespace lamina

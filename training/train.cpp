@@ -85,7 +85,7 @@ TrainResult train_config(Config config, const TrainOptions& options, RunObserver
   const RunData data = run_data_of(opened, config, share, least_batch(network));
   check_validation(training, data);
   opened.attach_to(network);
-  check_best_by(training, network.task().kind() == TaskKind::regression);
+  check_best_by(training, network.task().kind() == TaskKind::regression, network.task());
   require_same_on_all_ranks(team, "data", opened.fingerprint());
   // A batch that cannot fit is refused before anything is written.
   network.require_memory_for(
@@ -107,7 +107,7 @@ TrainResult train_network(MultiLayerNetwork& network, const TrainingData& iterat
   const RunData data = run_data_of(iterators);
   require_same_on_all_ranks(team, "data", data.fingerprint);
   check_validation(training, data);
-  check_best_by(training, network.task().kind() == TaskKind::regression);
+  check_best_by(training, network.task().kind() == TaskKind::regression, network.task());
   load_start_on_leader(network, training, team, observer);
   return Run(network, data, config, options, observer).complete();
 }

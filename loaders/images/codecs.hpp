@@ -10,12 +10,27 @@
 
 namespace lamina {
 
+[[nodiscard]] inline bool is_jpeg(std::string_view start) {
+  return start.starts_with("\xff\xd8\xff");
+}
+[[nodiscard]] inline bool is_png(std::string_view start) { return start.starts_with("\x89PNG"); }
+
 [[nodiscard]] DecodedImage decode_jpeg(std::string_view bytes, Shrinking shrinking);
 [[nodiscard]] DecodedImage decode_png(std::string_view bytes);
 [[nodiscard]] DecodedImage decode_webp(std::string_view bytes);
 [[nodiscard]] DecodedImage decode_tiff(std::string_view bytes);
 [[nodiscard]] DecodedImage decode_bmp(std::string_view bytes);
 [[nodiscard]] DecodedImage decode_gif(std::string_view bytes);
+
+struct StoredImage {
+  Picture picture{};
+  /// Unless it is empty, the picture holds places among these colours of 0xRRGGBB.
+  std::vector<Index> palette{};
+  /// Its samples, which are now 0 and 255, had one bit each.
+  bool has_one_bit = false;
+};
+/// For a mask: it leaves a palette unapplied, and makes no alpha of a transparent value.
+[[nodiscard]] StoredImage decode_png_as_stored(std::string_view bytes);
 
 /// A BMP or a GIF that has been checked, as 3 or 4 channels. stb makes up what a short file lacks.
 [[nodiscard]] Picture decode_with_stb(std::string_view format, std::string_view bytes,

@@ -17,8 +17,6 @@
 namespace lamina {
 namespace {
 
-bool is_jpeg(std::string_view start) { return start.starts_with("\xff\xd8\xff"); }
-bool is_png(std::string_view start) { return start.starts_with("\x89PNG"); }
 bool is_webp(std::string_view start) {
   return start.size() >= 12 && start.starts_with("RIFF") && start.substr(8, 4) == "WEBP";
 }

@@ -3,6 +3,7 @@
 // Image files as upright pictures, with the values that they store: no gamma or colour profile.
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -25,6 +26,10 @@ struct DecodedImage {
   bool has_more_channels = false;
   /// Whether it names a gamma that is not that of sRGB.
   bool has_own_gamma = false;
+  /// Of a JPEG or a PNG: the EXIF orientation that has been applied.
+  int orientation = 1;
+  /// Of a JPEG, which may have been shrunk: its upright size in the file.
+  std::optional<Extent> full_size{};
 };
 
 /// A JPEG may come out smaller, which is much faster.

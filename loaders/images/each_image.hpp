@@ -30,4 +30,11 @@ template <class Body>
   return problems;
 }
 
+/// For images that must all succeed.
+inline void throw_first(const std::vector<std::string>& problems) {
+  for (const std::string& problem : problems) {
+    if (!problem.empty()) throw InputError(problem);
+  }
+}
+
 }  // namespace lamina

@@ -83,6 +83,8 @@ FeatureRange range_of_samples(const Picture& picture) {
 
 void ImageFacts::note_decoded(const DecodedImage& image, const ImagePreprocessing& preprocessing) {
   const Picture& picture = image.picture;
+  size = image.full_size.value_or(picture.size);
+  if (image.orientation > 1 && image.orientation <= 8) orientation = image.orientation;
   note(ImageTrait::sixteen_bits, picture.bit_depth == 16);
   note(ImageTrait::rounded, picture.bit_depth > preprocessing.bit_depth);
   note(ImageTrait::more_frames, image.has_more_frames);

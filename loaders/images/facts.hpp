@@ -43,6 +43,10 @@ struct ImageFacts {
   std::bitset<image_traits> traits{};
   /// Of each channel, as the network gets it.
   FeatureRange range{};
+  /// Upright, and before any resizing.
+  Extent size{};
+  /// EXIF's, from 1 to 8.
+  int orientation = 1;
 
   void note(ImageTrait trait, bool is_true) { traits[static_cast<std::size_t>(trait)] = is_true; }
   void note_decoded(const DecodedImage& image, const ImagePreprocessing& preprocessing);

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "loaders/images/folder.hpp"
+#include "loaders/images/pairing.hpp"
 #include "loaders/names.hpp"
 
 namespace lamina {
@@ -283,29 +284,84 @@ class SetFinder {
   std::vector<Subfolder> folders_;
 };
 
+/// Images with masks or targets have no classes to compare, so only a folder's name makes it a set.
+SetFolders sets_of_pairs(const DataSource& source, Subfolders rule) {
+  SetFolders sets;
+  std::vector<fs::path> others;
+  for (const std::string& name : folders_in(source.path)) {
+    const SetRole role = role_of_word(lower_case(name));
+    std::optional<fs::path>& place = role == SetRole::train  ? sets.train
+                                     : role == SetRole::test ? sets.test
+                                                             : sets.validation;
+    if (role == SetRole::unknown || role == SetRole::unlabelled || place) {
+      others.push_back(source.path / name);
+    } else {
+      place = source.path / name;
+    }
+  }
+  if (rule == Subfolders::classes || !sets.train || (!sets.validation && !sets.test)) return {};
+  const fs::path& partners = folder_of_partners(source);
+  std::error_code ignored;
+  for (const fs::path& other : others) {
+    if (fs::equivalent(other, partners, ignored) ||
+        fs::equivalent(source.path, partners, ignored)) {
+      continue;
+    }
+    warn_of_left_out(other, "in no set", find_images(other), sets.warnings);
+  }
+  warn_of_left_out(source.path, "in no set", images_directly_in(source.path), sets.warnings);
+  return sets;
+}
+
+/// The masks or the targets of one set are in a folder that is named after it, as "train" or
+/// "train_labels", or else among all the others.
+DataSource narrowed_to(DataSource whole, const fs::path& set) {
+  fs::path& partners = whole.masks.empty() ? whole.targets : whole.masks;
+  std::error_code ignored;
+  const bool is_among_images = fs::equivalent(whole.path, partners, ignored);
+  std::vector<std::string> names;
+  if (!partners.empty() && (!is_among_images || whole.targets.empty()))
+    names = folders_in(partners);
+  const auto own = std::ranges::find_if(names, [&](const std::string& name) {
+    return lower_case(name).starts_with(lower_case(set.filename().string())) &&
+           !fs::equivalent(partners / name, set, ignored);
+  });
+  if (own != names.end()) {
+    partners /= *own;
+  } else if (is_among_images) {
+    partners = set;
+  }
+  whole.path = set;
+  return whole;
+}
+
 }  // namespace
 
 FolderSets with_folder_sets(DataConfig data, const CouldBeClasses& could_be_classes) {
   std::vector<std::string> warnings;
   const auto sets_in = [&](const std::optional<DataSource>& source) -> SetFolders {
     if (!source || source->type != DataFormat::image_folder) return {};
-    SetFolders sets = SetFinder(source->path).find(data.images.subfolders, could_be_classes);
+    const Subfolders rule = data.images.subfolders;
+    SetFolders sets = has_pairs(*source) ? sets_of_pairs(*source, rule)
+                                         : SetFinder(source->path).find(rule, could_be_classes);
     for (const std::string& warning : sets.warnings) {
       if (std::ranges::count(warnings, warning) == 0) warnings.push_back(warning);
     }
     return sets;
   };
-  const auto use = [](std::optional<DataSource>& source, const std::optional<fs::path>& folder) {
-    if (folder) source = {.type = DataFormat::image_folder, .path = *folder};
+  const auto use = [](std::optional<DataSource>& source, const std::optional<DataSource>& whole,
+                      const std::optional<fs::path>& folder) {
+    if (whole && folder) source = narrowed_to(*whole, *folder);
   };
   const SetFolders in_validation = sets_in(data.validation);
-  use(data.validation, in_validation.validation ? in_validation.validation : in_validation.test);
+  use(data.validation, data.validation,
+      in_validation.validation ? in_validation.validation : in_validation.test);
   const SetFolders in_test = sets_in(data.test);
-  use(data.test, in_test.test ? in_test.test : in_test.validation);
+  use(data.test, data.test, in_test.test ? in_test.test : in_test.validation);
   const SetFolders in_train = sets_in(data.train);
-  use(data.train, in_train.train);
-  if (!data.validation) use(data.validation, in_train.validation);
-  if (!data.test) use(data.test, in_train.test);
+  if (!data.validation) use(data.validation, data.train, in_train.validation);
+  if (!data.test) use(data.test, data.train, in_train.test);
+  use(data.train, data.train, in_train.train);
   return {std::move(data), std::move(warnings)};
 }
 

@@ -67,7 +67,10 @@ class JpegReader {
     if (picture.channels != 1 && picture.channels != 3) {
       throw InputError("the JPEG is neither grey, RGB nor CMYK; convert it");
     }
-    return {upright(std::move(picture), orientation())};
+    const int turn = orientation();
+    Extent size{info_.image_height, info_.image_width};
+    if (turn >= 5 && turn <= 8) std::swap(size.height, size.width);
+    return {.picture = upright(std::move(picture), turn), .orientation = turn, .full_size = size};
   }
 
  private:

@@ -49,7 +49,7 @@ class PngReader {
   PngReader& operator=(const PngReader&) = delete;
   ~PngReader() { png_destroy_read_struct(&png_, &info_, nullptr); }
 
-  Picture read() {
+  StoredImage read(bool as_stored) {
     if (info_ == nullptr) throw std::bad_alloc();
     guarded([&] {
       png_set_read_fn(png_, this, supply);
@@ -60,24 +60,46 @@ class PngReader {
     });
     const Extent size{png_get_image_height(png_, info_), png_get_image_width(png_, info_)};
     check_pixel_count(size);
+    StoredImage image{.palette = as_stored ? palette() : std::vector<Index>{},
+                      .has_one_bit = png_get_bit_depth(png_, info_) == 1};
     int passes = 0;
     guarded([&] {
-      png_set_expand(png_);  // palettes, greys of under 8 bits, and tRNS
+      if (!as_stored) {
+        png_set_expand(png_);  // palettes, greys of under 8 bits, and tRNS
+      } else if (image.palette.empty()) {
+        png_set_expand_gray_1_2_4_to_8(png_);
+      } else {
+        png_set_packing(png_);
+      }
       if constexpr (std::endian::native == std::endian::little) png_set_swap(png_);
       passes = png_set_interlace_handling(png_);
       png_read_update_info(png_, info_);
     });
-    Picture picture(size, png_get_channels(png_, info_), png_get_bit_depth(png_, info_));
+    Picture& picture = image.picture;
+    picture = Picture(size, png_get_channels(png_, info_), png_get_bit_depth(png_, info_));
     guarded([&] {
       for (int pass = 0; pass < passes; ++pass) {
         for (Index row = 0; row < size.height; ++row)
           png_read_row(png_, picture.at(row, 0), nullptr);
       }
     });
-    return picture;
+    return image;
   }
 
  private:
+  [[nodiscard]] std::vector<Index> palette() const {
+    png_colorp colours = nullptr;
+    int count = 0;
+    if (png_get_color_type(png_, info_) == PNG_COLOR_TYPE_PALETTE) {
+      png_get_PLTE(png_, info_, &colours, &count);
+    }
+    std::vector<Index> numbers(count);
+    for (int i = 0; i < count; ++i) {
+      numbers[i] = (colours[i].red * 256 + colours[i].green) * 256 + colours[i].blue;
+    }
+    return numbers;
+  }
+
   /// libpng reports an error by a long jump, so `calls` must own nothing that has a destructor.
   template <class Calls>
   void guarded(const Calls& calls) {
@@ -111,9 +133,17 @@ class PngReader {
 }  // namespace
 
 DecodedImage decode_png(std::string_view bytes) {
-  return {.picture = upright(PngReader(bytes).read(), exif_orientation(png_chunk(bytes, "eXIf"))),
+  const int orientation = exif_orientation(png_chunk(bytes, "eXIf"));
+  return {.picture = upright(PngReader(bytes).read(/*as_stored=*/false).picture, orientation),
           .has_more_frames = png_number(png_chunk(bytes, "acTL")) > 1,
-          .has_own_gamma = has_own_gamma(bytes)};
+          .has_own_gamma = has_own_gamma(bytes),
+          .orientation = orientation};
+}
+
+StoredImage decode_png_as_stored(std::string_view bytes) {
+  StoredImage image = PngReader(bytes).read(/*as_stored=*/true);
+  image.picture = upright(std::move(image.picture), exif_orientation(png_chunk(bytes, "eXIf")));
+  return image;
 }
 
 }  // namespace lamina

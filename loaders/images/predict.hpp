@@ -5,9 +5,42 @@
 #include <vector>
 
 #include <lamina/network.hpp>
+#include <lamina/prediction.hpp>
+#include "core/arithmetic.hpp"
+#include "loaders/images/transform.hpp"
 #include "loaders/input_watch.hpp"
 
 namespace lamina {
+
+/// A model that was trained on arrays has no settings for images, and takes the defaults. Throws
+/// InputError for a model of a table.
+[[nodiscard]] ImageTransform transform_of(const MultiLayerNetwork& model,
+                                          std::string_view remedy_for_tables = "give a CSV");
+/// The same, but it never crops.
+[[nodiscard]] ImageTransform transform_for_whole_pictures(const MultiLayerNetwork& model);
+
+/// Keeps the pixels that exist at one time to a few megabytes, unless a GPU needs more.
+[[nodiscard]] Blocks batches_of_pictures(const MultiLayerNetwork& model, Index pictures);
+/// A batch of one example.
+[[nodiscard]] Tensor features_of(const MultiLayerNetwork& model, const ImageTransform& transform,
+                                 const Picture& prepared);
+/// What a Mosaic gives for each prepared picture. An empty picture gets an empty tensor.
+[[nodiscard]] std::vector<Tensor> outputs_in_tiles(const MultiLayerNetwork& model,
+                                                   const ImageTransform& transform,
+                                                   std::span<const Picture> prepared);
+
+struct InputImages {
+  /// Otherwise the input is an array, or a table that is the network's own input.
+  bool are_images = false;
+  std::vector<std::string> files{};
+  std::filesystem::path folder{};
+};
+/// Of an image, a folder, or a table that names images. It adds a line to `unreadable` for each
+/// that the table names in vain.
+[[nodiscard]] InputImages images_at(const std::filesystem::path& input,
+                                    const MultiLayerNetwork& model,
+                                    const PredictionOptions& options,
+                                    std::vector<std::string>& unreadable);
 
 struct ImageOutputs {
   /// Those that could be read, with a row of `outputs` each.

@@ -1,15 +1,12 @@
 #include "loaders/images/thumbnail.hpp"
 
-#include <png.h>
-
 #include <algorithm>
 #include <cmath>
-#include <new>
+
+#include "loaders/images/encode.hpp"
 
 namespace lamina {
-namespace {
 
-/// Pictures of 16 bits often use a small part of their range, and would look black.
 Picture stretched_to_bytes(Picture picture) {
   if (picture.bit_depth == 8) return picture;
   const std::span levels = picture.samples<std::uint16_t>();
@@ -21,29 +18,24 @@ Picture stretched_to_bytes(Picture picture) {
   return result;
 }
 
-}  // namespace
+Extent with_longer_side(Extent size, Index side) {
+  const Index longest = std::max(size.height, size.width);
+  return {std::max<Index>(size.height * side / longest, 1),
+          std::max<Index>(size.width * side / longest, 1)};
+}
+
+EncodedImage encoded_for_show(const Picture& picture) {
+  if (picture.size.height * picture.size.width <= Index{96} * 96) {
+    return {"image/png", encode_png(picture)};
+  }
+  return {"image/jpeg", encode_jpeg(picture)};
+}
 
 EncodedImage thumbnail_of(const Picture& picture) {
-  const auto [height, width] = picture.size;
-  const Index longest = std::max({height, width, thumbnail_side});
-  const auto scaled = [&](Index side) {
-    return std::max<Index>(side * thumbnail_side / longest, 1);
-  };
-  const Picture small = stretched_to_bytes(resized(
-      picture, {.size = picture.size}, {scaled(height), scaled(width)}, ResizeFilter::bilinear));
-  png_image png{};
-  png.version = PNG_IMAGE_VERSION;
-  png.width = small.size.width;
-  png.height = small.size.height;
-  png.format = small.channels == 3 ? PNG_FORMAT_RGB : PNG_FORMAT_GRAY;
-  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(png);
-  std::string bytes(size, '\0');
-  if (png_image_write_to_memory(&png, bytes.data(), &size, 0, small.bytes.data(), 0, nullptr) ==
-      0) {
-    throw std::bad_alloc();
-  }
-  bytes.resize(size);
-  return {"image/png", bytes};
+  const Index side = std::min(std::max(picture.size.height, picture.size.width), thumbnail_side);
+  return encoded_for_show(
+      stretched_to_bytes(resized(picture, {.size = picture.size},
+                                 with_longer_side(picture.size, side), ResizeFilter::bilinear)));
 }
 
 Picture picture_of(TensorView values, const Shape& shape) {

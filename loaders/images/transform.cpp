@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numbers>
 #include <numeric>
 #include <utility>
 
 #include "core/dtype.hpp"
 #include "data/image_config.hpp"
 #include "loaders/images/decode.hpp"
+#include "loaders/images/mixing.hpp"
 
 namespace lamina {
 namespace {
@@ -106,9 +108,9 @@ ImageTransform::ImageTransform(ImagePreprocessing preprocessing, const Shape& in
 Picture ImageTransform::prepare(std::string_view file, ImageFacts* facts) const {
   // At twice the size, JPEG's own coarse shrinking leaves no trace after the filter.
   const Index side = preprocessing_.shorter_side.value_or(std::max(size_.height, size_.width));
-  DecodedImage image = decode_image(
-      file,
-      {.enough_side = 2 * side, .may_stretch = preprocessing_.crop_rounding == CropRounding::down});
+  DecodedImage image =
+      decode_image(file, {.enough_side = makes_tiles() ? limits::image_pixels : 2 * side,
+                          .may_stretch = preprocessing_.crop_rounding == CropRounding::down});
   if (facts != nullptr) facts->note_decoded(image, preprocessing_);
   Picture prepared = resize(with_channels(flatten(std::move(image.picture)), input_[0]));
   if (facts != nullptr) facts->note_prepared(prepared, preprocessing_);
@@ -122,11 +124,25 @@ Picture ImageTransform::flatten(Picture picture) const {
   return over_background(picture, preprocessing_.background);
 }
 
+Extent ImageTransform::prepared_size(Extent picture) const {
+  if (!makes_tiles()) return size_for_random_crops();
+  const double scale = preprocessing_.tile_scale.value_or(1);
+  return scaled(picture, scale, scale);
+}
+
+Region ImageTransform::seen_part(Extent picture) const {
+  if (preprocessing_.resize != Resize::crop) return {.size = picture};
+  const auto side = preprocessing_.shorter_side;
+  const double scale = covering_scale(picture, side ? Extent{*side, *side} : size_);
+  return centre_of(picture, smaller(picture, scaled(size_, 1 / scale, 1 / scale)));
+}
+
 Picture ImageTransform::resize(const PictureView& picture) const {
-  if (augmentation_.resized_crop < 1) return for_random_crops(picture);
-  if (preprocessing_.resize == Resize::stretch) {
-    return resized(picture, {.size = picture.size}, size_, preprocessing_.filter);
+  if (preprocessing_.resize != Resize::crop) {
+    return resized(picture, {.size = picture.size}, prepared_size(picture.size),
+                   preprocessing_.filter);
   }
+  if (augmentation_.resized_crop < 1) return for_random_crops(picture);
   if (preprocessing_.crop_rounding == CropRounding::down) return cover(picture);
   return cover_as_torchvision(picture);
 }
@@ -162,12 +178,13 @@ Picture ImageTransform::cover_as_torchvision(const PictureView& picture) const {
 }
 
 /// Large enough that a crop seldom needs enlarging, and in the proportions that prediction gives.
-Picture ImageTransform::for_random_crops(const PictureView& picture) const {
+Extent ImageTransform::size_for_random_crops() const {
   const double zoom = std::min(1 / std::sqrt(augmentation_.resized_crop), 2.0);
-  const Extent target = scaled(size_, zoom, zoom);
-  if (preprocessing_.resize == Resize::stretch) {
-    return resized(picture, {.size = picture.size}, target, preprocessing_.filter);
-  }
+  return scaled(size_, zoom, zoom);
+}
+
+Picture ImageTransform::for_random_crops(const PictureView& picture) const {
+  const Extent target = size_for_random_crops();
   const double scale = covering_scale(picture.size, target);
   const Region region = within_twice(picture.size, target, scale);
   const double shrink = std::min(scale, 1.0);
@@ -184,26 +201,61 @@ Region ImageTransform::random_crop(Extent whole, Random& random) const {
           size};
 }
 
+/// A picture that is smaller than a tile lies in its top left corner.
+Region ImageTransform::choose_tile(Extent whole, bool is_random, Random& random) const {
+  const Extent room{std::max(whole.height, size_.height), std::max(whole.width, size_.width)};
+  if (!is_random) return centre_of(room, size_);
+  const Extent size = augmentation_.resized_crop < 1 ? random_crop(size_, random).size : size_;
+  return {random.below(room.height - size.height + 1), random.below(room.width - size.width + 1),
+          size};
+}
+
 void ImageTransform::resize_batch(Tensor& pixels, Index count) const {
   pixels.resize(input_.batched(count),
                 preprocessing_.bit_depth == 16 ? DType::float32 : DType::uint8);
 }
 
-void ImageTransform::finish(const Picture& prepared, std::optional<std::uint64_t> key,
-                            Tensor& pixels, Index n) const {
+Placement ImageTransform::finish(const Picture& prepared, std::optional<std::uint64_t> key,
+                                 Tensor& pixels, Index n) const {
   Random random(key.value_or(0));
   const Augmentation augmentation = key ? augmentation_ : Augmentation{};
-  if (augmentation_.resized_crop == 1) {
-    write(prepared, augmentation, random, pixels, n);
-    return;
+  Placement placement{prepared.size, {.size = prepared.size}, size_};
+  std::optional<Picture> changed;
+  if (makes_tiles()) {
+    placement.crop = choose_tile(prepared.size, key.has_value(), random);
+    changed = cropped(prepared, placement, size_, Content::picture);
+  } else if (augmentation_.resized_crop < 1) {
+    placement.crop = random_crop(prepared.size, random);
+    changed = resized(prepared, placement.crop, size_, preprocessing_.filter);
   }
-  const Region region = random_crop(prepared.size, random);
-  write(resized(prepared, region, size_, preprocessing_.filter), augmentation, random, pixels, n);
+  if (augmentation.vertical_flip || augmentation.rotation > 0) {
+    Random turning(derive_key(key.value_or(0), turning_draws));
+    placement.angle = augmentation.rotation * (2 * turning.uniform() - 1) * std::numbers::pi / 180;
+    placement.is_upside_down = augmentation.vertical_flip && turning.below(2) == 1;
+    changed = turned(changed ? *changed : prepared, placement, Content::picture);
+  }
+  write(changed ? *changed : prepared, augmentation, random, placement, pixels, n);
+  if (Random erasing(derive_key(key.value_or(0), erasing_draws));
+      erasing.uniform() < augmentation.erasing) {
+    erase(placement.erased.emplace(region_to_erase(size_, erasing)), pixels, n);
+  }
+  return placement;
+}
+
+Placement ImageTransform::write_tile(const Picture& prepared, const Region& tile, Tensor& pixels,
+                                     Index n) const {
+  Placement placement{prepared.size, tile, size_};
+  Random unused(0);
+  write(cropped(prepared, placement, size_, Content::picture), {}, unused, placement, pixels, n);
+  return placement;
 }
 
 void ImageTransform::write(const Picture& picture, const Augmentation& augmentation, Random& random,
-                           Tensor& pixels, Index n) const {
+                           Placement& placement, Tensor& pixels, Index n) const {
   const RandomChanges changes(augmentation, random);
+  placement.down = changes.down;
+  placement.right = changes.right;
+  placement.is_mirrored = changes.is_mirrored;
   const Index first = n * input_.elements();
   if (pixels.dtype() == DType::uint8) {
     std::array<std::uint8_t, 256> levels{};

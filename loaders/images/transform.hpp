@@ -8,8 +8,15 @@
 #include "core/random.hpp"
 #include "loaders/images/facts.hpp"
 #include "loaders/images/picture.hpp"
+#include "loaders/images/warp.hpp"
 
 namespace lamina {
+
+// Mixed into an example's key, each gives a stream of its own. So a change of one kind leaves the
+// others' numbers as they were.
+constexpr std::uint64_t turning_draws = 1000;
+constexpr std::uint64_t erasing_draws = 1001;
+constexpr std::uint64_t mixing_draws = 1002;
 
 /// From an image file to a network's input, in two steps: one that is the same each time, whose
 /// result can be kept, and a quick one that may be random.
@@ -21,6 +28,14 @@ class ImageTransform {
 
   [[nodiscard]] const Shape& input() const { return input_; }
   [[nodiscard]] const ImagePreprocessing& preprocessing() const { return preprocessing_; }
+  [[nodiscard]] const Augmentation& augmentation() const { return augmentation_; }
+  /// Of the input.
+  [[nodiscard]] Extent size() const { return size_; }
+  [[nodiscard]] bool makes_tiles() const { return preprocessing_.resize == Resize::tiles; }
+  /// What `resize` gives, unless it crops.
+  [[nodiscard]] Extent prepared_size(Extent picture) const;
+  /// The part of a picture of that size that prediction looks at, to within a pixel.
+  [[nodiscard]] Region seen_part(Extent picture) const;
 
   /// Decodes and resizes, and may note the `facts`. Throws an InputError that leaves the path out.
   [[nodiscard]] Picture prepare(std::string_view file, ImageFacts* facts = nullptr) const;
@@ -32,16 +47,21 @@ class ImageTransform {
   /// Makes room for a batch: bytes, or at 16 bits float32 values from 0 to 1.
   void resize_batch(Tensor& pixels, Index count) const;
   /// Writes a prepared picture as example `n` of it, augmented if there is a `key` to draw from.
-  void finish(const Picture& prepared, std::optional<std::uint64_t> key, Tensor& pixels,
-              Index n) const;
+  /// Without one, tiles give the central tile.
+  Placement finish(const Picture& prepared, std::optional<std::uint64_t> key, Tensor& pixels,
+                   Index n) const;
+  /// The same for one tile, with no augmentation.
+  Placement write_tile(const Picture& prepared, const Region& tile, Tensor& pixels, Index n) const;
 
  private:
   [[nodiscard]] Picture cover(const PictureView& picture) const;
   [[nodiscard]] Picture cover_as_torchvision(const PictureView& picture) const;
   [[nodiscard]] Picture for_random_crops(const PictureView& picture) const;
+  [[nodiscard]] Extent size_for_random_crops() const;
   [[nodiscard]] Region random_crop(Extent whole, Random& random) const;
+  [[nodiscard]] Region choose_tile(Extent whole, bool is_random, Random& random) const;
   void write(const Picture& picture, const Augmentation& augmentation, Random& random,
-             Tensor& pixels, Index n) const;
+             Placement& placement, Tensor& pixels, Index n) const;
 
   ImagePreprocessing preprocessing_;
   Augmentation augmentation_;

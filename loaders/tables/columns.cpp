@@ -120,6 +120,8 @@ void require_useful_input(const TablePreprocessing& table, Index rows, const Tab
                                       in_quotes(table.columns.front().name)));
 }
 
+}  // namespace
+
 TableOptions rules_to_keep(const TableOptions& rules) {
   return {.encoding = rules.encoding,
           .missing = rules.missing,
@@ -129,8 +131,6 @@ TableOptions rules_to_keep(const TableOptions& rules) {
           .ragged_rows = rules.ragged_rows,
           .extra_rows = rules.extra_rows};
 }
-
-}  // namespace
 
 bool is_numeric(const Sheet& sheet, Index column, const std::vector<Index>& rows) {
   Index numbers = 0;

@@ -21,6 +21,9 @@ namespace lamina {
 /// Those of a series' ids or dates, which are no inputs.
 [[nodiscard]] std::vector<Index> ordering_columns(const Sheet& sheet, const TableOptions& rules);
 
+/// Those that a model keeps, for reading other files.
+[[nodiscard]] TableOptions rules_to_keep(const TableOptions& rules);
+
 /// From the training `rows` alone.
 [[nodiscard]] TablePreprocessing learn_columns(const Sheet& sheet, const std::vector<Index>& rows,
                                                Index label, bool is_regression);

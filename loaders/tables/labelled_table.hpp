@@ -27,6 +27,8 @@ class LabelledTable {
                 const std::vector<std::string>& known_classes);
 
   [[nodiscard]] const Sheet& sheet() const { return sheet_; }
+  /// Without the rows that were left out.
+  [[nodiscard]] Sheet release_sheet() && { return std::move(sheet_); }
   [[nodiscard]] const RowGroups& groups() const { return groups_; }
   /// In order of appearance. None for a regression.
   [[nodiscard]] const std::vector<std::string>& classes() const { return classes_; }

@@ -35,7 +35,7 @@ std::span<const std::string_view> names_of(WorkspaceMode /*mode*/) {
 }
 
 std::span<const std::string_view> names_of(BestBy /*measure*/) {
-  static constexpr std::string_view names[] = {"score", "accuracy"};
+  static constexpr std::string_view names[] = {"score", "accuracy", "mean_iou"};
   return names;
 }
 

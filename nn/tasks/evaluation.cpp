@@ -9,7 +9,10 @@
 
 #include <lamina/error.hpp>
 #include <lamina/preprocessing.hpp>
+#include "core/dtype.hpp"
+#include "core/limits.hpp"
 #include "nn/tasks/class_names.hpp"
+#include "nn/tasks/pixel_tally.hpp"
 #include "nn/tasks/task_of.hpp"
 
 namespace lamina {
@@ -46,9 +49,15 @@ Evaluation::Evaluation(const Task& task, std::vector<std::string> class_names, d
       counts_by_output_(task.channels()),
       ranks_(task.classes()),
       penalty_(penalty),
-      label_unit_(preprocessing.label_scaling().std),
       is_forecast_(preprocessing.table && preprocessing.table->forecast),
-      is_text_(preprocessing.text.has_value()) {}
+      is_text_(preprocessing.text.has_value()),
+      names_outputs_(preprocessing.image_table && task.channels() > 1),
+      is_of_mask_files_(preprocessing.masks.has_value()) {
+  for (Index output = 0; output < task.channels(); ++output) {
+    label_units_.push_back(preprocessing.output_scaling(output).std);
+    thresholds_.push_back(preprocessing.threshold(output));
+  }
+}
 
 Evaluation::Evaluation(const Task& task, std::vector<std::string> class_names)
     : Evaluation(task,
@@ -79,6 +88,51 @@ void Evaluation::count(TensorView outputs, TensorView labels, double mean_loss, 
   // Only a later example can show that the labels may have several classes.
   const TaskKind kind = task_.kind_for(labels);
   if (examples_ == 0 || kind == TaskKind::multi_label) kind_ = kind;
+  const bool is_mask = task_.has_pixels() && kind_ == TaskKind::classification &&
+                       classes() <= limits::mask_classes && task_.are_class_ids(labels);
+  is_mask ? count_pixels(outputs, labels) : count_positions(outputs, labels);
+  examples_ += examples;
+  total_loss_ += mean_loss * static_cast<double>(examples);
+}
+
+void Evaluation::count_pixels(TensorView outputs, TensorView labels) {
+  PixelTally pixels(classes());
+  with_float_type(outputs.dtype(), [&]<class T>() {
+    with_type(labels.dtype(), [&]<class Id>() {
+      for (Index n = 0; n < labels.shape()[0]; ++n) {
+        pixels.add(outputs.rows(n, 1).values<T>(), labels.rows(n, 1).values<Id>());
+      }
+    });
+  });
+  detail::PictureEvaluator::add(*this, pixels);
+}
+
+void detail::PictureEvaluator::add(Evaluation& evaluation, const PixelTally& pixels) {
+  const Index classes = evaluation.classes();
+  for (Index actual = 0; actual < classes; ++actual) {
+    evaluation.ranks_[actual] += pixels.ranks()[actual];
+    evaluation.counts_[actual].correct += pixels.count(actual, actual);
+    evaluation.unclassified_ += pixels.count(actual, classes);
+    for (Index predicted = 0; predicted <= classes; ++predicted) {
+      const Index count = pixels.count(actual, predicted);
+      evaluation.predictions_ += count;
+      evaluation.counts_[actual].actual += count;
+      if (count == 0 || predicted == classes) continue;
+      evaluation.counts_[predicted].predicted += count;
+      evaluation.confusion_[{actual, predicted}] += count;
+    }
+  }
+}
+
+void detail::PictureEvaluator::finish(Evaluation& whole, const Evaluation& parts, Index pictures) {
+  whole.total_loss_ = ratio(parts.total_loss_, parts.examples_) * static_cast<double>(pictures);
+  whole.penalty_ = parts.penalty_;
+  whole.kind_ = parts.kind_;
+  whole.is_of_mask_files_ = parts.is_of_mask_files_;
+  whole.examples_ = pictures;
+}
+
+void Evaluation::count_positions(TensorView outputs, TensorView labels) {
   const Tensor values(outputs, DType::float64);
   Tensor targets;
   task_.targets(labels, DType::float64, targets);
@@ -92,8 +146,6 @@ void Evaluation::count(TensorView outputs, TensorView labels, double mean_loss, 
     copy_channels(targets.values<double>(), area, position, target_row);
     count_position(output_row, target_row);
   }
-  examples_ += examples;
-  total_loss_ += mean_loss * static_cast<double>(examples);
 }
 
 void Evaluation::count_position(Row outputs, Row targets) {
@@ -138,7 +190,7 @@ void Evaluation::count_each_output(Row outputs, Row targets) {
   bool all_correct = true;
   for (std::size_t id = 0; id < outputs.size(); ++id) {
     const bool actual = targets[id] >= 0.5;
-    const bool predicted = task_.says_yes(outputs[id]);
+    const bool predicted = task_.passes(outputs[id], thresholds_[id]);
     Counts& counts = counts_by_output_[id];
     counts.actual += actual ? 1 : 0;
     counts.predicted += predicted ? 1 : 0;
@@ -162,18 +214,29 @@ void Evaluation::add_errors(Row outputs, Row targets) {
   }
 }
 
-double Evaluation::mean_error(double Spread::* error) const {
+double Evaluation::mean_error(double Spread::* error, int power) const {
   if (!is_regression()) return not_applicable;
   double sum = 0;
-  for (const Spread& spread : spreads_) sum += spread.*error;
+  for (std::size_t id = 0; id < spreads_.size(); ++id) {
+    sum += spreads_[id].*error * std::pow(label_units_[id], power);
+  }
   return ratio(sum, predictions_ * std::ssize(spreads_));
 }
 
-double Evaluation::rmse() const {
-  return label_unit_ * std::sqrt(mean_error(&Spread::squared_error));
-}
+double Evaluation::rmse() const { return std::sqrt(mean_error(&Spread::squared_error, 2)); }
 
-double Evaluation::mae() const { return label_unit_ * mean_error(&Spread::absolute_error); }
+double Evaluation::mae() const { return mean_error(&Spread::absolute_error, 1); }
+
+Figures Evaluation::figures_of(Index output) const {
+  if (output < 0 || output >= std::ssize(spreads_)) {
+    throw InputError(fmt::format("there is no output {} among the {} whose numbers were counted",
+                                 output, spreads_.size()));
+  }
+  const Spread& spread = spreads_[output];
+  return {{"rmse", label_units_[output] * std::sqrt(ratio(spread.squared_error, predictions_))},
+          {"mae", label_units_[output] * ratio(spread.absolute_error, predictions_)},
+          {"r2", spread.r2()}};
+}
 
 // A forecast's targets count from the last value, so they are the errors of repeating it.
 double Evaluation::last_value_rmse() const {
@@ -182,19 +245,18 @@ double Evaluation::last_value_rmse() const {
   for (const Spread& spread : spreads_) {
     sum += spread.mean * spread.mean + ratio(spread.squared_deviation, predictions_);
   }
-  return label_unit_ * std::sqrt(ratio(sum, std::ssize(spreads_)));
+  return label_units_.front() * std::sqrt(ratio(sum, std::ssize(spreads_)));
+}
+
+double Evaluation::Spread::r2() const {
+  if (squared_deviation != 0) return 1 - squared_error / squared_deviation;
+  return squared_error == 0 ? 1 : 0;
 }
 
 double Evaluation::r2() const {
   if (!is_regression() || is_forecast_) return not_applicable;
   double sum = 0;
-  for (const Spread& spread : spreads_) {
-    if (spread.squared_deviation != 0) {
-      sum += 1 - spread.squared_error / spread.squared_deviation;
-    } else if (spread.squared_error == 0) {
-      sum += 1;
-    }
-  }
+  for (const Spread& spread : spreads_) sum += spread.r2();
   return ratio(sum, std::ssize(spreads_));
 }
 
@@ -240,6 +302,11 @@ double Evaluation::f1(Index label) const {
   return share(2 * counts_of(label).correct, counts_of(label).actual + counts_of(label).predicted);
 }
 
+double Evaluation::iou(Index label) const {
+  const Counts& counts = counts_of(label);
+  return share(counts.correct, counts.actual + counts.predicted - counts.correct);
+}
+
 double Evaluation::mean_of(double (Evaluation::*measure)(Index) const) const {
   if (is_regression()) return not_applicable;
   double sum = 0;
@@ -257,6 +324,14 @@ double Evaluation::recall() const { return mean_of(&Evaluation::recall); }
 double Evaluation::f1() const { return mean_of(&Evaluation::f1); }
 
 Figures Evaluation::figures() const {
+  if (is_segmentation()) {
+    Figures all{{"accuracy", accuracy()}, {"mean_iou", mean_iou()}, {"score", score()}};
+    if (is_of_mask_files_) std::swap(all[0], all[1]);
+    return all;
+  }
+  if (is_multi_label() && names_outputs_) {
+    return {{"f1", f1()}, {"accuracy", accuracy()}, {"score", score()}};
+  }
   if (!is_regression()) return {{"accuracy", accuracy()}, {"score", score()}};
   return {{"rmse", rmse()},
           {"mae", mae()},

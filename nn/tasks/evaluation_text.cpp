@@ -35,6 +35,14 @@ Json figures_per_class(const Evaluation& evaluation, const Cells& names) {
                          {"precision", evaluation.precision(id)},
                          {"recall", evaluation.recall(id)},
                          {"f1", evaluation.f1(id)}});
+    Json& figures = per_class.back();
+    if (evaluation.is_segmentation()) {
+      figures.update({{"iou", evaluation.iou(id)},
+                      {"dice", evaluation.f1(id)},
+                      {"pixels", evaluation.support(id)}});
+    } else if (evaluation.is_multi_label()) {
+      figures["examples"] = evaluation.support(id);
+    }
   }
   return per_class;
 }
@@ -68,6 +76,40 @@ std::string class_table(const Evaluation& evaluation, const Cells& names) {
   return table.to_text();
 }
 
+std::string mask_table(const Evaluation& evaluation, const Cells& names) {
+  const auto share = [](double value) { return fmt::format("{:.4f}", value); };
+  Table table({"class", ">IoU", ">Dice", ">precision", ">recall", ">pixels"});
+  for (Index id = 0; id < evaluation.classes(); ++id) {
+    table.add({names[id], share(evaluation.iou(id)), share(evaluation.f1(id)),
+               share(evaluation.precision(id)), share(evaluation.recall(id)),
+               std::to_string(evaluation.support(id))});
+  }
+  table.add({"mean", share(evaluation.mean_iou()), share(evaluation.f1()),
+             share(evaluation.precision()), share(evaluation.recall()), ""});
+  return table.to_text();
+}
+
+std::string output_table(const Evaluation& evaluation, const Cells& names) {
+  Table table({"label", ">RMSE", ">MAE", ">R2"});
+  for (Index id = 0; id < std::ssize(names); ++id) {
+    Cells row{names[id]};
+    for (const auto& [name, value] : evaluation.figures_of(id)) {
+      row.push_back(name == "r2" ? fmt::format("{:.4f}", value) : fmt::format("{:.6g}", value));
+    }
+    table.add(row);
+  }
+  return table.to_text();
+}
+
+Json figures_per_output(const Evaluation& evaluation, const Cells& names) {
+  Json per_output = Json::array();
+  for (Index id = 0; id < std::ssize(names); ++id) {
+    per_output.push_back({{"label", names[id]}});
+    for (const auto& [name, value] : evaluation.figures_of(id)) per_output.back()[name] = value;
+  }
+  return per_output;
+}
+
 std::string forecast_text(const Evaluation& evaluation) {
   const bool is_better = evaluation.rmse() < evaluation.last_value_rmse();
   return fmt::format(
@@ -89,11 +131,14 @@ std::string Evaluation::to_text(Index top_k) const {
   if (is_forecast_ && is_regression()) return forecast_text(*this);
   std::string text = is_text_ ? fmt::format("characters: {}\n", predictions_)
                               : fmt::format("examples: {}\n", examples());
+  if (is_segmentation()) text += fmt::format("mean IoU: {:.4f}\n", mean_iou());
   text += is_regression() ? fmt::format("RMSE:     {:.6g}\nMAE:      {:.6g}\nR2:       {:.4f}",
                                         rmse(), mae(), r2())
                           : fmt::format("accuracy: {:.4f}", accuracy());
+  if (is_multi_label()) text += ", with all labels right";
   // Predictions from elsewhere have no loss, and no network to give a penalty.
   if (!std::isnan(penalty_)) text += fmt::format("\nscore:    {:.4f}", score());
+  if (is_regression() && names_outputs_) text += "\n\n" + output_table(*this, class_names_);
   if (is_regression()) return text;
   if (is_text_) text += " nats for each character";
   if (unclassified() > 0) {
@@ -102,6 +147,7 @@ std::string Evaluation::to_text(Index top_k) const {
   }
   if (top_k > 0) text += fmt::format("\ntop-{} accuracy: {:.4f}", top_k, top_k_accuracy(top_k));
   if (is_text_) return text;
+  if (is_segmentation()) return text + "\n\n" + mask_table(*this, class_names_);
   text += "\n\n" + class_table(*this, class_names_);
   return is_multi_label() ? text : text + "\n\n" + confusion_table(*this, class_names_);
 }
@@ -110,6 +156,9 @@ std::string Evaluation::to_json(Index top_k) const {
   Json json;
   for (const auto& [name, value] : figures()) json[name] = value;
   json["examples"] = examples();
+  if (is_regression() && names_outputs_) {
+    json["per_label"] = figures_per_output(*this, class_names_);
+  }
   if (is_regression()) return dump_json(json, 2);
   if (is_text_) {
     add_top_k(json, *this, top_k);
@@ -119,6 +168,7 @@ std::string Evaluation::to_json(Index top_k) const {
   json["precision"] = precision();
   json["recall"] = recall();
   json["f1"] = f1();
+  if (is_segmentation()) json["mean_dice"] = f1();
   json["classes"] = class_names_;
   json["confusion"] = confusion_matrix(*this);
   json["per_class"] = figures_per_class(*this, class_names_);

@@ -123,8 +123,9 @@ void Task::check_labels(Index examples, TensorView labels) const {
 }
 
 bool Task::is_labelled(TensorView labels, Index position) const {
-  const bool may_lack_label = allows_unlabelled_ && (is_binary() || are_class_ids(labels));
-  return !may_lack_label || labels.at(position) != unlabelled;
+  // The shapes are looked at last, because this is asked for every pixel of a batch.
+  if (!allows_unlabelled_ || labels.at(position) != unlabelled) return true;
+  return !is_binary() && !are_class_ids(labels);
 }
 
 void Task::targets(TensorView labels, DType dtype, Tensor& result) const {
@@ -141,9 +142,11 @@ void Task::targets(TensorView labels, DType dtype, Tensor& result) const {
     std::ranges::fill(values, T{0});
     with_type(labels.dtype(), [&]<class Id>() {
       const std::span<const Id> ids = labels.values<Id>();
-      for (Index i = 0; i < std::ssize(ids); ++i) {
-        const auto id = static_cast<Index>(ids[i]);
-        if (id >= 0) values[i / area * example_size + id * area + i % area] = 1;
+      for (Index n = 0; n * area < std::ssize(ids); ++n) {
+        for (Index p = 0; p < area; ++p) {
+          const auto id = static_cast<Index>(ids[n * area + p]);
+          if (id >= 0) values[n * example_size + id * area + p] = 1;
+        }
       }
     });
   });

@@ -132,6 +132,10 @@ Tensor Task::probabilities(TensorView outputs) const {
   return result;
 }
 
+bool Task::passes(double output, double threshold) const {
+  return output > (gives_logits_ ? std::log(threshold / (1 - threshold)) : threshold);
+}
+
 std::vector<RankedClass> Task::best_classes(TensorView outputs, Index count) const {
   if (positions() > 1 || outputs.size() != channels() || count < 1) {
     throw InputError(fmt::format(

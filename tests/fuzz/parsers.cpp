@@ -10,6 +10,7 @@
 
 #include <lamina/loaders.hpp>
 #include "core/safetensors.hpp"
+#include "loaders/images/masks.hpp"
 #include "loaders/images/transform.hpp"
 #include "nn/plan/graph.hpp"
 #include "tests/support/dl4j.hpp"
@@ -119,6 +120,12 @@ void parse_image(std::string_view bytes, const TempFolder& /*folder*/) {
   Tensor pixels;
   transform.resize_batch(pixels, 1);
   transform.finish(transform.prepare(bytes, &facts), std::nullopt, pixels, 0);
+  // A sound picture may be no mask.
+  (void)input_error_of([&] {
+    const MaskContent content = mask_content(bytes, std::nullopt);
+    const MaskEncoding encoding = learn_masks({&content, 1}, {});
+    (void)encode_mask(decode_mask(bytes, encoding), encoding);
+  });
 }
 
 /// The seeds have a number and two towns, and a label of two classes or of numbers.

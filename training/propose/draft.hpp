@@ -45,6 +45,8 @@ struct Draft {
 [[nodiscard]] double training_flops(Json network, const Shape& input);
 
 [[nodiscard]] Draft propose_for_images(const std::string& folder, const ProposeOptions& options);
+[[nodiscard]] Draft propose_for_pairs(const std::string& folder, const ProposeOptions& options);
+[[nodiscard]] Draft propose_for_image_table(const std::string& file, const ProposeOptions& options);
 [[nodiscard]] Draft propose_for_table(const std::string& file, const ProposeOptions& options);
 [[nodiscard]] Draft propose_for_text(const std::string& file, const ProposeOptions& options);
 /// Whether the file is plain text: it is not named, laid out or asked for as a table.

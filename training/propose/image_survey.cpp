@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include <lamina/layers/output.hpp>
 #include "loaders/images/each_image.hpp"
 #include "loaders/images/transform.hpp"
 #include "loaders/opened_data.hpp"
@@ -63,13 +62,9 @@ ImageFolder ImageSurvey::without_unreadable(ImageFolder folder) const {
   return readable;
 }
 
-ImageSurvey survey_images(DataConfig sets, Extent size, Index classes, int threads) {
+ImageSurvey survey_images(DataConfig sets, const NetworkConfig& stand_in, int threads) {
   sets.images.cache_mib = 0;
   sets.images.subfolders = Subfolders::classes;
-  const NetworkConfig stand_in = NetworkConfig::builder()
-                                     .input({3, size.height, size.width})
-                                     .layer(Output{.n_out = classes})
-                                     .build();
   OpenedData data = open_data({.network = stand_in, .data = sets, .runtime = {.threads = threads}});
   // The background has yet to be chosen.
   std::erase(data.warnings, data.watch.warning_of(ImageTrait::vanishes));

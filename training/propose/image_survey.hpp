@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <lamina/network_config.hpp>
 #include "loaders/images/folder.hpp"
 #include "loaders/input_watch.hpp"
 
@@ -29,8 +30,9 @@ struct ImageSurvey {
   [[nodiscard]] ImageFolder without_unreadable(ImageFolder folder) const;
 };
 
-/// Opens every set as training does, and so throws for all that it would refuse.
-[[nodiscard]] ImageSurvey survey_images(DataConfig sets, Extent size, Index classes, int threads);
+/// Opens every set as training such a network does, and so throws for all that it would refuse.
+[[nodiscard]] ImageSurvey survey_images(DataConfig sets, const NetworkConfig& stand_in,
+                                        int threads);
 
 /// Of each channel of some of the files, as they are prepared.
 struct ChannelStatistics {

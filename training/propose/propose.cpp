@@ -46,11 +46,10 @@ void check_paths(const std::string& data, const ProposeOptions& options) {
     throw InputError(data +
                      ": this is one image; give a folder that holds a folder for each class");
   }
-  if (!options.pretrained.empty() && !fs::is_directory(data, ignored)) {
-    throw InputError(
-        data +
-        ": a pretrained model is for a folder of images; to go on with a model of a table, "
-        "give its file as a config's \"network\"");
+  if (!options.pretrained.empty() && options.images.empty() && !fs::is_directory(data, ignored)) {
+    throw InputError(data +
+                     ": a pretrained model is for images; to go on with a model of a table, "
+                     "give its file as a config's \"network\"");
   }
   if (fs::equivalent(options.pretrained, options.out, ignored)) {
     throw InputError(options.out.string() +
@@ -66,11 +65,39 @@ void check_paths(const std::string& data, const ProposeOptions& options) {
   }
 }
 
+void check_image_options(const std::string& data, const ProposeOptions& options) {
+  const bool has_pairs = !options.masks.empty() || !options.targets.empty();
+  const auto refuse_if = [](bool is_wrong, const std::string& message) {
+    if (is_wrong) throw InputError(message);
+  };
+  refuse_if(!options.masks.empty() && !options.targets.empty(),
+            "masks and targets are two jobs; choose one");
+  refuse_if(has_pairs && !fs::is_directory(data),
+            data + ": is a file, but masks and targets go with a folder of images; give that");
+  refuse_if(has_pairs && (!options.label.empty() || options.is_regression),
+            data + ": a label and a task are for a table; leave them out");
+  refuse_if(options.masks.empty() && !options.unlabelled.empty(),
+            "an unlabelled value is for masks; name their folder");
+  refuse_if(!has_pairs && options.tiles, "tiles are for masks or targets; name their folder");
+  refuse_if(!options.images.empty() && fs::is_directory(data),
+            data + ": is a folder; give the table that names the images");
+  refuse_if(options.images.empty() && !options.more_labels.empty(),
+            "several labels are for a table of image files; give one, or name the folder of the "
+            "images");
+}
+
 Draft draft_for(const std::string& data, const ProposeOptions& options) {
+  check_image_options(data, options);
   const auto jobs = std::ranges::count(
       std::array{!options.text.empty(), !options.sequence.empty(), options.forecast != 0}, true);
   if (jobs > 1) throw InputError("text, a sequence and a forecast are three jobs; choose one");
+  if (!options.images.empty()) {
+    if (jobs == 0) return propose_for_image_table(data, options);
+    throw InputError(data + ": text, a sequence and a forecast are not for a table of images");
+  }
   if (fs::is_directory(data)) {
+    const bool has_pairs = !options.masks.empty() || !options.targets.empty();
+    if (jobs == 0 && has_pairs) return propose_for_pairs(data, options);
     if (jobs == 0) return propose_for_images(data, options);
     throw InputError(data + ": is a folder; text, a sequence and a forecast are for a table");
   }

@@ -17,41 +17,6 @@
 namespace lamina::training {
 namespace {
 
-/// Rows of another width are left out only if they are few. Many show a fault in the whole file.
-Sheet open_for_survey(const std::string& file, const std::string& label, TableOptions options) {
-  std::vector<std::string> expected;
-  if (!label.empty()) expected.push_back(label);
-  options.extra_rows = options.extra_rows.value_or(ExtraRows::skip);
-  if (options.ragged_rows) return {file, options, expected, nullptr};
-  options.ragged_rows = BadRows::skip;
-  Sheet sheet(file, options, expected, nullptr);
-  if (20 * sheet.ragged_rows() <= sheet.rows()) return sheet;
-  options.ragged_rows = BadRows::error;
-  return {file, options, expected, nullptr};
-}
-
-void report_classes(Draft& draft, const LabelledTable& table, Index label) {
-  const Sheet& sheet = table.sheet();
-  const std::string name = in_quotes(sheet.names()[label]);
-  const Index count = std::ssize(table.classes());
-  const Index examples = table.groups().size();
-  if (count < 2 || (count > 10 && 2 * count > examples)) {
-    throw InputError(
-        fmt::format("the label {} has {} in {} {}, so there is nothing to learn; choose another "
-                    "label. The columns are {}",
-                    name, count < 2 ? "one value" : fmt::format("{} values", count), examples,
-                    table.groups().are_series() ? "series" : "rows", listed(sheet.names())));
-  }
-  draft.lines.push_back(
-      fmt::format("label: {} (classification); another label or task can be chosen", name));
-  draft.add_classes(table.classes(), table.strata());
-  if (const auto doubtful = label_markers(sheet, label).doubtful; !doubtful.empty()) {
-    draft.lines.push_back(fmt::format(
-        "taken as a class: {}; if that means a missing label, list it in data.table.missing",
-        listed(doubtful)));
-  }
-}
-
 void report_label(Draft& draft, const LabelledTable& table, Index label) {
   const std::string& name = table.sheet().names()[label];
   draft.findings["label"] = name;
@@ -166,6 +131,40 @@ void complete_draft(Draft& draft, const std::string& file, const ProposeOptions&
 }
 
 }  // namespace
+
+Sheet open_for_survey(const std::string& file, const std::string& label, TableOptions options) {
+  std::vector<std::string> expected;
+  if (!label.empty()) expected.push_back(label);
+  options.extra_rows = options.extra_rows.value_or(ExtraRows::skip);
+  if (options.ragged_rows) return {file, options, expected, nullptr};
+  options.ragged_rows = BadRows::skip;
+  Sheet sheet(file, options, expected, nullptr);
+  if (20 * sheet.ragged_rows() <= sheet.rows()) return sheet;
+  options.ragged_rows = BadRows::error;
+  return {file, options, expected, nullptr};
+}
+
+void report_classes(Draft& draft, const LabelledTable& table, Index label) {
+  const Sheet& sheet = table.sheet();
+  const std::string name = in_quotes(sheet.names()[label]);
+  const Index count = std::ssize(table.classes());
+  const Index examples = table.groups().size();
+  if (count < 2 || (count > 10 && 2 * count > examples)) {
+    throw InputError(
+        fmt::format("the label {} has {} in {} {}, so there is nothing to learn; choose another "
+                    "label. The columns are {}",
+                    name, count < 2 ? "one value" : fmt::format("{} values", count), examples,
+                    table.groups().are_series() ? "series" : "rows", listed(sheet.names())));
+  }
+  draft.lines.push_back(
+      fmt::format("label: {} (classification); another label or task can be chosen", name));
+  draft.add_classes(table.classes(), table.strata());
+  if (const auto doubtful = label_markers(sheet, label).doubtful; !doubtful.empty()) {
+    draft.lines.push_back(fmt::format(
+        "taken as a class: {}; if that means a missing label, list it in data.table.missing",
+        listed(doubtful)));
+  }
+}
 
 void report_layout(Draft& draft, const Sheet& sheet) {
   std::string line = fmt::format("{} rows of {} columns", sheet.rows(), sheet.columns());

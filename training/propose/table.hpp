@@ -2,7 +2,7 @@
 
 // What the proposals for all kinds of table share.
 
-#include "loaders/tables/sheet.hpp"
+#include "loaders/tables/labelled_table.hpp"
 #include "training/propose/draft.hpp"
 
 namespace lamina::training {
@@ -10,6 +10,12 @@ namespace lamina::training {
 /// `draft.data` has the source. Until a split is chosen, an override may still refer to one.
 [[nodiscard]] DataConfig data_so_far(const Draft& draft, const ProposeOptions& options);
 
+/// Rows of another width are left out only if they are few. Many show a fault in the whole file.
+[[nodiscard]] Sheet open_for_survey(const std::string& file, const std::string& label,
+                                    TableOptions options);
+
+/// Throws InputError if the classes leave nothing to learn.
+void report_classes(Draft& draft, const LabelledTable& table, Index label);
 void report_layout(Draft& draft, const Sheet& sheet);
 void report_inputs(Draft& draft, const TablePreprocessing& preprocessing);
 

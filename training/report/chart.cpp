@@ -23,7 +23,7 @@ constexpr double bottom = height - 42;
 constexpr double largest_value = 1e300;  // leaves room to subtract two and to widen their range
 constexpr std::size_t most_dots = 40;
 
-struct Extent {
+struct Interval {
   double low = std::numeric_limits<double>::infinity();
   double high = -std::numeric_limits<double>::infinity();
 
@@ -49,7 +49,7 @@ class Axis {
  public:
   enum class Kind { count, linear, logarithmic };
 
-  Axis(Extent values, Kind kind, double from, double to)
+  Axis(Interval values, Kind kind, double from, double to)
       : kind_(kind), low_(scaled(values.low)), high_(scaled(values.high)), from_(from), to_(to) {
     if (kind == Kind::count) {
       high_ = std::max(high_, low_ + 1);
@@ -191,7 +191,7 @@ std::string key(const Series& series) {
 }
 
 /// Whether most of a curve would be pressed against the bottom of a linear axis.
-bool would_lie_flat(const Curve& curve, Extent values) {
+bool would_lie_flat(const Curve& curve, Interval values) {
   const auto low_points = std::ranges::count_if(
       curve.points(), [&](const Curve::Point& point) { return point.y < values.high / 15; });
   return 2 * low_points > std::ssize(curve.points());
@@ -208,8 +208,8 @@ std::string figure(std::string_view title, std::string_view keys, std::string_vi
 
 std::string line_chart(const std::string& title, const std::vector<Series>& series,
                        std::optional<Index> best_iteration) {
-  Extent iterations{0, 0};
-  Extent values;
+  Interval iterations{0, 0};
+  Interval values;
   for (const Series& one : series) {
     for (const Curve::Point& point : one.curve.points()) {
       iterations.add(point.x);
@@ -241,8 +241,8 @@ std::string line_chart(const std::string& title, const std::vector<Series>& seri
 
 std::string step_chart(const std::string& title, const std::string& x_label,
                        const std::vector<StepLine>& lines) {
-  Extent steps;
-  Extent values;
+  Interval steps;
+  Interval values;
   for (const StepLine& one : lines) {
     for (const auto& [step, value] : one.points) {
       steps.add(static_cast<double>(step));
@@ -265,7 +265,7 @@ std::string scatter_chart(std::span<const Estimate> estimates) {
   const auto is_finite = [](const Estimate& one) {
     return std::isfinite(one.actual) && std::isfinite(one.predicted);
   };
-  Extent values;
+  Interval values;
   for (const Estimate& one : estimates | std::views::filter(is_finite)) {
     values.add(one.actual);
     values.add(one.predicted);

@@ -29,8 +29,10 @@ struct Confusion {
 struct Tally {
   std::vector<Confusion> cells;
   std::vector<Index> examples;
+  bool are_pixels;
 
-  explicit Tally(const Evaluation& evaluation) : examples(evaluation.classes()) {
+  explicit Tally(const Evaluation& evaluation)
+      : examples(evaluation.classes()), are_pixels(evaluation.is_segmentation()) {
     for (const auto& [classes, count] : evaluation.confusion()) {
       cells.push_back({classes.first, classes.second, count});
       examples[classes.first] += count;
@@ -41,8 +43,6 @@ struct Tally {
     return static_cast<double>(cell.count) / static_cast<double>(examples[cell.actual]);
   }
 };
-
-std::string ratio(double value) { return fmt::format("{:.3f}", value); }
 
 std::vector<Index> all_ids(const Evaluation& evaluation) {
   std::vector<Index> ids(evaluation.classes());
@@ -109,9 +109,11 @@ class Matrix {
     const Index y = edge_of(cell.actual);
     const std::string count = std::to_string(cell.count);
     std::string number;
-    if (cell_ >= 20 && std::ssize(count) * font_ * 13 / 20 < cell_) {
+    // Pixels come in numbers that no cell has room for.
+    const std::string shown = tally_.are_pixels ? fmt::format("{:.0f}%", 100 * share) : count;
+    if (cell_ >= 20 && std::ssize(shown) * font_ * 13 / 20 < cell_ && shown != "0%") {
       number = fmt::format("<text class='count{}' x='{}' y='{}'>{}</text>",
-                           share > 0.6 ? " light" : "", x + cell_ / 2, y + cell_ / 2 + 4, count);
+                           share > 0.6 ? " light" : "", x + cell_ / 2, y + cell_ / 2 + 4, shown);
     }
     // Even one mistake in a thousand stays visible.
     return fmt::format(
@@ -152,7 +154,8 @@ std::string confusions_section(const Tally& tally, Names names) {
     return std::tuple(-cell.count, cell.actual, cell.predicted);
   });
   cells.resize(std::min(cells.size(), most_listed_confusions));
-  HtmlTable table({"actual", "taken for", ">examples", ">share of the class"});
+  HtmlTable table(
+      {"actual", "taken for", tally.are_pixels ? ">pixels" : ">examples", ">share of the class"});
   for (const Confusion& cell : cells) {
     table.add({names[cell.actual], names[cell.predicted], count_text(cell.count),
                fmt::format("{:.1f}%", 100 * tally.share_of(cell))});
@@ -164,37 +167,31 @@ std::string per_class_section(const Evaluation& evaluation, const Tally& tally, 
   const bool is_long = names.size() > most_in_id_order;
   HtmlTable table({"class", ">examples", ">precision", ">recall", ">F1"});
   for (const Index id : is_long ? weakest_first(evaluation, tally) : all_ids(evaluation)) {
-    table.add({names[id], count_text(tally.examples[id]), ratio(evaluation.precision(id)),
-               ratio(evaluation.recall(id)), ratio(evaluation.f1(id))});
+    table.add({names[id], count_text(tally.examples[id]), ratio_text(evaluation.precision(id)),
+               ratio_text(evaluation.recall(id)), ratio_text(evaluation.f1(id))});
   }
   return fmt::format(
       "<h3>Each class</h3><p class='note'>The means are {} for precision, {} for recall and {} "
       "for F1.{}</p>\n{}",
-      ratio(evaluation.precision()), ratio(evaluation.recall()), ratio(evaluation.f1()),
-      is_long ? " The weakest classes come first." : "", table.html());
-}
-
-/// An example in several classes has no one cell in a matrix.
-std::string multi_label_section(const Evaluation& evaluation, Names names) {
-  HtmlTable table({"class", ">precision", ">recall", ">F1"});
-  for (const Index id : all_ids(evaluation)) {
-    table.add({names[id], ratio(evaluation.precision(id)), ratio(evaluation.recall(id)),
-               ratio(evaluation.f1(id))});
-  }
-  return fmt::format(
-      "<h3>Each class</h3><p class='note'>Examples may be in several classes, so each output is "
-      "judged alone.</p>\n{}",
-      table.html());
+      ratio_text(evaluation.precision()), ratio_text(evaluation.recall()),
+      ratio_text(evaluation.f1()), is_long ? " The weakest classes come first." : "", table.html());
 }
 
 }  // namespace
 
 std::string class_sections(const Evaluation& evaluation, Names names) {
-  if (evaluation.is_multi_label()) return multi_label_section(evaluation, names);
   const Tally tally(evaluation);
   return fmt::format("{}<div class='columns'><section>{}</section><section>{}</section></div>\n",
                      matrix_section(evaluation, tally, names),
                      per_class_section(evaluation, tally, names), confusions_section(tally, names));
+}
+
+std::string confusion_matrix_section(const Evaluation& evaluation, Names names) {
+  return matrix_section(evaluation, Tally(evaluation), names);
+}
+
+std::string commonest_confusions(const Evaluation& evaluation, Names names) {
+  return confusions_section(Tally(evaluation), names);
 }
 
 }  // namespace lamina::training

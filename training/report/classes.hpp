@@ -12,4 +12,10 @@ namespace lamina::training {
 [[nodiscard]] std::string class_sections(const Evaluation& evaluation,
                                          std::span<const std::string> names);
 
+// The first two of those alone.
+[[nodiscard]] std::string confusion_matrix_section(const Evaluation& evaluation,
+                                                   std::span<const std::string> names);
+[[nodiscard]] std::string commonest_confusions(const Evaluation& evaluation,
+                                               std::span<const std::string> names);
+
 }  // namespace lamina::training

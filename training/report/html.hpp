@@ -21,6 +21,9 @@ namespace lamina::training {
 /// Four significant digits, or a dash if it is not finite.
 [[nodiscard]] std::string figure_text(double value);
 
+/// With three decimals.
+[[nodiscard]] std::string ratio_text(double value);
+
 /// As in "1,234,567".
 [[nodiscard]] std::string count_text(long long count);
 

@@ -10,6 +10,7 @@
 #include <span>
 #include <utility>
 
+#include "loaders/images/picture_evaluation.hpp"
 #include "loaders/positions.hpp"
 #include "training/report/html.hpp"
 
@@ -19,6 +20,7 @@ namespace {
 using Row = std::span<const double>;
 
 constexpr std::size_t most_mistakes = 24;
+constexpr std::size_t most_pictures = 6;
 constexpr Index most_estimates = 600;
 
 Index largest_in(Row row) { return std::ranges::max_element(row) - row.begin(); }
@@ -39,32 +41,38 @@ class Inspector {
       : set_(set),
         task_(network.task()),
         names_(network.class_names()),
-        scaling_(network.preprocessing().label_scaling()),
+        preprocessing_(network.preprocessing()),
         expected_(set.size() > 0 ? set.size() : most_estimates) {}
 
-  void see(TensorView outputs, TensorView labels) {
-    const TaskKind kind = task_.kind_for(labels);
+  void see(TensorView outputs, TensorView given) {
+    const TaskKind kind = task_.kind_for(given);
     if (has_positions(task_) && kind != TaskKind::regression) return;
     const Tensor values = task_.probabilities(outputs);
     Tensor targets;
-    task_.targets(labels, DType::float64, targets);
+    task_.targets(given, DType::float64, targets);
     for (Index n = 0; n < outputs.shape()[0]; ++n, ++seen_) {
       const Row row = values.rows(n, 1).values<double>();
       const Row target = targets.rows(n, 1).values<double>();
       if (const std::optional<ForecastOrigin> origin = set_.forecast_origin(seen_)) {
-        scaling_.mean = origin->value;
-        forecasts.add(seen_, origin->step, scaling_, row, target);
+        last_value_ = origin->value;
+        forecasts.add(seen_, origin->step, scaling_of(0), row, target);
       }
       if (kind == TaskKind::regression) sample_estimate(row, target);
-      if (!has_positions(task_) && task_.is_labelled(labels, n)) see_example(kind, row, target);
+      if (!has_positions(task_) && task_.is_labelled(given, n)) see_example(kind, row, target);
     }
   }
 
   std::vector<Mistake> mistakes;
   std::vector<Estimate> estimates;
   ForecastRecord forecasts;
+  LabelRecord labels;
 
  private:
+  [[nodiscard]] Scaling scaling_of(Index output) const {
+    const Scaling scaling = preprocessing_.output_scaling(output);
+    return {last_value_.value_or(scaling.mean), scaling.std};
+  }
+
   void see_example(TaskKind kind, Row outputs, Row targets) {
     if (std::ranges::any_of(outputs, [](double output) { return std::isnan(output); })) return;
     const auto is_present = [](double target) { return target >= 0.5; };
@@ -72,7 +80,8 @@ class Inspector {
       see_numbers(outputs, targets);
     } else if (task_.is_binary()) {
       see_class(std::array{1 - outputs[0], outputs[0]}, is_present(targets[0]) ? 1 : 0);
-    } else if (kind == TaskKind::multi_label && std::ranges::count_if(targets, is_present) != 1) {
+    } else if (kind == TaskKind::multi_label) {
+      labels.add(outputs, targets);
       see_classes(outputs, targets);
     } else {
       see_class(outputs, largest_in(targets));
@@ -95,7 +104,8 @@ class Inspector {
     // A sequence's outputs are 0 in its padding.
     while (is_sequence(task_.outputs()) && real > 1 && outputs[first + real - 1] == 0) --real;
     const Index i = first + count % real;
-    estimates.push_back({scaling_.undo(targets[i]), scaling_.undo(outputs[i])});
+    const Scaling scaling = scaling_of(count % task_.channels());
+    estimates.push_back({scaling.undo(targets[i]), scaling.undo(outputs[i])});
   }
 
   void see_class(Row scores, Index actual) {
@@ -104,27 +114,44 @@ class Inspector {
     if (Mistake* mistake = place_for(-scores[actual])) {
       mistake->actual = with_score(actual, scores);
       mistake->predicted = with_score(predicted, scores);
+      mistake->output = predicted;
     }
   }
 
   void see_classes(Row scores, Row targets) {
-    const std::size_t worst = farthest(scores, targets);
-    if ((scores[worst] > 0.5) == (targets[worst] >= 0.5)) return;
-    if (Mistake* mistake = place_for(std::abs(scores[worst] - targets[worst]) - 1)) {
-      mistake->actual = (targets[worst] >= 0.5 ? "" : "not ") + names_[worst];
-      mistake->predicted = with_score(static_cast<Index>(worst), scores);
+    std::optional<Index> worst;
+    const auto error = [&](Index id) { return std::abs(scores[id] - targets[id]); };
+    const auto passes = [&](Index id) { return scores[id] > preprocessing_.threshold(id); };
+    for (Index id = 0; id < std::ssize(scores); ++id) {
+      if (passes(id) != (targets[id] >= 0.5) && (!worst || error(id) > error(*worst))) worst = id;
     }
+    Mistake* mistake = worst ? place_for(error(*worst) - 1) : nullptr;
+    if (!worst || mistake == nullptr) return;
+    std::vector<std::string> actual;
+    std::vector<std::string> wrong;
+    for (Index id = 0; id < std::ssize(scores); ++id) {
+      const bool is_there = targets[id] >= 0.5;
+      if (is_there) actual.push_back(names_[id]);
+      if (passes(id) == is_there) continue;
+      wrong.push_back((is_there ? "missed " : "added ") + with_score(id, scores));
+    }
+    mistake->actual = actual.empty() ? "no label" : fmt::to_string(fmt::join(actual, ", "));
+    mistake->predicted = fmt::to_string(fmt::join(wrong, ", "));
+    mistake->output = *worst;
   }
 
   void see_numbers(Row outputs, Row targets) {
-    const std::size_t worst = farthest(outputs, targets);
-    if (Mistake* mistake = place_for(std::abs(outputs[worst] - targets[worst]))) {
-      const std::string which = outputs.size() == 1    ? ""
-                                : forecasts.is_empty() ? fmt::format(" (output {})", worst)
-                                                       : fmt::format(" (step {})", worst + 1);
-      mistake->actual = figure_text(scaling_.undo(targets[worst])) + which;
-      mistake->predicted = figure_text(scaling_.undo(outputs[worst]));
-    }
+    const auto worst = static_cast<Index>(farthest(outputs, targets));
+    Mistake* mistake = place_for(std::abs(outputs[worst] - targets[worst]));
+    if (mistake == nullptr) return;
+    std::string which = fmt::format(" (output {})", worst);
+    if (!forecasts.is_empty()) which = fmt::format(" (step {})", worst + 1);
+    if (preprocessing_.image_table) which = fmt::format(" ({})", names_[worst]);
+    const Scaling scaling = scaling_of(worst);
+    mistake->actual =
+        figure_text(scaling.undo(targets[worst])) + (outputs.size() == 1 ? "" : which);
+    mistake->predicted = figure_text(scaling.undo(outputs[worst]));
+    mistake->output = worst;
   }
 
   [[nodiscard]] std::string with_score(Index id, Row scores) const {
@@ -145,23 +172,50 @@ class Inspector {
   const EvaluationSet& set_;
   Task task_;
   std::span<const std::string> names_;
-  Scaling scaling_;
+  const Preprocessing& preprocessing_;
+  /// Of the window of a series that is being seen.
+  std::optional<double> last_value_;
   Index expected_;
   Index seen_ = 0;
 };
+
+Inspection inspect_pictures(const MultiLayerNetwork& network, const EvaluationSet& set,
+                            const ImageExamples& pairs, const std::function<void()>& before_part) {
+  auto [evaluation, errors] = evaluate_pictures(network, pairs, set.selection().ids, before_part);
+  std::erase_if(errors, [](const PictureError& one) { return std::isnan(one.error); });
+  std::ranges::sort(errors, {},
+                    [](const auto& one) { return std::pair(-one.error, one.position); });
+  errors.resize(std::min(errors.size(), most_pictures));
+  Inspection inspection{&set, std::move(evaluation)};
+  for (const auto& [position, error] : errors) {
+    inspection.mistakes.push_back({.example = position,
+                                   .severity = error,
+                                   .predicted = pairs.has_masks()
+                                                    ? "mean IoU " + ratio_text(1 - error)
+                                                    : "RMSE " + figure_text(error)});
+  }
+  return inspection;
+}
 
 }  // namespace
 
 Inspection inspect(const MultiLayerNetwork& network, const EvaluationSet& set,
                    const std::function<void()>& before_part) {
+  if (const ImageExamples* pairs = as_image_pairs(set.selection().examples)) {
+    return inspect_pictures(network, set, *pairs, before_part);
+  }
   Inspector inspector(network, set);
   Evaluation evaluation =
       network.evaluate(*set.batches(), [&](TensorView outputs, TensorView labels) {
         before_part();
         inspector.see(outputs, labels);
       });
-  return {&set, std::move(evaluation), std::move(inspector.mistakes),
-          std::move(inspector.estimates), std::move(inspector.forecasts)};
+  return {&set,
+          std::move(evaluation),
+          std::move(inspector.mistakes),
+          std::move(inspector.estimates),
+          std::move(inspector.forecasts),
+          std::move(inspector.labels)};
 }
 
 }  // namespace lamina::training

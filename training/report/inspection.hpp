@@ -7,6 +7,7 @@
 #include <lamina/network.hpp>
 #include "training/report/chart.hpp"
 #include "training/report/forecasts.hpp"
+#include "training/report/labels.hpp"
 #include "training/run_data.hpp"
 
 namespace lamina::training {
@@ -18,18 +19,22 @@ struct Mistake {
   double severity = 0;
   std::string actual{};
   std::string predicted{};
+  /// The class that it was taken for, or the label or the output that was farthest off.
+  Index output = 0;
 };
 
 /// An evaluation, with the single examples that are worth a look.
 struct Inspection {
   const EvaluationSet* set = nullptr;
   Evaluation evaluation;
-  /// The worst come first. There are none if the outputs have several positions.
+  /// The worst come first. Outputs with positions have none, unless they are of image files.
   std::vector<Mistake> mistakes{};
   /// For a regression, in the label's units: an even sample.
   std::vector<Estimate> estimates{};
   /// It has seen nothing unless the examples are windows of a series.
   ForecastRecord forecasts{};
+  /// It has seen nothing unless an example may have several labels.
+  LabelRecord labels{};
 };
 
 /// `before_part` is called for each part of the outputs, and may throw to end the evaluation.

@@ -10,6 +10,7 @@
 #include "loaders/positions.hpp"
 #include "training/report/classes.hpp"
 #include "training/report/html.hpp"
+#include "training/report/pictures.hpp"
 #include "training/report/style.hpp"
 
 namespace lamina::training {
@@ -40,7 +41,8 @@ std::string curves(const Report& report) {
          {"validation", report.history.curve("validation", figure)}},
         report.best && marks_best ? std::optional(report.best->iterations) : std::nullopt);
   };
-  const std::string charts = chart("Score", "score", true) + chart("Accuracy", "accuracy", true) +
+  const std::string charts = chart("Score", "score", true) + chart("Mean IoU", "mean_iou", true) +
+                             chart("Mean F1", "f1", true) + chart("Accuracy", "accuracy", true) +
                              chart("RMSE", "rmse", true) +
                              chart("Learning rate", "learning_rate", false);
   if (charts.empty()) return {};
@@ -51,26 +53,56 @@ std::string curves(const Report& report) {
   return fmt::format("<h2>Curves</h2><div class='charts'>{}</div>{}\n", charts, advice);
 }
 
-std::string mistake_figure(const Mistake& mistake, const EvaluationSet& examples) {
-  std::string image;
-  if (const auto thumbnail = examples.thumbnail(mistake.example)) {
-    image = fmt::format("<img alt='' src='{}'>", data_url(thumbnail->media_type, thumbnail->bytes));
-  }
+std::string mistake_figure(const Mistake& mistake, const Inspection& inspection,
+                           const std::string& overlay) {
+  const EvaluationSet& examples = *inspection.set;
+  const std::optional<EncodedImage> thumbnail = examples.thumbnail(mistake.example);
+  const bool has_several = inspection.evaluation.is_multi_label();
   return fmt::format(
-      "<figure>{}<span>is <b>{}</b></span><span>taken for <b>{}</b></span>"
+      "<figure><div>{}{}</div><span>{} <b>{}</b></span><span>{}<b>{}</b></span>"
       "<span class='note'>{}</span></figure>\n",
-      image, escaped(mistake.actual), escaped(mistake.predicted),
+      thumbnail ? image_element(*thumbnail) : "", overlay, has_several ? "has" : "is",
+      escaped(mistake.actual), has_several ? "" : "taken for ", escaped(mistake.predicted),
       escaped(examples.name(mistake.example)));
 }
 
-std::string mistakes(const Inspection& inspection) {
+/// Each of the first few costs a pass, and shows what the network saw in it.
+std::string pictured_mistakes(const Report& report) {
+  constexpr std::size_t most_explained = 12;
+  const Inspection& inspection = *report.inspection;
+  std::optional<Explainer> explainer;
+  if (report.explains) explainer.emplace(report.evaluated(), *inspection.set);
+  const std::size_t explained = explainer && explainer->can_explain() ? most_explained : 0;
+  const bool has_classes = !inspection.evaluation.is_regression();
+  std::string first;
+  std::string rest;
+  for (std::size_t i = 0; i < inspection.mistakes.size(); ++i) {
+    const Mistake& mistake = inspection.mistakes[i];
+    if (!explainer || i >= explained) {
+      rest += mistake_figure(mistake, inspection, "");
+      continue;
+    }
+    const bool has_names = has_classes || report.network.task().channels() > 1;
+    const std::string caption =
+        has_names ? fmt::format("<small>{}</small>",
+                                shortened(report.network.class_names()[mistake.output], 28))
+                  : "";
+    first += mistake_figure(mistake, inspection, explainer->overlay(mistake) + caption);
+  }
+  if (!first.empty()) {
+    first = fmt::format(
+        "<p class='note'>Beside each picture is its Grad-CAM: yellow and red are where the network "
+        "finds {}.</p><div class='mistakes explained'>{}</div>\n",
+        has_classes ? "what the map's corner names" : "reason for a higher number", first);
+  }
+  return first + (rest.empty() ? "" : fmt::format("<div class='mistakes'>{}</div>\n", rest));
+}
+
+std::string mistakes(const Report& report) {
+  const Inspection& inspection = *report.inspection;
   if (inspection.mistakes.empty()) return "<p>There are none.</p>\n";
   const EvaluationSet& examples = *inspection.set;
-  if (examples.thumbnail(inspection.mistakes.front().example)) {
-    std::string figures;
-    for (const Mistake& mistake : inspection.mistakes) figures += mistake_figure(mistake, examples);
-    return fmt::format("<div class='mistakes'>{}</div>\n", figures);
-  }
+  if (examples.thumbnail(inspection.mistakes.front().example)) return pictured_mistakes(report);
   const bool are_numbers = inspection.evaluation.is_regression();
   HtmlTable table(
       {"example", are_numbers ? ">actual" : "actual", are_numbers ? ">predicted" : "predicted"});
@@ -95,6 +127,54 @@ std::string text_findings(const Inspection& inspection, const MultiLayerNetwork&
   }
 }
 
+std::string position_findings(const Report& report) {
+  const Inspection& inspection = *report.inspection;
+  const Evaluation& evaluation = inspection.evaluation;
+  if (evaluation.is_regression() && !inspection.mistakes.empty()) {
+    return picture_sections(inspection, report.evaluated());
+  }
+  const std::string note =
+      fmt::format("<p class='note'>Each labelled {} counts as a prediction.</p>\n",
+                  evaluation.is_segmentation() ? "pixel" : "position");
+  if (evaluation.is_regression()) {
+    return fmt::format("{}<div class='columns'>{}</div>\n", note,
+                       scatter_chart(inspection.estimates));
+  }
+  if (evaluation.is_multi_label()) return note + inspection.labels.html(evaluation, report.network);
+  return note + (evaluation.is_segmentation()
+                     ? mask_sections(inspection, report.evaluated())
+                     : class_sections(evaluation, report.network.class_names()));
+}
+
+/// Labels that have units of their own share no chart.
+std::string table_of_outputs(const Evaluation& evaluation, const std::vector<std::string>& names) {
+  HtmlTable table({"label", ">RMSE", ">MAE", ">R²"});
+  for (Index id = 0; id < std::ssize(names); ++id) {
+    std::vector row{names[id]};
+    for (const auto& [name, value] : evaluation.figures_of(id)) row.push_back(figure_text(value));
+    table.add(row);
+  }
+  return fmt::format("<section><h3>Each label</h3>{}</section>", table.html());
+}
+
+std::string number_findings(const Report& report) {
+  const Inspection& inspection = *report.inspection;
+  const Evaluation& evaluation = inspection.evaluation;
+  const std::string worst =
+      fmt::format("<section><h3>Worst mistakes</h3>{}</section>", mistakes(report));
+  if (report.network.config().input.rank() == 3) {
+    const bool has_units = report.network.preprocessing().image_table && evaluation.classes() > 1;
+    return fmt::format("<div class='columns'>{}</div>{}\n",
+                       has_units ? table_of_outputs(evaluation, report.network.class_names())
+                                 : scatter_chart(inspection.estimates),
+                       worst);
+  }
+  const ForecastRecord& forecasts = inspection.forecasts;
+  return fmt::format("{}<div class='columns'>{}{}</div>\n",
+                     forecasts.is_empty() ? "" : forecasts.html(*inspection.set, evaluation),
+                     scatter_chart(inspection.estimates), worst);
+}
+
 std::string findings(const Report& report) {
   if (report.inspection == nullptr) return {};
   const Inspection& inspection = *report.inspection;
@@ -108,25 +188,17 @@ std::string findings(const Report& report) {
   const std::string head =
       fmt::format("<h2>On {}</h2><p>{} examples: {}.</p>\n", inspection.set->description(),
                   count_text(evaluation.examples()), figures);
-  // One example with many positions is neither right nor wrong, so no mistakes are listed.
-  if (has_positions(report.network.task())) {
-    return fmt::format(
-        "{}<p class='note'>Each labelled position counts as a prediction.</p>\n{}", head,
-        evaluation.is_regression()
-            ? fmt::format("<div class='columns'>{}</div>\n", scatter_chart(inspection.estimates))
-            : class_sections(evaluation, report.network.class_names()));
-  }
-  if (evaluation.is_regression()) {
-    const ForecastRecord& forecasts = inspection.forecasts;
-    return fmt::format(
-        "{}{}<div class='columns'>{}<section><h3>Worst mistakes</h3>{}</section></div>\n", head,
-        forecasts.is_empty() ? "" : forecasts.html(*inspection.set, evaluation),
-        scatter_chart(inspection.estimates), mistakes(inspection));
-  }
+  if (has_positions(report.network.task())) return head + position_findings(report);
+  if (evaluation.is_regression()) return head + number_findings(report);
+  const bool has_several = evaluation.is_multi_label();
   return fmt::format(
-      "{}{}<h3>Worst mistakes</h3><p class='note'>Those that gave the right class the least come "
-      "first. The network's figure for each class is in brackets.</p>\n{}",
-      head, class_sections(evaluation, report.network.class_names()), mistakes(inspection));
+      "{}{}<h3>Worst mistakes</h3><p class='note'>Those that {} come first. The network's figure "
+      "for each {} is in brackets.</p>\n{}",
+      head,
+      has_several ? inspection.labels.html(evaluation, report.network)
+                  : class_sections(evaluation, report.network.class_names()),
+      has_several ? "were surest of a wrong answer" : "gave the right class the least",
+      has_several ? "label" : "class", mistakes(report));
 }
 
 std::string layers(const NetworkConfig& network) {

@@ -20,6 +20,14 @@ struct Report {
   std::optional<EpochResult> best{};
   /// Null if nothing has been evaluated.
   const Inspection* inspection = nullptr;
+  /// The average of the weights, if that is what was evaluated.
+  const MultiLayerNetwork* average = nullptr;
+  /// Whether to spend a pass on each of the worst mistakes, for its Grad-CAM.
+  bool explains = false;
+
+  [[nodiscard]] const MultiLayerNetwork& evaluated() const {
+    return average != nullptr ? *average : network;
+  }
 };
 
 /// One page with no script, which loads nothing else.

@@ -53,10 +53,24 @@ th, td { text-align: left; padding: 3px 12px; border-bottom: 1px solid #e9ecf1 }
 th { position: sticky; top: 0; background: #f2f5f9; white-space: nowrap }
 .layers td { white-space: nowrap }
 .number { text-align: right; white-space: nowrap }
-.mistakes { display: grid; gap: 16px; font-size: 13px;
-            grid-template-columns: repeat(auto-fill, minmax(170px, 1fr)) }
-.mistakes img { display: block; width: 128px; height: 128px; object-fit: contain;
-                background: #f2f5f9; margin-bottom: 4px }
+.mistakes { display: grid; gap: 18px 16px; font-size: 13px; margin-bottom: 18px;
+            grid-template-columns: repeat(auto-fill, minmax(176px, 1fr)) }
+.explained { grid-template-columns: repeat(auto-fill, minmax(min(356px, 100%), 1fr)) }
+.mistakes div { display: flex; gap: 4px; position: relative; margin-bottom: 4px }
+.mistakes img { flex: 1; min-width: 0; width: 0; aspect-ratio: 1; object-fit: contain;
+                background: #f2f5f9 }
+.mistakes small { position: absolute; right: 0; bottom: 0; padding: 0 6px; font-size: inherit;
+                  color: #fff; background: #1d2430 }
+.panels { display: flex; flex-wrap: wrap; gap: 2px 6px; margin: 16px 0; font-size: 13px;
+          color: #566072 }
+.panels figcaption { width: 100%; font-weight: bold; color: #1d2430 }
+.panels figcaption span { font-weight: normal; color: #566072; margin-left: 8px }
+.panels div { flex: 1 1 150px; max-width: 360px }
+.panels img { display: block; width: 100% }
+.legend { position: sticky; top: 0; background: #fff; margin: 0; padding: 6px 0; font-size: 13px }
+.legend span { display: inline-block; margin-right: 10px }
+.swatch { display: inline-block; width: 12px; height: 12px; margin-right: 4px; vertical-align: -2px;
+          border: 1px solid #9aa3b2 }
 .mistakes span { display: block }
 .mistakes .note { margin: 0; font-size: 12px }
 pre { background: #f2f5f9; padding: 12px; font-size: 13px; max-height: 560px; overflow: auto }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <lamina/image_config.hpp>
+#include <lamina/mask_config.hpp>
 #include <lamina/shape.hpp>
 #include <lamina/table_config.hpp>
 #include <lamina/text_config.hpp>
@@ -32,6 +33,20 @@ struct DataSource {
   std::uint64_t seed = 0;
   /// For `idx` and `npy`, unless it is empty: an `.npy` file with the length of each sequence.
   std::filesystem::path lengths{};
+
+  /// For `image_folder`, at most one of these two: a folder with a mask for each image, or with a
+  /// picture that the network is to make of it. The images' own folders are then no classes.
+  std::filesystem::path masks{};
+  std::filesystem::path targets{};
+
+  /// For `csv`, unless it is empty: each row names an image in this folder, which is its example.
+  std::filesystem::path images{};
+  /// The column of those names. By default the cells decide.
+  std::string file_column{};
+  /// The columns to predict after `label`. In JSON, "label" lists them all.
+  std::vector<std::string> more_labels{};
+  /// Unless it is empty, each cell of `label` lists any number of labels, with this between them.
+  std::string label_separator{};
 };
 
 /// What an array's targets of unsigned bytes are. Pixels are scaled to [0, 1], as features are.
@@ -46,6 +61,9 @@ struct DataConfig {
   /// Unset, they are pixels if they are pictures and the features are bytes too.
   std::optional<ByteTargets> byte_targets{};
   TextOptions text{};
+  MaskOptions masks{};
+  /// For several labels: the probability that each must pass, or one for all. By default it is 0.5.
+  std::vector<double> thresholds{};
 };
 
 }  // namespace lamina

@@ -9,14 +9,15 @@
 
 namespace lamina {
 
-enum class Resize { crop, stretch };
+enum class Resize { crop, stretch, tiles };
 enum class ResizeFilter { bilinear, bicubic };
 /// Where a centre crop starts if its margin is odd, and how the longer side's length is rounded.
 enum class CropRounding { down, torchvision, transformers };
 
 /// How a picture of any size becomes a network's input.
 struct ImagePreprocessing {
-  /// `crop` keeps the proportions and takes the centre.
+  /// `crop` keeps the proportions and takes the centre. `tiles` is for a network whose output is a
+  /// mask or a picture: it trains on random parts, and predicts in overlapping ones.
   Resize resize = Resize::crop;
   /// What `crop` scales the shorter side to. By default the picture just covers the input.
   std::optional<Index> shorter_side{};
@@ -29,6 +30,9 @@ struct ImagePreprocessing {
   /// The grey behind transparent pixels, from 0 for black to 1 for white.
   double background = 1;
   CropRounding crop_rounding = CropRounding::down;
+  /// What `tiles` scales a picture by first. By default it is 1, or the scale that a model of
+  /// stretched pictures saw them at.
+  std::optional<double> tile_scale{};
 
   friend bool operator==(const ImagePreprocessing&, const ImagePreprocessing&) = default;
 };
@@ -44,6 +48,16 @@ struct Augmentation {
   /// Each scales by a factor between 1 - x and 1 + x.
   double brightness = 0;
   double contrast = 0;
+  /// Turns half of them upside down.
+  bool vertical_flip = false;
+  /// Turns by up to this many degrees each way, over black.
+  double rotation = 0;
+  /// The share of them in which a random rectangle is blanked.
+  double erasing = 0;
+  /// Each mixes every picture with another, in a share that is drawn from Beta(x, x). `mixup`
+  /// blends them, and `cutmix` pastes a rectangle. With both, each takes half of the pictures.
+  double mixup = 0;
+  double cutmix = 0;
 
   friend bool operator==(const Augmentation&, const Augmentation&) = default;
 };

@@ -26,10 +26,23 @@ struct Preprocessing {
   std::optional<FeatureRange> input_range{};
   ByteTargets byte_targets = ByteTargets::numbers;
   std::optional<TextPreprocessing> text{};
+  std::optional<MaskEncoding> masks{};
+  std::optional<ImageTableEncoding> image_table{};
+  /// As in DataConfig. With any, a prediction lists all the labels that pass theirs.
+  std::vector<double> thresholds{};
 
   /// From a network's outputs, and the labels of its batches, to the label's own units.
-  [[nodiscard]] Scaling label_scaling() const {
+  [[nodiscard]] Scaling label_scaling() const { return output_scaling(0); }
+  /// The same for one of several outputs, which may each have a unit of their own.
+  [[nodiscard]] Scaling output_scaling(Index output) const {
+    if (image_table && output < std::ssize(image_table->labels)) {
+      return image_table->labels[output].scaling.value_or(Scaling{});
+    }
     return table ? table->label_scaling.value_or(Scaling{}) : Scaling{};
+  }
+  /// The probability that one of several labels must pass.
+  [[nodiscard]] double threshold(Index label) const {
+    return thresholds.empty() ? 0.5 : thresholds[label % std::ssize(thresholds)];
   }
 
   friend bool operator==(const Preprocessing&, const Preprocessing&) = default;

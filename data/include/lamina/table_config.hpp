@@ -188,4 +188,19 @@ struct TablePreprocessing {
   friend bool operator==(const TablePreprocessing&, const TablePreprocessing&) = default;
 };
 
+/// What a model keeps of a table that names image files, to read another. See docs/image-tables.md.
+struct ImageTableEncoding {
+  std::string file_column{};
+  /// The columns to predict. Those of numbers have a scaling.
+  std::vector<ColumnEncoding> labels{};
+  /// Unless it is empty, it parts the labels that the one column lists.
+  std::string label_separator{};
+  /// As in TablePreprocessing.
+  TableOptions reading{};
+  /// Where the images were: from the table's own folder, and from the root.
+  std::vector<std::string> folders{};
+
+  friend bool operator==(const ImageTableEncoding&, const ImageTableEncoding&) = default;
+};
+
 }  // namespace lamina

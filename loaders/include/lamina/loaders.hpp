@@ -13,6 +13,7 @@
 #include <lamina/config.hpp>
 #include <lamina/error.hpp>
 #include <lamina/network.hpp>
+#include <lamina/pictures.hpp>
 #include <lamina/prediction.hpp>
 
 namespace lamina {
@@ -55,7 +56,7 @@ struct DataIterators {
     const DataCallbacks& callbacks = {});
 
 /// Opens one set in the same way, for one pass. If none is named, it is the test set of `data`,
-/// else its validation set, else its training set.
+/// else its validation set, else its training set. Masks are counted at their own size.
 [[nodiscard]] Evaluation evaluate(const MultiLayerNetwork& model, const DataConfig& data,
                                   std::optional<Subset> set = {},
                                   const DataCallbacks& callbacks = {});
@@ -65,20 +66,20 @@ struct DataIterators {
 /// beside val/ or test/ gives those sets too.
 [[nodiscard]] std::optional<DataSource> data_source_at(const std::filesystem::path& path);
 
-/// Names every image that cannot be read.
+/// Names every image that is missing or cannot be read, or whose mask or target is at fault.
 class UnreadableImages : public InputError {
  public:
   explicit UnreadableImages(const std::vector<std::string>& lines);
+  UnreadableImages(const std::vector<std::string>& lines, const std::string& summary);
 
   /// Each is a file and its fault.
   [[nodiscard]] const std::vector<std::string>& lines() const { return *lines_; }
   /// Their number, and the remedy.
-  [[nodiscard]] std::string summary() const { return summary_of(lines_->size()); }
+  [[nodiscard]] std::string summary() const { return {what(), summary_size_}; }
 
  private:
-  static std::string summary_of(std::size_t count);
-
   std::shared_ptr<const std::vector<std::string>> lines_;  // so that a copy cannot throw
+  std::size_t summary_size_;
 };
 
 }  // namespace lamina

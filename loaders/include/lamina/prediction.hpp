@@ -101,6 +101,19 @@ struct PredictedClass {
                                                                    TensorView outputs,
                                                                    Index count = 1);
 
+/// For each example of a model of several labels, all that pass their threshold, best first.
+[[nodiscard]] std::vector<std::vector<PredictedClass>> passing_labels(
+    const MultiLayerNetwork& model, TensorView outputs);
+
+// These two change a model's preprocessing, and so its predictions and evaluations. They throw
+// InputError if it is not of the right kind.
+
+/// The probability that each of several labels must pass, or one for all.
+void set_thresholds(MultiLayerNetwork& model, const std::vector<double>& thresholds);
+/// A model that gives masks or pictures then takes a picture of any size in overlapping tiles, at
+/// the scale of its training pictures. The outputs have the size of the picture at that scale.
+void predict_in_tiles(MultiLayerNetwork& model);
+
 struct PredictionOptions {
   /// Gives this layer's outputs, as a flat row for each example, in place of the network's.
   std::string layer{};
@@ -110,6 +123,8 @@ struct PredictionOptions {
   std::function<void(const std::string& warning)> on_warning{};
   /// For a single array of sequences: an `.npy` file with the length of each.
   std::filesystem::path lengths{};
+  /// The folder of the images that a table names. A model of such a table can look for it.
+  std::filesystem::path images{};
 };
 
 /// Where an example came from.
@@ -141,7 +156,8 @@ class Predictions {
 
   // Each gives the `top` likeliest classes of each example, or its value. Of a named layer, or of
   // outputs with positions such as [N, C, H, W], it gives all values in row-major order. An
-  // example whose outputs are NaN gets no class.
+  // example whose outputs are NaN gets no class. A model with thresholds gives the labels that pass
+  // them, unless `top` is over 1, and for a mask the text gives each class's share of the pixels.
 
   /// Every line ends with a line break, in these two.
   [[nodiscard]] std::string to_text(Index top = 1) const;

@@ -14,7 +14,7 @@
 namespace lamina {
 
 /// The figure of the validation data that says which epoch is best.
-enum class BestBy { score, accuracy };
+enum class BestBy { score, accuracy, mean_iou };
 
 /// Ends a run after `patience` epochs in a row that gain no more than `min_delta`.
 struct EarlyStopping {

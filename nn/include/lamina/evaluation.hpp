@@ -16,7 +16,8 @@ namespace lamina {
 struct Preprocessing;
 namespace detail {
 class Evaluator;
-}
+struct PictureEvaluator;
+}  // namespace detail
 
 /// Named numbers, in the order to show them.
 using Figures = std::vector<std::pair<std::string, double>>;
@@ -59,9 +60,18 @@ class Evaluation {
   [[nodiscard]] double recall() const;
   [[nodiscard]] double f1() const;
 
+  /// How many of the labels are of this class.
+  [[nodiscard]] Index support(Index label) const { return counts_of(label).actual; }
+
+  /// Whether each pixel has a class. A class's Dice coefficient is then its F1.
+  [[nodiscard]] bool is_segmentation() const { return task_.has_pixels() && !is_regression(); }
+  /// Intersection over union, and its mean over the classes that occur.
+  [[nodiscard]] double iou(Index label) const;
+  [[nodiscard]] double mean_iou() const { return mean_of(&Evaluation::iou); }
+
   /// Whether an example may be in several classes, or in none. Each output is
-  /// then judged alone at 0.5, for precision, recall and F1, and `accuracy` asks for all to be
-  /// right. `confusion` and `top_k_accuracy` know only an example's first class.
+  /// then judged alone at its threshold, for precision, recall and F1, and `accuracy` asks for all
+  /// to be right. `confusion` and `top_k_accuracy` know only an example's first class.
   [[nodiscard]] bool is_multi_label() const { return kind_ == TaskKind::multi_label; }
 
   /// Whether the labels are numbers. If so, these three are the measures that
@@ -71,10 +81,13 @@ class Evaluation {
   [[nodiscard]] double mae() const;
   /// The mean of each output's R². A constant target gives 1 if it is met exactly, and else 0.
   [[nodiscard]] double r2() const;
+  /// "rmse", "mae" and "r2" of one output. Throws InputError unless it has counted such numbers.
+  [[nodiscard]] Figures figures_of(Index output) const;
   /// For a forecast, in the place of `r2`: the RMSE of repeating each window's last value.
   [[nodiscard]] double last_value_rmse() const;
 
-  /// "accuracy", or "rmse", "mae" and "r2" or "last_value_rmse"; and then "score".
+  /// "accuracy", or "rmse", "mae" and "r2" or "last_value_rmse"; and then "score". A segmentation
+  /// adds "mean_iou", which leads for mask files, as "f1" does for an image table's several labels.
   [[nodiscard]] Figures figures() const;
   /// What `lamina eval` prints, without and with `--json`. A `top_k` above 0 adds that accuracy.
   [[nodiscard]] std::string to_text(Index top_k = 0) const;
@@ -82,6 +95,7 @@ class Evaluation {
 
  private:
   friend detail::Evaluator;
+  friend detail::PictureEvaluator;
 
   struct Counts {
     Index actual = 0;
@@ -95,6 +109,8 @@ class Evaluation {
     double squared_deviation = 0;
     double squared_error = 0;
     double absolute_error = 0;
+
+    [[nodiscard]] double r2() const;
   };
 
   using Row = std::span<const double>;
@@ -103,13 +119,15 @@ class Evaluation {
              const Preprocessing& preprocessing);
   /// `examples` is the size of their first axis, unless their steps have been packed into one.
   void count(TensorView outputs, TensorView labels, double mean_loss, Index examples);
+  void count_pixels(TensorView outputs, TensorView labels);
+  void count_positions(TensorView outputs, TensorView labels);
   void count_position(Row outputs, Row targets);
   void count_class(Index actual, Index predicted, Index rank);
   void count_unclassified(Row targets);
   void count_each_output(Row outputs, Row targets);
   void add_errors(Row outputs, Row targets);
   [[nodiscard]] double share(Index part, Index whole) const;
-  [[nodiscard]] double mean_error(double Spread::* error) const;
+  [[nodiscard]] double mean_error(double Spread::* error, int power) const;
   [[nodiscard]] const Counts& counts_of(Index label) const;
   [[nodiscard]] double mean_of(double (Evaluation::*measure)(Index) const) const;
 
@@ -127,9 +145,12 @@ class Evaluation {
   Index unclassified_ = 0;
   double total_loss_ = 0;
   double penalty_;
-  double label_unit_;  // one unit of the outputs, in the label's own
+  std::vector<double> label_units_;  // one unit of each output, in its label's own
+  std::vector<double> thresholds_;   // of each output
   bool is_forecast_;
   bool is_text_;
+  bool names_outputs_;
+  bool is_of_mask_files_;
 };
 
 }  // namespace lamina

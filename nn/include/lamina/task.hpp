@@ -66,6 +66,8 @@ class Task {
   [[nodiscard]] bool is_binary() const;
   /// How many class names there are. A regression has one for each channel.
   [[nodiscard]] Index classes() const { return is_binary() ? 2 : channels(); }
+  /// Whether the outputs are an image of more than one pixel, as a mask or a picture is.
+  [[nodiscard]] bool has_pixels() const { return outputs_.rank() == 3 && positions() > 1; }
   /// Whether the loss is a cross-entropy.
   [[nodiscard]] bool gives_probabilities() const;
 
@@ -82,6 +84,8 @@ class Task {
   [[nodiscard]] Tensor probabilities(TensorView outputs) const;
   /// Whether one output of a binary or a multi-label task says that its class is there.
   [[nodiscard]] bool says_yes(double output) const { return output > (gives_logits_ ? 0 : 0.5); }
+  /// The same, if its probability must pass another threshold than 0.5.
+  [[nodiscard]] bool passes(double output, double threshold) const;
   /// Up to `count` classes for one example's outputs, best first, with ties to the lower id. There
   /// are none if an output or a probability is NaN. Throws InputError if they have several
   /// positions.

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <lamina/config.hpp>
 
@@ -37,6 +38,19 @@ struct ProposeOptions {
   Index forecast = 0;
   /// With `pretrained`: once the new head has learned, all layers train, at a lower rate.
   bool unfreeze = false;
+
+  // For a folder of images, at most one of these two: the folder of their masks, or of the pictures
+  // that the network is to make of them. Their own folder as `targets` gives an autoencoder.
+  std::filesystem::path masks{};
+  std::filesystem::path targets{};
+  /// As `MaskOptions::unlabelled`.
+  std::vector<std::string> unlabelled{};
+  /// Trains on parts of the pictures at their own scale, and not on shrunken wholes.
+  bool tiles = false;
+
+  /// For a table whose rows name image files: their folder, and any labels after `label`.
+  std::filesystem::path images{};
+  std::vector<std::string> more_labels{};
 };
 
 struct Proposal {
@@ -51,8 +65,9 @@ struct Proposal {
   std::filesystem::path backup{};
 };
 
-/// `data` is a folder that holds a folder of images for each class, a CSV, or plain text. For a
-/// table, it trains a few small networks to choose among them, which takes about a second.
+/// `data` is a folder of images, a CSV, or plain text. Without masks or targets, the folder holds a
+/// folder for each class. For a table of features, it trains a few small networks to choose among
+/// them, which takes about a second.
 Proposal propose(const std::filesystem::path& data, const ProposeOptions& options = {});
 
 }  // namespace lamina

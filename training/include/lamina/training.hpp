@@ -92,8 +92,9 @@ struct EpochResult {
   /// At its end.
   Index iterations = 0;
   double score = 0;
-  /// Unset if the task has none.
+  /// Each is unset if the task has none.
   std::optional<double> accuracy{};
+  std::optional<double> mean_iou{};
 };
 
 /// Of several ranks, only rank 0 gets the paths and the figures.

@@ -1,0 +1,297 @@
+#include "loaders/images/image_table.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "core/limits.hpp"
+#include "core/text.hpp"
+#include "loaders/split.hpp"
+#include "loaders/tables/number.hpp"
+
+namespace lamina {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr Index rows_to_try = 200;
+
+std::vector<std::string> label_names_of(const DataSource& source) {
+  std::vector<std::string> names = source.more_labels;
+  if (!source.label.empty()) names.insert(names.begin(), source.label);
+  return names;
+}
+
+Sheet open_image_sheet(const DataSource& source, const TableOptions& options,
+                       const ImageTableEncoding* known) {
+  std::vector<std::string> expected = label_names_of(source);
+  if (!source.file_column.empty()) expected.push_back(source.file_column);
+  if (known == nullptr) return {source.path, options, expected, nullptr};
+  expected.push_back(known->file_column);
+  const TablePreprocessing model{.columns = known->labels, .reading = known->reading};
+  return {source.path, options, expected, &model};
+}
+
+/// Where a model looks for the images of a table that comes with no folder, the likeliest first.
+std::vector<fs::path> folders_to_try(const fs::path& table, const ImageTableEncoding& known) {
+  const fs::path beside = table.has_parent_path() ? table.parent_path() : ".";
+  std::vector<fs::path> folders{beside / table.stem()};
+  for (const std::string& folder : known.folders) folders.push_back(beside / folder);
+  folders.push_back(beside);
+  for (fs::path& folder : folders) folder = folder.lexically_normal();
+  std::erase_if(folders, [](const fs::path& folder) {
+    std::error_code ignored;
+    return !fs::is_directory(folder, ignored);
+  });
+  return folders;
+}
+
+struct FileColumnGuess {
+  Index column = 0;
+  /// Of the rows that were tried: those that name a file, and how much that says.
+  Index found = 0;
+  Index weight = 0;
+};
+
+/// Files that are named by numbers may also match a column that counts the rows, so a name that is
+/// no number says more, and so does a heading such as "file".
+FileColumnGuess guess_for(const Sheet& sheet, Index column, const FileIndex& files) {
+  FileColumnGuess guess{column};
+  std::set<std::string> different;
+  const Index tried = std::min(sheet.rows(), rows_to_try);
+  for (Index i = 0; i < tried; ++i) {
+    const std::string_view cell = sheet.text(i * sheet.rows() / tried, column);
+    const std::string path = files.find(cell).path;
+    if (path.empty()) continue;
+    ++guess.found;
+    if (different.insert(path).second) guess.weight += is_number(cell) ? 1 : 4;
+  }
+  const std::string heading = lower_case(sheet.names()[column]);
+  for (const char* word : {"file", "image", "img", "path", "name", "photo", "id"}) {
+    if (heading.find(word) != std::string::npos) return {column, guess.found, 2 * guess.weight};
+  }
+  return guess;
+}
+
+std::vector<Index> possible_file_columns(const Sheet& sheet, const DataSource& source,
+                                         const ImageTableEncoding* known) {
+  if (!source.file_column.empty()) return {sheet.column(source.file_column, "the files")};
+  if (known != nullptr && sheet.has_header()) {
+    if (const auto column = sheet.find(known->file_column)) return {*column};
+  }
+  std::vector<Index> columns = all_rows(sheet.columns());
+  for (const std::string& label : label_names_of(source)) {
+    if (const auto column = sheet.find(label)) std::erase(columns, *column);
+  }
+  return columns;
+}
+
+}  // namespace
+
+ImageTable::ImageTable(const DataSource& source, TableOptions options,
+                       const ImageTableEncoding* known)
+    : path_(source.path.string()), sheet_(open_image_sheet(source, options, known)) {
+  if (!options.sequence.empty() || options.forecast) {
+    throw InputError("a table of images is no series; remove data.table.sequence and .forecast");
+  }
+  find_files(source, known);
+  // A bare list of files has nothing by which to tell its first row from a header.
+  if (sheet_.has_header() && !options.header &&
+      !files_.value().find(sheet_.names()[file_column_]).path.empty()) {
+    options.header = false;
+    sheet_ = open_image_sheet(source, options, known);
+    find_files(source, known);
+  }
+  if (source.images.empty()) {
+    sheet_.add_note(fmt::format("its images are taken from {}, unless their folder is named",
+                                folder().string()));
+  }
+  list_images();
+}
+
+void ImageTable::find_files(const DataSource& source, const ImageTableEncoding* known) {
+  const std::vector<Index> columns = possible_file_columns(sheet_, source, known);
+  const std::vector<fs::path> folders = source.images.empty() && known != nullptr
+                                            ? folders_to_try(source.path, *known)
+                                            : std::vector{source.images};
+  FileColumnGuess best;
+  for (const fs::path& folder : folders) {
+    FileIndex files(folder, source.path.parent_path());
+    const Index before = best.weight;
+    for (const Index column : columns) {
+      const FileColumnGuess guess = guess_for(sheet_, column, files);
+      if (guess.weight > best.weight) best = guess;
+    }
+    if (best.weight > before) files_ = std::move(files);
+    if (2 * best.found > std::min(sheet_.rows(), rows_to_try)) break;
+  }
+  file_column_ = best.column;
+  if (best.found > 0) return;
+  const std::string cell = in_quotes(sheet_.text(0, columns.empty() ? 0 : columns.front()));
+  throw InputError(
+      source.images.empty()
+          ? fmt::format("its images, such as {}, are not found; name the folder of the images",
+                        cell)
+          : fmt::format("no column names an image in {}, as {} on line {} does not; check both",
+                        source.images.string(), cell, sheet_.line(0)));
+}
+
+void ImageTable::list_images() {
+  images_.clear();
+  file_notes_.clear();
+  CellTally shortened;
+  CellTally repeated;
+  std::set<std::string> seen;
+  for (Index row = 0; row < sheet_.rows(); ++row) {
+    const std::string_view cell = sheet_.text(row, file_column_);
+    const FileIndex::Match match = files_.value().find(cell);
+    ListedImage& image = images_.emplace_back(ListedImage{match.path});
+    if (match.path.empty()) {
+      image.fault = fmt::format("there is no file {} in {}", in_quotes(cell), folder().string());
+    } else if (!match.rival.empty()) {
+      image.fault = fmt::format("{} may be {} or {}; write more of its path", in_quotes(cell),
+                                match.path, match.rival);
+    } else if (!seen.insert(match.path).second) {
+      repeated.add(sheet_, row, file_column_);
+    } else if (match.is_shortened) {
+      shortened.add(sheet_, row, file_column_, [&] { return ", taken as " + match.path; });
+    }
+    if (!image.fault.empty()) image.path = fmt::format("{}:{}", path_, sheet_.line(row));
+  }
+  shortened.report("paths that lead to a file only without their first folders", file_notes_);
+  repeated.report("rows that name an image again, each an example of its own", file_notes_);
+}
+
+void ImageTable::read_labels(const DataSource& source, ImageLabels kind,
+                             const std::vector<std::string>& known_classes) {
+  for (const std::string& name : label_names_of(source)) {
+    const Index column = sheet_.column(name, "a label");
+    if (column == file_column_ || std::ranges::count(label_columns_, column) > 0) {
+      throw InputError(fmt::format("the label {} {}; choose another label", in_quotes(name),
+                                   column == file_column_ ? "names the files" : "is given twice"));
+    }
+    label_columns_.push_back(column);
+    names_.push_back(sheet_.names()[column]);
+  }
+  if (label_columns_.empty()) throw InputError("no column is named as the label; name one");
+  if (kind == ImageLabels::classes) return read_classes(known_classes);
+  if (kind == ImageLabels::numbers) return read_numbers();
+  if (source.label_separator.empty()) return read_flags();
+  read_lists(source.label_separator, known_classes);
+}
+
+void ImageTable::drop_unlabelled(Index column, bool are_numbers) {
+  sheet_ = LabelledTable(std::move(sheet_), column, are_numbers, {}).release_sheet();
+}
+
+void ImageTable::read_classes(const std::vector<std::string>& known) {
+  LabelledTable table(std::move(sheet_), label_columns_.front(), false, known);
+  names_ = known.empty() ? table.classes() : known;
+  const Tensor ids = table.labels(all_rows(table.groups().size()), {}, names_);
+  cell_notes_ = table.cell_notes();
+  sheet_ = std::move(table).release_sheet();
+  if (sheet_.rows() != std::ssize(images_)) list_images();
+  for (Index row = 0; row < sheet_.rows(); ++row) images_[row].label = ids.values<Index>()[row];
+}
+
+void ImageTable::read_numbers() {
+  for (const Index column : label_columns_) drop_unlabelled(column, true);
+  if (sheet_.rows() != std::ssize(images_)) list_images();
+  for (Index row = 0; row < sheet_.rows(); ++row) {
+    for (const Index column : label_columns_) {
+      const double value = sheet_.number(row, column).value();
+      images_[row].values.push_back(value);
+      if (!sheet_.is_guessed(row, column)) continue;
+      cell_notes_.guessed.add(sheet_, row, column,
+                              [&] { return fmt::format(", read as {}", value); });
+    }
+  }
+}
+
+void ImageTable::read_flags() {
+  // People often mark only the labels that apply.
+  const bool says_no = std::ranges::any_of(label_columns_, [&](Index column) {
+    return std::ranges::any_of(all_rows(sheet_.rows()),
+                               [&](Index row) { return flag_in(sheet_, row, column) == false; });
+  });
+  if (says_no) {
+    for (const Index column : label_columns_) drop_unlabelled(column, false);
+  }
+  if (sheet_.rows() != std::ssize(images_)) list_images();
+  CellTally empty;
+  for (Index row = 0; row < sheet_.rows(); ++row) {
+    for (const Index column : label_columns_) {
+      const std::optional<bool> flag = flag_in(sheet_, row, column);
+      if (!flag && !sheet_.is_empty(row, column)) {
+        sheet_.fail(row, column,
+                    fmt::format("{} is neither 0 nor 1, as each of several labels must be; change "
+                                "it, or list it in data.table.missing",
+                                in_quotes(sheet_.text(row, column))));
+      }
+      if (!flag) empty.add(sheet_, row, column);
+      images_[row].values.push_back(flag == true ? 1 : 0);
+    }
+  }
+  empty.report("empty labels, taken as 0 because no cell says so", file_notes_);
+}
+
+void ImageTable::read_lists(const std::string& separator, const std::vector<std::string>& known) {
+  const Index column = label_columns_.front();
+  if (label_columns_.size() > 1) {
+    throw InputError("label_separator is for one column that lists the labels; name just that");
+  }
+  const auto labels_in = [&](Index row) {
+    return listed_labels(sheet_.is_empty(row, column) ? "" : sheet_.text(row, column), separator);
+  };
+  names_ = known;
+  if (known.empty()) {
+    NameIndex found;
+    for (Index row = 0; row < sheet_.rows(); ++row) {
+      for (const std::string& label : labels_in(row)) found.intern(label);
+    }
+    names_ = found.names();
+    sort_classes(names_);
+  }
+  if (std::ssize(names_) > limits::categories) {
+    throw InputError(fmt::format("the column {} is past the limit of {} labels",
+                                 in_quotes(sheet_.names()[column]), limits::categories));
+  }
+  const NameIndex ids(names_);
+  for (Index row = 0; row < sheet_.rows(); ++row) {
+    images_[row].values.resize(names_.size());
+    for (const std::string& label : labels_in(row)) {
+      images_[row].values[naming(sheet_.place(row, column), [&] { return class_id(ids, label); })] =
+          1;
+    }
+  }
+}
+
+std::vector<std::string> ImageTable::notes() const {
+  std::vector<std::string> lines = sheet_.notes();
+  lines.insert(lines.end(), file_notes_.begin(), file_notes_.end());
+  cell_notes_.report(lines);
+  return lines;
+}
+
+std::optional<bool> flag_in(const Sheet& sheet, Index row, Index column) {
+  const std::string text = sheet.category(row, column);
+  const std::optional<double> number = parse_number(text, DecimalMark::point);
+  if (number == 0.0 || number == 1.0) return number == 1.0;
+  return text == "x" || text == "X" ? true : truth_of(text);
+}
+
+std::vector<std::string> listed_labels(std::string_view cell, std::string_view separator) {
+  constexpr std::string_view wrapping = " \t[]{}'\"";
+  std::vector<std::string> labels;
+  for (std::size_t start = 0, end = 0; start < cell.size(); start = end + separator.size()) {
+    end = std::min(cell.find(separator, start), cell.size());
+    const std::string_view label = cell.substr(start, end - start);
+    const std::size_t first = label.find_first_not_of(wrapping);
+    if (first == std::string_view::npos) continue;
+    labels.emplace_back(label.substr(first, label.find_last_not_of(wrapping) + 1 - first));
+  }
+  return labels;
+}
+
+}  // namespace lamina
