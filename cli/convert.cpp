@@ -7,7 +7,6 @@
 #include <nlohmann/json.hpp>
 
 #include <lamina/converters.hpp>
-#include <lamina/network.hpp>
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/optional_parts.hpp"
@@ -74,38 +73,32 @@ Conversion run_conversion(const ConvertOptions& options) {
                                 : import_deeplearning4j(options.in, options.out, import);
 }
 
+/// Logs its notices, or its refusal, which has a line for each node.
+template <class Convert>
+std::optional<Conversion> logged(const Convert& convert) {
+  try {
+    Conversion result = convert();
+    for (const std::string& notice : result.notices) log_warning(notice);
+    return result;
+  } catch (const InputError& error) {
+    std::istringstream lines(error.what());
+    for (std::string line; std::getline(lines, line);) log_error(line);
+    return std::nullopt;
+  }
+}
+
 }  // namespace
 
 bool has_converters() { return true; }
 
-std::string convert_beside(const std::string& onnx, const std::string& config) {
-  std::filesystem::path path(config);
-  path.replace_extension(".pretrained.safetensors");
-  std::error_code reported_by_writing;
-  std::filesystem::create_directories(path.parent_path(), reported_by_writing);
-  for (const std::string& notice : import_onnx(onnx, path).notices) log_warning(notice);
-  auto model = MultiLayerNetwork::load(path, {.helpers = Helpers::cpu});
-  const auto images = published_preprocessing(onnx, model.config().input);
-  if (images && !model.preprocessing().images) {
-    model.set_preprocessing({.images = images});
-    model.save(path);
-  }
-  log_info(fmt::format("converted {} to {}, which the config needs", onnx, path.string()));
-  return path.string();
+bool convert_for_fine_tuning(const std::string& onnx, const std::string& model) {
+  return logged([&] { return import_onnx(onnx, model, {.for_fine_tuning = true}); }).has_value();
 }
 
 int convert(const ConvertOptions& options) {
-  Conversion result;
-  try {
-    result = run_conversion(options);
-  } catch (const InputError& error) {
-    // A refusal has a line for each node.
-    std::istringstream lines(error.what());
-    for (std::string line; std::getline(lines, line);) log_error(line);
-    return exit_bad_input;
-  }
-  const auto& [network, notices] = result;
-  for (const std::string& notice : notices) log_warning(notice);
+  const std::optional<Conversion> result = logged([&] { return run_conversion(options); });
+  if (!result) return exit_bad_input;
+  const auto& [network, notices] = *result;
   if (options.json) {
     print_json({{"file", options.out},
                 {"input", std::vector(network.input.begin(), network.input.end())},

@@ -19,7 +19,7 @@ bool has_converters() { return false; }
 
 int convert(const ConvertOptions& /*options*/) { fail_without_converters(); }
 
-std::string convert_beside(const std::string& /*onnx*/, const std::string& /*config*/) {
+bool convert_for_fine_tuning(const std::string& /*onnx*/, const std::string& /*model*/) {
   fail_without_converters();
 }
 

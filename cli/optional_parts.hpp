@@ -11,9 +11,8 @@ namespace lamina::cli {
 [[nodiscard]] bool has_mpi();
 [[nodiscard]] bool has_converters();
 
-/// Converts an ONNX file for fine-tuning, to a model file beside `config`. Returns that file's
-/// path.
-[[nodiscard]] std::string convert_beside(const std::string& onnx, const std::string& config);
+/// Converts an ONNX file, and logs what there is to say. Returns false if it is refused.
+[[nodiscard]] bool convert_for_fine_tuning(const std::string& onnx, const std::string& model);
 
 /// Starts and ends MPI around a command.
 int run_with_mpi(const std::function<int()>& command);

@@ -113,7 +113,10 @@ Overrides overrides_of(const CommonOptions& options) {
 }
 
 Config load_config(const std::string& path, const CommonOptions& options) {
-  return Config::load(path, overrides_of(options));
+  Config config = Config::load(path, overrides_of(options));
+  for (const std::string& warning : config.warnings)
+    log_warning(fmt::format("{}: {}", path, warning));
+  return config;
 }
 
 Config load_network_config(const std::string& path, const CommonOptions& options) {

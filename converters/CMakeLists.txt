@@ -59,6 +59,7 @@ lamina_library(converters COMPONENT
   fixed_layers.cpp
   model_output.cpp
   padding.cpp
+  preprocessing.cpp
   task.cpp
   onnx/constants.cpp
   onnx/ending.cpp

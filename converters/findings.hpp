@@ -14,8 +14,15 @@ namespace lamina::converters {
 /// What a conversion has to say. Refusals are gathered, so that one attempt shows them all.
 class Findings {
  public:
+  Findings() = default;
+  explicit Findings(bool for_fine_tuning) : for_fine_tuning_(for_fine_tuning) {}
+
   void notice(std::string text) {
     if (seen_.insert(text).second) notices_.push_back(std::move(text));
+  }
+  /// For one about the head or the updater, which fine-tuning replaces.
+  void notice_unless_replaced(std::string text) {
+    if (!for_fine_tuning_) notice(std::move(text));
   }
   [[nodiscard]] const std::vector<std::string>& notices() const { return notices_; }
 
@@ -43,6 +50,7 @@ class Findings {
   std::vector<std::string> notices_;
   std::set<std::string> seen_;
   std::string refusals_;
+  bool for_fine_tuning_ = false;
 };
 
 }  // namespace lamina::converters

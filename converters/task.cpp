@@ -14,7 +14,7 @@ TaskKind guess_task(Activation activation, Index channels, Findings& findings) {
   }
   // Most classifiers are exported without their softmax, because the loss applied it.
   const bool are_logits = activation == Activation::identity && channels > 1;
-  findings.notice(fmt::format(
+  findings.notice_unless_replaced(fmt::format(
       "the network ends in no softmax or sigmoid, so {}; name the task to choose otherwise",
       are_logits      ? fmt::format("its outputs are taken as the logits of {} classes", channels)
       : channels == 1 ? "its output is taken as a number, and its loss is mse"

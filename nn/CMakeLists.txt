@@ -48,6 +48,7 @@ lamina_library(nn
   zoo/mobile.cpp
   zoo/positions.cpp
   zoo/published_config.cpp
+  zoo/published_images.cpp
   zoo/published_tensors.cpp
   zoo/resnet.cpp
   zoo/vit.cpp)

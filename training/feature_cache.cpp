@@ -14,16 +14,12 @@
 #include "core/team.hpp"
 #include "core/text.hpp"
 #include "data/rows.hpp"
+#include "loaders/images/picture_evaluation.hpp"
 #include "nn/model/batch_cursor.hpp"
 #include "nn/model/weights.hpp"
 
 namespace lamina::training {
 namespace {
-
-/// Thrown with the reason to train without the cache. All ranks come to it together.
-struct NoCache {
-  std::string reason;
-};
 
 /// A set's examples, with the body's outputs as their features.
 class CachedSet final : public EvaluationSet {
@@ -157,7 +153,7 @@ class FeatureCache::Filler {
         budget_(budget_mib * limits::mebibyte),
         observer_(observer),
         before_part_(before_part),
-        expected_(cache.data_.training_set->size() +
+        expected_(cache.data_.examples_per_epoch +
                   (cache.data_.validation ? cache.data_.validation->size() : 0)) {}
 
   /// Returns the size of its largest batch.
@@ -199,7 +195,8 @@ class FeatureCache::Filler {
     if (bytes_ + to_come > budget_) {
       throw NoCache{fmt::format("the frozen layers' outputs need {}{}, which is past {}",
                                 expected_ == 0 ? "at least " : "", format_bytes(bytes_ + to_come),
-                                format_bytes(budget_))};
+                                format_bytes(budget_)),
+                    /*is_past_budget=*/true};
     }
     if (done_ == added) require_memory(to_come, "training.frozen_cache_mib: the outputs to cache");
     observer_.on_outputs_cached(done_, expected_);
@@ -220,13 +217,17 @@ FeatureCache::FeatureCache(MultiLayerNetwork& network, Index end_of_body, const 
 std::unique_ptr<FeatureCache> FeatureCache::of(MultiLayerNetwork& network, const RunData& data,
                                                const TrainingConfig& training,
                                                RunObserver& observer,
-                                               const std::function<void()>& before_part) try {
+                                               const std::function<void()>& before_part) {
   const Graph& graph = engine_of(network).graph();
   const std::optional<Index> end = end_of_frozen_body(graph);
   if (!end) throw NoCache{"no frozen layer parts the trained ones from the input"};
+  for (const EvaluationSet* set : {data.training_sample.get(), data.validation.get()}) {
+    if (set == nullptr || as_image_pairs(set->selection().examples) == nullptr) continue;
+    throw NoCache{"masks and target pictures are judged whole, which cached outputs do not allow"};
+  }
   auto cache = std::make_unique<FeatureCache>(network, *end, data);
   Filler filler(*cache, training.frozen_cache_mib, observer, before_part);
-  const Index largest_batch = filler.fill(*data.training_set, cache->train_);
+  const Index largest_batch = filler.fill(*data.open_training_set(), cache->train_);
   if (data.validation) filler.fill(*data.validation, cache->validation_);
   network.release_memory();
 
@@ -238,10 +239,6 @@ std::unique_ptr<FeatureCache> FeatureCache::of(MultiLayerNetwork& network, const
                                  format_bytes(filler.bytes())));
   tell_what_changes(graph.layers().first(*end + 1), data, training, observer);
   return cache;
-} catch (const NoCache& refusal) {
-  observer.on_warning(
-      fmt::format("training.frozen_cache_mib: {}, so every epoch runs all layers", refusal.reason));
-  return nullptr;
 }
 
 std::optional<Inspection> FeatureCache::inspect(const MultiLayerNetwork& model,

@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "nn/model/frozen_body.hpp"
@@ -44,10 +45,16 @@ class CachedExamples {
   Column weights_;
 };
 
+/// Thrown with the reason that there can be no cache. All ranks come to it together.
+struct NoCache {
+  std::string reason;
+  bool is_past_budget = false;
+};
+
 class FeatureCache {
  public:
   /// Runs the body over the training and the validation data. If there is no body, or its outputs
-  /// do not fit `frozen_cache_mib`, it warns and returns null. `before_part` may throw to end it.
+  /// do not fit `frozen_cache_mib`, it throws NoCache. `before_part` may throw to end it.
   [[nodiscard]] static std::unique_ptr<FeatureCache> of(MultiLayerNetwork& network,
                                                         const RunData& data,
                                                         const TrainingConfig& training,

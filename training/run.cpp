@@ -66,6 +66,12 @@ void check_skipped_steps(const MultiLayerNetwork& network, RunObserver& observer
   observer.on_warning(message);
 }
 
+Index count_frozen_layers(const MultiLayerNetwork& network) {
+  return std::ranges::count_if(engine_of(network).graph().layers(), [](const Layer& layer) {
+    return layer.is_frozen && !layer.parameters.empty();
+  });
+}
+
 /// The config without the keys that the caller's own network and iterators stand in for.
 std::string config_for_report(const Config& config, const RunData& data) {
   if (data.is_from_config) return config.to_json();
@@ -207,6 +213,7 @@ void Run::unfreeze_layers() {
   checkpoint();
   cache_.reset();
   recorded_.reset();
+  const Index frozen_before = count_frozen_layers(network_);
   unfreeze(network_, training.unfreeze->learning_rate);
   state_.frozen_epochs = training.epochs - state_.first_epoch.value_or(0);
   state_.validation = {.best = state_.validation.best};
@@ -218,8 +225,15 @@ void Run::unfreeze_layers() {
   }
   settle_schedule();
   recorded_ = network_.progress();
-  observer_.on_notice(fmt::format("the body is unfrozen, and trains too for {}",
-                                  counted(training.unfreeze->epochs, "epoch")));
+  const std::string epochs = counted(training.unfreeze->epochs, "epoch");
+  if (count_frozen_layers(network_) < frozen_before) {
+    observer_.on_notice("the body is unfrozen, and trains too for " + epochs);
+  } else {
+    observer_.on_warning(
+        "training.unfreeze: network.frozen_through holds no weights back, so the same layers train "
+        "for another " +
+        epochs);
+  }
   announce_stage();
 }
 
@@ -256,12 +270,42 @@ bool Run::train_and_finish() {
   }
 }
 
-bool Run::train_stage() {
-  if (config_.training.frozen_cache_mib > 0 && !state_.frozen_epochs && has_epochs_left()) {
-    cache_ = FeatureCache::of(network_, data_, config_.training, observer_,
-                              [this] { throw_if_asked_to_stop(); });
-    last_report_ = last_checkpoint_ = Clock::now();
+// The budget's size changes no bit, but whether there is a cache does. So the first step settles
+// that.
+void Run::fill_cache() {
+  const TrainingConfig& training = config_.training;
+  const bool has_begun =
+      network_.epoch() > state_.first_epoch.value_or(0) || network_.progress().batch > 0;
+  const bool is_required = has_begun && state_.is_cached;
+  state_.is_cached = is_required;
+  if (training.frozen_cache_mib == 0 && !is_required) return;
+  if (has_begun && !is_required) {
+    observer_.on_warning(
+        "training.frozen_cache_mib: this run began without a cache, so every epoch runs all "
+        "layers; "
+        "only a new run can have one");
+    return;
   }
+  try {
+    cache_ = FeatureCache::of(network_, data_, training, observer_,
+                              [this] { throw_if_asked_to_stop(); });
+    state_.is_cached = true;
+  } catch (const NoCache& refusal) {
+    if (is_required) {
+      throw InputError(
+          fmt::format("training.frozen_cache_mib: cannot resume, because the run trains on cached "
+                      "outputs, and {}; raise it again",
+                      refusal.reason));
+    }
+    observer_.on_warning(fmt::format(
+        "training.frozen_cache_mib: {}, so every epoch runs all layers{}", refusal.reason,
+        refusal.is_past_budget ? "; to have the cache, raise it and start a new run" : ""));
+  }
+  last_report_ = last_checkpoint_ = Clock::now();
+}
+
+bool Run::train_stage() {
+  if (!state_.frozen_epochs && has_epochs_left()) fill_cache();
   while (has_epochs_left()) {
     if (!train_epoch()) return false;
   }

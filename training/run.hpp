@@ -50,6 +50,7 @@ class Run final : private TrainingListener {
   [[nodiscard]] bool has_epochs_left() const;
   /// Returns false if it was stopped.
   [[nodiscard]] bool train_and_finish();
+  void fill_cache();
   [[nodiscard]] bool train_stage();
   [[nodiscard]] bool train_epoch();
   void on_iteration(const MultiLayerNetwork& network, const IterationReport& report) override;

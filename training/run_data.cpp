@@ -141,6 +141,22 @@ std::string gamma_warning_for(const OpenedData& data) {
       images.count, images.count == 1 ? "image has" : "images have", images.first);
 }
 
+/// Augmentation also decides how pictures are scaled as they are read, so they are read again.
+std::shared_ptr<EvaluationSet> plain_training_set(const OpenedData& data, Config config, Team* team,
+                                                  Index least_batch) {
+  struct Plain {
+    std::unique_ptr<const Examples> examples;
+    std::optional<OpenedSet> set;
+  };
+  const auto plain = std::make_shared<Plain>();
+  if (std::exchange(config.data.images.augment, {}) != Augmentation{}) {
+    plain->examples = open_data(config, {}, team).train;
+  }
+  return {plain,
+          &plain->set.emplace("the training data", plain->examples ? *plain->examples : *data.train,
+                              share_in(team), least_batch, Shape::max_elements)};
+}
+
 DataSet first_batch_of(DataSetIterator& batches) {
   DataSet batch;
   batches.reset(0);
@@ -149,7 +165,8 @@ DataSet first_batch_of(DataSetIterator& batches) {
 
 }  // namespace
 
-RunData run_data_of(const OpenedData& data, const Config& config, Share share, Index least_batch) {
+RunData run_data_of(const OpenedData& data, const Config& config, Team* team, Index least_batch) {
+  const Share share = share_in(team);
   const auto set_of = [&](const char* description, const Examples* examples, Index most) {
     return examples ? std::make_unique<OpenedSet>(description, *examples, share, least_batch, most)
                     : nullptr;
@@ -169,7 +186,10 @@ RunData run_data_of(const OpenedData& data, const Config& config, Share share, I
               },
           .fingerprint = fingerprint_for_run(data, config.data),
           .gamma_warning = gamma_warning_for(data),
-          .training_set = set_of("the training data", data.train.get(), Shape::max_elements),
+          .open_training_set =
+              [&data, config, team, least_batch] {
+                return plain_training_set(data, config, team, least_batch);
+              },
           .is_augmented = config.data.images.augment != Augmentation{}};
 }
 
@@ -187,7 +207,10 @@ RunData run_data_of(const TrainingData& data) {
               set_of("the start of the training data", &data.train, most_training_examples),
           .first_batch = [&data] { return first_batch_of(data.train); },
           .fingerprint = fingerprint,
-          .training_set = set_of("the training data", &data.train, Shape::max_elements)};
+          .open_training_set =
+              [&data, set_of] {
+                return set_of("the training data", &data.train, Shape::max_elements);
+              }};
 }
 
 std::vector<Index> sample_positions(const RunData& data, Index examples) {

@@ -57,17 +57,17 @@ struct RunData {
   Json fingerprint{};
   /// For a run that was begun before models kept a range of inputs. Empty if no image has a gamma.
   std::string gamma_warning{};
-  /// One pass over all training examples, with none of the config's augmentation.
-  std::unique_ptr<EvaluationSet> training_set{};
+  /// All training examples, as prediction prepares them. All ranks call it together.
+  std::function<std::shared_ptr<EvaluationSet>()> open_training_set{};
   bool is_augmented = false;
 };
 
-/// Where the examples of `training_sample` are in a `training_set` of that size.
+/// Where the examples of `training_sample` are in a training set of that size.
 [[nodiscard]] std::vector<Index> sample_positions(const RunData& data, Index examples);
 
 // The result refers to `data`.
 
-[[nodiscard]] RunData run_data_of(const OpenedData& data, const Config& config, Share share,
+[[nodiscard]] RunData run_data_of(const OpenedData& data, const Config& config, Team* team,
                                   Index least_batch);
 [[nodiscard]] RunData run_data_of(const TrainingData& data);
 

@@ -29,6 +29,8 @@ struct RunState {
   std::optional<Index> average_updates{};
   /// Set once the run has unfrozen its layers: the `training.epochs` that it had by then.
   std::optional<Index> frozen_epochs{};
+  /// Whether its frozen stage trains on cached outputs, which gives other bits.
+  bool is_cached = false;
   /// Whether the model, the test line and the report have been written for these weights.
   bool finished = false;
 

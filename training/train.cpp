@@ -82,7 +82,7 @@ TrainResult train_config(Config config, const TrainOptions& options, RunObserver
 
   const OpenedData opened = early ? std::move(*early) : open_training_data(config, team, observer);
   const Share share = share_in(team);
-  const RunData data = run_data_of(opened, config, share, least_batch(network));
+  const RunData data = run_data_of(opened, config, team, least_batch(network));
   check_validation(training, data);
   opened.attach_to(network);
   check_best_by(training, network.task().kind() == TaskKind::regression, network.task());

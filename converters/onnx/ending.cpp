@@ -58,7 +58,7 @@ Index add_identity_head(Translation& state, const Flow& y) {
   const Index head = state.draft.add(
       "output", Dense{.n_out = count, .bias = false, .activation = activation}, {y.layer});
   state.draft.set(head, "weight", one_hot_rows(count, count, counting_from(0, count)));
-  state.findings.notice(
+  state.findings.notice_unless_replaced(
       "the graph does not end in a dense layer, so it gains one that starts as the identity");
   return head;
 }
@@ -118,7 +118,7 @@ Flow final_flow(Translation& state, const std::string& output) {
   if (y.border || !(is_row || gives_probabilities || is_squeezed_image(state.draft, y))) {
     add_waiting_layers(state, reader);
   } else if (gives_probabilities && !is_row) {
-    state.findings.notice(
+    state.findings.notice_unless_replaced(
         "the graph reshapes its last dense layer's outputs, and the model gives them as a row");
   }
   return state.flow(reader);
@@ -133,7 +133,7 @@ Index end_network(Translation& state, const std::string& output, std::optional<T
   const View plain = state.output_of(y.layer).view;
   if (is_sequence(shape) && (y.view == plain || has_axis_of_steps(y.view))) {
     if (y.view != plain) {
-      state.findings.notice(
+      state.findings.notice_unless_replaced(
           fmt::format("the graph gives {}, and the model gives [N, C, T], with the steps last",
                       axes_text(y.view)));
     }
@@ -143,7 +143,8 @@ Index end_network(Translation& state, const std::string& output, std::optional<T
           "the graph's output does not keep a row for each example, with its channels first");
   if (y.view == plain && !has_one_position(shape)) return add_loss_layer(state, y.layer, task);
   if (state.reshaping != Reshaping::none && is_squeezed_image(state.draft, y)) {
-    state.findings.notice("the graph gives [N, H, W], and the model gives [N, 1, H, W]");
+    state.findings.notice_unless_replaced(
+        "the graph gives [N, H, W], and the model gives [N, 1, H, W]");
     return add_loss_layer(state, y.layer, task);
   }
   const bool is_dense = state.draft.is<Dense>(y.layer);
@@ -162,7 +163,7 @@ Index end_network(Translation& state, const std::string& output, std::optional<T
 void choose_updater(Model& model, Findings& findings) {
   if (model.network.input.rank() != 3 || model.network.layers.size() < deep_layers) return;
   model.network.updater = Nesterovs{.clip_norm = 1};
-  findings.notice(
+  findings.notice_unless_replaced(
       "the model's updater clips the gradient's norm at 1, since deep networks often diverge once "
       "an exporter has folded their batch norm away; set network.updater to train otherwise");
 }

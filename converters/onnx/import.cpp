@@ -19,6 +19,7 @@
 #include "converters/onnx/simplify.hpp"
 #include "converters/onnx/table.hpp"
 #include "converters/onnx/translation.hpp"
+#include "converters/preprocessing.hpp"
 #include "converters/task.hpp"
 #include "core/limits.hpp"
 #include "data/data_fields.hpp"
@@ -384,10 +385,11 @@ namespace lamina {
 
 Conversion import_onnx(const std::filesystem::path& onnx, const std::filesystem::path& model,
                        const ImportOptions& options) {
-  converters::Findings findings;
+  converters::Findings findings(options.for_fine_tuning);
   Model imported = naming(onnx.string(), [&] {
     return converters::model_of(converters::read_onnx(onnx), options, findings);
   });
+  if (options.for_fine_tuning) converters::take_preprocessing_beside(onnx, imported, findings);
   return converters::write_converted(std::move(imported), model, options.stored_as, findings);
 }
 

@@ -32,7 +32,7 @@ void take_final_logarithm_off(std::vector<Node>& nodes, Findings& findings) {
   });
   if (last == nodes.rend() || last->op != "LogSoftmax") return;
   last->op = "Softmax";
-  findings.notice(
+  findings.notice_unless_replaced(
       "the graph ends in LogSoftmax, and the model in softmax: it gives the probabilities, whose "
       "logarithms are the graph's outputs");
 }

@@ -17,7 +17,6 @@
 #include "nn/model/model_folder.hpp"
 #include "nn/plan/backends.hpp"
 #include "nn/runtime/batch.hpp"
-#include "nn/zoo/backbones.hpp"
 #include "nn/zoo/resnet.hpp"
 #include "optim/schedule.hpp"
 #include "optim/updater.hpp"
@@ -196,6 +195,18 @@ Json with_network_written_out(Json config, const std::filesystem::path& folder) 
   return config;
 }
 
+void warn_of_hidden_model(const Json& json, const std::filesystem::path& folder, Config& config) {
+  if (!config.training.weights.empty() || !config.training.start_from.empty()) return;
+  if (!json.is_object() || !json.contains("network") || !json["network"].is_string()) return;
+  // A model would have become `start_from`, so the name is a built-in one.
+  const auto name = json["network"].get<std::string>();
+  if (!is_model_folder(folder / name)) return;
+  config.warnings = {fmt::format(
+      R"(network: "{0}" is the built-in network, untrained; for the model in the folder of that )"
+      R"(name, write "./{0}")",
+      name)};
+}
+
 /// Images come in any size, so they do not.
 static bool decides_input(const DataConfig& data) {
   return data.train && data.train->type != DataFormat::image_folder;
@@ -209,6 +220,7 @@ Config parse_config(const Json& json, const std::filesystem::path& folder) {
   for (std::filesystem::path* file : {&config.training.weights, &config.training.start_from}) {
     if (!file->empty()) *file = folder / *file;
   }
+  warn_of_hidden_model(json, folder, config);
   return config;
 }
 
@@ -224,14 +236,6 @@ Config Config::load(const std::filesystem::path& path) { return load(path, {}); 
 
 bool is_safetensors_file(const std::filesystem::path& path) {
   return is_model_folder(path) || looks_like_safetensors(path);
-}
-
-std::optional<ImagePreprocessing> published_preprocessing(const std::filesystem::path& weights,
-                                                          const Shape& input) {
-  const PublishedConfig config = config_beside(weights);
-  if (!config.images || !config.size || input.rank() != 3) return std::nullopt;
-  if (config.size->rows != input[1] || config.size->columns != input[2]) return std::nullopt;
-  return naming(weights.string(), [&] { return fitted_to(*config.images, input); });
 }
 
 std::string read_json_text(const std::filesystem::path& path) { return dump_json(read_json(path)); }

@@ -25,6 +25,8 @@ void fields(Object& object, RuntimeConfig& runtime);
 /// A `network` that is a built-in name or a model's path becomes that network's JSON. A model also
 /// becomes `training.start_from`.
 [[nodiscard]] Json with_network_written_out(Json config, const std::filesystem::path& folder);
+/// If the JSON that `config` was read from names a built-in network, and a model's folder too.
+void warn_of_hidden_model(const Json& json, const std::filesystem::path& folder, Config& config);
 /// Relative paths in it are taken from `folder`.
 [[nodiscard]] Config parse_config(const Json& json, const std::filesystem::path& folder);
 /// A config that has only a `runtime` section, or nothing.

@@ -70,8 +70,10 @@ Config parse_overridden(const Json& json, const std::filesystem::path& path,
       naming(path.string(), [&] { return with_network_written_out(json, path.parent_path()); }),
       overrides);
   const bool blames_overrides = std::ranges::any_of(overrides, is_beyond_runtime);
-  return naming(path.string() + (blames_overrides ? " (with overrides)" : ""),
-                [&] { return parse_config(changed, path.parent_path()); });
+  Config config = naming(path.string() + (blames_overrides ? " (with overrides)" : ""),
+                         [&] { return parse_config(changed, path.parent_path()); });
+  warn_of_hidden_model(json, path.parent_path(), config);
+  return config;
 }
 
 }  // namespace

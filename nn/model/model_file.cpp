@@ -17,6 +17,7 @@
 #include "nn/model/network_state.hpp"
 #include "nn/model/weights.hpp"
 #include "nn/zoo/backbones.hpp"
+#include "nn/zoo/positions.hpp"
 #include "optim/updater.hpp"
 
 namespace lamina {
@@ -417,8 +418,16 @@ NamedTensors read_weights(const std::filesystem::path& path) { return weights_at
 
 NamedTensors read_weights(const std::filesystem::path& path, const Graph& graph) {
   CheckedFile file = weights_at(path);
-  if (is_model(file)) return std::move(file.tensors);
-  return published_weights(file.shapes, std::move(file.tensors), graph);
+  if (!is_model(file)) {
+    return published_weights(file.shapes, std::move(file.tensors),
+                             config_beside(weights_file(path)), graph);
+  }
+  // Only then is the file's network read, which may have types that this program lacks.
+  if (has_positions_of_patches(graph)) {
+    const Graph source(naming(path.string(), [&] { return network_in(file); }));
+    fit_positions(file.tensors, source, graph);
+  }
+  return std::move(file.tensors);
 }
 
 }  // namespace lamina

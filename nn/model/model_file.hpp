@@ -62,7 +62,8 @@ void restore_checkpoint(const std::filesystem::path& path, const Model& checked,
                         MultiLayerNetwork& network, MultiLayerNetwork* average = nullptr);
 /// From a model or a bare safetensors file, without any updater state.
 [[nodiscard]] NamedTensors read_weights(const std::filesystem::path& path);
-/// The same, with a known family's tensors as that network names and shapes them.
+/// The same, with a known family's tensors as that network names and shapes them, and any ViT's
+/// positions fitted to its patches.
 [[nodiscard]] NamedTensors read_weights(const std::filesystem::path& path, const Graph& graph);
 
 // The same for a file's contents. Errors name no place.

@@ -9,6 +9,7 @@
 #include "core/text.hpp"
 #include "nn/model/model_file.hpp"
 #include "nn/model/network_state.hpp"
+#include "nn/zoo/positions.hpp"
 
 namespace lamina {
 namespace {
@@ -144,6 +145,12 @@ WeightReport load_start(MultiLayerNetwork& network, const TrainingConfig& traini
   }
   if (training.start_from.empty()) return {};
   Model model = read_model(training.start_from);
+  const Graph& graph = engine_of(network).graph();
+  if (fit_positions(model.tensors, Graph(model.network), graph)) {
+    // The updater's state is for the old table, and a published one is best resized only once.
+    model.tensors = read_weights(training.start_from, graph);
+    model.progress = {};
+  }
   return naming(training.start_from.string(),
                 [&] { return continue_model(network, std::move(model)); });
 }

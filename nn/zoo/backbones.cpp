@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "core/text.hpp"
@@ -30,6 +29,40 @@ NearestFamily nearest_family(const NamedShapes& shapes) {
   return nearest;
 }
 
+/// Whether the config is that of these tensors, whatever else may be wrong with it.
+bool describes(PublishedConfig config, const PublishedTensors& tensors, const Family& family) {
+  config.heads = 1;  // neither shows in the tensors
+  config.pooling.clear();
+  Backbone net(tensors, config, family.title);
+  try {
+    family.build(net);
+    tensors.require_parameters_of(Graph(net.network));
+  } catch (const Difference&) {
+    return false;
+  } catch (const InputError&) {
+    return false;
+  }
+  return net.knows_name;
+}
+
+/// Weights may lie among other models' files, as in a folder of downloads. So a processor's file
+/// counts only with a config.json, and that one only if it can be theirs.
+PublishedConfig config_to_follow(const PublishedConfig& found, const PublishedTensors& tensors,
+                                 const Family& family) {
+  if (!found.damage.empty()) {
+    if (found.is_surely_own) throw InputError(found.damage);
+    return {.absence = fmt::format("the config beside it is passed over ({})", found.damage)};
+  }
+  if (found.name.empty()) {
+    constexpr const char* stray = ", and the preprocessor_config.json alone may be another model's";
+    return {.absence = found.absence + (found.images.file.empty() ? "" : stray)};
+  }
+  if (found.is_surely_own || describes(found, tensors, family)) return found;
+  return {.absence = fmt::format(
+              "the config.json beside it is passed over as that of another network, \"{}\"",
+              printable(found.name))};
+}
+
 Graph checked_graph(Backbone& net, const Family& family) {
   const PublishedConfig& config = net.config;
   std::string difference;
@@ -42,6 +75,7 @@ Graph checked_graph(Backbone& net, const Family& family) {
           "that name may stand for other maths (if config.json belongs to other weights, move it)"};
     }
     if (!config.obstacle.empty()) throw Difference{config.obstacle};
+    if (!config.images.obstacle.empty()) throw Difference{config.images.obstacle};
     return graph;
   } catch (const Difference& found) {
     difference = found.text;
@@ -60,30 +94,31 @@ Graph checked_graph(Backbone& net, const Family& family) {
                   net.title, difference));
 }
 
-/// A family's crop keeps its share of the picture at any size.
-ImagePreprocessing usual_images_for(const Backbone& net) {
-  ImagePreprocessing images = net.usual_images;
-  const Shape& input = net.network.input;
-  if (images.shorter_side) *images.shorter_side = *images.shorter_side * input[1] / 224;
-  return images;
+void tell_guesses(Model& model, const Backbone& net, std::vector<std::string> guesses) {
+  const PublishedConfig& config = net.config;
+  std::string reason = config.absence;
+  if (!config.name.empty()) {
+    reason = config.images.file.empty()
+                 ? "there is no preprocessor_config.json beside it that tells of pictures"
+                 : config.images.file + " leaves some settings out";
+  } else if (!net.assumptions.empty()) {
+    guesses.insert(guesses.begin(), net.assumptions);
+  }
+  if (guesses.empty()) return;
+  model.notices.push_back(fmt::format("it is taken for {}; {}, so these are guessed: {}", net.title,
+                                      reason, fmt::join(guesses, "; ")));
 }
 
-std::string guesses_for(const Backbone& net, const std::optional<ImagePreprocessing>& images) {
-  const bool has_config = !net.config.name.empty();
-  std::vector<std::string> guesses;
-  if (!has_config && !net.assumptions.empty()) guesses.push_back(net.assumptions);
-  if (!net.config.images && images) {
-    const Shape& input = net.network.input;
-    guesses.push_back(fmt::format(
-        "pictures {} {}x{}, with the mean {:.3g} and the deviation {:.3g}",
-        images->shorter_side ? fmt::format("scaled to {} and cropped to", *images->shorter_side)
-                             : "stretched to",
-        input[2], input[1], fmt::join(images->mean, ", "), fmt::join(images->std, ", ")));
+void set_preprocessing(Model& model, const Backbone& net) {
+  const Shape& input = net.network.input;
+  SettledImages settled;
+  if (is_picture(input)) {
+    settled = settle_images(net.config.images, net.usual_images, input);
+    model.preprocessing.images = std::move(settled.images);
+  } else {
+    check_fit(ImagePreprocessing{}, {1, input[1], input[2]});  // for the limit on its size
   }
-  if (guesses.empty()) return "";
-  return fmt::format("it is taken for {}, and with no {} beside it, these are guessed: {}",
-                     net.title, has_config ? "preprocessor_config.json" : "config.json",
-                     fmt::join(guesses, "; "));
+  tell_guesses(model, net, std::move(settled.guesses));
 }
 
 void name_classes(Model& model, const std::vector<std::string>& names, bool has_head) {
@@ -98,46 +133,37 @@ void name_classes(Model& model, const std::vector<std::string>& names, bool has_
 
 }  // namespace
 
-std::optional<ImagePreprocessing> fitted_to(ImagePreprocessing images, const Shape& input) {
-  if (input.rank() != 3 || (input[0] != 1 && input[0] != 3)) return std::nullopt;
-  for (std::vector<double>* values : {&images.mean, &images.std}) {
-    if (values->empty() || std::ssize(*values) == input[0]) continue;
-    const double sum = std::accumulate(values->begin(), values->end(), 0.0);
-    values->assign(input[0], sum / static_cast<double>(values->size()));
-  }
-  check_values(images, "its preprocessing");
-  check_fit(images, input);
-  return images;
-}
-
 Model published_model(const NamedShapes& shapes, NamedTensors tensors,
-                      const PublishedConfig& config) {
+                      const PublishedConfig& found) {
   const Family family = nearest_family(shapes).family;
   const PublishedTensors published(shapes, family.renames);
+  const PublishedConfig config = config_to_follow(found, published, family);
   Backbone net(published, config, family.title);
   const Graph graph = checked_graph(net, family);
-  Model model{.network = graph.config(), .task = config.task, .notices = config.notices};
-  if (!tensors.empty()) model.tensors = published.take(std::move(tensors), graph);
-  model.preprocessing.images =
-      fitted_to(config.images.value_or(usual_images_for(net)), graph.input());
+  Model model{.network = graph.config(), .task = config.task, .notices = config.images.notices};
+  if (!config.name.empty() && !config.is_surely_own) {
+    model.notices.push_back(
+        fmt::format("the config.json beside it, of \"{}\", is followed; if that belongs to other "
+                    "weights, move it",
+                    printable(config.name)));
+  }
+  set_preprocessing(model, net);  // which refuses a vast input, before positions are made for it
+  if (!tensors.empty()) model.tensors = published.take(std::move(tensors), graph, config.own_size);
   const bool has_head = !graph.layers().back().parameters.empty();
   if (!has_head) model.task = TaskKind::regression;  // so that features are not ranked as classes
   name_classes(model, config.class_names, has_head);
   model.notices.insert(model.notices.end(), net.notices.begin(), net.notices.end());
-  if (std::string guesses = guesses_for(net, model.preprocessing.images); !guesses.empty()) {
-    model.notices.push_back(std::move(guesses));
-  }
   return model;
 }
 
 NamedTensors published_weights(const NamedShapes& shapes, NamedTensors tensors,
-                               const Graph& graph) {
+                               const PublishedConfig& config, const Graph& graph) {
   constexpr double likeness_of_a_member = 0.9;
   const auto [family, likeness] = nearest_family(shapes);
   if (likeness < likeness_of_a_member) return tensors;
   const PublishedTensors published(shapes, family.renames);
   if (!published.suits(graph)) return tensors;
-  return published.take(std::move(tensors), graph);
+  return published.take(std::move(tensors), graph, config.own_size);
 }
 
 }  // namespace lamina

@@ -11,15 +11,11 @@ namespace lamina {
 /// The model that has just these tensors. `tensors` may be empty. Throws an InputError that gives
 /// the nearest family, and the first difference from it.
 [[nodiscard]] Model published_model(const NamedShapes& shapes, NamedTensors tensors,
-                                    const PublishedConfig& config);
+                                    const PublishedConfig& found);
 
 /// Gives a known family's tensors the names and shapes of a network that is built on it. Any others
 /// stay as they are, and so do those of a network that has the file's own names.
 [[nodiscard]] NamedTensors published_weights(const NamedShapes& shapes, NamedTensors tensors,
-                                             const Graph& graph);
-
-/// With a mean and a deviation for each channel. Empty if the input is no grey or colour picture.
-[[nodiscard]] std::optional<ImagePreprocessing> fitted_to(ImagePreprocessing images,
-                                                          const Shape& input);
+                                             const PublishedConfig& config, const Graph& graph);
 
 }  // namespace lamina

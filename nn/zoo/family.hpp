@@ -42,7 +42,7 @@ struct Backbone : LayerList {
   [[nodiscard]] bool is_from_transformers() const { return tensors.mentions("encoder."); }
 
   /// Takes the channels from the first layer, and the size from the config if that has one.
-  void set_input(const std::string& first_layer, Size2D usual = 224);
+  void set_input(const std::string& first_layer, Size2D usual = usual_side);
   /// Throws Difference unless the config pools by the mean, or leaves that open.
   void require_mean_pooling() const;
   /// The classifier of that name. If the file has none, the network gives its features.
@@ -54,6 +54,7 @@ struct Backbone : LayerList {
   std::string title;
   /// What the family's rule has chosen, which holds if there is no config: "swish", for example.
   std::string assumptions{};
+  /// For an input of the usual size.
   ImagePreprocessing usual_images;
   bool knows_name = false;
   std::vector<std::string> notices{};

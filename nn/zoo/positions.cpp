@@ -32,6 +32,21 @@ std::array<Tap, 4> cubic_taps(Index position, Index from, Index to) {
   return taps;
 }
 
+/// One that leaves the layer's table as it is. Empty unless that is for an image's patches.
+std::optional<PositionResizer> patches_of(const Layer& layer, const Graph& graph) {
+  if (layer.built_in_type() != PositionEmbedding::type) return std::nullopt;
+  const Layer* reader = &layer;
+  while (reader->input_shapes[0].rank() != 3 && reader->inputs[0] >= 0) {
+    reader = &graph.layers()[reader->inputs[0]];
+  }
+  const Shape& image = reader->input_shapes[0];
+  if (image.rank() != 3) return std::nullopt;
+  const Index tokens = layer.output_shape[1] - image[1] * image[2];
+  if (tokens < 0) return std::nullopt;
+  const Size2D grid(image[1], image[2]);
+  return PositionResizer{tokens, layer.output_shape[0], grid, grid};
+}
+
 }  // namespace
 
 Index side_of_square(Index cells) {
@@ -41,33 +56,59 @@ Index side_of_square(Index cells) {
 
 std::optional<PositionResizer> PositionResizer::between(const Shape& table, const Layer& layer,
                                                         const Graph& graph) {
-  if (layer.built_in_type() != PositionEmbedding::type || table.rank() != 2) return std::nullopt;
-  const Layer* reader = &layer;
-  while (reader->input_shapes[0].rank() != 3 && reader->inputs[0] >= 0) {
-    reader = &graph.layers()[reader->inputs[0]];
+  std::optional<PositionResizer> resizer = patches_of(layer, graph);
+  if (!resizer || table.rank() != 2 || table[1] != resizer->channels) return std::nullopt;
+  resizer->from = side_of_square(table[0] - resizer->tokens);
+  return resizer->from.rows == 0 ? std::nullopt : resizer;
+}
+
+std::optional<PositionResizer> PositionResizer::between(const Graph& source, const Layer& layer,
+                                                        const Graph& graph) {
+  std::optional<PositionResizer> ours = patches_of(layer, graph);
+  if (!ours) return std::nullopt;
+  const std::span<const Layer> layers = source.layers();
+  const auto namesake = std::ranges::find(layers, layer.name, &Layer::name);
+  if (namesake == layers.end()) return std::nullopt;
+  const std::optional<PositionResizer> theirs = patches_of(*namesake, source);
+  if (!theirs || theirs->tokens != ours->tokens || theirs->channels != ours->channels) {
+    return std::nullopt;
   }
-  const Shape& image = reader->input_shapes[0];
-  if (image.rank() != 3 || table[1] != layer.output_shape[0]) return std::nullopt;
-  const Index tokens = layer.output_shape[1] - image[1] * image[2];
-  const Index side = side_of_square(table[0] - tokens);
-  if (tokens < 0 || side == 0) return std::nullopt;
-  return PositionResizer{tokens, table[1], side, {image[1], image[2]}};
+  ours->from = theirs->from;
+  return ours;
 }
 
 Tensor PositionResizer::resize(TensorView table) const {
   const Tensor source(table, DType::float64);
-  Tensor result({tokens + grid.rows * grid.columns, channels}, DType::float64);
-  const double* from = source.values<double>().data();
-  double* to = std::copy_n(from, tokens * channels, result.values<double>().data());
-  for (Index cell = 0; cell < grid.rows * grid.columns; ++cell, to += channels) {
-    for (const Tap& down : cubic_taps(cell / grid.columns, side, grid.rows)) {
-      for (const Tap& across : cubic_taps(cell % grid.columns, side, grid.columns)) {
-        const double* row = from + (tokens + down.position * side + across.position) * channels;
-        for (Index c = 0; c < channels; ++c) to[c] += down.weight * across.weight * row[c];
+  Tensor result({tokens + to.rows * to.columns, channels}, DType::float64);
+  const double* values = source.values<double>().data();
+  double* sums = std::copy_n(values, tokens * channels, result.values<double>().data());
+  for (Index cell = 0; cell < to.rows * to.columns; ++cell, sums += channels) {
+    for (const Tap& down : cubic_taps(cell / to.columns, from.rows, to.rows)) {
+      for (const Tap& across : cubic_taps(cell % to.columns, from.columns, to.columns)) {
+        const double* row =
+            values + (tokens + down.position * from.columns + across.position) * channels;
+        for (Index c = 0; c < channels; ++c) sums[c] += down.weight * across.weight * row[c];
       }
     }
   }
   return table.dtype() == DType::float64 ? result : Tensor(result, DType::float32);
+}
+
+bool has_positions_of_patches(const Graph& graph) {
+  return std::ranges::any_of(
+      graph.layers(), [&](const Layer& layer) { return patches_of(layer, graph).has_value(); });
+}
+
+bool fit_positions(NamedTensors& tensors, const Graph& source, const Graph& graph) {
+  bool has_changed = false;
+  for (const Layer& layer : graph.layers()) {
+    const auto resizer = PositionResizer::between(source, layer, graph);
+    if (!resizer || !resizer->changes_grid()) continue;
+    Tensor& table = tensors.at(layer.name + ".weight");
+    table = resizer->resize(table);
+    has_changed = true;
+  }
+  return has_changed;
 }
 
 }  // namespace lamina

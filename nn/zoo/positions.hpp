@@ -20,13 +20,25 @@ struct PositionResizer {
   [[nodiscard]] static std::optional<PositionResizer> between(const Shape& table,
                                                               const Layer& layer,
                                                               const Graph& graph);
+  /// Empty unless the layer of that name adds positions to such patches in the `source` too.
+  [[nodiscard]] static std::optional<PositionResizer> between(const Graph& source,
+                                                              const Layer& layer,
+                                                              const Graph& graph);
+  [[nodiscard]] bool changes_grid() const {
+    return from.rows != to.rows || from.columns != to.columns;
+  }
   [[nodiscard]] Tensor resize(TensorView table) const;
 
   /// The rows before those of the patches, which stay as they are.
   Index tokens;
   Index channels;
-  Index side;
-  Size2D grid;
+  Size2D from;
+  Size2D to;
 };
+
+[[nodiscard]] bool has_positions_of_patches(const Graph& graph);
+
+/// Fits the tables of a model of the network `source` to `graph`. Returns whether any has changed.
+bool fit_positions(NamedTensors& tensors, const Graph& source, const Graph& graph);
 
 }  // namespace lamina

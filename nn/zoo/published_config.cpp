@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <span>
 #include <utility>
 
 #include <nlohmann/json.hpp>
@@ -26,33 +27,35 @@ constexpr const char* model_config = "config.json";
 constexpr const char* processor_config = "preprocessor_config.json";
 constexpr double longest_side = 1 << 16;
 
+/// A file has one of these.
+constexpr std::array model_keys{"architecture", "model_type"};
+constexpr std::array processor_keys{"size", "crop_size", "image_mean", "do_resize", "do_normalize"};
+
 /// Hugging Face's cache links each file into a folder of blobs, so links are followed one by one.
-fs::path folder_with_configs(fs::path file) {
+fs::path file_among_configs(fs::path file) {
   constexpr int most_links = 40;
   std::error_code ignored;
   for (int links = 0; links < most_links && fs::is_symlink(file, ignored); ++links) {
     if (fs::exists(file.parent_path() / model_config, ignored)) break;
     file = file.parent_path() / fs::read_symlink(file, ignored);
   }
-  return file.parent_path();
+  return file;
 }
 
 /// Null unless the file is there and has one of these keys.
-Settings settings_in(const fs::path& path, std::initializer_list<const char*> keys) {
+Settings settings_in(const fs::path& path, std::span<const char* const> keys) {
   if (std::error_code ignored; !fs::is_regular_file(path, ignored)) return {};
-  return naming(path.string(), [&] {
-    const std::string text = InputFile(path).read_up_to(limits::json_bytes);
-    const auto is_in_text = [&](const char* key) {
-      return text.find(fmt::format("\"{}\"", key)) != std::string::npos;
-    };
-    if (std::ranges::none_of(keys, is_in_text)) return Settings();
-    check_json_limits(text);
-    Settings settings = Settings::parse(text, nullptr, /*allow_exceptions=*/false,
-                                        /*ignore_comments=*/true);
-    if (!settings.is_object()) throw InputError("it is not valid JSON; download it again");
-    const auto is_key = [&](const char* key) { return settings.contains(key); };
-    return std::ranges::any_of(keys, is_key) ? settings : Settings();
-  });
+  const std::string text = InputFile(path).read_up_to(limits::json_bytes);
+  const auto is_in_text = [&](const char* key) {
+    return text.find(fmt::format("\"{}\"", key)) != std::string::npos;
+  };
+  if (std::ranges::none_of(keys, is_in_text)) return Settings();
+  check_json_limits(text);
+  Settings settings = Settings::parse(text, nullptr, /*allow_exceptions=*/false,
+                                      /*ignore_comments=*/true);
+  if (!settings.is_object()) throw InputError("it is not valid JSON; download it again");
+  const auto is_key = [&](const char* key) { return settings.contains(key); };
+  return std::ranges::any_of(keys, is_key) ? settings : Settings();
 }
 
 /// Null if it is absent.
@@ -98,9 +101,25 @@ std::optional<Size2D> size_at(const Settings& settings, const char* key) {
   return Size2D(*height, *width);
 }
 
-std::vector<double> channels_at(const Settings& settings, const char* key) {
-  if (member(settings, key).is_number()) return {member(settings, key).get<double>()};
-  return setting<std::vector<double>>(settings, key).value_or(std::vector<double>{});
+std::optional<std::vector<double>> channels_at(const Settings& settings, const char* key) {
+  if (member(settings, key).is_number()) return std::vector{member(settings, key).get<double>()};
+  auto values = setting<std::vector<double>>(settings, key);
+  if (values && values->empty()) fail_at(settings, key);
+  return values;
+}
+
+/// How much of the scaled picture's shorter side the crop has.
+std::optional<double> crop_share_in(const Settings& settings) {
+  const std::optional<double> share = setting<double>(settings, "crop_pct");
+  if (share && *share < 0.01) fail_at(settings, "crop_pct");
+  return share;
+}
+
+/// An object, or null.
+const Settings& section_at(const Settings& settings, const char* key) {
+  const Settings& section = member(settings, key);
+  if (!section.is_object() && !section.is_null()) fail_at(settings, key);
+  return section;
 }
 
 /// A list, or an object from ids to names.
@@ -115,55 +134,53 @@ std::vector<std::string> labels_at(const Settings& settings, const char* key) {
   return names;
 }
 
-ResizeFilter filter_named(const std::string& name, PublishedConfig& config) {
-  if (name == "bilinear") return ResizeFilter::bilinear;
-  if (name != "bicubic") {
-    config.notices.push_back(
-        fmt::format("pictures are scaled with the bicubic filter, and not by {}", printable(name)));
-  }
-  return ResizeFilter::bicubic;
+void set_filter(StatedImages& images, const std::string& name) {
+  images.filter = name == "bilinear" ? ResizeFilter::bilinear : ResizeFilter::bicubic;
+  if (name == "bilinear" || name == "bicubic") return;
+  images.notices.push_back(
+      fmt::format("pictures are scaled with the bicubic filter, and not by {}", printable(name)));
 }
 
 /// Scales the shorter side to `side`, and takes the centre.
-void set_crop(PublishedConfig& config, ImagePreprocessing& images, Size2D size, double side) {
-  config.size = size;
+void set_crop(StatedImages& images, double side) {
+  images.resize = Resize::crop;
+  const Size2D size = images.size.value_or(usual_side);
   const auto longer = static_cast<double>(std::max(size.rows, size.columns));
   if (side >= longer && side <= 4 * longer) {
     images.shorter_side = static_cast<Index>(side);
     return;
   }
-  config.notices.push_back(fmt::format(
+  images.notices.push_back(fmt::format(
       "pictures are scaled just to cover the input, and not to a shorter side of {:.0f}", side));
 }
 
-void set_stretch(PublishedConfig& config, ImagePreprocessing& images, Size2D size,
-                 bool is_cropped) {
-  config.size = size;
+void set_crop_by_share(StatedImages& images, double share) {
+  const Size2D size = images.size.value_or(usual_side);
+  set_crop(images, std::floor(static_cast<double>(std::min(size.rows, size.columns)) / share));
+}
+
+void set_stretch(StatedImages& images, bool is_cropped) {
   images.resize = Resize::stretch;
   if (is_cropped) {
-    config.notices.emplace_back("pictures are stretched to the input, with no margin cut off");
+    images.notices.emplace_back("pictures are stretched to the input, with no margin cut off");
   }
 }
 
-void read_timm_images(const Settings& settings, PublishedConfig& config) {
-  const std::optional<Size2D> size = size_at(settings, "input_size");
-  if (!size) return;
-  ImagePreprocessing images{
-      .filter =
-          filter_named(setting<std::string>(settings, "interpolation").value_or("bicubic"), config),
-      .mean = channels_at(settings, "mean"),
-      .std = channels_at(settings, "std"),
-      .crop_rounding = CropRounding::torchvision};
-  const double share = setting<double>(settings, "crop_pct").value_or(0.875);
-  const std::string mode = setting<std::string>(settings, "crop_mode").value_or("center");
-  if (mode == "squash") {
-    set_stretch(config, images, *size, share != 1);
-  } else {
-    const auto side = static_cast<double>(std::min(size->rows, size->columns));
-    set_crop(config, images, *size, std::floor(side / share));
-    if (mode != "center") config.notices.emplace_back("pictures are cropped, and not padded");
+void read_timm_images(const Settings& whole, StatedImages& images) {
+  const Settings& section = section_at(whole, "pretrained_cfg");
+  const Settings& settings = section.is_null() ? whole : section;  // as in early files
+  images.size = size_at(settings, "input_size");
+  images.mean = channels_at(settings, "mean");
+  images.std = channels_at(settings, "std");
+  images.crop_rounding = CropRounding::torchvision;
+  if (const auto filter = setting<std::string>(settings, "interpolation")) {
+    set_filter(images, *filter);
   }
-  config.images = std::move(images);
+  const std::optional<double> share = crop_share_in(settings);
+  const std::string mode = setting<std::string>(settings, "crop_mode").value_or("center");
+  if (mode == "squash") return set_stretch(images, share != 1);
+  if (share) set_crop_by_share(images, *share);
+  if (mode != "center") images.notices.emplace_back("pictures are cropped, and not padded");
 }
 
 /// The arguments that show in the tensors, or matter only to training.
@@ -192,23 +209,22 @@ bool is_harmless_argument(std::string_view key) {
 }
 
 void read_timm(const Settings& settings, PublishedConfig& config) {
-  const Settings& own = member(settings, "pretrained_cfg");
-  read_timm_images(own.is_object() ? own : settings, config);  // early files have no such section
   for (const char* key : {"label_names", "labels", "id2label"}) {
     if (config.class_names.empty()) config.class_names = labels_at(settings, key);
   }
-  const Settings& arguments = member(settings, "model_args");
+  const Settings& arguments = section_at(settings, "model_args");
   for (const auto& argument : arguments.items()) {
     if (!is_harmless_argument(argument.key())) fail_at(arguments, argument.key().c_str());
   }
   config.heads = count_at(arguments, "num_heads");
+  // timm keeps the heads of the named architecture, which another width no longer tells.
+  if (!config.heads && count_at(arguments, "embed_dim")) {
+    throw InputError("model_args has embed_dim, and no num_heads to go with it");
+  }
   config.pooling = setting<std::string>(arguments, "global_pool")
                        .value_or(setting<std::string>(settings, "global_pool").value_or(""));
-  if (const std::optional<Size2D> size = size_at(arguments, "img_size");
-      size && config.size && config.images && size->rows != config.size->rows) {
-    config.images->shorter_side.reset();
-    config.size = size;
-  }
+  if (const std::optional<Size2D> size = size_at(arguments, "img_size")) config.size = size;
+  config.own_size = config.size;
 }
 
 std::optional<Activation> activation_in(const Settings& settings) {
@@ -223,6 +239,7 @@ std::optional<Activation> activation_in(const Settings& settings) {
 void read_transformers(const Settings& settings, PublishedConfig& config) {
   config.class_names = labels_at(settings, "id2label");
   config.heads = count_at(settings, "num_attention_heads");
+  config.own_size = size_at(settings, "image_size");
   config.eps = setting<double>(settings, "layer_norm_eps");
   config.activation = activation_in(settings);
   config.downsamples_in_first_stage = member(settings, "downsample_in_first_stage") == true;
@@ -232,76 +249,145 @@ void read_transformers(const Settings& settings, PublishedConfig& config) {
   if (problem == "regression") config.task = TaskKind::regression;
 }
 
-void read_processor_sizes(const Settings& settings, PublishedConfig& config,
-                          ImagePreprocessing& images) {
+/// Any other step that is switched on, such as `do_pad`, would change the pictures.
+void require_known_steps(const Settings& settings) {
+  constexpr std::array<std::string_view, 8> known{
+      "do_resize",      "do_center_crop",   "do_rescale",        "do_normalize",
+      "do_convert_rgb", "do_reduce_labels", "default_to_square", "disable_grouping"};
+  for (const auto& item : settings.items()) {
+    const char* key = item.key().c_str();
+    if (std::ranges::count(known, item.key()) > 0) {
+      (void)setting<bool>(settings, key);
+    } else if (item.value() == true) {
+      fail_at(settings, key);
+    }
+  }
+  if (member(settings, "do_resize") == false) fail_at(settings, "do_resize");
   const Settings& size = member(settings, "size");
-  const std::optional<Size2D> whole = size_at(settings, "size");
-  const std::optional<Index> shorter =
-      size.is_object() ? count_at(size, "shortest_edge") : count_at(settings, "size");
-  const std::optional<Size2D> crop = size_at(settings, "crop_size");
-  const bool crops = crop && member(settings, "do_center_crop") != false;
-  if (const std::optional<double> share = setting<double>(settings, "crop_pct"); share && shorter) {
-    constexpr Index stretched_from =
-        384;  // the rule of ConvNeXt's processor, which ResNets use too
-    if (*shorter >= stretched_from) return set_stretch(config, images, *shorter, false);
-    set_crop(config, images, *shorter, std::floor(static_cast<double>(*shorter) / *share));
-  } else if (shorter && (crops || !whole)) {
-    set_crop(config, images, crops ? *crop : *shorter, static_cast<double>(*shorter));
-  } else if (whole) {
-    const Size2D kept = crops ? *crop : *whole;
-    set_stretch(config, images, kept, kept.rows != whole->rows || kept.columns != whole->columns);
-  } else {
-    fail_at(settings, "size");
+  for (const char* key : {"longest_edge", "max_height", "max_width"}) {
+    if (!member(size, key).is_null()) fail_at(settings, "size");
   }
 }
 
-void read_processor(const Settings& settings, PublishedConfig& config) {
-  const double code = setting<double>(settings, "resample").value_or(2);  // as Pillow numbers them
-  const std::string filter = code == 2 ? "bilinear" : code == 3 ? "bicubic" : "the file's filter";
-  ImagePreprocessing images{.filter = filter_named(filter, config),
-                            .crop_rounding = CropRounding::transformers};
-  read_processor_sizes(settings, config, images);
-  if (member(settings, "do_normalize") != false) {
+/// The processors that read a size in a way of their own.
+enum class Processor { convnext, vit, other };
+
+/// Early files leave it to the type of the model.
+Processor processor_of(const Settings& settings, const Settings& model_type) {
+  const std::string type =
+      setting<std::string>(settings, "image_processor_type")
+          .value_or(setting<std::string>(settings, "feature_extractor_type").value_or(""));
+  if (type.starts_with("ConvNext") || crop_share_in(settings)) return Processor::convnext;
+  if (!type.empty()) return type.starts_with("ViT") ? Processor::vit : Processor::other;
+  if (model_type == "convnext" || model_type == "resnet") return Processor::convnext;
+  return model_type == "vit" ? Processor::vit : Processor::other;
+}
+
+void read_processor_sizes(const Settings& settings, Processor processor, StatedImages& images) {
+  const Settings& size = member(settings, "size");
+  const std::optional<Size2D> whole = size_at(settings, "size");
+  std::optional<Index> shorter;
+  if (!size.is_array()) {
+    shorter = size.is_object() ? count_at(size, "shortest_edge") : count_at(settings, "size");
+  }
+  if (!whole && !shorter && !size.is_null()) fail_at(settings, "size");
+  const std::optional<bool> crops = setting<bool>(settings, "do_center_crop");
+  const std::optional<double> share = crop_share_in(settings);
+  const std::optional<Size2D> crop =
+      crops == false || (share && shorter) ? std::nullopt : size_at(settings, "crop_size");
+  images.size = crop ? crop : shorter ? Size2D(*shorter) : whole;
+  if (shorter && crop) return set_crop(images, static_cast<double>(*shorter));
+  if (shorter && processor == Processor::convnext) {
+    constexpr Index stretched_from = 384;
+    if (*shorter >= stretched_from) return set_stretch(images, false);
+    if (share) set_crop_by_share(images, *share);
+  } else if (whole && (!shorter || processor == Processor::vit || crops == false)) {
+    set_stretch(images, crop && (crop->rows != whole->rows || crop->columns != whole->columns));
+  } else if (shorter && crops == false) {
+    set_crop_by_share(images, 1);
+  }
+}
+
+void read_processor(const Settings& settings, const Settings& model_type, StatedImages& images) {
+  require_known_steps(settings);
+  const Processor processor = processor_of(settings, model_type);
+  read_processor_sizes(settings, processor, images);
+  images.crop_rounding = CropRounding::transformers;
+  if (const std::optional<double> code = setting<double>(settings, "resample")) {  // Pillow's
+    set_filter(images, code == 2 ? "bilinear" : code == 3 ? "bicubic" : "the file's filter");
+  } else if (processor == Processor::vit) {
+    images.filter = ResizeFilter::bilinear;
+  }
+  if (member(settings, "do_normalize") == false) {
+    images.mean = images.std = std::vector<double>{};
+  } else {
     images.mean = channels_at(settings, "image_mean");
     images.std = channels_at(settings, "image_std");
   }
-  // Lamina's pixels end at 1, so any other white goes into the mean and the deviation.
-  const double white = member(settings, "do_rescale") == false
-                           ? 255
-                           : 255 * setting<double>(settings, "rescale_factor").value_or(1.0 / 255);
-  if (std::abs(white - 1) > 1e-6) {
-    if (images.std.empty()) images.std = {1};
-    for (std::vector<double>* values : {&images.mean, &images.std}) {
-      for (double& value : *values) value /= white;
-    }
+  images.white = member(settings, "do_rescale") == false
+                     ? 255
+                     : 255 * setting<double>(settings, "rescale_factor").value_or(1.0 / 255);
+  if (images.white <= 0) fail_at(settings, "rescale_factor");
+}
+
+/// An unknown family has unknown settings too, and its tensors say more about it than they do. So
+/// a fault waits until those have been looked at.
+template <class Read>
+std::string obstacle_in(const fs::path& file, const Read& read) {
+  try {
+    read();
+    return "";
+  } catch (const InputError& error) {
+    return fmt::format("in {}, {}", file.string(), printable(error.what()));
   }
-  config.images = std::move(images);
+}
+
+std::string why_there_is_no_name(const fs::path& file) {
+  std::error_code ignored;
+  if (!fs::is_regular_file(file, ignored)) return "there is no config.json beside it";
+  return fs::is_empty(file, ignored)
+             ? "the config.json beside it is empty"
+             : "the config.json beside it names no architecture or model_type";
+}
+
+void read_images(const fs::path& folder, const Settings& model, StatedImages& images) {
+  // timm's own file has the last word, even if one for transformers' wrapper is there too.
+  const bool is_timm = model.contains("architecture");
+  const fs::path file = folder / (is_timm ? model_config : processor_config);
+  images.file = file.string();
+  images.obstacle = obstacle_in(file, [&] {
+    if (is_timm) return read_timm_images(model, images);
+    const Settings processor = settings_in(file, processor_keys);
+    if (processor.is_null()) return images.file.clear();
+    read_processor(processor, member(model, "model_type"), images);
+  });
 }
 
 }  // namespace
 
 PublishedConfig config_beside(const fs::path& weights) {
-  const fs::path folder = folder_with_configs(weights);
-  const Settings model = settings_in(folder / model_config, {"architecture", "model_type"});
-  const Settings processor = settings_in(folder / processor_config, {"size", "crop_size"});
-  const bool is_timm = model.contains("architecture");
-  PublishedConfig config;
-  // An unknown family has unknown settings too, and its tensors say more about it than they do.
-  const auto read = [&](const char* file, const auto& action) {
-    try {
-      action();
-    } catch (const InputError& error) {
-      config.obstacle = fmt::format("in {}, {}", (folder / file).string(), printable(error.what()));
-    }
-  };
-  read(model_config, [&] {
+  const fs::path place = file_among_configs(weights);
+  const fs::path file = place.parent_path() / model_config;
+  PublishedConfig config{.is_surely_own = place.stem() == "model",
+                         .absence = why_there_is_no_name(file)};
+  Settings model;
+  bool is_timm = false;
+  config.damage = obstacle_in(file, [&] {
+    model = settings_in(file, model_keys);
+    is_timm = model.contains("architecture");
     config.name = setting<std::string>(model, is_timm ? "architecture" : "model_type").value_or("");
-    is_timm ? read_timm(model, config) : read_transformers(model, config);
   });
-  if (!config.images && !processor.is_null()) {
-    read(processor_config, [&] { read_processor(processor, config); });
-  }
+  read_images(place.parent_path(), model, config.images);
+  config.size = config.images.size;
+  config.obstacle = obstacle_in(
+      file, [&] { is_timm ? read_timm(model, config) : read_transformers(model, config); });
   return config;
+}
+
+bool is_published_config(const fs::path& path) try {
+  return !settings_in(path, model_keys).is_null() || !settings_in(path, processor_keys).is_null();
+} catch (const InputError&) {
+  return false;
 }
 
 }  // namespace lamina

@@ -145,7 +145,11 @@ void PublishedTensors::require_parameters_of(const Graph& graph) const {
   }
 }
 
-NamedTensors PublishedTensors::take(NamedTensors file, const Graph& graph) const {
+NamedTensors PublishedTensors::take(NamedTensors file, const Graph& graph,
+                                    std::optional<Size2D> own_size) const {
+  const Shape& input = graph.input();
+  const bool has_own_size =
+      own_size && input.rank() == 3 && input[1] == own_size->rows && input[2] == own_size->columns;
   NamedTensors tensors;
   for (const auto& [name, source] : sources_) {
     if (source.parts.size() == 1) {
@@ -166,10 +170,12 @@ NamedTensors PublishedTensors::take(NamedTensors file, const Graph& graph) const
       if (found == tensors.end()) continue;
       Tensor& tensor = found->second;
       const Shape shape = without_ones(tensor.shape());
-      if (shape == without_ones(spec.shape)) {
-        tensor.reshape(spec.shape);
-      } else if (const auto resizer = PositionResizer::between(shape, layer, graph)) {
+      const bool fits = shape == without_ones(spec.shape);
+      const auto resizer = PositionResizer::between(shape, layer, graph);
+      if (resizer && resizer->changes_grid() && !(fits && has_own_size)) {
         tensor = resizer->resize(tensor);
+      } else if (fits) {
+        tensor.reshape(spec.shape);
       }
     }
   }

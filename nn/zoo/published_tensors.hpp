@@ -3,10 +3,12 @@
 // How the tensors of another tool's file become the parameters of a network.
 
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
+#include <lamina/layer_config.hpp>
 #include <lamina/tensor.hpp>
 
 namespace lamina {
@@ -47,8 +49,10 @@ class PublishedTensors {
   /// Throws Difference unless it has just the network's parameters, in shapes that `take` can fit.
   void require_parameters_of(const Graph& graph) const;
   /// Renames and stacks the file's tensors. Those that the network has a place for get its shapes,
-  /// if they differ only in axes of size 1, or are a table of positions for other patches.
-  [[nodiscard]] NamedTensors take(NamedTensors file, const Graph& graph) const;
+  /// if they differ only in axes of size 1, or are a table of positions for other patches. Such a
+  /// table is that of a square, unless the network's input has the `own_size` that it was made for.
+  [[nodiscard]] NamedTensors take(NamedTensors file, const Graph& graph,
+                                  std::optional<Size2D> own_size) const;
 
  private:
   struct Source {

@@ -80,6 +80,12 @@ class VitBuilder {
       throw Difference{fmt::format(
           "no config.json beside it says how many heads its {} channels make", channels_)};
     }
+    // One of timm's names stands for a number of heads, and a type of transformers does not.
+    if (!net_.config.heads && net_.is_named("vit dinov2")) {
+      net_.notices.push_back(fmt::format(
+          "config.json has no num_attention_heads, so {} heads are guessed from the width",
+          heads_));
+    }
     if (is_dino_) net_.title = "DINOv2";
     net_.assumptions = fmt::format("{} heads, GELU, and an eps of {}", heads_, norm_.eps);
     ImagePreprocessing& images = net_.usual_images;

@@ -55,6 +55,13 @@ std::string add_as_strided(Foreign& graph, const std::string& x, const std::stri
 
 }  // namespace
 
+TEST_CASE("an import for fine-tuning says nothing of the head that is to be replaced") {
+  Foreign graph({2, 3, 3});
+  graph.op("Flatten", {graph.op("GlobalAveragePool", {add_copy(graph, "x", 2)})});
+  CHECK_THAT(notices_of(graph.convert()), Contains("name the task"));
+  CHECK(graph.convert({.for_fine_tuning = true}).notices.empty());
+}
+
 TEST_CASE("a gate multiplies each channel or each pixel, on either side of the product") {
   Foreign graph({"x", ElementType::float32, {GENERATE(Index{1}, free_size), 2, 1, 2}}, 17);
   const std::vector<float> x{1, 3, -2, 4};

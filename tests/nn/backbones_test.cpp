@@ -7,6 +7,7 @@
 
 #include <catch2/catch.hpp>
 
+#include <lamina/config.hpp>
 #include "core/random.hpp"
 #include "core/safetensors.hpp"
 #include "nn/model/model_file.hpp"
@@ -75,14 +76,28 @@ class Published : public TempFolder {
 
   void name_it(std::string_view architecture, std::string_view more = "") const {
     write("m/config.json", fmt::format(R"({{"architecture": "{}", {} "pretrained_cfg":
-        {{"input_size": [3, 32, 32], "crop_pct": 0.9, "mean": [0.1, 0.2, 0.3], "std": [1, 1, 1]}}}})",
+        {{"input_size": [3, 32, 32], "crop_pct": 0.9, "interpolation": "bicubic",
+          "mean": [0.1, 0.2, 0.3], "std": [1, 1, 1]}}}})",
                                        architecture, more));
   }
 
-  [[nodiscard]] MultiLayerNetwork load() const {
-    std::filesystem::create_directories(*this / "m");
-    write_safetensors(*this / "m/model.safetensors", file);
-    return MultiLayerNetwork::load(*this / "m");
+  /// As timm names it: one block of 64 channels, for 2 x 2 patches of 4 pixels.
+  void add_vit() {
+    add("cls_token", {1, 1, 64});
+    add("pos_embed", {1, 5, 64});
+    add_biased("patch_embed.proj", {64, 3, 4, 4});
+    add_biased("blocks.0.attn.qkv", {192, 64});
+    for (const char* layer : {"attn.proj", "mlp.fc1", "mlp.fc2"}) {
+      add_biased(fmt::format("blocks.0.{}", layer), {64, 64});
+    }
+    for (const char* norm : {"blocks.0.norm1", "blocks.0.norm2", "norm"}) add_biased(norm, {64});
+  }
+
+  [[nodiscard]] MultiLayerNetwork load(const std::string& name = "model") const {
+    const std::filesystem::path path = *this / "m" / (name + ".safetensors");
+    std::filesystem::create_directories(path.parent_path());
+    write_safetensors(path, file);
+    return MultiLayerNetwork::load(name == "model" ? path.parent_path() : path);
   }
   [[nodiscard]] std::string refusal() const {
     return input_error_of([&] { (void)load(); });
@@ -97,6 +112,16 @@ class Published : public TempFolder {
 template <class T>
 T settings_of(const MultiLayerNetwork& network, std::string_view layer) {
   return engine_of(network).graph().layer_named(layer).settings<T>();
+}
+
+ImagePreprocessing images_of(const MultiLayerNetwork& network) {
+  return network.preprocessing().images.value_or(ImagePreprocessing{});
+}
+
+std::string warnings_of(const MultiLayerNetwork& network) {
+  std::string text;
+  for (const std::string& warning : network.warnings()) text += warning + "\n";
+  return text;
 }
 
 TEST_CASE_METHOD(Published, "DINOv2 gives features, with its positions fitted to the crop") {
@@ -232,6 +257,120 @@ TEST_CASE_METHOD(Published, "a ResNet of transformers is found through the links
                             .layer(Output{.n_out = 2}, {.name = "classifier.1"})
                             .build());
   CHECK(own.load_weights(*this / "hub").loaded.size() == 2);
+}
+
+TEST_CASE_METHOD(Published, "other models' config files beside the weights change nothing") {
+  add_efficientnet();
+  const MultiLayerNetwork alone = load("download");
+  CHECK_THAT(warnings_of(alone), Contains("there is no config.json"));
+  const auto warnings_if_unchanged = [&](const std::string& name) {
+    const MultiLayerNetwork model = load(name);
+    CHECK(model.config() == alone.config());
+    CHECK(model.preprocessing() == alone.preprocessing());
+    return warnings_of(model);
+  };
+  write("m/preprocessor_config.json", GENERATE(R"({"size": 32, "image_mean": 0.5})", R"({"size")"));
+  CHECK_THAT(warnings_if_unchanged("model"), Contains("preprocessor_config.json alone"));
+  write("m/config.json", "");
+  CHECK_THAT(warnings_if_unchanged("model"), Contains("config.json beside it is empty"));
+  for (const char* other : {R"({"model_type": "bert", "hidden_act": "gelu_new"})",
+                            R"({"architecture": "mobilenetv2_100"})", R"({"model_type")"}) {
+    write("m/config.json", other);
+    CHECK_THAT(warnings_if_unchanged("download"), Contains("passed over"));
+    CHECK_THAT(refusal(), Contains("config.json"));
+  }
+  name_it("tf_efficientnet_b0");
+  CHECK(load("download").config() == load().config());
+  CHECK_THAT(warnings_of(load("download")), Contains("\"tf_efficientnet_b0\", is followed"));
+}
+
+TEST_CASE_METHOD(Published, "what timm's config leaves out is guessed aloud, and a fault refused") {
+  add_vit();
+  const auto describe = [&](std::string_view images, std::string_view arguments = "{}") {
+    write("m/config.json", fmt::format(R"({{"architecture": "vit_tiny_patch16_224", )"
+                                       R"("pretrained_cfg": {{{}}}, "model_args": {}}})",
+                                       images, arguments));
+  };
+  describe(R"("input_size": [3, 8, 8], "crop_pct": 0.5, "interpolation": "bilinear")");
+  CHECK(images_of(load()).mean == std::vector{0.5, 0.5, 0.5});
+  CHECK(images_of(load()).shorter_side == 16);
+  CHECK_THAT(warnings_of(load()), Contains("guessed: the mean 0.5, 0.5, 0.5; the deviation"));
+  describe(R"("mean": [0.1, 0.2, 0.3], "std": 2, "crop_pct": 0.5)");
+  CHECK(images_of(load()).mean == std::vector{0.1, 0.2, 0.3});
+  CHECK_THAT(warnings_of(load()), Contains("m/config.json leaves some settings out") &&
+                                      Contains("scaled to 16 and cropped to 8x8"));
+  describe(R"("input_size": [3, 8, 8], "crop_pct": 0.5)",
+           R"({"img_size": 12, "embed_dim": 64, "num_heads": 4})");
+  CHECK(images_of(load()).shorter_side == 24);
+  CHECK(settings_of<Attention>(load(), "blocks.0.attn").heads == 4);
+
+  for (const auto& [images, arguments, fault] : std::vector<std::array<const char*, 3>>{
+           {R"("mean": [0.1, 0.9])", "{}", "config.json: its mean has 2 values"},
+           {R"("std": [])", "{}", "std is []"},
+           {R"("crop_pct": 0)", "{}", "crop_pct is 0"},
+           {R"("input_size": [3, 12000, 12000])", "{}", "past the limit"},
+           {"", "[1]", "model_args is [1]"},
+           {"", R"({"embed_dim": 64})", "no num_heads"}}) {
+    describe(images, arguments);
+    CHECK_THAT(refusal(), Contains(fault));
+  }
+}
+
+TEST_CASE_METHOD(Published, "so it is with the config files of transformers") {
+  add_vit();
+  write("m/config.json", R"({"model_type": "vit"})");
+  CHECK_THAT(warnings_of(load()), Contains("no num_attention_heads, so 1 heads are guessed"));
+  const auto process = [&](std::string_view settings) {
+    write("m/preprocessor_config.json", fmt::format(R"({{"size": 28, {}}})", settings));
+  };
+  process(R"("do_normalize": true)");
+  CHECK(images_of(load()).resize == Resize::stretch);
+  CHECK(images_of(load()).std == std::vector{0.5, 0.5, 0.5});
+  CHECK_THAT(warnings_of(load()), Contains("guessed: the mean"));
+  process(R"("do_normalize": false, "do_rescale": false)");
+  CHECK(images_of(load()).mean.empty());
+  CHECK(images_of(load()).std == std::vector(3, 1.0 / 255));
+  process(R"("feature_extractor_type": "ConvNextFeatureExtractor")");
+  CHECK(images_of(load()).shorter_side == 32);
+  CHECK_THAT(warnings_of(load()), Contains("guessed: pictures scaled to 32"));
+  process(R"("do_resize": false)");
+  CHECK_THAT(refusal(), Contains("do_resize is false"));
+  process(R"("do_flip_channel_order": true)");
+  CHECK_THAT(refusal(), Contains("do_flip_channel_order is true"));
+}
+
+TEST_CASE_METHOD(Published, "a ViT's positions are fitted to another grid of as many patches") {
+  add_vit();
+  // Each patch's position is the number of its column.
+  const std::span positions = file.tensors["pos_embed"].values<float>();
+  for (Index i = 64; i < 320; ++i) positions[i] = static_cast<float>((i / 64 - 1) % 2);
+  load().save(*this / "saved.safetensors");
+  NetworkConfig wide = load().config();
+  wide.input = {3, 4, 16};
+  const std::array as_in_pytorch{-0.1054688, 0.2265625, 0.7734375, 1.1054688};
+  for (const char* name : {"m", "saved.safetensors"}) {
+    for (const TrainingConfig& start :
+         {TrainingConfig{.weights = *this / name}, TrainingConfig{.start_from = *this / name}}) {
+      MultiLayerNetwork network(wide);
+      CHECK(load_start(network, start).unchanged.empty());
+      for (Index patch = 0; patch < 4; ++patch) {
+        CHECK(network.parameter("pos_embed.weight").at(64 * (patch + 1)) ==
+              Approx(as_in_pytorch[patch]));
+      }
+    }
+  }
+  // A table that was trained on that grid stays as it is.
+  name_it("vit_tiny_patch16_224", R"("model_args": {"img_size": [4, 16]},)");
+  CHECK(load().parameter("pos_embed.weight").at(128) == 1);
+}
+
+TEST_CASE_METHOD(Published, "a built-in network's name is not taken for a folder in silence") {
+  write("c.json", R"({"network": "resnet18"})");
+  CHECK(Config::load(*this / "c.json").warnings.empty());
+  write("resnet18/model.safetensors", "");
+  CHECK(Config::load(*this / "c.json").training.start_from.empty());
+  CHECK_THAT(lamina("summary c.json").err, Contains("untrained") && Contains("\"./resnet18\""));
+  CHECK(Config::load(*this / "c.json", {"training.weights=resnet18"}).warnings.empty());
 }
 
 TEST_CASE_METHOD(Published,

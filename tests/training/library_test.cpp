@@ -369,6 +369,113 @@ TEST_CASE_METHOD(Runs, "a run says what the cache does to augmentation, and when
   CHECK(tuned.parameter("1.running_mean") == base.parameter("1.running_mean"));
 }
 
+TEST_CASE_METHOD(Runs, "the cache holds pictures as prediction prepares them") {
+  use_pictures({"a", "b", "c"});
+  Config config = frozen_config(*this / "c.json");
+  const TrainResult augmented = lamina::train(config, {.out = *this / "augmented"});
+  config.data.images.augment = {};
+  const TrainResult plain = lamina::train(config, {.out = *this / "plain"});
+  CHECK(mismatch(read_model(augmented.model).tensors, read_model(plain.model).tensors, 0) == "");
+}
+
+TEST_CASE_METHOD(Runs, "a resumed run may have another budget, and keeps to its cache or to none") {
+  const std::string frozen =
+      R"(--set 'network.frozen_through="1"' --set training.frozen_cache_mib=)";
+  const std::string first = GENERATE("0", "1");
+  train(frozen + first + " --out run --set training.epochs=1");
+  if (first == "1") {
+    CHECK_THAT(lamina("train c.json --out run --resume " + frozen + "0").err,
+               Contains("cannot resume, because the run trains on cached outputs"));
+  }
+  CHECK_THAT(train(frozen + "64 --out run --resume").err,
+             Contains(first == "1" ? "ran the layers through 1 once" : "began without a cache"));
+  train(frozen + first + " --out unbroken");
+  CHECK(differences("run", "unbroken") == "");
+}
+
+TEST_CASE_METHOD(Runs, "a second stage with nothing to unfreeze says so") {
+  CHECK_THAT(train("--out run --set training.unfreeze.epochs=1").err,
+             Contains("holds no weights back") && !Contains("is unfrozen"));
+}
+
+TEST_CASE_METHOD(Runs, "masks are not judged on cached outputs") {
+  for (const char* name : {"pictures/a.png", "masks/a.png"}) {
+    write(name, thumbnail_of(picture_of(Tensor({1, 8, 8}), {1, 8, 8})).bytes);
+  }
+  write("c.json", R"({"network": {"input": [1, 4, 4], "frozen_through": "0", "layers": [
+      {"type": "conv2d", "n_out": 2, "kernel": 1}, {"type": "conv2d", "n_out": 2, "kernel": 1},
+      {"type": "loss"}]},
+    "data": {"train": {"type": "image_folder", "path": "pictures", "masks": "masks"}},
+    "training": {"frozen_cache_mib": 1}})");
+  CHECK_THAT(train("--out run").err, Contains("judged whole") && !Contains("ran the layers"));
+}
+
+TEST_CASE_METHOD(Runs,
+                 "a proposal for a pretrained model trains, or is refused before it is written") {
+  use_pictures({"a", "b", "c"});
+  const auto propose_on = [&](std::string_view layers, const fs::path& out = {}) {
+    MultiLayerNetwork(
+        NetworkConfig::from_json(fmt::format(
+            R"({{"input": [1, 8, 8], "layers": [{{"type": "conv2d", "n_out": 2, "kernel": 4, "stride": 4}},
+            {}, {{"type": "output", "n_out": 2}}]}})",
+            layers)))
+        .save(*this / "m.safetensors");
+    return propose(*this / "pictures",
+                   {.out = out,
+                    .pretrained = *this / "m.safetensors",
+                    .overrides = {"network.input=[1,12,12]", "training.epochs=1"}});
+  };
+  const char* vit = R"({"type": "reshape", "shape": [2, 4]}, {"type": "position_embedding"},
+                       {"type": "global_pool"})";
+  const Proposal proposal = propose_on(vit);
+  CHECK_THAT(proposal.findings_text + proposal.config_json, !Contains("augment"));
+  const TrainResult result = lamina::train(proposal.config, {.out = *this / "run"});
+  CHECK(read_model(result.model).tensors.at("2.weight").shape() == Shape{9, 2});
+  CHECK_THAT(input_error_of([&] { propose_on(R"({"type": "dense", "n_out": 3})"); }),
+             Contains("the weights of the layer \"1\" are for [1, 8, 8]"));
+
+  write("config.json", R"({"model_type": "vit"})");
+  CHECK_THAT(input_error_of([&] { propose_on(vit, *this / "config.json"); }),
+             Contains("would replace the settings of a published model"));
+  CHECK_THAT(input_error_of([&] { propose(*this / "pictures", {.pretrained = "m.onnx"}); }),
+             Contains("import_onnx(onnx, model, {.for_fine_tuning = true})"));
+}
+
+TEST_CASE_METHOD(Runs, "an ONNX file is fine-tuned with the preprocessing beside it") {
+  use_pictures({"a", "b", "c"});
+  const auto export_as = [&](const std::string& name, Index seed) {
+    NetworkConfig network = Config::load(*this / "c.json").network;
+    network.seed = seed;
+    MultiLayerNetwork(network).save(*this / "m.safetensors");
+    return lamina("convert m.safetensors " + name);
+  };
+  fs::create_directories(*this / "m");
+  if (export_as("m/model.onnx", 1).err.find("no converters") != std::string::npos) return;
+  const Index side = Config::load(*this / "c.json").network.input[1];
+  write("m/preprocessor_config.json",
+        fmt::format(R"({{"size": {}, "crop_pct": 0.5, "image_mean": 0.25}})", 2 * side));
+  CHECK_THAT(lamina("init pictures --pretrained m --out out/c.json").err,
+             Contains("that of m/preprocessor_config.json, fitted from") && Contains("guessed"));
+  const Config config = Config::load(*this / "out/c.json");
+  CHECK(config.data.images.shorter_side == 2 * side);
+  CHECK(config.data.images.mean == std::vector{0.25});
+
+  const Files before = files_in("out");
+  REQUIRE(export_as("m/other.onnx", 2).status == 0);
+  for (const std::string out : {"out/c.json", "new/folder/c.json"}) {
+    CHECK(lamina("init nowhere --pretrained m/other.onnx --out " + out).status == 2);
+  }
+  CHECK(files_in("out") == before);
+  CHECK_FALSE(fs::exists(*this / "new"));
+
+  write("m/preprocessor_config.json", R"({"do_resize": false})");
+  CHECK_THAT(lamina("init pictures --pretrained m/other.onnx --out out/c.json").err,
+             Contains("passed over: in m/preprocessor_config.json, do_resize is false"));
+  const fs::path weights = Config::load(*this / "out/c.json.bak").training.weights;
+  CHECK(weights != Config::load(*this / "out/c.json").training.weights);
+  CHECK(read_file(weights) == before.at(weights.filename()));
+}
+
 TEST_CASE_METHOD(Runs, "the library's messages name no flag, and the program's do") {
   const auto transcript = std::make_shared<Transcript>();
   const auto error_of = [&](const Overrides& overrides, const fs::path& out, bool resume) {

@@ -83,7 +83,7 @@ Output output_for(ImageLabels labels, Index outputs) {
 
 ImageDraft::ImageDraft(const ProposeOptions& options)
     : options_(options), threads_(thread_count(options.threads)) {
-  if (!options.pretrained.empty()) base_.emplace(options.pretrained.string());
+  if (!options.pretrained.empty()) base_.emplace(options);
 }
 
 void ImageDraft::warn(const std::vector<std::string>& warnings) const {
@@ -171,8 +171,9 @@ void ImageDraft::add_network_for(ImageLabels labels, Index outputs) {
   const Index examples = std::ssize(files_);
   const Extent size{input_[1], input_[2]};
   images() = {{"resize", "crop"}};
-  // A shift or a change of light may change the very number that is to be read.
-  if (labels != ImageLabels::numbers) {
+  // A shift or a change of light may change the very number that is to be read. And a body whose
+  // outputs are cached never sees them.
+  if (labels != ImageLabels::numbers && (!base_ || options_.unfreeze)) {
     images()["augment"] = augmentation_for(size, examples);
     draft_.lines.emplace_back(
         "if a mirror image keeps its class, set data.images.augment.flip to true");

@@ -12,6 +12,8 @@
 #include "nn/config/layer_json.hpp"
 #include "nn/config/overrides.hpp"
 #include "nn/plan/graph.hpp"
+#include "nn/zoo/positions.hpp"
+#include "nn/zoo/published_config.hpp"
 #include "nn/zoo/resnet.hpp"
 
 namespace lamina::training {
@@ -89,9 +91,33 @@ Json without_defaults(Json network) {
   return network;
 }
 
-Model model_to_fine_tune(const std::string& path) {
-  if (!path.ends_with(".onnx")) return read_model_without_tensors(path);
-  throw InputError(path + ": give the model file that import_onnx makes of it");
+Model model_to_fine_tune(const ProposeOptions& options) {
+  if (is_published_config(options.out)) {
+    throw InputError(
+        options.out.string() +
+        ": the config would replace the settings of a published model; give it another name");
+  }
+  if (options.pretrained.extension() != ".onnx")
+    return read_model_without_tensors(options.pretrained);
+  throw InputError(
+      options.pretrained.string() +
+      ": first convert it, with import_onnx(onnx, model, {.for_fine_tuning = true}) of "
+      "<lamina/converters.hpp>, and give that model");
+}
+
+/// A ViT's positions are resized as they are loaded, but no other weights can be.
+void require_weights_to_fit(const Graph& model, const Graph& graph) {
+  for (const Layer& layer : graph.layers().first(graph.layers().size() - 1)) {
+    const Layer& original = model.layers()[layer.index];
+    if (std::ranges::equal(layer.parameters, original.parameters, {}, &ParameterSpec::shape,
+                           &ParameterSpec::shape) ||
+        PositionResizer::between(model, layer, graph)) {
+      continue;
+    }
+    throw InputError(fmt::format(
+        "overrides: network.input is {}, but the weights of the layer \"{}\" are for {}; keep that",
+        to_string(graph.input()), printable(layer.name), to_string(model.input())));
+  }
 }
 
 /// As a converted classifier of photos is, whose file has no place for its preprocessing.
@@ -99,16 +125,6 @@ bool seems_made_for_imagenet(const Model& model) {
   const Shape& input = model.network.input;
   return model.progress.iteration == 0 && input[0] == 3 &&
          (model.class_names.size() == 1000 || input[1] >= 224);
-}
-
-/// The crop keeps its share of the picture, if the input keeps its proportions.
-ImagePreprocessing rescaled(ImagePreprocessing images, const Shape& from, const Shape& to) {
-  if (images.shorter_side && to.rank() == 3 && from[1] * to[2] == from[2] * to[1]) {
-    images.shorter_side = *images.shorter_side * to[1] / from[1];
-  } else {
-    images.shorter_side.reset();
-  }
-  return images;
 }
 
 /// Links are kept, because Hugging Face's cache links a model's files to blobs without names.
@@ -141,19 +157,11 @@ void propose_unfreezing(Draft& draft, const NetworkConfig& network, Index batche
                   has_layer_of<BatchNorm>(network) ? " but the batch norms" : "", epochs));
 }
 
-/// A cached body never sees it.
-void drop_augmentation(Draft& draft) {
-  if (draft.data["images"].is_object()) draft.data["images"].erase("augment");
-  std::erase_if(draft.lines, [](const std::string& line) {
-    return line.find("data.images.augment") != std::string::npos;
-  });
-  draft.lines.emplace_back("to go on to train all layers, which takes far longer, set unfreeze");
-}
-
 }  // namespace
 
-Pretrained::Pretrained(const std::string& path) : model_(model_to_fine_tune(path)) {
-  if (input().rank() != 3 || (input()[0] != 1 && input()[0] != 3)) {
+Pretrained::Pretrained(const ProposeOptions& options) : model_(model_to_fine_tune(options)) {
+  const std::string path = options.pretrained.string();
+  if (!is_picture(input())) {
     throw InputError(fmt::format(
         "{}: its input is {}, which is no grey or colour image; give a model for images", path,
         to_string(input())));
@@ -170,6 +178,7 @@ void Pretrained::propose(Draft& draft, Index classes, Index batch_size, Index ba
   // A head alone learns in a few hundred steps.
   const Index epochs = std::clamp<Index>(ceil_div(400, batches), 10, 40);
   const Graph graph(with_chosen_input(model_.network, options.overrides));
+  require_weights_to_fit(Graph(model_.network), graph);
   // As in logistic regression, the penalty counts for less with each further example.
   const double l2 = rounded(std::min(12 / static_cast<double>(batch_size * batches), 0.1));
   NetworkConfig network = with_new_head(graph, classes, l2);
@@ -183,7 +192,9 @@ void Pretrained::propose(Draft& draft, Index classes, Index batch_size, Index ba
       "pass over the images gives",
       graph.layers().size() - 1, printable(network.frozen_through)));
   draft.findings["frozen_through"] = network.frozen_through;
-  options.unfreeze ? propose_unfreezing(draft, network, batches) : drop_augmentation(draft);
+  if (options.unfreeze) return propose_unfreezing(draft, network, batches);
+  draft.lines.emplace_back(
+      "for a new config whose run then trains all layers, which takes far longer, set unfreeze");
 }
 
 void Pretrained::propose_body(Draft& draft, const NetworkConfig& network,
@@ -193,7 +204,7 @@ void Pretrained::propose_body(Draft& draft, const NetworkConfig& network,
   for (const std::string& notice : model_.notices) draft.lines.push_back(printable(notice));
   std::optional<ImagePreprocessing> images = model_.preprocessing.images;
   if (!images && seems_made_for_imagenet(model_)) {
-    images = rescaled(imagenet_preprocessing(), {3, 224, 224}, input());
+    images = rescaled(imagenet_preprocessing(), usual_side, input());
     draft.lines.emplace_back(
         "the model records no preprocessing, so ImageNet's usual one is guessed; if it expects "
         "another, set data.images.mean and data.images.std");
@@ -205,7 +216,8 @@ void Pretrained::propose_body(Draft& draft, const NetworkConfig& network,
     return;
   }
   Json preprocessing;
-  write_fields(Preprocessing{.images = rescaled(*images, input(), network.input)}, preprocessing);
+  write_fields(Preprocessing{.images = rescaled(*images, {input()[1], input()[2]}, network.input)},
+               preprocessing);
   draft.data["images"].update(preprocessing["images"]);
 }
 

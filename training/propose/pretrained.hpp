@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string>
-
 #include "nn/model/model_file.hpp"
 #include "training/propose/draft.hpp"
 
@@ -10,8 +8,8 @@ namespace lamina::training {
 /// A model for images that is to be fine-tuned.
 class Pretrained {
  public:
-  /// Throws InputError unless the file is such a model.
-  explicit Pretrained(const std::string& path);
+  /// Throws InputError unless `pretrained` is such a model, or if `out` holds a model's settings.
+  explicit Pretrained(const ProposeOptions& options);
 
   [[nodiscard]] const Shape& input() const { return model_.network.input; }
   /// Without its tensors. The last layer is its head, or a `loss` that only passes features on.

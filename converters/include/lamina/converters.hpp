@@ -26,6 +26,10 @@ struct ImportOptions {
   std::optional<TaskKind> task{};
   /// If it is set, the model is written as `convert_model` writes one.
   std::optional<Precision> stored_as{};
+  /// For ONNX: makes a model for `ProposeOptions::pretrained`. It gets the preprocessing of any
+  /// config files of timm or transformers beside the file, and no notice tells of its head or its
+  /// updater.
+  bool for_fine_tuning = false;
 };
 
 struct Conversion {

@@ -84,6 +84,8 @@ struct Config {
   DataConfig data{};
   TrainingConfig training{};
   RuntimeConfig runtime{};
+  /// What reading the file has found that may not be meant. They are not written.
+  std::vector<std::string> warnings{};
 
   /// Makes its paths relative to the file's folder. Throws an InputError that gives the file
   /// and the JSON path of the fault.
@@ -106,11 +108,6 @@ struct Config {
 /// Tells a model or bare weights from a config, by the file's first bytes. A model's folder counts
 /// as its file. Throws InputError if it is a pickle.
 [[nodiscard]] bool is_safetensors_file(const std::filesystem::path& path);
-
-/// What the config files of timm or transformers beside a file of weights say about pictures, if
-/// they are for that `input`.
-[[nodiscard]] std::optional<ImagePreprocessing> published_preprocessing(
-    const std::filesystem::path& weights, const Shape& input);
 
 /// Reads a JSON file as a config is read, with comments and in any Unicode encoding, and gives it
 /// as plain JSON for a `from_json`.
