@@ -23,7 +23,6 @@ constexpr Rewording rewordings[] = {
     {"choose another label", "choose another with --label"},
     {"a label and a task are", "--label and --task are"},
     {"another label or task can be chosen", "--label and --task choose otherwise"},
-    {"name the task to choose otherwise", "--task chooses otherwise"},
     {"the columns of text can be named", "--text chooses otherwise"},
     {"use generate,", "use lamina generate,"},
     {"text, a sequence and a forecast are", "--text, --sequence and --forecast are"},
@@ -35,6 +34,9 @@ constexpr Rewording rewordings[] = {
     {"give a folder of masks or of targets", "give --masks or --targets"},
     {"name the folder of the images", "name the folder of the images with --images"},
     {"unless their folder is named", "unless --images names another folder"},
+    {"or write them to a folder", "or write them to a folder with --out FOLDER/"},
+    {"name the task to take each cell as one class",
+     "--task classification takes each cell as one class"},
     {"do without a pretrained model", "leave --pretrained out"},
 };
 

@@ -63,7 +63,9 @@ void adjust_model(MultiLayerNetwork& model, const ModelUseOptions& options,
   if (options.tiles) blaming("--tiles", [&] { predict_in_tiles(model); });
   const std::vector<double>& thresholds =
       options.thresholds.empty() ? data.thresholds : options.thresholds;
-  if (!thresholds.empty()) set_thresholds(model, thresholds);
+  if (thresholds.empty()) return;
+  blaming(options.thresholds.empty() ? "data.thresholds" : "--threshold",
+          [&] { set_thresholds(model, thresholds); });
 }
 
 int predict(const PredictOptions& options) {

@@ -151,11 +151,11 @@ void open_for_training(Source& files, const std::vector<Index>& rows, Opening& o
   data.watch.expect(input, data.preprocessing);
 }
 
-std::string summary_of_unreadable(std::size_t count, bool are_pairs) {
+std::string summary_of_unreadable(std::size_t count, bool has_other_faults) {
   return fmt::format(
       "{} {} cannot be {}; {} or remove {}, or set data.images.unreadable to \"skip\"", count,
-      count == 1 ? "image" : "images", are_pairs ? "used" : "read", are_pairs ? "mend" : "replace",
-      count == 1 ? "it" : "them");
+      count == 1 ? "image" : "images", has_other_faults ? "used" : "read",
+      has_other_faults ? "mend" : "replace", count == 1 ? "it" : "them");
 }
 
 /// Comes last, so that one message names the unreadable images of all sets.
@@ -163,7 +163,7 @@ OpenedData finish(Opening& opening) {
   OpenedData& data = opening.data;
   std::ranges::copy(data.watch.warnings(), std::back_inserter(data.warnings));
   settle_unreadable(opening.unreadable, opening.config.data.images.unreadable, data.warnings,
-                    opening.has_pairs);
+                    opening.has_other_faults);
   for (const auto* set : {&data.train, &data.validation, &data.test}) {
     if (*set && (*set)->size() == 0) {
       throw InputError(fmt::format("no image of one set can be read, as with {}; replace the files",
@@ -176,7 +176,7 @@ OpenedData finish(Opening& opening) {
 }  // namespace
 
 UnreadableImages::UnreadableImages(const std::vector<std::string>& lines)
-    : UnreadableImages(lines, summary_of_unreadable(lines.size(), /*are_pairs=*/false)) {}
+    : UnreadableImages(lines, summary_of_unreadable(lines.size(), /*has_other_faults=*/false)) {}
 
 UnreadableImages::UnreadableImages(const std::vector<std::string>& lines,
                                    const std::string& summary)
@@ -185,14 +185,14 @@ UnreadableImages::UnreadableImages(const std::vector<std::string>& lines,
       summary_size_(summary.size()) {}
 
 void settle_unreadable(const std::vector<std::string>& lines, Unreadable rule,
-                       std::vector<std::string>& warnings, bool are_pairs) {
+                       std::vector<std::string>& warnings, bool has_other_faults) {
   if (lines.empty()) return;
   if (rule == Unreadable::error) {
-    throw UnreadableImages(lines, summary_of_unreadable(lines.size(), are_pairs));
+    throw UnreadableImages(lines, summary_of_unreadable(lines.size(), has_other_faults));
   }
   warnings.insert(warnings.end(), lines.begin(), lines.end());
   warnings.push_back(fmt::format("skipped {} {} image{}", lines.size(),
-                                 are_pairs ? "unusable" : "unreadable",
+                                 has_other_faults ? "unusable" : "unreadable",
                                  lines.size() == 1 ? "" : "s"));
 }
 
@@ -265,7 +265,8 @@ OpenedData open_data(const Config& config, const CheckProgress& progress, Team* 
     learn_or_inherit(*files, *sources.train, split.train, opening);
     data.task = files->task();
     if (const std::vector<double>& thresholds = config.data.thresholds; !thresholds.empty()) {
-      check_thresholds(thresholds, data.task, opening.task.channels());
+      naming("data.thresholds",
+             [&] { check_thresholds(thresholds, data.task, opening.task.channels()); });
       data.preprocessing.thresholds = thresholds;
     }
     open_for_training(*files, split.train, opening);

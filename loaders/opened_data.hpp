@@ -62,6 +62,6 @@ using CheckProgress = std::function<void(Index done, Index total)>;
 
 /// If there are any, throws UnreadableImages or adds them and their count to `warnings`.
 void settle_unreadable(const std::vector<std::string>& lines, Unreadable rule,
-                       std::vector<std::string>& warnings, bool are_pairs = false);
+                       std::vector<std::string>& warnings, bool has_other_faults = false);
 
 }  // namespace lamina

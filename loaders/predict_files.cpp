@@ -12,6 +12,7 @@
 #include "core/half.hpp"
 #include "core/text.hpp"
 #include "loaders/file_kinds.hpp"
+#include "loaders/images/predict.hpp"
 #include "loaders/images/tiles.hpp"
 #include "loaders/input_watch.hpp"
 #include "loaders/positions.hpp"
@@ -23,10 +24,14 @@
 namespace lamina {
 namespace {
 
+bool predicts_in_tiles(const MultiLayerNetwork& model) {
+  const auto& images = model.preprocessing().images;
+  return images && images->resize == Resize::tiles;
+}
+
 /// Keeps the outputs that exist at one time to a few megabytes.
 Index rows_in_a_part(const MultiLayerNetwork& model, const std::string& layer) {
-  const auto& images = model.preprocessing().images;
-  if (images && images->resize == Resize::tiles) return model.threads();
+  if (predicts_in_tiles(model)) return model.threads();
   const Shape outputs = layer.empty() ? model.task().outputs()
                                       : Graph(model.config()).layer_named(layer).output_shape;
   return std::max<Index>((Index{1} << 20) / outputs.elements(), 1);
@@ -64,9 +69,16 @@ class FilePredictor {
 
   [[nodiscard]] const PredictionKind& kind() const { return kind_; }
 
+  /// For a caller that keeps no outputs. Tiles then give each picture a part of its own.
+  void allow_any_size() {
+    allows_any_size_ = predicts_in_tiles(model_);
+    if (allows_any_size_) part_rows_ = 1;
+  }
+
   /// Calls `take` at least once, in the order of the inputs.
   void run(Take take) {
     take_ = std::move(take);
+    const bool has_listed_faults = !unreadable_.empty();
     for (const Input& input : inputs_) {
       if (!input.images.empty()) {
         run_images(input.images);
@@ -77,7 +89,7 @@ class FilePredictor {
       }
     }
     std::vector<std::string> warnings = watch_.warnings();
-    settle_unreadable(unreadable_, options_.unreadable, warnings);
+    settle_unreadable(unreadable_, options_.unreadable, warnings, has_listed_faults);
     for (const std::string& warning : warnings) warn(warning);
     if (not_finite_ > 0) warn_of_outputs_not_finite();
   }
@@ -164,7 +176,8 @@ class FilePredictor {
   /// Sequences with other numbers of steps may give outputs that no one array can hold.
   void require_same_shape(const PredictedPart& part, const Shape& example) {
     if (!example_shape_) example_shape_ = example;
-    if (example == *example_shape_) return;
+    if (example == *example_shape_ || allows_any_size_) return;
+    if (predicts_in_tiles(model_)) require_one_size(example, *example_shape_);
     throw InputError(
         fmt::format("{}: each example's outputs are {}, but those of the earlier inputs are {}; "
                     "predict it alone",
@@ -193,6 +206,7 @@ class FilePredictor {
   const MultiLayerNetwork& model_;
   const PredictionOptions& options_;
   Index part_rows_;
+  bool allows_any_size_ = false;
   std::vector<Input> inputs_;
   PredictionKind kind_;
   InputWatch watch_{model_.config().input, model_.preprocessing()};
@@ -225,6 +239,9 @@ Shape write_predictions(const MultiLayerNetwork& model,
                         const PredictionOptions& options,
                         const PredictionDestination& destination) {
   FilePredictor predictor(model, inputs, options);
+  const bool gives_shares =
+      predictor.kind().mask_task && lower_case_extension(destination.file) != ".npy";
+  if (gives_shares) predictor.allow_any_size();
   std::optional<PredictionFile> file;
   if (!destination.file.empty()) file.emplace(destination.file, predictor.kind(), destination.top);
   std::optional<PredictionWriter> printer;
@@ -242,7 +259,7 @@ Shape write_predictions(const MultiLayerNetwork& model,
   });
   if (file) file->commit();
   if (printer) printer->finish();
-  return example.batched(examples);
+  return gives_shares ? Shape{examples, model.task().classes()} : example.batched(examples);
 }
 
 }  // namespace lamina

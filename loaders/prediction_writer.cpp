@@ -131,7 +131,7 @@ bool PredictionWriter::gives_probabilities() const {
 std::string PredictionWriter::csv_header(Index values) const {
   std::string text = kind_.has_rows ? "file,row" : "file";
   if (kind_.has_series) text += ",series";
-  if (lists_labels() || kind_.names_values) {
+  if (lists_labels() || kind_.names_values || kind_.mask_task) {
     if (lists_labels()) text += ",labels";
     for (const std::string& name : kind_.class_names) text += ',' + text_cell(name);
     return text + '\n';
@@ -160,6 +160,12 @@ std::string PredictionWriter::csv_line(const ExampleOrigin& origin, TensorView o
   if (kind_.has_rows) text += ',';
   if (origin.row) text += std::to_string(*origin.row);
   if (kind_.has_series) text += ',' + text_cell(origin.series.value_or(""));
+  if (kind_.mask_task) {
+    std::vector<double> shares(kind_.class_names.size());
+    for (const PredictedClass& one : shares_of_mask(kind_, outputs))
+      shares[one.id] = one.probability;
+    return fmt::format("{},{}\n", text, fmt::join(shares, ","));
+  }
   if (!gives_probabilities()) return text + values_text(outputs, ',') + '\n';
   if (lists_labels()) {
     std::vector<std::string> names;
@@ -182,6 +188,10 @@ std::string PredictionWriter::json_item(const ExampleOrigin& origin, TensorView 
   if (origin.row) item["row"] = *origin.row;
   if (origin.line) item["line"] = *origin.line;
   if (origin.series) item["series"] = *origin.series;
+  if (kind_.mask_task) {
+    item["shares"] = classes_json(shares_of_mask(kind_, outputs), "share");
+    return indented_item(item);
+  }
   const Shape example = outputs.shape().example();
   if (example.rank() > 1 && !kind_.task)
     item["shape"] = std::vector(example.begin(), example.end());

@@ -77,11 +77,11 @@ std::vector<double> thresholds_of(const MultiLayerNetwork& model) {
 void check_thresholds(const std::vector<double>& thresholds, std::optional<TaskKind> kind,
                       Index outputs) {
   if (kind != TaskKind::multi_label) {
-    throw InputError("data.thresholds: they are for a model of several labels; leave them out");
+    throw InputError("thresholds are for a model of several labels; leave them out");
   }
   if (thresholds.size() == 1 || std::ssize(thresholds) == outputs) return;
   throw InputError(
-      fmt::format("data.thresholds: there are {} for {} labels; give one for each, or one for all",
+      fmt::format("there are {} thresholds for {} labels; give one for each, or one for all",
                   thresholds.size(), outputs));
 }
 

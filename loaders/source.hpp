@@ -27,8 +27,8 @@ struct Opening {
   std::shared_ptr<std::atomic<Index>> cache_bytes_left =
       std::make_shared<std::atomic<Index>>(config.data.images.cache_mib << 20);
 
-  /// Whether any images have masks or targets, which may be what is at fault.
-  bool has_pairs = false;
+  /// Whether a mask, a target or a table's cell may be at fault, and not the image itself.
+  bool has_other_faults = false;
 
   [[nodiscard]] int threads() const;
   /// For the sources that have one label for each example. Throws InputError if the network needs

@@ -12,8 +12,14 @@
 #include <jpeglib.h>
 // clang-format on
 
+#include <lamina/error.hpp>
+#include "core/files.hpp"
+
 namespace lamina {
 namespace {
+
+/// A text chunk's type, keyword and text.
+constexpr std::string_view own_png_mark{"tEXtSoftware\0Lamina", 19};
 
 // Both libraries report an error by a long jump. With a sound picture, it is a lack of memory.
 
@@ -53,6 +59,8 @@ class PngWriter {
       png_set_PLTE(png_, info_, palette_.data(), static_cast<int>(palette_.size()));
     }
     png_write_info(png_, info_);
+    const auto* mark = reinterpret_cast<png_const_bytep>(own_png_mark.data());
+    png_write_chunk(png_, mark, mark + 4, own_png_mark.size() - 4);
     png_set_packing(png_);
     if constexpr (std::endian::native == std::endian::little) png_set_swap(png_);
   }
@@ -131,6 +139,14 @@ class JpegWriter {
 
 std::string encode_png(const Picture& picture, const PngStorage& storage) {
   return PngWriter().write(picture, storage);
+}
+
+bool is_own_png(const std::filesystem::path& file) try {
+  constexpr std::size_t past_any_palette = 1024;
+  return std::filesystem::is_regular_file(file) &&
+         InputFile(file).read_up_to(past_any_palette).find(own_png_mark) != std::string::npos;
+} catch (const InputError&) {
+  return false;
 }
 
 std::string encode_jpeg(const Picture& picture) { return JpegWriter().write(picture); }

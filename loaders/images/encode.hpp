@@ -2,6 +2,7 @@
 
 // Pictures of one or three channels as the content of image files.
 
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,8 @@ struct PngStorage {
 };
 
 [[nodiscard]] std::string encode_png(const Picture& picture, const PngStorage& storage = {});
+/// Whether `encode_png` made the file, which it marks with a text chunk.
+[[nodiscard]] bool is_own_png(const std::filesystem::path& file);
 /// From 8 bits, for showing.
 [[nodiscard]] std::string encode_jpeg(const Picture& picture);
 

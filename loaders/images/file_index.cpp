@@ -27,8 +27,11 @@ bool is_a_file(const fs::path& path) {
 
 }  // namespace
 
-FileIndex::FileIndex(fs::path folder, fs::path beside)
-    : folder_(std::move(folder)), beside_(std::move(beside)), paths_(find_images(folder_)) {
+FileIndex::FileIndex(const fs::path& folder, fs::path beside)
+    : FileIndex(folder, std::move(beside), find_images(folder)) {}
+
+FileIndex::FileIndex(fs::path folder, fs::path beside, std::vector<std::string> paths)
+    : folder_(std::move(folder)), beside_(std::move(beside)), paths_(std::move(paths)) {
   for (std::size_t i = 0; i < paths_.size(); ++i) {
     const auto add = [i](Files& files, const std::string& key) {
       files.try_emplace(key, i, i).first->second.second = i;
@@ -62,10 +65,18 @@ FileIndex::Match FileIndex::find(std::string_view name) const {
     if (Match match = find_in(*files, key); !match.path.empty()) return match;
   }
   if (path.has_parent_path() && is_a_file(beside_ / path)) return {(beside_ / path).string()};
-  for (auto cut = key.find('/'); cut != std::string::npos; cut = key.find('/', cut + 1)) {
-    Match match = find_in(by_path_, key.substr(cut + 1));
+  written = path.string();
+  for (auto cut = written.find('/'); cut != std::string::npos; cut = written.find('/', cut + 1)) {
+    Match match = find_in(by_path_, file_key(written.substr(cut + 1)));
+    if (match.path.empty()) continue;
+    const fs::path first = written.substr(0, cut + 1);
+    std::error_code ignored;
+    if (fs::equivalent(beside_ / first, folder_, ignored)) return match;
+    // The name means a file of another folder, which lacks it.
+    if (fs::is_directory(beside_ / first, ignored) || fs::is_directory(folder_ / first, ignored))
+      break;
     match.is_shortened = true;
-    if (!match.path.empty()) return match;
+    return match;
   }
   return {};
 }

@@ -13,14 +13,18 @@ namespace lamina {
 class FileIndex {
  public:
   /// A path that leads nowhere from the `folder` may still do so from `beside`.
-  FileIndex(std::filesystem::path folder, std::filesystem::path beside);
+  FileIndex(const std::filesystem::path& folder, std::filesystem::path beside);
+  /// Of just those `paths` in the folder.
+  FileIndex(std::filesystem::path folder, std::filesystem::path beside,
+            std::vector<std::string> paths);
 
   struct Match {
     /// Empty if there is no such file.
     std::string path{};
     /// Another file that the name fits as well.
     std::string rival{};
-    /// Whether it is found only once the first folders of the name are left out.
+    /// Whether it is found only once the first folders of the name, which lead nowhere, are left
+    /// out.
     bool is_shortened = false;
   };
   [[nodiscard]] Match find(std::string_view name) const;

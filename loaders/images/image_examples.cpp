@@ -16,6 +16,7 @@
 #include "loaders/images/each_image.hpp"
 #include "loaders/images/masks.hpp"
 #include "loaders/images/mixing.hpp"
+#include "loaders/images/pair_source.hpp"
 #include "loaders/images/thumbnail.hpp"
 #include "loaders/images/tiles.hpp"
 
@@ -109,6 +110,16 @@ void ImageExamples::check_all(Opening& opening) {
     opening.data.skipped_files.push_back(std::exchange(files_[index].path, {}));
   }
   std::erase_if(files_, [](const File& file) { return file.path.empty(); });
+  warn_of_rounded_targets(opening.data.warnings);
+}
+
+void ImageExamples::warn_of_rounded_targets(std::vector<std::string>& warnings) const {
+  const auto first = std::ranges::find_if(files_, &File::has_rounded_target);
+  if (first == files_.end()) return;
+  warnings.push_back(
+      fmt::format("targets with 16 bits, which are rounded to 8 unless the model is trained with "
+                  "data.images.bit_depth 16: {}; the first is {}",
+                  std::ranges::count_if(files_, &File::has_rounded_target), first->target));
 }
 
 /// Each file is decoded once, by one rank, unless all need its size for its target. All ranks take
@@ -150,18 +161,18 @@ void ImageExamples::check(Range range, Share share, Faults& faults, InputWatch& 
 
 void ImageExamples::check_target(File& file, std::string_view bytes,
                                  const ImageFacts& picture) const {
-  Picture target = decode_target(bytes);
   const Extent size = picture.size;
-  // A network that enlarges its input has targets that are as much larger.
-  const Extent enlarged = in_proportion({.size = size}, transform_.size(), output_size(task_)).size;
-  if (target.size != size && (has_masks() || target.size != enlarged)) {
-    if (picture.orientation < 5 || target.size != Extent{size.width, size.height}) {
-      throw InputError(fmt::format("its size is {}x{}, but the image's is {}x{}", target.size.width,
-                                   target.size.height, size.width, size.height));
+  const auto fit = [&](Extent own) { file.target_orientation = orientation_to_fit(own, picture); };
+  Picture target = has_masks() ? decode_mask(bytes, masks_, fit) : decode_image(bytes).picture;
+  if (!has_masks()) {
+    // A network that enlarges its input has targets that are as much larger.
+    if (target.size != in_proportion({.size = size}, transform_.size(), output_size(task_)).size) {
+      fit(target.size);
     }
-    file.target_orientation = picture.orientation;
-    target = upright(std::move(target), picture.orientation);
+    file.has_rounded_target = target.bit_depth > transform_.preprocessing().bit_depth;
+    target = as_target(std::move(target));
   }
+  target = upright(std::move(target), file.target_orientation);
   if (transform_.makes_tiles()) {
     const Extent prepared = transform_.prepared_size(size);
     file.tiles = ceil_div(prepared.height * prepared.width, task_.positions());
@@ -170,8 +181,11 @@ void ImageExamples::check_target(File& file, std::string_view bytes,
 }
 
 Picture ImageExamples::decode_target(std::string_view bytes) const {
-  if (has_masks()) return decode_mask(bytes, masks_);
-  return with_channels(transform_.flatten(decode_image(bytes).picture), task_.channels());
+  return has_masks() ? decode_mask(bytes, masks_) : as_target(decode_image(bytes).picture);
+}
+
+Picture ImageExamples::as_target(Picture decoded) const {
+  return with_channels(transform_.flatten(std::move(decoded)), task_.channels());
 }
 
 Picture ImageExamples::prepare_target(const Picture& whole) const {

@@ -45,6 +45,7 @@ class ImageExamples final : public Examples {
     return labels_ == ImageLabels::masks || labels_ == ImageLabels::pictures;
   }
   [[nodiscard]] bool has_masks() const { return labels_ == ImageLabels::masks; }
+  [[nodiscard]] const MaskEncoding& mask_encoding() const { return masks_; }
   /// Training on tiles makes several examples of one file.
   [[nodiscard]] bool share_a_file(Index first, Index second) const {
     return file_of_[first] == file_of_[second];
@@ -71,6 +72,7 @@ class ImageExamples final : public Examples {
     std::uint32_t checksum = 0;
     /// That of EXIF, for a target that was made without regard to it.
     int target_orientation = 1;
+    bool has_rounded_target = false;
     /// How many tiles of the input's size the picture would fill.
     Index tiles = 1;
     /// The picture and its target. The cache takes them until it is full, and then keeps them: a
@@ -85,8 +87,10 @@ class ImageExamples final : public Examples {
   void check_all(Opening& opening);
   void check(Range range, Share share, Faults& faults, InputWatch& watch,
              std::array<Tally, 2>& turned);
+  void warn_of_rounded_targets(std::vector<std::string>& warnings) const;
   void check_target(File& file, std::string_view bytes, const ImageFacts& picture) const;
   [[nodiscard]] Picture decode_target(std::string_view bytes) const;
+  [[nodiscard]] Picture as_target(Picture decoded) const;
   [[nodiscard]] Picture prepare_target(const Picture& whole) const;
   [[nodiscard]] Picture read_target(const File& file) const;
 

@@ -3,10 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "core/limits.hpp"
 #include "core/text.hpp"
+#include "loaders/images/folder.hpp"
 #include "loaders/split.hpp"
 #include "loaders/tables/number.hpp"
 
@@ -33,25 +35,13 @@ Sheet open_image_sheet(const DataSource& source, const TableOptions& options,
   return {source.path, options, expected, &model};
 }
 
-/// Where a model looks for the images of a table that comes with no folder, the likeliest first.
-std::vector<fs::path> folders_to_try(const fs::path& table, const ImageTableEncoding& known) {
-  const fs::path beside = table.has_parent_path() ? table.parent_path() : ".";
-  std::vector<fs::path> folders{beside / table.stem()};
-  for (const std::string& folder : known.folders) folders.push_back(beside / folder);
-  folders.push_back(beside);
-  for (fs::path& folder : folders) folder = folder.lexically_normal();
-  std::erase_if(folders, [](const fs::path& folder) {
-    std::error_code ignored;
-    return !fs::is_directory(folder, ignored);
-  });
-  return folders;
-}
-
 struct FileColumnGuess {
   Index column = 0;
   /// Of the rows that were tried: those that name a file, and how much that says.
   Index found = 0;
   Index weight = 0;
+  /// Those of `found` that name it only without their first folders.
+  Index shortened = 0;
 };
 
 /// Files that are named by numbers may also match a column that counts the rows, so a name that is
@@ -62,16 +52,77 @@ FileColumnGuess guess_for(const Sheet& sheet, Index column, const FileIndex& fil
   const Index tried = std::min(sheet.rows(), rows_to_try);
   for (Index i = 0; i < tried; ++i) {
     const std::string_view cell = sheet.text(i * sheet.rows() / tried, column);
-    const std::string path = files.find(cell).path;
-    if (path.empty()) continue;
+    const FileIndex::Match match = files.find(cell);
+    if (match.path.empty()) continue;
     ++guess.found;
-    if (different.insert(path).second) guess.weight += is_number(cell) ? 1 : 4;
+    if (match.is_shortened) ++guess.shortened;
+    if (different.insert(match.path).second) guess.weight += is_number(cell) ? 1 : 4;
   }
   const std::string heading = lower_case(sheet.names()[column]);
   for (const char* word : {"file", "image", "img", "path", "name", "photo", "id"}) {
-    if (heading.find(word) != std::string::npos) return {column, guess.found, 2 * guess.weight};
+    if (heading.find(word) != std::string::npos)
+      return {column, guess.found, 2 * guess.weight, guess.shortened};
   }
   return guess;
+}
+
+fs::path folder_of_table(const fs::path& table) {
+  return table.has_parent_path() ? table.parent_path() : ".";
+}
+
+bool is_same_folder(const fs::path& first, const fs::path& second) {
+  std::error_code ignored;
+  return fs::equivalent(first, second, ignored);
+}
+
+/// Whether most rows name a file that lies right in the folder, or at its path from there.
+bool holds_named_files(const fs::path& folder, const Sheet& sheet,
+                       const std::vector<Index>& columns) try {
+  const FileIndex files(folder, folder, images_directly_in(folder));
+  return std::ranges::any_of(columns, [&](Index column) {
+    const FileColumnGuess guess = guess_for(sheet, column, files);
+    return 2 * (guess.found - guess.shortened) > std::min(sheet.rows(), rows_to_try);
+  });
+} catch (const InputError&) {
+  return false;  // a folder that cannot be listed is no candidate
+}
+
+/// The table's own folder, or else those in it. It goes no deeper, since a table may lie anywhere.
+std::vector<fs::path> folders_near(const fs::path& table, const Sheet& sheet,
+                                   const std::vector<Index>& columns) {
+  const fs::path beside = folder_of_table(table);
+  if (holds_named_files(beside, sheet, columns)) return {beside};
+  std::vector<fs::path> folders;
+  for (const std::string& name : folders_in(beside)) {
+    const fs::path folder = (beside / name).lexically_normal();
+    if (holds_named_files(folder, sheet, columns)) folders.push_back(folder);
+  }
+  return folders;
+}
+
+/// Where a model looks for the images of a table that comes with no folder, the likeliest first.
+/// The training images' own folder comes late, since other pictures often have the same names.
+std::vector<fs::path> folders_to_try(const fs::path& table, const ImageTableEncoding& known,
+                                     const std::vector<fs::path>& near) {
+  const fs::path beside = folder_of_table(table);
+  std::vector<fs::path> folders{beside / table.stem()};
+  if (near == std::vector{beside}) folders.push_back(beside);
+  for (const fs::path folder : known.folders) {
+    const auto is_it = [&](const fs::path& other) { return is_same_folder(folder, other); };
+    if (folder.is_relative() || std::ranges::any_of(near, is_it))
+      folders.push_back(beside / folder);
+  }
+  folders.insert(folders.end(), near.begin(), near.end());
+  for (const fs::path folder : known.folders) {
+    if (folder.is_absolute()) folders.push_back(folder);
+  }
+  folders.push_back(beside);
+  for (fs::path& folder : folders) folder = folder.lexically_normal();
+  std::erase_if(folders, [](const fs::path& folder) {
+    std::error_code ignored;
+    return !fs::is_directory(folder, ignored);
+  });
+  return folders;
 }
 
 std::vector<Index> possible_file_columns(const Sheet& sheet, const DataSource& source,
@@ -103,18 +154,43 @@ ImageTable::ImageTable(const DataSource& source, TableOptions options,
     sheet_ = open_image_sheet(source, options, known);
     find_files(source, known);
   }
-  if (source.images.empty()) {
-    sheet_.add_note(fmt::format("its images are taken from {}, unless their folder is named",
-                                folder().string()));
-  }
+  if (source.images.empty()) sheet_.add_note(note_on_folder());
+  drop_rows_of_dashes();
   list_images();
+}
+
+std::string ImageTable::note_on_folder() const {
+  std::string note =
+      fmt::format("its images are taken from {}, unless their folder is named", folder().string());
+  const auto rival = std::ranges::find_if_not(near_folders_, [&](const fs::path& other) {
+    return is_same_folder(other, folder()) || is_same_folder(other, folder_of_table(path_));
+  });
+  if (rival == near_folders_.end()) return note;
+  return fmt::format("{}; {} has files of the same names", note, rival->string());
+}
+
+/// Such a row underlines the header, or holds a place.
+void ImageTable::drop_rows_of_dashes() {
+  const std::vector<Index> columns = all_rows(sheet_.columns());
+  std::vector<Index> rows = all_rows(sheet_.rows());
+  std::erase_if(rows, [&](Index row) {
+    return std::ranges::any_of(columns, [&](Index column) {
+      return sheet_.text(row, column).find_first_not_of("-=") != std::string_view::npos;
+    });
+  });
+  if (rows.empty()) return;
+  sheet_.add_note(fmt::format("rows of only dashes, left out: {}; the first is line {}",
+                              rows.size(), sheet_.line(rows.front())));
+  sheet_.drop_rows(rows);
 }
 
 void ImageTable::find_files(const DataSource& source, const ImageTableEncoding* known) {
   const std::vector<Index> columns = possible_file_columns(sheet_, source, known);
-  const std::vector<fs::path> folders = source.images.empty() && known != nullptr
-                                            ? folders_to_try(source.path, *known)
-                                            : std::vector{source.images};
+  std::vector<fs::path> folders{source.images};
+  if (source.images.empty() && known != nullptr) {
+    near_folders_ = folders_near(source.path, sheet_, columns);
+    folders = folders_to_try(source.path, *known, near_folders_);
+  }
   FileColumnGuess best;
   for (const fs::path& folder : folders) {
     FileIndex files(folder, source.path.parent_path());
@@ -143,11 +219,20 @@ void ImageTable::list_images() {
   CellTally shortened;
   CellTally repeated;
   std::set<std::string> seen;
+  std::vector<FileIndex::Match> matches;
+  // Where the folders of some names are right, those of the others are no stale paths.
+  bool has_right_folders = false;
   for (Index row = 0; row < sheet_.rows(); ++row) {
     const std::string_view cell = sheet_.text(row, file_column_);
-    const FileIndex::Match match = files_.value().find(cell);
+    const FileIndex::Match& match = matches.emplace_back(files_.value().find(cell));
+    has_right_folders = has_right_folders || (!match.path.empty() && !match.is_shortened &&
+                                              cell.find_first_of("/\\") != std::string_view::npos);
+  }
+  for (Index row = 0; row < sheet_.rows(); ++row) {
+    const std::string_view cell = sheet_.text(row, file_column_);
+    const FileIndex::Match& match = matches[row];
     ListedImage& image = images_.emplace_back(ListedImage{match.path});
-    if (match.path.empty()) {
+    if (match.path.empty() || (match.is_shortened && has_right_folders)) {
       image.fault = fmt::format("there is no file {} in {}", in_quotes(cell), folder().string());
     } else if (!match.rival.empty()) {
       image.fault = fmt::format("{} may be {} or {}; write more of its path", in_quotes(cell),
@@ -193,6 +278,21 @@ void ImageTable::read_classes(const std::vector<std::string>& known) {
   sheet_ = std::move(table).release_sheet();
   if (sheet_.rows() != std::ssize(images_)) list_images();
   for (Index row = 0; row < sheet_.rows(); ++row) images_[row].label = ids.values<Index>()[row];
+  note_rival_labels();
+}
+
+void ImageTable::note_rival_labels() {
+  std::map<std::string_view, Index> first_labels;
+  CellTally rivals;
+  for (Index row = 0; row < sheet_.rows(); ++row) {
+    const ListedImage& image = images_[row];
+    if (first_labels.try_emplace(image.path, image.label).first->second == image.label) continue;
+    rivals.add(sheet_, row, file_column_);
+  }
+  rivals.report(
+      "rows that give an image another class (for several labels, give it one row that lists them, "
+      "as in cat;dog)",
+      file_notes_);
 }
 
 void ImageTable::read_numbers() {
@@ -212,17 +312,17 @@ void ImageTable::read_numbers() {
 void ImageTable::read_flags() {
   // People often mark only the labels that apply.
   const bool says_no = std::ranges::any_of(label_columns_, [&](Index column) {
-    return std::ranges::any_of(all_rows(sheet_.rows()),
-                               [&](Index row) { return flag_in(sheet_, row, column) == false; });
+    return std::ranges::count(flags_in(sheet_, column), std::optional(false)) > 0;
   });
   if (says_no) {
     for (const Index column : label_columns_) drop_unlabelled(column, false);
   }
   if (sheet_.rows() != std::ssize(images_)) list_images();
   CellTally empty;
-  for (Index row = 0; row < sheet_.rows(); ++row) {
-    for (const Index column : label_columns_) {
-      const std::optional<bool> flag = flag_in(sheet_, row, column);
+  for (const Index column : label_columns_) {
+    const std::vector<std::optional<bool>> flags = flags_in(sheet_, column);
+    for (Index row = 0; row < sheet_.rows(); ++row) {
+      const std::optional<bool> flag = flags[row];
       if (!flag && !sheet_.is_empty(row, column)) {
         sheet_.fail(row, column,
                     fmt::format("{} is neither 0 nor 1, as each of several labels must be; change "
@@ -274,11 +374,23 @@ std::vector<std::string> ImageTable::notes() const {
   return lines;
 }
 
-std::optional<bool> flag_in(const Sheet& sheet, Index row, Index column) {
-  const std::string text = sheet.category(row, column);
-  const std::optional<double> number = parse_number(text, DecimalMark::point);
-  if (number == 0.0 || number == 1.0) return number == 1.0;
-  return text == "x" || text == "X" ? true : truth_of(text);
+std::vector<std::optional<bool>> flags_in(const Sheet& sheet, Index column) {
+  std::vector<std::optional<bool>> flags(sheet.rows());
+  std::vector<Index> negative;
+  for (Index row = 0; row < sheet.rows(); ++row) {
+    const std::string text = sheet.category(row, column);
+    const std::optional<double> number = parse_number(text, DecimalMark::point);
+    if (number == -1.0 && !sheet.is_empty(row, column)) negative.push_back(row);
+    if (number == 0.0 || number == 1.0) {
+      flags[row] = number == 1.0;
+    } else {
+      flags[row] = text == "x" || text == "X" ? true : truth_of(text);
+    }
+  }
+  // Beside 0, it usually means that the label is uncertain.
+  if (std::ranges::count(flags, std::optional(false)) > 0) return flags;
+  for (const Index row : negative) flags[row] = false;
+  return flags;
 }
 
 std::vector<std::string> listed_labels(std::string_view cell, std::string_view separator) {

@@ -39,7 +39,10 @@ class ImageTable {
 
  private:
   void find_files(const DataSource& source, const ImageTableEncoding* known);
+  [[nodiscard]] std::string note_on_folder() const;
+  void drop_rows_of_dashes();
   void list_images();
+  void note_rival_labels();
   void drop_unlabelled(Index column, bool are_numbers);
   void read_classes(const std::vector<std::string>& known);
   void read_numbers();
@@ -49,6 +52,8 @@ class ImageTable {
   std::string path_;
   Sheet sheet_;
   std::optional<FileIndex> files_;
+  /// Those beside the table that hold files of the names that it gives, if its own is not named.
+  std::vector<std::filesystem::path> near_folders_;
   Index file_column_ = 0;
   std::vector<Index> label_columns_;
   std::vector<std::string> names_;
@@ -57,8 +62,9 @@ class ImageTable {
   CellNotes cell_notes_;
 };
 
-/// What a cell of a column of 0 and 1 says, which may also be "yes", "FALSE" or "x".
-[[nodiscard]] std::optional<bool> flag_in(const Sheet& sheet, Index row, Index column);
+/// What each cell of a column of 0 and 1 says, which may also be "yes", "FALSE" or "x". In a column
+/// where nothing else says no, -1 does.
+[[nodiscard]] std::vector<std::optional<bool>> flags_in(const Sheet& sheet, Index column);
 /// The labels in a cell that lists some. Brackets and quotes around them are left out.
 [[nodiscard]] std::vector<std::string> listed_labels(std::string_view cell,
                                                      std::string_view separator);

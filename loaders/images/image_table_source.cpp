@@ -78,6 +78,7 @@ class ImageTableSource final : public Source {
         kind_(labels_for(source_, opening.task)),
         table_(source_, opening.config.data.table, known() ? &known().value() : nullptr) {
     opening.require_one_position();
+    opening.has_other_faults = true;
     // A model that was trained on a folder of classes knows no column.
     if (source_.label.empty() && table_.sheet().columns() == 2) {
       source_.label = table_.sheet().names()[1 - table_.file_column()];

@@ -26,31 +26,52 @@ MaskValue value_of_level(Index level) {
 }
 
 MaskValue value_of_colour(Index colour) {
-  return {.level = colour == colour % 256 * grey_as_colour ? colour % 256 : -1, .colour = colour};
+  return {.level = is_grey_colour(colour) ? colour % 256 : -1, .colour = colour};
 }
 
 bool is_all_grey(const MaskContent& content) {
   return std::ranges::count(content.values, -1, &MaskValue::level) == 0;
 }
 
+[[noreturn]] void refuse_black_beside_others() {
+  throw InputError(
+      "black is drawn on a transparent ground, which counts as black too, and there are other "
+      "classes; give the black class another colour, or save the masks without transparency");
+}
+
+struct MaskInk {
+  bool has_ground = false;
+  bool has_black = false;
+  bool has_others = false;
+
+  [[nodiscard]] bool is_black_drawing() const { return has_ground && has_black && !has_others; }
+};
+
+template <class Sample>
+MaskInk ink_of_mask(const Picture& picture) {
+  const Index colours = picture.channels - 1;
+  const std::span samples = picture.samples<Sample>();
+  MaskInk ink;
+  for (Index i = 0; i < std::ssize(samples); i += picture.channels) {
+    if (samples[i + colours] == 0) {
+      ink.has_ground = true;
+    } else {
+      (std::ranges::max(samples.subspan(i, colours)) == 0 ? ink.has_black : ink.has_others) = true;
+    }
+  }
+  return ink;
+}
+
 /// A transparent ground counts as black, and so a drawing that is all black counts as white.
 template <class Sample>
-Picture without_mask_alpha(const Picture& picture) {
+Picture without_mask_alpha(const Picture& picture, bool is_black_drawing) {
   const Index colours = picture.channels - 1;
   const std::span from = picture.samples<Sample>();
-  bool has_ground = false;
-  bool is_black = true;
-  for (Index i = 0; i < std::ssize(from); i += picture.channels) {
-    const bool is_drawn = from[i + colours] != 0;
-    has_ground = has_ground || !is_drawn;
-    is_black = is_black && (!is_drawn || std::ranges::max(from.subspan(i, colours)) == 0);
-  }
   Picture result(picture.size, colours, picture.bit_depth);
   auto* to = result.at<Sample>(0, 0);
   for (Index i = 0; i < std::ssize(from); i += picture.channels, to += colours) {
     if (from[i + colours] == 0) continue;
-    for (Index c = 0; c < colours; ++c)
-      to[c] = has_ground && is_black ? white<Sample> : from[i + c];
+    for (Index c = 0; c < colours; ++c) to[c] = is_black_drawing ? white<Sample> : from[i + c];
   }
   return result;
 }
@@ -63,14 +84,29 @@ class MaskReader {
     stored_ = is_png(file) ? decode_png_as_stored(file) : StoredImage{decode_image(file).picture};
     Picture& picture = stored_.picture;
     with_sample_type(picture.bit_depth, [&]<class Sample>() {
-      if (PictureView(picture).has_alpha()) picture = without_mask_alpha<Sample>(picture);
+      if (PictureView(picture).has_alpha()) remove_alpha<Sample>();
       read_values<Sample>();
     });
     content.format = format();
     const Index count = std::ssize(content.values);
+    if (count > 12) count_squares();
+    const Index thin = std::ranges::count(content.values, 0, &MaskValue::squares);
     // Interpolation leaves values that occur only along edges. JPEG adds them to the least mask.
-    if (is_jpeg_ ? count > 2 : count > 12 && thin_values() > std::max<Index>(count / 2, 10)) {
+    if (is_jpeg_ ? count > 2 : count > 12 && thin > std::max<Index>(count / 2, 10)) {
       refuse_as_blurred(std::to_string(count));
+    }
+  }
+
+  void count_squares() {
+    for (MaskValue& value : content.values) value.squares = 0;
+    for (Index y = 1; y < places.size.height; ++y) {
+      const std::uint8_t* above = places.at(y - 1, 0);
+      const std::uint8_t* row = places.at(y, 0);
+      for (Index x = 1; x < places.size.width; ++x) {
+        const std::uint8_t own = row[x];
+        if (own != row[x - 1] || own != above[x] || own != above[x - 1]) continue;
+        ++content.values[own].squares;
+      }
     }
   }
 
@@ -79,6 +115,16 @@ class MaskReader {
   Picture places;
 
  private:
+  template <class Sample>
+  void remove_alpha() {
+    const MaskInk ink = ink_of_mask<Sample>(stored_.picture);
+    if (ink.has_ground && ink.has_black && ink.has_others && !threshold_) {
+      refuse_black_beside_others();
+    }
+    content.is_black_drawing = ink.is_black_drawing();
+    stored_.picture = without_mask_alpha<Sample>(stored_.picture, content.is_black_drawing);
+  }
+
   template <class Sample>
   void read_values() {
     const Picture& picture = stored_.picture;
@@ -133,23 +179,12 @@ class MaskReader {
     return stored_.picture.bit_depth == 16 ? MaskFormat::sixteen_bits : MaskFormat::grey;
   }
 
-  /// How many values nowhere fill a square of two by two pixels.
-  [[nodiscard]] Index thin_values() const {
-    std::vector<bool> is_thin(content.values.size(), true);
-    for (Index y = 1; y < places.size.height; ++y) {
-      const std::uint8_t* above = places.at(y - 1, 0);
-      const std::uint8_t* row = places.at(y, 0);
-      for (Index x = 1; x < places.size.width; ++x) {
-        const std::uint8_t own = row[x];
-        if (own == row[x - 1] && own == above[x] && own == above[x - 1]) is_thin[own] = false;
-      }
-    }
-    return std::ranges::count(is_thin, true);
-  }
-
   [[noreturn]] void refuse_as_blurred(const std::string& count) const {
-    constexpr std::string_view otherwise =
-        "or for two classes set data.masks.threshold to a level such as 128";
+    // In a mask of 0 and 1, the noise is as large as the level itself.
+    const Index highest = std::ranges::max(content.values, {}, &MaskValue::level).level;
+    const Index level = !is_all_grey(content) ? 128 : highest < 8 ? 1 : (highest + 1) / 2;
+    const std::string otherwise =
+        fmt::format("or for two classes set data.masks.threshold to a level such as {}", level);
     if (is_jpeg_) {
       throw InputError(
           fmt::format("it is a JPEG, whose compression has blurred its edges into {} values; save "
@@ -257,8 +292,12 @@ void add_mask_values(const MaskContent& mask, MaskEncoding& encoding) {
 
 }  // namespace
 
+bool is_grey_colour(Index colour) { return colour == colour % 256 * grey_as_colour; }
+
 MaskContent mask_content(std::string_view file, std::optional<Index> threshold) {
-  return MaskReader(file, threshold).content;
+  MaskReader mask(file, threshold);
+  mask.count_squares();
+  return std::move(mask.content);
 }
 
 MaskEncoding learn_masks(std::span<const MaskContent> masks, const MaskOptions& options) {
@@ -270,6 +309,14 @@ MaskEncoding learn_masks(std::span<const MaskContent> masks, const MaskOptions& 
     for (const MaskContent& mask : masks) {
       if ((mask.format == MaskFormat::palette) == has_palette) add_mask_values(mask, encoding);
     }
+  }
+  const auto has_other_ink = [](const MaskContent& mask) {
+    return !mask.is_black_drawing &&
+           std::ranges::count(mask.values, 0, &MaskValue::level) < std::ssize(mask.values);
+  };
+  if (!options.threshold && std::ranges::any_of(masks, &MaskContent::is_black_drawing) &&
+      std::ranges::any_of(masks, has_other_ink)) {
+    refuse_black_beside_others();
   }
   return encoding;
 }
@@ -300,8 +347,23 @@ std::vector<std::string> names_of_values(const MaskEncoding& encoding) {
   return names;
 }
 
+std::vector<Index> unlabelled_classes(const MaskEncoding& encoding) {
+  const bool has_palette = encoding.format == MaskFormat::palette;
+  std::vector<Index> ids;
+  for (Index id = 0; id < std::ssize(encoding.values); ++id) {
+    const Index own = encoding.values[id];
+    const MaskValue value = has_palette ? MaskValue{.place = own, .colour = encoding.colours[id]}
+                            : encoding.format == MaskFormat::colour ? value_of_colour(own)
+                                                                    : value_of_level(own);
+    const MaskKey key = has_palette ? &MaskValue::place : &MaskValue::level;
+    if (is_unlabelled_value(value, key, encoding)) ids.push_back(id);
+  }
+  return ids;
+}
+
 std::vector<std::uint8_t> classes_of_values(const MaskContent& content,
                                             const MaskEncoding& encoding) {
+  if (content.is_black_drawing && encoding.values.size() > 2) refuse_black_beside_others();
   const MaskKey key = key_for(content, encoding);
   std::vector<std::uint8_t> classes;
   for (const MaskValue& value : content.values) {
@@ -319,8 +381,10 @@ std::vector<std::uint8_t> classes_of_values(const MaskContent& content,
   return classes;
 }
 
-Picture decode_mask(std::string_view file, const MaskEncoding& encoding) {
+Picture decode_mask(std::string_view file, const MaskEncoding& encoding,
+                    const std::function<void(Extent)>& check_size) {
   MaskReader mask(file, encoding.threshold);
+  if (check_size) check_size(mask.content.size);
   const std::vector<std::uint8_t> classes = classes_of_values(mask.content, encoding);
   for (std::uint8_t& place : mask.places.bytes) place = classes[place];
   return std::move(mask.places);

@@ -2,6 +2,7 @@
 
 // Mask files as pictures of class ids, and back. Errors leave the path out.
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -25,6 +26,8 @@ struct MaskValue {
   /// As 0xRRGGBB.
   Index colour = -1;
   Index pixels = 0;
+  /// How many squares of two by two pixels it fills.
+  Index squares = 0;
 };
 
 /// What a file holds, apart from where.
@@ -32,7 +35,12 @@ struct MaskContent {
   MaskFormat format = MaskFormat::grey;
   std::vector<MaskValue> values{};
   Extent size{};
+  /// Whether it is all black on a transparent ground, and so is read as white.
+  bool is_black_drawing = false;
 };
+
+/// For a colour of 0xRRGGBB.
+[[nodiscard]] bool is_grey_colour(Index colour);
 
 /// Throws InputError if the file is no image, or its values are blurred.
 [[nodiscard]] MaskContent mask_content(std::string_view file, std::optional<Index> threshold);
@@ -46,11 +54,15 @@ struct MaskContent {
 /// Such as "255" or "#804080".
 [[nodiscard]] std::vector<std::string> names_of_values(const MaskEncoding& encoding);
 
+/// The classes whose values are also named as unlabelled.
+[[nodiscard]] std::vector<Index> unlabelled_classes(const MaskEncoding& encoding);
+
 /// The class of each of the content's values. Throws InputError if one has none.
 [[nodiscard]] std::vector<std::uint8_t> classes_of_values(const MaskContent& content,
                                                           const MaskEncoding& encoding);
-/// It throws as those above do.
-[[nodiscard]] Picture decode_mask(std::string_view file, const MaskEncoding& encoding);
+/// It throws as those above do. `check_size` is called before the values are looked up.
+[[nodiscard]] Picture decode_mask(std::string_view file, const MaskEncoding& encoding,
+                                  const std::function<void(Extent)>& check_size = {});
 /// A PNG file in the encoding's own values.
 [[nodiscard]] std::string encode_mask(const Picture& classes, const MaskEncoding& encoding);
 

@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "core/text.hpp"
+#include "data/mask_config.hpp"
 #include "loaders/images/decode.hpp"
 #include "loaders/images/each_image.hpp"
 #include "loaders/images/image_examples.hpp"
@@ -60,13 +61,42 @@ double usual_scale(const std::vector<MaskContent>& masks, const Shape& input) {
   return std::abs(scale - 1) < 0.15 ? 1 : std::min(scale, 16.0);
 }
 
+bool has_levels(const MaskEncoding& encoding) {
+  return encoding.format != MaskFormat::colour && encoding.format != MaskFormat::palette;
+}
+
+bool has_level(const MaskContent& mask, Index level) {
+  return std::ranges::count(mask.values, level, &MaskValue::level) > 0;
+}
+
+/// Whether the levels between the two extremes only line edges, as smooth resizing leaves them.
+/// Class ids lie too close together for that, or all beside one extreme.
+bool has_blurred_edges(const MaskSurvey& survey) {
+  if (!has_levels(survey.encoding)) return false;
+  const Index low = survey.encoding.values.front();
+  const Index high = survey.encoding.values.back();
+  Index pixels = 0;
+  Index squares = 0;
+  bool has_middle = false;
+  for (const MaskContent& mask : survey.masks) {
+    for (const MaskValue& value : mask.values) {
+      if (value.level <= low || value.level >= high) continue;
+      if (!std::ranges::binary_search(survey.encoding.values, value.level)) continue;
+      pixels += value.pixels;
+      squares += value.squares;
+      has_middle = has_middle || 5 * std::min(value.level - low, high - value.level) > high - low;
+    }
+  }
+  return high - low >= 64 && has_middle && 20 * squares < pixels;
+}
+
 class PairSource final : public Source {
  public:
   PairSource(const DataSource& source, Opening& opening) : source_(source), opening_(opening) {
     naming(folder_of_partners(source).string(),
            [&] { check_outputs_for_pairs(source, opening.task); });
     pairs_ = list_pairs(source, opening.data.warnings);
-    opening.has_pairs = true;
+    opening.has_other_faults = true;
   }
 
   [[nodiscard]] std::vector<Index> strata() const override {
@@ -86,6 +116,9 @@ class PairSource final : public Source {
       const MaskSurvey survey = survey_masks(source_, pairs_, config.masks, opening_.threads());
       const MaskEncoding encoding =
           naming(source_.masks.string(), [&] { return fitted_to(opening_.task, survey.encoding); });
+      for (const std::string& doubt : survey.doubts()) {
+        data.warnings.push_back(fmt::format("{}: {}", source_.masks.string(), doubt));
+      }
       data.class_names = names_of_values(encoding);
       data.preprocessing.masks = encoding;
       scale_ = usual_scale(survey.masks, opening_.config.network.input);
@@ -152,14 +185,65 @@ class PairSource final : public Source {
 
 }  // namespace
 
+bool MaskSurvey::mixes_1_and_255() const {
+  return has_levels(encoding) && encoding.values == std::vector<Index>{0, 1, 255} &&
+         std::ranges::none_of(masks, [](const MaskContent& mask) {
+           return mask.values.size() > 2 || (has_level(mask, 1) && has_level(mask, 255));
+         });
+}
+
+std::vector<std::string> MaskSurvey::doubts() const {
+  std::vector<std::string> lines;
+  if (mixes_1_and_255()) {
+    lines.emplace_back(
+        "some masks have 0 and 1, and the others 0 and 255, which makes three classes; if 1 and "
+        "255 mean the same, set data.masks.threshold to 1");
+  }
+  if (has_blurred_edges(*this)) {
+    const Index low = encoding.values.front();
+    const Index high = encoding.values.back();
+    lines.push_back(fmt::format(
+        "the values between {} and {} are only thin edges, as in masks that were resized smoothly, "
+        "but each is taken as a class; for two classes set data.masks.threshold to {}",
+        low, high, (low + high + 1) / 2));
+  }
+  for (const std::string& text : encoding.unlabelled) {
+    const NamedMaskValue named = parse_mask_value(text);
+    const auto has_it = [&](const MaskContent& mask) { return has_level(mask, named.value); };
+    if (encoding.format != MaskFormat::colour || named.is_colour ||
+        std::ranges::any_of(masks, has_it)) {
+      continue;
+    }
+    lines.push_back(fmt::format(
+        "the masks are read by colour, so the unlabelled value {} means a grey, which none has; "
+        "name one of the colours {}",
+        text, listed(names_of_values(encoding), 24)));
+  }
+  return lines;
+}
+
+int orientation_to_fit(Extent target, const ImageFacts& picture) {
+  const Extent size = picture.size;
+  if (target == size) return 1;
+  if (picture.orientation >= 5 && target == Extent{size.width, size.height}) {
+    return picture.orientation;
+  }
+  throw InputError(fmt::format("its size is {}x{}, but the image's is {}x{}", target.width,
+                               target.height, size.width, size.height));
+}
+
 MaskSurvey survey_masks(const DataSource& source, const std::vector<ImagePair>& pairs,
                         const MaskOptions& options, int threads) {
   std::vector<MaskContent> contents(pairs.size());
   const auto problems = for_each_image(threads, std::ssize(pairs), [&](Index i) {
     const ImagePair& pair = pairs[i];
     if (!pair.fault.empty()) throw InputError(pair.fault);
-    naming("its mask " + pair.partner,
-           [&] { contents[i] = mask_content(read_image_file(pair.partner), options.threshold); });
+    ImageFacts picture;
+    picture.note_decoded(decode_image(read_image_file(pair.image), {.enough_side = 8}), {});
+    naming("its mask " + pair.partner, [&] {
+      contents[i] = mask_content(read_image_file(pair.partner), options.threshold);
+      (void)orientation_to_fit(contents[i].size, picture);
+    });
   });
   MaskSurvey survey;
   std::vector<std::string> faults;
@@ -177,6 +261,12 @@ MaskSurvey survey_masks(const DataSource& source, const std::vector<ImagePair>& 
   if (!faults.empty()) {
     throw UnreadableImages(faults, fmt::format("{} of the {} images have no mask that can be used",
                                                faults.size(), pairs.size()));
+  }
+  if (options.threshold && options.unlabelled.empty()) {
+    throw InputError(fmt::format(
+        "{}: all levels of the masks lie on one side of data.masks.threshold, which is {}; choose "
+        "one between those of the two classes, such as 1 for 0 and 1",
+        source.masks.string(), *options.threshold));
   }
   throw InputError(fmt::format(
       "{}: the masks have {}, so there is nothing to learn; a background counts as a class too, so "

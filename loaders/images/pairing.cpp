@@ -58,6 +58,8 @@ struct PairName {
   // These two are without words such as "mask".
   std::string folders;
   std::string core;
+  /// The core without the ending that all on its side share, and without leading zeros.
+  std::string bare;
   bool is_named_as_partner = false;
 
  private:
@@ -92,6 +94,36 @@ PairNames pair_names_in(const fs::path& folder, std::vector<std::string>& warnin
   return names;
 }
 
+/// Such as "_training" or "_manual1". It starts with a separator.
+std::size_t shared_ending_size(const PairNames& names) {
+  if (names.size() < 2) return 0;
+  std::string_view ending = names.front().core;
+  for (const PairName& name : names) {
+    while (!name.core.ends_with(ending)) ending.remove_prefix(1);
+  }
+  if (ending.size() == names.front().core.size()) return 0;
+  return ending.size() - std::min(ending.find_first_of(name_separators), ending.size());
+}
+
+std::string without_leading_zeros(std::string_view name) {
+  const auto is_figure = [](char letter) { return letter >= '0' && letter <= '9'; };
+  std::string result;
+  for (std::size_t i = 0; i < name.size(); ++i) {
+    const bool leads = result.empty() || !is_figure(result.back());
+    if (name[i] == '0' && leads && i + 1 < name.size() && is_figure(name[i + 1])) continue;
+    result += name[i];
+  }
+  return result;
+}
+
+void add_bare_names(PairNames& names) {
+  const std::size_t ending = shared_ending_size(names);
+  for (PairName& name : names) {
+    name.bare =
+        without_leading_zeros(std::string_view(name.core).substr(0, name.core.size() - ending));
+  }
+}
+
 /// Leaves out those of `outer` that are in `inner`, if that is one of its folders.
 void drop_names_inside(PairNames& names, const fs::path& outer, const fs::path& inner) {
   std::error_code ignored;
@@ -124,12 +156,15 @@ class PairFinder {
         found_[rule][key(partners[i], rule)].push_back(i);
       }
     }
+    // Where folders pair some files, a namesake in another folder belongs to another image.
+    const auto is_paired = [&](const PairName& image) { return !partners_of(image).empty(); };
+    if (std::ranges::none_of(images, is_paired)) rules_in_use_ = rules;
   }
 
   /// By the strictest rule that finds any. A name that two images share says nothing of either.
   [[nodiscard]] std::vector<std::string> partners_of(const PairName& image) const {
     std::vector<std::string> paths;
-    for (std::size_t rule = 0; rule < rules && paths.empty(); ++rule) {
+    for (std::size_t rule = 0; rule < rules_in_use_ && paths.empty(); ++rule) {
       const std::string name = key(image, rule);
       const auto found = found_[rule].find(name);
       if (found == found_[rule].end() || namesakes_[rule].at(name).size() > 1) continue;
@@ -139,14 +174,21 @@ class PairFinder {
   }
 
  private:
-  static constexpr std::size_t rules = 5;
+  static constexpr std::size_t rules_with_folders = 4;
+  static constexpr std::size_t rules = 7;
 
   static std::string key(const PairName& name, std::size_t rule) {
-    return std::array{name.exact, name.folders + name.stem, name.folders + name.core, name.stem,
-                      name.core}[rule];
+    return std::array{name.exact,
+                      name.folders + name.stem,
+                      name.folders + name.core,
+                      name.folders + name.bare,
+                      name.stem,
+                      name.core,
+                      name.bare}[rule];
   }
 
   const PairNames& partners_;
+  std::size_t rules_in_use_ = rules_with_folders;
   std::array<std::unordered_map<std::string, std::set<std::string>>, rules> namesakes_;
   std::array<std::unordered_map<std::string, std::vector<std::size_t>>, rules> found_;
 };
@@ -173,6 +215,8 @@ std::vector<ImagePair> list_pairs(const DataSource& source, std::vector<std::str
     partners = take_masks_from(images);
   }
 
+  add_bare_names(images);
+  add_bare_names(partners);
   const PairFinder finder(images, partners);
   std::set<std::string> used;
   for (const PairName& image : images) {
@@ -181,24 +225,50 @@ std::vector<ImagePair> list_pairs(const DataSource& source, std::vector<std::str
     ImagePair& pair = pairs.emplace_back(ImagePair{image.path});
     if (found.size() == 1) {
       pair.partner = found.front();
-    } else if (found.empty()) {
-      pair.fault = fmt::format("it has no {} in {}", noun, folder.string());
-    } else {
+    } else if (!found.empty()) {
       pair.fault = fmt::format("it has several {}s, such as {} and {}", noun, found[0], found[1]);
     }
-  }
-  if (used.empty()) {
-    throw InputError(fmt::format(
-        "{0}: no image has a {1} in {2}; give {3} a {1} of the same name, with any extension",
-        source.path.string(), noun, folder.string(),
-        images.empty() ? "each" : images.front().path + " and each other image"));
   }
   std::vector<std::string> unused;
   for (const PairName& partner : partners) {
     if (!used.contains(partner.path)) unused.push_back(partner.path);
   }
+  const std::string place =
+      partners.empty() ? folder.string()
+                       : fmt::format("{}, which has files such as {}", folder.string(),
+                                     unused.empty() ? partners.front().path : unused.front());
+  if (used.empty()) {
+    throw InputError(fmt::format(
+        "{0}: no image has a {1} in {2}; give {3} a {1} of the same name, with any extension",
+        source.path.string(), noun, place,
+        images.empty() ? "each" : images.front().path + " and each other image"));
+  }
+  for (ImagePair& pair : pairs) {
+    if (!pair.partner.empty() || !pair.fault.empty()) continue;
+    pair.fault = fmt::format("it has no {} in {}", noun, place);
+  }
   warn_of_left_out(folder, fmt::format("the {} of no image", noun), unused, warnings);
   return pairs;
+}
+
+void leave_out_masks(const fs::path& folder, std::vector<std::string>& files,
+                     std::vector<std::string>& warnings) {
+  PairNames names;
+  std::set<std::string> images;
+  std::set<std::string> jpegs;
+  for (std::string& file : files) {
+    const PairName& name = names.emplace_back(std::move(file), folder);
+    if (!name.is_named_as_partner) images.insert(name.folders + name.core);
+    if (name.is_jpeg_by_name()) jpegs.insert(name.exact);
+  }
+  files.clear();
+  std::vector<std::string> masks;
+  for (const PairName& name : names) {
+    const bool is_mask = (name.is_named_as_partner && images.contains(name.folders + name.core)) ||
+                         (!name.is_jpeg_by_name() && jpegs.contains(name.exact));
+    (is_mask ? masks : files).push_back(name.path);
+  }
+  warn_of_left_out(folder, "named as the mask of another", masks, warnings);
 }
 
 }  // namespace lamina

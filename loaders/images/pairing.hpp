@@ -30,4 +30,8 @@ struct ImagePair {
 [[nodiscard]] std::vector<ImagePair> list_pairs(const DataSource& source,
                                                 std::vector<std::string>& warnings);
 
+/// Takes those out of a folder's `files` that are named as the masks of others among them.
+void leave_out_masks(const std::filesystem::path& folder, std::vector<std::string>& files,
+                     std::vector<std::string>& warnings);
+
 }  // namespace lamina

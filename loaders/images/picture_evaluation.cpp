@@ -7,6 +7,7 @@
 
 #include "data/rows.hpp"
 #include "loaders/images/each_image.hpp"
+#include "loaders/images/masks.hpp"
 #include "loaders/images/tiles.hpp"
 #include "nn/tasks/pixel_tally.hpp"
 
@@ -78,6 +79,9 @@ class TilePass final : public DataSetIterator {
 
   [[nodiscard]] PictureEvaluation finish(const Evaluation& of_tiles) && {
     if (!set_.has_masks()) result_.evaluation = of_tiles;
+    for (const Index id : unlabelled_classes(set_.mask_encoding())) {
+      detail::PictureEvaluator::leave_out(result_.evaluation, id);
+    }
     detail::PictureEvaluator::finish(result_.evaluation, of_tiles, std::ssize(result_.errors));
     return std::move(result_);
   }

@@ -42,6 +42,7 @@ class PictureJob {
         files_.push_back({file, (folder / name.replace_extension()).string().append(ending)});
       }
     }
+    has_listed_faults_ = !unreadable_.empty();
     check_names();
   }
 
@@ -69,7 +70,7 @@ class PictureJob {
 
   std::vector<WrittenPicture> finish() && {
     std::vector<std::string> warnings = watch_.warnings();
-    settle_unreadable(unreadable_, options_.unreadable, warnings);
+    settle_unreadable(unreadable_, options_.unreadable, warnings, has_listed_faults_);
     if (options_.on_warning) std::ranges::for_each(warnings, std::ref(options_.on_warning));
     return std::move(written_);
   }
@@ -87,6 +88,11 @@ class PictureJob {
       if (inputs.contains(identity(output))) {
         throw InputError(output + ": the prediction would replace an input; give another folder");
       }
+      if (std::error_code ignored; fs::exists(output, ignored) && !is_own_png(output)) {
+        throw InputError(output +
+                         ": the prediction would replace a file that Lamina did not write; give "
+                         "another folder, or remove the file");
+      }
       const std::string_view owner = owners.try_emplace(output, input).first->second;
       if (owner == input) continue;
       throw InputError(fmt::format("{} and {} would both be written to {}; predict them apart",
@@ -99,6 +105,8 @@ class PictureJob {
   std::vector<WrittenPicture> files_;
   std::vector<WrittenPicture> written_;
   std::vector<std::string> unreadable_;
+  /// Whether a table names an image in vain.
+  bool has_listed_faults_ = false;
 };
 
 void require_pictures(const Task& task) {

@@ -13,6 +13,7 @@
 #include "loaders/images/each_image.hpp"
 #include "loaders/images/folder.hpp"
 #include "loaders/images/image_table.hpp"
+#include "loaders/images/pairing.hpp"
 #include "loaders/images/pixels.hpp"
 #include "loaders/images/tiles.hpp"
 #include "loaders/prediction.hpp"
@@ -33,12 +34,8 @@ Tensor joined_pictures(const std::vector<Tensor>& parts, const Task& task) {
   std::vector<Tensor> whole;
   for (const Tensor& part : parts) {
     if (part.size() == 0) continue;
-    const Shape example = whole.emplace_back(part).shape().example();
-    if (example == whole.front().shape().example()) continue;
-    throw InputError(fmt::format(
-        "in tiles, one picture's outputs are {} and another's are {}; predict them apart, or write "
-        "them to a folder",
-        to_string(whole.front().shape().example()), to_string(example)));
+    whole.push_back(part);
+    require_one_size(part.shape().example(), whole.front().shape().example());
   }
   return whole.empty() ? Tensor(task.outputs().batched(0)) : joined(whole);
 }
@@ -193,6 +190,14 @@ std::vector<Tensor> outputs_in_tiles(const MultiLayerNetwork& model,
   return outputs;
 }
 
+void require_one_size(const Shape& example, const Shape& earlier) {
+  if (example == earlier) return;
+  throw InputError(fmt::format(
+      "in tiles, one picture's outputs are {} and another's are {}; predict them apart, or write "
+      "them to a folder",
+      to_string(earlier), to_string(example)));
+}
+
 InputImages images_at(const std::filesystem::path& input, const MultiLayerNetwork& model,
                       const PredictionOptions& options, std::vector<std::string>& unreadable) {
   std::vector<std::string> warnings;
@@ -202,6 +207,7 @@ InputImages images_at(const std::filesystem::path& input, const MultiLayerNetwor
     if (images.files.empty()) {
       throw InputError(input.string() + ": this folder holds no images; check the path");
     }
+    if (model.preprocessing().masks) leave_out_masks(input, images.files, warnings);
   } else if (is_meant_as_image(input)) {
     images = {true, {input.string()}, input.parent_path()};
   } else if ((model.preprocessing().image_table || !options.images.empty()) &&

@@ -29,6 +29,9 @@ namespace lamina {
                                                    const ImageTransform& transform,
                                                    std::span<const Picture> prepared);
 
+/// Throws InputError if tiles give two pictures outputs of different shapes, which no array holds.
+void require_one_size(const Shape& example, const Shape& earlier);
+
 struct InputImages {
   /// Otherwise the input is an array, or a table that is the network's own input.
   bool are_images = false;

@@ -170,9 +170,11 @@ std::string Evaluation::to_json(Index top_k) const {
   json["f1"] = f1();
   if (is_segmentation()) json["mean_dice"] = f1();
   json["classes"] = class_names_;
-  json["confusion"] = confusion_matrix(*this);
+  // It knows only an example's first label, but the readers of arrays' figures rely on the key.
+  const bool has_confusion = !is_multi_label() || !names_outputs_;
+  if (has_confusion) json["confusion"] = confusion_matrix(*this);
   json["per_class"] = figures_per_class(*this, class_names_);
-  if (classes() > most_classes_in_a_matrix) {
+  if (has_confusion && classes() > most_classes_in_a_matrix) {
     for (const auto& [pair, count] : confusion_) {
       json["confusion_cells"].push_back({pair.first, pair.second, count});
     }

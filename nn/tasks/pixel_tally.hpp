@@ -75,6 +75,8 @@ class PixelTally {
 /// For the evaluation of whole pictures, of which a network sees resized copies or tiles.
 struct detail::PictureEvaluator {
   static void add(Evaluation& evaluation, const PixelTally& pixels);
+  /// Keeps a class that no label may have out of the means. To predict it stays a mistake.
+  static void leave_out(Evaluation& evaluation, Index id) { evaluation.counts_[id] = {}; }
   /// Gives `whole` the score of `parts`, and the number of its pictures.
   static void finish(Evaluation& whole, const Evaluation& parts, Index pictures);
 };

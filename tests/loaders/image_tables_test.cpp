@@ -74,7 +74,8 @@ TEST_CASE_METHOD(Catalogue, "several labels are the same however a table writes 
       return fmt::format("{};{};{};P{}", flag(2), flag(1), flag(0), n);
     });
   };
-  for (const std::string& table : {spelt("TRUE", "FALSE"), spelt("1,0", "0,0"), spelt("x", "")}) {
+  for (const std::string& table :
+       {spelt("TRUE", "FALSE"), spelt("1,0", "0,0"), spelt("x", ""), spelt("+1", "-1")}) {
     const DataSet other = examples_of(init_with(table, {"blue", "green", "red"}));
     CHECK((other.labels == plain.labels && other.features == plain.features));
   }
@@ -85,6 +86,65 @@ TEST_CASE_METHOD(Catalogue, "several labels are the same however a table writes 
   CHECK((examples_of(init_with(lists, {"tags"})).labels == plain.labels));
 }
 
+TEST_CASE_METHOD(Catalogue, "lists of labels are told from the names of classes") {
+  const auto separator_for = [&](const std::vector<std::string>& cells) {
+    init_with(
+        table_of("file,tags", count,
+                 [&](Index n) { return fmt::format("p{},\"{}\"", n, cells[n % cells.size()]); }),
+        {"tags"});
+    return written["data"]["train"].value("label_separator", "");
+  };
+  CHECK(separator_for({"1;2", "1", "2", "3", "2;3"}) == ";");
+  CHECK(separator_for({"cat", "dog", "cat dog", "sun sea"}) == " ");
+  CHECK(separator_for({"a b", "a c", "a d", "b c", "b d"}) == " ");
+  CHECK(separator_for({"1,2", "1", "2", "2,5"}).empty());
+  CHECK(
+      separator_for({"red apple", "green apple", "red pear", "green pear", "old pear", "old apple"})
+          .empty());
+  CHECK_THAT(said, Contains("set data.train.label_separator to \" \""));
+}
+
+TEST_CASE_METHOD(Catalogue, "labels in a form that cannot serve are told which one can") {
+  const auto table = [](Index images) {
+    return table_of("file,a,b", count, [=](Index n) {
+      return fmt::format("p{},{},{}", n % images, n % 3 == 0 ? "cat" : "dog",
+                         n % 2 == 0 ? "sun" : "sea");
+    });
+  };
+  CHECK_THAT(input_error_of([&] { init_with(table(count), {"a", "b"}); }),
+             Contains("a column of classes must be the only label"));
+  CHECK_THAT(open_data(init_with(table(count / 2), {"a"})).warnings.back(),
+             Contains("one row that lists them"));
+}
+
+TEST_CASE_METHOD(Catalogue, "a table's images are looked for beside it before those of training") {
+  const MultiLayerNetwork model = trained(init_with(flags_table(), {"red", "blue"}));
+  const auto first_file = [&](const std::string& table) {
+    write(table, "file\n-\np1.png\np2.png\n");
+    said.clear();
+    const auto hear = [&](const std::string& line) { said += line; };
+    return predict_files(model, {*this / table}, {.on_warning = hear}).origin(0).file;
+  };
+  for (const std::string folder : {"own", "deep/pictures"}) {
+    for (const std::string name : {"/p1.png", "/p2.png"})
+      write(folder + name, read_file(*this / "photos/p7.png"));
+  }
+  CHECK(first_file("own/t.csv") == *this / "own/p1.png");
+  CHECK(first_file("deep/t.csv") == *this / "deep/pictures/p1.png");
+  CHECK(std::filesystem::equivalent(first_file("bare/t.csv"), *this / "photos/p1.png"));
+  CHECK(first_file("second.csv") == *this / "photos/p1.png");
+  CHECK_THAT(said, Contains("own has files of the same names") && Contains("only dashes"));
+}
+
+TEST_CASE_METHOD(Catalogue, "a file that is missing from its folder is not taken from another") {
+  write("test/p0.png", "");
+  CHECK(FileIndex(*this / "photos", path()).find("test/p7.png").path.empty());
+  const std::string table = table_of("file,kind", count, [](Index n) {
+    return fmt::format("{}/p{}.png,{}", n == 7 ? "gone" : "photos", n, bit(n, 0));
+  });
+  CHECK(open_data(init_with(table, {"kind"})).skipped_files.size() == 1);
+}
+
 TEST_CASE_METHOD(Catalogue, "predict lists the labels that pass their thresholds") {
   write("t.csv", flags_table());
   run("init t.csv --images photos --label red green blue --out c.json --set training.epochs=40");
@@ -92,6 +152,7 @@ TEST_CASE_METHOD(Catalogue, "predict lists the labels that pass their thresholds
   CHECK_THAT(report(), Contains("Each label") && Contains("best threshold"));
   const Json figures = Json::parse(run("eval run/model.safetensors t.csv --json"));
   CHECK((figures["multi_label"] == true && figures["accuracy"] == 1));
+  CHECK_FALSE(figures.contains("confusion"));
   CHECK(figures["per_class"][2]["examples"] == count / 2);
 
   const std::string predict = "predict run/model.safetensors ";
@@ -102,6 +163,8 @@ TEST_CASE_METHOD(Catalogue, "predict lists the labels that pass their thresholds
              Contains("green") && !Contains("red"));
   CHECK(Json::parse(run("eval run/model.safetensors t.csv --json --threshold 1e-9"))["recall"] ==
         1);
+  CHECK_THAT(lamina(predict + "photos/p8.png --threshold 0.5,0.5").err,
+             Contains("--threshold: there are 2"));
   write("elsewhere/list.csv", "p2.png\np1.png\n");
   run(predict + "elsewhere/list.csv --out p.csv");
   CHECK_THAT(read_file(*this / "p.csv"), Catch::StartsWith(R"(file,labels,"red","green","blue")") &&
@@ -137,7 +200,8 @@ TEST_CASE_METHOD(Catalogue, "every file that a table names in vain is listed bef
   CHECK(trained(config).class_names() == std::vector<std::string>{"dark", "red"});
   config.data.images.unreadable = Unreadable::error;
   CHECK_THAT(input_error_of([&] { (void)open_data(config); }),
-             Contains("t.csv:42: there is no file \"p40.png\"") && Contains("t.csv:43: "));
+             Contains("t.csv:42: there is no file \"p40.png\"") && Contains("t.csv:43: ") &&
+                 Contains("cannot be used"));
 }
 
 TEST_CASE_METHOD(Catalogue, "mixup and CutMix mix the labels as they mix the pixels") {

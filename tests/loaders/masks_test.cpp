@@ -131,6 +131,9 @@ TEST_CASE_METHOD(Scenes, "each image finds its mask, however the files are named
       {"i/deep/{}.png", "m/{}.png", "m"},
       {"i/{}.png", "i/truth/{}.png", "i/truth"},
       {"i/{}.png", "i/{}_mask.png", "i"},
+      {"i/{}.png", "m/00{}.png", "m"},
+      {"i/2{}_training.tif", "m/2{}_manual1.png", "m"},
+      {"i/a_00{}_leftImg8bit.png", "m/a_00{}_gtFine_labelIds.png", "m"},
       {"i/{}/images/a.png", "i/{}/masks/a.png", "i"},
   }));
   CAPTURE(image, mask);
@@ -163,6 +166,129 @@ TEST_CASE_METHOD(Scenes, "every image whose mask is at fault is listed before tr
       open_data(config(test + R"(, "images": {"unreadable": "skip"}, "masks": {"unlabelled": 7})"));
   CHECK(data.train->size() == 4);
   CHECK(data.test->size() == 1);
+}
+
+TEST_CASE("the threshold that is advised for a JPEG mask lies between its levels") {
+  const auto advice = [](Index level) {
+    return input_error_of([&] { (void)mask_content(jpeg_of(scene_mask(0, {0, level, 1})), {}); });
+  };
+  CHECK_THAT(advice(2), Catch::EndsWith("such as 1"));
+  CHECK_THAT(advice(255), Catch::EndsWith("such as 128"));
+}
+
+TEST_CASE("black on a transparent ground is never merged with that ground or another class") {
+  const auto drawn = [](Index square, Index bar) {
+    return png_of(painted(scene_size, 2, [=](Index y, Index x, Index c) {
+      const Index level = std::array<Index, 3>{-1, square, bar}[scene_class(0, y, x)];
+      return level < 0 ? 0 : c == 0 ? level : 255;
+    }));
+  };
+  const auto refusal = [](const std::vector<std::string>& files) {
+    return input_error_of([&] { (void)encoding_of_files(files); });
+  };
+  CHECK_THAT(refusal({drawn(0, 90)}), Contains("transparent ground"));
+  CHECK_THAT(refusal({drawn(0, -1), drawn(-1, 255)}), Contains("transparent ground"));
+  CHECK(encoding_of_files({drawn(0, -1), drawn(-1, -1)}).values == std::vector<Index>{0, 255});
+}
+
+TEST_CASE_METHOD(Scenes, "an image does not take the mask of a namesake in another folder") {
+  for (const char* name : {"i/a/0.png", "i/a/1.png"}) write(name, png_of(scene_of(0)));
+  for (const char* name : {"m/a/0.png", "m/b/1.png"}) write(name, png_of(scene_mask(0)));
+  CHECK_THAT(input_error_of([&] { (void)open_data(config()); }),
+             Contains("a/1.png: it has no mask") && Contains("m/b/1.png"));
+}
+
+TEST_CASE_METHOD(Scenes, "a mask that is left out adds no class") {
+  add(4);
+  write("m/1.png", png_of(scene_mask(1, {0, 1, 7}, {18, 25})));
+  const OpenedData data = open_data(config(R"(, "images": {"unreadable": "skip"})"));
+  CHECK(data.class_names == std::vector<std::string>{"0", "1", "2"});
+  CHECK_THAT(data.warnings.front(), Contains("its size is 25x18"));
+}
+
+TEST_CASE_METHOD(Scenes, "masks whose values may not be the classes meant get a warning") {
+  const auto doubts = [&](const std::function<Picture(Index)>& mask, const std::string& keys = "") {
+    for (Index n = 0; n < 4; ++n) write(fmt::format("m/{}.png", n), png_of(mask(n)));
+    return fmt::to_string(fmt::join(open_data(config(keys)).warnings, "\n"));
+  };
+  add(4);
+  const auto edged = [](Index edge, Index high) {
+    return [=](Index n) {
+      return painted(scene_size, 1, [=](Index, Index x, Index) {
+        return x < 9 + n ? 0 : x == 9 + n ? edge : high;
+      });
+    };
+  };
+  CHECK_THAT(doubts(edged(128, 255)), Contains("thin edges") && Contains("threshold to 128"));
+  CHECK(doubts(edged(1, 2)).empty());
+  CHECK(doubts([](Index n) { return scene_mask(n, {0, 128, 255}); }).empty());
+  CHECK_THAT(doubts(coloured_scene_mask, R"(, "masks": {"unlabelled": 255})"),
+             Contains("read by colour"));
+  CHECK_THAT(doubts([](Index n) { return scene_mask(n, {0, n % 2 == 0 ? 1 : 255, 0}); }),
+             Contains("threshold to 1"));
+  const Proposal proposal = propose(*this / "i", {.masks = *this / "m"});
+  CHECK(proposal.config.data.masks.threshold == 1);
+  CHECK_THAT(proposal.findings_text, Contains("2 classes") && Contains("one class of 1 and 255"));
+}
+
+TEST_CASE_METHOD(Scenes, "a class that is named as unlabelled is left out of the means") {
+  add(2);
+  const MultiLayerNetwork model = model_for(config());
+  const Evaluation result = evaluate(model, config(R"(, "masks": {"unlabelled": 2})").data);
+  CHECK(result.support(2) == 0);
+  CHECK(result.mean_iou() == 1);
+  write("m/0.png", png_of(scene_mask(0, {0, 2, 2})));
+  CHECK(evaluate(model, config(R"(, "masks": {"unlabelled": 2})").data).mean_iou() == 1);
+}
+
+TEST_CASE_METHOD(Scenes, "predictions replace only earlier predictions") {
+  add(2);
+  const MultiLayerNetwork model = model_for(config());
+  for (int round = 0; round < 2; ++round) {
+    CHECK(write_pictures(model, {*this / "i"}, *this / "out").size() == 2);
+  }
+  std::filesystem::remove(*this / "m/0.png");
+  CHECK_THAT(input_error_of([&] { write_pictures(model, {*this / "i"}, *this / "m"); }),
+             Contains("m/1.png: the prediction would replace a file that Lamina did not write"));
+  CHECK_FALSE(std::filesystem::exists(*this / "m/0.png"));
+  CHECK((read_file(*this / "m/1.png") == png_of(scene_mask(1))));
+}
+
+TEST_CASE_METHOD(Scenes,
+                 "predict passes over the masks in a folder, and gives each class's share") {
+  add(1);
+  MultiLayerNetwork model = model_for(config());
+  for (const char* name : {"i/0_mask.png", "i/masks/0.png"}) write(name, png_of(scene_mask(0)));
+  const Predictions result = predict_files(
+      model, {*this / "i"}, {.on_warning = [&](const std::string& line) { said += line; }});
+  CHECK(result.outputs().shape()[0] == 1);
+  CHECK_THAT(said, Contains("2 files are named as the mask of another"));
+  const double ground = static_cast<double>(std::ranges::count(scene_mask(0).bytes, 0)) / (18 * 26);
+  CHECK(Json::parse(result.to_json())["predictions"][0]["shares"][0] ==
+        Json{{"id", 0}, {"class", "0"}, {"share", ground}});
+  CHECK_THAT(result.to_csv(), Catch::StartsWith("file,\"0\",\"1\",\"2\"\n") &&
+                                  Contains(fmt::format("0.png\",{},", ground)));
+
+  write("i/1.png", png_of(scene_of(1, {30, 40})));
+  model.save(*this / "model.safetensors");
+  CHECK(Json::parse(run("predict model.safetensors i --tiles --json"))["predictions"].size() == 2);
+  for (const std::string threads : {"1", "2"}) {
+    CHECK_THAT(lamina("predict model.safetensors i --tiles --out x.npy --threads " + threads).err,
+               Contains("--out FOLDER/"));
+  }
+}
+
+TEST_CASE_METHOD(Scenes, "targets keep their 16 bits, or get a warning") {
+  add(2);
+  for (const char* name : {"m/0.png", "m/1.png"})
+    write(name, png_of(scene_mask(0, {300, 300, 300}, scene_size, 16)));
+  Config config = propose(*this / "i", {.targets = *this / "m"}).config;
+  const OpenedData data = open_data(config);
+  DataSet batch;
+  REQUIRE(data.train->batches_in_order()->next(batch));
+  CHECK(batch.labels.at(0) == Approx(300.0 / 65535));
+  config.data.images.bit_depth = 8;
+  CHECK_THAT(open_data(config).warnings.at(0), Contains("targets with 16 bits"));
 }
 
 TEST_CASE_METHOD(Scenes, "a mask fits a photo that EXIF turns, whichever way it was drawn") {

@@ -65,6 +65,7 @@ class PairProposer : ImageDraft {
     images() = {{"resize", "stretch"}};
     has_masks() ? propose_for_masks() : propose_for_pictures();
     add_reading_rules();
+    if (has_deep_targets_) keep_depth_of_targets();
     return std::move(draft_);
   }
 
@@ -103,18 +104,33 @@ class PairProposer : ImageDraft {
     sample_ = sample_of(files_, threads_);
     if (has_masks()) {
       masks_ = survey_masks(train(), pairs_, sets_.masks, threads_);
+      if (masks_.mixes_1_and_255()) merge_1_and_255();
       outputs_ = std::ssize(masks_.encoding.values);
     } else {
       std::vector<std::string> targets;
       for (const ImagePair& pair : pairs_) {
         if (pair.fault.empty()) targets.push_back(pair.partner);
       }
-      outputs_ = sample_of(targets, threads_).has_colour ? 3 : 1;
+      const ImageSample sample = sample_of(targets, threads_);
+      outputs_ = sample.has_colour ? 3 : 1;
+      has_deep_targets_ = sample.has_sixteen_bits;
     }
     survey_named_images(
         sets_, std::ssize(pairs_),
         {{Conv2D{.n_out = outputs_, .kernel = 1}},
          {LossLayer{.loss = has_masks() ? Loss::negative_log_likelihood : Loss::mse}}});
+  }
+
+  void merge_1_and_255() {
+    draft_.data["masks"]["threshold"] = 1;
+    sets_ = data_from_here();
+    masks_ = survey_masks(train(), pairs_, sets_.masks, threads_);
+  }
+
+  void keep_depth_of_targets() {
+    images()["bit_depth"] = 16;
+    if (overridden_images(images()).bit_depth != 16) return;
+    draft_.lines.emplace_back("the targets have 16 bits; data.images.bit_depth keeps them");
   }
 
   void add_sets() {
@@ -146,6 +162,11 @@ class PairProposer : ImageDraft {
     }
     draft_.findings.update({{"classes", names}, {"shares", shares}});
     draft_.lines.push_back(fmt::format("{} classes:\n{}", outputs_, table.to_text()));
+    if (draft_.data["masks"].contains("threshold") && sets_.masks.threshold == 1) {
+      draft_.lines.emplace_back(
+          "some masks have 0 and 1, and the others 0 and 255; data.masks.threshold makes one class "
+          "of 1 and 255");
+    }
     const std::vector<std::string>& unlabelled = masks_.encoding.unlabelled;
     if (!unlabelled.empty()) {
       draft_.lines.push_back(
@@ -297,6 +318,7 @@ class PairProposer : ImageDraft {
   MaskSurvey masks_;
   /// The classes, or the channels of the targets.
   Index outputs_ = 0;
+  bool has_deep_targets_ = false;
   /// Set if it trains on tiles.
   std::optional<double> tile_scale_;
   double training_share_ = 1;

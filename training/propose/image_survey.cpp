@@ -29,18 +29,20 @@ struct LevelSums {
 
 ImageSample sample_of(const std::vector<std::string>& files, int threads) {
   const std::vector some = evenly_spread(files, 48);
-  std::vector<std::pair<Extent, bool>> seen(some.size());
+  std::vector<ImageSample> seen(some.size());
   const auto problems = for_each_image(threads, std::ssize(some), [&](Index i) {
     const Picture picture = decode_image(read_image_file(some[i])).picture;
     const bool has_alpha = PictureView(picture).has_alpha();
-    seen[i] = {picture.size,
-               has_alpha ? has_colour(over_background(picture, 1)) : has_colour(picture)};
+    seen[i] = {{picture.size},
+               has_alpha ? has_colour(over_background(picture, 1)) : has_colour(picture),
+               picture.bit_depth == 16};
   });
   ImageSample sample;
   for (std::size_t i = 0; i < some.size(); ++i) {
     if (!problems[i].empty()) continue;  // the survey names it
-    sample.sizes.push_back(seen[i].first);
-    sample.has_colour = sample.has_colour || seen[i].second;
+    sample.sizes.push_back(seen[i].sizes.front());
+    sample.has_colour = sample.has_colour || seen[i].has_colour;
+    sample.has_sixteen_bits = sample.has_sixteen_bits || seen[i].has_sixteen_bits;
   }
   if (sample.sizes.empty()) {
     throw InputError(

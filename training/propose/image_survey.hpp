@@ -16,6 +16,7 @@ struct ImageSample {
   /// From the smallest on.
   std::vector<Extent> sizes{};
   bool has_colour = false;
+  bool has_sixteen_bits = false;
 };
 
 /// Throws InputError if none of them can be read.

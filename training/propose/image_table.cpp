@@ -17,41 +17,58 @@
 namespace lamina::training {
 namespace {
 
-bool holds_flags(const Sheet& sheet, Index column) {
-  bool has_any = false;
+/// The first row whose cell is neither a flag nor missing.
+std::optional<Index> first_other_than_flag(const Sheet& sheet, Index column) {
+  const std::vector<std::optional<bool>> flags = flags_in(sheet, column);
   for (Index row = 0; row < sheet.rows(); ++row) {
-    const bool is_flag = flag_in(sheet, row, column).has_value();
-    if (!is_flag && !is_missing_marker(sheet.text(row, column)) && !sheet.is_empty(row, column)) {
-      return false;
+    if (!flags[row] && !is_missing_marker(sheet.text(row, column)) &&
+        !sheet.is_empty(row, column)) {
+      return row;
     }
-    has_any = has_any || is_flag;
   }
-  return has_any;
+  return std::nullopt;
 }
 
-/// What parts the labels in a column's cells, or an empty string. Spaces and commas also occur in
-/// the names of classes, but those have more different words than different cells.
+bool holds_flags(const Sheet& sheet, Index column) {
+  return !first_other_than_flag(sheet, column) &&
+         std::ranges::any_of(flags_in(sheet, column), [](auto flag) { return flag.has_value(); });
+}
+
+/// Spaces and commas also occur in the names of classes. But the words of such a name are not all
+/// classes themselves, and each keeps its place, as in "red apple" and "green pear".
+bool are_lists(const std::set<std::string_view>& cells, std::string_view separator) {
+  std::vector<std::vector<std::string>> lists;
+  NameIndex words;
+  NameIndex alone;
+  NameIndex leading;
+  for (const std::string_view cell : cells) {
+    std::vector<std::string> parts = listed_labels(cell, separator);
+    for (const std::string& part : parts) words.intern(part);
+    if (parts.empty()) continue;
+    (parts.size() == 1 ? alone : leading).intern(parts.front());
+    if (parts.size() == 1) continue;
+    if (separator == ";" || separator == "|" || cell.starts_with('[')) return true;
+    lists.push_back(std::move(parts));
+  }
+  const auto is_alone = [&](const std::string& word) { return alone.find(word).has_value(); };
+  const auto leads = [&](const std::string& word) { return leading.find(word).has_value(); };
+  return std::ranges::any_of(lists, [&](const std::vector<std::string>& parts) {
+    return std::ranges::all_of(parts, is_alone) ||
+           (words.names().size() < cells.size() &&
+            std::any_of(parts.begin() + 1, parts.end(), leads));
+  });
+}
+
+/// What parts the labels in a column's cells, or an empty string.
 std::string likely_label_separator(const Sheet& sheet, Index column) {
   std::set<std::string_view> cells;
   for (Index row = 0; row < sheet.rows(); ++row) cells.insert(sheet.text(row, column));
-  if (std::ranges::count_if(cells, is_number) * 2 > std::ssize(cells) &&
-      std::ranges::none_of(cells, [](auto cell) { return cell.find(' ') != cell.npos; })) {
-    return "";
-  }
+  const bool has_decimal_commas =
+      std::ranges::count_if(cells, is_number) * 2 > std::ssize(cells) &&
+      std::ranges::none_of(cells, [](auto cell) { return cell.find(' ') != cell.npos; });
   for (const std::string_view separator : {";", "|", ",", " "}) {
-    NameIndex labels;
-    NameIndex whole;
-    bool has_several = false;
-    for (const std::string_view cell : cells) {
-      const std::vector<std::string> parts = listed_labels(cell, separator);
-      for (const std::string& part : parts) labels.intern(part);
-      whole.intern(std::string(cell));
-      has_several = has_several || parts.size() > 1;
-    }
-    const bool is_plain = separator == ";" || separator == "|";
-    if (has_several && (is_plain || labels.names().size() < whole.names().size())) {
-      return std::string(separator);
-    }
+    if (separator == "," && has_decimal_commas) continue;
+    if (are_lists(cells, separator)) return std::string(separator);
   }
   return "";
 }
@@ -155,6 +172,18 @@ class ImageTableProposer : ImageDraft {
     const TableRules rules = rules_for_label(label);
     const ColumnSurvey& survey = rules.label();
     const auto is_flag = [&](Index column) { return holds_flags(sheet, column); };
+    if (labels.size() > 1 && !std::ranges::all_of(labels, is_flag)) {
+      for (const Index column : labels) {
+        if (rules_for_label(column).label().is_numeric) continue;
+        const Index row = first_other_than_flag(sheet, column).value_or(0);
+        sheet.fail(
+            row, column,
+            fmt::format("{} does not fit: several columns of labels must all hold numbers, or all "
+                        "say yes or no; "
+                        "a column of classes must be the only label, so train a model for each",
+                        in_quotes(sheet.text(row, column))));
+      }
+    }
     const bool are_numbers = options_.is_regression.value_or(
         labels.size() > 1
             ? !std::ranges::all_of(labels, is_flag)
@@ -187,6 +216,20 @@ class ImageTableProposer : ImageDraft {
     const Sheet& sheet = table.sheet();
     const Index label = table.label_columns().front();
     report_classes(draft_, LabelledTable(sheet, label, false, {}), label);
+    if (!options_.is_regression) hint_at_lists(table.names());
+  }
+
+  void hint_at_lists(const std::vector<std::string>& classes) {
+    for (const std::string_view separator : {",", " "}) {
+      for (const std::string& name : classes) {
+        if (listed_labels(name, separator).size() < 2) continue;
+        draft_.lines.push_back(
+            fmt::format("{} is taken as one class; if it lists labels, set "
+                        "data.train.label_separator to \"{}\"",
+                        in_quotes(name), separator));
+        return;
+      }
+    }
   }
 
   void report_numbers(const ImageTable& table) {
@@ -215,8 +258,9 @@ class ImageTableProposer : ImageDraft {
         "{} labels, of which an image may have any number{}:\n{}", names.size(),
         separator.empty()
             ? ""
-            : fmt::format(", listed with {} between them (name the task to choose otherwise)",
-                          in_quotes(separator)),
+            : fmt::format(
+                  ", listed with {} between them (name the task to take each cell as one class)",
+                  in_quotes(separator)),
         counts.to_text()));
     if (names.size() > most_shown) {
       draft_.lines.push_back(fmt::format("and {} more", names.size() - most_shown));

@@ -35,9 +35,8 @@ std::vector<Index> class_colours(const MultiLayerNetwork& model) {
   const MaskEncoding masks = mask_encoding_of(model.task(), model.preprocessing());
   if (masks.values.size() == 2) return {no_colour, plain_colour(1)};
   std::vector<Index> colours = masks.format == MaskFormat::colour ? masks.values : masks.colours;
-  const auto is_grey = [](Index colour) { return colour == colour % 256 * 0x010101; };
   if (std::set(colours.begin(), colours.end()).size() == masks.values.size() &&
-      !std::ranges::all_of(colours, is_grey)) {
+      !std::ranges::all_of(colours, is_grey_colour)) {
     return colours;
   }
   colours.resize(masks.values.size());

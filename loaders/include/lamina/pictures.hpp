@@ -40,7 +40,7 @@ struct WrittenPicture {
 
 // Each input is an image, a folder of images, whose own folders `folder` gets too, or a table that
 // names images. Two images that would get one name are refused before anything is written, and so
-// is a name that an input has.
+// is the name of an input, or of any file that these functions did not write.
 
 /// Writes NAME.png for each image NAME.*, at its size: its mask in the values of the training
 /// masks, or the picture that the network makes of it.

@@ -157,7 +157,7 @@ class Predictions {
   // Each gives the `top` likeliest classes of each example, or its value. Of a named layer, or of
   // outputs with positions such as [N, C, H, W], it gives all values in row-major order. An
   // example whose outputs are NaN gets no class. A model with thresholds gives the labels that pass
-  // them, unless `top` is over 1, and for a mask the text gives each class's share of the pixels.
+  // them, unless `top` is over 1, and a model of mask files gives each class's share of the pixels.
 
   /// Every line ends with a line break, in these two.
   [[nodiscard]] std::string to_text(Index top = 1) const;
