@@ -240,6 +240,9 @@ struct MaskBlock {
   Index column_step;
 };
 
+/// The kernels for planes keep a value for each position on the stack.
+constexpr Index most_plane_positions = 512;
+
 /// Some positions of one image that has a plane for each channel.
 template <class T>
 struct LossPlanes {

@@ -77,6 +77,12 @@ class RowTasks {
             std::min(rows / (4 * least_chunk_rows), enough_tasks / 2)};
   }
 
+  [[nodiscard]] RowTasks in_chunks_of(Index rows) const {
+    RowTasks result = *this;
+    result.chunk_rows_ = std::min(rows, tasks_.size());
+    return result;
+  }
+
   [[nodiscard]] Index count() const { return examples_ * tasks_.count(); }
   [[nodiscard]] Index rows() const { return examples_ * tasks_.total(); }
   /// Unless they go by example, there is one.

@@ -158,7 +158,8 @@ class PlaneLossHelper final : public TypedHelper<T> {
         delta_(delta_of<T>(request.layer->loss.value())),
         has_loss_(request.loss),
         pixels_(pixels_of(request.layer->output_shape)),
-        tasks_(RowTasks::by_example(request.batch, request.layer->output_shape, request.threads)),
+        tasks_(RowTasks::by_example(request.batch, request.layer->output_shape, request.threads)
+                   .in_chunks_of(most_plane_positions)),
         losses_(tasks_, 1, this->needs_.forward_scratch_bytes) {
     this->needs_.backward_reads_input = !measures_error(kind_) || slope_needs_input(activation_);
     this->needs_.backward_reads_output = measures_error(kind_);
