@@ -89,7 +89,7 @@ function(lamina_helper_table sources)
     else()
       string(APPEND declarations
         "HelperChoice make_${word}(const HelperRequest&, const ${table_CONTEXT}&);\n")
-      string(APPEND lookups "  if (type == \"${word}\") return make_${word};\n")
+      string(APPEND lookups "      {\"${word}\", make_${word}},\n")
     endif()
   endforeach()
   configure_file(${PROJECT_SOURCE_DIR}/layers/contract/helper_table.hpp.in ${table_HEADER} @ONLY)

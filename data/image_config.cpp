@@ -77,6 +77,12 @@ void fields(Object& object, ImageOptions& images) {
   object.optional_if("subfolders", images.subfolders != Subfolders::automatic, images.subfolders);
 }
 
+bool scaling_suits(const ImagePreprocessing& images, const Shape& input) {
+  const Index side = std::max(input[1], input[2]);
+  const Index scaled = images.shorter_side.value_or(side);
+  return scaled >= side && scaled <= 4 * side;
+}
+
 void check_fit(const ImagePreprocessing& images, const Shape& input) {
   if (input.rank() != 3 || (input[0] != 1 && input[0] != 3)) {
     throw InputError(fmt::format(
@@ -101,7 +107,7 @@ void check_fit(const ImagePreprocessing& images, const Shape& input) {
     throw InputError("data.images.shorter_side: it is for the resize \"crop\"; remove one of them");
   }
   const Index side = std::max(input[1], input[2]);
-  if (*images.shorter_side < side || *images.shorter_side > 4 * side) {
+  if (!scaling_suits(images, input)) {
     throw InputError(fmt::format(
         "data.images.shorter_side: {} does not suit network.input, which is {}; give {} to {}",
         *images.shorter_side, to_string(input), side, 4 * side));

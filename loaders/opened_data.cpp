@@ -20,6 +20,7 @@
 #include "loaders/split.hpp"
 #include "nn/config/config_json.hpp"
 #include "nn/model/model_file.hpp"
+#include "nn/model/weights.hpp"
 #include "nn/tasks/class_names.hpp"
 
 namespace lamina {
@@ -101,8 +102,9 @@ void learn_or_inherit(Source& files, const DataSource& source, const std::vector
   } else {
     files.learn(rows);
   }
-  if (is_table || !model.preprocessing.images) return;
-  if (auto images = inherited(*model.preprocessing.images, config.data.images)) {
+  const std::optional<ImagePreprocessing> known = images_for(model, config.network.input);
+  if (is_table || !known) return;
+  if (auto images = inherited(*known, config.data.images)) {
     data.preprocessing.images = std::move(images);
   }
 }

@@ -23,6 +23,8 @@ PASSED = ROOT / ".cache" / "tidy"
 TIDY = "clang-tidy-19"
 # After a line like this, readability-duplicate-include lets the next source include a header again.
 SEPARATOR = "#undef LAMINA_NEXT_SOURCE\n"
+# These tune GCC's code, and Clang refuses them.
+GCC_ONLY = ("-fira-", "-fsched", "--param=")
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,8 @@ def read_units(build: Path) -> Iterator[Unit]:
         if file.parent.name == "Unity":
             sources = [Path(name) for name in re.findall(r'#include "(.*)"', file.read_text())]
         if words[output + 1] in inputs:  # a partial build has not compiled them all
-            yield Unit(words[1:output], sources, inputs[words[output + 1]])
+            flags = [word for word in words[1:output] if not word.startswith(GCC_ONLY)]
+            yield Unit(flags, sources, inputs[words[output + 1]])
 
 
 def config_of(unit: Unit) -> Path:

@@ -54,7 +54,7 @@ T gradient_of(Activation activation, T v, T gradient) {
     case Activation::softplus: return gradient * -std::expm1(-v);
     case Activation::tanh: return gradient * (1 - v * v);
     case Activation::sigmoid: return gradient * v * (1 - v);
-    case Activation::hard_sigmoid: return v <= 0 || v >= 1 ? 0 : gradient / 6;
+    case Activation::hard_sigmoid: return v <= T{0} || v >= T{1} ? 0 : gradient / 6;
     case Activation::hard_swish:
       if (v <= -3) return 0;
       return v >= 3 ? gradient : gradient * (2 * v + 3) / 6;

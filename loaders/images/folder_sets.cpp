@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <iterator>
 #include <optional>
 
 #include "loaders/images/folder.hpp"
@@ -109,9 +110,13 @@ struct SetFolders {
 class SetFinder {
  public:
   explicit SetFinder(const fs::path& root) : root_(root), names_(folders_in(root)) {
-    for (const std::string& name : names_) folders_.emplace_back(root, name);
-    // So that "train" wins over "train_extra".
-    std::ranges::stable_partition(folders_, &Subfolder::is_named_exactly);
+    // Exact names come first, so that "train" wins over "train_extra".
+    std::vector<Subfolder> others;
+    for (const std::string& name : names_) {
+      Subfolder folder(root, name);
+      (folder.is_named_exactly() ? folders_ : others).push_back(std::move(folder));
+    }
+    std::ranges::move(others, std::back_inserter(folders_));
   }
 
   [[nodiscard]] SetFolders find(Subfolders rule, const CouldBeClasses& could_be_classes) const {

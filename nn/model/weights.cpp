@@ -7,9 +7,11 @@
 
 #include <lamina/config.hpp>
 #include "core/text.hpp"
+#include "data/image_config.hpp"
 #include "nn/model/model_file.hpp"
 #include "nn/model/network_state.hpp"
 #include "nn/zoo/positions.hpp"
+#include "nn/zoo/published_images.hpp"
 
 namespace lamina {
 namespace {
@@ -40,6 +42,7 @@ WeightReport continue_model(MultiLayerNetwork& network, Model model) {
   WeightReport report = take_weights(engine, model.tensors, Head::stays_fresh);
   if (!report.unchanged.empty() || !report.skipped.empty()) return report;
   network.set_class_names(std::move(model.class_names));
+  model.preprocessing.images = images_for(model, network.config().input);
   network.set_preprocessing(std::move(model.preprocessing));
   if (has_same_updater) {
     for (const auto& [name, tensor] : state) restore_tensor(engine.parameters(), name, tensor);
@@ -135,6 +138,15 @@ WeightReport take_weights(Engine& engine, const NamedTensors& tensors, Head head
     parameters.set_value(parameters.at(name), tensors.at(name));
   }
   return report;
+}
+
+std::optional<ImagePreprocessing> images_for(const Model& model, const Shape& input) {
+  const std::optional<ImagePreprocessing>& images = model.preprocessing.images;
+  const Shape& own = model.network.input;
+  if (!images || !is_picture(own) || !is_picture(input) || scaling_suits(*images, input)) {
+    return images;
+  }
+  return rescaled(*images, {own[1], own[2]}, input);
 }
 
 WeightReport load_start(MultiLayerNetwork& network, const TrainingConfig& training) {

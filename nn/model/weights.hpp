@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "nn/model/model_file.hpp"
 #include "nn/runtime/engine.hpp"
 
 namespace lamina {
@@ -25,5 +26,9 @@ enum class Head { must_fit, stays_fresh };
 /// Takes tensors by name. If one has the wrong shape, or none matches, it throws InputError and
 /// changes nothing.
 WeightReport take_weights(Engine& engine, const NamedTensors& tensors, Head head);
+
+/// The model's treatment of images, for a network that goes on from it with this input. The scaling
+/// before a crop changes only if it does not suit that.
+[[nodiscard]] std::optional<ImagePreprocessing> images_for(const Model& model, const Shape& input);
 
 }  // namespace lamina

@@ -2,6 +2,7 @@
 
 // Counts the classes of many pixels at once, for an Evaluation.
 
+#include <cmath>
 #include <span>
 #include <vector>
 
@@ -58,7 +59,7 @@ class PixelTally {
     bool has_nan = false;
     for (Index id = 0; id < classes_; ++id) {
       const Score score = scores[id * stride];
-      has_nan |= score != score;
+      has_nan |= std::isnan(score);
       rank += (id < actual ? score >= own : score > own) ? 1 : 0;
       best = score > highest ? id : best;
       highest = score > highest ? score : highest;

@@ -283,14 +283,17 @@ Processor processor_of(const Settings& settings, const Settings& model_type) {
   return model_type == "vit" ? Processor::vit : Processor::other;
 }
 
-void read_processor_sizes(const Settings& settings, Processor processor, StatedImages& images) {
+/// A bare number is the shorter side too.
+std::optional<Index> shorter_side_in(const Settings& settings) {
   const Settings& size = member(settings, "size");
+  if (size.is_array()) return std::nullopt;
+  return size.is_object() ? count_at(size, "shortest_edge") : count_at(settings, "size");
+}
+
+void read_processor_sizes(const Settings& settings, Processor processor, StatedImages& images) {
   const std::optional<Size2D> whole = size_at(settings, "size");
-  std::optional<Index> shorter;
-  if (!size.is_array()) {
-    shorter = size.is_object() ? count_at(size, "shortest_edge") : count_at(settings, "size");
-  }
-  if (!whole && !shorter && !size.is_null()) fail_at(settings, "size");
+  const std::optional<Index> shorter = shorter_side_in(settings);
+  if (!whole && !shorter && !member(settings, "size").is_null()) fail_at(settings, "size");
   const std::optional<bool> crops = setting<bool>(settings, "do_center_crop");
   const std::optional<double> share = crop_share_in(settings);
   const std::optional<Size2D> crop =

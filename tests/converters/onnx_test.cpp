@@ -61,7 +61,10 @@ std::string check_round_trip(const NetworkConfig& config) {
   OnnxModel bare = converters::read_onnx(folder / "a.onnx");
   bare.metadata.clear();
   converters::write_onnx(folder / "bare.onnx", std::move(bare));
-  const Conversion conversion = import_onnx(folder / "bare.onnx", folder / "b.safetensors");
+  ImportOptions options;
+  if (config.input.rank() == 2) options.input = config.input;  // an export leaves the steps free
+  const Conversion conversion =
+      import_onnx(folder / "bare.onnx", folder / "b.safetensors", options);
   CHECK(mismatch({{"y", outputs_of_import()}}, {{"y", network.output(features)}}, 1e-5) == "");
   return types_of(conversion.network);
 }

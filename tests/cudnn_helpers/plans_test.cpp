@@ -7,6 +7,7 @@
 #include <catch2/catch.hpp>
 
 #include "cudnn_helpers/convolution/graph_api.hpp"
+#include "layers/builtin/convolution.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/networks.hpp"
 #include "tests/support/random_networks.hpp"

@@ -375,7 +375,8 @@ TEST_CASE_METHOD(Runs, "the cache holds pictures as prediction prepares them") {
   const TrainResult augmented = lamina::train(config, {.out = *this / "augmented"});
   config.data.images.augment = {};
   const TrainResult plain = lamina::train(config, {.out = *this / "plain"});
-  CHECK(mismatch(read_model(augmented.model).tensors, read_model(plain.model).tensors, 0) == "");
+  CHECK(parameters_of(MultiLayerNetwork::load(augmented.model)) ==
+        parameters_of(MultiLayerNetwork::load(plain.model)));
 }
 
 TEST_CASE_METHOD(Runs, "a resumed run may have another budget, and keeps to its cache or to none") {
@@ -399,8 +400,10 @@ TEST_CASE_METHOD(Runs, "a second stage with nothing to unfreeze says so") {
 }
 
 TEST_CASE_METHOD(Runs, "masks are not judged on cached outputs") {
+  Tensor half_white({1, 8, 8});
+  std::ranges::fill(half_white.values<float>().first(32), 1.0F);
   for (const char* name : {"pictures/a.png", "masks/a.png"}) {
-    write(name, thumbnail_of(picture_of(Tensor({1, 8, 8}), {1, 8, 8})).bytes);
+    write(name, thumbnail_of(picture_of(half_white, {1, 8, 8})).bytes);
   }
   write("c.json", R"({"network": {"input": [1, 4, 4], "frozen_through": "0", "layers": [
       {"type": "conv2d", "n_out": 2, "kernel": 1}, {"type": "conv2d", "n_out": 2, "kernel": 1},
