@@ -18,7 +18,11 @@ namespace lamina {
 [[nodiscard]] DecodedImage decode_jpeg(std::string_view bytes, Shrinking shrinking);
 [[nodiscard]] DecodedImage decode_png(std::string_view bytes);
 [[nodiscard]] DecodedImage decode_webp(std::string_view bytes);
-[[nodiscard]] DecodedImage decode_tiff(std::string_view bytes);
+/// What floating-point samples stand for: light from 0 to 1, or whole numbers that stay as they
+/// are.
+enum class TiffFloats { light, class_ids };
+[[nodiscard]] DecodedImage decode_tiff(std::string_view bytes,
+                                       TiffFloats floats = TiffFloats::light);
 [[nodiscard]] DecodedImage decode_bmp(std::string_view bytes);
 [[nodiscard]] DecodedImage decode_gif(std::string_view bytes);
 

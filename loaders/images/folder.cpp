@@ -77,7 +77,8 @@ class ImageSearch {
     const Entries entries = entries_of(folder);
     for (const std::string& name : entries.files) {
       const fs::path file = folder / name;
-      (is_meant_as_image(file) ? images_ : other_files_).push_back(file.string());
+      const bool is_wanted = !name.ends_with(overlay_ending) && is_meant_as_image(file);
+      (is_wanted ? images_ : other_files_).push_back(file.string());
     }
     for (const std::string& name : entries.folders) search(folder / name);
   }
@@ -88,7 +89,16 @@ class ImageSearch {
   std::set<std::string> entered_;
 };
 
-constexpr std::string_view not_images = "in no image format that Lamina reads";
+void warn_of_others(const fs::path& folder, const std::vector<std::string>& files,
+                    std::vector<std::string>& warnings) {
+  std::vector<std::string> overlays;
+  std::vector<std::string> others;
+  for (const std::string& file : files) {
+    (file.ends_with(overlay_ending) ? overlays : others).push_back(file);
+  }
+  warn_of_left_out(folder, "in no image format that Lamina reads", others, warnings);
+  warn_of_left_out(folder, "named as a Grad-CAM overlay", overlays, warnings);
+}
 
 }  // namespace
 
@@ -115,7 +125,7 @@ std::vector<std::string> find_images(const fs::path& folder, std::vector<std::st
   std::vector<std::string> other_files;
   ImageSearch(files, other_files).search(folder);
   std::ranges::sort(files);
-  if (warnings != nullptr) warn_of_left_out(folder, not_images, other_files, *warnings);
+  if (warnings != nullptr) warn_of_others(folder, other_files, *warnings);
   return files;
 }
 
@@ -159,7 +169,7 @@ ImageFolder list_image_folder(const fs::path& folder) {
         folder.string() +
         ": no folder in it holds images; put the images of each class in a folder of its own");
   }
-  warn_of_left_out(folder, not_images, other_files, listing.warnings);
+  warn_of_others(folder, other_files, listing.warnings);
   warn_of_left_out(folder, "in no class's folder", images_directly_in(folder), listing.warnings);
   return listing;
 }

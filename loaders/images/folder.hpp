@@ -5,11 +5,15 @@
 
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <lamina/shape.hpp>
 
 namespace lamina {
+
+/// How the name of a Grad-CAM overlay ends. No search takes such a file for an image.
+constexpr std::string_view overlay_ending = ".gradcam.png";
 
 /// By its extension, so that a damaged photo is reported and not passed over, or else its content.
 [[nodiscard]] bool is_meant_as_image(const std::filesystem::path& file);

@@ -342,6 +342,10 @@ DataSource narrowed_to(DataSource whole, const fs::path& set) {
 
 }  // namespace
 
+bool name_the_same_set(const std::string& first, const std::string& second) {
+  return role_of_name(first) != SetRole::unknown && role_of_name(first) == role_of_name(second);
+}
+
 FolderSets with_folder_sets(DataConfig data, const CouldBeClasses& could_be_classes) {
   std::vector<std::string> warnings;
   const auto sets_in = [&](const std::optional<DataSource>& source) -> SetFolders {

@@ -19,6 +19,9 @@ struct FolderSets {
   std::vector<std::string> warnings{};
 };
 
+/// Whether both are named for one kind of set, as "test.csv" and "TestImages" are.
+[[nodiscard]] bool name_the_same_set(const std::string& first, const std::string& second);
+
 /// Where an `image_folder` holds sets, each source gets the folder of its own. Those beside the
 /// training folder serve as the sets that `data` does not give. Folders whose names do not say that
 /// they are sets stay classes if they `could_be_classes`.

@@ -9,6 +9,7 @@
 #include "core/limits.hpp"
 #include "core/text.hpp"
 #include "loaders/images/folder.hpp"
+#include "loaders/images/folder_sets.hpp"
 #include "loaders/split.hpp"
 #include "loaders/tables/number.hpp"
 
@@ -87,35 +88,57 @@ bool holds_named_files(const fs::path& folder, const Sheet& sheet,
   return false;  // a folder that cannot be listed is no candidate
 }
 
-/// The table's own folder, or else those in it. It goes no deeper, since a table may lie anywhere.
-std::vector<fs::path> folders_near(const fs::path& table, const Sheet& sheet,
-                                   const std::vector<Index>& columns) {
+/// Those beside the table, or beside the place that the training images had, that hold its files.
+/// It goes no deeper, since a table may lie anywhere.
+std::vector<fs::path> folders_near(const fs::path& table, const ImageTableEncoding& known,
+                                   const Sheet& sheet, const std::vector<Index>& columns) {
   const fs::path beside = folder_of_table(table);
-  if (holds_named_files(beside, sheet, columns)) return {beside};
+  std::set<fs::path> parents{""};
+  for (const fs::path folder : known.folders) {
+    if (folder.is_relative() && *folder.begin() != "..") parents.insert(folder.parent_path());
+  }
   std::vector<fs::path> folders;
-  for (const std::string& name : folders_in(beside)) {
-    const fs::path folder = (beside / name).lexically_normal();
-    if (holds_named_files(folder, sheet, columns)) folders.push_back(folder);
+  for (const fs::path& parent : parents) {
+    if (std::error_code ignored; !fs::is_directory(beside / parent, ignored)) continue;
+    for (const std::string& name : folders_in(beside / parent)) {
+      const fs::path folder = (beside / parent / name).lexically_normal();
+      const auto is_it = [&](const fs::path& other) { return is_same_folder(folder, other); };
+      if (std::ranges::none_of(folders, is_it) && holds_named_files(folder, sheet, columns)) {
+        folders.push_back(folder);
+      }
+    }
   }
   return folders;
+}
+
+/// Files are often numbered from 0 in each set, so only the table's name tells such folders apart.
+fs::path folder_meant_by(const fs::path& table, const std::vector<fs::path>& folders) {
+  if (folders.size() == 1) return folders.front();
+  const std::string stem = table.stem().string();
+  std::vector<fs::path> namesakes;
+  for (const fs::path& folder : folders) {
+    const std::string name = folder.filename().string();
+    if (caseless(name) == caseless(stem)) return folder;
+    if (name_the_same_set(stem, name)) namesakes.push_back(folder);
+  }
+  if (namesakes.size() == 1) return namesakes.front();
+  throw InputError(
+      fmt::format("{} and {} both have files of the names in it; name the folder of the images",
+                  folders[0].string(), folders[1].string()));
 }
 
 /// Where a model looks for the images of a table that comes with no folder, the likeliest first.
 /// The training images' own folder comes late, since other pictures often have the same names.
 std::vector<fs::path> folders_to_try(const fs::path& table, const ImageTableEncoding& known,
-                                     const std::vector<fs::path>& near) {
+                                     const Sheet& sheet, const std::vector<Index>& columns) {
   const fs::path beside = folder_of_table(table);
   std::vector<fs::path> folders{beside / table.stem()};
-  if (near == std::vector{beside}) folders.push_back(beside);
-  for (const fs::path folder : known.folders) {
-    const auto is_it = [&](const fs::path& other) { return is_same_folder(folder, other); };
-    if (folder.is_relative() || std::ranges::any_of(near, is_it))
-      folders.push_back(beside / folder);
+  if (holds_named_files(beside, sheet, columns)) {
+    folders.push_back(beside);
+  } else if (const auto near = folders_near(table, known, sheet, columns); !near.empty()) {
+    folders.push_back(folder_meant_by(table, near));
   }
-  folders.insert(folders.end(), near.begin(), near.end());
-  for (const fs::path folder : known.folders) {
-    if (folder.is_absolute()) folders.push_back(folder);
-  }
+  for (const std::string& folder : known.folders) folders.push_back(beside / folder);
   folders.push_back(beside);
   for (fs::path& folder : folders) folder = folder.lexically_normal();
   std::erase_if(folders, [](const fs::path& folder) {
@@ -154,19 +177,12 @@ ImageTable::ImageTable(const DataSource& source, TableOptions options,
     sheet_ = open_image_sheet(source, options, known);
     find_files(source, known);
   }
-  if (source.images.empty()) sheet_.add_note(note_on_folder());
+  if (source.images.empty()) {
+    sheet_.add_note(fmt::format("its images are taken from {}, unless their folder is named",
+                                folder().string()));
+  }
   drop_rows_of_dashes();
   list_images();
-}
-
-std::string ImageTable::note_on_folder() const {
-  std::string note =
-      fmt::format("its images are taken from {}, unless their folder is named", folder().string());
-  const auto rival = std::ranges::find_if_not(near_folders_, [&](const fs::path& other) {
-    return is_same_folder(other, folder()) || is_same_folder(other, folder_of_table(path_));
-  });
-  if (rival == near_folders_.end()) return note;
-  return fmt::format("{}; {} has files of the same names", note, rival->string());
 }
 
 /// Such a row underlines the header, or holds a place.
@@ -186,11 +202,9 @@ void ImageTable::drop_rows_of_dashes() {
 
 void ImageTable::find_files(const DataSource& source, const ImageTableEncoding* known) {
   const std::vector<Index> columns = possible_file_columns(sheet_, source, known);
-  std::vector<fs::path> folders{source.images};
-  if (source.images.empty() && known != nullptr) {
-    near_folders_ = folders_near(source.path, sheet_, columns);
-    folders = folders_to_try(source.path, *known, near_folders_);
-  }
+  const std::vector<fs::path> folders = source.images.empty() && known != nullptr
+                                            ? folders_to_try(source.path, *known, sheet_, columns)
+                                            : std::vector{source.images};
   FileColumnGuess best;
   for (const fs::path& folder : folders) {
     FileIndex files(folder, source.path.parent_path());

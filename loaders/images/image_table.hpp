@@ -39,7 +39,6 @@ class ImageTable {
 
  private:
   void find_files(const DataSource& source, const ImageTableEncoding* known);
-  [[nodiscard]] std::string note_on_folder() const;
   void drop_rows_of_dashes();
   void list_images();
   void note_rival_labels();
@@ -52,8 +51,6 @@ class ImageTable {
   std::string path_;
   Sheet sheet_;
   std::optional<FileIndex> files_;
-  /// Those beside the table that hold files of the names that it gives, if its own is not named.
-  std::vector<std::filesystem::path> near_folders_;
   Index file_column_ = 0;
   std::vector<Index> label_columns_;
   std::vector<std::string> names_;

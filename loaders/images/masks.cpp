@@ -76,12 +76,19 @@ Picture without_mask_alpha(const Picture& picture, bool is_black_drawing) {
   return result;
 }
 
+/// A threshold parts levels of light, so with one, floats are scaled as those of an image are.
+StoredImage stored_mask(std::string_view file, bool has_threshold) {
+  if (is_png(file)) return decode_png_as_stored(file);
+  if (is_tiff(file) && !has_threshold) return {decode_tiff(file, TiffFloats::class_ids).picture};
+  return {decode_image(file).picture};
+}
+
 /// Reads a file's different values, and which of them each pixel has.
 class MaskReader {
  public:
   MaskReader(std::string_view file, std::optional<Index> threshold)
       : is_jpeg_(is_jpeg(file)), threshold_(threshold) {
-    stored_ = is_png(file) ? decode_png_as_stored(file) : StoredImage{decode_image(file).picture};
+    stored_ = stored_mask(file, threshold.has_value());
     Picture& picture = stored_.picture;
     with_sample_type(picture.bit_depth, [&]<class Sample>() {
       if (PictureView(picture).has_alpha()) remove_alpha<Sample>();
@@ -290,6 +297,13 @@ void add_mask_values(const MaskContent& mask, MaskEncoding& encoding) {
   }
 }
 
+/// One set of masks may mark its objects with 1, and another with 255.
+std::string advice_for_two_levels(Index level, const MaskEncoding& encoding) {
+  if (encoding.values.size() != 2 || level <= encoding.values.front()) return "";
+  return fmt::format("if it means the same as {}, set data.masks.threshold to {}, and ",
+                     encoding.values.back(), std::min(level, encoding.values.back()));
+}
+
 }  // namespace
 
 bool is_grey_colour(Index colour) { return colour == colour % 256 * grey_as_colour; }
@@ -374,9 +388,10 @@ std::vector<std::uint8_t> classes_of_values(const MaskContent& content,
     const bool is_colour = value.colour >= 0 && (key == &MaskValue::colour || value.*key < 0);
     const Index own = is_colour ? value.colour : std::max(value.*key, value.level);
     throw InputError(fmt::format(
-        "{} of its pixels have the value {}, which no training mask had; if it is no "
+        "{} of its pixels have the value {}, which no training mask had; {}if it is no "
         "class, list it in data.masks.unlabelled",
-        value.pixels, name_of_value(key == &MaskValue::place ? value.place : own, is_colour)));
+        value.pixels, name_of_value(key == &MaskValue::place ? value.place : own, is_colour),
+        key == &MaskValue::level ? advice_for_two_levels(value.level, encoding) : ""));
   }
   return classes;
 }

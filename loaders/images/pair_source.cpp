@@ -187,6 +187,9 @@ class PairSource final : public Source {
 
 bool MaskSurvey::mixes_1_and_255() const {
   return has_levels(encoding) && encoding.values == std::vector<Index>{0, 1, 255} &&
+         std::ranges::any_of(
+             masks,
+             [](const MaskContent& mask) { return has_level(mask, 0) && has_level(mask, 255); }) &&
          std::ranges::none_of(masks, [](const MaskContent& mask) {
            return mask.values.size() > 2 || (has_level(mask, 1) && has_level(mask, 255));
          });

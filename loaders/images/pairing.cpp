@@ -6,6 +6,7 @@
 #include <array>
 #include <set>
 #include <unordered_map>
+#include <utility>
 
 #include <lamina/error.hpp>
 #include "loaders/file_kinds.hpp"
@@ -34,7 +35,8 @@ bool is_among_words(std::string_view word, std::span<const std::string_view> wor
 
 /// A file's path within its folder, in the forms by which it is matched.
 struct PairName {
-  PairName(std::string file, const fs::path& root) : path(std::move(file)) {
+  PairName(std::string file, const fs::path& root, bool has_sides)
+      : path(std::move(file)), has_sides_(has_sides) {
     const fs::path inside = fs::path(path).lexically_relative(root);
     for (const fs::path& part : inside.parent_path()) {
       const std::string name = caseless(part.string());
@@ -64,6 +66,7 @@ struct PairName {
 
  private:
   bool is_role(std::string_view word) {
+    if (has_sides_ && word == "l") return false;
     const bool is_partner = is_among_words(word, partner_words);
     is_named_as_partner = is_named_as_partner || is_partner;
     return is_partner || is_among_words(word, image_words);
@@ -83,14 +86,28 @@ struct PairName {
     core.erase(0, core.find_first_not_of(name_separators, cut));
     return true;
   }
+
+  bool has_sides_;
 };
 
 using PairNames = std::vector<PairName>;
 
-PairNames pair_names_in(const fs::path& folder, std::vector<std::string>& warnings) {
+/// An "L" usually marks a label, but beside an "R" it is the left side.
+bool names_right_side(const std::string& file) {
+  const std::string name = lower_case(fs::path(file).filename().string());
+  const auto parts = [&](std::size_t i) {
+    return name_separators.find(name[i]) != std::string::npos;
+  };
+  for (std::size_t i = 0; i + 1 < name.size(); ++i) {
+    if (name[i] == 'r' && (i == 0 || parts(i - 1)) && parts(i + 1)) return true;
+  }
+  return false;
+}
+
+PairNames pair_names_of(std::vector<std::string> files, const fs::path& folder) {
+  const bool has_sides = std::ranges::any_of(files, names_right_side);
   PairNames names;
-  for (std::string& file : find_images(folder, &warnings))
-    names.emplace_back(std::move(file), folder);
+  for (std::string& file : files) names.emplace_back(std::move(file), folder, has_sides);
   return names;
 }
 
@@ -198,14 +215,14 @@ class PairFinder {
 std::vector<ImagePair> list_pairs(const DataSource& source, std::vector<std::string>& warnings) {
   const fs::path& folder = folder_of_partners(source);
   const std::string_view noun = source.masks.empty() ? "target" : "mask";
-  PairNames images = pair_names_in(source.path, warnings);
+  PairNames images = pair_names_of(find_images(source.path, &warnings), source.path);
   if (images.empty()) {
     throw InputError(source.path.string() + ": this folder holds no images; check the path");
   }
   std::vector<ImagePair> pairs;
   PairNames partners;
   if (std::error_code ignored; !fs::equivalent(source.path, folder, ignored)) {
-    partners = pair_names_in(folder, warnings);
+    partners = pair_names_of(find_images(folder, &warnings), folder);
     drop_names_inside(images, source.path, folder);
     drop_names_inside(partners, folder, source.path);
   } else if (source.masks.empty()) {
@@ -253,15 +270,13 @@ std::vector<ImagePair> list_pairs(const DataSource& source, std::vector<std::str
 
 void leave_out_masks(const fs::path& folder, std::vector<std::string>& files,
                      std::vector<std::string>& warnings) {
-  PairNames names;
+  const PairNames names = pair_names_of(std::exchange(files, {}), folder);
   std::set<std::string> images;
   std::set<std::string> jpegs;
-  for (std::string& file : files) {
-    const PairName& name = names.emplace_back(std::move(file), folder);
+  for (const PairName& name : names) {
     if (!name.is_named_as_partner) images.insert(name.folders + name.core);
     if (name.is_jpeg_by_name()) jpegs.insert(name.exact);
   }
-  files.clear();
   std::vector<std::string> masks;
   for (const PairName& name : names) {
     const bool is_mask = (name.is_named_as_partner && images.contains(name.folders + name.core)) ||

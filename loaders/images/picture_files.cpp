@@ -13,6 +13,7 @@
 #include "core/text.hpp"
 #include "loaders/images/each_image.hpp"
 #include "loaders/images/encode.hpp"
+#include "loaders/images/folder.hpp"
 #include "loaders/images/grad_cam.hpp"
 #include "loaders/images/masks.hpp"
 #include "loaders/images/predict.hpp"
@@ -24,6 +25,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// A folder of outputs inside one of inputs may hold the predictions of an earlier run.
+void leave_out_predictions(const fs::path& input, const fs::path& outputs,
+                           std::vector<std::string>& files) {
+  std::error_code ignored;
+  const fs::path inside = fs::relative(outputs, input, ignored);
+  if (inside.empty() || inside == "." || *inside.begin() == "..") return;
+  const std::string start = (input / inside / "").string();
+  std::erase_if(
+      files, [&](const std::string& file) { return file.starts_with(start) && is_own_png(file); });
+}
+
 /// The images of some inputs, and the files that they get. It reports on them once all are done.
 class PictureJob {
  public:
@@ -32,10 +44,11 @@ class PictureJob {
       : options_(options), watch_(model.config().input, model.preprocessing()) {
     if (inputs.empty()) throw InputError("there are no inputs; give at least one image or folder");
     for (const fs::path& input : inputs) {
-      const InputImages images = images_at(input, model, options, unreadable_);
+      InputImages images = images_at(input, model, options, unreadable_);
       if (!images.are_images) {
         throw InputError(input.string() + ": it is no image; give images, or folders of them");
       }
+      leave_out_predictions(input, folder, images.files);
       for (const std::string& file : images.files) {
         fs::path name = fs::path(file).lexically_relative(images.folder);
         if (name.empty() || *name.begin() == "..") name = fs::path(file).filename();
@@ -207,7 +220,7 @@ std::vector<WrittenPicture> write_explanations(const MultiLayerNetwork& model,
                                                const PredictionOptions& options) {
   const GradCam grad_cam(model);
   (void)transform_of(model);
-  PictureJob job(model, inputs, folder, ".gradcam.png", options);
+  PictureJob job(model, inputs, folder, overlay_ending, options);
   for (Index i = 0; i < std::ssize(job.files()); ++i) {
     ImageFacts facts;
     std::string overlay;

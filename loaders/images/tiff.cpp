@@ -37,6 +37,7 @@ struct TiffLayout {
   bool has_planes;
   /// What the first sample after the colours is.
   int extra = EXTRASAMPLE_UNSPECIFIED;
+  TiffFloats floats = TiffFloats::light;
 };
 
 TiffLayout::TiffLayout(const TiffFile& file)
@@ -124,6 +125,22 @@ void unpack_within(const std::uint8_t* row, double top, std::span<std::uint16_t>
   }
 }
 
+template <class Number>
+void unpack_floats(const std::uint8_t* row, TiffFloats floats, std::span<std::uint16_t> levels) {
+  if (floats == TiffFloats::light) return unpack_within<Number>(row, 1, levels);
+  for (Index i = 0; i < std::ssize(levels); ++i) {
+    const auto value = static_cast<double>(number_at<Number>(row, i));
+    if (!(value >= 0 && value <= white<std::uint16_t>) || value != std::floor(value)) {
+      throw InputError(
+          fmt::format("the TIFF holds the value {:g}, but a class is a whole number from 0 to "
+                      "65535; save it so, "
+                      "or for shares from 0 to 1 set data.masks.threshold to 32768",
+                      value));
+    }
+    levels[i] = static_cast<std::uint16_t>(value);
+  }
+}
+
 /// The first samples of a row.
 void unpack_row(const TiffLayout& layout, const std::uint8_t* row,
                 std::span<std::uint16_t> levels) {
@@ -144,9 +161,9 @@ void unpack_row(const TiffLayout& layout, const std::uint8_t* row,
   } else if (is(SAMPLEFORMAT_UINT, 32)) {
     unpack_within<std::uint32_t>(row, top, levels);
   } else if (is(SAMPLEFORMAT_IEEEFP, 32)) {
-    unpack_within<float>(row, 1, levels);
+    unpack_floats<float>(row, layout.floats, levels);
   } else if (is(SAMPLEFORMAT_IEEEFP, 64)) {
-    unpack_within<double>(row, 1, levels);
+    unpack_floats<double>(row, layout.floats, levels);
   } else {
     throw InputError(fmt::format(
         "a TIFF with samples of {} bits in the format {} is unsupported; save it with unsigned "
@@ -274,9 +291,10 @@ bool is_preview(const TiffFile& file) {
 
 }  // namespace
 
-DecodedImage decode_tiff(std::string_view bytes) {
+DecodedImage decode_tiff(std::string_view bytes, TiffFloats floats) {
   const TiffFile file(bytes);
-  const TiffLayout layout(file);
+  TiffLayout layout(file);
+  layout.floats = floats;
   check_layout(layout);
   if (is_preview(file)) {
     throw InputError(

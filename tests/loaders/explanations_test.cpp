@@ -85,6 +85,11 @@ TEST_CASE_METHOD(Explained, "predict --explain and the report show overlays") {
   CHECK((overlay.size == picture.size && overlay.channels == 3));
   run("predict run/model.safetensors p --explain --out why/");
   CHECK(exists(*this / "why/1/9.gradcam.png"));
+  for (int round = 0; round < 2; ++round) {
+    const std::string result = run("predict run/model.safetensors p --explain --out p/1/ --json");
+    CHECK(Json::parse(result)["predictions"].size() == 10);
+  }
+  CHECK(Json::parse(run("eval run/model.safetensors p --json"))["examples"] == 10);
 
   const MultiLayerNetwork flat = model_with(R"({"type": "output", "n_out": 2, "name": "site"})");
   CHECK_THAT(input_error_of([&] { (void)explain_image(flat, *this / "a.png"); }),

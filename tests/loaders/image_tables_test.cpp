@@ -132,8 +132,11 @@ TEST_CASE_METHOD(Catalogue, "a table's images are looked for beside it before th
   CHECK(first_file("own/t.csv") == *this / "own/p1.png");
   CHECK(first_file("deep/t.csv") == *this / "deep/pictures/p1.png");
   CHECK(std::filesystem::equivalent(first_file("bare/t.csv"), *this / "photos/p1.png"));
-  CHECK(first_file("second.csv") == *this / "photos/p1.png");
-  CHECK_THAT(said, Contains("own has files of the same names") && Contains("only dashes"));
+  CHECK_THAT(said, Contains("only dashes"));
+  CHECK_THAT(input_error_of([&] { first_file("second.csv"); }),
+             Contains("both have files of the names"));
+  std::filesystem::rename(*this / "own", *this / "TestImages");
+  CHECK(first_file("test_list.csv") == *this / "TestImages/p1.png");
 }
 
 TEST_CASE_METHOD(Catalogue, "a file that is missing from its folder is not taken from another") {

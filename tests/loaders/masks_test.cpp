@@ -91,6 +91,13 @@ TEST_CASE("masks of every kind give the same classes, and are written back in th
   check(png_of(two, {.packed_bits = 1}), two, {"0", "255"});
   check(tiff_of(ids), ids, {"0", "1", "2"});
 
+  const std::string floats = tiff_of(ids, {.float_divisor = 1});
+  CHECK(names_of_values(encoding_of_files({floats})) == std::vector<std::string>{"0", "1", "2"});
+  const std::string shares = tiff_of(scene_mask(1, {10, 200, 90}), {.float_divisor = 255});
+  CHECK_THAT(input_error_of([&] { encoding_of_files({shares}); }), Contains("threshold to 32768"));
+  CHECK(
+      (decode_mask(shares, encoding_of_files({shares}, {.threshold = 32768})).bytes == two.bytes));
+
   const std::string on_nothing = png_of(painted(
       scene_size, 4, [&](Index y, Index x, Index c) { return c == 3 ? 255 * *two.at(y, x) : 0; }));
   CHECK((decode_mask(on_nothing, encoding_of_files({on_nothing})).bytes == two.bytes));
@@ -146,6 +153,37 @@ TEST_CASE_METHOD(Scenes, "each image finds its mask, however the files are named
   const Evaluation result = evaluate(model_for(config), config.data);
   CHECK(result.examples() == 3);
   CHECK(result.mean_iou() == 1);
+}
+
+TEST_CASE_METHOD(Scenes, "a picture of the left side is no label") {
+  for (const std::string side : {"L", "R"}) {
+    write("i/0_" + side + ".png", png_of(scene_of(side[0])));
+    write("i/0_" + side + "_mask.png", png_of(scene_mask(side[0])));
+  }
+  const Config config = this->config("", "i");
+  const MultiLayerNetwork model = model_for(config);
+  CHECK(evaluate(model, config.data).examples() == 2);
+  CHECK(evaluate(model, config.data).mean_iou() == 1);
+  CHECK(write_pictures(model, {*this / "i"}, *this / "out").size() == 2);
+}
+
+TEST_CASE_METHOD(Scenes, "init leaves out a test set that has no masks") {
+  for (const char* name : {"d/train/images/0.png", "d/test/images/0.png"})
+    write(name, png_of(scene_of(0)));
+  write("d/train/masks/0.png", png_of(scene_mask(0)));
+  const Proposal proposal =
+      propose(*this / "d",
+              {.on_warning = [&](std::string_view line) { said += line; }, .masks = *this / "d"});
+  CHECK_FALSE(proposal.config.data.test);
+  CHECK_THAT(said, Contains("test: no image in it has a mask"));
+}
+
+TEST_CASE_METHOD(Scenes, "masks of 0 and 1 serve a model of 0 and 255 by the threshold advised") {
+  const auto [trained, given] = GENERATE(table<Index, Index>({{255, 1}, {1, 255}}));
+  const MaskEncoding encoding = encoding_of_files({png_of(scene_mask(0, {0, trained, 0}))});
+  const std::string file = png_of(scene_mask(0, {0, given, 0}));
+  CHECK_THAT(input_error_of([&] { (void)decode_mask(file, encoding); }),
+             Contains("threshold to 1,"));
 }
 
 TEST_CASE_METHOD(Scenes, "every image whose mask is at fault is listed before training") {
@@ -229,6 +267,12 @@ TEST_CASE_METHOD(Scenes, "masks whose values may not be the classes meant get a 
   const Proposal proposal = propose(*this / "i", {.masks = *this / "m"});
   CHECK(proposal.config.data.masks.threshold == 1);
   CHECK_THAT(proposal.findings_text, Contains("2 classes") && Contains("one class of 1 and 255"));
+  // A mask that is all 255 is more likely unlabelled.
+  CHECK(doubts([](Index n) {
+          return n == 0 ? scene_mask(n, {255, 255, 255}) : scene_mask(n, {0, 1, 0});
+        }).empty());
+  CHECK_THAT(propose(*this / "i", {.masks = *this / "m"}).findings_text,
+             Contains("255 is taken as a class"));
 }
 
 TEST_CASE_METHOD(Scenes, "a class that is named as unlabelled is left out of the means") {
@@ -245,8 +289,9 @@ TEST_CASE_METHOD(Scenes, "predictions replace only earlier predictions") {
   add(2);
   const MultiLayerNetwork model = model_for(config());
   for (int round = 0; round < 2; ++round) {
-    CHECK(write_pictures(model, {*this / "i"}, *this / "out").size() == 2);
+    CHECK(write_pictures(model, {*this / "i"}, *this / "i/out").size() == 2);
   }
+  std::filesystem::remove_all(*this / "i/out");
   std::filesystem::remove(*this / "m/0.png");
   CHECK_THAT(input_error_of([&] { write_pictures(model, {*this / "i"}, *this / "m"); }),
              Contains("m/1.png: the prediction would replace a file that Lamina did not write"));
@@ -289,6 +334,23 @@ TEST_CASE_METHOD(Scenes, "targets keep their 16 bits, or get a warning") {
   CHECK(batch.labels.at(0) == Approx(300.0 / 65535));
   config.data.images.bit_depth = 8;
   CHECK_THAT(open_data(config).warnings.at(0), Contains("targets with 16 bits"));
+}
+
+TEST_CASE_METHOD(Scenes, "a denoiser starts near its input, however that is normalised") {
+  for (Index n = 0; n < 4; ++n) {
+    for (const char* folder : {"i", "m"}) {
+      write(fmt::format("{}/{}.png", folder, n),
+            png_of(scene_mask(n, {1000, 2000, 4000}, {16, 32}, 16)));
+    }
+  }
+  const Config config = propose(*this / "i", {.targets = *this / "m"}).config;
+  CHECK(config.data.images.std.size() == 1);
+  CHECK(evaluate(model_for(config), config.data).rmse() < 200.0 / 65535);
+  // No layer could add a mean back, so the input is not added then.
+  const Config centred =
+      propose(*this / "i", {.overrides = {"data.images.mean=[0.5]"}, .targets = *this / "m"})
+          .config;
+  CHECK_THAT(centred.network.to_json(), !Contains("\"add\""));
 }
 
 TEST_CASE_METHOD(Scenes, "a mask fits a photo that EXIF turns, whichever way it was drawn") {
@@ -436,6 +498,22 @@ TEST_CASE_METHOD(Scenes, "a U-Net takes its skips from the shapes of a pretraine
                    {"type": "reshape", "shape": [4, 16]}, {"type": "attention", "heads": 1})");
              }),
              Contains("vision transformer"));
+}
+
+TEST_CASE_METHOD(Scenes, "a pretrained U-Net is kept whole, but for a head with other classes") {
+  add(6);
+  const std::string quick = " --set training.epochs=1";
+  run("init i --masks m --out c.json" + quick);
+  run("train c.json --out base --threads 1");
+  for (const Index classes : {3, 2}) {
+    add(6, {0, 1, classes - 1});
+    CHECK_THAT(run("init i --masks m --pretrained base --out c.json" + quick),
+               Contains("at each pixel already"));
+    const Config config = Config::load(*this / "c.json");
+    MultiLayerNetwork network(config.network);
+    CHECK(load_start(network, config.training).unchanged.size() == (classes == 3 ? 0 : 2));
+    CHECK(network.task().outputs()[0] == classes);
+  }
 }
 
 TEST_CASE_METHOD(Scenes, "a folder as its own targets gives an autoencoder") {

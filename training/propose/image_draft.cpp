@@ -199,10 +199,10 @@ void ImageDraft::add_network_for(ImageLabels labels, Index outputs) {
                                           {"loss", are_numbers ? "mse" : "binary_cross_entropy"}});
 }
 
-void ImageDraft::add_reading_rules() {
+void ImageDraft::add_reading_rules(Levels levels) {
   add_unreadable();
   add_background();
-  add_bit_depth();
+  add_bit_depth(levels);
 }
 
 void ImageDraft::add_unreadable() {
@@ -234,7 +234,7 @@ void ImageDraft::add_background() {
   draft_.findings["transparent"] = transparent.count;
 }
 
-void ImageDraft::add_bit_depth() {
+void ImageDraft::add_bit_depth(Levels levels) {
   const Tally& deep = survey_.watch.images_with(ImageTrait::sixteen_bits);
   if (deep.count == 0) return;
   draft_.findings["sixteen_bits"] = deep.count;
@@ -246,22 +246,23 @@ void ImageDraft::add_bit_depth() {
   draft_.lines.push_back(fmt::format(
       "16 bits: in {} of the images, the first being {}; data.images.bit_depth keeps them",
       deep.count, printable(deep.first)));
-  if (!is_normalised) add_normalisation(chosen);
+  if (!is_normalised && levels != Levels::kept) add_normalisation(chosen, levels);
 }
 
 /// Pictures of 16 bits may use any small part of their range.
-void ImageDraft::add_normalisation(const ImageOptions& chosen) {
+void ImageDraft::add_normalisation(const ImageOptions& chosen, Levels levels) {
   const ChannelStatistics found =
       statistics_of(files_, input_, {.bit_depth = 16, .background = chosen.background}, threads_);
   const double spread = std::ranges::max(found.std);
   constexpr double spread_of_a_dull_photo = 0.1;
   if (base_ && spread > spread_of_a_dull_photo) return;
-  images()["mean"] = with_six_digits(found.mean);
-  images()["std"] = with_six_digits(found.std);
+  const bool is_centred = levels == Levels::standardised;
+  if (is_centred) images()["mean"] = with_six_digits(found.mean);
+  images()["std"] = with_six_digits(is_centred ? found.std : std::vector(found.std.size(), spread));
   draft_.lines.push_back(fmt::format(
-      "their levels are about {:.0f}, give or take {:.0f}, of 65535; data.images.mean and .std "
-      "scale them",
-      found.mean.front() * white<std::uint16_t>, found.std.front() * white<std::uint16_t>));
+      "their levels are about {:.0f}, give or take {:.0f}, of 65535; data.images.{} them",
+      found.mean.front() * white<std::uint16_t>, found.std.front() * white<std::uint16_t>,
+      is_centred ? "mean and .std scale" : "std scales"));
   // Black margins, and a tenth of such a mean, would drown what the pictures show.
   if (std::ranges::max(found.mean) < 8 * spread) return;
   for (const char* key : {"padded_crop", "brightness"}) {

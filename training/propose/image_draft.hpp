@@ -38,8 +38,10 @@ class ImageDraft {
   void add_sizes();
   /// With its augmentation and its training.
   void add_network_for(ImageLabels labels, Index outputs);
-  /// Those for unreadable files, transparency and 16 bits. They come after the network.
-  void add_reading_rules();
+  /// How the levels of pictures with 16 bits are normalised.
+  enum class Levels { standardised, divided, kept };
+  /// Those for unreadable files, transparency and 16 bits. They come after a pretrained model's.
+  void add_reading_rules(Levels levels = Levels::standardised);
 
   const ProposeOptions& options_;
   int threads_;
@@ -54,8 +56,8 @@ class ImageDraft {
  private:
   void add_unreadable();
   void add_background();
-  void add_bit_depth();
-  void add_normalisation(const ImageOptions& chosen);
+  void add_bit_depth(Levels levels);
+  void add_normalisation(const ImageOptions& chosen, Levels levels);
 };
 
 /// The last layer for that many classes, numbers or labels.

@@ -64,7 +64,6 @@ class PairProposer : ImageDraft {
         has_masks() ? "masks" : "targets", printable(folder_of_partners(train()).string())));
     images() = {{"resize", "stretch"}};
     has_masks() ? propose_for_masks() : propose_for_pictures();
-    add_reading_rules();
     if (has_deep_targets_) keep_depth_of_targets();
     return std::move(draft_);
   }
@@ -92,9 +91,22 @@ class PairProposer : ImageDraft {
     for (const auto& [name, source] : {std::pair{"train", &found.data.train},
                                        {"validation", &found.data.validation},
                                        {"test", &found.data.test}}) {
-      if (*source) draft_.data[name] = source_for(**source);
+      if (*source && (source == &found.data.train || has_any_pair(**source))) {
+        draft_.data[name] = source_for(**source);
+      }
     }
     sets_ = data_from_here();
+  }
+
+  /// The test set of a competition comes without its masks.
+  [[nodiscard]] bool has_any_pair(const DataSource& source) const try {
+    std::vector<std::string> said_again_below;
+    (void)list_pairs(source, said_again_below);
+    return true;
+  } catch (const InputError&) {
+    warn({fmt::format("{}: no image in it has a {}, so it is left out", source.path.string(),
+                      has_masks() ? "mask" : "target")});
+    return false;
   }
 
   void survey() {
@@ -234,6 +246,7 @@ class PairProposer : ImageDraft {
     }
     add_training(flops_for_masks);
     draft_.training["best_by"] = "mean_iou";
+    add_reading_rules();
   }
 
   /// Resizing would change the noise or the blur that is to be undone, so that takes tiles.
@@ -254,8 +267,16 @@ class PairProposer : ImageDraft {
     if (base_ && is_autoencoder) {
       throw InputError("an autoencoder has no skips to an encoder; do without a pretrained model");
     }
-    add_layers(is_autoencoder ? autoencoder_layers(input_) : denoiser_layers(input_, outputs_),
-               {{"type", "loss"}, {"loss", "mse"}});
+    const Json loss{{"type", "loss"}, {"loss", "mse"}};
+    if (base_ || is_autoencoder) {
+      add_layers(base_ ? Json() : autoencoder_layers(input_), loss);
+      // A model that came with its own decoder may add its input to its outputs.
+      add_reading_rules(base_ && !draft_.findings.contains("skips") ? Levels::kept
+                                                                    : Levels::standardised);
+    } else {
+      add_reading_rules(Levels::divided);
+      add_layers(denoiser_layers(input_, outputs_, overridden_images(images())), loss);
+    }
     images()["augment"] = {{"flip", true}};
     draft_.lines.emplace_back(is_autoencoder
                                   ? "an autoencoder, whose layer \"code\" gives embeddings"
@@ -276,15 +297,21 @@ class PairProposer : ImageDraft {
   }
 
   void add_pretrained_layers() {
-    PretrainedUnet unet = naming(options_.pretrained.string(), [&] {
+    const PretrainedUnet unet = naming(options_.pretrained.string(), [&] {
       return unet_on(base_.value().model().network, {input_[1], input_[2]}, outputs_);
     });
-    for (LayerEntry& layer : unet.encoder.layers) layer.wiring.learning_rate_factor = 0.1;
     const Json own = images();
     base_.value().propose_body(draft_, unet.encoder, options_);
-    for (const char* key : {"shorter_side", "crop_rounding"}) images().erase(key);
+    for (const char* key : {"shorter_side", "crop_rounding", "tile_scale"}) images().erase(key);
     images().update(own);
     for (const Json& layer : unet.decoder) draft_.network["layers"].push_back(layer);
+    if (unet.skips.empty()) {
+      draft_.lines.push_back(fmt::format(
+          "pretrained: its {} layers, which have outputs at each pixel already; those that it has "
+          "trained go on at a tenth of the rate",
+          unet.encoder.layers.size()));
+      return;
+    }
     draft_.findings["skips"] = unet.skips;
     draft_.lines.push_back(fmt::format(
         "pretrained: {} layers as the encoder, at a tenth of the rate; the decoder reads {}",

@@ -8,6 +8,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <lamina/layers/conv2d.hpp>
 #include <lamina/layers/loss.hpp>
 #include "nn/tasks/bottlenecks.hpp"
 
@@ -103,6 +104,11 @@ Index even_halvings(Extent size, Index most) {
                          std::countr_zero(static_cast<std::size_t>(size.height | size.width)));
 }
 
+void slow_down(NetworkConfig& pretrained) {
+  pretrained.frozen_through.clear();
+  for (LayerEntry& layer : pretrained.layers) layer.wiring.learning_rate_factor = 0.1;
+}
+
 /// The layers up to the model's smallest maps, which need no input of a fixed size.
 NetworkConfig encoder_of(NetworkConfig model) {
   const Graph graph(model);
@@ -116,8 +122,8 @@ NetworkConfig encoder_of(NetworkConfig model) {
     }
   }
   model.layers.resize(count);
-  model.frozen_through.clear();
   for (LayerEntry& layer : model.layers) layer.wiring.frozen = false;
+  slow_down(model);
   return model;
 }
 
@@ -142,6 +148,29 @@ std::vector<Skip> skips_of(NetworkConfig encoder) {
   return skips;
 }
 
+/// All but its loss. For another number of outputs, its last convolution starts afresh.
+NetworkConfig whole_unet(const Graph& graph, NetworkConfig model, Index outputs) {
+  model.layers.pop_back();
+  slow_down(model);
+  if (graph.layers().back().output_shape[0] == outputs) return model;
+  Index last = std::ssize(model.layers) - 1;
+  while (last > 0 && graph.layers()[last].parameters.empty()) --last;
+  const auto* trained = model.layers[last].config.get_if<Conv2D>();
+  if (trained == nullptr) {
+    throw InputError(fmt::format(
+        "it has {} outputs at each pixel, where {} are needed, and ends in no convolution to "
+        "replace; give another model, or do without a pretrained model",
+        graph.layers().back().output_shape[0], outputs));
+  }
+  Conv2D head = *trained;
+  head.n_out = outputs;
+  const std::string& old_name = graph.layers()[last].name;
+  const std::string name = "new_" + old_name;  // so that the file's tensors are passed over
+  model.layers[last] = {head, {.name = name, .inputs = model.layers[last].wiring.inputs}};
+  for (LayerEntry& layer : model.layers) std::ranges::replace(layer.wiring.inputs, old_name, name);
+  return model;
+}
+
 }  // namespace
 
 bool has_strided_stem(Extent input) { return input.height * input.width > Index{96} * 96; }
@@ -162,14 +191,18 @@ Json unet_layers(Extent input, Index classes) {
   return std::move(layers).finish();
 }
 
-Json denoiser_layers(const Shape& input, Index channels) {
+Json denoiser_layers(const Shape& input, Index channels, const ImagePreprocessing& images) {
   UnetLayers layers;
   layers.decode(layers.encode(0, even_halvings({input[1], input[2]}, 2)), channels,
                 /*narrows_skips=*/false);
-  if (channels != input[0]) return std::move(layers).finish();
+  const double unit = images.std.empty() ? 1 : images.std.front();
+  const bool can_undo_scaling = std::ranges::count(images.mean, 0.0) == std::ssize(images.mean) &&
+                                std::ranges::count(images.std, unit) == std::ssize(images.std);
+  if (channels != input[0] || !can_undo_scaling) return std::move(layers).finish();
   // The small factor lets it start from the input as it is.
   layers.add({{"type", "scale"}, {"initial", 0.05}}, "change");
   layers.add({{"type", "add"}, {"inputs", {"input", "change"}}});
+  if (unit != 1) layers.add({{"type", "scale"}, {"initial", unit}, {"frozen", true}}, "levels");
   return std::move(layers).finish();
 }
 
@@ -191,8 +224,14 @@ Json autoencoder_layers(const Shape& input) {
 }
 
 PretrainedUnet unet_on(NetworkConfig model, Extent input, Index outputs) {
-  PretrainedUnet unet{encoder_of(std::move(model))};
+  const Graph graph(model);
+  const Shape& given = graph.layers().back().output_shape;
+  const bool is_unet =
+      given.rank() == 3 && given[1] == model.input[1] && given[2] == model.input[2];
+  PretrainedUnet unet{is_unet ? whole_unet(graph, std::move(model), outputs)
+                              : encoder_of(std::move(model))};
   unet.encoder.input = {unet.encoder.input[0], input.height, input.width};
+  if (is_unet) return unet;
   std::vector<Skip> skips;
   if (!unet.encoder.layers.empty()) skips = skips_of(unet.encoder);
   // What the first layers do at the full size, such as normalising, is no feature yet.

@@ -3,6 +3,7 @@
 // The layers of networks whose outputs are masks or pictures. Each list ends before the loss.
 
 #include <lamina/network_config.hpp>
+#include <lamina/preprocessing.hpp>
 #include "core/json.hpp"
 #include "loaders/images/picture.hpp"
 
@@ -14,8 +15,10 @@ namespace lamina::training {
 [[nodiscard]] bool has_strided_stem(Extent input);
 
 [[nodiscard]] Json unet_layers(Extent input, Index classes);
-/// A shallow U-Net, which learns what to add to its input if that has as many channels.
-[[nodiscard]] Json denoiser_layers(const Shape& input, Index channels);
+/// A shallow U-Net. It learns what to add to its input, if that has as many channels and one factor
+/// undoes its normalisation.
+[[nodiscard]] Json denoiser_layers(const Shape& input, Index channels,
+                                   const ImagePreprocessing& images);
 /// It has no skips, and its narrowest layer is named "code".
 [[nodiscard]] Json autoencoder_layers(const Shape& input);
 
@@ -26,8 +29,8 @@ struct PretrainedUnet {
   /// The layers whose outputs the decoder reads.
   std::vector<std::string> skips{};
 };
-/// For an input whose sides are multiples of 32. Throws InputError unless the model halves a
-/// picture several times.
+/// For an input whose sides are multiples of 32. A model whose outputs are pictures or masks gets
+/// no decoder. Throws InputError unless any other halves a picture several times.
 [[nodiscard]] PretrainedUnet unet_on(NetworkConfig model, Extent input, Index outputs);
 
 }  // namespace lamina::training
