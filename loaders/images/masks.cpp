@@ -221,6 +221,8 @@ bool is_unlabelled_value(const MaskValue& value, MaskKey key, const MaskEncoding
 std::optional<Index> class_of_value(const MaskValue& value, MaskKey key,
                                     const MaskEncoding& encoding) {
   if (is_unlabelled_value(value, key, encoding)) return no_class;
+  // The model's own masks may have had any two values.
+  if (encoding.threshold && encoding.values.size() == 2) return value.level == 0 ? 0 : 1;
   const bool is_by_palette = key == &MaskValue::colour && encoding.format == MaskFormat::palette;
   const std::vector<Index>& known = is_by_palette ? encoding.colours : encoding.values;
   const auto found = std::ranges::find(known, value.*key);
@@ -299,7 +301,10 @@ void add_mask_values(const MaskContent& mask, MaskEncoding& encoding) {
 
 /// One set of masks may mark its objects with 1, and another with 255.
 std::string advice_for_two_levels(Index level, const MaskEncoding& encoding) {
-  if (encoding.values.size() != 2 || level <= encoding.values.front()) return "";
+  if (encoding.values.size() != 2 || !encoding.unlabelled.empty() ||
+      level <= encoding.values.front()) {
+    return "";
+  }
   return fmt::format("if it means the same as {}, set data.masks.threshold to {}, and ",
                      encoding.values.back(), std::min(level, encoding.values.back()));
 }

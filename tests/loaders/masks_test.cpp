@@ -178,12 +178,14 @@ TEST_CASE_METHOD(Scenes, "init leaves out a test set that has no masks") {
   CHECK_THAT(said, Contains("test: no image in it has a mask"));
 }
 
-TEST_CASE_METHOD(Scenes, "masks of 0 and 1 serve a model of 0 and 255 by the threshold advised") {
+TEST_CASE("masks of 0 and 1 serve a model of 0 and 255 by the threshold advised") {
   const auto [trained, given] = GENERATE(table<Index, Index>({{255, 1}, {1, 255}}));
-  const MaskEncoding encoding = encoding_of_files({png_of(scene_mask(0, {0, trained, 0}))});
+  MaskEncoding encoding = encoding_of_files({png_of(scene_mask(0, {0, trained, 0}))});
   const std::string file = png_of(scene_mask(0, {0, given, 0}));
   CHECK_THAT(input_error_of([&] { (void)decode_mask(file, encoding); }),
              Contains("threshold to 1,"));
+  encoding.threshold = 1;
+  CHECK((decode_mask(file, encoding).bytes == scene_mask(0, {0, 1, 0}).bytes));
 }
 
 TEST_CASE_METHOD(Scenes, "every image whose mask is at fault is listed before training") {
