@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include <lamina/error.hpp>
 #include "loaders/positions.hpp"
 #include "loaders/prediction_writer.hpp"
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <lamina/data_set.hpp>
+#include "core/arithmetic.hpp"
 #include "core/random.hpp"
 #include "nn/plan/graph.hpp"
 

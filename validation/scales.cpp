@@ -7,6 +7,7 @@
 
 #include <lamina/layers/multiply.hpp>
 #include <lamina/layers/scale.hpp>
+#include "core/arithmetic.hpp"
 #include "core/threads.hpp"
 
 namespace lamina::validation {

@@ -14,6 +14,7 @@ namespace lamina {
   return start.starts_with("\xff\xd8\xff");
 }
 [[nodiscard]] inline bool is_png(std::string_view start) { return start.starts_with("\x89PNG"); }
+[[nodiscard]] bool is_tiff(std::string_view start);
 
 [[nodiscard]] DecodedImage decode_jpeg(std::string_view bytes, Shrinking shrinking);
 [[nodiscard]] DecodedImage decode_png(std::string_view bytes);

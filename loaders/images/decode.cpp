@@ -24,12 +24,6 @@ bool is_gif(std::string_view start) {
   return start.starts_with("GIF87a") || start.starts_with("GIF89a");
 }
 
-bool is_tiff(std::string_view start) {
-  using namespace std::string_view_literals;
-  constexpr std::array classic_and_big{"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv};
-  return std::ranges::count(classic_and_big, start.substr(0, 4)) > 0;
-}
-
 /// A table may start with "BM" too, so the length of the header must be one that exists.
 bool is_bmp(std::string_view start) {
   constexpr std::array<std::uint32_t, 7> header_lengths{12, 40, 52, 56, 64, 108, 124};
@@ -74,6 +68,12 @@ std::string read_image_file(const std::filesystem::path& path) {
   std::string bytes(size, '\0');
   file.read(std::as_writable_bytes(std::span(bytes)));
   return bytes;
+}
+
+bool is_tiff(std::string_view start) {
+  using namespace std::string_view_literals;
+  constexpr std::array classic_and_big{"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv};
+  return std::ranges::count(classic_and_big, start.substr(0, 4)) > 0;
 }
 
 DecodedImage decode_image(std::string_view bytes, Shrinking shrinking) try {

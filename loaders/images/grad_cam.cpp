@@ -7,6 +7,7 @@
 #include <cmath>
 #include <numeric>
 
+#include <lamina/error.hpp>
 #include <lamina/layers/add.hpp>
 #include <lamina/layers/output.hpp>
 #include <lamina/layers/reshape.hpp>

@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include <lamina/error.hpp>
 #include "core/limits.hpp"
 #include "data/mask_config.hpp"
 #include "loaders/images/codecs.hpp"

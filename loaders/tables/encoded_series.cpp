@@ -6,6 +6,7 @@
 #include <numeric>
 #include <utility>
 
+#include <lamina/error.hpp>
 #include "core/dtype.hpp"
 #include "loaders/examples.hpp"
 #include "loaders/names.hpp"

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numbers>
 
+#include <lamina/error.hpp>
 #include "data/table_config.hpp"
 #include "loaders/names.hpp"
 #include "loaders/split.hpp"

@@ -6,6 +6,8 @@
 #include <limits>
 #include <utility>
 
+#include "layers/contract/layer.hpp"
+
 namespace lamina::test {
 namespace {
 

@@ -7,6 +7,7 @@
 #include <lamina/loaders.hpp>
 #include "cudnn_helpers/runtime/ring.hpp"
 #include "nn/model/model_file.hpp"
+#include "nn/model/weights.hpp"
 #include "tests/cudnn_helpers/support.hpp"
 
 namespace lamina::test {

@@ -7,8 +7,10 @@
 
 #include <catch2/catch.hpp>
 
+#include "core/half.hpp"
 #include "layers/builtin/excerpt.hpp"
 #include "layers/builtin/window.hpp"
+#include "nn/config/config_json.hpp"
 #include "tests/support/random_networks.hpp"
 #include "tests/validation/faulty_backend.hpp"
 

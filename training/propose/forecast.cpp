@@ -8,6 +8,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <lamina/error.hpp>
 #include "core/arithmetic.hpp"
 #include "core/limits.hpp"
 #include "core/random.hpp"

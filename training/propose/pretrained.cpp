@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include <lamina/layers.hpp>
+#include "core/arithmetic.hpp"
 #include "core/text.hpp"
 #include "data/data_fields.hpp"
 #include "nn/config/config_json.hpp"

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include <lamina/error.hpp>
 #include "loaders/split.hpp"
 #include "loaders/tables/columns.hpp"
 #include "loaders/tables/labelled_table.hpp"

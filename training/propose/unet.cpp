@@ -8,6 +8,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <lamina/error.hpp>
 #include <lamina/layers/conv2d.hpp>
 #include <lamina/layers/loss.hpp>
 #include "nn/tasks/bottlenecks.hpp"

@@ -2,6 +2,8 @@
 
 // The layers of networks whose outputs are masks or pictures. Each list ends before the loss.
 
+#include <nlohmann/json.hpp>
+
 #include <lamina/network_config.hpp>
 #include <lamina/preprocessing.hpp>
 #include "core/json.hpp"
