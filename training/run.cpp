@@ -282,8 +282,7 @@ void Run::fill_cache() {
   if (has_begun && !is_required) {
     observer_.on_warning(
         "training.frozen_cache_mib: this run began without a cache, so every epoch runs all "
-        "layers; "
-        "only a new run can have one");
+        "layers; only a new run can have one");
     return;
   }
   try {

@@ -141,6 +141,13 @@ std::vector<std::string> folders_in(const fs::path& folder) {
   return entries_of(folder, /*lists_files=*/false).folders;
 }
 
+std::optional<std::string> start_of_paths_in(const fs::path& inner, const fs::path& outer) {
+  std::error_code ignored;
+  const fs::path inside = fs::relative(inner, outer, ignored);
+  if (inside.empty() || inside == "." || *inside.begin() == "..") return std::nullopt;
+  return (outer / inside / "").string();
+}
+
 void warn_of_left_out(const fs::path& folder, std::string_view what,
                       const std::vector<std::string>& files, std::vector<std::string>& warnings) {
   if (files.empty()) return;

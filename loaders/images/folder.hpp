@@ -4,6 +4,7 @@
 // folder.
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,6 +25,11 @@ constexpr std::string_view overlay_ending = ".gradcam.png";
 [[nodiscard]] std::vector<std::string> images_directly_in(const std::filesystem::path& folder);
 /// Their names, sorted.
 [[nodiscard]] std::vector<std::string> folders_in(const std::filesystem::path& folder);
+
+/// How the paths start that `find_images(outer)` gives for the files in `inner`. Empty unless that
+/// is a folder inside it.
+[[nodiscard]] std::optional<std::string> start_of_paths_in(const std::filesystem::path& inner,
+                                                           const std::filesystem::path& outer);
 
 /// If there are any `files`, adds a line that counts them, names the first, and says what they are.
 void warn_of_left_out(const std::filesystem::path& folder, std::string_view what,

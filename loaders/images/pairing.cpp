@@ -143,11 +143,9 @@ void add_bare_names(PairNames& names) {
 
 /// Leaves out those of `outer` that are in `inner`, if that is one of its folders.
 void drop_names_inside(PairNames& names, const fs::path& outer, const fs::path& inner) {
-  std::error_code ignored;
-  const fs::path inside = fs::relative(inner, outer, ignored);
-  if (inside.empty() || *inside.begin() == "..") return;
-  const std::string start = (outer / inside / "").string();
-  std::erase_if(names, [&](const PairName& name) { return name.path.starts_with(start); });
+  const std::optional<std::string> start = start_of_paths_in(inner, outer);
+  if (!start) return;
+  std::erase_if(names, [&](const PairName& name) { return name.path.starts_with(*start); });
 }
 
 /// Masks that lie among their images are named as masks, or are the lossless twins of JPEG files.

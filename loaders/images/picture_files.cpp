@@ -28,12 +28,10 @@ namespace fs = std::filesystem;
 /// A folder of outputs inside one of inputs may hold the predictions of an earlier run.
 void leave_out_predictions(const fs::path& input, const fs::path& outputs,
                            std::vector<std::string>& files) {
-  std::error_code ignored;
-  const fs::path inside = fs::relative(outputs, input, ignored);
-  if (inside.empty() || inside == "." || *inside.begin() == "..") return;
-  const std::string start = (input / inside / "").string();
+  const std::optional<std::string> start = start_of_paths_in(outputs, input);
+  if (!start) return;
   std::erase_if(
-      files, [&](const std::string& file) { return file.starts_with(start) && is_own_png(file); });
+      files, [&](const std::string& file) { return file.starts_with(*start) && is_own_png(file); });
 }
 
 /// The images of some inputs, and the files that they get. It reports on them once all are done.

@@ -179,8 +179,8 @@ class ImageTableProposer : ImageDraft {
         sheet.fail(
             row, column,
             fmt::format("{} does not fit: several columns of labels must all hold numbers, or all "
-                        "say yes or no; "
-                        "a column of classes must be the only label, so train a model for each",
+                        "say yes or no; a column of classes must be the only label, so train a "
+                        "model for each",
                         in_quotes(sheet.text(row, column))));
       }
     }
