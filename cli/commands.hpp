@@ -74,6 +74,8 @@ struct InitOptions : CommonOptions {
   std::vector<std::string> unlabelled;
   bool tiles = false;
   std::string images;
+  std::string group;
+  std::string time;
 };
 int init(const InitOptions& options);
 

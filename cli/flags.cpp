@@ -24,6 +24,8 @@ constexpr Rewording rewordings[] = {
     {"a label and a task are", "--label and --task are"},
     {"another label or task can be chosen", "--label and --task choose otherwise"},
     {"the columns of text can be named", "--text chooses otherwise"},
+    {"a split by group or time is", "--group and --time are"},
+    {"name it as the split's group", "give it as --group"},
     {"use generate,", "use lamina generate,"},
     {"text, a sequence and a forecast are", "--text, --sequence and --forecast are"},
     {"far longer, set unfreeze", "far longer, add --unfreeze"},

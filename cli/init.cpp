@@ -128,7 +128,9 @@ int init(const InitOptions& options) {
                           .unlabelled = options.unlabelled,
                           .tiles = options.tiles,
                           .images = options.images,
-                          .more_labels = {labels.begin() + 1, labels.end()}};
+                          .more_labels = {labels.begin() + 1, labels.end()},
+                          .group = options.group,
+                          .time = options.time};
   if (!options.task.empty()) settings.is_regression = options.task == "regression";
   if (options.threads > 0) settings.threads = options.threads;
   const std::optional<Proposal> result = propose_after_converting(data, settings);

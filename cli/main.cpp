@@ -217,6 +217,10 @@ class CommandLine {
         .add_option("--forecast", options.forecast, "Predict this many further values of the label")
         ->check(at_least_one())
         ->excludes(text, sequence);
+    CLI::Option* group = command.add_option(
+        "--group", options.group, "Rows that share this column are held out together, or not");
+    command.add_option("--time", options.time, "Hold out the latest rows, by this column")
+        ->excludes(group);
   }
 
   void add_generate() {

@@ -55,6 +55,17 @@ static void folder_fields(Object& object, DataSource& source) {
   }
 }
 
+static void split_fields(Object& object, DataSource& source) {
+  object.optional("fraction", source.fraction,
+                  Bounds{.low = 0, .high = 1, .excludes_low = true, .excludes_high = true});
+  object.optional("seed", source.seed);
+  object.optional_if("group", !source.group.empty(), source.group);
+  object.optional_if("time", !source.time.empty(), source.time);
+  if (object.reading() && !source.group.empty() && !source.time.empty()) {
+    object.field().fail(R"("group" and "time" do not combine; keep one of them)");
+  }
+}
+
 static constexpr Bounds threshold_bounds{
     .low = 0, .high = 1, .excludes_low = true, .excludes_high = true};
 
@@ -63,9 +74,7 @@ static void fields(Object& object, DataSource& source) {
   object.type(type, names_of(source.type), "value");
   source.type = static_cast<DataFormat>(type);
   if (source.type == DataFormat::split) {
-    object.optional("fraction", source.fraction,
-                    Bounds{.low = 0, .high = 1, .excludes_low = true, .excludes_high = true});
-    object.optional("seed", source.seed);
+    split_fields(object, source);
   } else if (source.type != DataFormat::idx && source.type != DataFormat::npy) {
     object.required("path", source.path);
     if (source.type == DataFormat::csv) table_fields(object, source);

@@ -14,6 +14,7 @@ lamina_library(loaders COMPONENT ${readers}
   data_sets.cpp
   examples.cpp
   file_kinds.cpp
+  group_split.cpp
   input_shape.cpp
   input_watch.cpp
   names.cpp

@@ -264,6 +264,7 @@ OpenedData open_data(const Config& config, const CheckProgress& progress, Team* 
     }
     const auto files = open_source(*sources.train, opening);
     const Split split = files->split(sources);
+    std::ranges::copy(split.notes, std::back_inserter(data.warnings));
     learn_or_inherit(*files, *sources.train, split.train, opening);
     data.task = files->task();
     if (const std::vector<double>& thresholds = config.data.thresholds; !thresholds.empty()) {
@@ -305,6 +306,7 @@ OpenedData open_one_set(const MultiLayerNetwork& model, const DataConfig& data,
   if (sources.train && (chosen == Subset::train || source.type == DataFormat::split)) {
     const auto files = open_source(with_label(*sources.train, model), opening);
     const Split split = files->split(sources);
+    std::ranges::copy(split.notes, std::back_inserter(opening.data.warnings));
     opening.data.test = files->examples(rows_in(split, chosen), Mode::inference);
   } else {
     opening.data.test = open_whole(with_label(source, model), opening);

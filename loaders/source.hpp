@@ -48,8 +48,17 @@ class Source {
   [[nodiscard]] virtual std::vector<Index> strata() const = 0;
   /// Deals the examples out to the sets.
   [[nodiscard]] virtual Split split(const DataConfig& data) const {
-    return split_rows(strata(), data);
+    return split_rows(strata(), data, split_keys(data));
   }
+  /// The same for each member of an ensemble, as `split_for_members` does it.
+  [[nodiscard]] std::vector<Split> member_splits(const DataConfig& data, Index members) const {
+    if (splits_in_order()) return {static_cast<std::size_t>(members), split(data)};
+    return split_for_members(strata(), data, members, split_keys(data));
+  }
+  /// Only a table has the columns that a split may name.
+  [[nodiscard]] virtual SplitKeys split_keys(const DataConfig& /*data*/) const { return {}; }
+  /// Whether `split` holds out the last examples, which leaves members no choice.
+  [[nodiscard]] virtual bool splits_in_order() const { return false; }
   /// What these labels, as training labels, say that the task is.
   [[nodiscard]] virtual std::optional<TaskKind> task() const = 0;
   /// Sets the class names and the preprocessing of the opening's data, from the training examples.

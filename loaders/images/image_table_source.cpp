@@ -9,6 +9,7 @@
 #include "core/text.hpp"
 #include "loaders/images/image_table.hpp"
 #include "loaders/tables/columns.hpp"
+#include "loaders/tables/split_keys.hpp"
 #include "nn/model/model_file.hpp"
 
 namespace lamina {
@@ -94,6 +95,10 @@ class ImageTableSource final : public Source {
     std::vector<Index> labels(table_.images().size());
     std::ranges::transform(table_.images(), labels.begin(), &ListedImage::label);
     return labels;
+  }
+
+  [[nodiscard]] SplitKeys split_keys(const DataConfig& data) const override {
+    return naming(source_.path.string(), [&] { return read_split_keys(table_.sheet(), data); });
   }
 
   [[nodiscard]] std::optional<TaskKind> task() const override {

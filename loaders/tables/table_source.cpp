@@ -11,6 +11,7 @@
 #include "loaders/source.hpp"
 #include "loaders/tables/encoded_series.hpp"
 #include "loaders/tables/labelled_table.hpp"
+#include "loaders/tables/split_keys.hpp"
 #include "nn/config/config_json.hpp"
 #include "nn/model/model_file.hpp"
 
@@ -110,6 +111,9 @@ class TableSource final : public Source {
         opening_(opening) {}
 
   [[nodiscard]] std::vector<Index> strata() const override { return table_.strata(); }
+  [[nodiscard]] SplitKeys split_keys(const DataConfig& data) const override {
+    return naming(path_, [&] { return read_split_keys(table_.sheet(), data); });
+  }
 
   [[nodiscard]] std::optional<TaskKind> task() const override {
     return table_.classes().empty() ? TaskKind::regression : TaskKind::classification;

@@ -46,6 +46,20 @@ class Catalogue : public Job {
   }
 };
 
+TEST_CASE_METHOD(Catalogue, "a table of images is split by a group or a time") {
+  const std::string table = table_of("file,owner,red", count, [](Index n) {
+    return fmt::format("p{}.png,{},{}", n, n / 4, bit(n, 0));
+  });
+  const OpenedData by_time =
+      open_data(init("t.csv", table, {.images = *this / "photos", .time = "owner"}));
+  CHECK(by_time.validation->size() == 8);
+  CHECK_THAT(by_time.validation->name(0), Contains("p32.png"));
+  const OpenedData by_group =
+      open_data(init("t.csv", table, {.images = *this / "photos", .group = "owner"}));
+  CHECK_THAT(said, Contains("whole groups of \"owner\": 2 of the 10, with 8 of the 40 examples"));
+  CHECK(by_group.validation->size() == 8);
+}
+
 TEST_CASE("a table may name a file with or without its extension and its folders") {
   const TempFolder folder;
   for (const char* name :

@@ -10,6 +10,7 @@
 #include "core/text.hpp"
 #include "loaders/split.hpp"
 #include "loaders/tables/number.hpp"
+#include "training/propose/column_split.hpp"
 #include "training/propose/image_draft.hpp"
 #include "training/propose/table.hpp"
 #include "training/propose/table_rules.hpp"
@@ -104,7 +105,9 @@ class ImageTableProposer : ImageDraft {
                                     in_quotes(table.sheet().names()[table.file_column()])));
     add_sizes();
     draft_.choose_split(strata);
+    split_by_column(draft_, table.sheet(), options_);
     draft_.report_validation(data_from_here().validation);
+    report_column_splits(draft_, table.sheet(), strata, data_from_here());
     add_network_for(kind_, outputs);
     add_reading_rules();
     return std::move(draft_);

@@ -11,6 +11,7 @@
 #include "loaders/images/folder.hpp"
 #include "nn/config/config_json.hpp"
 #include "nn/config/overrides.hpp"
+#include "training/propose/column_split.hpp"
 #include "training/propose/draft.hpp"
 
 namespace lamina::training {
@@ -88,6 +89,7 @@ void check_image_options(const std::string& data, const ProposeOptions& options)
 
 Draft draft_for(const std::string& data, const ProposeOptions& options) {
   check_image_options(data, options);
+  check_split_options(data, options);
   const auto jobs = std::ranges::count(
       std::array{!options.text.empty(), !options.sequence.empty(), options.forecast != 0}, true);
   if (jobs > 1) throw InputError("text, a sequence and a forecast are three jobs; choose one");

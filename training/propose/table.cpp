@@ -10,6 +10,8 @@
 #include "data/rows.hpp"
 #include "loaders/split.hpp"
 #include "loaders/tables/labelled_table.hpp"
+#include "loaders/tables/split_keys.hpp"
+#include "training/propose/column_split.hpp"
 #include "training/propose/sequence_networks.hpp"
 #include "training/propose/table_network.hpp"
 #include "training/propose/table_rules.hpp"
@@ -77,7 +79,8 @@ void report_series(Draft& draft, const LabelledTable& table) {
 
 /// Reads the examples as training will, by the rules that the config has after its overrides.
 void add_examples(Draft& draft, LabelledTable& table, const DataConfig& data) {
-  const std::vector<Index> training_rows = split_rows(table.strata(), data).train;
+  const std::vector<Index> training_rows =
+      split_rows(table.strata(), data, read_split_keys(table.sheet(), data)).train;
   const std::vector<Index> rows = all_rows(table.groups().size());
   const TablePreprocessing preprocessing = table.learn(training_rows);
   const EncodedRows features = table.features(rows, preprocessing);
@@ -113,6 +116,7 @@ void complete_draft(Draft& draft, const std::string& file, const ProposeOptions&
           ? *options.is_regression
           : labels.is_numeric && (!labels.unit.empty() || holds_amounts(sheet, label));
   draft.data["table"] = rules.to_json(sheet, is_regression);
+  ignore_group(draft, sheet, options);
   sheet.set_rules(data_so_far(draft, options).table);
 
   LabelledTable table(std::move(sheet), label, is_regression, {});
@@ -124,8 +128,10 @@ void complete_draft(Draft& draft, const std::string& file, const ProposeOptions&
   if (!table.groups().are_series() || table.groups().size() >= series_to_spare) {
     draft.choose_split(table.strata());
   }
+  split_by_column(draft, table.sheet(), options);
   const DataConfig data = overridden_data(draft.data, options);
   draft.report_validation(data.validation);
+  report_column_splits(draft, table.sheet(), table.strata(), data);
   rules.report(draft, table.sheet());
   add_examples(draft, table, data);
 }

@@ -47,6 +47,11 @@ struct DataSource {
   std::vector<std::string> more_labels{};
   /// Unless it is empty, each cell of `label` lists any number of labels, with this between them.
   std::string label_separator{};
+
+  /// For a `split` of a table, at most one of these two columns. The rows that share a cell of
+  /// `group` stay together. With `time`, the latest rows are held out.
+  std::string group{};
+  std::string time{};
 };
 
 /// What an array's targets of unsigned bytes are. Pixels are scaled to [0, 1], as features are.

@@ -51,6 +51,10 @@ struct ProposeOptions {
   /// For a table whose rows name image files: their folder, and any labels after `label`.
   std::filesystem::path images{};
   std::vector<std::string> more_labels{};
+
+  /// For a table, at most one of these two columns, as in `DataSource`. A group is then no input.
+  std::string group{};
+  std::string time{};
 };
 
 struct Proposal {
