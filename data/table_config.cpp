@@ -8,6 +8,7 @@
 #include <lamina/error.hpp>
 #include "core/layout.hpp"
 #include "core/limits.hpp"
+#include "data/column_code.hpp"
 
 namespace lamina {
 
@@ -43,6 +44,22 @@ static std::span<const std::string_view> names_of(ExtraRows /*rule*/) {
 
 static std::span<const std::string_view> names_of(DateOrder /*order*/) {
   static constexpr std::string_view names[] = {"day_first", "month_first"};
+  return names;
+}
+
+static std::span<const std::string_view> names_of(TableInputs /*inputs*/) {
+  static constexpr std::string_view names[] = {"plain", "rich"};
+  return names;
+}
+
+std::span<const std::string_view> names_of(LabelScale /*scale*/) {
+  static constexpr std::string_view names[] = {"linear", "sqrt", "log"};
+  return names;
+}
+
+std::span<const std::string_view> names_of(DatePart /*part*/) {
+  static constexpr std::string_view names[] = {"year_cycle", "month",     "day",
+                                               "weekday",    "day_cycle", "hour"};
   return names;
 }
 
@@ -86,6 +103,13 @@ static void example_fields(Object& object, TableOptions& table) {
   }
 }
 
+/// The keys that say what the network gets of a row.
+static void code_fields(Object& object, TableOptions& table) {
+  object.optional_if("inputs", table.inputs != TableInputs::plain, table.inputs);
+  object.optional_if("dates", !table.dates.empty(), table.dates);
+  object.optional_if("label_scale", table.label_scale != LabelScale::linear, table.label_scale);
+}
+
 /// The keys that a model keeps for reading other files.
 static void reading_fields(Object& object, TableOptions& table) {
   object.optional("encoding", table.encoding);
@@ -115,6 +139,7 @@ void fields(Object& object, TableOptions& table) {
   object.optional("decimal", table.decimal);
   reading_fields(object, table);
   example_fields(object, table);
+  code_fields(object, table);
   if (object.reading() && table.separator && table.separator->size() != 1) {
     object.field().member("separator").expected(R"(one character, such as ";" or "\t")");
   }
@@ -161,6 +186,31 @@ static void fields(Object& object, ForecastEncoding& forecast) {
   }
 }
 
+static void fields(Object& object, ColumnCode& code) {
+  object.optional_if("edges", !code.edges.empty(), code.edges);
+  object.optional_if("marks_empty", code.marks_empty, code.marks_empty);
+  object.optional_if("is_date", code.is_date, code.is_date);
+  object.optional_if("date_parts", !code.date_parts.empty(), code.date_parts);
+  object.optional("date_order", code.date_order);
+  object.optional_if("common_categories", code.common_categories > 0, code.common_categories,
+                     size_from_zero);
+  object.optional_if("effects", !code.effects.empty(), code.effects);
+  object.required("centres", code.centres);
+  object.required("weights", code.weights);
+}
+
+static void check_code(const Field& field, const ColumnEncoding& column, const ColumnCode& code) {
+  const Index categories = std::ssize(column.categories);
+  const bool is_sound =
+      !column.text && (code.is_date ? column.scaling && column.range : code.date_parts.empty()) &&
+      std::ranges::adjacent_find(code.edges, std::greater_equal()) == code.edges.end() &&
+      code.common_categories <= categories &&
+      std::ssize(code.effects) == categories * effects_of(column) &&
+      std::ssize(code.weights) == inputs_of_code(column) &&
+      code.centres.size() == code.weights.size();
+  if (!is_sound) field.fail("its parts do not fit each other or the column; train the model again");
+}
+
 static void fields(Object& object, ColumnEncoding& column) {
   object.required("name", column.name);
   object.optional("scaling", column.scaling);
@@ -168,6 +218,10 @@ static void fields(Object& object, ColumnEncoding& column) {
   if (!column.scaling && !column.text) object.required("categories", column.categories);
   object.optional_if("style", column.style != NumberStyle{}, column.style);
   object.optional("range", column.range);
+  object.optional("code", column.code);
+  if (object.reading() && column.code) {
+    check_code(object.field().member("code"), column, *column.code);
+  }
 }
 
 void fields(Object& object, TablePreprocessing& table) {
@@ -183,6 +237,9 @@ void fields(Object& object, TablePreprocessing& table) {
                      size_from_zero);
   object.optional_if("sequence", !table.sequence.empty(), table.sequence);
   object.optional("forecast", table.forecast);
+  object.optional_if("more_labels", !table.more_labels.empty(), table.more_labels);
+  object.optional_if("label_scale", table.label_scale != LabelScale::linear, table.label_scale);
+  object.optional("label_range", table.label_range);
 }
 
 void fields(Object& object, ImageTableEncoding& table) {
@@ -199,7 +256,9 @@ TablePreprocessing encoding_alone(TablePreprocessing table) {
   for (ColumnEncoding& column : table.columns) {
     column.style = {};
     column.range.reset();
+    if (column.code) column.code->date_order.reset();
   }
+  for (ColumnEncoding& label : table.more_labels) label.style = {};
   table.label_style = {};
   table.reading = {};
   table.unnamed_columns = 0;

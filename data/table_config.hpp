@@ -13,6 +13,8 @@ void fields(Object& object, ImageTableEncoding& table);
 [[nodiscard]] TablePreprocessing encoding_alone(TablePreprocessing table);
 
 std::span<const std::string_view> names_of(TimeUnit unit);
+std::span<const std::string_view> names_of(LabelScale scale);
+std::span<const std::string_view> names_of(DatePart part);
 
 /// A sine and a cosine for two harmonics, or a flag for each day of the week.
 [[nodiscard]] constexpr Index width_of(Cycle cycle) { return cycle == Cycle::week ? 7 : 4; }

@@ -35,11 +35,9 @@ std::unique_ptr<Source> open_source(const DataSource& source, Opening& opening) 
   if (is_table_of_images(source, opening.data.preprocessing)) {
     return image_table_source(source, opening);
   }
-  if (!source.more_labels.empty() || !source.label_separator.empty()) {
-    throw InputError(
-        source.path.string() +
-        ": several labels are for a table of image files; give one, or name the folder "
-        "of the images");
+  if (!source.label_separator.empty()) {
+    throw InputError(source.path.string() +
+                     ": a cell that lists labels is for a table of image files; give each label a column of its own, or name the folder of the images");
   }
   if (source.type == DataFormat::image_folder) return image_source(source, opening);
   if (source.type == DataFormat::csv) return table_source(source, opening);
@@ -92,6 +90,7 @@ void learn_or_inherit(Source& files, const DataSource& source, const std::vector
   if (is_table && table && has_same_head) {
     data.class_names = model.class_names;
     data.preprocessing.table = table;
+    if (!table->more_labels.empty()) data.preprocessing.thresholds = model.preprocessing.thresholds;
   } else if (format == DataFormat::text && model.preprocessing.text && has_same_head) {
     data.class_names = model.class_names;
     data.preprocessing.text = model.preprocessing.text;
@@ -138,7 +137,9 @@ DataSource with_label(DataSource source, const MultiLayerNetwork& model) {
   if (model.preprocessing().text) {
     source.type = DataFormat::text;
   } else {
-    source.label = naming(source.path.string(), [&] { return table_of(model).label; });
+    const TablePreprocessing& table = *naming(source.path.string(), [&] { return &table_of(model); });
+    source.label = table.label;
+    for (const ColumnEncoding& label : table.more_labels) source.more_labels.push_back(label.name);
   }
   return source;
 }

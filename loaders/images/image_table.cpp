@@ -11,6 +11,7 @@
 #include "loaders/images/folder.hpp"
 #include "loaders/images/folder_sets.hpp"
 #include "loaders/split.hpp"
+#include "loaders/tables/label_columns.hpp"
 #include "loaders/tables/number.hpp"
 
 namespace lamina {
@@ -275,13 +276,9 @@ void ImageTable::read_labels(const DataSource& source, ImageLabels kind,
   }
   if (label_columns_.empty()) throw InputError("no column is named as the label; name one");
   if (kind == ImageLabels::classes) return read_classes(known_classes);
-  if (kind == ImageLabels::numbers) return read_numbers();
-  if (source.label_separator.empty()) return read_flags();
+  if (kind == ImageLabels::numbers) return read_values(/*are_numbers=*/true);
+  if (source.label_separator.empty()) return read_values(/*are_numbers=*/false);
   read_lists(source.label_separator, known_classes);
-}
-
-void ImageTable::drop_unlabelled(Index column, bool are_numbers) {
-  sheet_ = LabelledTable(std::move(sheet_), column, are_numbers, {}).release_sheet();
 }
 
 void ImageTable::read_classes(const std::vector<std::string>& known) {
@@ -309,45 +306,13 @@ void ImageTable::note_rival_labels() {
       file_notes_);
 }
 
-void ImageTable::read_numbers() {
-  for (const Index column : label_columns_) drop_unlabelled(column, true);
+void ImageTable::read_values(bool are_numbers) {
+  const std::vector values = read_label_columns(sheet_, label_columns_, are_numbers, cell_notes_);
   if (sheet_.rows() != std::ssize(images_)) list_images();
+  const Index count = std::ssize(label_columns_);
   for (Index row = 0; row < sheet_.rows(); ++row) {
-    for (const Index column : label_columns_) {
-      const double value = sheet_.number(row, column).value();
-      images_[row].values.push_back(value);
-      if (!sheet_.is_guessed(row, column)) continue;
-      cell_notes_.guessed.add(sheet_, row, column,
-                              [&] { return fmt::format(", read as {}", value); });
-    }
+    images_[row].values.assign(values.begin() + row * count, values.begin() + (row + 1) * count);
   }
-}
-
-void ImageTable::read_flags() {
-  // People often mark only the labels that apply.
-  const bool says_no = std::ranges::any_of(label_columns_, [&](Index column) {
-    return std::ranges::count(flags_in(sheet_, column), std::optional(false)) > 0;
-  });
-  if (says_no) {
-    for (const Index column : label_columns_) drop_unlabelled(column, false);
-  }
-  if (sheet_.rows() != std::ssize(images_)) list_images();
-  CellTally empty;
-  for (const Index column : label_columns_) {
-    const std::vector<std::optional<bool>> flags = flags_in(sheet_, column);
-    for (Index row = 0; row < sheet_.rows(); ++row) {
-      const std::optional<bool> flag = flags[row];
-      if (!flag && !sheet_.is_empty(row, column)) {
-        sheet_.fail(row, column,
-                    fmt::format("{} is neither 0 nor 1, as each of several labels must be; change "
-                                "it, or list it in data.table.missing",
-                                in_quotes(sheet_.text(row, column))));
-      }
-      if (!flag) empty.add(sheet_, row, column);
-      images_[row].values.push_back(flag == true ? 1 : 0);
-    }
-  }
-  empty.report("empty labels, taken as 0 because no cell says so", file_notes_);
 }
 
 void ImageTable::read_lists(const std::string& separator, const std::vector<std::string>& known) {
@@ -386,25 +351,6 @@ std::vector<std::string> ImageTable::notes() const {
   lines.insert(lines.end(), file_notes_.begin(), file_notes_.end());
   cell_notes_.report(lines);
   return lines;
-}
-
-std::vector<std::optional<bool>> flags_in(const Sheet& sheet, Index column) {
-  std::vector<std::optional<bool>> flags(sheet.rows());
-  std::vector<Index> negative;
-  for (Index row = 0; row < sheet.rows(); ++row) {
-    const std::string text = sheet.category(row, column);
-    const std::optional<double> number = parse_number(text, DecimalMark::point);
-    if (number == -1.0 && !sheet.is_empty(row, column)) negative.push_back(row);
-    if (number == 0.0 || number == 1.0) {
-      flags[row] = number == 1.0;
-    } else {
-      flags[row] = text == "x" || text == "X" ? true : truth_of(text);
-    }
-  }
-  // Beside 0, it usually means that the label is uncertain.
-  if (std::ranges::count(flags, std::optional(false)) > 0) return flags;
-  for (const Index row : negative) flags[row] = false;
-  return flags;
 }
 
 std::vector<std::string> listed_labels(std::string_view cell, std::string_view separator) {

@@ -42,10 +42,8 @@ class ImageTable {
   void drop_rows_of_dashes();
   void list_images();
   void note_rival_labels();
-  void drop_unlabelled(Index column, bool are_numbers);
   void read_classes(const std::vector<std::string>& known);
-  void read_numbers();
-  void read_flags();
+  void read_values(bool are_numbers);
   void read_lists(const std::string& separator, const std::vector<std::string>& known);
 
   std::string path_;
@@ -59,9 +57,6 @@ class ImageTable {
   CellNotes cell_notes_;
 };
 
-/// What each cell of a column of 0 and 1 says, which may also be "yes", "FALSE" or "x". In a column
-/// where nothing else says no, -1 does.
-[[nodiscard]] std::vector<std::optional<bool>> flags_in(const Sheet& sheet, Index column);
 /// The labels in a cell that lists some. Brackets and quotes around them are left out.
 [[nodiscard]] std::vector<std::string> listed_labels(std::string_view cell,
                                                      std::string_view separator);

@@ -6,9 +6,11 @@
 #include <cmath>
 #include <limits>
 #include <set>
+#include <span>
 
 #include <lamina/error.hpp>
 #include "core/limits.hpp"
+#include "data/label_coding.hpp"
 #include "loaders/tables/categories.hpp"
 #include "loaders/tables/number.hpp"
 #include "loaders/tables/tokens.hpp"
@@ -64,10 +66,11 @@ class Spread {
 };
 
 /// Leaves missing numbers out.
-Spread spread_of(const Sheet& sheet, Index column, const std::vector<Index>& rows) {
+Spread spread_of(const Sheet& sheet, Index column, const std::vector<Index>& rows,
+                 const LabelCoding& coding = {LabelScale::linear, Scaling{}, std::nullopt}) {
   Spread spread;
   for (const Index row : rows) {
-    if (const std::optional<double> value = number_in(sheet, row, column)) spread.add(*value);
+    if (const std::optional<double> value = number_in(sheet, row, column)) spread.add(coding.apply(*value));
     if (spread.has_overflowed()) {
       sheet.fail(row, column, "the numbers are too large to standardise; use a larger unit");
     }
@@ -91,12 +94,14 @@ ColumnEncoding numeric_encoding(const Sheet& sheet, Index column, const std::vec
 }
 
 ColumnEncoding one_hot_encoding(const Sheet& sheet, Index column, const std::vector<Index>& rows) {
+  const bool is_pooled = sheet.rules().inputs == TableInputs::rich;
+  const Index most = is_pooled ? limits::pooled_categories : limits::categories;
   ColumnEncoding encoding{.name = sheet.names()[column],
-                          .categories = categories_of(sheet, column, rows, limits::categories)};
-  if (encoding.width() > limits::categories) {
-    throw InputError(fmt::format(
-        "the column {} is past the limit of {} categories; list it in data.table.ignore",
-        in_quotes(encoding.name), limits::categories));
+                          .categories = categories_of(sheet, column, rows, most)};
+  if (encoding.width() > most) {
+    throw InputError(
+        fmt::format("the column {} is past the limit of {} categories; list it in data.table.ignore",
+                    in_quotes(encoding.name), most));
   }
   if (std::ranges::any_of(encoding.categories, is_number)) encoding.style = sheet.style(column);
   return encoding;
@@ -120,7 +125,74 @@ void require_useful_input(const TablePreprocessing& table, Index rows, const Tab
                                       in_quotes(table.columns.front().name)));
 }
 
+void check_code_rules(const TableOptions& rules) {
+  const bool is_rich = rules.inputs == TableInputs::rich;
+  if (!rules.dates.empty() && !is_rich) {
+    throw InputError(R"(data.table.dates needs data.table.inputs to be "rich"; set that, or list the columns in data.table.ignore)");
+  }
+  const bool has_steps = rules.forecast || !rules.sequence.empty();
+  if (has_steps && (is_rich || rules.label_scale != LabelScale::linear)) {
+    throw InputError(fmt::format("data.table.{} is for a table in which each row is an example, and not for series; leave it out",
+                                 is_rich ? "inputs" : "label_scale"));
+  }
+}
+
+/// Which columns the rules say are of which kind.
+class ListedKinds {
+ public:
+  explicit ListedKinds(const Sheet& sheet)
+      : sheet_(sheet),
+        texts_(columns_named(sheet, sheet.rules().text.value_or(std::vector<std::string>{}), "data.table.text")),
+        categorical_(columns_named(sheet, sheet.rules().categorical, "data.table.categorical")),
+        numeric_(columns_named(sheet, sheet.rules().numeric, "data.table.numeric")),
+        dates_(columns_named(sheet, sheet.rules().dates, "data.table.dates")) {}
+
+  /// A column of dates gets all but its name with its code.
+  [[nodiscard]] ColumnEncoding encoding(Index column, const std::vector<Index>& rows) const {
+    const std::string& name = sheet_.names()[column];
+    if (texts_.contains(column)) return {.name = name, .text = learn_tokens(sheet_, column, rows)};
+    const bool is_categorical = categorical_.contains(column);
+    const bool is_listed_number = numeric_.contains(column);
+    const bool is_date = dates_.contains(column);
+    if (is_date ? is_categorical || is_listed_number : is_categorical && is_listed_number) {
+      throw InputError(fmt::format(
+          "the column {} is in both data.table.{} and data.table.{}; take it out of one",
+          in_quotes(name), is_date ? "dates" : "numeric", is_categorical ? "categorical" : "numeric"));
+    }
+    if (is_date) return {.name = name, .scaling = Scaling{}};
+    const bool has_numbers = is_listed_number || (!is_categorical && is_numeric(sheet_, column, rows));
+    return has_numbers ? numeric_encoding(sheet_, column, rows) : one_hot_encoding(sheet_, column, rows);
+  }
+
+ private:
+  const Sheet& sheet_;
+  std::set<Index> texts_;
+  std::set<Index> categorical_;
+  std::set<Index> numeric_;
+  std::set<Index> dates_;
+};
+
+ColumnEncoding label_encoding(const Sheet& sheet, Index label, const std::vector<Index>& rows) {
+  const TableOptions& rules = sheet.rules();
+  Spread spread = spread_of(sheet, label, rows);
+  ColumnEncoding encoding{.name = sheet.names()[label], .style = sheet.style(label)};
+  if (rules.inputs == TableInputs::rich || rules.label_scale != LabelScale::linear) {
+    encoding.range = spread.range();
+  }
+  if (rules.label_scale != LabelScale::linear) {
+    spread = spread_of(sheet, label, rows, {rules.label_scale, Scaling{}, encoding.range});
+  }
+  Scaling& scaling = encoding.scaling.emplace(spread.scaling());
+  if (scaling.std == 0) scaling.std = 1;  // errors keep their size
+  return encoding;
+}
+
 }  // namespace
+
+bool is_listed_as_date(const Sheet& sheet, Index column) {
+  return std::ranges::any_of(sheet.rules().dates,
+                             [&](const std::string& name) { return sheet.find(name) == column; });
+}
 
 TableOptions rules_to_keep(const TableOptions& rules) {
   return {.encoding = rules.encoding,
@@ -166,56 +238,42 @@ std::vector<Index> ordering_columns(const Sheet& sheet, const TableOptions& rule
   return columns;
 }
 
-TablePreprocessing learn_columns(const Sheet& sheet, const std::vector<Index>& rows, Index label,
-                                 bool is_regression) {
+TablePreprocessing learn_columns(const Sheet& sheet, const std::vector<Index>& rows,
+                                 const std::vector<Index>& labels, bool is_regression) {
   const TableOptions& rules = sheet.rules();
+  check_code_rules(rules);
   std::set ignored = columns_named(sheet, rules.ignore, "data.table.ignore");
   std::ranges::copy(ordering_columns(sheet, rules), std::inserter(ignored, ignored.end()));
-  const std::set texts =
-      columns_named(sheet, rules.text.value_or(std::vector<std::string>{}), "data.table.text");
-  const std::set categorical = columns_named(sheet, rules.categorical, "data.table.categorical");
-  const std::set numeric = columns_named(sheet, rules.numeric, "data.table.numeric");
+  ignored.insert(labels.begin(), labels.end());
+  const ListedKinds kinds(sheet);
   TablePreprocessing table{
-      .label = sheet.names()[label],
+      .label = sheet.names()[labels.front()],
       .empty_cells = rules.empty_cells.value_or(EmptyCells::error),
       .unseen_categories = rules.unseen_categories.value_or(UnseenCategories::error),
-      .label_style = sheet.style(label),
+      .label_style = sheet.style(labels.front()),
       .reading = rules_to_keep(rules),
       .unnamed_columns = sheet.has_header() ? 0 : sheet.columns(),
       .sequence = rules.sequence};
   for (Index column = 0; column < sheet.columns(); ++column) {
-    if (column == label || ignored.contains(column)) continue;
-    if (texts.contains(column)) {
-      table.columns.push_back(
-          {.name = sheet.names()[column], .text = learn_tokens(sheet, column, rows)});
-      continue;
-    }
-    if (categorical.contains(column) && numeric.contains(column)) {
-      throw InputError(
-          fmt::format("the column {} is in both data.table.numeric and data.table.categorical; "
-                      "take it out of one",
-                      in_quotes(sheet.names()[column])));
-    }
-    const bool has_numbers = numeric.contains(column) ||
-                             (!categorical.contains(column) && is_numeric(sheet, column, rows));
-    table.columns.push_back(has_numbers ? numeric_encoding(sheet, column, rows)
-                                        : one_hot_encoding(sheet, column, rows));
+    if (!ignored.contains(column)) table.columns.push_back(kinds.encoding(column, rows));
   }
   require_useful_input(table, std::ssize(rows), rules);
+  for (const Index label : std::span(labels).subspan(1)) {
+    table.more_labels.push_back(is_regression ? label_encoding(sheet, label, rows)
+                                              : ColumnEncoding{.name = sheet.names()[label]});
+  }
   if (is_regression) {
-    Scaling scaling = spread_of(sheet, label, rows).scaling();
-    if (scaling.std == 0) scaling.std = 1;  // errors keep their size
-    table.label_scaling = scaling;
+    const ColumnEncoding first = label_encoding(sheet, labels.front(), rows);
+    table.label_scaling = first.scaling;
+    table.label_range = first.range;
+    table.label_scale = rules.label_scale;
   }
   return table;
 }
 
 void fail_for_lack_of_inputs(std::string_view why) {
   throw InputError(
-      fmt::format("no column can serve as an input: {}. Lamina learns from a table's numbers, "
-                  "categories and free text, "
-                  "and not from ids, dates or file names; add such columns, or list this one in "
-                  "data.table.categorical or data.table.text if it is one",
+      fmt::format("no column can serve as an input: {}. Lamina learns from a table's numbers, categories, dates and free text, and not from ids or file names; add such columns, or list this one in data.table.categorical, data.table.dates or data.table.text if it is one",
                   why));
 }
 

@@ -18,15 +18,17 @@ namespace lamina {
 /// the column, as the sheet's rules say.
 [[nodiscard]] std::optional<double> number_in(const Sheet& sheet, Index row, Index column);
 
+[[nodiscard]] bool is_listed_as_date(const Sheet& sheet, Index column);
+
 /// Those of a series' ids or dates, which are no inputs.
 [[nodiscard]] std::vector<Index> ordering_columns(const Sheet& sheet, const TableOptions& rules);
 
 /// Those that a model keeps, for reading other files.
 [[nodiscard]] TableOptions rules_to_keep(const TableOptions& rules);
 
-/// From the training `rows` alone.
+/// From the training `rows` alone. The columns have no codes yet.
 [[nodiscard]] TablePreprocessing learn_columns(const Sheet& sheet, const std::vector<Index>& rows,
-                                               Index label, bool is_regression);
+                                               const std::vector<Index>& labels, bool is_regression);
 
 /// Throws the InputError for a table that has no column to learn from. `why` names a column.
 [[noreturn]] void fail_for_lack_of_inputs(std::string_view why);

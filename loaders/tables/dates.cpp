@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <limits>
 #include <set>
 #include <utility>
 
@@ -207,15 +208,25 @@ std::optional<WrittenDate> parse_date(std::string_view written) {
   return date;
 }
 
-/// A number above 12 is a day. So is one that never changes over the years, as in monthly data.
-std::optional<DateOrder> order_shown_by(const std::vector<std::optional<WrittenDate>>& dates) {
+using WrittenDates = std::vector<std::optional<WrittenDate>>;
+
+/// A number above 12 is a day.
+std::optional<DateOrder> order_proved_by(const WrittenDates& dates) {
+  for (const std::optional<WrittenDate>& date : dates) {
+    if (!date || !date->may_be_swapped) continue;
+    if (date->month > 12 && date->in_order(DateOrder::day_first)) return DateOrder::day_first;
+    if (date->day > 12 && date->in_order(DateOrder::month_first)) return DateOrder::month_first;
+  }
+  return std::nullopt;
+}
+
+/// So is one that never changes over the years, as in monthly data.
+std::optional<DateOrder> order_suggested_by(const WrittenDates& dates) {
   std::set<int> firsts;
   std::set<int> seconds;
   std::set<int> years;
   for (const std::optional<WrittenDate>& date : dates) {
     if (!date || !date->may_be_swapped) continue;
-    if (date->month > 12) return DateOrder::day_first;
-    if (date->day > 12) return DateOrder::month_first;
     firsts.insert(date->month);
     seconds.insert(date->day);
     years.insert(date->year);
@@ -223,6 +234,58 @@ std::optional<DateOrder> order_shown_by(const std::vector<std::optional<WrittenD
   if (years.size() < 2 || (firsts.size() == 1) == (seconds.size() == 1)) return std::nullopt;
   return firsts.size() == 1 ? DateOrder::day_first : DateOrder::month_first;
 }
+
+/// The cells of some columns, and the order in which their days and months are taken.
+class DateReader {
+ public:
+  DateReader(const Sheet& sheet, DateColumns columns, std::optional<DateOrder> usual)
+      : sheet_(sheet), columns_(columns), written_(sheet.rows()), order_(sheet.rules().date_order) {
+    for (Index row = 0; row < sheet.rows(); ++row) {
+      if (!sheet.is_empty(row, columns[0])) written_[row] = parse_date(date_text(sheet, columns, row));
+    }
+    if (!order_) order_ = order_proved_by(written_);
+    if (!order_) order_ = usual;
+    if (!order_) order_ = order_suggested_by(written_);
+  }
+
+  /// Unset if no cell has depended on it.
+  [[nodiscard]] std::optional<DateOrder> order() const {
+    return has_needed_order_ ? order_ : std::nullopt;
+  }
+
+  /// Whether it is a date in either order.
+  [[nodiscard]] bool may_be_date(Index row) const {
+    const std::optional<WrittenDate>& date = written_[row];
+    return date && (date->in_order(DateOrder::day_first) || date->in_order({}));
+  }
+
+  [[nodiscard]] Date date(Index row) {
+    const std::optional<WrittenDate>& date = written_[row];
+    const bool needs_order = may_be_date(row) && date && date->may_be_swapped && date->day != date->month;
+    if (needs_order && !order_) {
+      fail(row, R"(may have its day or its month first, and no other date shows which; set )"
+                R"(data.table.date_order to "day_first" or "month_first")");
+    }
+    has_needed_order_ = has_needed_order_ || needs_order;
+    if (const std::optional<Date> read = date ? date->in_order(order_) : std::nullopt) return *read;
+    fail(row, needs_order ? fmt::format("is no date with the {} first; correct it, or set "
+                                        "data.table.date_order",
+                                        order_ == DateOrder::day_first ? "day" : "month")
+                          : "is no date; write it as 1981-01-31, 1981-01 or 1981-01-31 18:30");
+  }
+
+ private:
+  [[noreturn]] void fail(Index row, std::string_view problem) const {
+    sheet_.fail(row, columns_[0],
+                fmt::format("{} {}", in_quotes(date_text(sheet_, columns_, row)), problem));
+  }
+
+  const Sheet& sheet_;
+  DateColumns columns_;
+  WrittenDates written_;
+  std::optional<DateOrder> order_;
+  bool has_needed_order_ = false;
+};
 
 }  // namespace
 
@@ -253,35 +316,26 @@ bool holds_dates(const Sheet& sheet, DateColumns columns) {
 }
 
 Dates read_dates(const Sheet& sheet, DateColumns columns, std::optional<DateOrder> usual) {
-  std::vector<std::optional<WrittenDate>> written(sheet.rows());
-  for (Index row = 0; row < sheet.rows(); ++row) {
-    written[row] = parse_date(date_text(sheet, columns, row));
-  }
-  std::optional<DateOrder> order = sheet.rules().date_order;
-  if (!order) order = order_shown_by(written);
-  if (!order) order = usual;
+  DateReader reader(sheet, columns, usual);
   Dates dates{.cells = std::vector<std::optional<Date>>(sheet.rows())};
   for (Index row = 0; row < sheet.rows(); ++row) {
-    if (sheet.is_empty(row, columns[0])) continue;
-    const auto fail = [&](std::string_view problem) {
-      sheet.fail(row, columns[0],
-                 fmt::format("{} {}", in_quotes(date_text(sheet, columns, row)), problem));
-    };
-    const std::optional<WrittenDate>& date = written[row];
-    const bool needs_order = date && date->may_be_swapped && date->day != date->month;
-    if (needs_order && !order) {
-      fail(R"(may have its day or its month first, and no other date shows which; set )"
-           R"(data.table.date_order to "day_first" or "month_first")");
-    }
-    if (needs_order) dates.order = order;
-    if (date) dates.cells[row] = date->in_order(order);
-    if (dates.cells[row]) continue;
-    fail(needs_order ? fmt::format("is no date with the {} first; correct it, or set "
-                                   "data.table.date_order",
-                                   order == DateOrder::day_first ? "day" : "month")
-                     : "is no date; write it as 1981-01-31, 1981-01 or 1981-01-31 18:30");
+    if (!sheet.is_empty(row, columns[0])) dates.cells[row] = reader.date(row);
   }
+  dates.order = reader.order();
   return dates;
+}
+
+DayCounts read_days(const Sheet& sheet, Index column, std::optional<DateOrder> usual) {
+  using Days = chrono::duration<double, chrono::days::period>;
+  DateReader reader(sheet, {&column, 1}, usual);
+  const bool allows_text = sheet.rules().stray_text == StrayText::missing;
+  DayCounts counts{.days = std::vector(sheet.rows(), std::numeric_limits<double>::quiet_NaN())};
+  for (Index row = 0; row < sheet.rows(); ++row) {
+    if (!reader.may_be_date(row) && (allows_text || sheet.lacks_number(row, column))) continue;
+    counts.days[row] = Days(reader.date(row).local.time_since_epoch()).count();
+  }
+  counts.order = reader.order();
+  return counts;
 }
 
 }  // namespace lamina

@@ -43,6 +43,17 @@ struct Dates {
 [[nodiscard]] Dates read_dates(const Sheet& sheet, DateColumns columns,
                                std::optional<DateOrder> usual);
 
+struct DayCounts {
+  /// For each row, the days since 1970 on the clock on the wall. NaN if the cell holds no date.
+  std::vector<double> days{};
+  /// Unset if no cell depends on it.
+  std::optional<DateOrder> order{};
+};
+
+/// For a column of inputs, in which a date may be missing. Text that is no date is missing too, or
+/// is refused, as `stray_text` says. The order is `usual`, unless the rules or a cell say otherwise.
+[[nodiscard]] DayCounts read_days(const Sheet& sheet, Index column, std::optional<DateOrder> usual);
+
 /// As the file has it, for a message.
 [[nodiscard]] std::string date_text(const Sheet& sheet, DateColumns columns, Index row);
 

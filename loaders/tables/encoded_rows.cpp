@@ -3,13 +3,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
+#include <limits>
 
 #include "core/dtype.hpp"
 #include "loaders/characters.hpp"
 #include "loaders/examples.hpp"
 #include "loaders/tables/categories.hpp"
 #include "loaders/tables/columns.hpp"
+#include "loaders/tables/dates.hpp"
 #include "loaders/tables/number.hpp"
 
 namespace lamina {
@@ -30,6 +33,13 @@ std::string training_values(const Scaling& scaling, const std::optional<ColumnRa
                      scaling.mean, scaling.std);
 }
 
+std::string day_text(double days) {
+  const std::chrono::year_month_day date(
+      std::chrono::sys_days{std::chrono::days(static_cast<Index>(std::clamp(std::floor(days), -1e6, 1e7)))});
+  return fmt::format("{:04}-{:02}-{:02}", static_cast<int>(date.year()),
+                     static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()));
+}
+
 class CellEncoder {
  public:
   CellEncoder(const Sheet& sheet, const ColumnEncoding& encoding, const TablePreprocessing& table,
@@ -41,10 +51,13 @@ class CellEncoder {
         empty_cells_(sheet.rules().empty_cells.value_or(table.empty_cells)),
         unseen_categories_(sheet.rules().unseen_categories.value_or(table.unseen_categories)),
         notes_(notes) {
-    if (encoding.scaling && encoding.scaling->std > 0) require_some_number();
+    const bool is_date = encoding.code && encoding.code->is_date;
+    if (is_date) days_ = read_days(sheet, column_, encoding.code->date_order).days;
+    if (is_date || (encoding.scaling && encoding.scaling->std > 0)) require_some_number();
   }
 
   [[nodiscard]] double encode(Index row) {
+    if (!days_.empty()) return encode_date(row, encoding_.range.value_or(ColumnRange{}));
     return encoding_.scaling ? encode_number(row, *encoding_.scaling) : encode_category(row);
   }
 
@@ -54,23 +67,23 @@ class CellEncoder {
     constexpr Index too_many = 3;
     std::vector<Index> strays;
     for (Index row = 0; row < sheet_.rows(); ++row) {
-      if (sheet_.number(row, column_)) return;
+      if (days_.empty() ? sheet_.number(row, column_).has_value() : !std::isnan(days_[row])) return;
       if (!is_missing_marker(sheet_.text(row, column_)) && !sheet_.is_empty(row, column_)) {
         strays.push_back(row);
       }
     }
     if (std::ssize(strays) < too_many) return;
     sheet_.fail(strays[0], column_,
-                fmt::format("{} is not a number, and nor is any other cell of the column; write "
+                fmt::format("{} is not a {}, and nor is any other cell of the column; write "
                             "them as the training file did",
-                            in_quotes(sheet_.text(strays[0], column_))));
+                            in_quotes(sheet_.text(strays[0], column_)), days_.empty() ? "number" : "date"));
   }
 
   double encode_number(Index row, const Scaling& scaling) {
     const std::optional<double> value = number_in(sheet_, row, column_);
     if (!value) {
       sheet_.lacks_number(row, column_) ? fill(row) : notes_.stray.add(sheet_, row, column_);
-      return 0;
+      return encoding_.code ? std::numeric_limits<double>::quiet_NaN() : 0;
     }
     if (sheet_.is_guessed(row, column_)) {
       notes_.guessed.add(sheet_, row, column_, [&] { return fmt::format(", read as {}", *value); });
@@ -79,7 +92,22 @@ class CellEncoder {
       notes_.far.add(sheet_, row, column_,
                      [&] { return training_values(scaling, encoding_.range); });
     }
-    return scaling.apply(*value);
+    return encoding_.code ? *value : scaling.apply(*value);
+  }
+
+  double encode_date(Index row, const ColumnRange& range) {
+    const double days = days_[row];
+    if (std::isnan(days)) {
+      sheet_.lacks_number(row, column_) ? fill(row) : notes_.no_dates.add(sheet_, row, column_);
+    }
+    // Some rows of a random sample always fall just outside the others.
+    const double margin = std::max((range.max - range.min) / 100, 1.0);
+    if (days < range.min - margin || days > range.max + margin) {
+      notes_.far_dates.add(sheet_, row, column_, [&] {
+        return fmt::format(", where training had {} to {}", day_text(range.min), day_text(range.max));
+      });
+    }
+    return days;
   }
 
   double encode_category(Index row) {
@@ -114,6 +142,8 @@ class CellEncoder {
   EmptyCells empty_cells_;
   UnseenCategories unseen_categories_;
   CellNotes& notes_;
+  /// For each row of the sheet, if the column holds dates.
+  std::vector<double> days_;
 };
 
 struct TextColumn {
@@ -136,17 +166,22 @@ void CellNotes::report(std::vector<std::string>& lines) const {
   merged.report("cells merged with another spelling (data.table.keep_spellings)", lines);
   unseen.report("cells whose category is in no training row, and is ignored", lines);
   far.report("numbers far outside those of the training rows", lines);
+  no_dates.report("cells among dates that hold none, taken as missing (data.table.stray_text)", lines);
+  far_dates.report("dates outside those of the training rows, whose trend is held at its end", lines);
+  unmarked.report("empty labels, taken as 0 because no cell says so", lines);
   cut.report("texts that are cut short (data.table.text_length)", lines);
 }
 
 EncodedRows::EncodedRows(const Sheet& sheet, const std::vector<Index>& rows,
-                         const TablePreprocessing& table, CellNotes& notes) {
+                         const TablePreprocessing& table, CellNotes& notes, const TrainingEffects& training) {
   std::vector<CellEncoder> encoders;
   encoders.reserve(table.columns.size());
   for (const ColumnEncoding& column : table.columns) {
     if (!column.text) {
       encoders.emplace_back(sheet, column, table, notes);
       slots_.push_back({width_, column.scaling.has_value()});
+      if (column.code) slots_.back().coder.emplace(column);
+      effects_in_row_ += effects_of(column);
     }
     width_ += column.width();
   }
@@ -155,6 +190,31 @@ EncodedRows::EncodedRows(const Sheet& sheet, const std::vector<Index>& rows,
     for (CellEncoder& encoder : encoders) values_.push_back(encoder.encode(row));
   }
   if (slots_.size() < table.columns.size()) add_tokens(sheet, rows, table, notes);
+  if (effects_in_row_ > 0) add_effects(rows, table, training);
+}
+
+void EncodedRows::add_effects(const std::vector<Index>& rows, const TablePreprocessing& table,
+                              const TrainingEffects& training) {
+  effects_.resize(rows.size() * effects_in_row_);
+  Index slot = -1;
+  Index offset = 0;
+  for (const ColumnEncoding& column : table.columns) {
+    slot += column.text ? 0 : 1;
+    const Index width = effects_of(column);
+    if (width == 0 || !column.code) continue;
+    const auto own = training.of_columns.find(column.name);
+    for (Index i = 0; i < std::ssize(rows); ++i) {
+      float* to = &effects_[i * effects_in_row_ + offset];
+      const auto row = std::ranges::lower_bound(training.rows, rows[i]);
+      const auto category = static_cast<Index>(values_[i * std::ssize(slots_) + slot]);
+      if (own != training.of_columns.end() && row != training.rows.end() && *row == rows[i]) {
+        std::copy_n(&own->second[(row - training.rows.begin()) * width], width, to);
+      } else if (category >= 0) {
+        std::copy_n(&column.code->effects[category * width], width, to);
+      }
+    }
+    offset += width;
+  }
 }
 
 void EncodedRows::add_tokens(const Sheet& sheet, const std::vector<Index>& rows,
@@ -191,26 +251,34 @@ void EncodedRows::add_to(Digest& content) const {
   content.add<std::size_t>(token_starts_);
 }
 
+template <class T>
+void EncodedRows::write_row(Index example, T* inputs) const {
+  const double* value = values_.data() + example * slots_.size();
+  const float* effects = effects_.data() + example * effects_in_row_;
+  for (const Slot& slot : slots_) {
+    if (slot.coder) {
+      slot.coder->write(*value, effects, inputs + slot.offset);
+      effects += slot.coder->effects();
+    } else if (slot.is_numeric) {
+      inputs[slot.offset] = static_cast<T>(*value);
+    } else if (*value >= 0) {
+      inputs[slot.offset + static_cast<Index>(*value)] = 1;
+    }
+    ++value;
+  }
+  if (token_starts_.empty()) return;
+  for (std::size_t i = token_starts_[example]; i < token_starts_[example + 1]; ++i) {
+    inputs[tokens_[i].id] = tokens_[i].weight;
+  }
+}
+
 void EncodedRows::gather(std::span<const Index> examples, DType dtype, Tensor& features) const {
   features.resize({std::ssize(examples), width_}, dtype);
   with_float_type(dtype, [&]<class T>() {
     std::ranges::fill(features.values<T>(), T{0});
     T* to = features.values<T>().data();
     for (const Index example : examples) {
-      const double* value = values_.data() + example * slots_.size();
-      for (const Slot& slot : slots_) {
-        if (slot.is_numeric) {
-          to[slot.offset] = static_cast<T>(*value);
-        } else if (*value >= 0) {
-          to[slot.offset + static_cast<Index>(*value)] = 1;
-        }
-        ++value;
-      }
-      if (!token_starts_.empty()) {
-        for (std::size_t i = token_starts_[example]; i < token_starts_[example + 1]; ++i) {
-          to[tokens_[i].id] = tokens_[i].weight;
-        }
-      }
+      write_row(example, to);
       to += width_;
     }
   });
@@ -220,6 +288,7 @@ std::vector<std::string> column_names(const TablePreprocessing& table) {
   std::vector<std::string> names(table.columns.size());
   std::ranges::transform(table.columns, names.begin(), &ColumnEncoding::name);
   names.push_back(table.label);
+  for (const ColumnEncoding& label : table.more_labels) names.push_back(label.name);
   if (!table.sequence.empty()) names.push_back(table.sequence);
   if (table.forecast) std::ranges::copy(table.forecast->window.time, std::back_inserter(names));
   return names;

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include <lamina/preprocessing.hpp>
+#include "data/column_code.hpp"
 #include "loaders/tables/cell_tally.hpp"
+#include "loaders/tables/effects.hpp"
 #include "loaders/tables/sheet.hpp"
 #include "loaders/tables/tokens.hpp"
 
@@ -22,6 +25,9 @@ struct CellNotes {
   CellTally unseen;
   CellTally far;
   CellTally cut;
+  CellTally no_dates;
+  CellTally far_dates;
+  CellTally unmarked;
 
   /// A line for each kind that has any.
   void report(std::vector<std::string>& lines) const;
@@ -31,9 +37,10 @@ struct CellNotes {
 /// them out only for a batch.
 class EncodedRows {
  public:
-  /// Finds the columns by name. Throws an InputError with the line and the column.
+  /// Finds the columns by name. Throws an InputError with the line and the column. The rows that
+  /// `training` has take their effects from there.
   EncodedRows(const Sheet& sheet, const std::vector<Index>& rows, const TablePreprocessing& table,
-              CellNotes& notes);
+              CellNotes& notes, const TrainingEffects& training = {});
 
   [[nodiscard]] Index width() const { return width_; }
   /// Of one example.
@@ -46,16 +53,24 @@ class EncodedRows {
   struct Slot {
     Index offset = 0;
     bool is_numeric = false;
+    std::optional<CellCoder> coder{};
   };
 
+  void add_effects(const std::vector<Index>& rows, const TablePreprocessing& table,
+                   const TrainingEffects& training);
+  template <class T>
+  void write_row(Index example, T* inputs) const;
   void add_tokens(const Sheet& sheet, const std::vector<Index>& rows,
                   const TablePreprocessing& table, CellNotes& notes);
 
   /// For the columns that are not text.
   std::vector<Slot> slots_;
   Index width_ = 0;
-  /// Row by row: a scaled number, or a category's place, which is -1 if it is unseen.
+  /// Row by row: a scaled number, a category's place, which is -1 if it is unseen, or what a coder
+  /// takes.
   std::vector<double> values_;
+  Index effects_in_row_ = 0;
+  std::vector<float> effects_;
   /// Row by row, with their places among all inputs. Both are empty if no column is text.
   std::vector<WeightedToken> tokens_;
   std::vector<std::size_t> token_starts_;

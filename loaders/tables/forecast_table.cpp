@@ -146,7 +146,7 @@ TablePreprocessing ForecastTable::learn(const std::vector<Index>& origins) const
     return sum > 0 ? std::sqrt(sum / count) : 1;
   };
   const Index last_row = rows_[origins.back() + options_.horizon];
-  TablePreprocessing table = learn_columns(sheet_, all_rows(last_row + 1), label_, true);
+  TablePreprocessing table = learn_columns(sheet_, all_rows(last_row + 1), {label_}, true);
   table.label_scaling.value().std = usual_change(1, options_.horizon);
   table.forecast = {.window = options_,
                     .history_scale = usual_change(1 - options_.history, 0),

@@ -8,9 +8,11 @@
 
 #include <lamina/error.hpp>
 #include "core/text.hpp"
+#include "data/label_coding.hpp"
 #include "loaders/split.hpp"
 #include "loaders/tables/categories.hpp"
 #include "loaders/tables/columns.hpp"
+#include "loaders/tables/label_columns.hpp"
 #include "loaders/tables/number.hpp"
 
 namespace lamina {
@@ -93,6 +95,22 @@ LabelledTable::LabelledTable(Sheet sheet, Index label, bool is_regression,
   classes_ = categories_of(sheet_, label, label_rows_, sheet_.rows());
   CategoryFinder finder(sheet_, label, classes_);
   read_labels(has_label, strata_, [&](Index row) { return finder.find(row, nullptr); });
+}
+
+LabelledTable::LabelledTable(Sheet sheet, const std::vector<Index>& labels, bool is_regression)
+    : sheet_(std::move(sheet)), groups_(sheet_), label_(labels.front()), labels_(labels), is_regression_(is_regression) {
+  if (groups_.are_series()) throw InputError("a series has one label; name one, and train a model for each");
+  if (std::set(labels.begin(), labels.end()).size() < labels.size()) {
+    throw InputError("a column is named twice among the labels; name each once");
+  }
+  numbers_ = read_label_columns(sheet_, labels, is_regression, cell_notes_);
+  groups_ = RowGroups(sheet_);
+  strata_.resize(groups_.size());
+}
+
+TaskKind LabelledTable::task() const {
+  if (is_regression_) return TaskKind::regression;
+  return labels_.size() > 1 ? TaskKind::multi_label : TaskKind::classification;
 }
 
 template <class Value, class LabelOf>
@@ -200,6 +218,11 @@ void LabelledTable::fail_as_unlabelled(Index row) const {
 }
 
 std::vector<std::string> LabelledTable::class_names(const Task& task) const {
+  if (this->task() != TaskKind::classification) {
+    std::vector<std::string> names(labels_.size());
+    std::ranges::transform(labels_, names.begin(), [&](Index label) { return sheet_.names()[label]; });
+    return names;
+  }
   for (Index row = 0; std::ssize(classes_) > task.classes() && row < sheet_.rows(); ++row) {
     if (std::ranges::binary_search(markers_kept_, sheet_.text(row, label_)))
       fail_as_unlabelled(row);
@@ -207,12 +230,53 @@ std::vector<std::string> LabelledTable::class_names(const Task& task) const {
   return class_names_for(task, classes_);
 }
 
-TablePreprocessing LabelledTable::learn(const std::vector<Index>& examples) {
+void LabelledTable::set_label_scale(LabelScale scale) {
+  TableOptions rules = sheet_.rules();
+  rules.label_scale = scale;
+  sheet_.set_rules(rules);
+}
+
+// Of classes or several labels, the trees see no more than a few: the commonest, or the first.
+Targets LabelledTable::targets(const std::vector<Index>& examples,
+                               const TablePreprocessing& table) const {
+  constexpr Index most = 16;
+  const Index count = std::ssize(labels_);
+  if (task() != TaskKind::classification) {
+    Targets targets{std::min(count, most)};
+    for (const Index example : examples) {
+      for (Index i = 0; i < targets.width; ++i) {
+        targets.values.push_back(LabelCoding(table, i).apply(numbers_[example * count + i]));
+      }
+    }
+    return targets;
+  }
+  std::vector<Index> sizes(classes_.size());
+  for (const Index example : examples) ++sizes[strata_[example]];
+  std::vector<Index> ids = all_rows(std::ssize(sizes));
+  std::ranges::sort(ids, {}, [&](Index id) { return std::pair(-sizes[id], id); });
+  ids.resize(ids.size() == 2 ? 1 : std::min(std::ssize(ids), most));
+  Targets targets{std::ssize(ids)};
+  for (const Index example : examples) {
+    for (const Index id : ids) targets.values.push_back(strata_[example] == id ? 1 : 0);
+  }
+  return targets;
+}
+
+TablePreprocessing LabelledTable::learn(const std::vector<Index>& examples,
+                                        const std::vector<Index>& groups) {
   TablePreprocessing table =
-      learn_columns(sheet_, groups_.rows_of(examples), label_, is_regression_);
+      learn_columns(sheet_, groups_.rows_of(examples), labels_, is_regression_);
+  if (sheet_.rules().inputs == TableInputs::rich) {
+    TrainingRows training{examples, examples, targets(examples, table)};
+    if (!groups.empty()) {
+      for (Index& group : training.groups) group = groups[group];
+    }
+    codes_ = learn_codes(sheet_, training, table.columns);
+  }
   std::vector<std::string> constant;
   for (const ColumnEncoding& column : table.columns) {
-    if (column.scaling && column.scaling->std == 0) constant.push_back(column.name);
+    const bool marks_empty = column.code && column.code->marks_empty;
+    if (column.scaling && column.scaling->std == 0 && !marks_empty) constant.push_back(column.name);
   }
   if (!constant.empty()) {
     sheet_.add_note(fmt::format(
@@ -225,23 +289,22 @@ TablePreprocessing LabelledTable::learn(const std::vector<Index>& examples) {
 
 EncodedRows LabelledTable::features(const std::vector<Index>& examples,
                                     const TablePreprocessing& table) {
-  return {sheet_, groups_.rows_of(examples), table, cell_notes_};
+  return {sheet_, groups_.rows_of(examples), table, cell_notes_, codes_.effects};
 }
 
 Tensor LabelledTable::labels(const std::vector<Index>& examples, const TablePreprocessing& table,
                              const std::vector<std::string>& class_names) {
-  if (is_regression_) {
-    const Scaling scaling = table.label_scaling.value_or(Scaling{});
-    std::vector<double> values(examples.size());
-    std::ranges::transform(examples, values.begin(), [&](Index example) {
-      const Index row = label_rows_[example];
-      if (sheet_.is_guessed(row, label_)) {
-        cell_notes_.guessed.add(sheet_, row, label_,
-                                [&] { return fmt::format(", read as {}", numbers_[example]); });
+  if (task() != TaskKind::classification) {
+    const Index count = std::ssize(labels_);
+    std::vector<double> values(examples.size() * count);
+    for (Index i = 0; i < count; ++i) {
+      const LabelCoding coding(table, i);
+      for (Index n = 0; n < std::ssize(examples); ++n) {
+        values[n * count + i] = coding.apply(numbers_[examples[n] * count + i]);
       }
-      return scaling.apply(numbers_[example]);
-    });
-    return {{std::ssize(examples), 1}, values};
+    }
+    if (count == 1) note_guessed_labels(examples);
+    return {{std::ssize(examples), count}, values};
   }
   CategoryFinder known(sheet_, label_, class_names);
   std::vector<Index> ids(examples.size());
@@ -252,6 +315,15 @@ Tensor LabelledTable::labels(const std::vector<Index>& examples, const TablePrep
                   [&] { return class_id(NameIndex(class_names), sheet_.spelling(row, label_)); });
   });
   return {{std::ssize(examples)}, ids};
+}
+
+void LabelledTable::note_guessed_labels(const std::vector<Index>& examples) {
+  for (const Index example : examples) {
+    const Index row = label_rows_[example];
+    if (!sheet_.is_guessed(row, label_)) continue;
+    cell_notes_.guessed.add(sheet_, row, label_,
+                            [&] { return fmt::format(", read as {}", numbers_[example]); });
+  }
 }
 
 std::vector<std::string> LabelledTable::notes() const {
@@ -265,6 +337,7 @@ Sheet sheet_with_label(const DataSource& source, const TableOptions& options,
   std::vector<std::string> expected;
   if (known != nullptr) expected = column_names(*known);
   expected.push_back(source.label);
+  std::ranges::copy(source.more_labels, std::back_inserter(expected));
   return {source.path, options, expected, known};
 }
 
@@ -272,8 +345,15 @@ LabelledTable read_labelled_table(const DataSource& source, const TableOptions& 
                                   bool is_regression, const TablePreprocessing* known,
                                   const std::vector<std::string>& known_classes) {
   Sheet sheet = sheet_with_label(source, options, known);
-  const Index label = sheet.column(source.label, "the label");
-  return {std::move(sheet), label, is_regression, known_classes};
+  const std::vector<Index> labels = label_columns_of(sheet, source);
+  if (labels.size() > 1) return {std::move(sheet), labels, is_regression};
+  return {std::move(sheet), labels.front(), is_regression, known_classes};
+}
+
+std::vector<Index> label_columns_of(const Sheet& sheet, const DataSource& source) {
+  std::vector labels{sheet.column(source.label, "the label")};
+  for (const std::string& name : source.more_labels) labels.push_back(sheet.column(name, "a label"));
+  return labels;
 }
 
 }  // namespace lamina

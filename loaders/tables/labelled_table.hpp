@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "loaders/tables/column_codes.hpp"
 #include "loaders/tables/encoded_rows.hpp"
 #include "loaders/tables/row_groups.hpp"
 
@@ -25,7 +26,11 @@ class LabelledTable {
   /// `known_classes` are those of the model or of the training file, if this file is for either.
   LabelledTable(Sheet sheet, Index label, bool is_regression,
                 const std::vector<std::string>& known_classes);
+  /// For several labels, which say yes or no unless they are numbers.
+  LabelledTable(Sheet sheet, const std::vector<Index>& labels, bool is_regression);
 
+  [[nodiscard]] TaskKind task() const;
+  [[nodiscard]] const std::vector<Index>& label_columns() const { return labels_; }
   [[nodiscard]] const Sheet& sheet() const { return sheet_; }
   /// Without the rows that were left out.
   [[nodiscard]] Sheet release_sheet() && { return std::move(sheet_); }
@@ -34,17 +39,23 @@ class LabelledTable {
   [[nodiscard]] const std::vector<std::string>& classes() const { return classes_; }
   /// Each example's class, as a place in `classes`. All are 0 for a regression.
   [[nodiscard]] const std::vector<Index>& strata() const { return strata_; }
-  /// Each example's label, for a regression.
+  /// Each example's labels in turn, unless it has a class.
   [[nodiscard]] const std::vector<double>& numbers() const { return numbers_; }
 
   /// The class names in id order. Throws InputError unless the task has as many.
   [[nodiscard]] std::vector<std::string> class_names(const Task& task) const;
   /// From the training examples alone.
-  [[nodiscard]] TablePreprocessing learn(const std::vector<Index>& examples);
+  /// `groups` is empty, or has an id for each example that a split keeps together.
+  [[nodiscard]] TablePreprocessing learn(const std::vector<Index>& examples,
+                                         const std::vector<Index>& groups = {});
+  /// What `learn` has found for `rich` inputs.
+  [[nodiscard]] const LearntCodes& codes() const { return codes_; }
+  /// For `learn`, which reads this rule last.
+  void set_label_scale(LabelScale scale);
   /// The rows of one example after those of another.
   [[nodiscard]] EncodedRows features(const std::vector<Index>& examples,
                                      const TablePreprocessing& table);
-  /// Class ids, or scaled numbers as [N, 1].
+  /// Class ids, or scaled numbers or flags as [N, labels].
   [[nodiscard]] Tensor labels(const std::vector<Index>& examples, const TablePreprocessing& table,
                               const std::vector<std::string>& class_names);
 
@@ -53,6 +64,7 @@ class LabelledTable {
   [[nodiscard]] const CellNotes& cell_notes() const { return cell_notes_; }
 
  private:
+  [[nodiscard]] Targets targets(const std::vector<Index>& examples, const TablePreprocessing& table) const;
   [[nodiscard]] std::vector<Index> rows_without_number() const;
   [[nodiscard]] std::vector<Index> rows_without_class(const std::vector<std::string>& known);
   /// Leaves out the examples that have no other rows. Returns which of the rest have a label.
@@ -61,6 +73,7 @@ class LabelledTable {
   template <class Value, class LabelOf>
   void read_labels(const std::vector<bool>& has_label, std::vector<Value>& labels,
                    const LabelOf& label_of) const;
+  void note_guessed_labels(const std::vector<Index>& examples);
   void drop_unlabelled(const std::vector<Index>& rows);
   [[noreturn]] void fail_as_unlabelled(Index row) const;
 
@@ -69,6 +82,8 @@ class LabelledTable {
   /// For each example, the first of its rows that has the label.
   std::vector<Index> label_rows_;
   Index label_;
+  /// That one, and any others.
+  std::vector<Index> labels_{label_};
   bool is_regression_;
   std::vector<std::string> classes_;
   std::vector<Index> strata_;
@@ -76,6 +91,7 @@ class LabelledTable {
   /// Labels such as NaN that the rules make a class.
   std::vector<std::string> markers_kept_;
   CellNotes cell_notes_;
+  LearntCodes codes_;
 };
 
 /// `known` is that of the model or of the training file, if there is either.
@@ -87,5 +103,7 @@ class LabelledTable {
                                                 const TableOptions& options, bool is_regression,
                                                 const TablePreprocessing* known,
                                                 const std::vector<std::string>& known_classes);
+
+[[nodiscard]] std::vector<Index> label_columns_of(const Sheet& sheet, const DataSource& source);
 
 }  // namespace lamina

@@ -99,6 +99,7 @@ void Sheet::find_units(const TablePreprocessing* model) {
   };
   for (const ColumnEncoding& encoding : model->columns) adopt(encoding.name, encoding.style);
   adopt(model->label, model->label_style);
+  for (const ColumnEncoding& label : model->more_labels) adopt(label.name, label.style);
 }
 
 /// A column decides for itself if it can, and else follows the others, and else the model.

@@ -146,4 +146,9 @@ SplitKeys read_split_keys(const Sheet& sheet, const DataConfig& data) {
   return keys;
 }
 
+std::vector<Index> groups_kept_together(const Sheet& sheet, const DataConfig& data) {
+  if (!data.validation || data.validation->group.empty()) return {};
+  return read_split_keys(sheet, data).validation;
+}
+
 }  // namespace lamina

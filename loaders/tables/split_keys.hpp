@@ -10,4 +10,7 @@ namespace lamina {
 /// or that puts a series in a second group.
 [[nodiscard]] SplitKeys read_split_keys(const Sheet& sheet, const DataConfig& data);
 
+/// Each row's group, if the validation split goes by groups. Otherwise it is empty.
+[[nodiscard]] std::vector<Index> groups_kept_together(const Sheet& sheet, const DataConfig& data);
+
 }  // namespace lamina

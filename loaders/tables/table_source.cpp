@@ -95,11 +95,36 @@ std::optional<TablePreprocessing> known_table(const Opening& opening) {
   return model.preprocessing.table;
 }
 
+/// Several labels must be the network's outputs, in their order.
+void check_several_labels(const DataSource& source, const Opening& opening,
+                          const TablePreprocessing* known) {
+  const Index count = 1 + std::ssize(source.more_labels);
+  const Task& task = opening.task;
+  if (count != task.channels()) {
+    throw InputError(fmt::format(
+        "it has {0} {2}, but the network has {1} outputs; set the output layer's n_out to {0}",
+        count, task.channels(), count == 1 ? "label" : "labels"));
+  }
+  if (task.kind() == TaskKind::classification) {
+    throw InputError(
+        "it has several labels, but the network chooses one class; give the output layer the loss "
+        "\"binary_cross_entropy\", or \"mse\" if they are numbers");
+  }
+  const NameIndex wanted(opening.data.class_names);
+  for (Index id = 0; known != nullptr && id < count; ++id) {
+    if (wanted.find(id == 0 ? source.label : source.more_labels[id - 1]).value_or(id) == id) continue;
+    throw InputError(fmt::format("its labels should be in the order {}", listed(wanted.names(), 12)));
+  }
+}
+
 LabelledTable open_table(const DataSource& source, const Opening& opening,
                          const TablePreprocessing* known) {
   opening.require_one_position();
-  return read_labelled_table(source, opening.config.data.table,
-                             opening.task.kind() == TaskKind::regression, known,
+  const bool has_several = !source.more_labels.empty() || (known != nullptr && !known->more_labels.empty());
+  if (has_several) check_several_labels(source, opening, known);
+  const bool is_regression = has_several ? !opening.task.gives_probabilities()
+                                         : opening.task.kind() == TaskKind::regression;
+  return read_labelled_table(source, opening.config.data.table, is_regression, known,
                              opening.data.class_names);
 }
 
@@ -115,17 +140,15 @@ class TableSource final : public Source {
     return naming(path_, [&] { return read_split_keys(table_.sheet(), data); });
   }
 
-  [[nodiscard]] std::optional<TaskKind> task() const override {
-    return table_.classes().empty() ? TaskKind::regression : TaskKind::classification;
-  }
+  [[nodiscard]] std::optional<TaskKind> task() const override { return table_.task(); }
 
   void learn(const std::vector<Index>& rows) override {
     naming(path_, [&] {
       OpenedData& data = opening_.data;
-      TablePreprocessing table = table_.learn(rows);
+      TablePreprocessing table = table_.learn(rows, groups_kept_together(table_.sheet(), opening_.config.data));
       check_fit(table, opening_.config.network.input);
-      data.class_names =
-          table.label_scaling ? std::vector{table.label} : table_.class_names(opening_.task);
+      data.class_names = table_.class_names(opening_.task);
+      if (table_.task() == TaskKind::multi_label) data.preprocessing.thresholds = {0.5};
       data.preprocessing.table = std::move(table);
     });
   }
@@ -189,6 +212,9 @@ std::unique_ptr<Source> table_source(const DataSource& source, Opening& opening)
     const std::optional<TablePreprocessing> table = known_table(opening);
     const TablePreprocessing* known = table ? &*table : nullptr;
     if (rules_for(opening.config.data.table, known).forecast) {
+      if (!source.more_labels.empty()) {
+        throw InputError("a forecast continues one column; name one label");
+      }
       return forecast_source(source, opening, known);
     }
     return std::make_unique<TableSource>(source, opening, known);

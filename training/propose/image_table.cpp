@@ -9,6 +9,7 @@
 
 #include "core/text.hpp"
 #include "loaders/split.hpp"
+#include "loaders/tables/label_columns.hpp"
 #include "loaders/tables/number.hpp"
 #include "training/propose/column_split.hpp"
 #include "training/propose/image_draft.hpp"
@@ -19,22 +20,6 @@ namespace lamina::training {
 namespace {
 
 /// The first row whose cell is neither a flag nor missing.
-std::optional<Index> first_other_than_flag(const Sheet& sheet, Index column) {
-  const std::vector<std::optional<bool>> flags = flags_in(sheet, column);
-  for (Index row = 0; row < sheet.rows(); ++row) {
-    if (!flags[row] && !is_missing_marker(sheet.text(row, column)) &&
-        !sheet.is_empty(row, column)) {
-      return row;
-    }
-  }
-  return std::nullopt;
-}
-
-bool holds_flags(const Sheet& sheet, Index column) {
-  return !first_other_than_flag(sheet, column) &&
-         std::ranges::any_of(flags_in(sheet, column), [](auto flag) { return flag.has_value(); });
-}
-
 /// Spaces and commas also occur in the names of classes. But the words of such a name are not all
 /// classes themselves, and each keeps its place, as in "red apple" and "green pear".
 bool are_lists(const std::set<std::string_view>& cells, std::string_view separator) {

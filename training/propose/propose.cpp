@@ -82,9 +82,8 @@ void check_image_options(const std::string& data, const ProposeOptions& options)
   refuse_if(!has_pairs && options.tiles, "tiles are for masks or targets; name their folder");
   refuse_if(!options.images.empty() && fs::is_directory(data),
             data + ": is a folder; give the table that names the images");
-  refuse_if(options.images.empty() && !options.more_labels.empty(),
-            "several labels are for a table of image files; give one, or name the folder of the "
-            "images");
+  refuse_if(!options.more_labels.empty() && (!options.sequence.empty() || options.forecast != 0),
+            "series have one label; name one, and train a model for each");
 }
 
 Draft draft_for(const std::string& data, const ProposeOptions& options) {

@@ -38,6 +38,9 @@ struct Preprocessing {
     if (image_table && output < std::ssize(image_table->labels)) {
       return image_table->labels[output].scaling.value_or(Scaling{});
     }
+    if (table && output > 0 && output <= std::ssize(table->more_labels)) {
+      return table->more_labels[output - 1].scaling.value_or(Scaling{});
+    }
     return table ? table->label_scaling.value_or(Scaling{}) : Scaling{};
   }
   /// The probability that one of several labels must pass.

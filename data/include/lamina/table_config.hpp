@@ -23,6 +23,10 @@ enum class BadRows { error, skip };
 enum class ExtraRows { error, skip, keep };
 /// For a date such as 01/02/2024.
 enum class DateOrder { day_first, month_first };
+/// `plain` is a z-score for each number and an input for each category. For `rich`, see ColumnCode.
+enum class TableInputs { plain, rich };
+/// What the network learns of a numeric label, before that is standardised.
+enum class LabelScale { linear, sqrt, log };
 
 /// The table is one series, whose label is to be continued. See docs/forecasts.md.
 struct ForecastOptions {
@@ -79,6 +83,12 @@ struct TableOptions {
   /// Unset, the column's dates must show it, or the model knows it.
   std::optional<DateOrder> date_order{};
 
+  // These three are for a table in which each row is an example.
+  TableInputs inputs = TableInputs::plain;
+  /// Columns of dates or times, which need `rich` inputs.
+  std::vector<std::string> dates{};
+  LabelScale label_scale = LabelScale::linear;
+
   friend bool operator==(const TableOptions&, const TableOptions&) = default;
 };
 
@@ -123,7 +133,30 @@ struct TextEncoding {
   friend bool operator==(const TextEncoding&, const TextEncoding&) = default;
 };
 
-/// A numeric column gives one input, and any other gives one for each category or token.
+/// A cycle gives sines and cosines, and each of the others an input for each of its values.
+enum class DatePart { year_cycle, month, day, weekday, day_cycle, hour };
+
+/// How a column becomes `rich` inputs. docs/model-file.md gives their order and their maths.
+struct ColumnCode {
+  /// For a number, or a date's count of days: the ends of its linear pieces, in rising order.
+  std::vector<double> edges{};
+  /// Whether a missing number or date has an input of its own.
+  bool marks_empty = false;
+  bool is_date = false;
+  std::vector<DatePart> date_parts{};
+  std::optional<DateOrder> date_order{};
+  /// The first so many categories have an input each, and any others share one.
+  Index common_categories = 0;
+  /// Unless it is empty: for each category in turn, a few estimates of its effect on the label.
+  std::vector<double> effects{};
+  /// For each input. The network gets (input - centre) * weight.
+  std::vector<double> centres{};
+  std::vector<double> weights{};
+
+  friend bool operator==(const ColumnCode&, const ColumnCode&) = default;
+};
+
+/// Without a `code`, a numeric column gives one input, and any other one for each category or token.
 struct ColumnEncoding {
   std::string name{};
   std::optional<Scaling> scaling{};
@@ -131,8 +164,10 @@ struct ColumnEncoding {
   NumberStyle style{};
   std::optional<ColumnRange> range{};
   std::optional<TextEncoding> text{};
+  std::optional<ColumnCode> code{};
 
   [[nodiscard]] Index width() const {
+    if (code) return std::ssize(code->weights);
     return scaling ? 1 : std::ssize(text ? text->tokens : categories);
   }
 
@@ -181,6 +216,12 @@ struct TablePreprocessing {
   /// Unless it is empty, the column of the series' ids.
   std::string sequence{};
   std::optional<ForecastEncoding> forecast{};
+  /// The labels after the first. Those of numbers have a scaling, and the others say yes or no.
+  std::vector<ColumnEncoding> more_labels{};
+  /// Each label's scaling applies after this. The prediction functions undo both.
+  LabelScale label_scale = LabelScale::linear;
+  /// With `rich` inputs or another scale than `linear`: predictions stay near it.
+  std::optional<ColumnRange> label_range{};
 
   /// How many inputs a row gives. For a forecast, it is how many a window gives.
   [[nodiscard]] Index width() const;

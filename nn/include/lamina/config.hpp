@@ -72,6 +72,9 @@ struct TrainingConfig {
   Index frozen_cache_mib = 0;
   /// It follows the `epochs`, or early stopping.
   std::optional<Unfreezing> unfreeze{};
+  /// Above 1, that many networks train in turn, each for up to `epochs`. The model is the mean of
+  /// each at its best epoch. Only `train` of a config acts on it.
+  Index members = 1;
 };
 
 /// Changes to a config, in order, such as "training.epochs=5" and "network.layers[0].n_out=64".

@@ -1,0 +1,3 @@
+#pragma once
+#include <cstdlib>
+inline double TUNE(const char* name, double usual) { const char* v = std::getenv(name); return v ? std::atof(v) : usual; }
