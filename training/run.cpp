@@ -446,6 +446,7 @@ void Run::finish() {
                     position(), counted(state_.validation.epochs_without_gain, "epoch"));
     observer_.on_notice(status);
   }
+  rank_columns();
   write_report(status);
   store_->finish(weights(), state_);
   store_->publish();
@@ -468,6 +469,16 @@ void Run::check_last_update() {
   const double score = cache_ ? cache_->score() : batch.size() == 0 ? 0 : network_.score(batch);
   if (!std::isfinite(score) || !network_.has_finite_parameters()) fail_as_diverged(network_);
   network_.release_memory();
+}
+
+// The other ranks have finished, so a request to stop costs only this part of the report.
+void Run::rank_columns() {
+  if (!inspection_) return;
+  const JudgedNetwork judged{average_ ? average_->network() : network_, *inspection_->set};
+  importance_ = measure_importance(network_.preprocessing().table, {&judged, 1}, [this] {
+    return options_.stop.stop_requested() ||
+           std::ranges::any_of(options_.listeners, &TrainingListener::wants_to_stop);
+  });
 }
 
 void Run::save_stopped() {
@@ -531,7 +542,8 @@ void Run::write_report(const std::string& status) {
                .best = state_.validation.best,
                .inspection = inspection_ ? &*inspection_ : nullptr,
                .average = weights().average,
-               .explains = !has_epochs_left()}));
+               .explains = !has_epochs_left(),
+               .importance = importance_ ? &*importance_ : nullptr}));
   last_report_ = Clock::now();
 }
 

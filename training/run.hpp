@@ -8,6 +8,7 @@
 #include <lamina/training.hpp>
 #include "nn/model/model_file.hpp"
 #include "training/feature_cache.hpp"
+#include "training/report/importance.hpp"
 #include "training/report/inspection.hpp"
 #include "training/run_data.hpp"
 #include "training/store.hpp"
@@ -67,6 +68,7 @@ class Run final : private TrainingListener {
   void finish();
   void test();
   void check_last_update();
+  void rank_columns();
   void save_stopped();
   void save_interrupted();
   [[nodiscard]] TrainResult result() const;
@@ -92,6 +94,7 @@ class Run final : private TrainingListener {
   /// The point of training that the state and the journal describe. It is unset while they change.
   std::optional<TrainingProgress> recorded_;
   std::optional<Inspection> inspection_;
+  std::optional<Importance> importance_;
   /// Null unless the head is training on it.
   std::unique_ptr<FeatureCache> cache_;
   Clock::time_point last_report_ = Clock::now();

@@ -12,6 +12,7 @@
 #include "loaders/tables/labelled_table.hpp"
 #include "loaders/tables/split_keys.hpp"
 #include "training/propose/column_split.hpp"
+#include "training/propose/leaks.hpp"
 #include "training/propose/sequence_networks.hpp"
 #include "training/propose/table_network.hpp"
 #include "training/propose/table_rules.hpp"
@@ -134,6 +135,7 @@ void complete_draft(Draft& draft, const std::string& file, const ProposeOptions&
   report_column_splits(draft, table.sheet(), table.strata(), data);
   rules.report(draft, table.sheet());
   add_examples(draft, table, data);
+  report_leaks(draft, table, label);
 }
 
 }  // namespace

@@ -230,7 +230,8 @@ std::string to_html(const Report& report) {
       "<h2>Layers</h2><div class='layers'>{6}</div>\n"
       "<h2>Config</h2><pre>{7}</pre>\n</body></html>\n",
       escaped(report.title), report_style, escaped(report.status), tiles(report), curves(report),
-      findings(report), layers(report.network.config()), escaped_lines(report.config));
+      findings(report) + (report.importance ? importance_section(*report.importance) : ""),
+      layers(report.network.config()), escaped_lines(report.config));
 }
 
 }  // namespace lamina::training

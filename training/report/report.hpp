@@ -6,6 +6,7 @@
 #include <lamina/config.hpp>
 #include "training/best_epoch.hpp"
 #include "training/history.hpp"
+#include "training/report/importance.hpp"
 #include "training/report/inspection.hpp"
 
 namespace lamina::training {
@@ -24,6 +25,8 @@ struct Report {
   const MultiLayerNetwork* average = nullptr;
   /// Whether to spend a pass on each of the worst mistakes, for its Grad-CAM.
   bool explains = false;
+  /// Null unless a table's columns have been ranked.
+  const Importance* importance = nullptr;
 
   [[nodiscard]] const MultiLayerNetwork& evaluated() const {
     return average != nullptr ? *average : network;
