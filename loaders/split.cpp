@@ -255,6 +255,16 @@ Split split_in_order(Index count, const DataConfig& data, Index gap) {
   return split;
 }
 
+std::vector<Index> training_rows_of(const std::vector<Split>& members) {
+  std::vector<Index> rows;
+  for (const Split& split : members) {
+    std::vector<Index> both;
+    std::ranges::set_union(rows, split.train, std::back_inserter(both));
+    rows = std::move(both);
+  }
+  return rows;
+}
+
 std::vector<Index> all_rows(Index count) {
   std::vector<Index> rows(count);
   std::iota(rows.begin(), rows.end(), 0);

@@ -46,6 +46,9 @@ struct SplitKeys {
                                                    const DataConfig& data, Index members,
                                                    const SplitKeys& keys = {});
 
+/// Those that any member trains on, in rising order.
+[[nodiscard]] std::vector<Index> training_rows_of(const std::vector<Split>& members);
+
 /// For examples that follow each other in time: training comes first, then validation and test.
 /// `gap` examples between two sets are in neither.
 [[nodiscard]] Split split_in_order(Index count, const DataConfig& data, Index gap);

@@ -114,7 +114,9 @@ LearntCodes learn_codes(const Sheet& sheet, const TrainingRows& training,
     learnt.sample.push_back(training.rows[place]);
     std::copy_n(training.targets.row(place), targets.width, std::back_inserter(targets.values));
   }
-  const std::vector found = findings_by_column(drafts, consult_trees(learnt.quantities, targets));
+  const TreeFindings trees = consult_trees(learnt.quantities, targets);
+  learnt.unexplained = trees.unexplained;
+  const std::vector found = findings_by_column(drafts, trees);
   cut_into_pieces(drafts, found, rows);
   weigh(drafts, found, rows);
   return learnt;

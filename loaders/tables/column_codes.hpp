@@ -24,6 +24,8 @@ struct LearntCodes {
   /// What the trees saw: some of the sheet's rows, and their quantities.
   std::vector<Index> sample{};
   std::vector<Quantity> quantities{};
+  /// As in TreeFindings.
+  double unexplained = 1;
 };
 
 /// Gives a code to each of the `columns` but those of text. They have their plain encodings.

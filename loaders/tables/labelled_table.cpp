@@ -266,12 +266,14 @@ TablePreprocessing LabelledTable::learn(const std::vector<Index>& examples,
                                         const std::vector<Index>& groups) {
   TablePreprocessing table =
       learn_columns(sheet_, groups_.rows_of(examples), labels_, is_regression_);
+  learning_notes_.clear();
   if (sheet_.rules().inputs == TableInputs::rich) {
     TrainingRows training{examples, examples, targets(examples, table)};
     if (!groups.empty()) {
       for (Index& group : training.groups) group = groups[group];
     }
     codes_ = learn_codes(sheet_, training, table.columns);
+    note_scarcity(examples);
   }
   std::vector<std::string> constant;
   for (const ColumnEncoding& column : table.columns) {
@@ -279,12 +281,31 @@ TablePreprocessing LabelledTable::learn(const std::vector<Index>& examples,
     if (column.scaling && column.scaling->std == 0 && !marks_empty) constant.push_back(column.name);
   }
   if (!constant.empty()) {
-    sheet_.add_note(fmt::format(
+    learning_notes_.push_back(fmt::format(
         "columns that are constant in the training rows, up to rounding, and so have no effect: "
         "{}; they are {}",
         constant.size(), listed(constant, 6)));
   }
   return table;
+}
+
+void LabelledTable::note_scarcity(const std::vector<Index>& examples) {
+  if (constexpr std::size_t few = 60; examples.size() < few) {
+    learning_notes_.push_back(fmt::format(
+        "only {} rows to learn from, so the model will be rough, and its figures mostly chance; add more rows",
+        examples.size()));
+  }
+  if (classes_.empty()) return;
+  std::vector<Index> sizes(classes_.size());
+  for (const Index example : examples) ++sizes[strata_[example]];
+  std::vector<std::string> alone;
+  for (std::size_t id = 0; id < sizes.size(); ++id) {
+    if (sizes[id] == 1) alone.push_back(in_quotes(classes_[id]));
+  }
+  if (alone.empty()) return;
+  learning_notes_.push_back(fmt::format(
+      "classes with only one example to learn from, which is too few to learn or to judge them: {}; add examples of {}",
+      alone.size(), listed(alone, 6)));
 }
 
 EncodedRows LabelledTable::features(const std::vector<Index>& examples,
@@ -328,6 +349,7 @@ void LabelledTable::note_guessed_labels(const std::vector<Index>& examples) {
 
 std::vector<std::string> LabelledTable::notes() const {
   std::vector<std::string> lines = sheet_.notes();
+  lines.insert(lines.end(), learning_notes_.begin(), learning_notes_.end());
   cell_notes_.report(lines);
   return lines;
 }

@@ -50,7 +50,7 @@ class LabelledTable {
                                          const std::vector<Index>& groups = {});
   /// What `learn` has found for `rich` inputs.
   [[nodiscard]] const LearntCodes& codes() const { return codes_; }
-  /// For `learn`, which reads this rule last.
+  /// For the next `learn`.
   void set_label_scale(LabelScale scale);
   /// The rows of one example after those of another.
   [[nodiscard]] EncodedRows features(const std::vector<Index>& examples,
@@ -73,6 +73,7 @@ class LabelledTable {
   template <class Value, class LabelOf>
   void read_labels(const std::vector<bool>& has_label, std::vector<Value>& labels,
                    const LabelOf& label_of) const;
+  void note_scarcity(const std::vector<Index>& examples);
   void note_guessed_labels(const std::vector<Index>& examples);
   void drop_unlabelled(const std::vector<Index>& rows);
   [[noreturn]] void fail_as_unlabelled(Index row) const;
@@ -92,6 +93,7 @@ class LabelledTable {
   std::vector<std::string> markers_kept_;
   CellNotes cell_notes_;
   LearntCodes codes_;
+  std::vector<std::string> learning_notes_;
 };
 
 /// `known` is that of the model or of the training file, if there is either.

@@ -91,7 +91,8 @@ class Booster {
   /// Goes on while the rows that are held out gain.
   TreeFindings run() {
     take_mean(training_, held_out_, 1, 0);
-    double least = held_out_error();
+    const double first = held_out_error();
+    double least = first;
     std::size_t useful = 0;
     for (Index tree = 0, best = 0; tree < most_trees && tree - best < tree_patience; ++tree) {
       choose_candidates();
@@ -103,7 +104,7 @@ class Booster {
       }
     }
     splits_.resize(useful);
-    return findings(least);
+    return findings(least, first > 0 ? least / first : 1);
   }
 
  private:
@@ -196,8 +197,8 @@ class Booster {
     return sum / std::max(static_cast<double>(values.size()), 1.0);
   }
 
-  [[nodiscard]] TreeFindings findings(double error) const {
-    TreeFindings found{.gains = std::vector<double>(quantities_.size()), .error = error};
+  [[nodiscard]] TreeFindings findings(double error, double unexplained) const {
+    TreeFindings found{.gains = std::vector<double>(quantities_.size()), .error = error, .unexplained = unexplained};
     found.thresholds.resize(quantities_.size());
     for (const TreeSplit& split : splits_) {
       found.gains[split.quantity] += split.gain;

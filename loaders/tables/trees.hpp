@@ -34,6 +34,8 @@ struct TreeFindings {
   std::vector<std::map<double, double>> thresholds{};
   /// The mean squared error on rows that were held out.
   double error = 0;
+  /// That, as a share of a constant guess's.
+  double unexplained = 1;
 };
 
 /// Looks at a sample of the rows, so its time is bounded. The same input gives the same bits.

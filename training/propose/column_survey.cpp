@@ -8,6 +8,7 @@
 #include <regex>
 #include <set>
 
+#include "core/limits.hpp"
 #include "loaders/characters.hpp"
 #include "loaders/split.hpp"
 #include "loaders/tables/categories.hpp"
@@ -230,7 +231,58 @@ std::vector<Index> columns_of_one_date(const Sheet& sheet, Index label) {
   return {dates[0]};
 }
 
+/// Such as 20240131, or seconds since 1970. It takes a name to make a number a date.
+bool holds_dates_as_numbers(const Sheet& sheet, Index column) {
+  if (!is_named_like_a_time(sheet.names()[column]) || !holds_dates(sheet, {&column, 1})) return false;
+  return std::ranges::all_of(all_rows(sheet.rows()), [&](Index row) {
+    const std::size_t digits = sheet.text(row, column).size();
+    return sheet.lacks_number(row, column) || digits == 8 || digits == 10 || digits == 13;
+  });
+}
+
+/// Months such as 2024-01 are dates too, unless they are so few that they do as categories.
+bool holds_dates_as_text(const Sheet& sheet, Index column, const ColumnSurvey& survey) {
+  if (!holds_dates(sheet, {&column, 1})) return false;
+  if (survey.reason_to_ignore.value_or("").starts_with("holds")) return true;
+  const std::vector groups = spelling_groups(sheet, column, all_rows(sheet.rows()), most_versions);
+  static const std::regex month(R"(\d{4}[-/ ]?[QqMm]?\d\d?|\d\d?[-/]\d{4}|[A-Za-z]{3,9}\.?[-/ ]\d{2,4}|\d\d?:\d\d.*)");
+  return std::ssize(groups) > most_codes && mostly_match(groups, month);
+}
+
+/// Whether enough rows have a category that comes again, as no id does.
+bool categories_recur(const Sheet& sheet, Index column) {
+  const std::vector groups =
+      spelling_groups(sheet, column, all_rows(sheet.rows()), limits::pooled_categories);
+  Index filled = 0;
+  Index recurring = 0;
+  for (const SpellingGroup& group : groups) {
+    if (is_missing_marker(group.front().text) || group.front().text.empty()) continue;
+    Index count = 0;
+    for (const Spelling& spelling : group) count += spelling.count;
+    filled += count;
+    recurring += count >= 3 ? count : 0;
+  }
+  return std::ssize(groups) <= limits::pooled_categories && 8 * recurring > filled;
+}
+
 }  // namespace
+
+void survey_for_rich_inputs(const Sheet& sheet, Index column, ColumnSurvey& survey) {
+  if (!survey.unit.empty() || survey.is_constant) return;
+  if (survey.is_numeric ? holds_dates_as_numbers(sheet, column)
+                        : holds_dates_as_text(sheet, column, survey)) {
+    survey = {.is_date = true};
+  } else if (survey.is_numeric) {
+    // The number of a shop or a user says nothing of its neighbours.
+    const bool is_id = sheet.has_header() && is_named_like_an_id(sheet.names()[column]);
+    if (is_id && Census(sheet, column, "").has_many_numbers() && categories_recur(sheet, column)) {
+      survey = {.needs_listing = true};
+    }
+  } else if (const std::string reason = survey.reason_to_ignore.value_or("");
+             !reason.empty() && !reason.starts_with("holds") && categories_recur(sheet, column)) {
+    survey.reason_to_ignore.reset();
+  }
+}
 
 ColumnSurvey survey_column(const Sheet& sheet, Index column, bool is_categorical) {
   const Census census(sheet, column, "");

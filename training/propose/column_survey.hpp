@@ -28,9 +28,14 @@ struct ColumnSurvey {
   bool is_constant = false;
   /// In a usual cell, if it has too many different ones to be plainly categories.
   double words = 0;
+  bool is_date = false;
 };
 /// `is_categorical` says that the caller has decided so.
 [[nodiscard]] ColumnSurvey survey_column(const Sheet& sheet, Index column, bool is_categorical);
+
+/// Lets a column in that only `rich` inputs can use: one of dates, of many categories, or of ids
+/// that recur.
+void survey_for_rich_inputs(const Sheet& sheet, Index column, ColumnSurvey& survey);
 
 /// Whether it is free text, rather than names or codes.
 [[nodiscard]] bool looks_like_text(const std::string& name, const ColumnSurvey& survey);

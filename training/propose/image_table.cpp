@@ -161,16 +161,7 @@ class ImageTableProposer : ImageDraft {
     const ColumnSurvey& survey = rules.label();
     const auto is_flag = [&](Index column) { return holds_flags(sheet, column); };
     if (labels.size() > 1 && !std::ranges::all_of(labels, is_flag)) {
-      for (const Index column : labels) {
-        if (rules_for_label(column).label().is_numeric) continue;
-        const Index row = first_other_than_flag(sheet, column).value_or(0);
-        sheet.fail(
-            row, column,
-            fmt::format("{} does not fit: several columns of labels must all hold numbers, or all "
-                        "say yes or no; a column of classes must be the only label, so train a "
-                        "model for each",
-                        in_quotes(sheet.text(row, column))));
-      }
+      for (const Index column : labels) require_numbers_as_label(sheet, column);
     }
     const bool are_numbers = options_.is_regression.value_or(
         labels.size() > 1

@@ -81,7 +81,8 @@ void add_series_network(Draft& draft, Index channels, std::vector<Index> lengths
 
 // A linear model is hard to beat on a bag of tokens. Other columns may need to bend and to
 // interact, so they bring a hidden layer.
-void add_text_network(Draft& draft, const TablePreprocessing& table, Index rows, Index outputs) {
+void add_text_network(Draft& draft, const TablePreprocessing& table, Index rows, Index outputs, TaskKind task) {
+  const bool is_regression = task == TaskKind::regression;
   const auto count = static_cast<double>(rows);
   Json layers = Json::array();
   if (!std::ranges::all_of(table.columns, [](const auto& one) { return one.text.has_value(); })) {
@@ -92,7 +93,8 @@ void add_text_network(Draft& draft, const TablePreprocessing& table, Index rows,
                       {"l2", rounded(16 / count)}});
     layers.push_back({{"type", "concat"}, {"inputs", Json::array({"input", "hidden"})}});
   }
-  layers.push_back(output_layer(outputs, outputs == 1, (outputs == 1 ? 2 : 0.2) / count));
+  layers.push_back(output_layer(outputs, is_regression, (is_regression ? 2 : 0.2) / count));
+  if (task == TaskKind::multi_label) layers.back()["loss"] = "binary_cross_entropy";
   const Index batch_size = rows < 20'000 ? 32 : 128;
   const Index batches = ceil_div(rows, batch_size);
   const Index epochs =

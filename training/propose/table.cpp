@@ -4,31 +4,40 @@
 
 #include <algorithm>
 
-#include "core/arithmetic.hpp"
-#include "core/random.hpp"
+#include "core/limits.hpp"
 #include "core/text.hpp"
-#include "data/rows.hpp"
+#include "data/table_config.hpp"
 #include "loaders/split.hpp"
+#include "loaders/tables/label_columns.hpp"
 #include "loaders/tables/labelled_table.hpp"
 #include "loaders/tables/split_keys.hpp"
+#include "nn/config/overrides.hpp"
 #include "training/propose/column_split.hpp"
 #include "training/propose/leaks.hpp"
 #include "training/propose/sequence_networks.hpp"
-#include "training/propose/table_network.hpp"
+#include "training/propose/table_recipe.hpp"
 #include "training/propose/table_rules.hpp"
 
 namespace lamina::training {
 namespace {
 
-void report_label(Draft& draft, const LabelledTable& table, Index label) {
-  const std::string& name = table.sheet().names()[label];
-  draft.findings["label"] = name;
-  draft.findings["task"] = table.numbers().empty() ? "classification" : "regression";
-  if (table.numbers().empty()) return report_classes(draft, table, label);
-  const auto [least, most] = std::ranges::minmax(table.numbers());
-  draft.lines.push_back(fmt::format(
-      "label: {}, a number from {} to {} (regression); another label or task can be chosen",
-      in_quotes(name), least, most));
+void report_label(Draft& draft, const LabelledTable& table) {
+  const std::vector<Index>& labels = table.label_columns();
+  draft.findings["label"] = draft.data["train"]["label"];
+  draft.findings["task"] = to_string(table.task());
+  if (table.task() == TaskKind::classification) return report_classes(draft, table, labels.front());
+  for (std::size_t i = 0; i < labels.size(); ++i) {
+    std::vector<double> values;
+    for (std::size_t at = i; at < table.numbers().size(); at += labels.size()) {
+      values.push_back(table.numbers()[at]);
+    }
+    const std::string name = in_quotes(table.sheet().names()[labels[i]]);
+    const auto [least, most] = std::ranges::minmax(values);
+    draft.lines.push_back(
+        table.task() == TaskKind::multi_label
+            ? fmt::format("label: {}, which {} rows have", name, std::ranges::count(values, 1))
+            : fmt::format("label: {}, a number from {} to {} (regression); another label or task can be chosen", name, least, most));
+  }
 }
 
 /// Reads the validation and test tables that the overrides name, as training will.
@@ -38,7 +47,7 @@ std::vector<std::string> notes_on_other_files(const DataConfig& data, const Labe
   for (const std::optional<DataSource>& source : {data.validation, data.test}) {
     if (!source || source->type != DataFormat::csv) continue;
     naming(source->path.string(), [&] {
-      LabelledTable table = read_labelled_table(*source, data.table, train.classes().empty(),
+      LabelledTable table = read_labelled_table(*source, data.table, train.task() == TaskKind::regression,
                                                 &preprocessing, train.classes());
       const std::vector<Index> rows = all_rows(table.groups().size());
       (void)table.features(rows, preprocessing);
@@ -51,21 +60,30 @@ std::vector<std::string> notes_on_other_files(const DataConfig& data, const Labe
   return notes;
 }
 
-/// `rows` are the training rows among `features` and `labels`.
-void add_network(Draft& draft, TableNetwork network, const EncodedRows& features,
-                 const Tensor& labels, std::vector<Index> rows) {
-  const Index examples = std::ssize(rows);
-  const Index batch_size = examples < 5000 ? 32 : 128;
-  const Index epochs = std::clamp<Index>(ceil_div(4000, ceil_div(examples, batch_size)), 20, 300);
-  Random(stream_key(0, Stream::shuffle, 0)).shuffle(rows);
-  rows.resize(std::min(examples, rows_for_trials(network)));
-  DataSet sample;
-  features.gather(rows, DType::float32, sample.features);
-  gather_rows(labels, rows, sample.labels);
-  network.penalty = choose_penalty(network, sample);
-  draft.network = network.to_json(examples, batch_size, epochs);
-  draft.input = {network.features};
-  draft.set_training(examples, batch_size, epochs);
+void report_dates(Draft& draft, const std::string& name, const ColumnCode& code) {
+  constexpr std::string_view words[] = {"time of year", "month",       "day of the month",
+                                        "weekday",      "time of day", "hour"};
+  std::string line = fmt::format("dates: {}", in_quotes(name));
+  if (code.date_order) {
+    line += code.date_order == DateOrder::day_first ? ", with the day first" : ", with the month first";
+  }
+  line += ", as a trend";
+  for (std::size_t i = 0; i < code.date_parts.size(); ++i) {
+    line += i + 1 < code.date_parts.size() ? ", the " : " and the ";
+    line += words[static_cast<std::size_t>(code.date_parts[i])];
+  }
+  draft.lines.push_back(line);
+  draft.findings["dates"].push_back(name);
+}
+
+void report_pools(Draft& draft, const TablePreprocessing& preprocessing) {
+  std::vector<std::string> pools;
+  for (const ColumnEncoding& column : preprocessing.columns) {
+    const Index all = std::ssize(column.categories);
+    const Index rare = column.code ? all - column.code->common_categories : 0;
+    if (rare > 1) pools.push_back(fmt::format("{} ({} of {})", column.name, rare, all));
+  }
+  if (!pools.empty()) draft.lines.push_back("rare categories, pooled: " + listed(pools, 8));
 }
 
 void report_series(Draft& draft, const LabelledTable& table) {
@@ -78,64 +96,133 @@ void report_series(Draft& draft, const LabelledTable& table) {
       {{"examples", series.size()}, {"shortest", shortest}, {"longest", longest}});
 }
 
+/// `training.members`, after the overrides.
+Index members_so_far(Index usual, const ProposeOptions& options) {
+  const Json json = with_overrides({{"training", {{"members", usual}}}}, options.overrides);
+  const Json members = json["training"].is_object() ? json["training"].value("members", Json()) : Json();
+  return members.is_number_integer() ? std::clamp<Index>(members.get<Index>(), 1, limits::members) : 1;
+}
+
+/// Unless the overrides set the label's scale, it chooses one.
+TablePreprocessing learn_on_best_scale(Draft& draft, LabelledTable& table,
+                                       const std::vector<Index>& rows, const DataConfig& data,
+                                       const ProposeOptions& options) {
+  const std::vector<Index> groups = groups_kept_together(table.sheet(), data);
+  TablePreprocessing learnt = table.learn(rows, groups);
+  const bool has_text = data.table.text && !data.table.text->empty();
+  if (table.task() != TaskKind::regression || data.table.inputs != TableInputs::rich || has_text) {
+    return learnt;
+  }
+  const LabelScale scale = choose_label_scale(table);
+  if (scale == LabelScale::linear) return learnt;
+  draft.data["table"]["label_scale"] = names_of(scale)[static_cast<std::size_t>(scale)];
+  if (overridden_data(draft.data, options).table.label_scale != scale) return learnt;
+  draft.lines.push_back(fmt::format(
+      "the label is skewed, so the network learns its {} (data.table.label_scale); predictions and errors are in its own units",
+      scale == LabelScale::log ? "logarithm" : "square root"));
+  table.set_label_scale(scale);
+  return table.learn(rows, groups);
+}
+
 /// Reads the examples as training will, by the rules that the config has after its overrides.
-void add_examples(Draft& draft, LabelledTable& table, const DataConfig& data) {
-  const std::vector<Index> training_rows =
-      split_rows(table.strata(), data, read_split_keys(table.sheet(), data)).train;
+void add_examples(Draft& draft, LabelledTable& table, const DataConfig& data, Index members,
+                  const ProposeOptions& options) {
+  const std::vector<Split> splits = split_for_members(table.strata(), data, members, read_split_keys(table.sheet(), data));
+  const std::vector<Index>& training_rows = splits.front().train;
   const std::vector<Index> rows = all_rows(table.groups().size());
-  const TablePreprocessing preprocessing = table.learn(training_rows);
-  const EncodedRows features = table.features(rows, preprocessing);
-  const Tensor labels = table.labels(rows, preprocessing, table.classes());
+  const TablePreprocessing preprocessing =
+      learn_on_best_scale(draft, table, training_rows_of(splits), data, options);
+  (void)table.features(rows, preprocessing);
+  (void)table.labels(rows, preprocessing, table.classes());
   report_inputs(draft, preprocessing);
   std::vector<std::string> notes = table.notes();
   std::ranges::move(notes_on_other_files(data, table, preprocessing), std::back_inserter(notes));
   draft.lines.insert(draft.lines.end(), notes.begin(), notes.end());
   draft.findings.update({{"empty_cells", table.cell_notes().empty.count()}, {"notes", notes}});
-  const Index outputs = std::max<Index>(std::ssize(table.classes()), 1);
+  const Index outputs = std::max(std::ssize(table.classes()), std::ssize(table.label_columns()));
+  const TableJob job{.rows = std::ssize(training_rows),
+                     .inputs = preprocessing.width(),
+                     .outputs = outputs,
+                     .task = table.task(),
+                     .members = members,
+                     .has_validation = data.validation.has_value(),
+                     .noise = table.codes().unexplained};
   if (table.groups().are_series()) {
-    add_series_network(draft, preprocessing.width(), table.groups().lengths_of(training_rows),
-                       outputs);
+    add_series_network(draft, job.inputs, table.groups().lengths_of(training_rows), outputs);
   } else if (draft.findings.contains("text")) {
-    add_text_network(draft, preprocessing, std::ssize(training_rows), outputs);
+    add_text_network(draft, preprocessing, job.rows, outputs, job.task);
   } else {
-    add_network(draft, {.features = preprocessing.width(), .outputs = outputs}, features, labels,
-                training_rows);
+    add_table_recipe(draft, job);
   }
 }
 
+/// Returns how many members there are to be.
+Index choose_validation(Draft& draft, const LabelledTable& table, const ProposeOptions& options) {
+  // A few series held out would give a figure that is mostly noise, and training would miss them.
+  constexpr Index series_to_spare = 500;
+  const bool are_series = table.groups().are_series();
+  if (!are_series || table.groups().size() >= series_to_spare) draft.choose_split(table.strata());
+  const auto& text = table.sheet().rules().text;
+  const Index usual = are_series || (text && !text->empty()) ? 1 : members_for(table.strata());
+  const Index members = members_so_far(usual, options);
+  if (members > 1) {
+    draft.data["validation"] = {{"type", "split"}, {"fraction", 1.0 / static_cast<double>(std::max<Index>(members, 5))}};
+  }
+  split_by_column(draft, table.sheet(), options);
+  const std::optional<DataSource> validation = overridden_data(draft.data, options).validation;
+  draft.report_validation(validation);
+  if (members > 1 && validation && validation->type == DataFormat::split && validation->time.empty()) {
+    draft.lines.back() += "; each member holds out another part";
+  }
+  return members;
+}
+
+/// Writes their names as the sheet spells them.
+std::vector<Index> choose_labels(Draft& draft, const Sheet& sheet, const DataSource& source) {
+  const std::vector labels = source.label.empty() ? std::vector{likely_label(sheet)} : label_columns_of(sheet, source);
+  Json names = Json::array();
+  for (const Index label : labels) names.push_back(sheet.names()[label]);
+  draft.data["train"]["label"] = labels.size() > 1 ? names : names.front();
+  return labels;
+}
+
+bool are_amounts(const Sheet& sheet, const std::vector<Index>& labels, const TableRules& rules) {
+  if (labels.size() == 1) {
+    const ColumnSurvey& label = rules.label();
+    return label.is_numeric && (!label.unit.empty() || holds_amounts(sheet, labels.front()));
+  }
+  if (std::ranges::all_of(labels, [&](Index label) { return holds_flags(sheet, label); })) return false;
+  for (const Index label : labels) require_numbers_as_label(sheet, label);
+  return true;
+}
+
 void complete_draft(Draft& draft, const std::string& file, const ProposeOptions& options) {
-  const DataConfig given = data_so_far(draft, options);
-  const std::string asked = given.train ? given.train->label : "";
-  Sheet sheet = open_for_survey(file, asked, given.table);
-  const Index label = asked.empty() ? likely_label(sheet) : sheet.column(asked, "the label");
-  draft.data["train"]["label"] = sheet.names()[label];
-  if (given.table.forecast) return complete_forecast(draft, std::move(sheet), label, options);
-  const TableRules rules(sheet, label, given.table);
-  const ColumnSurvey& labels = rules.label();
-  const bool is_regression =
-      options.is_regression
-          ? *options.is_regression
-          : labels.is_numeric && (!labels.unit.empty() || holds_amounts(sheet, label));
+  DataConfig given = data_so_far(draft, options);
+  if (!given.table.forecast && given.table.sequence.empty()) {
+    draft.data["table"]["inputs"] = "rich";
+    given = data_so_far(draft, options);
+  }
+  const DataSource source = given.train.value_or(DataSource{});
+  Sheet sheet = open_for_survey(file, source.label, given.table);
+  const std::vector<Index> labels = choose_labels(draft, sheet, source);
+  if (given.table.forecast) return complete_forecast(draft, std::move(sheet), labels.front(), options);
+  const TableRules rules(sheet, labels.front(), given.table, {labels.begin() + 1, labels.end()});
+  const bool is_regression = options.is_regression ? *options.is_regression : are_amounts(sheet, labels, rules);
   draft.data["table"] = rules.to_json(sheet, is_regression);
   ignore_group(draft, sheet, options);
   sheet.set_rules(data_so_far(draft, options).table);
 
-  LabelledTable table(std::move(sheet), label, is_regression, {});
+  LabelledTable table = labels.size() > 1 ? LabelledTable(std::move(sheet), labels, is_regression)
+                                          : LabelledTable(std::move(sheet), labels.front(), is_regression, {});
   report_layout(draft, table.sheet());
   if (table.groups().are_series()) report_series(draft, table);
-  report_label(draft, table, label);
-  // A few series held out would give a figure that is mostly noise, and training would miss them.
-  constexpr Index series_to_spare = 500;
-  if (!table.groups().are_series() || table.groups().size() >= series_to_spare) {
-    draft.choose_split(table.strata());
-  }
-  split_by_column(draft, table.sheet(), options);
+  report_label(draft, table);
+  const Index members = choose_validation(draft, table, options);
   const DataConfig data = overridden_data(draft.data, options);
-  draft.report_validation(data.validation);
   report_column_splits(draft, table.sheet(), table.strata(), data);
   rules.report(draft, table.sheet());
-  add_examples(draft, table, data);
-  report_leaks(draft, table, label);
+  add_examples(draft, table, data, members, options);
+  report_leaks(draft, table);
 }
 
 }  // namespace
@@ -184,6 +271,17 @@ void report_layout(Draft& draft, const Sheet& sheet) {
   draft.findings["examples"] = sheet.rows();
 }
 
+void require_numbers_as_label(const Sheet& sheet, Index column) {
+  if (survey_column(sheet, column, /*is_categorical=*/false).is_numeric) return;
+  if (std::ranges::count(sheet.rules().numeric, sheet.names()[column]) > 0) return;
+  const Index row = first_other_than_flag(sheet, column).value_or(0);
+  sheet.fail(row, column,
+             fmt::format("{} does not fit: several columns of labels must all hold numbers, or all "
+                         "say yes or no; a column of classes must be the only label, so train a "
+                         "model for each",
+                         in_quotes(sheet.text(row, column))));
+}
+
 void report_inputs(Draft& draft, const TablePreprocessing& preprocessing) {
   std::vector<std::string> numeric;
   std::vector<std::string> categorical;
@@ -193,6 +291,8 @@ void report_inputs(Draft& draft, const TablePreprocessing& preprocessing) {
           fmt::format("text: {}, as {} words and pairs of words; the columns of text can be named",
                       in_quotes(column.name), column.width()));
       draft.findings["text"].push_back(column.name);
+    } else if (column.code && column.code->is_date) {
+      report_dates(draft, column.name, *column.code);
     } else {
       (column.scaling ? numeric : categorical).push_back(column.name);
     }
@@ -201,6 +301,7 @@ void report_inputs(Draft& draft, const TablePreprocessing& preprocessing) {
   if (!categorical.empty())
     draft.lines.push_back("categorical columns: " + listed(categorical, 12));
   draft.findings.update({{"numeric", numeric}, {"categorical", categorical}});
+  report_pools(draft, preprocessing);
 }
 
 DataConfig data_so_far(const Draft& draft, const ProposeOptions& options) {
@@ -213,6 +314,10 @@ Draft propose_for_table(const std::string& file, const ProposeOptions& options) 
   Draft draft;
   draft.data["train"] = {
       {"type", "csv"}, {"path", path_in_config(file, options)}, {"label", options.label}};
+  if (!options.more_labels.empty()) {
+    Json& labels = draft.data["train"]["label"] = options.more_labels;
+    labels.insert(labels.begin(), options.label);
+  }
   if (!options.text.empty()) draft.data["table"]["text"] = options.text;
   if (!options.sequence.empty()) draft.data["table"]["sequence"] = options.sequence;
   if (options.forecast != 0) draft.data["table"]["forecast"]["horizon"] = options.forecast;

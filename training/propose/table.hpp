@@ -16,6 +16,8 @@ namespace lamina::training {
 
 /// Throws InputError if the classes leave nothing to learn.
 void report_classes(Draft& draft, const LabelledTable& table, Index label);
+/// For one of several labels that do not all say yes or no. Throws an InputError with a line.
+void require_numbers_as_label(const Sheet& sheet, Index column);
 void report_layout(Draft& draft, const Sheet& sheet);
 void report_inputs(Draft& draft, const TablePreprocessing& preprocessing);
 

@@ -28,8 +28,4 @@ struct TableNetwork {
 /// A sample of this many rows is enough to choose by.
 [[nodiscard]] Index rows_for_trials(const TableNetwork& network);
 
-/// Cross-validates a few penalties on shuffled training rows, which takes a second or so. A weaker
-/// one must win by more than chance would give, so noisy data gets the linear model.
-[[nodiscard]] double choose_penalty(TableNetwork network, const DataSet& rows);
-
 }  // namespace lamina::training

@@ -46,27 +46,35 @@ bool is_informative(const ColumnSurvey& survey) {
 
 }  // namespace
 
-TableRules::TableRules(const Sheet& sheet, Index label, const TableOptions& given)
+TableRules::TableRules(const Sheet& sheet, Index label, const TableOptions& given, const std::vector<Index>& more_labels)
     : label_(label),
+      is_rich_(given.inputs == TableInputs::rich),
       surveys_(sheet.columns()),
+      is_label_(sheet.columns()),
       is_given_(sheet.columns()),
       is_text_(
           flags_for(sheet, given.text.value_or(std::vector<std::string>{}), "data.table.text")),
       is_set_aside_(flags_for(sheet, given.ignore, "data.table.ignore")) {
   const std::vector<Index> ordering = ordering_columns(sheet, given);
-  if (is_text_[label] || std::ranges::count(ordering, label) > 0) {
-    throw InputError(fmt::format("the label {} cannot also be the {}; choose another label",
-                                 in_quotes(sheet.names()[label]),
-                                 is_text_[label] ? "text" : "id or the date of a series"));
+  std::vector labels = more_labels;
+  labels.push_back(label);
+  for (const Index one : labels) {
+    if (is_text_[one] || std::ranges::count(ordering, one) > 0) {
+      throw InputError(fmt::format("the label {} cannot also be the {}; choose another label",
+                                   in_quotes(sheet.names()[one]),
+                                   is_text_[one] ? "text" : "id or the date of a series"));
+    }
+    is_label_[one] = true;
+    is_set_aside_[one] = true;
   }
   for (const Index column : ordering) is_set_aside_[column] = true;
-  is_set_aside_[label] = true;
   survey_columns(sheet, given);
   if (given.forecast || !given.sequence.empty()) {
     survey_series(sheet);
   } else if (!given.text) {
     guess_text(sheet);
   }
+  if (is_rich_) survey_for_codes(sheet);
   if (given.forecast || has_input(label)) return;  // a forecast has the label's own past
   for (ColumnSurvey& survey : surveys_) {
     if (survey.only_counts_rows) survey.reason_to_ignore.reset();
@@ -76,13 +84,21 @@ TableRules::TableRules(const Sheet& sheet, Index label, const TableOptions& give
 void TableRules::survey_columns(const Sheet& sheet, const TableOptions& given) {
   const std::vector numeric = flags_for(sheet, given.numeric, "data.table.numeric");
   const std::vector categorical = flags_for(sheet, given.categorical, "data.table.categorical");
+  const std::vector dates = flags_for(sheet, given.dates, "data.table.dates");
   for (Index column = 0; column < sheet.columns(); ++column) {
-    if ((is_set_aside_[column] && column != label_) || is_text_[column]) continue;
-    is_given_[column] = numeric[column] || categorical[column];
+    if ((is_set_aside_[column] && !is_label(column)) || is_text_[column]) continue;
+    is_given_[column] = numeric[column] || categorical[column] || dates[column];
     ColumnSurvey& survey = surveys_[column];
-    if (!numeric[column]) survey = survey_column(sheet, column, categorical[column]);
+    if (!numeric[column] && !dates[column]) survey = survey_column(sheet, column, categorical[column]);
     if (is_given_[column]) survey.is_numeric = numeric[column];
-    if (is_given_[column] || column == label_) survey.reason_to_ignore.reset();
+    if (is_given_[column] || is_label(column)) survey.reason_to_ignore.reset();
+  }
+}
+
+void TableRules::survey_for_codes(const Sheet& sheet) {
+  for (Index column = 0; column < sheet.columns(); ++column) {
+    if (is_set_aside_[column] || is_given_[column] || is_text_[column]) continue;
+    survey_for_rich_inputs(sheet, column, surveys_[column]);
   }
 }
 
@@ -166,16 +182,17 @@ Json TableRules::to_json(const Sheet& sheet, bool is_regression) const {
     const ColumnSurvey& survey = surveys_[column];
     const std::string& name = sheet.names()[column];
     if (is_text_[column]) table["text"].push_back(name);
+    if (survey.is_date) table["dates"].push_back(name);
     if (survey.reason_to_ignore) {
       table["ignore"].push_back(name);
       continue;
     }
     const bool is_listed =
-        column == label_ ? is_regression && !survey.unit.empty() : survey.needs_listing;
+        is_label(column) ? is_regression && !survey.unit.empty() : survey.needs_listing;
     if (is_listed && !is_given_[column]) {
       table[survey.is_numeric ? "numeric" : "categorical"].push_back(name);
     }
-    if (!survey.rival_spellings.empty() && (column != label_ || !is_regression)) {
+    if (!survey.rival_spellings.empty() && (!is_label(column) || !is_regression)) {
       keep_spellings.push_back(name);
     }
   }
@@ -192,6 +209,7 @@ Json TableRules::to_json(const Sheet& sheet, bool is_regression) const {
                 {"unseen_categories", "ignore"},
                 {"missing_labels", "skip"},
                 {"extra_rows", "skip"}});
+  if (is_rich_) table["inputs"] = "rich";
   return table;
 }
 
@@ -201,8 +219,8 @@ void TableRules::report(Draft& draft, const Sheet& sheet) const {
   const std::vector ignored = flags_for(sheet, sheet.rules().ignore, "data.table.ignore");
   draft.findings["ignored"] = Json::array();
   for (Index column = 0; column < sheet.columns(); ++column) {
-    if (column != label_) report_input(draft, sheet, column, ignored[column]);
-    if (column == label_ || !ignored[column]) report_reading(draft, sheet, column);
+    if (!is_label(column)) report_input(draft, sheet, column, ignored[column]);
+    if (is_label(column) || !ignored[column]) report_reading(draft, sheet, column);
   }
   if (const auto& texts = sheet.rules().missing; texts && !texts->empty()) {
     draft.lines.push_back(

@@ -15,7 +15,8 @@ namespace lamina::training {
 class TableRules {
  public:
   /// `given` has what the caller's overrides set. The columns that they ignore are not read.
-  TableRules(const Sheet& sheet, Index label, const TableOptions& given);
+  TableRules(const Sheet& sheet, Index label, const TableOptions& given,
+             const std::vector<Index>& more_labels = {});
 
   [[nodiscard]] const ColumnSurvey& label() const { return surveys_[label_]; }
   /// The `data.table` that suits the sheet.
@@ -28,6 +29,8 @@ class TableRules {
   [[nodiscard]] std::vector<std::string> missing_texts(const Sheet& sheet,
                                                        bool is_regression) const;
   void survey_columns(const Sheet& sheet, const TableOptions& given);
+  void survey_for_codes(const Sheet& sheet);
+  [[nodiscard]] bool is_label(Index column) const { return is_label_[column]; }
   void guess_text(const Sheet& sheet);
   void survey_series(const Sheet& sheet);
   /// Whether a column other than `except` is an input that tells a network something.
@@ -38,9 +41,11 @@ class TableRules {
   void require_an_input(const Sheet& sheet) const;
 
   Index label_;
+  bool is_rich_;
   /// For each column.
   std::vector<ColumnSurvey> surveys_;
-  /// Whether the overrides say that it is numeric or categorical.
+  std::vector<bool> is_label_;
+  /// Whether the overrides say that it is numeric, categorical or of dates.
   std::vector<bool> is_given_;
   std::vector<bool> is_text_;
   /// Whether it is not read as an input: the label, an id or a date of a series, or one that the

@@ -1,0 +1,31 @@
+#pragma once
+
+// The network and the training for a table in which each row is an example. docs/tables.md gives
+// the reasons.
+
+#include "loaders/tables/labelled_table.hpp"
+#include "training/propose/draft.hpp"
+
+namespace lamina::training {
+
+/// How many members a table of these strata can have, each with a part to hold out.
+[[nodiscard]] Index members_for(const std::vector<Index>& strata);
+
+/// The mildest scale on which the labels are not very skewed. The table has learnt `rich` inputs.
+[[nodiscard]] LabelScale choose_label_scale(const LabelledTable& table);
+
+struct TableJob {
+  /// That one member trains on.
+  Index rows = 0;
+  Index inputs = 0;
+  Index outputs = 0;
+  TaskKind task = TaskKind::regression;
+  Index members = 1;
+  bool has_validation = false;
+  /// The share of the label's variance that trees could not explain.
+  double noise = 1;
+};
+
+void add_table_recipe(Draft& draft, const TableJob& job);
+
+}  // namespace lamina::training
