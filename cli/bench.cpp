@@ -18,6 +18,7 @@
 #include "cpu_helpers/cpu_backend.hpp"
 #include "cpu_helpers/peak.hpp"
 #include "data/rows.hpp"
+#include "nn/model/class_balance.hpp"
 #include "nn/model/network_state.hpp"
 
 namespace lamina::cli {
@@ -289,6 +290,7 @@ void print_bench(const Json& result) {
 
 int bench(const NetworkOptions& options) {
   Config config = load_config_or_model(options.config, options);
+  if (balances_classes(config.network)) set_class_weights(config.network, {});  // as fast as any
   fit_to_ranks(config.runtime);
   // Random labels make many networks diverge at their own rate. A tiny one is the same work.
   std::visit([](auto& updater) { updater.learning_rate = 1e-9; }, config.network.updater);

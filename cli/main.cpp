@@ -64,7 +64,7 @@ void add_model_use_options(CLI::App& command, ModelUseOptions& options) {
   command.add_option("--images", options.images, "The folder of the images that a table names");
   command
       .add_option("--threshold", options.thresholds,
-                  "What each of several labels must pass, as 0.3,0.5,0.6, or one for all")
+                  "What class 1 of two must pass, or each of several labels, as 0.3,0.5,0.6")
       ->delimiter(',')
       ->allow_extra_args(false)
       ->check(CLI::Range(0.0, 1.0).description(""));

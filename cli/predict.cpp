@@ -56,6 +56,14 @@ void predict_pictures(const MultiLayerNetwork& model, const PredictOptions& opti
   print_json({{"predictions", list}});
 }
 
+/// The class that a threshold chooses may be the less likely one, which would look like a fault.
+void log_threshold(const MultiLayerNetwork& model) {
+  const std::vector<double>& thresholds = model.preprocessing().thresholds;
+  if (thresholds.empty() || model.task().kind() == TaskKind::multi_label) return;
+  log_info(fmt::format("threshold: \"{}\" is predicted where its probability is above {}",
+                       model.class_names().back(), thresholds.front()));
+}
+
 }  // namespace
 
 void adjust_model(MultiLayerNetwork& model, const ModelUseOptions& options,
@@ -76,6 +84,7 @@ int predict(const PredictOptions& options) {
   auto model = MultiLayerNetwork::load(options.model, config.runtime);
   log_warnings_of(model, options.model, options);
   adjust_model(model, options, config.data);
+  if (options.layer.empty()) log_threshold(model);
   if (!options.layer.empty()) {
     (void)blaming("--layer", [&] { return layer_summary(model.config(), options.layer); });
   }

@@ -29,6 +29,8 @@ constexpr Index attention_steps = Index{1} << 22;
 constexpr std::size_t scratch_bytes = std::size_t{1} << 44;  // so that no plan's sum overflows
 constexpr Index example_values = std::numeric_limits<int>::max();  // BLAS counts in 32 bits
 constexpr Index threads = 1024;
+// Examples x outputs, of 8 bytes each. An evaluation of more leaves out the figures that rank them.
+constexpr std::size_t kept_scores = std::size_t{1} << 24;
 
 constexpr std::size_t safetensors_header_bytes = 32 * mebibyte;
 constexpr std::size_t metadata_bytes = 12 * mebibyte;  // class names, or preprocessing

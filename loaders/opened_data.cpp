@@ -22,6 +22,7 @@
 #include "nn/model/model_file.hpp"
 #include "nn/model/weights.hpp"
 #include "nn/tasks/class_names.hpp"
+#include "nn/tasks/thresholds.hpp"
 
 namespace lamina {
 namespace {
@@ -267,8 +268,7 @@ OpenedData open_data(const Config& config, const CheckProgress& progress, Team* 
     learn_or_inherit(*files, *sources.train, split.train, opening);
     data.task = files->task();
     if (const std::vector<double>& thresholds = config.data.thresholds; !thresholds.empty()) {
-      naming("data.thresholds",
-             [&] { check_thresholds(thresholds, data.task, opening.task.channels()); });
+      naming("data.thresholds", [&] { check_thresholds(thresholds, data.task, opening.task); });
       data.preprocessing.thresholds = thresholds;
     }
     open_for_training(*files, split.train, opening);

@@ -20,6 +20,7 @@
 #include "loaders/prediction_writer.hpp"
 #include "nn/plan/graph.hpp"
 #include "nn/runtime/batch.hpp"
+#include "nn/tasks/thresholds.hpp"
 
 namespace lamina {
 namespace {
@@ -62,6 +63,7 @@ class FilePredictor {
     if (kind_.task && task.kind() == TaskKind::multi_label && !preprocessing.thresholds.empty()) {
       kind_.thresholds = thresholds_of(model);
     }
+    kind_.threshold = class_threshold(task, preprocessing);
     if (preprocessing.masks && gives_masks(task)) kind_.mask_task = task;
     kind_.names_values = preprocessing.image_table && task.kind() == TaskKind::regression &&
                          task.channels() > 1 && !has_positions(task);

@@ -7,6 +7,7 @@
 #include <lamina/error.hpp>
 #include "loaders/positions.hpp"
 #include "loaders/prediction_writer.hpp"
+#include "nn/tasks/thresholds.hpp"
 
 namespace lamina {
 namespace {
@@ -52,7 +53,7 @@ void check_class_count(Index count) {
 }
 
 std::vector<PredictedClass> PredictionKind::best_classes(TensorView outputs, Index count) const {
-  const std::vector<RankedClass> ranked = task.value().best_classes(outputs, count);
+  const std::vector<RankedClass> ranked = chosen_classes(task.value(), threshold, outputs, count);
   std::vector<PredictedClass> named;
   named.reserve(ranked.size());
   for (const auto& [id, score] : ranked) named.push_back({id, class_names[id], score});
@@ -75,19 +76,8 @@ std::vector<double> thresholds_of(const MultiLayerNetwork& model) {
   return thresholds;
 }
 
-void check_thresholds(const std::vector<double>& thresholds, std::optional<TaskKind> kind,
-                      Index outputs) {
-  if (kind != TaskKind::multi_label) {
-    throw InputError("thresholds are for a model of several labels; leave them out");
-  }
-  if (thresholds.size() == 1 || std::ssize(thresholds) == outputs) return;
-  throw InputError(
-      fmt::format("there are {} thresholds for {} labels; give one for each, or one for all",
-                  thresholds.size(), outputs));
-}
-
 void set_thresholds(MultiLayerNetwork& model, const std::vector<double>& thresholds) {
-  check_thresholds(thresholds, model.task().kind(), model.task().channels());
+  check_thresholds(thresholds, model.task().kind(), model.task());
   Preprocessing preprocessing = model.preprocessing();
   preprocessing.thresholds = thresholds;
   model.set_preprocessing(std::move(preprocessing));
@@ -110,7 +100,9 @@ std::vector<std::vector<PredictedClass>> top_classes(const MultiLayerNetwork& mo
                                                      TensorView outputs, Index count) {
   check_class_count(count);
   check_outputs(model.task(), outputs.shape());
-  const PredictionKind kind{model.task(), model.class_names()};
+  const PredictionKind kind{.task = model.task(),
+                            .class_names = model.class_names(),
+                            .threshold = class_threshold(model.task(), model.preprocessing())};
   std::vector<std::vector<PredictedClass>> classes(outputs.shape()[0]);
   for (Index n = 0; n < std::ssize(classes); ++n) {
     classes[n] = kind.best_classes(outputs.rows(n, 1), count);

@@ -39,6 +39,8 @@ struct PredictionKind {
   std::optional<Task> mask_task{};
   /// Whether each output is a number that `class_names` names.
   bool names_values = false;
+  /// If set, class 1 of two is chosen where its probability is above it.
+  std::optional<double> threshold{};
 
   /// Up to `count` classes of one example, and none if its outputs are NaN. There is a `task`.
   [[nodiscard]] std::vector<PredictedClass> best_classes(TensorView outputs, Index count) const;
@@ -48,9 +50,6 @@ struct PredictionKind {
 
 /// One for each label.
 [[nodiscard]] std::vector<double> thresholds_of(const MultiLayerNetwork& model);
-/// Throws InputError unless they suit a task of that kind and that many outputs.
-void check_thresholds(const std::vector<double>& thresholds, std::optional<TaskKind> kind,
-                      Index outputs);
 
 struct Predictions::Content {
   PredictionKind kind{};

@@ -3,6 +3,7 @@ lamina_library(nn
   config/layer_json.cpp
   config/network_config.cpp
   config/overrides.cpp
+  model/class_balance.cpp
   model/data_fit.cpp
   model/fit.cpp
   model/frozen_body.cpp
@@ -37,11 +38,17 @@ lamina_library(nn
   runtime/step_call.cpp
   runtime/truncation.cpp
   runtime/values.cpp
+  tasks/baselines.cpp
   tasks/class_names.cpp
+  tasks/comparison.cpp
   tasks/evaluation.cpp
   tasks/evaluation_text.cpp
+  tasks/figure_names.cpp
   tasks/labels.cpp
+  tasks/log_loss.cpp
+  tasks/ranking.cpp
   tasks/task.cpp
+  tasks/thresholds.cpp
   zoo/backbones.cpp
   zoo/convnext.cpp
   zoo/family.cpp

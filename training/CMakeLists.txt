@@ -24,6 +24,7 @@ lamina_library(training COMPONENT ${parts}
   store.cpp
   system_info.cpp
   tensorboard.cpp
+  thresholds.cpp
   train.cpp
   weight_average.cpp)
 lamina_build_quickly(lamina_training 1)

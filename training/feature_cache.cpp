@@ -17,6 +17,7 @@
 #include "loaders/images/picture_evaluation.hpp"
 #include "nn/model/batch_cursor.hpp"
 #include "nn/model/weights.hpp"
+#include "training/thresholds.hpp"
 
 namespace lamina::training {
 namespace {
@@ -267,7 +268,7 @@ double FeatureCache::score() {
 
 void FeatureCache::keep_best(const RunWeights& weights) {
   best_ = {split_.trained_tensors(weights.average != nullptr ? *weights.average : network_),
-           engine_of(network_).progress()};
+           engine_of(network_).progress(), network_.preprocessing().thresholds};
 }
 
 void FeatureCache::save_best(const RunStore& store) {
@@ -277,6 +278,7 @@ void FeatureCache::save_best(const RunStore& store) {
   for (const auto& [name, tensor] : best_->tensors)
     restore_tensor(engine.parameters(), name, tensor);
   engine.progress() = best_->progress;
+  keep_thresholds(model, best_->thresholds);
   store.save_best({model, nullptr});
   best_.reset();
 }

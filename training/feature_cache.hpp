@@ -81,6 +81,7 @@ class FeatureCache {
   struct Snapshot {
     NamedTensors tensors;
     NetworkProgress progress;
+    std::vector<double> thresholds;
   };
 
   MultiLayerNetwork& network_;

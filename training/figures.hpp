@@ -1,18 +1,21 @@
 #pragma once
 
-#include <optional>
+// What a run says of an evaluation.
+
 #include <string>
 #include <string_view>
 
+#include <lamina/config.hpp>
 #include <lamina/evaluation.hpp>
+#include "nn/tasks/figure_names.hpp"
 
 namespace lamina::training {
 
-[[nodiscard]] std::optional<double> find_figure(const Figures& figures, std::string_view name);
+/// Those for the journal and an epoch's line: the evaluation's own, and what `training` asks for.
+/// Unless `best_by` is the score, the accuracy or the mean IoU, its figure comes first.
+[[nodiscard]] Figures run_figures(const Evaluation& evaluation, const TrainingConfig& training);
 
-/// A figure's name as people write it, such as "RMSE".
-[[nodiscard]] std::string_view label_of(std::string_view name);
-/// For a line of text, as opposed to the report.
-[[nodiscard]] std::string plain_text(std::string_view name, double value);
+/// Lines such as "test accuracy: 0.9012, against 0.1000 for a constant guess", and any verdict.
+[[nodiscard]] std::string summary_lines(std::string_view split, const Evaluation& evaluation);
 
 }  // namespace lamina::training

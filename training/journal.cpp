@@ -91,13 +91,11 @@ void Journal::record(const IterationReport& report, std::optional<double> loss_s
   append(line);
 }
 
-void Journal::record(const std::string& split, const Evaluation& evaluation, Index epoch,
+void Journal::record(const std::string& split, Index examples, const Figures& figures, Index epoch,
                      Index iterations) {
-  Json line{{"evaluation", split},
-            {"epoch", epoch},
-            {"iterations", iterations},
-            {"examples", evaluation.examples()}};
-  for (const auto& [figure, value] : evaluation.figures()) line[evaluation_key(figure)] = value;
+  Json line{
+      {"evaluation", split}, {"epoch", epoch}, {"iterations", iterations}, {"examples", examples}};
+  for (const auto& [figure, value] : figures) line[evaluation_key(figure)] = value;
   append(line);
 }
 

@@ -25,7 +25,7 @@ class Journal {
 
   void record(const IterationReport& report, std::optional<double> loss_scale, bool was_skipped);
   /// `epoch` is the one that has just ended.
-  void record(const std::string& split, const Evaluation& evaluation, Index epoch,
+  void record(const std::string& split, Index examples, const Figures& figures, Index epoch,
               Index iterations);
   [[nodiscard]] LogSizes sync();
 

@@ -5,19 +5,19 @@
 #include <lamina/training.hpp>
 #include "core/json.hpp"
 #include "core/text.hpp"
-#include "training/figures.hpp"
+#include "nn/tasks/figure_names.hpp"
 
 namespace lamina {
 namespace {
 
-std::string main_figure_line(std::string_view split, const Figures& figures) {
+std::string main_figure_line(std::string_view split, const Figures& figures,
+                             const std::string& summary) {
+  if (!summary.empty()) return '\n' + summary;
   if (figures.empty()) return {};
   const auto& [name, value] = figures.front();
-  std::string line = fmt::format("\n{} {}: {}", split, training::label_of(name),
-                                 training::plain_text(name, value));
-  if (const auto plain = training::find_figure(figures, "last_value_rmse")) {
-    line += fmt::format(", against {} for repeating the last value",
-                        training::plain_text(name, *plain));
+  std::string line = fmt::format("\n{} {}: {}", split, label_of(name), plain_text(name, value));
+  if (const auto plain = find_figure(figures, "last_value_rmse")) {
+    line += fmt::format(", against {} for repeating the last value", plain_text(name, *plain));
   }
   return line;
 }
@@ -38,8 +38,12 @@ std::string TrainResult::to_text() const {
     text += fmt::format("\nskipped: {} of {} iterations, whose gradients overflowed float16",
                         skipped_steps, iterations);
   }
+  if (const auto threshold = find_figure(validation, "threshold")) {
+    text += fmt::format("\nthreshold: {}, chosen on the validation data", *threshold);
+  }
   return text + "\nreport: " + printable(report.string()) +
-         main_figure_line("validation", validation) + main_figure_line("test", test);
+         main_figure_line("validation", validation, validation_summary) +
+         main_figure_line("test", test, test_summary);
 }
 
 std::string TrainResult::to_json() const {
@@ -54,6 +58,7 @@ std::string TrainResult::to_json() const {
     json["best"] = {{"model", best_model.string()}, {"epoch", best->epoch}, {"score", best->score}};
     if (best->accuracy) json["best"]["accuracy"] = *best->accuracy;
     if (best->mean_iou) json["best"]["mean_iou"] = *best->mean_iou;
+    add_figures(json, "best", best_figures);
   }
   add_figures(json, "validation", validation);
   add_figures(json, "test", test);
@@ -65,10 +70,12 @@ std::string EpochReport::validation_text() const {
   const auto& [name, value] = validation.front();
   std::string text = "validation ";
   if (name != "score") {
-    text += fmt::format("{} {}, ", training::label_of(name), training::plain_text(name, value));
+    text += fmt::format("{} {}, ", label_of(name), plain_text(name, value));
   }
-  return fmt::format("{}score {:.4g}{}", text,
-                     training::find_figure(validation, "score").value_or(0),
+  if (const auto threshold = find_figure(validation, "threshold")) {
+    text += fmt::format("threshold {}, ", *threshold);
+  }
+  return fmt::format("{}score {:.4g}{}", text, find_figure(validation, "score").value_or(0),
                      is_best ? " (best)" : "");
 }
 

@@ -68,7 +68,8 @@ Json setup_of(const TrainingConfig& training, const RunData& data) {
     if (section.contains(key)) kept[key] = section[key];
   };
   if (data.is_from_config) std::ranges::for_each(std::array{"batch_size", "shuffle"}, keep);
-  std::ranges::for_each(std::array{"best_by", "reduce_on_plateau", "weight_average"}, keep);
+  std::ranges::for_each(
+      std::array{"best_by", "reduce_on_plateau", "weight_average", "threshold_by"}, keep);
   const Json setup{{"training", kept}, {"data", data.fingerprint}};
   return Json::parse(dump_json(setup));  // as it comes back from a file
 }

@@ -13,9 +13,11 @@
 #include "nn/model/schedule_length.hpp"
 #include "nn/runtime/engine.hpp"
 #include "optim/updater.hpp"
+#include "training/figures.hpp"
 #include "training/ranks.hpp"
 #include "training/report/report.hpp"
 #include "training/resume.hpp"
+#include "training/thresholds.hpp"
 
 namespace lamina::training {
 namespace {
@@ -127,6 +129,7 @@ void Run::restore(const Model& saved) {
   restore_checkpoint(store_->files().checkpoint(), saved, network_,
                      average_ ? &average_->network() : nullptr);
   if (average_ && saved.task) average_->network().set_task(*saved.task);
+  if (config_.training.threshold_by) keep_thresholds(network_, saved.preprocessing.thresholds);
 }
 
 void Run::start_average() {
@@ -357,8 +360,8 @@ void Run::record_epoch(Index epoch, const Evaluation* validation) {
   state_.last_epoch_score = std::exchange(state_.epoch_score, 0) / static_cast<double>(examples);
   EpochReport report{.epoch = epoch, .score = state_.last_epoch_score};
   if (validation != nullptr) {
-    report.validation = validation->figures();
-    report.is_best = record_validation(epoch, *validation);
+    report.validation = run_figures(*validation, config_.training);
+    report.is_best = record_validation(epoch, validation->examples(), report.validation);
   }
   const bool is_too_soon = cache_ && Clock::now() - last_checkpoint_ < cached_checkpoint_interval;
   if (!config_.training.checkpoint_every && !is_too_soon) checkpoint();
@@ -369,14 +372,16 @@ void Run::record_epoch(Index epoch, const Evaluation* validation) {
   }
 }
 
-bool Run::record_validation(Index epoch, const Evaluation& evaluation) {
+bool Run::record_validation(Index epoch, Index examples, const Figures& figures) {
   const TrainingConfig& training = config_.training;
-  const Figures figures = evaluation.figures();
-  const EpochResult result{epoch, network_.iteration(), evaluation.score(),
-                           find_figure(figures, "accuracy"), find_figure(figures, "mean_iou")};
-  if (!std::isfinite(result.score) && !std::exchange(has_warned_of_validation_, true)) {
-    observer_.on_warning("the validation score is not finite" +
-                         overflow_hint(network_.precision()));
+  const RatedEpoch result = rate_epoch(epoch, network_.iteration(), figures, training.best_by);
+  if (!std::isfinite(result.score)) {
+    warn_once("the validation score is not finite" + overflow_hint(network_.precision()));
+  } else if (lacks_figure(result, training.best_by)) {
+    warn_once(fmt::format(
+        "training.best_by: the validation data has no {}, so the score picks the best epoch; an "
+        "evaluation of it says why",
+        label_of(figures.front().first)));
   }
   // While float16 still looks for its loss scale, an epoch could not have improved anything.
   const bool counts = network_.iteration() == 0 || network_.skipped_steps() < network_.iteration();
@@ -388,7 +393,7 @@ bool Run::record_validation(Index epoch, const Evaluation& evaluation) {
     state_.plateau = plateau.state();
   }
   if (store_) {
-    store_->journal().record("validation", evaluation, epoch, network_.iteration());
+    store_->journal().record("validation", examples, figures, epoch, network_.iteration());
     if (is_best) cache_ ? cache_->keep_best(weights()) : store_->save_best(weights());
   }
   return is_best;
@@ -399,7 +404,23 @@ Evaluation Run::validate() {
   const Evaluation& evaluation = evaluate(*data_.validation);
   // The labels of the caller's own iterators are first seen here.
   check_best_by(config_.training, evaluation.is_regression(), network_.task());
+  choose_thresholds();
   return evaluation;
+}
+
+void Run::choose_thresholds() {
+  const std::optional<ThresholdBy> measure = config_.training.threshold_by;
+  if (!measure || !inspection_) return;
+  const std::vector<double> thresholds = decide_again(*inspection_, *measure);
+  keep_thresholds(network_, thresholds);
+  if (average_) keep_thresholds(average_->network(), thresholds);
+  if (!std::exchange(has_chosen_thresholds_, true)) {
+    warn_once(threshold_warning(inspection_->evaluation));
+  }
+}
+
+void Run::warn_once(const std::string& message) {
+  if (!message.empty() && warnings_.insert(message).second) observer_.on_warning(message);
 }
 
 const Evaluation& Run::evaluate(const EvaluationSet& set) {
@@ -422,6 +443,8 @@ void Run::throw_if_asked_to_stop() const {
 }
 
 void Run::finish() {
+  // A run that resumes after its last epoch has validated nothing yet.
+  if (config_.training.threshold_by && !inspection_) (void)validate();
   if (store_) {
     save_waiting_best();
     check_last_update();
@@ -429,11 +452,7 @@ void Run::finish() {
     state_.logs = store_->journal().sync();
     store_->save_model(weights());
   }
-  if (data_.test) {
-    test();
-  } else if (!inspection_) {
-    evaluate(data_.validation ? *data_.validation : *data_.training_sample);
-  }
+  inspect_last_weights();
   if (!store_) {
     state_.finished = true;
     return;
@@ -451,6 +470,16 @@ void Run::finish() {
   store_->publish();
 }
 
+void Run::inspect_last_weights() {
+  if (!data_.test && (!inspection_ || !inspection_->has_mistakes)) {
+    evaluate(data_.validation ? *data_.validation : *data_.training_sample);
+  }
+  if (store_ && data_.validation && inspection_) {
+    validation_summary_ = summary_lines("validation", inspection_->evaluation);
+  }
+  if (data_.test) test();
+}
+
 void Run::test() {
   const EvaluationReport report{"test", std::max<Index>(network_.epoch() - 1, 0),
                                 evaluate(*data_.test)};
@@ -458,7 +487,10 @@ void Run::test() {
   for (const auto& listener : options_.listeners) listener->on_evaluation(network_, report);
   if (!store_) return;
   recorded_.reset();
-  store_->journal().record("test", report.evaluation, report.epoch, network_.iteration());
+  store_->journal().record("test", report.evaluation.examples(),
+                           run_figures(report.evaluation, config_.training), report.epoch,
+                           network_.iteration());
+  test_summary_ = summary_lines("test", report.evaluation);
 }
 
 /// No later step checks what the last update did, so this does, before it replaces a good model.
@@ -501,6 +533,12 @@ TrainResult Run::result() const {
   const History history = store_->history();
   result.validation = history.latest("validation");
   result.test = history.latest("test");
+  if (const auto& best = state_.validation.best;
+      best && best->figure && !result.validation.empty()) {
+    result.best_figures = {{result.validation.front().first, *best->figure}};
+  }
+  result.validation_summary = validation_summary_;
+  result.test_summary = test_summary_;
   return result;
 }
 
@@ -531,7 +569,9 @@ void Run::write_report(const std::string& status) {
                .best = state_.validation.best,
                .inspection = inspection_ ? &*inspection_ : nullptr,
                .average = weights().average,
-               .explains = !has_epochs_left()}));
+               .explains = !has_epochs_left(),
+               .split = inspection_ ? data_.split_of(inspection_->set) : "",
+               .has_chosen_thresholds = config_.training.threshold_by.has_value()}));
   last_report_ = Clock::now();
 }
 

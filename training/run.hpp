@@ -3,6 +3,7 @@
 #include <chrono>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 
 #include <lamina/training.hpp>
@@ -58,13 +59,17 @@ class Run final : private TrainingListener {
   void on_epoch_end(const MultiLayerNetwork& network, Index epoch) override;
   void record_epoch(Index epoch, const Evaluation* validation);
   /// Returns whether the epoch is the best so far.
-  bool record_validation(Index epoch, const Evaluation& evaluation);
+  bool record_validation(Index epoch, Index examples, const Figures& figures);
   [[nodiscard]] Evaluation validate();
+  /// Gives the network, and any average of it, those of the last validation.
+  void choose_thresholds();
+  void warn_once(const std::string& message);
   const Evaluation& evaluate(const EvaluationSet& set);
   void throw_if_asked_to_stop() const;
 
   // Ending.
   void finish();
+  void inspect_last_weights();
   void test();
   void check_last_update();
   void save_stopped();
@@ -86,12 +91,15 @@ class Run final : private TrainingListener {
   std::optional<RunStore> store_;
   RunState state_;
   bool is_resumed_ = false;
-  bool has_warned_of_validation_ = false;
+  std::set<std::string> warnings_;
+  bool has_chosen_thresholds_ = false;
   std::optional<WeightAverage> average_;
   double loss_scale_ = 1;  ///< that of the step under way
   /// The point of training that the state and the journal describe. It is unset while they change.
   std::optional<TrainingProgress> recorded_;
   std::optional<Inspection> inspection_;
+  std::string validation_summary_;
+  std::string test_summary_;
   /// Null unless the head is training on it.
   std::unique_ptr<FeatureCache> cache_;
   Clock::time_point last_report_ = Clock::now();

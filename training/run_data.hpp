@@ -60,6 +60,11 @@ struct RunData {
   /// All training examples, as prediction prepares them. All ranks call it together.
   std::function<std::shared_ptr<EvaluationSet>()> open_training_set{};
   bool is_augmented = false;
+
+  [[nodiscard]] const char* split_of(const EvaluationSet* set) const {
+    if (set == test.get()) return "test";
+    return set == validation.get() ? "validation" : "training";
+  }
 };
 
 /// Where the examples of `training_sample` are in a training set of that size.

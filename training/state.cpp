@@ -27,7 +27,7 @@ void check_version(const Json& json) {
 
 }  // namespace lamina::training
 
-// These are in the namespace of their types, where the field lists look for them.
+// A field list is in the namespace of its type, where it is looked for.
 namespace lamina {
 
 static void fields(Object& object, PlateauState& plateau) {
@@ -36,17 +36,18 @@ static void fields(Object& object, PlateauState& plateau) {
   object.required("epochs_without_gain", plateau.epochs_without_gain, training::any_count);
 }
 
-static void fields(Object& object, EpochResult& result) {
-  object.required("epoch", result.epoch, training::any_count);
-  object.required("iterations", result.iterations, training::any_count);
-  object.required("score", result.score);
-  object.optional("accuracy", result.accuracy);
-  object.optional("mean_iou", result.mean_iou);
-}
-
 }  // namespace lamina
 
 namespace lamina::training {
+
+static void fields(Object& object, RatedEpoch& result) {
+  object.required("epoch", result.epoch, any_count);
+  object.required("iterations", result.iterations, any_count);
+  object.required("score", result.score);
+  object.optional("accuracy", result.accuracy);
+  object.optional("mean_iou", result.mean_iou);
+  object.optional("figure", result.figure);
+}
 
 static void fields(Object& object, RunState& state) {
   Index version = state_version;

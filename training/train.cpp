@@ -6,10 +6,13 @@
 
 #include <lamina/training.hpp>
 #include "core/arithmetic.hpp"
+#include "core/text.hpp"
 #include "nn/config/training_json.hpp"
+#include "nn/model/class_balance.hpp"
 #include "nn/model/fit.hpp"
 #include "training/ranks.hpp"
 #include "training/run.hpp"
+#include "training/thresholds.hpp"
 
 namespace lamina::training {
 namespace {
@@ -24,10 +27,12 @@ void check_options(const TrainOptions& options, const Team* team) {
 }
 
 void check_validation(const TrainingConfig& training, const RunData& data) {
-  if (data.validation || (!training.early_stopping && !training.reduce_on_plateau)) return;
+  std::string_view key = training.threshold_by ? "threshold_by" : "";
+  if (training.reduce_on_plateau) key = "reduce_on_plateau";
+  if (training.early_stopping) key = "early_stopping";
+  if (data.validation || key.empty()) return;
   throw InputError(fmt::format(
-      "training.{}: it watches the validation data, and there is none; add {}",
-      training.early_stopping ? "early_stopping" : "reduce_on_plateau",
+      "training.{}: it watches the validation data, and there is none; add {}", key,
       data.is_from_config ? R"(data.validation, such as {"type": "split"})" : "an iterator of it"));
 }
 
@@ -63,6 +68,17 @@ std::optional<OpenedData> settle_input(Config& config, Team* team, RunObserver& 
   return data;
 }
 
+void settle_class_weights(NetworkConfig& network, const OpenedData& data, RunObserver& observer) {
+  const std::vector<Index> absent = balance_classes(network, *data.train->batches_in_order());
+  if (absent.empty()) return;
+  const Index first = absent.front();
+  observer.on_warning(fmt::format(
+      "class_weights: no training example is of the class \"{}\"{}, so it keeps a weight of 1",
+      first < std::ssize(data.class_names) ? printable(data.class_names[first])
+                                           : std::to_string(first),
+      absent.size() > 1 ? fmt::format(" or of {} more", absent.size() - 1) : ""));
+}
+
 TrainResult train_config(Config config, const TrainOptions& options, RunObserver& observer) {
   Team* team = options.team.get();
   const TrainingConfig& training = config.training;
@@ -75,6 +91,10 @@ TrainResult train_config(Config config, const TrainOptions& options, RunObserver
   require_same_config(team, config);
   // Otherwise the network comes first, because its faults show at once and the data's take long.
   std::optional<OpenedData> early = settle_input(config, team, observer);
+  if (balances_classes(config.network)) {
+    if (!early) early = open_training_data(config, team, observer);
+    settle_class_weights(config.network, *early, observer);
+  }
   MultiLayerNetwork network(config.network, config.runtime);
   require_learnable(network);
   load_start_on_leader(network, training, team, observer);
@@ -86,6 +106,7 @@ TrainResult train_config(Config config, const TrainOptions& options, RunObserver
   check_validation(training, data);
   opened.attach_to(network);
   check_best_by(training, network.task().kind() == TaskKind::regression, network.task());
+  check_threshold_by(config, network.task());
   require_same_on_all_ranks(team, "data", opened.fingerprint());
   // A batch that cannot fit is refused before anything is written.
   network.require_memory_for(
@@ -108,6 +129,7 @@ TrainResult train_network(MultiLayerNetwork& network, const TrainingData& iterat
   require_same_on_all_ranks(team, "data", data.fingerprint);
   check_validation(training, data);
   check_best_by(training, network.task().kind() == TaskKind::regression, network.task());
+  check_threshold_by(config, network.task());
   load_start_on_leader(network, training, team, observer);
   return Run(network, data, config, options, observer).complete();
 }

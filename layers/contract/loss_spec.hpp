@@ -16,6 +16,8 @@ struct LossSpec {
   std::vector<double> class_weights{};
   /// Whether a class id may be -1.
   bool allows_unlabelled = false;
+  /// Whether the class weights are still to be counted. Until then they are ones.
+  bool balances_classes = false;
 };
 
 /// Whether a loss compares the activated outputs with numbers. The cross-entropies start from the

@@ -25,6 +25,21 @@ std::span<const std::string_view> names_of(Loss /*loss*/) {
   return names;
 }
 
+void transfer(const Field& field, ClassWeights& weights) {
+  const auto numbers = [&](const Field& list) { transfer(list, weights.values, non_negative); };
+  const auto balanced = [&](const Field& word) {
+    static constexpr std::string_view names[] = {"balanced"};
+    std::size_t index = 0;
+    word.transfer_choice(index, names);
+    weights.is_balanced = true;
+  };
+  if (field.writing() && weights.is_balanced && !weights.values.empty()) {
+    throw InputError("class_weights has values, and balances_classes is set; give only one");
+  }
+  transfer_either(field, field.reading() ? !field.is_string() : !weights.is_balanced, numbers,
+                  balanced);
+}
+
 Activation default_activation(Loss loss) {
   switch (loss) {
     case Loss::negative_log_likelihood: return Activation::softmax;
@@ -46,6 +61,13 @@ void check_loss(const Layer& layer) {
   }
   if (loss != Loss::huber && spec.delta != 1) {
     throw InputError(fmt::format("delta is for huber, and not for {}; remove it", name_of(loss)));
+  }
+  // With another loss, a weight scales an output's term for the examples of every class alike.
+  if (spec.balances_classes && loss != Loss::negative_log_likelihood) {
+    throw InputError(fmt::format(
+        "class_weights cannot be \"balanced\" with {}, where they weigh outputs and not classes; "
+        "give each class an output, with the loss negative_log_likelihood, or remove them{}",
+        name_of(loss), measures_error(loss) ? "" : " and set training.threshold_by"));
   }
   const Index channels = layer.output_shape[0];
   const std::string_view source = layer.parameters.empty() ? "its input's channel count" : "n_out";

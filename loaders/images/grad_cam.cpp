@@ -16,6 +16,7 @@
 #include "loaders/images/tiles.hpp"
 #include "loaders/positions.hpp"
 #include "nn/tasks/bottlenecks.hpp"
+#include "nn/tasks/thresholds.hpp"
 
 namespace lamina {
 namespace {
@@ -154,7 +155,8 @@ HeatMap GradCam::of(TensorView features, std::optional<Index> id) const {
   std::ranges::copy(start.bytes(), input.bytes().begin());
   const Task task = tail_.task();
   if (!id && model_.task().kind() != TaskKind::regression) {
-    const std::vector<RankedClass> best = task.best_classes(tail_.output(input));
+    const std::vector<RankedClass> best = chosen_classes(
+        task, class_threshold(model_.task(), model_.preprocessing()), tail_.output(input), 1);
     if (!best.empty()) id = best.front().id;
   }
   HeatMap map{id.value_or(0)};

@@ -34,7 +34,14 @@ std::span<const std::string_view> names_of(WorkspaceMode /*mode*/) {
 }
 
 std::span<const std::string_view> names_of(BestBy /*measure*/) {
-  static constexpr std::string_view names[] = {"score", "accuracy", "mean_iou"};
+  static constexpr std::string_view names[] = {
+      "score",    "accuracy", "mean_iou", "roc_auc", "average_precision", "balanced_accuracy",
+      "log_loss", "f1",       "rmse",     "mae"};
+  return names;
+}
+
+static std::span<const std::string_view> names_of(ThresholdBy /*measure*/) {
+  static constexpr std::string_view names[] = {"f1", "balanced_accuracy", "accuracy"};
   return names;
 }
 
@@ -81,6 +88,7 @@ void fields(Object& object, TrainingConfig& training) {
   object.optional_if("frozen_cache_mib", training.frozen_cache_mib != 0, training.frozen_cache_mib,
                      size_from_zero);
   object.optional("unfreeze", training.unfreeze);
+  object.optional("threshold_by", training.threshold_by);
 }
 
 /// One mode for both, or an object.

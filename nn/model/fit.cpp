@@ -1,6 +1,7 @@
 // The training loop, which `fit` and `lamina::train` both run.
 
 #include "nn/model/fit.hpp"
+#include "nn/model/class_balance.hpp"
 
 #include <fmt/core.h>
 #include <zlib.h>
@@ -151,6 +152,7 @@ double fit_one_batch(MultiLayerNetwork& network, const BatchView& batch) {
 }  // namespace
 
 void require_learnable(const MultiLayerNetwork& network) {
+  require_counted_classes(engine_of(network).graph());
   for (const Layer& layer : engine_of(network).graph().layers()) {
     const bool has_softmax = layer.activation == Activation::softmax ||
                              (layer.loss && layer.loss->kind == Loss::negative_log_likelihood);

@@ -12,7 +12,8 @@ class SplitNetwork;
 bool fit_epochs(MultiLayerNetwork& network, DataSetIterator& data, const FitOptions& options,
                 SplitNetwork* split);
 
-/// Throws InputError for a softmax over one value, which is always 1 and passes no gradient on.
+/// Throws InputError for a softmax over one value, which is always 1 and passes no gradient on,
+/// and for balanced class weights that have not been counted.
 void require_learnable(const MultiLayerNetwork& network);
 
 /// The steps of one epoch, which it finds by a pass over the data. Every rank makes the call.

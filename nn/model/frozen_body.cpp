@@ -114,6 +114,7 @@ bool SplitNetwork::fit(DataSetIterator& outputs, const FitOptions& options) {
 const MultiLayerNetwork& SplitNetwork::head_of(const MultiLayerNetwork& model) {
   copy_values(model, head_);
   state_of(head_).task = model.task();
+  state_of(head_).preprocessing.thresholds = model.preprocessing().thresholds;
   head_.copy_from_leader();
   return head_;
 }

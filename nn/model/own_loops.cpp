@@ -6,6 +6,7 @@
 #include <utility>
 
 #include <lamina/error.hpp>
+#include "nn/model/class_balance.hpp"
 #include "nn/model/network_state.hpp"
 #include "nn/model/schedule_length.hpp"
 
@@ -54,6 +55,7 @@ BackwardResult backward_from(Engine& engine, const BatchView& batch, TensorView 
 }  // namespace
 
 Gradients MultiLayerNetwork::gradients(const DataSet& batch) const {
+  require_counted_classes(state_->engine.graph());
   Engine& engine = state_->engine;
   BackwardResult result = engine.backward(PlanKey::training(engine.check(batch)), {batch});
   return {result.score, std::move(result.output), std::move(result.gradients)};

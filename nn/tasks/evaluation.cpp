@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
 #include <limits>
 #include <numeric>
 
@@ -14,6 +15,7 @@
 #include "nn/tasks/class_names.hpp"
 #include "nn/tasks/pixel_tally.hpp"
 #include "nn/tasks/task_of.hpp"
+#include "nn/tasks/thresholds.hpp"
 
 namespace lamina {
 namespace {
@@ -22,6 +24,11 @@ constexpr double not_applicable = std::numeric_limits<double>::quiet_NaN();
 
 double ratio(double part, Index whole) {
   return whole == 0 ? 0 : part / static_cast<double>(whole);
+}
+
+double epsilon_of(DType dtype) {
+  return dtype == DType::float32 ? std::numeric_limits<float>::epsilon()
+                                 : std::numeric_limits<double>::epsilon();
 }
 
 /// How many outputs come before that of `id`. Ties go to the lower id.
@@ -52,7 +59,9 @@ Evaluation::Evaluation(const Task& task, std::vector<std::string> class_names, d
       is_forecast_(preprocessing.table && preprocessing.table->forecast),
       is_text_(preprocessing.text.has_value()),
       names_outputs_(preprocessing.image_table && task.channels() > 1),
-      is_of_mask_files_(preprocessing.masks.has_value()) {
+      is_of_mask_files_(preprocessing.masks.has_value()),
+      threshold_(class_threshold(task, preprocessing)),
+      keeps_examples_(!has_positions(task)) {
   for (Index output = 0; output < task.channels(); ++output) {
     label_units_.push_back(preprocessing.output_scaling(output).std);
     thresholds_.push_back(preprocessing.threshold(output));
@@ -81,6 +90,7 @@ void Evaluation::add(TensorView predictions, TensorView labels) {
   Tensor outputs;
   task_.targets(predictions, DType::float64, outputs);
   check_labels_of(task_, outputs.shape(), labels, {});  // sequences may differ in their steps
+  least_probability_ = epsilon_of(predictions.dtype());
   count(outputs, labels, /*mean_loss=*/not_applicable, examples);
 }
 
@@ -134,36 +144,82 @@ void detail::PictureEvaluator::finish(Evaluation& whole, const Evaluation& parts
 
 void Evaluation::count_positions(TensorView outputs, TensorView labels) {
   const Tensor values(outputs, DType::float64);
+  const bool has_logits = detail::TaskFactory::gives_logits(task_);
+  const Tensor probabilities = has_logits ? task_.probabilities(values) : Tensor();
+  if (least_probability_ == 0) least_probability_ = epsilon_of(outputs.dtype());
   Tensor targets;
   task_.targets(labels, DType::float64, targets);
   const Index positions = targets.size() / task_.channels();
   const Index area = positions / labels.shape()[0];
   std::vector<double> output_row(task_.channels());
+  std::vector<double> score_row(task_.channels());
   std::vector<double> target_row(task_.channels());
   for (Index position = 0; position < positions; ++position) {
     if (!task_.is_labelled(labels, position)) continue;
     copy_channels(values.values<double>(), area, position, output_row);
     copy_channels(targets.values<double>(), area, position, target_row);
-    count_position(output_row, target_row);
+    if (has_logits) copy_channels(probabilities.values<double>(), area, position, score_row);
+    count_position(output_row, has_logits ? score_row : output_row, target_row);
   }
 }
 
-void Evaluation::count_position(Row outputs, Row targets) {
+void Evaluation::count_position(Row outputs, Row scores, Row targets) {
   ++predictions_;
   if (is_regression()) {
     add_errors(outputs, targets);
-  } else if (std::ranges::any_of(outputs, [](double x) { return std::isnan(x); })) {
-    count_unclassified(targets);
-  } else if (task_.is_binary()) {
-    const Index actual = targets[0] >= 0.5 ? 1 : 0;
-    const Index predicted = task_.says_yes(outputs[0]) ? 1 : 0;
+    keep(targets);
+    return;
+  }
+  count_decision(outputs, scores, targets);
+  add_log_loss(outputs, scores, targets);
+  keep_scores(scores, targets);
+  if (task_.channels() > 1 && detail::TaskFactory::has_sigmoids(task_)) count_label_set(targets);
+}
+
+Index Evaluation::class_of(Row targets) const {
+  if (task_.is_binary()) return targets[0] >= 0.5 ? 1 : 0;
+  return std::ranges::max_element(targets) - targets.begin();
+}
+
+void Evaluation::count_decision(Row outputs, Row scores, Row targets) {
+  if (std::ranges::any_of(outputs, [](double x) { return std::isnan(x); })) {
+    return count_unclassified(targets);
+  }
+  const Index actual = class_of(targets);
+  if (task_.is_binary() || threshold_) {
+    const Index predicted = scores.back() > threshold_.value_or(0.5) ? 1 : 0;
     count_class(actual, predicted, actual == predicted ? 0 : 1);
   } else {
-    const Index actual = std::ranges::max_element(targets) - targets.begin();
     count_class(actual, std::ranges::max_element(outputs) - outputs.begin(),
                 rank_of(outputs, actual));
-    count_each_output(outputs, targets);
   }
+  if (!task_.is_binary()) count_each_output(scores, targets);
+}
+
+bool Evaluation::keep(Row values) {
+  if (keeps_examples_ && kept_.size() + values.size() > limits::kept_scores) {
+    keeps_examples_ = false;
+    kept_ = std::vector<double>();
+    is_present_ = std::vector<bool>();
+  }
+  if (keeps_examples_) kept_.insert(kept_.end(), values.begin(), values.end());
+  return keeps_examples_;
+}
+
+// Labels that only later turn out to be several have had one class each, so both rules agree.
+void Evaluation::keep_scores(Row scores, Row targets) {
+  if (!keep(scores)) return;
+  const bool is_each_alone = is_multi_label() || task_.is_binary();
+  const Index actual = class_of(targets);
+  for (Index id = 0; id < std::ssize(targets); ++id) {
+    is_present_.push_back(is_each_alone ? targets[id] >= 0.5 : id == actual);
+  }
+}
+
+void Evaluation::count_label_set(Row targets) {
+  std::uint64_t hash = 0xcbf29ce484222325;  // FNV-1a
+  for (const double target : targets) hash = (hash ^ (target >= 0.5 ? 1U : 2U)) * 0x100000001b3;
+  ++label_sets_[hash];
 }
 
 void Evaluation::count_class(Index actual, Index predicted, Index rank) {
@@ -176,21 +232,18 @@ void Evaluation::count_class(Index actual, Index predicted, Index rank) {
 
 void Evaluation::count_unclassified(Row targets) {
   ++unclassified_;
-  if (task_.is_binary()) {
-    ++counts_[targets[0] >= 0.5 ? 1 : 0].actual;
-    return;
-  }
-  ++counts_[std::ranges::max_element(targets) - targets.begin()].actual;
+  ++counts_[class_of(targets)].actual;
+  if (task_.is_binary()) return;
   for (std::size_t id = 0; id < targets.size(); ++id) {
     if (targets[id] >= 0.5) ++counts_by_output_[id].actual;
   }
 }
 
-void Evaluation::count_each_output(Row outputs, Row targets) {
+void Evaluation::count_each_output(Row scores, Row targets) {
   bool all_correct = true;
-  for (std::size_t id = 0; id < outputs.size(); ++id) {
+  for (std::size_t id = 0; id < scores.size(); ++id) {
     const bool actual = targets[id] >= 0.5;
-    const bool predicted = task_.passes(outputs[id], thresholds_[id]);
+    const bool predicted = scores[id] > thresholds_[id];
     Counts& counts = counts_by_output_[id];
     counts.actual += actual ? 1 : 0;
     counts.predicted += predicted ? 1 : 0;
@@ -207,6 +260,7 @@ void Evaluation::add_errors(Row outputs, Row targets) {
     const double error = outputs[id] - targets[id];
     spread.squared_error += error * error;
     spread.absolute_error += std::abs(error);
+    spread.absolute_target += std::abs(targets[id]);
     // Welford's update, which keeps its precision when the mean is far from 0.
     const double step = targets[id] - spread.mean;
     spread.mean += step / static_cast<double>(predictions_);
@@ -282,6 +336,21 @@ Index Evaluation::confusion(Index actual, Index predicted) const {
 
 double Evaluation::accuracy() const {
   return share(is_multi_label() ? all_outputs_correct_ : ranks_.front(), predictions_);
+}
+
+double Evaluation::balanced_accuracy() const {
+  if (is_regression()) return not_applicable;
+  double sum = 0;
+  Index terms = 0;
+  for (Index label = 0; label < classes(); ++label) {
+    const Counts& counts = counts_of(label);
+    const Index others = predictions_ - counts.actual;
+    if (counts.actual == 0 || (is_multi_label() && others == 0)) continue;
+    const double false_alarms = share(counts.predicted - counts.correct, others);
+    sum += is_multi_label() ? (recall(label) + 1 - false_alarms) / 2 : recall(label);
+    ++terms;
+  }
+  return terms == 0 ? not_applicable : ratio(sum, terms);
 }
 
 double Evaluation::top_k_accuracy(Index k) const {

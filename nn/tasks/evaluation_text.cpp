@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include <nlohmann/json.hpp>
@@ -9,6 +10,8 @@
 #include <lamina/evaluation.hpp>
 #include "core/json.hpp"
 #include "core/text.hpp"
+#include "nn/tasks/comparison.hpp"
+#include "nn/tasks/figure_names.hpp"
 
 namespace lamina {
 namespace {
@@ -28,7 +31,8 @@ Json confusion_matrix(const Evaluation& evaluation) {
   return matrix;
 }
 
-Json figures_per_class(const Evaluation& evaluation, const Cells& names) {
+Json figures_per_class(const Evaluation& evaluation, const Comparison& comparison,
+                       const Cells& names) {
   Json per_class = Json::array();
   for (Index id = 0; id < evaluation.classes(); ++id) {
     per_class.push_back({{"class", names[id]},
@@ -36,6 +40,10 @@ Json figures_per_class(const Evaluation& evaluation, const Cells& names) {
                          {"recall", evaluation.recall(id)},
                          {"f1", evaluation.f1(id)}});
     Json& figures = per_class.back();
+    if (comparison.ranks_examples()) {
+      figures.update({{"roc_auc", comparison.of_class(id).roc_auc},
+                      {"average_precision", comparison.of_class(id).average_precision}});
+    }
     if (evaluation.is_segmentation()) {
       figures.update({{"iou", evaluation.iou(id)},
                       {"dice", evaluation.f1(id)},
@@ -64,15 +72,32 @@ std::string confusion_table(const Evaluation& evaluation, const Cells& names) {
   return table.to_text();
 }
 
-std::string class_table(const Evaluation& evaluation, const Cells& names) {
-  const auto share = [](double value) { return fmt::format("{:.4f}", value); };
-  Table table({"class", ">precision", ">recall", ">F1"});
+std::string class_table(const Evaluation& evaluation, const Comparison& comparison,
+                        const Cells& names) {
+  const auto share = [](double value) {
+    return std::isnan(value) ? "-" : fmt::format("{:.4f}", value);
+  };
+  const bool has_thresholds = evaluation.is_multi_label() && !comparison.decision().empty();
+  const std::vector<double> thresholds = evaluation.thresholds();
+  Cells headings{"class", ">precision", ">recall", ">F1"};
+  if (comparison.ranks_examples())
+    headings.insert(headings.end(), {">ROC AUC", ">average precision"});
+  if (has_thresholds) headings.emplace_back(">threshold");
+  Table table(headings);
+  const auto add = [&](Cells row, const RankFigures& ranks, const std::string& threshold) {
+    if (comparison.ranks_examples()) {
+      row.insert(row.end(), {share(ranks.roc_auc), share(ranks.average_precision)});
+    }
+    if (has_thresholds) row.push_back(threshold);
+    table.add(std::move(row));
+  };
   for (Index id = 0; id < evaluation.classes(); ++id) {
-    table.add({names[id], share(evaluation.precision(id)), share(evaluation.recall(id)),
-               share(evaluation.f1(id))});
+    add({names[id], share(evaluation.precision(id)), share(evaluation.recall(id)),
+         share(evaluation.f1(id))},
+        comparison.of_class(id), has_thresholds ? fmt::format("{}", thresholds[id]) : "");
   }
-  table.add(
-      {"mean", share(evaluation.precision()), share(evaluation.recall()), share(evaluation.f1())});
+  add({"mean", share(evaluation.precision()), share(evaluation.recall()), share(evaluation.f1())},
+      comparison.mean_of_classes(), "");
   return table.to_text();
 }
 
@@ -110,13 +135,50 @@ Json figures_per_output(const Evaluation& evaluation, const Cells& names) {
   return per_output;
 }
 
-std::string forecast_text(const Evaluation& evaluation) {
-  const bool is_better = evaluation.rmse() < evaluation.last_value_rmse();
-  return fmt::format(
-      "windows:  {}\nRMSE:     {:.6g}\nMAE:      {:.6g}\nscore:    {:.4f}\n"
-      "repeating the last value has an RMSE of {:.6g}{}",
-      evaluation.examples(), evaluation.rmse(), evaluation.mae(), evaluation.score(),
-      evaluation.last_value_rmse(), is_better ? "" : ", so the model is no better");
+/// A line for each, with the constant guess in a column of its own.
+std::string headline_lines(const Comparison& comparison) {
+  Cells starts;
+  std::size_t width = 0;
+  for (const Headline& one : comparison.headlines()) {
+    starts.push_back(fmt::format("{:<9} {}", one.label + ":", plain_text(one.name, one.value)));
+    width = std::max(width, starts.back().size());
+  }
+  std::string text;
+  for (std::size_t i = 0; i < starts.size(); ++i) {
+    const Headline& one = comparison.headlines()[i];
+    text += '\n' + starts[i];
+    if (!one.has_baseline()) continue;
+    text += fmt::format("{:{}}against {} for {}", "", width + 3 - starts[i].size(),
+                        plain_text(one.name, one.baseline), comparison.guess());
+  }
+  return text;
+}
+
+std::string remarks(const Comparison& comparison) {
+  std::string text;
+  for (const std::string& remark :
+       {comparison.verdict(), comparison.decision(), comparison.omission()}) {
+    if (!remark.empty()) text += (text.empty() ? "\n\n" : "\n") + remark;
+  }
+  return text;
+}
+
+/// JSON has null for a figure that applies to the task, but is NaN for these examples.
+void add_comparison(Json& json, const Evaluation& evaluation, const Comparison& comparison) {
+  for (const Headline& one : comparison.headlines()) {
+    if (!json.contains(one.name)) json[one.name] = one.value;
+  }
+  // The headline is that of the rare class, whichever id it has.
+  if (comparison.ranks_examples())
+    json["average_precision"] = comparison.overall().average_precision;
+  json["baseline"] = evaluation.baseline();
+  for (const auto& [name, value] : evaluation.baselines()) json["baselines"][name] = value;
+  json["beats_baseline"] = comparison.is_better();
+  if (!comparison.verdict().empty()) json["verdict"] = comparison.verdict();
+  if (!comparison.omission().empty()) json["left_out"] = comparison.omission();
+  if (const auto thresholds = evaluation.thresholds(); !thresholds.empty()) {
+    json["thresholds"] = thresholds;
+  }
 }
 
 void add_top_k(Json& json, const Evaluation& evaluation, Index top_k) {
@@ -128,27 +190,27 @@ void add_top_k(Json& json, const Evaluation& evaluation, Index top_k) {
 }  // namespace
 
 std::string Evaluation::to_text(Index top_k) const {
-  if (is_forecast_ && is_regression()) return forecast_text(*this);
-  std::string text = is_text_ ? fmt::format("characters: {}\n", predictions_)
-                              : fmt::format("examples: {}\n", examples());
-  if (is_segmentation()) text += fmt::format("mean IoU: {:.4f}\n", mean_iou());
-  text += is_regression() ? fmt::format("RMSE:     {:.6g}\nMAE:      {:.6g}\nR2:       {:.4f}",
-                                        rmse(), mae(), r2())
-                          : fmt::format("accuracy: {:.4f}", accuracy());
-  if (is_multi_label()) text += ", with all labels right";
+  const Comparison comparison(*this);
+  std::string text =
+      is_text_ ? fmt::format("characters: {}", predictions_)
+               : fmt::format("{:<9} {}", is_forecast_ ? "windows:" : "examples:", examples());
+  text += headline_lines(comparison);
+  if (is_regression() && !is_forecast_) text += fmt::format("\nR2:       {:.4f}", r2());
   // Predictions from elsewhere have no loss, and no network to give a penalty.
   if (!std::isnan(penalty_)) text += fmt::format("\nscore:    {:.4f}", score());
-  if (is_regression() && names_outputs_) text += "\n\n" + output_table(*this, class_names_);
-  if (is_regression()) return text;
   if (is_text_) text += " nats for each character";
   if (unclassified() > 0) {
     text +=
         fmt::format("\nno class: {}, whose outputs are NaN; they count as wrong", unclassified());
   }
-  if (top_k > 0) text += fmt::format("\ntop-{} accuracy: {:.4f}", top_k, top_k_accuracy(top_k));
-  if (is_text_) return text;
+  if (top_k > 0 && !is_regression()) {
+    text += fmt::format("\ntop-{} accuracy: {:.4f}", top_k, top_k_accuracy(top_k));
+  }
+  text += remarks(comparison);
+  if (is_regression() && names_outputs_) text += "\n\n" + output_table(*this, class_names_);
+  if (is_regression() || is_text_) return text;
   if (is_segmentation()) return text + "\n\n" + mask_table(*this, class_names_);
-  text += "\n\n" + class_table(*this, class_names_);
+  text += "\n\n" + class_table(*this, comparison, class_names_);
   return is_multi_label() ? text : text + "\n\n" + confusion_table(*this, class_names_);
 }
 
@@ -156,6 +218,8 @@ std::string Evaluation::to_json(Index top_k) const {
   Json json;
   for (const auto& [name, value] : figures()) json[name] = value;
   json["examples"] = examples();
+  const Comparison comparison(*this);
+  add_comparison(json, *this, comparison);
   if (is_regression() && names_outputs_) {
     json["per_label"] = figures_per_output(*this, class_names_);
   }
@@ -173,7 +237,7 @@ std::string Evaluation::to_json(Index top_k) const {
   // It knows only an example's first label, but the readers of arrays' figures rely on the key.
   const bool has_confusion = !is_multi_label() || !names_outputs_;
   if (has_confusion) json["confusion"] = confusion_matrix(*this);
-  json["per_class"] = figures_per_class(*this, class_names_);
+  json["per_class"] = figures_per_class(*this, comparison, class_names_);
   if (has_confusion && classes() > most_classes_in_a_matrix) {
     for (const auto& [pair, count] : confusion_) {
       json["confusion_cells"].push_back({pair.first, pair.second, count});

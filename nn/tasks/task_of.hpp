@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include <lamina/task.hpp>
+#include "core/layout.hpp"
 
 namespace lamina {
 
@@ -13,10 +14,19 @@ struct Layer;
 struct detail::TaskFactory {
   static Task make(const Layer& last);
   static bool allows_unlabelled(const Task& task) { return task.allows_unlabelled_; }
+  static bool gives_logits(const Task& task) { return task.gives_logits_; }
+  /// Whether each output is a probability of its own, or its logit.
+  static bool has_sigmoids(const Task& task) { return task.loss_ == Loss::binary_cross_entropy; }
 };
 
 /// Of a network that ends in this resolved layer.
 [[nodiscard]] Task task_of(const Layer& last);
+
+/// Whether there are outputs for each pixel or step. A sequence may have more steps than the
+/// network's input, so even one counts.
+[[nodiscard]] inline bool has_positions(const Task& task) {
+  return task.positions() > 1 || is_sequence(task.outputs());
+}
 
 /// How many of an example's positions are not padding.
 using RealPositions = std::function<Index(Index example)>;

@@ -1,6 +1,7 @@
 lamina_test(network
   branches_test.cpp
   config_test.cpp
+  figures_test.cpp
   fit_test.cpp
   in_memory_test.cpp
   memory_test.cpp

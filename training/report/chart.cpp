@@ -184,6 +184,21 @@ std::string line(const Plot& plot, const StepLine& line) {
   return fmt::format("<g class='{}'><polyline points='{}'/>{}</g>\n", line.style, corners, dots);
 }
 
+std::string line(const Plot& plot, const ShareLine& line, std::size_t index) {
+  std::string corners;
+  std::string dots;
+  for (const SharePoint& point : line.points) {
+    corners += plot.point(point.x, point.y);
+    if (!point.tip.empty()) dots += plot.dot(point.x, point.y, point.tip);
+  }
+  if (const auto& mark = line.mark) {
+    dots += fmt::format(
+        "<circle class='mark' cx='{:.1f}' cy='{:.1f}' r='4.5'><title>{}</title></circle>",
+        plot.x.place(mark->x), plot.y.place(mark->y), mark->tip);
+  }
+  return fmt::format("<g class='line{}'><polyline points='{}'/>{}</g>\n", index, corners, dots);
+}
+
 std::string key(const Series& series) {
   const Index merged = series.curve.values_per_point();
   return fmt::format("<span class='key {}'>{}{}</span>", series.split, series.split,
@@ -259,6 +274,25 @@ std::string step_chart(const std::string& title, const std::string& x_label,
     keys += fmt::format("<span class='key {}'>{}</span>", one.style, one.name);
   }
   return figure(title, keys, svg);
+}
+
+std::string share_chart(const ShareChart& chart) {
+  const Plot plot{{{0, 1}, Axis::Kind::linear, left, right},
+                  {{0, 1}, Axis::Kind::linear, bottom, top}};
+  std::string svg = grid(plot, chart.x_label);
+  std::string keys;
+  if (!chart.guide_name.empty()) {
+    svg += fmt::format("<path class='guide' d='M{}L{}'/>", plot.point(0, chart.guide.first),
+                       plot.point(1, chart.guide.second));
+  }
+  for (std::size_t i = 0; i < chart.lines.size(); ++i) {
+    svg += line(plot, chart.lines[i], i);
+    keys += fmt::format("<span class='key line{}'>{}</span>", i, chart.lines[i].name);
+  }
+  if (!chart.guide_name.empty()) {
+    keys += fmt::format("<span class='key guide'>{}</span>", chart.guide_name);
+  }
+  return figure(chart.title, keys, svg);
 }
 
 std::string scatter_chart(std::span<const Estimate> estimates) {

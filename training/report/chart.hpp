@@ -31,6 +31,35 @@ struct StepLine {
 [[nodiscard]] std::string step_chart(const std::string& title, const std::string& x_label,
                                      const std::vector<StepLine>& lines);
 
+/// A point of two shares, with the HTML that pointing at it shows.
+struct SharePoint {
+  double x = 0;
+  double y = 0;
+  std::string tip{};
+};
+
+struct ShareLine {
+  std::string name;
+  /// Those with a tip get a dot.
+  std::vector<SharePoint> points{};
+  /// It gets a ring.
+  std::optional<SharePoint> mark{};
+};
+
+/// The texts are HTML.
+struct ShareChart {
+  std::string title;
+  std::string x_label;
+  /// A dashed line from the left edge to the right, at these heights. It needs a name to be drawn.
+  std::string guide_name{};
+  std::pair<double, double> guide{0, 1};
+  /// The style has colours for five.
+  std::vector<ShareLine> lines{};
+};
+
+/// A <figure> whose axes both run from 0 to 1.
+[[nodiscard]] std::string share_chart(const ShareChart& chart);
+
 struct Estimate {
   double actual = 0;
   double predicted = 0;

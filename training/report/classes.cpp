@@ -163,12 +163,21 @@ std::string confusions_section(const Tally& tally, Names names) {
   return fmt::format("<h3>Commonest confusions</h3>\n{}", table.html());
 }
 
-std::string per_class_section(const Evaluation& evaluation, const Tally& tally, Names names) {
+std::string per_class_section(const Evaluation& evaluation, const Comparison& comparison,
+                              const Tally& tally, Names names) {
   const bool is_long = names.size() > most_in_id_order;
-  HtmlTable table({"class", ">examples", ">precision", ">recall", ">F1"});
+  std::vector<std::string_view> headings{"class", ">examples", ">precision", ">recall", ">F1"};
+  if (comparison.ranks_examples())
+    headings.insert(headings.end(), {">ROC AUC", ">average precision"});
+  HtmlTable table(headings);
   for (const Index id : is_long ? weakest_first(evaluation, tally) : all_ids(evaluation)) {
-    table.add({names[id], count_text(tally.examples[id]), ratio_text(evaluation.precision(id)),
-               ratio_text(evaluation.recall(id)), ratio_text(evaluation.f1(id))});
+    std::vector row{names[id], count_text(tally.examples[id]), ratio_text(evaluation.precision(id)),
+                    ratio_text(evaluation.recall(id)), ratio_text(evaluation.f1(id))};
+    if (comparison.ranks_examples()) {
+      const RankFigures ranks = comparison.of_class(id);
+      row.insert(row.end(), {ratio_text(ranks.roc_auc), ratio_text(ranks.average_precision)});
+    }
+    table.add(row);
   }
   return fmt::format(
       "<h3>Each class</h3><p class='note'>The means are {} for precision, {} for recall and {} "
@@ -179,11 +188,13 @@ std::string per_class_section(const Evaluation& evaluation, const Tally& tally, 
 
 }  // namespace
 
-std::string class_sections(const Evaluation& evaluation, Names names) {
+std::string class_sections(const Evaluation& evaluation, const Comparison& comparison,
+                           Names names) {
   const Tally tally(evaluation);
-  return fmt::format("{}<div class='columns'><section>{}</section><section>{}</section></div>\n",
-                     matrix_section(evaluation, tally, names),
-                     per_class_section(evaluation, tally, names), confusions_section(tally, names));
+  return fmt::format(
+      "{}<div class='columns wide'><section>{}</section><section>{}</section></div>\n",
+      matrix_section(evaluation, tally, names),
+      per_class_section(evaluation, comparison, tally, names), confusions_section(tally, names));
 }
 
 std::string confusion_matrix_section(const Evaluation& evaluation, Names names) {

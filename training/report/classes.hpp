@@ -4,12 +4,13 @@
 #include <string>
 
 #include <lamina/evaluation.hpp>
+#include "nn/tasks/comparison.hpp"
 
 namespace lamina::training {
 
 /// The report's sections on a classifier: the confusion matrix, the commonest confusions and the
 /// figures of each class.
-[[nodiscard]] std::string class_sections(const Evaluation& evaluation,
+[[nodiscard]] std::string class_sections(const Evaluation& evaluation, const Comparison& comparison,
                                          std::span<const std::string> names);
 
 // The first two of those alone.

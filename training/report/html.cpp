@@ -74,7 +74,9 @@ std::string figure_text(double value) {
                                     : fmt::format("{:#.4g}", value);
 }
 
-std::string ratio_text(double value) { return fmt::format("{:.3f}", value); }
+std::string ratio_text(double value) {
+  return std::isnan(value) ? "–" : fmt::format("{:.3f}", value);
+}
 
 std::string count_text(long long count) {
   return fmt::format("{}{}", count < 0 ? "-" : "", fmt::group_digits(std::abs(count)));

@@ -21,7 +21,7 @@ namespace lamina::training {
 /// Four significant digits, or a dash if it is not finite.
 [[nodiscard]] std::string figure_text(double value);
 
-/// With three decimals.
+/// With three decimals, or a dash if it is NaN.
 [[nodiscard]] std::string ratio_text(double value);
 
 /// As in "1,234,567".

@@ -12,6 +12,7 @@
 
 #include "loaders/images/picture_evaluation.hpp"
 #include "loaders/positions.hpp"
+#include "nn/tasks/thresholds.hpp"
 #include "training/report/html.hpp"
 
 namespace lamina::training {
@@ -42,6 +43,7 @@ class Inspector {
         task_(network.task()),
         names_(network.class_names()),
         preprocessing_(network.preprocessing()),
+        threshold_(class_threshold(task_, preprocessing_)),
         expected_(set.size() > 0 ? set.size() : most_estimates) {}
 
   void see(TensorView outputs, TensorView given) {
@@ -65,7 +67,6 @@ class Inspector {
   std::vector<Mistake> mistakes;
   std::vector<Estimate> estimates;
   ForecastRecord forecasts;
-  LabelRecord labels;
 
  private:
   [[nodiscard]] Scaling scaling_of(Index output) const {
@@ -81,7 +82,6 @@ class Inspector {
     } else if (task_.is_binary()) {
       see_class(std::array{1 - outputs[0], outputs[0]}, is_present(targets[0]) ? 1 : 0);
     } else if (kind == TaskKind::multi_label) {
-      labels.add(outputs, targets);
       see_classes(outputs, targets);
     } else {
       see_class(outputs, largest_in(targets));
@@ -109,7 +109,7 @@ class Inspector {
   }
 
   void see_class(Row scores, Index actual) {
-    const Index predicted = largest_in(scores);
+    const Index predicted = threshold_ ? Index{scores[1] > *threshold_} : largest_in(scores);
     if (predicted == actual) return;
     if (Mistake* mistake = place_for(-scores[actual])) {
       mistake->actual = with_score(actual, scores);
@@ -173,6 +173,7 @@ class Inspector {
   Task task_;
   std::span<const std::string> names_;
   const Preprocessing& preprocessing_;
+  std::optional<double> threshold_;
   /// Of the window of a series that is being seen.
   std::optional<double> last_value_;
   Index expected_;
@@ -210,12 +211,8 @@ Inspection inspect(const MultiLayerNetwork& network, const EvaluationSet& set,
         before_part();
         inspector.see(outputs, labels);
       });
-  return {&set,
-          std::move(evaluation),
-          std::move(inspector.mistakes),
-          std::move(inspector.estimates),
-          std::move(inspector.forecasts),
-          std::move(inspector.labels)};
+  return {&set, std::move(evaluation), std::move(inspector.mistakes),
+          std::move(inspector.estimates), std::move(inspector.forecasts)};
 }
 
 }  // namespace lamina::training

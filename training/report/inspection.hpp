@@ -7,7 +7,6 @@
 #include <lamina/network.hpp>
 #include "training/report/chart.hpp"
 #include "training/report/forecasts.hpp"
-#include "training/report/labels.hpp"
 #include "training/run_data.hpp"
 
 namespace lamina::training {
@@ -33,8 +32,8 @@ struct Inspection {
   std::vector<Estimate> estimates{};
   /// It has seen nothing unless the examples are windows of a series.
   ForecastRecord forecasts{};
-  /// It has seen nothing unless an example may have several labels.
-  LabelRecord labels{};
+  /// False once other thresholds have been chosen than those that the mistakes were found by.
+  bool has_mistakes = true;
 };
 
 /// `before_part` is called for each part of the outputs, and may throw to end the evaluation.

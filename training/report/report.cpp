@@ -3,34 +3,59 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
+#include <optional>
 
 #include <lamina/generate.hpp>
 #include <lamina/summary.hpp>
 #include "loaders/positions.hpp"
+#include "nn/tasks/comparison.hpp"
 #include "training/report/classes.hpp"
 #include "training/report/html.hpp"
+#include "training/report/labels.hpp"
 #include "training/report/pictures.hpp"
+#include "training/report/score_curves.hpp"
 #include "training/report/style.hpp"
 
 namespace lamina::training {
 namespace {
 
-std::string tile(std::string_view label, std::string_view value) {
-  return fmt::format("<div><b>{}</b>{}</div>", value, label);
+std::string tile(std::string_view label, std::string_view value, std::string_view beside = {}) {
+  return fmt::format("<div><b>{}</b>{}{}</div>", value, label,
+                     beside.empty() ? "" : fmt::format("<small>{}</small>", beside));
 }
 
-std::string tiles(const Report& report) {
+/// What to read first: the last evaluation beside a constant guess.
+std::string headlines(const Report& report, const Comparison& comparison) {
+  std::string html;
+  for (const Headline& one : comparison.headlines()) {
+    html += tile(report.split + " " + shortened(one.label, 48), figure_text(one.value),
+                 one.has_baseline()
+                     ? fmt::format("{} for {}", figure_text(one.baseline), comparison.guess())
+                     : "");
+  }
+  html = fmt::format("<div class='tiles'>{}</div>\n", html);
+  if (comparison.verdict().empty()) return html;
+  return fmt::format("<p class='verdict'>{}</p>\n{}", escaped(comparison.verdict()), html);
+}
+
+std::string tiles(const Report& report, const Comparison* comparison) {
   std::string html;
   for (const char* split : {"test", "validation"}) {
     for (const auto& [name, value] : report.history.latest(split)) {
+      const bool is_headline =
+          comparison != nullptr && split == report.split &&
+          std::ranges::count(comparison->headlines(), name, &Headline::name) > 0;
+      if (is_headline || name == "threshold") continue;
       html += tile(fmt::format("{} {}", split, label_of(name)), figure_text(value));
     }
   }
   if (report.best) html += tile("best epoch", count_text(report.best->epoch + 1));
   html += tile("epochs", count_text(report.network.epoch()));
   html += tile("iterations", count_text(report.network.iteration()));
-  return fmt::format("<div class='tiles'>{}</div>\n", html);
+  if (comparison == nullptr) return fmt::format("<div class='tiles'>{}</div>\n", html);
+  return fmt::format("{}<div class='tiles minor'>{}</div>\n", headlines(report, *comparison), html);
 }
 
 std::string curves(const Report& report) {
@@ -41,10 +66,17 @@ std::string curves(const Report& report) {
          {"validation", report.history.curve("validation", figure)}},
         report.best && marks_best ? std::optional(report.best->iterations) : std::nullopt);
   };
-  const std::string charts = chart("Score", "score", true) + chart("Mean IoU", "mean_iou", true) +
-                             chart("Mean F1", "f1", true) + chart("Accuracy", "accuracy", true) +
-                             chart("RMSE", "rmse", true) +
-                             chart("Learning rate", "learning_rate", false);
+  std::string charts = chart("Score", "score", true);
+  // Those that only `best_by` adds to the journal.
+  for (const char* figure : {"roc_auc", "rare_average_precision", "average_precision",
+                             "balanced_accuracy", "log_loss"}) {
+    std::string title = escaped(label_of(figure));
+    title.front() = static_cast<char>(std::toupper(title.front()));
+    charts += chart(title, figure, true);
+  }
+  charts += chart("Mean IoU", "mean_iou", true) + chart("Mean F1", "f1", true) +
+            chart("Accuracy", "accuracy", true) + chart("RMSE", "rmse", true) +
+            chart("Learning rate", "learning_rate", false);
   if (charts.empty()) return {};
   const char* advice =
       report.history.latest("validation").empty()
@@ -100,6 +132,7 @@ std::string pictured_mistakes(const Report& report) {
 
 std::string mistakes(const Report& report) {
   const Inspection& inspection = *report.inspection;
+  if (!inspection.has_mistakes) return "<p>They are listed when the run has finished.</p>\n";
   if (inspection.mistakes.empty()) return "<p>There are none.</p>\n";
   const EvaluationSet& examples = *inspection.set;
   if (examples.thumbnail(inspection.mistakes.front().example)) return pictured_mistakes(report);
@@ -127,7 +160,7 @@ std::string text_findings(const Inspection& inspection, const MultiLayerNetwork&
   }
 }
 
-std::string position_findings(const Report& report) {
+std::string position_findings(const Report& report, const Comparison& comparison) {
   const Inspection& inspection = *report.inspection;
   const Evaluation& evaluation = inspection.evaluation;
   if (evaluation.is_regression() && !inspection.mistakes.empty()) {
@@ -140,10 +173,11 @@ std::string position_findings(const Report& report) {
     return fmt::format("{}<div class='columns'>{}</div>\n", note,
                        scatter_chart(inspection.estimates));
   }
-  if (evaluation.is_multi_label()) return note + inspection.labels.html(evaluation, report.network);
+  if (evaluation.is_multi_label())
+    return note + label_section(evaluation, comparison, report.network.class_names());
   return note + (evaluation.is_segmentation()
                      ? mask_sections(inspection, report.evaluated())
-                     : class_sections(evaluation, report.network.class_names()));
+                     : class_sections(evaluation, comparison, report.network.class_names()));
 }
 
 /// Labels that have units of their own share no chart.
@@ -175,28 +209,40 @@ std::string number_findings(const Report& report) {
                      scatter_chart(inspection.estimates), worst);
 }
 
-std::string findings(const Report& report) {
-  if (report.inspection == nullptr) return {};
+std::string decision_note(const Report& report, const Comparison& comparison) {
+  std::string text = comparison.decision();
+  if (report.has_chosen_thresholds) {
+    text += report.split == "validation" ? " That was chosen on these examples, so the figures "
+                                           "that depend on it are a little high."
+                                         : " That was chosen on the validation data.";
+  }
+  text += " " + comparison.omission();
+  return text == " " ? "" : fmt::format("<p class='note'>{}</p>\n", escaped(text));
+}
+
+std::string findings(const Report& report, const Comparison& comparison) {
   const Inspection& inspection = *report.inspection;
   if (report.network.preprocessing().text) return text_findings(inspection, report.network);
   const Evaluation& evaluation = inspection.evaluation;
   std::string figures;
-  for (const auto& [name, value] : evaluation.figures()) {
-    figures +=
-        fmt::format("{}{} {}", figures.empty() ? "" : ", ", label_of(name), figure_text(value));
+  for (const Headline& one : comparison.headlines()) {
+    figures += fmt::format("{} {}, ", escaped(one.label), figure_text(one.value));
   }
+  if (!std::isnan(evaluation.r2())) figures += fmt::format("R² {}, ", figure_text(evaluation.r2()));
+  figures += "score " + figure_text(evaluation.score());
   const std::string head =
       fmt::format("<h2>On {}</h2><p>{} examples: {}.</p>\n", inspection.set->description(),
                   count_text(evaluation.examples()), figures);
-  if (has_positions(report.network.task())) return head + position_findings(report);
+  if (has_positions(report.network.task())) return head + position_findings(report, comparison);
   if (evaluation.is_regression()) return head + number_findings(report);
   const bool has_several = evaluation.is_multi_label();
+  const std::vector<std::string>& names = report.network.class_names();
   return fmt::format(
       "{}{}<h3>Worst mistakes</h3><p class='note'>Those that {} come first. The network's figure "
       "for each {} is in brackets.</p>\n{}",
-      head,
-      has_several ? inspection.labels.html(evaluation, report.network)
-                  : class_sections(evaluation, report.network.class_names()),
+      head + decision_note(report, comparison) + score_curves(evaluation, comparison, names),
+      has_several ? label_section(evaluation, comparison, names)
+                  : class_sections(evaluation, comparison, names),
       has_several ? "were surest of a wrong answer" : "gave the right class the least",
       has_several ? "label" : "class", mistakes(report));
 }
@@ -220,6 +266,8 @@ std::string layers(const NetworkConfig& network) {
 }  // namespace
 
 std::string to_html(const Report& report) {
+  std::optional<Comparison> comparison;
+  if (report.inspection != nullptr) comparison.emplace(report.inspection->evaluation);
   return fmt::format(
       "<!DOCTYPE html>\n<html lang='en'><head><meta charset='utf-8'>\n"
       "<meta http-equiv='Content-Security-Policy' "
@@ -229,8 +277,10 @@ std::string to_html(const Report& report) {
       "<h1>{0}</h1><p class='note'>{2}</p>\n{3}{4}{5}"
       "<h2>Layers</h2><div class='layers'>{6}</div>\n"
       "<h2>Config</h2><pre>{7}</pre>\n</body></html>\n",
-      escaped(report.title), report_style, escaped(report.status), tiles(report), curves(report),
-      findings(report), layers(report.network.config()), escaped_lines(report.config));
+      escaped(report.title), report_style, escaped(report.status),
+      tiles(report, comparison ? &*comparison : nullptr), curves(report),
+      comparison ? findings(report, *comparison) : "", layers(report.network.config()),
+      escaped_lines(report.config));
 }
 
 }  // namespace lamina::training

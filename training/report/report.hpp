@@ -24,6 +24,10 @@ struct Report {
   const MultiLayerNetwork* average = nullptr;
   /// Whether to spend a pass on each of the worst mistakes, for its Grad-CAM.
   bool explains = false;
+  /// That of the inspection: "test", "validation" or "training".
+  std::string split{};
+  /// Whether the validation data chose the thresholds.
+  bool has_chosen_thresholds = false;
 
   [[nodiscard]] const MultiLayerNetwork& evaluated() const {
     return average != nullptr ? *average : network;

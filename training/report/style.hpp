@@ -15,8 +15,13 @@ h3 { font-size: 16px; margin: 22px 0 6px }
 .tiles { display: flex; flex-wrap: wrap; gap: 10px; margin: 16px 0 }
 .tiles div { background: #f2f5f9; border-radius: 6px; padding: 8px 16px; color: #566072 }
 .tiles b { display: block; font-size: 22px; color: #1d2430 }
+.tiles small { display: block; font-size: 13px; color: #1d2430 }
+.minor b { font-size: 16px }
+.minor div { font-size: 13px; padding: 6px 12px }
+.verdict { background: #fff4e5; border-left: 4px solid #dd7400; padding: 10px 14px; margin: 16px 0 }
 .columns { display: grid; gap: 12px 32px;
            grid-template-columns: repeat(auto-fill, minmax(min(440px, 100%), 1fr)) }
+.wide { grid-template-columns: repeat(auto-fill, minmax(min(640px, 100%), 1fr)) }
 .charts { display: grid; gap: 12px 20px;
           grid-template-columns: repeat(auto-fill, minmax(min(350px, 100%), 1fr)) }
 figure { margin: 0 }
@@ -29,6 +34,13 @@ figcaption b { display: block }
 .train, .scatter, .actual { --ink: #1f66c1 }
 .validation, .forecast { --ink: #dd7400 }
 .last-value { --ink: #7b8494 }
+.line0 { --ink: #1f66c1 }
+.line1 { --ink: #dd7400 }
+.line2 { --ink: #1d2430 }
+.line3 { --ink: #56b4e9 }
+.line4 { --ink: #cc79a7 }
+.level { align-items: end }
+.chart circle.mark { fill: #fff; stroke: var(--ink); stroke-width: 2 }
 .chart { display: block; width: 100%; font-size: 12px }
 .chart text { fill: #566072 }
 .chart path, .chart polyline { fill: none }

@@ -62,7 +62,8 @@ struct DataConfig {
   std::optional<ByteTargets> byte_targets{};
   TextOptions text{};
   MaskOptions masks{};
-  /// For several labels: the probability that each must pass, or one for all. By default it is 0.5.
+  /// For several labels: the probability that each must pass, or one for all. For two classes:
+  /// that which class 1 must pass. By default it is 0.5.
   std::vector<double> thresholds{};
 };
 

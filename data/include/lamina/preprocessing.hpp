@@ -28,7 +28,7 @@ struct Preprocessing {
   std::optional<TextPreprocessing> text{};
   std::optional<MaskEncoding> masks{};
   std::optional<ImageTableEncoding> image_table{};
-  /// As in DataConfig. With any, a prediction lists all the labels that pass theirs.
+  /// As in DataConfig. With any, a prediction of several labels lists all that pass theirs.
   std::vector<double> thresholds{};
 
   /// From a network's outputs, and the labels of its batches, to the label's own units.

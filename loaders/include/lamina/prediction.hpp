@@ -95,8 +95,9 @@ struct PredictedClass {
   double probability = 0;
 };
 
-/// For each example of `outputs`, its `count` likeliest classes, best first. Throws InputError for
-/// a regression, for outputs with positions, and for outputs that are NaN.
+/// For each example of `outputs`, its `count` likeliest classes, best first; of two classes with a
+/// threshold, the chosen one is first. Throws InputError for a regression, for outputs with
+/// positions, and for outputs that are NaN.
 [[nodiscard]] std::vector<std::vector<PredictedClass>> top_classes(const MultiLayerNetwork& model,
                                                                    TensorView outputs,
                                                                    Index count = 1);
@@ -108,7 +109,8 @@ struct PredictedClass {
 // These two change a model's preprocessing, and so its predictions and evaluations. They throw
 // InputError if it is not of the right kind.
 
-/// The probability that each of several labels must pass, or one for all.
+/// The probability that each of several labels must pass, or one for all. For two classes, that
+/// which class 1 must pass.
 void set_thresholds(MultiLayerNetwork& model, const std::vector<double>& thresholds);
 /// A model that gives masks or pictures then takes a picture of any size in overlapping tiles, at
 /// the scale of its training pictures. The outputs have the size of the picture at that scale.

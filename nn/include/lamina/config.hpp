@@ -8,13 +8,25 @@
 
 #include <lamina/data_config.hpp>
 #include <lamina/data_set.hpp>
+#include <lamina/evaluation.hpp>
 #include <lamina/network_config.hpp>
 #include <lamina/runtime_config.hpp>
 
 namespace lamina {
 
 /// The figure of the validation data that says which epoch is best.
-enum class BestBy { score, accuracy, mean_iou };
+enum class BestBy {
+  score,
+  accuracy,
+  mean_iou,
+  roc_auc,
+  average_precision,
+  balanced_accuracy,
+  log_loss,
+  f1,
+  rmse,
+  mae
+};
 
 /// Ends a run after `patience` epochs in a row that gain no more than `min_delta`.
 struct EarlyStopping {
@@ -47,7 +59,7 @@ struct Unfreezing {
 enum class RankStatistics { global, per_rank };
 
 /// Only `train` of <lamina/training.hpp> acts on `checkpoint_every`, `best_by`, `early_stopping`,
-/// `reduce_on_plateau`, `weight_average`, `frozen_cache_mib` and `unfreeze`.
+/// `reduce_on_plateau`, `weight_average`, `frozen_cache_mib`, `unfreeze` and `threshold_by`.
 struct TrainingConfig {
   Index batch_size = 32;
   Index epochs = 1;
@@ -72,6 +84,8 @@ struct TrainingConfig {
   Index frozen_cache_mib = 0;
   /// It follows the `epochs`, or early stopping.
   std::optional<Unfreezing> unfreeze{};
+  /// If set, each validation chooses the decision thresholds, and the saved models keep them.
+  std::optional<ThresholdBy> threshold_by{};
 };
 
 /// Changes to a config, in order, such as "training.epochs=5" and "network.layers[0].n_out=64".

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <span>
@@ -15,7 +16,9 @@ namespace lamina {
 
 struct Preprocessing;
 namespace detail {
+class Comparison;
 class Evaluator;
+class Ranking;
 struct PictureEvaluator;
 }  // namespace detail
 
@@ -23,8 +26,9 @@ struct PictureEvaluator;
 using Figures = std::vector<std::pair<std::string, double>>;
 
 /// How well some predictions meet their labels. A ratio with nothing to count is 0, and a measure
-/// that does not apply to the task is NaN. A single sigmoid output counts as two classes, parted at
-/// 0.5. Where the outputs have positions, each labelled one counts as a prediction.
+/// that does not apply to the task is NaN. A single sigmoid output counts as two classes, which
+/// part at 0.5 unless the model has a threshold. Where the outputs have positions, each labelled
+/// one counts as a prediction.
 class Evaluation {
  public:
   /// An empty one, for predictions of your own. The names default to "0", "1" and so on.
@@ -63,6 +67,27 @@ class Evaluation {
   /// How many of the labels are of this class.
   [[nodiscard]] Index support(Index label) const { return counts_of(label).actual; }
 
+  /// The mean recall of the classes that occur as a label. For several labels, it is the mean of
+  /// each one's own, over those that some examples have and others lack.
+  [[nodiscard]] double balanced_accuracy() const;
+  /// The mean cross-entropy of the labels, with no weights, smoothing or penalty. For several
+  /// labels, it is the mean over them too. Masks have none.
+  [[nodiscard]] double log_loss() const;
+  /// One class against the rest. They are NaN unless some examples are of it and others are not, if
+  /// an output is NaN, and if the scores were too many to keep, as those of positions always are.
+  [[nodiscard]] double roc_auc(Index label) const;
+  [[nodiscard]] double average_precision(Index label) const;
+  /// For two classes, those of class 1. Otherwise, means over the classes that have them.
+  [[nodiscard]] double roc_auc() const;
+  [[nodiscard]] double average_precision() const;
+
+  /// What the probability of class 1 of two, or of each of several labels, had to pass. It is empty
+  /// where the likeliest class was taken.
+  [[nodiscard]] std::vector<double> thresholds() const;
+  /// The same predictions, decided by other thresholds: one for two classes, and for several labels
+  /// one for each or one for all. Throws InputError if they do not suit, or no scores were kept.
+  [[nodiscard]] Evaluation at_thresholds(const std::vector<double>& thresholds) const;
+
   /// Whether each pixel has a class. A class's Dice coefficient is then its F1.
   [[nodiscard]] bool is_segmentation() const { return task_.has_pixels() && !is_regression(); }
   /// Intersection over union, and its mean over the classes that occur.
@@ -86,6 +111,12 @@ class Evaluation {
   /// For a forecast, in the place of `r2`: the RMSE of repeating each window's last value.
   [[nodiscard]] double last_value_rmse() const;
 
+  /// The accuracy or the RMSE of the best constant guess for these labels: the commonest class, or
+  /// their mean. For a forecast, the guess is each window's last value.
+  [[nodiscard]] double baseline() const;
+  /// The same for each figure that applies, under its name in JSON.
+  [[nodiscard]] Figures baselines() const;
+
   /// "accuracy", or "rmse", "mae" and "r2" or "last_value_rmse"; and then "score". A segmentation
   /// adds "mean_iou", which leads for mask files, as "f1" does for an image table's several labels.
   [[nodiscard]] Figures figures() const;
@@ -94,7 +125,9 @@ class Evaluation {
   [[nodiscard]] std::string to_json(Index top_k = 0) const;
 
  private:
+  friend detail::Comparison;
   friend detail::Evaluator;
+  friend detail::Ranking;
   friend detail::PictureEvaluator;
 
   struct Counts {
@@ -109,6 +142,7 @@ class Evaluation {
     double squared_deviation = 0;
     double squared_error = 0;
     double absolute_error = 0;
+    double absolute_target = 0;
 
     [[nodiscard]] double r2() const;
   };
@@ -121,11 +155,22 @@ class Evaluation {
   void count(TensorView outputs, TensorView labels, double mean_loss, Index examples);
   void count_pixels(TensorView outputs, TensorView labels);
   void count_positions(TensorView outputs, TensorView labels);
-  void count_position(Row outputs, Row targets);
+  /// The `scores` are the outputs, with logits turned into probabilities.
+  void count_position(Row outputs, Row scores, Row targets);
+  void count_decision(Row outputs, Row scores, Row targets);
   void count_class(Index actual, Index predicted, Index rank);
   void count_unclassified(Row targets);
-  void count_each_output(Row outputs, Row targets);
+  void count_each_output(Row scores, Row targets);
+  void count_label_set(Row targets);
   void add_errors(Row outputs, Row targets);
+  void add_log_loss(Row outputs, Row scores, Row targets);
+  /// Returns false, and lets go of all that was kept, once there is too much.
+  bool keep(Row values);
+  void keep_scores(Row scores, Row targets);
+  [[nodiscard]] Index class_of(Row targets) const;
+  [[nodiscard]] Figures class_baselines() const;
+  [[nodiscard]] Figures label_baselines() const;
+  [[nodiscard]] Figures number_baselines() const;
   [[nodiscard]] double share(Index part, Index whole) const;
   [[nodiscard]] double mean_error(double Spread::* error, int power) const;
   [[nodiscard]] const Counts& counts_of(Index label) const;
@@ -151,6 +196,24 @@ class Evaluation {
   bool is_text_;
   bool names_outputs_;
   bool is_of_mask_files_;
+  std::optional<double> threshold_;  // of class 1 of two
+  double class_log_loss_ = 0;        // these two are sums over the predictions
+  double label_log_loss_ = 0;
+  double least_probability_ = 0;               // the outputs' own precision
+  std::map<std::uint64_t, Index> label_sets_;  // how often each occurs, by its hash
+  bool keeps_examples_;
+  std::vector<double> kept_;      // a row for each example: its scores, or a regression's targets
+  std::vector<bool> is_present_;  // for each kept score, whether the example has its class
 };
+
+/// The figure that a decision threshold is to make highest. For two classes, `f1` is that of the
+/// rarer one. Each of several labels is judged alone.
+enum class ThresholdBy { f1, balanced_accuracy, accuracy };
+
+/// The thresholds that do best on the evaluated examples: one for two classes, or one for each of
+/// several labels. Ties go to the one nearest to 0.5, and where `roc_auc` is NaN it is 0.5. Throws
+/// InputError for other tasks.
+[[nodiscard]] std::vector<double> choose_thresholds(const Evaluation& evaluation,
+                                                    ThresholdBy measure);
 
 }  // namespace lamina

@@ -116,6 +116,12 @@ struct TrainResult {
   Figures test{};
   /// How many iterations float16 skipped, because their gradients overflowed.
   Index skipped_steps = 0;
+  /// The best epoch's figure that `best_by` names, unless `best` has a member for it.
+  Figures best_figures{};
+  /// Lines that set those evaluations beside a constant guess. They are empty unless this call
+  /// finished the run.
+  std::string validation_summary{};
+  std::string test_summary{};
 
   /// What `lamina train` prints, as lines for people or as JSON. Neither ends with a line break.
   [[nodiscard]] std::string to_text() const;

@@ -37,6 +37,9 @@ struct LossLayer {
   double label_smoothing = 0;
   /// A factor for each channel's term of the loss. Empty means ones.
   std::vector<double> class_weights{};
+  /// `"class_weights": "balanced"` in JSON: `lamina::train` sets them from its config's training
+  /// data, to examples / (classes * the class's examples).
+  bool balances_classes = false;
 };
 
 }  // namespace lamina

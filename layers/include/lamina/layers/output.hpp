@@ -32,6 +32,9 @@ struct Output {
   double delta = 1;
   /// Makes `softmax` mean itself with any loss, as `"activation": "softmax"` does in JSON.
   bool softmax_is_explicit = false;
+  /// `"class_weights": "balanced"` in JSON: `lamina::train` sets them from its config's training
+  /// data, to examples / (classes * the class's examples).
+  bool balances_classes = false;
 };
 
 }  // namespace lamina
