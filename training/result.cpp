@@ -16,7 +16,7 @@ std::string main_figure_line(std::string_view split, const Figures& figures,
   if (figures.empty()) return {};
   const auto& [name, value] = figures.front();
   std::string line = fmt::format("\n{} {}: {}", split, label_of(name), plain_text(name, value));
-  if (const auto plain = find_figure(figures, "last_value_rmse")) {
+  if (const auto plain = find_figure(figures, "last_value_rmse"); plain && name == "rmse") {
     line += fmt::format(", against {} for repeating the last value", plain_text(name, *plain));
   }
   return line;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <lamina/array_files.hpp>
 #include "tests/training/jobs.hpp"
 
 namespace lamina::test {

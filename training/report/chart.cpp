@@ -279,7 +279,10 @@ std::string step_chart(const std::string& title, const std::string& x_label,
 std::string share_chart(const ShareChart& chart) {
   const Plot plot{{{0, 1}, Axis::Kind::linear, left, right},
                   {{0, 1}, Axis::Kind::linear, bottom, top}};
-  std::string svg = grid(plot, chart.x_label);
+  std::string svg =
+      grid(plot, chart.x_label) +
+      fmt::format("<text transform='translate(14,{})rotate(-90)' text-anchor='middle'>{}</text>",
+                  (top + bottom) / 2, chart.y_label);
   std::string keys;
   if (!chart.guide_name.empty()) {
     svg += fmt::format("<path class='guide' d='M{}L{}'/>", plot.point(0, chart.guide.first),

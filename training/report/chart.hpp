@@ -50,6 +50,7 @@ struct ShareLine {
 struct ShareChart {
   std::string title;
   std::string x_label;
+  std::string y_label;
   /// A dashed line from the left edge to the right, at these heights. It needs a name to be drawn.
   std::string guide_name{};
   std::pair<double, double> guide{0, 1};

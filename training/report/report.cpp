@@ -30,12 +30,13 @@ std::string tile(std::string_view label, std::string_view value, std::string_vie
 std::string headlines(const Report& report, const Comparison& comparison) {
   std::string html;
   for (const Headline& one : comparison.headlines()) {
-    html += tile(report.split + " " + shortened(one.label, 48), figure_text(one.value),
+    html += tile(shortened(one.label, 48), figure_text(one.value),
                  one.has_baseline()
                      ? fmt::format("{} for {}", figure_text(one.baseline), comparison.guess())
                      : "");
   }
-  html = fmt::format("<div class='tiles'>{}</div>\n", html);
+  html = fmt::format("<h3>On {}</h3><div class='tiles'>{}</div>\n",
+                     report.inspection->set->description(), html);
   if (comparison.verdict().empty()) return html;
   return fmt::format("<p class='verdict'>{}</p>\n{}", escaped(comparison.verdict()), html);
 }

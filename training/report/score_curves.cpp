@@ -98,9 +98,9 @@ std::vector<Index> classes_to_draw(const Evaluation& evaluation, const Compariso
 
 /// The three charts, which get their lines class by class.
 struct ScoreCharts {
-  ShareChart roc{"ROC curve: recall", "false positive rate", "chance"};
-  ShareChart precision{"Precision-recall curve: precision", "recall"};
-  ShareChart calibration{"Calibration curve: share that have the class", "predicted probability",
+  ShareChart roc{"ROC curve", "false positive rate", "recall", "chance"};
+  ShareChart precision{"Precision-recall curve", "recall", "precision"};
+  ShareChart calibration{"Calibration curve", "predicted probability", "share that have the class",
                          "exact"};
 
   void add(const Evaluation& evaluation, Index id, const std::string& name) {

@@ -16,6 +16,7 @@ h3 { font-size: 16px; margin: 22px 0 6px }
 .tiles div { background: #f2f5f9; border-radius: 6px; padding: 8px 16px; color: #566072 }
 .tiles b { display: block; font-size: 22px; color: #1d2430 }
 .tiles small { display: block; font-size: 13px; color: #1d2430 }
+h3 + .tiles { margin-top: 0 }
 .minor b { font-size: 16px }
 .minor div { font-size: 13px; padding: 6px 12px }
 .verdict { background: #fff4e5; border-left: 4px solid #dd7400; padding: 10px 14px; margin: 16px 0 }
