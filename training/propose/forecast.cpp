@@ -16,7 +16,7 @@
 #include "loaders/tables/forecast_table.hpp"
 #include "training/propose/column_survey.hpp"
 #include "training/propose/table.hpp"
-#include "training/propose/table_network.hpp"
+#include "training/propose/forecaster.hpp"
 #include "training/propose/table_rules.hpp"
 
 namespace lamina::training {
@@ -42,19 +42,18 @@ DataSet sample_of_windows(const ForecastTable& series, std::vector<Index> origin
 
 /// Tries a few pairs of penalties on the latest training windows. The strongest leaves little but
 /// the last value, which is the best that can be done for a random walk.
-TableNetwork choose_forecaster(const ForecastTable& series, const std::vector<Index>& origins,
+Forecaster choose_forecaster(const ForecastTable& series, const std::vector<Index>& origins,
                                Index features) {
   const Index horizon = series.options().horizon;
   const auto design = [&](double hidden, double ridge) {
-    return TableNetwork{.features = features,
+    return Forecaster{.features = features,
                         .outputs = horizon,
                         .penalty = hidden,
-                        .output_penalty = 2 * ridge / static_cast<double>(horizon),
-                        .is_forecast = true};
+                        .output_penalty = 2 * ridge / static_cast<double>(horizon)};
   };
   const std::array designs{design(1e4, 1e4), design(1000, 100), design(100, 10),
                            design(100, 0.3), design(16, 10),    design(2, 1)};
-  TableNetwork chosen = designs[2];
+  Forecaster chosen = designs[2];
   const Index held = std::ssize(origins) / 4;
   const Index kept = std::ssize(origins) - held - (horizon - 1);
   if (held < 5 || kept < held) return chosen;
@@ -63,7 +62,7 @@ TableNetwork choose_forecaster(const ForecastTable& series, const std::vector<In
       sample_of_windows(series, {origins.begin(), origins.begin() + kept}, most);
   const DataSet later = sample_of_windows(series, {origins.end() - held, origins.end()}, most);
   double least = std::numeric_limits<double>::infinity();
-  for (const TableNetwork& one : designs) {
+  for (const Forecaster& one : designs) {
     const double error = trained(one, earlier).evaluate(later).rmse();
     // Windows overlap, so a small gain over the last value is often chance.
     const bool leaves_last_value = chosen.penalty == designs.front().penalty;

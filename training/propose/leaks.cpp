@@ -50,7 +50,9 @@ struct LeakSample {
   /// For each class, how many examples a sampled one stands for.
   std::vector<double> weights{};
 
-  explicit LeakSample(const LabelledTable& table) {
+  /// `which` is a place among the table's labels.
+  LeakSample(const LabelledTable& table, Index which) {
+    const Index count = std::ssize(table.label_columns());
     constexpr Index most_cells = 400'000;
     const Index wanted = std::clamp<Index>(most_cells / table.sheet().columns(), 60, 4000);
     const Index classes = std::max<Index>(std::ssize(table.classes()), 1);
@@ -63,7 +65,7 @@ struct LeakSample {
       const Index stratum = table.strata()[example];
       if (++weights[stratum] > room && !takes_all) continue;
       rows.push_back(table.groups()[example].front());
-      labels.push_back(table.classes().empty() ? table.numbers()[example]
+      labels.push_back(table.classes().empty() ? table.numbers()[example * count + which]
                                                : static_cast<double>(stratum));
     }
     for (double& weight : weights) weight = takes_all ? 1 : std::max(weight / room, 1.0);
@@ -115,16 +117,16 @@ std::string formula_text(const LinearFormula& formula, const std::vector<std::st
 
 class LeakFinder {
  public:
-  LeakFinder(const LabelledTable& table, Index label)
+  LeakFinder(const LabelledTable& table, Index which)
       : table_(table),
-        label_(in_quotes(table.sheet().names()[label])),
-        sample_(table),
+        label_(in_quotes(table.sheet().names()[table.label_columns()[which]])),
+        sample_(table, which),
         judge_(sample_.weights, table.sheet().columns()),
         amounts_(amounts_of_labels()) {
     const Sheet& sheet = table.sheet();
     std::vector<SampledColumn> numeric;
     for (Index column = 0; column < sheet.columns(); ++column) {
-      if (column == label || is_named_in(sheet, column, sheet.rules().ignore) ||
+      if (std::ranges::count(table.label_columns(), column) > 0 || is_named_in(sheet, column, sheet.rules().ignore) ||
           is_named_in(sheet, column, {sheet.rules().sequence})) {
         continue;
       }
@@ -299,11 +301,8 @@ std::string warning_of_leak(const Leak& leak) {
       is_one ? "it is" : "they are", is_one ? "it" : "them");
 }
 
-}  // namespace
-
-void report_leaks(Draft& draft, const LabelledTable& table, Index label) {
+void report_found_leaks(Draft& draft, const LeakFinder& found) {
   constexpr std::size_t most_shown = 8;
-  const LeakFinder found(table, label);
   Json& findings = draft.findings["leaks"];
   if (findings.is_null()) findings = Json::array();
   std::vector<std::string> others;
@@ -325,6 +324,15 @@ void report_leaks(Draft& draft, const LabelledTable& table, Index label) {
       "examples that share a cell of {} share their label; if new examples will have new cells "
       "there, name it as the split's group",
       in_quotes(found.groups.front())));
+}
+
+}  // namespace
+
+void report_leaks(Draft& draft, const LabelledTable& table) {
+  constexpr Index most_labels = 16;
+  for (Index which = 0; which < std::min(std::ssize(table.label_columns()), most_labels); ++which) {
+    report_found_leaks(draft, LeakFinder(table, which));
+  }
 }
 
 }  // namespace lamina::training

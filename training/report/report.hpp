@@ -25,6 +25,10 @@ struct Report {
   const MultiLayerNetwork* average = nullptr;
   /// Whether to spend a pass on each of the worst mistakes, for its Grad-CAM.
   bool explains = false;
+  /// That of the inspection: "test", "validation" or "training".
+  std::string split{};
+  /// Whether the validation data chose the thresholds.
+  bool has_chosen_thresholds = false;
   /// Null unless a table's columns have been ranked.
   const Importance* importance = nullptr;
 

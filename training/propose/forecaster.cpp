@@ -1,4 +1,4 @@
-#include "training/propose/table_network.hpp"
+#include "training/propose/forecaster.hpp"
 
 #include <algorithm>
 
@@ -8,7 +8,7 @@
 
 namespace lamina::training {
 
-Json TableNetwork::to_json(Index rows, Index batch_size, Index epochs) const {
+Json Forecaster::to_json(Index rows, Index batch_size, Index epochs) const {
   const auto count = static_cast<double>(rows);
   const Json hidden{{"type", "dense"},
                     {"n_out", rows < 5000 ? 64 : 128},
@@ -17,12 +17,12 @@ Json TableNetwork::to_json(Index rows, Index batch_size, Index epochs) const {
   Json last_hidden{{"type", "dense"}, {"name", "hidden"}};
   last_hidden.update(hidden);
   const Json join{{"type", "concat"}, {"inputs", Json::array({"input", "hidden"})}};
-  const Json output = output_layer(outputs, is_regression(), output_penalty / count);
+  const Json output = output_layer(outputs, /*is_regression=*/true, output_penalty / count);
   return {{"updater", updater_for(ceil_div(rows, batch_size), epochs, 0.01)},
           {"layers", Json::array({hidden, last_hidden, join, output})}};
 }
 
-MultiLayerNetwork trained(const TableNetwork& design, DataSet data) {
+MultiLayerNetwork trained(const Forecaster& design, DataSet data) {
   constexpr Index trial_batch = 32;
   const Index steps = std::clamp<Index>(500'000 / design.features, 50, 2000);
   const Index epochs = std::min<Index>(ceil_div(steps, ceil_div(data.size(), trial_batch)), 300);
@@ -36,7 +36,7 @@ MultiLayerNetwork trained(const TableNetwork& design, DataSet data) {
   return network;
 }
 
-Index rows_for_trials(const TableNetwork& network) {
+Index rows_for_trials(const Forecaster& network) {
   return std::clamp<Index>((Index{1} << 24) / network.features, 100, 4000);
 }
 
