@@ -15,8 +15,8 @@ std::string clock_time(double seconds) {
 
 }  // namespace
 
-Progress::Progress(const RunStart& start)
-    : epochs_(start.epochs),
+Progress::Progress(const RunStart& start, const Member& member)
+    : member_(member), epochs_(start.epochs),
       examples_per_epoch_(start.examples_per_epoch),
       examples_at_start_(start.examples_done),
       examples_done_(start.examples_done) {}
@@ -37,8 +37,10 @@ void Progress::add(const IterationReport& report) {
   recent_score_ = is_first ? report.score : std::lerp(recent_score_, report.score, 0.05);
   examples_done_ += report.examples;
   if (!line_.is_due()) return;
+  const auto before = static_cast<double>(member_.first_epoch * examples_per_epoch_);
+  const double own = (static_cast<double>(examples_done_) - before) / (examples_in_all() - before);
   line_.show(status(report.epoch, recent_score_),
-             static_cast<double>(examples_done_) / examples_in_all());
+             (static_cast<double>(member_.number) + own) / static_cast<double>(member_.members));
 }
 
 void Progress::finish_epoch(const EpochReport& report) {
@@ -49,15 +51,17 @@ void Progress::finish_epoch(const EpochReport& report) {
 
 std::string Progress::status(Index epoch, double score) const {
   const Index in_epoch = examples_done_ - epoch * examples_per_epoch_;
-  std::string text = fmt::format("epoch {}/{} {:3}%  score {:<7.4g}", epoch + 1, epochs_,
+  std::string text = fmt::format("epoch {}/{} {:3}%  score {:<7.4g}", epoch + 1 - member_.first_epoch, epochs_ - member_.first_epoch,
                                  100 * in_epoch / examples_per_epoch_, score);
+  if (member_.members > 1) text = fmt::format("member {}/{}  {}", member_.number + 1, member_.members, text);
   // A run that resumes after the last batch of an epoch has no speed yet.
   if (examples_done_ == examples_at_start_) return text;
   const double seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
   const double speed = static_cast<double>(examples_done_ - examples_at_start_) / seconds;
-  return fmt::format("{}  {:.0f} examples/s  {} left", text, speed,
-                     clock_time((examples_in_all() - static_cast<double>(examples_done_)) / speed));
+  const Index later_epochs = (member_.members - 1 - member_.number) * (epochs_ - member_.first_epoch);
+  const double left = examples_in_all() + static_cast<double>(later_epochs * examples_per_epoch_ - examples_done_);
+  return fmt::format("{}  {:.0f} examples/s  {} left", text, speed, clock_time(left / speed));
 }
 
 double Progress::examples_in_all() const {

@@ -11,7 +11,14 @@ namespace lamina::cli {
 /// Shows the score, the speed and the time left while a network trains.
 class Progress {
  public:
-  explicit Progress(const RunStart& start);
+  /// Of an ensemble.
+  struct Member {
+    Index number = 0;
+    Index members = 1;
+    Index first_epoch = 0;
+  };
+
+  Progress(const RunStart& start, const Member& member);
 
   /// The time until the last such call counts in no speed.
   void show_cached(Index done, Index total);
@@ -25,6 +32,7 @@ class Progress {
   [[nodiscard]] std::string status(Index epoch, double score) const;
   [[nodiscard]] double examples_in_all() const;
 
+  Member member_;
   Index epochs_;
   Index examples_per_epoch_;
   Index examples_at_start_;

@@ -37,7 +37,10 @@ class RunConsole final : public RunObserver, public TrainingListener {
   // Until now there was nothing to save, so a signal has ended the program at once.
   void on_start(const RunStart& start) override {
     is_first_rank() ? defer_stop_signals() : ignore_stop_signals();
-    progress_.emplace(start);
+    progress_.emplace(start, member_);
+  }
+  void on_member(Index member, Index members, Index first_epoch) override {
+    member_ = {member, members, first_epoch};
   }
   void on_epoch(const EpochReport& report) override {
     if (progress_) progress_->finish_epoch(report);
@@ -58,6 +61,7 @@ class RunConsole final : public RunObserver, public TrainingListener {
  private:
   const TrainCommandOptions& options_;
   StatusLine checking_;
+  Progress::Member member_;
   std::optional<Progress> progress_;
 };
 

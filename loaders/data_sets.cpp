@@ -11,6 +11,7 @@
 #include "loaders/images/picture_evaluation.hpp"
 #include "loaders/opened_data.hpp"
 #include "loaders/split.hpp"
+#include "nn/model/ensemble.hpp"
 
 namespace lamina {
 namespace {
@@ -54,13 +55,26 @@ OpenedData open_on_all_ranks(Team* team, const DataCallbacks& callbacks, const O
   return data;
 }
 
-std::unique_ptr<const Examples> open_for_model(const MultiLayerNetwork& model,
-                                               const DataConfig& data, std::optional<Subset> set,
-                                               const DataCallbacks& callbacks) {
+OpenedData open_for_model(const MultiLayerNetwork& model, const DataConfig& data,
+                          std::optional<Subset> set, const DataCallbacks& callbacks) {
   Team* team = model.team();
-  OpenedData opened = open_on_all_ranks(
+  return open_on_all_ranks(
       team, callbacks, [&] { return open_one_set(model, data, set, callbacks.on_progress, team); });
-  return std::move(opened.test);
+}
+
+/// All the other members have trained on a row, so the whole ensemble would flatter itself.
+Evaluation evaluate_members(const MultiLayerNetwork& ensemble, std::vector<MemberSets> sets, const DataCallbacks& callbacks) {
+  if (callbacks.on_warning) {
+    callbacks.on_warning(
+        "data.validation: the model's members have trained on these rows, so each row is judged by the one that held it out; to judge their mean, which is usually a little better, give other data");
+  }
+  const std::vector<MultiLayerNetwork> members = split_into_members(ensemble);
+  std::vector<std::unique_ptr<DataSetIterator>> batches;
+  std::vector<NetworkOnData> parts;
+  for (std::size_t i = 0; i < members.size(); ++i) {
+    parts.push_back({members[i], *batches.emplace_back(in_order(std::move(sets[i].validation), ensemble))});
+  }
+  return evaluate_in_turn(parts);
 }
 
 }  // namespace
@@ -88,14 +102,16 @@ std::unique_ptr<DataSetIterator> training_batches(MultiLayerNetwork& network,
 std::unique_ptr<DataSetIterator> evaluation_batches(const MultiLayerNetwork& model,
                                                     const DataConfig& data, Subset set,
                                                     const DataCallbacks& callbacks) {
-  return in_order(open_for_model(model, data, set, callbacks), model);
+  return in_order(open_for_model(model, data, set, callbacks).test, model);
 }
 
 Evaluation evaluate(const MultiLayerNetwork& model, const DataConfig& data,
                     std::optional<Subset> set, const DataCallbacks& callbacks) {
   DataConfig for_one_pass = data;
   for_one_pass.images.cache_mib = std::min(data.images.cache_mib, one_pass_cache_mib);
-  std::unique_ptr<const Examples> examples = open_for_model(model, for_one_pass, set, callbacks);
+  OpenedData opened = open_for_model(model, for_one_pass, set, callbacks);
+  if (!opened.members.empty()) return evaluate_members(model, std::move(opened.members), callbacks);
+  std::unique_ptr<const Examples> examples = std::move(opened.test);
   if (const ImageExamples* pairs = as_image_pairs(examples.get())) {
     return evaluate_pictures(model, *pairs, all_rows(pairs->size())).evaluation;
   }

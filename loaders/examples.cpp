@@ -90,6 +90,32 @@ std::unique_ptr<DataSetIterator> Examples::batches_of(std::vector<Index> example
   return std::make_unique<ExampleIterator>(reader(), std::move(examples), options, Mode::inference);
 }
 
+class ExampleSubset::Reader final : public BatchReader {
+ public:
+  explicit Reader(const ExampleSubset& set) : set_(set), whole_(set.whole_->reader()) {}
+
+  void read(const EpochOrder& order, Index first, Index count, DataSet& batch) override {
+    order_.examples.resize(count);
+    for (Index i = 0; i < count; ++i) order_.examples[i] = set_.examples_[order.examples[first + i]];
+    whole_->read(order_, 0, count, batch);
+  }
+
+ private:
+  const ExampleSubset& set_;
+  std::unique_ptr<BatchReader> whole_;
+  EpochOrder order_;
+};
+
+std::unique_ptr<BatchReader> ExampleSubset::reader() const { return std::make_unique<Reader>(*this); }
+
+Json ExampleSubset::fingerprint() const {
+  Digest chosen;
+  chosen.add<Index>(examples_);
+  Json json = whole_->fingerprint();
+  json["part"] = fingerprint_of("split", size(), chosen);
+  return json;
+}
+
 void Digest::add_bytes(std::span<const std::byte> bytes) {
   if (bytes.empty()) return;
   sum_ = crc32_z(sum_, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());

@@ -72,8 +72,30 @@ class Examples {
                                                             Share share, Index least) const;
 
  private:
+  friend class ExampleSubset;
+
   [[nodiscard]] virtual Index values_per_example() const = 0;
   [[nodiscard]] virtual std::unique_ptr<BatchReader> reader() const = 0;
+};
+
+/// Some rows of a table's set, which several subsets share.
+class ExampleSubset final : public Examples {
+ public:
+  ExampleSubset(std::shared_ptr<const Examples> whole, std::vector<Index> examples)
+      : whole_(std::move(whole)), examples_(std::move(examples)) {}
+
+  [[nodiscard]] Index size() const override { return std::ssize(examples_); }
+  [[nodiscard]] std::string name(Index example) const override { return whole_->name(examples_[example]); }
+  [[nodiscard]] Json fingerprint() const override;
+
+ private:
+  class Reader;
+
+  [[nodiscard]] Index values_per_example() const override { return whole_->values_per_example(); }
+  [[nodiscard]] std::unique_ptr<BatchReader> reader() const override;
+
+  std::shared_ptr<const Examples> whole_;
+  std::vector<Index> examples_;
 };
 
 /// A running CRC-32, for fingerprints.

@@ -19,6 +19,7 @@
 #include "loaders/source.hpp"
 #include "loaders/split.hpp"
 #include "nn/config/config_json.hpp"
+#include "nn/model/ensemble.hpp"
 #include "nn/model/model_file.hpp"
 #include "nn/model/weights.hpp"
 #include "nn/tasks/class_names.hpp"
@@ -91,6 +92,7 @@ void learn_or_inherit(Source& files, const DataSource& source, const std::vector
   if (is_table && table && has_same_head) {
     data.class_names = model.class_names;
     data.preprocessing.table = table;
+    files.hide_own_labels(rows);
     if (!table->more_labels.empty()) data.preprocessing.thresholds = model.preprocessing.thresholds;
   } else if (format == DataFormat::text && model.preprocessing.text && has_same_head) {
     data.class_names = model.class_names;
@@ -153,6 +155,37 @@ void open_for_training(Source& files, const std::vector<Index>& rows, Opening& o
   data.train = files.examples(rows, Mode::training);
   data.preprocessing.input_range = data.watch.range();
   data.watch.expect(input, data.preprocessing);
+}
+
+/// One for all members, unless each can hold out its own part.
+std::vector<Split> splits_for(const Source& files, const DataConfig& sources, Index members, Opening& opening) {
+  std::vector<Split> splits;
+  if (members > 1 && files.has_parts_for_members()) splits = files.member_splits(sources, members);
+  if (splits.empty() || splits[0].validation == splits[1].validation) splits = {files.split(sources)};
+  std::vector<std::string>& warnings = opening.data.warnings;
+  for (const Split& split : splits) {
+    for (const std::string& note : split.notes) {
+      if (std::ranges::count(warnings, note) == 0) warnings.push_back(note);
+    }
+  }
+  return splits;
+}
+
+/// `data.train` has the `rows`, which are those of all members.
+void deal_to_members(const std::vector<Split>& splits, const std::vector<Index>& rows, OpenedData& data) {
+  const std::shared_ptr<const Examples> whole = std::move(data.train);
+  const auto subset = [&](std::vector<Index> some) {
+    for (Index& row : some) row = std::ranges::lower_bound(rows, row) - rows.begin();
+    return std::make_unique<ExampleSubset>(whole, std::move(some));
+  };
+  std::vector<Index> held_out;
+  for (const Split& split : splits) {
+    data.members.push_back({subset(split.train), subset(split.validation)});
+    std::ranges::copy(split.validation, std::back_inserter(held_out));
+  }
+  data.train = subset(splits.front().train);
+  data.validation = subset(splits.front().validation);
+  data.held_out = subset(held_out);
 }
 
 std::string summary_of_unreadable(std::size_t count, bool has_other_faults) {
@@ -245,6 +278,7 @@ Json OpenedData::fingerprint() const {
   write_fields(deciding, json["preprocessing"]);
   if (train) json["train"] = train->fingerprint();
   if (validation) json["validation"] = validation->fingerprint();
+  if (held_out) json["held_out"] = held_out->fingerprint();
   if (test) json["test"] = test->fingerprint();
   return json;
 }
@@ -265,16 +299,19 @@ OpenedData open_data(const Config& config, const CheckProgress& progress, Team* 
           "remove it");
     }
     const auto files = open_source(*sources.train, opening);
-    const Split split = files->split(sources);
-    std::ranges::copy(split.notes, std::back_inserter(data.warnings));
-    learn_or_inherit(*files, *sources.train, split.train, opening);
+    const std::vector<Split> splits = splits_for(*files, sources, config.training.members, opening);
+    const Split& split = splits.front();
+    const std::vector<Index> rows = rows_of_members(splits);
+    learn_or_inherit(*files, *sources.train, rows, opening);
     data.task = files->task();
     if (const std::vector<double>& thresholds = config.data.thresholds; !thresholds.empty()) {
       naming("data.thresholds", [&] { check_thresholds(thresholds, data.task, opening.task); });
       data.preprocessing.thresholds = thresholds;
     }
-    open_for_training(*files, split.train, opening);
-    if (is_split(sources.validation)) {
+    open_for_training(*files, rows, opening);
+    if (splits.size() > 1) {
+      deal_to_members(splits, rows, data);
+    } else if (is_split(sources.validation)) {
       data.validation = files->examples(split.validation, Mode::inference);
     }
     if (is_split(sources.test)) data.test = files->examples(split.test, Mode::inference);
@@ -306,9 +343,17 @@ OpenedData open_one_set(const MultiLayerNetwork& model, const DataConfig& data,
   opening.byte_targets = data.byte_targets.value_or(model.preprocessing().byte_targets);
   if (sources.train && (chosen == Subset::train || source.type == DataFormat::split)) {
     const auto files = open_source(with_label(*sources.train, model), opening);
-    const Split split = files->split(sources);
-    std::ranges::copy(split.notes, std::back_inserter(opening.data.warnings));
-    opening.data.test = files->examples(rows_in(split, chosen), Mode::inference);
+    const Index members = chosen == Subset::validation ? members_of(model.config()) : 1;
+    const std::vector<Split> splits = splits_for(*files, sources, members, opening);
+    if (splits.size() > 1) {
+      const std::vector<Index> rows = rows_of_members(splits);
+      files->hide_own_labels(rows);
+      opening.data.train = files->examples(rows, Mode::inference);
+      deal_to_members(splits, rows, opening.data);
+      opening.data.test = std::move(opening.data.held_out);
+    } else {
+      opening.data.test = files->examples(rows_in(splits.front(), chosen), Mode::inference);
+    }
   } else {
     opening.data.test = open_whole(with_label(source, model), opening);
   }

@@ -16,11 +16,20 @@ namespace lamina {
 
 class Team;
 
+struct MemberSets {
+  std::unique_ptr<const Examples> train;
+  std::unique_ptr<const Examples> validation;
+};
+
 struct OpenedData {
   /// Each is null if there is no such set.
   std::unique_ptr<const Examples> train{};
   std::unique_ptr<const Examples> validation{};
   std::unique_ptr<const Examples> test{};
+  /// Empty unless the members of an ensemble each hold out their own part of a table. `train` and
+  /// `validation` are then the first member's, and `held_out` is all their parts, in turn.
+  std::vector<MemberSets> members{};
+  std::unique_ptr<const Examples> held_out{};
 
   /// In id order. Empty if the files number their classes and do not name them.
   std::vector<std::string> class_names{};
@@ -52,7 +61,7 @@ using CheckProgress = std::function<void(Index done, Index total)>;
                                    Team* team = nullptr);
 
 /// Opens one set as `test`, with the classes and the preprocessing of a trained model. If none is
-/// named, it is the test set of `data`, else its validation set, else its training set.
+/// named, it is the test set of `data`, else its validation set, else its training set. For an ensemble's validation split, it also opens the `members`.
 [[nodiscard]] OpenedData open_one_set(const MultiLayerNetwork& model, const DataConfig& data,
                                       std::optional<Subset> set, const CheckProgress& progress = {},
                                       Team* team = nullptr);

@@ -52,17 +52,19 @@ class Source {
   }
   /// The same for each member of an ensemble, as `split_for_members` does it.
   [[nodiscard]] std::vector<Split> member_splits(const DataConfig& data, Index members) const {
-    if (splits_in_order()) return {static_cast<std::size_t>(members), split(data)};
     return split_for_members(strata(), data, members, split_keys(data));
   }
   /// Only a table has the columns that a split may name.
   [[nodiscard]] virtual SplitKeys split_keys(const DataConfig& /*data*/) const { return {}; }
-  /// Whether `split` holds out the last examples, which leaves members no choice.
-  [[nodiscard]] virtual bool splits_in_order() const { return false; }
+  /// If not, all members share one split.
+  [[nodiscard]] virtual bool has_parts_for_members() const { return false; }
   /// What these labels, as training labels, say that the task is.
   [[nodiscard]] virtual std::optional<TaskKind> task() const = 0;
   /// Sets the class names and the preprocessing of the opening's data, from the training examples.
   virtual void learn(const std::vector<Index>& rows) = 0;
+  /// For preprocessing that a model has learnt from these rows: keeps each one's own label out of
+  /// its inputs, as `learn` does.
+  virtual void hide_own_labels(const std::vector<Index>& /*rows*/) {}
   /// Checks some of the examples, and gives them that preprocessing. Training augments them.
   [[nodiscard]] virtual std::unique_ptr<Examples> examples(std::vector<Index> rows, Mode mode) = 0;
 };

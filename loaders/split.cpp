@@ -255,13 +255,11 @@ Split split_in_order(Index count, const DataConfig& data, Index gap) {
   return split;
 }
 
-std::vector<Index> training_rows_of(const std::vector<Split>& members) {
+std::vector<Index> rows_of_members(const std::vector<Split>& members) {
+  const Split& first = members.front();
+  if (members.size() == 1 || first.validation == members[1].validation) return first.train;
   std::vector<Index> rows;
-  for (const Split& split : members) {
-    std::vector<Index> both;
-    std::ranges::set_union(rows, split.train, std::back_inserter(both));
-    rows = std::move(both);
-  }
+  std::ranges::merge(first.train, first.validation, std::back_inserter(rows));
   return rows;
 }
 

@@ -46,8 +46,8 @@ struct SplitKeys {
                                                    const DataConfig& data, Index members,
                                                    const SplitKeys& keys = {});
 
-/// Those that any member trains on, in rising order.
-[[nodiscard]] std::vector<Index> training_rows_of(const std::vector<Split>& members);
+/// The training rows of a single split. For several, those that any trains or validates on.
+[[nodiscard]] std::vector<Index> rows_of_members(const std::vector<Split>& members);
 
 /// For examples that follow each other in time: training comes first, then validation and test.
 /// `gap` examples between two sets are in neither.

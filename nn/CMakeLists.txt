@@ -4,7 +4,9 @@ lamina_library(nn
   config/network_config.cpp
   config/overrides.cpp
   model/class_balance.cpp
+  model/copies.cpp
   model/data_fit.cpp
+  model/ensemble.cpp
   model/fit.cpp
   model/frozen_body.cpp
   model/model_file.cpp

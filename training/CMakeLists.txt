@@ -14,12 +14,15 @@ lamina_library(training COMPONENT ${parts}
   history.cpp
   journal.cpp
   log_file.cpp
+  members.cpp
   plateau_schedule.cpp
   ranks.cpp
   result.cpp
   resume.cpp
   run.cpp
   run_data.cpp
+  run_ending.cpp
+  run_stages.cpp
   state.cpp
   store.cpp
   system_info.cpp

@@ -32,7 +32,7 @@ Measurement measurement_of(const Json& line) {
   Measurement result{line.at("evaluation").get<std::string>(), line.at("iterations").get<Index>()};
   for (const auto& item : line.items()) {
     const std::string& key = item.key();
-    if (key == "evaluation" || key == "epoch" || key == "iterations" || key == "examples") continue;
+    if (key == "evaluation" || key == "epoch" || key == "iterations" || key == "examples" || key == "member") continue;
     result.figures.emplace_back(key == evaluation_key("score") ? "score" : key,
                                 number_in(item.value()));
   }
@@ -88,7 +88,7 @@ void Journal::record(const IterationReport& report, std::optional<double> loss_s
             {"learning_rate", report.learning_rate}};
   if (loss_scale) line["loss_scale"] = *loss_scale;
   if (was_skipped) line["skipped"] = true;
-  append(line);
+  append(std::move(line));
 }
 
 void Journal::record(const std::string& split, Index examples, const Figures& figures, Index epoch,
@@ -96,10 +96,11 @@ void Journal::record(const std::string& split, Index examples, const Figures& fi
   Json line{
       {"evaluation", split}, {"epoch", epoch}, {"iterations", iterations}, {"examples", examples}};
   for (const auto& [figure, value] : figures) line[evaluation_key(figure)] = value;
-  append(line);
+  append(std::move(line));
 }
 
-void Journal::append(const Json& line) {
+void Journal::append(Json line) {
+  if (member_) line["member"] = *member_;
   metrics_.append(dump_json(line) + "\n");
   const Measurement measurement = measurement_of(line);
   history_.add(measurement);

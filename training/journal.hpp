@@ -27,16 +27,19 @@ class Journal {
   /// `epoch` is the one that has just ended.
   void record(const std::string& split, Index examples, const Figures& figures, Index epoch,
               Index iterations);
+  /// The lines that follow are of this member of an ensemble, which counts from 0, or of none.
+  void set_member(std::optional<Index> member) { member_ = member; }
   [[nodiscard]] LogSizes sync();
 
   [[nodiscard]] const History& history() const { return history_; }
 
  private:
-  void append(const Json& line);
+  void append(Json line);
 
   LogFile metrics_;
   std::optional<LogFile> events_;
   History history_;
+  std::optional<Index> member_;
 };
 
 /// What is left of `sizes` in logs that someone has shortened or removed.

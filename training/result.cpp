@@ -30,7 +30,9 @@ void add_figures(Json& json, const char* split, const Figures& figures) {
 
 std::string TrainResult::to_text() const {
   std::string text = "model: " + printable(model.string());
-  if (best) {
+  if (members > 1) {
+    text += finished ? fmt::format(", the mean of {} members", members) : "";
+  } else if (best) {
     text +=
         fmt::format("\nbest: {}, from epoch {}", printable(best_model.string()), best->epoch + 1);
   }
@@ -52,6 +54,7 @@ std::string TrainResult::to_json() const {
             {"finished", finished},
             {"epochs", epochs},
             {"iterations", iterations}};
+  if (members > 1) json["members"] = members;
   if (skipped_steps > 0) json["skipped_steps"] = skipped_steps;
   if (score) json["score"] = *score;
   if (best) {

@@ -70,6 +70,8 @@ Json setup_of(const TrainingConfig& training, const RunData& data) {
   if (data.is_from_config) std::ranges::for_each(std::array{"batch_size", "shuffle"}, keep);
   std::ranges::for_each(
       std::array{"best_by", "reduce_on_plateau", "weight_average", "threshold_by"}, keep);
+  // Those that have finished cannot train for longer.
+  if (training.members > 1) std::ranges::for_each(std::array{"members", "epochs", "early_stopping"}, keep);
   const Json setup{{"training", kept}, {"data", data.fingerprint}};
   return Json::parse(dump_json(setup));  // as it comes back from a file
 }

@@ -7,11 +7,9 @@
 #include <new>
 #include <utility>
 
-#include "core/arithmetic.hpp"
 #include "core/half.hpp"
-#include "nn/model/fit.hpp"
+#include "nn/model/frozen_body.hpp"
 #include "nn/model/schedule_length.hpp"
-#include "nn/runtime/engine.hpp"
 #include "optim/updater.hpp"
 #include "training/figures.hpp"
 #include "training/ranks.hpp"
@@ -31,49 +29,6 @@ constexpr std::chrono::seconds cached_checkpoint_interval{10};
 /// Thrown to leave an evaluation that is no longer wanted.
 struct StopRequest {};
 
-std::string counted(Index count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
-/// A shared_ptr that owns nothing, for an object that outlives its use.
-template <class T>
-std::shared_ptr<T> borrowed(T* object) {
-  return {std::shared_ptr<void>(), object};
-}
-
-/// For what is worth trying as a run fails, but must not hide why it did.
-template <class Action>
-void attempt(RunObserver& observer, const Action& action) {
-  try {
-    action();
-  } catch (const Error& error) {
-    observer.on_warning(error.what());
-  }
-}
-
-[[noreturn]] void fail_as_diverged(const MultiLayerNetwork& network) {
-  throw DivergenceError(fmt::format(
-      "the score or the weights are not finite after iteration {}; lower the learning rate",
-      std::max<Index>(network.iteration() - 1, 0)));
-}
-
-/// A few are the price of finding float16's loss scale, but they may be much of a short run.
-void check_skipped_steps(const MultiLayerNetwork& network, RunObserver& observer) {
-  if (10 * network.skipped_steps() <= network.iteration()) return;
-  const std::string message = fmt::format(
-      "{} of {} overflowed float16 and changed nothing; train for longer, scale the data down, or "
-      "set runtime.precision to \"bfloat16\"",
-      network.skipped_steps(), counted(network.iteration(), "iteration"));
-  if (network.skipped_steps() == network.iteration()) throw DivergenceError(message);
-  observer.on_warning(message);
-}
-
-Index count_frozen_layers(const MultiLayerNetwork& network) {
-  return std::ranges::count_if(engine_of(network).graph().layers(), [](const Layer& layer) {
-    return layer.is_frozen && !layer.parameters.empty();
-  });
-}
-
 /// The config without the keys that the caller's own network and iterators stand in for.
 std::string config_for_report(const Config& config, const RunData& data) {
   if (data.is_from_config) return config.to_json();
@@ -84,6 +39,10 @@ std::string config_for_report(const Config& config, const RunData& data) {
 }
 
 }  // namespace
+
+std::string counted(Index count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
 
 Run::Run(MultiLayerNetwork& network, const RunData& data, Config config,
          const TrainOptions& options, RunObserver& observer)
@@ -128,6 +87,10 @@ void Run::restore(const Model& saved) {
   if (!store_) return;
   restore_checkpoint(store_->files().checkpoint(), saved, network_,
                      average_ ? &average_->network() : nullptr);
+  if (is_ensemble()) members_ = read_members(store_->files().checkpoint(), network_);
+  if (std::ssize(members_) < state_.member || state_.member >= config_.training.members) {
+    throw InputError(store_->files().checkpoint().string() + ": the file is damaged: it lacks a member; copy it again");
+  }
   if (average_ && saved.task) average_->network().set_task(*saved.task);
   if (config_.training.threshold_by) keep_thresholds(network_, saved.preprocessing.thresholds);
 }
@@ -153,7 +116,7 @@ void Run::agree_with_leader() {
 TrainResult Run::complete() {
   if (on_any_rank(network_.team(), "whether the run has finished", has_finished_already())) {
     if (store_) {
-      const bool was_early = network_.epoch() < last_epoch();
+      const bool was_early = !is_ensemble() && network_.epoch() < last_epoch();
       observer_.on_notice(fmt::format("the run has finished already, after {}{}", position(),
                                       was_early ? ", by early stopping" : ""));
       store_->publish();
@@ -171,13 +134,6 @@ bool Run::has_finished_already() const {
          (!options_.tensorboard || fs::exists(files.events()));
 }
 
-void Run::announce_stage() {
-  const Index examples = data_.examples_per_epoch;
-  const Index in_epoch =
-      std::min(network_.progress().batch * config_.training.batch_size, examples);
-  observer_.on_start({last_epoch(), examples, network_.epoch() * examples + in_epoch});
-}
-
 void Run::begin() {
   announce_stage();
   const bool had_finished = std::exchange(state_.finished, false);
@@ -187,57 +143,10 @@ void Run::begin() {
   // The checkpoint comes first, because opening the journal takes the earlier end's lines away.
   if (had_finished) checkpoint();
   store_->open_journal(state_, options_.tensorboard);
+  if (is_ensemble()) store_->journal().set_member(state_.member);
   // Nothing else could take the caller's own network back to where the run began.
   if (!is_resumed_ && !data_.is_from_config) checkpoint();
   recorded_ = network_.progress();
-}
-
-Index Run::last_epoch() const {
-  const TrainingConfig& training = config_.training;
-  if (!state_.frozen_epochs || !training.unfreeze) return training.epochs;
-  return engine_of(network_).progress().updater_start.epoch + training.unfreeze->epochs;
-}
-
-bool Run::has_stage_left() const { return config_.training.unfreeze && !state_.frozen_epochs; }
-
-void Run::settle_schedule() {
-  const auto batches = [&] {
-    return data_.is_from_config ? ceil_div(data_.examples_per_epoch, config_.training.batch_size)
-                                : count_batches(network_, *data_.train);
-  };
-  settle_schedule_length(network_, last_epoch(), batches,
-                         state_.frozen_epochs ? "training.unfreeze" : "network.updater");
-}
-
-// The best epoch stays that of the whole run. All else that watches or averages starts again.
-void Run::unfreeze_layers() {
-  const TrainingConfig& training = config_.training;
-  if (!training.unfreeze) return;
-  checkpoint();
-  cache_.reset();
-  recorded_.reset();
-  const Index frozen_before = count_frozen_layers(network_);
-  unfreeze(network_, training.unfreeze->learning_rate);
-  state_.frozen_epochs = training.epochs - state_.first_epoch.value_or(0);
-  state_.validation = {.best = state_.validation.best};
-  state_.plateau.reset();
-  state_.average_updates.reset();
-  start_average();
-  if (average_ && network_.team() != nullptr) {
-    average_->network().join(borrowed(network_.team()), training.rank_statistics);
-  }
-  settle_schedule();
-  recorded_ = network_.progress();
-  const std::string epochs = counted(training.unfreeze->epochs, "epoch");
-  if (count_frozen_layers(network_) < frozen_before) {
-    observer_.on_notice("the body is unfrozen, and trains too for " + epochs);
-  } else {
-    observer_.on_warning(
-        "training.unfreeze: network.frozen_through holds no weights back, so the same layers train "
-        "for another " +
-        epochs);
-  }
-  announce_stage();
 }
 
 bool Run::has_epochs_left() const {
@@ -248,8 +157,8 @@ bool Run::train_and_finish() {
   begin();
   try {
     if (!train_stage()) return false;
-    if (has_stage_left()) {
-      unfreeze_layers();
+    while (has_stage_left()) {
+      start_next_stage();
       if (!train_stage()) return false;
     }
     finish();
@@ -273,39 +182,6 @@ bool Run::train_and_finish() {
   }
 }
 
-// The budget's size changes no bit, but whether there is a cache does. So the first step settles
-// that.
-void Run::fill_cache() {
-  const TrainingConfig& training = config_.training;
-  const bool has_begun =
-      network_.epoch() > state_.first_epoch.value_or(0) || network_.progress().batch > 0;
-  const bool is_required = has_begun && state_.is_cached;
-  state_.is_cached = is_required;
-  if (training.frozen_cache_mib == 0 && !is_required) return;
-  if (has_begun && !is_required) {
-    observer_.on_warning(
-        "training.frozen_cache_mib: this run began without a cache, so every epoch runs all "
-        "layers; only a new run can have one");
-    return;
-  }
-  try {
-    cache_ = FeatureCache::of(network_, data_, training, observer_,
-                              [this] { throw_if_asked_to_stop(); });
-    state_.is_cached = true;
-  } catch (const NoCache& refusal) {
-    if (is_required) {
-      throw InputError(
-          fmt::format("training.frozen_cache_mib: cannot resume, because the run trains on cached "
-                      "outputs, and {}; raise it again",
-                      refusal.reason));
-    }
-    observer_.on_warning(fmt::format(
-        "training.frozen_cache_mib: {}, so every epoch runs all layers{}", refusal.reason,
-        refusal.is_past_budget ? "; to have the cache, raise it and start a new run" : ""));
-  }
-  last_report_ = last_checkpoint_ = Clock::now();
-}
-
 bool Run::train_stage() {
   if (!state_.frozen_epochs && has_epochs_left()) fill_cache();
   while (has_epochs_left()) {
@@ -319,14 +195,14 @@ bool Run::train_epoch() {
   FitOptions fit{.stop = options_.stop, .listeners = {borrowed<TrainingListener>(this)}};
   fit.listeners.insert(fit.listeners.end(), options_.listeners.begin(), options_.listeners.end());
   if (data_.validation) fit.validate = [this] { return validate(); };
-  return cache_ ? cache_->fit(fit) : network_.fit(*data_.train, fit);
+  return cache_ ? cache_->fit(fit) : network_.fit(*stage_data().train, fit);
 }
 
 void Run::on_iteration(const MultiLayerNetwork& /*network*/, const IterationReport& report) {
   recorded_.reset();
   auto weight = static_cast<double>(report.examples);
   if (data_.examples_per_epoch > 0) {
-    weight /= static_cast<double>(data_.examples_per_epoch);
+    weight /= static_cast<double>(stage_data().examples_per_epoch);
   } else {
     state_.epoch_examples = state_.epoch_examples.value_or(0) + report.examples;
   }
@@ -394,14 +270,18 @@ bool Run::record_validation(Index epoch, Index examples, const Figures& figures)
   }
   if (store_) {
     store_->journal().record("validation", examples, figures, epoch, network_.iteration());
-    if (is_best) cache_ ? cache_->keep_best(weights()) : store_->save_best(weights());
+    if (is_best && is_ensemble()) {
+      keep_member();
+    } else if (is_best) {
+      cache_ ? cache_->keep_best(weights()) : store_->save_best(weights());
+    }
   }
   return is_best;
 }
 
 // It changes nothing in the state, so a run that stops within it repeats only the validation.
 Evaluation Run::validate() {
-  const Evaluation& evaluation = evaluate(*data_.validation);
+  const Evaluation& evaluation = evaluate(*stage_data().validation);
   // The labels of the caller's own iterators are first seen here.
   check_best_by(config_.training, evaluation.is_regression(), network_.task());
   choose_thresholds();
@@ -414,6 +294,8 @@ void Run::choose_thresholds() {
   const std::vector<double> thresholds = decide_again(*inspection_, *measure);
   keep_thresholds(network_, thresholds);
   if (average_) keep_thresholds(average_->network(), thresholds);
+  if (ensemble_) keep_thresholds(*ensemble_, thresholds);
+  for (MultiLayerNetwork& member : member_networks_) keep_thresholds(member, thresholds);
   if (!std::exchange(has_chosen_thresholds_, true)) {
     warn_once(threshold_warning(inspection_->evaluation));
   }
@@ -423,8 +305,13 @@ void Run::warn_once(const std::string& message) {
   if (!message.empty() && warnings_.insert(message).second) observer_.on_warning(message);
 }
 
+MultiLayerNetwork& Run::evaluated() {
+  if (ensemble_) return *ensemble_;
+  return average_ ? average_->network() : network_;
+}
+
 const Evaluation& Run::evaluate(const EvaluationSet& set) {
-  MultiLayerNetwork& model = average_ ? average_->network() : network_;
+  MultiLayerNetwork& model = evaluated();
   const auto before_part = [this] { throw_if_asked_to_stop(); };
   if (auto cached = cache_ ? cache_->inspect(model, set, before_part) : std::nullopt) {
     return inspection_.emplace(std::move(*cached)).evaluation;
@@ -436,129 +323,28 @@ const Evaluation& Run::evaluate(const EvaluationSet& set) {
   return inspection.evaluation;
 }
 
-void Run::throw_if_asked_to_stop() const {
+bool Run::is_asked_to_stop() const {
   bool is_asked = options_.stop.stop_requested();
   for (const auto& listener : options_.listeners) is_asked |= listener->wants_to_stop();
-  if (on_any_rank(network_.team(), "whether to stop", is_asked)) throw StopRequest{};
+  return is_asked;
 }
 
-void Run::finish() {
-  // A run that resumes after its last epoch has validated nothing yet.
-  if (config_.training.threshold_by && !inspection_) (void)validate();
-  if (store_) {
-    save_waiting_best();
-    check_last_update();
-    check_skipped_steps(network_, observer_);
-    state_.logs = store_->journal().sync();
-    store_->save_model(weights());
-  }
-  inspect_last_weights();
-  if (!store_) {
-    state_.finished = true;
-    return;
-  }
-  recorded_.reset();
-  std::string status = fmt::format("Finished after {}.", position());
-  if (network_.epoch() < last_epoch()) {
-    status =
-        fmt::format("Stopped early after {}: the last {} gained nothing on the validation data.",
-                    position(), counted(state_.validation.epochs_without_gain, "epoch"));
-    observer_.on_notice(status);
-  }
-  rank_columns();
-  write_report(status);
-  store_->finish(weights(), state_);
-  store_->publish();
+void Run::throw_if_asked_to_stop() const {
+  if (on_any_rank(network_.team(), "whether to stop", is_asked_to_stop())) throw StopRequest{};
 }
 
-void Run::inspect_last_weights() {
-  if (!data_.test && (!inspection_ || !inspection_->has_mistakes)) {
-    evaluate(data_.validation ? *data_.validation : *data_.training_sample);
-  }
-  if (store_ && data_.validation && inspection_) {
-    validation_summary_ = summary_lines("validation", inspection_->evaluation);
-  }
-  if (data_.test) test();
-}
+RunWeights Run::weights() const { return {network_, average_ ? &average_->network() : nullptr, members_}; }
 
-void Run::test() {
-  const EvaluationReport report{"test", std::max<Index>(network_.epoch() - 1, 0),
-                                evaluate(*data_.test)};
-  // The listeners come before the journal, so that one that throws leaves no line to be repeated.
-  for (const auto& listener : options_.listeners) listener->on_evaluation(network_, report);
-  if (!store_) return;
-  recorded_.reset();
-  store_->journal().record("test", report.evaluation.examples(),
-                           run_figures(report.evaluation, config_.training), report.epoch,
-                           network_.iteration());
-  test_summary_ = summary_lines("test", report.evaluation);
+void Run::fail_as_diverged() const {
+  throw DivergenceError(fmt::format(
+      "the score or the weights are not finite after iteration {}; lower the learning rate",
+      std::max<Index>(network_.iteration() - 1, 0)));
 }
-
-/// No later step checks what the last update did, so this does, before it replaces a good model.
-void Run::check_last_update() {
-  const DataSet batch = cache_ ? DataSet{} : data_.first_batch();
-  network_.release_memory();
-  const double score = cache_ ? cache_->score() : batch.size() == 0 ? 0 : network_.score(batch);
-  if (!std::isfinite(score) || !network_.has_finite_parameters()) fail_as_diverged(network_);
-  network_.release_memory();
-}
-
-// The other ranks have finished, so a request to stop costs only this part of the report.
-void Run::rank_columns() {
-  if (!inspection_) return;
-  const JudgedNetwork judged{average_ ? average_->network() : network_, *inspection_->set};
-  importance_ = measure_importance(network_.preprocessing().table, {&judged, 1}, [this] {
-    return options_.stop.stop_requested() ||
-           std::ranges::any_of(options_.listeners, &TrainingListener::wants_to_stop);
-  });
-}
-
-void Run::save_stopped() {
-  if (!store_) return;
-  checkpoint();
-  store_->save_model(weights());
-  write_report(fmt::format("Stopped after {}. It can be resumed.", position()));
-  observer_.on_notice(fmt::format("stopped after {}, and saved to {}; resume it to go on",
-                                  position(), store_->files().checkpoint().string()));
-}
-
-void Run::save_interrupted() {
-  // One of the network's own listeners may have thrown before this run heard of a step.
-  const bool is_recorded = recorded_ && recorded_->iteration == network_.iteration() &&
-                           recorded_->epoch == network_.epoch();
-  if (is_recorded && network_.iteration() > 0) attempt(observer_, [&] { checkpoint(); });
-}
-
-TrainResult Run::result() const {
-  TrainResult result{.finished = state_.finished,
-                     .epochs = network_.epoch(),
-                     .iterations = network_.iteration(),
-                     .best = state_.validation.best,
-                     .skipped_steps = network_.skipped_steps()};
-  if (network_.epoch() > 0) result.score = state_.last_epoch_score;
-  if (!store_) return result;
-  const RunFiles& files = store_->files();
-  result.model = files.model();
-  result.report = files.report();
-  if (result.best) result.best_model = files.best();
-  const History history = store_->history();
-  result.validation = history.latest("validation");
-  result.test = history.latest("test");
-  if (const auto& best = state_.validation.best;
-      best && best->figure && !result.validation.empty()) {
-    result.best_figures = {{result.validation.front().first, *best->figure}};
-  }
-  result.validation_summary = validation_summary_;
-  result.test_summary = test_summary_;
-  return result;
-}
-
-RunWeights Run::weights() const { return {network_, average_ ? &average_->network() : nullptr}; }
 
 void Run::checkpoint() {
   if (!store_) return;
   // A step checks the score before its update, so nothing has looked at these weights yet.
-  if (!network_.has_finite_parameters()) fail_as_diverged(network_);
+  if (!network_.has_finite_parameters()) fail_as_diverged();
   save_waiting_best();  // the checkpoint counts on it
   store_->save_checkpoint(weights(), state_);
   last_checkpoint_ = Clock::now();
@@ -577,9 +363,9 @@ void Run::write_report(const std::string& status) {
                .config = config_for_report(config_, data_),
                .network = network_,
                .history = store_->journal().history(),
-               .best = state_.validation.best,
+               .best = is_ensemble() ? std::nullopt : state_.validation.best,
                .inspection = inspection_ ? &*inspection_ : nullptr,
-               .average = weights().average,
+               .average = &evaluated(),
                .explains = !has_epochs_left(),
                .split = inspection_ ? data_.split_of(inspection_->set) : "",
                .has_chosen_thresholds = config_.training.threshold_by.has_value(),
@@ -588,8 +374,9 @@ void Run::write_report(const std::string& status) {
 }
 
 std::string Run::position() const {
-  return fmt::format("{} ({})", counted(network_.iteration(), "iteration"),
-                     counted(network_.epoch(), "whole epoch"));
+  return fmt::format("{} ({}{})", counted(network_.iteration(), "iteration"),
+                     counted(network_.epoch(), "whole epoch"),
+                     is_ensemble() ? " of " + counted(state_.member + 1, "member") : "");
 }
 
 }  // namespace lamina::training

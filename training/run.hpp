@@ -5,6 +5,8 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include <lamina/training.hpp>
 #include "nn/model/model_file.hpp"
@@ -15,6 +17,25 @@
 #include "training/store.hpp"
 
 namespace lamina::training {
+
+/// As in "3 epochs".
+[[nodiscard]] std::string counted(Index count, std::string_view noun);
+
+/// A shared_ptr that owns nothing, for an object that outlives its use.
+template <class T>
+std::shared_ptr<T> borrowed(T* object) {
+  return {std::shared_ptr<void>(), object};
+}
+
+/// For what is worth trying as a run fails, but must not hide why it did.
+template <class Action>
+void attempt(RunObserver& observer, const Action& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    observer.on_warning(error.what());
+  }
+}
 
 /// One call of `train`: from the start or a checkpoint, to the end or a stop. The network's `fit`
 /// runs each epoch, and this is the first listener of that call.
@@ -39,20 +60,29 @@ class Run final : private TrainingListener {
   void agree_with_leader();
   [[nodiscard]] bool has_finished_already() const;
   void begin();
-  void announce_stage();
 
-  // The two stages: `training.epochs`, and then any `training.unfreeze`.
+  // The stages, in run_stages.cpp: `training.epochs` and then any `training.unfreeze`, or each of
+  // the `training.members`.
   /// The network's count of epochs at the end of the current one.
   [[nodiscard]] Index last_epoch() const;
   [[nodiscard]] bool has_stage_left() const;
+  void announce_stage();
   void settle_schedule();
+  void start_next_stage();
   void unfreeze_layers();
+  void start_next_member();
+  void restart_watching();
+  void fill_cache();
+  [[nodiscard]] bool is_ensemble() const { return config_.training.members > 1; }
+  /// The training and validation sets of the current one.
+  [[nodiscard]] const RunData& stage_data() const;
+  /// Takes the current weights as the member's.
+  void keep_member();
 
   // Training.
   [[nodiscard]] bool has_epochs_left() const;
   /// Returns false if it was stopped.
   [[nodiscard]] bool train_and_finish();
-  void fill_cache();
   [[nodiscard]] bool train_stage();
   [[nodiscard]] bool train_epoch();
   void on_iteration(const MultiLayerNetwork& network, const IterationReport& report) override;
@@ -66,11 +96,20 @@ class Run final : private TrainingListener {
   void choose_thresholds();
   void warn_once(const std::string& message);
   const Evaluation& evaluate(const EvaluationSet& set);
+  /// The ensemble once it is joined, or else any average, or else the network.
+  [[nodiscard]] MultiLayerNetwork& evaluated();
+  [[nodiscard]] bool is_asked_to_stop() const;
   void throw_if_asked_to_stop() const;
 
-  // Ending.
+  // Ending, in run_ending.cpp.
   void finish();
+  void join_members();
+  void inspect_members();
+  [[nodiscard]] std::vector<JudgedNetwork> judged_members() const;
+  [[nodiscard]] std::string final_status();
   void inspect_last_weights();
+  /// A line that a run loses again if it goes on.
+  void record_end(const char* split, const Evaluation& evaluation);
   void test();
   void check_last_update();
   void rank_columns();
@@ -80,6 +119,7 @@ class Run final : private TrainingListener {
 
   // Files.
   [[nodiscard]] RunWeights weights() const;
+  [[noreturn]] void fail_as_diverged() const;
   void checkpoint();
   void save_waiting_best();
   void write_report(const std::string& status);
@@ -96,6 +136,11 @@ class Run final : private TrainingListener {
   std::set<std::string> warnings_;
   bool has_chosen_thresholds_ = false;
   std::optional<WeightAverage> average_;
+  /// Each member's parameters at its best epoch so far. Only rank 0 keeps them.
+  std::vector<NamedTensors> members_;
+  /// These two are set when the last member has finished, the second if each has its own rows.
+  std::optional<MultiLayerNetwork> ensemble_;
+  std::vector<MultiLayerNetwork> member_networks_;
   double loss_scale_ = 1;  ///< that of the step under way
   /// The point of training that the state and the journal describe. It is unset while they change.
   std::optional<TrainingProgress> recorded_;

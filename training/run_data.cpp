@@ -172,9 +172,17 @@ RunData run_data_of(const OpenedData& data, const Config& config, Team* team, In
                     : nullptr;
   };
   const Index batch_size = config.training.batch_size;
+  const BatchOptions batches{batch_size, config.training.shuffle, config.network.seed, share};
+  std::vector<RunData> members;
+  members.reserve(data.members.size());
+  for (const MemberSets& sets : data.members) {
+    members.push_back({.is_from_config = true,
+                       .train = sets.train->training_batches(batches),
+                       .examples_per_epoch = sets.train->size(),
+                       .validation = set_of("one member's validation data", sets.validation.get(), Shape::max_elements)});
+  }
   return {.is_from_config = true,
-          .train = data.train->training_batches(
-              {batch_size, config.training.shuffle, config.network.seed, share}),
+          .train = data.train->training_batches(batches),
           .examples_per_epoch = data.train->size(),
           .validation = set_of("the validation data", data.validation.get(), Shape::max_elements),
           .test = set_of("the test data", data.test.get(), Shape::max_elements),
@@ -190,7 +198,9 @@ RunData run_data_of(const OpenedData& data, const Config& config, Team* team, In
               [&data, config, team, least_batch] {
                 return plain_training_set(data, config, team, least_batch);
               },
-          .is_augmented = config.data.images.augment != Augmentation{}};
+          .is_augmented = config.data.images.augment != Augmentation{},
+          .members = std::move(members),
+          .held_out = set_of("the validation data", data.held_out.get(), Shape::max_elements)};
 }
 
 RunData run_data_of(const TrainingData& data) {

@@ -60,10 +60,14 @@ struct RunData {
   /// All training examples, as prediction prepares them. All ranks call it together.
   std::function<std::shared_ptr<EvaluationSet>()> open_training_set{};
   bool is_augmented = false;
+  /// Empty unless each member of an ensemble has its own `train` and `validation`. `held_out` is
+  /// then all of those validation sets, in turn.
+  std::vector<RunData> members{};
+  std::unique_ptr<EvaluationSet> held_out{};
 
   [[nodiscard]] const char* split_of(const EvaluationSet* set) const {
     if (set == test.get()) return "test";
-    return set == validation.get() ? "validation" : "training";
+    return set == training_sample.get() ? "training" : "validation";
   }
 };
 

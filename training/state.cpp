@@ -66,6 +66,7 @@ static void fields(Object& object, RunState& state) {
   object.optional("plateau", state.plateau);
   object.optional("average_updates", state.average_updates, any_count);
   object.optional("frozen_epochs", state.frozen_epochs, any_count);
+  object.optional_if("member", state.member > 0, state.member, any_count);
   object.optional_if("cached", state.is_cached, state.is_cached);
 }
 

@@ -31,6 +31,8 @@ struct RunState {
   std::optional<Index> frozen_epochs{};
   /// Whether its frozen stage trains on cached outputs, which gives other bits.
   bool is_cached = false;
+  /// Of an ensemble: the one that is training, from 0.
+  Index member = 0;
   /// Whether the model, the test line and the report have been written for these weights.
   bool finished = false;
 

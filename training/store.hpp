@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <span>
 #include <string_view>
 
 #include "training/folder.hpp"
@@ -14,6 +15,8 @@ namespace lamina::training {
 struct RunWeights {
   const MultiLayerNetwork& network;
   const MultiLayerNetwork* average;
+  /// For an ensemble: the parameters that each member so far has had at its best.
+  std::span<const NamedTensors> members{};
 };
 
 /// Writes every file of a run.
@@ -32,7 +35,7 @@ class RunStore {
 
   /// The logs reach the disk first, so a checkpoint never counts on lines that a power cut took.
   void save_checkpoint(const RunWeights& weights, RunState& state);
-  // These two write the average if there is one.
+  // These two write the ensemble or the average, if there is one.
   void save_best(const RunWeights& weights) const { save_as_model(files().best(), weights); }
   void save_model(const RunWeights& weights) const { save_as_model(files().model(), weights); }
   void save_report(std::string_view html) const;

@@ -10,6 +10,7 @@
 #include "nn/config/training_json.hpp"
 #include "nn/model/class_balance.hpp"
 #include "nn/model/fit.hpp"
+#include "training/members.hpp"
 #include "training/ranks.hpp"
 #include "training/run.hpp"
 #include "training/thresholds.hpp"
@@ -40,7 +41,7 @@ void check_validation(const TrainingConfig& training, const RunData& data) {
 void load_start_on_leader(MultiLayerNetwork& network, const TrainingConfig& training,
                           const Team* team, RunObserver& observer) {
   const auto& file = training.weights.empty() ? training.start_from : training.weights;
-  if (leads(team) && !file.empty()) observer.on_weights_loaded(load_start(network, training), file);
+  if (leads(team) && !file.empty()) observer.on_weights_loaded(load_start_of_member(network, training, 0), file);
 }
 
 OpenedData open_training_data(const Config& config, Team* team, RunObserver& observer) {
@@ -97,6 +98,7 @@ TrainResult train_config(Config config, const TrainOptions& options, RunObserver
   }
   MultiLayerNetwork network(config.network, config.runtime);
   require_learnable(network);
+  check_members(config);
   load_start_on_leader(network, training, team, observer);
   for (const std::string& warning : network.warnings()) observer.on_warning(warning);
 
@@ -123,6 +125,9 @@ TrainResult train_network(MultiLayerNetwork& network, const TrainingData& iterat
   check_options(options, team);
   check_values(training, "training");
   require_learnable(network);
+  if (training.members > 1) {
+    throw InputError("training.members: an ensemble is not the network that was given; train a config, or set it to 1");
+  }
   const Config config{.network = network.config(), .training = training};
   require_same_config(team, config);
   const RunData data = run_data_of(iterators);

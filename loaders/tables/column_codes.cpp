@@ -6,7 +6,9 @@
 
 #include "core/random.hpp"
 #include "core/tune.hpp"
+#include "data/column_code.hpp"
 #include "loaders/split.hpp"
+#include "loaders/tables/categories.hpp"
 #include "loaders/tables/column_draft.hpp"
 
 namespace lamina {
@@ -120,6 +122,20 @@ LearntCodes learn_codes(const Sheet& sheet, const TrainingRows& training,
   cut_into_pieces(drafts, found, rows);
   weigh(drafts, found, rows);
   return learnt;
+}
+
+TrainingEffects effects_again(const Sheet& sheet, const TrainingRows& training, const std::vector<ColumnEncoding>& columns) {
+  TrainingEffects all{.rows = training.rows};
+  for (const ColumnEncoding& column : columns) {
+    if (effects_of(column) == 0) continue;
+    CategoryFinder finder(sheet, sheet.column(column.name, "an input of the model"), column.categories);
+    const Index unseen = std::ssize(column.categories);
+    std::vector<Index> categories(training.rows.size());
+    std::ranges::transform(training.rows, categories.begin(), [&](Index row) { return finder.find(row, nullptr).value_or(unseen); });
+    Effects effects = estimate_effects(categories, unseen + 1, training.targets, training.groups);
+    if (effects.width == effects_of(column)) all.of_columns[column.name] = std::move(effects.of_rows);
+  }
+  return all;
 }
 
 }  // namespace lamina

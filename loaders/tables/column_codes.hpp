@@ -32,4 +32,7 @@ struct LearntCodes {
 [[nodiscard]] LearntCodes learn_codes(const Sheet& sheet, const TrainingRows& training,
                                       std::vector<ColumnEncoding>& columns);
 
+/// The effects that `learn_codes` found for these rows, from the `columns` that it made of them.
+[[nodiscard]] TrainingEffects effects_again(const Sheet& sheet, const TrainingRows& training, const std::vector<ColumnEncoding>& columns);
+
 }  // namespace lamina

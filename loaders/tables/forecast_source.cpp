@@ -94,7 +94,6 @@ class ForecastSource final : public Source {
     return std::vector<Index>(origins_.size());
   }
 
-  [[nodiscard]] bool splits_in_order() const override { return true; }
   [[nodiscard]] Split split(const DataConfig& data) const override {
     return table_->split(origins_, data);
   }

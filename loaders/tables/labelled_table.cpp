@@ -262,17 +262,26 @@ Targets LabelledTable::targets(const std::vector<Index>& examples,
   return targets;
 }
 
+TrainingRows LabelledTable::training_rows(const std::vector<Index>& examples, const TablePreprocessing& table, const std::vector<Index>& groups) const {
+  TrainingRows training{examples, examples, targets(examples, table)};
+  if (!groups.empty()) {
+    for (Index& group : training.groups) group = groups[group];
+  }
+  return training;
+}
+
+void LabelledTable::hide_own_labels(const std::vector<Index>& examples, const TablePreprocessing& table, const std::vector<Index>& groups) {
+  if (groups_.are_series()) return;
+  codes_.effects = effects_again(sheet_, training_rows(examples, table, groups), table.columns);
+}
+
 TablePreprocessing LabelledTable::learn(const std::vector<Index>& examples,
                                         const std::vector<Index>& groups) {
   TablePreprocessing table =
       learn_columns(sheet_, groups_.rows_of(examples), labels_, is_regression_);
   learning_notes_.clear();
   if (sheet_.rules().inputs == TableInputs::rich) {
-    TrainingRows training{examples, examples, targets(examples, table)};
-    if (!groups.empty()) {
-      for (Index& group : training.groups) group = groups[group];
-    }
-    codes_ = learn_codes(sheet_, training, table.columns);
+    codes_ = learn_codes(sheet_, training_rows(examples, table, groups), table.columns);
     note_scarcity(examples);
   }
   std::vector<std::string> constant;

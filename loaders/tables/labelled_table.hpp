@@ -48,6 +48,8 @@ class LabelledTable {
   /// `groups` is empty, or has an id for each example that a split keeps together.
   [[nodiscard]] TablePreprocessing learn(const std::vector<Index>& examples,
                                          const std::vector<Index>& groups = {});
+  /// For a `table` that was learnt from these examples before.
+  void hide_own_labels(const std::vector<Index>& examples, const TablePreprocessing& table, const std::vector<Index>& groups);
   /// What `learn` has found for `rich` inputs.
   [[nodiscard]] const LearntCodes& codes() const { return codes_; }
   /// For the next `learn`.
@@ -64,6 +66,7 @@ class LabelledTable {
   [[nodiscard]] const CellNotes& cell_notes() const { return cell_notes_; }
 
  private:
+  [[nodiscard]] TrainingRows training_rows(const std::vector<Index>& examples, const TablePreprocessing& table, const std::vector<Index>& groups) const;
   [[nodiscard]] Targets targets(const std::vector<Index>& examples, const TablePreprocessing& table) const;
   [[nodiscard]] std::vector<Index> rows_without_number() const;
   [[nodiscard]] std::vector<Index> rows_without_class(const std::vector<std::string>& known);

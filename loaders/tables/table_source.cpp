@@ -8,6 +8,7 @@
 #include "core/text.hpp"
 #include "data/rows.hpp"
 #include "data/table_config.hpp"
+#include "loaders/prediction.hpp"
 #include "loaders/source.hpp"
 #include "loaders/tables/encoded_series.hpp"
 #include "loaders/tables/labelled_table.hpp"
@@ -141,6 +142,15 @@ class TableSource final : public Source {
   }
 
   [[nodiscard]] std::optional<TaskKind> task() const override { return table_.task(); }
+
+  [[nodiscard]] bool has_parts_for_members() const override { return true; }
+
+  void hide_own_labels(const std::vector<Index>& rows) override {
+    naming(path_, [&] {
+      table_.hide_own_labels(rows, table_of(opening_.data.preprocessing),
+                             groups_kept_together(table_.sheet(), opening_.config.data));
+    });
+  }
 
   void learn(const std::vector<Index>& rows) override {
     naming(path_, [&] {

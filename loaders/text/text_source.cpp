@@ -128,7 +128,6 @@ class TextSource final : public Source {
     return std::vector<Index>(pieces_.count());
   }
 
-  [[nodiscard]] bool splits_in_order() const override { return true; }
   [[nodiscard]] Split split(const DataConfig& data) const override {
     return split_in_order(pieces_.count(), data, /*gap=*/0);
   }

@@ -89,6 +89,8 @@ void fields(Object& object, TrainingConfig& training) {
                      size_from_zero);
   object.optional("unfreeze", training.unfreeze);
   object.optional("threshold_by", training.threshold_by);
+  object.optional_if("members", training.members != 1, training.members,
+                     Bounds{.low = 1, .high = limits::members});
 }
 
 /// One mode for both, or an object.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include <lamina/layers/dropout.hpp>
+#include "nn/model/copies.hpp"
 #include "nn/model/fit.hpp"
 #include "nn/model/network_state.hpp"
 #include "nn/model/weights.hpp"
@@ -43,17 +44,6 @@ NetworkConfig head_config(const Graph& graph, Index end_of_body) {
 }
 
 /// It has the helpers, the team and the meaning of `other`, and weights of its own.
-MultiLayerNetwork network_like(const MultiLayerNetwork& other, const NetworkConfig& config) {
-  const NetworkState& theirs = state_of(other);
-  MultiLayerNetwork network(config, theirs.runtime);
-  NetworkState& state = state_of(network);
-  state.task = theirs.task;
-  state.class_names = theirs.class_names;
-  state.preprocessing = theirs.preprocessing;
-  if (theirs.shared_team) network.join(theirs.shared_team, theirs.rank_statistics);
-  return network;
-}
-
 /// The head's values that training moves, their updater's state and the progress.
 void copy_training(const Engine& head, const Engine& from, Engine& to) {
   const Parameters& source = from.parameters();
@@ -69,10 +59,6 @@ void copy_training(const Engine& head, const Engine& from, Engine& to) {
     }
   }
   to.progress() = from.progress();
-}
-
-void copy_values(const MultiLayerNetwork& from, MultiLayerNetwork& to) {
-  for (const std::string& name : to.parameter_names()) to.set_parameter(name, from.parameter(name));
 }
 
 }  // namespace
@@ -159,11 +145,7 @@ void unfreeze(MultiLayerNetwork& network, const LearningRate& rate) {
   network.release_memory();
   MultiLayerNetwork thawed = network_like(network, unfrozen(network.config(), rate));
   copy_values(network, thawed);
-  NetworkProgress& progress = engine_of(thawed).progress() = engine_of(network).progress();
-  progress.learning_rate_factor = 1;
-  progress.updater_start = {progress.iteration, progress.epoch, progress.idle_iterations()};
-  state_of(thawed).listeners = state_of(network).listeners;
-  network = std::move(thawed);
+  hand_over(network, std::move(thawed));
 }
 
 }  // namespace lamina

@@ -318,6 +318,10 @@ TensorSource stored_source(const std::string& name, TensorView values, Precision
   return {values.shape(), values.dtype(), read, type};
 }
 
+std::string name_in_member(const std::string& name, Index member) {
+  return fmt::format("updater.{}.member{}", name, member + 1);
+}
+
 Model without_tensors(const MultiLayerNetwork& network) {
   return {.network = network.config(),
           .class_names = network.class_names(),
@@ -374,7 +378,7 @@ void restore_checkpoint(const std::filesystem::path& path, const Model& checked,
 }
 
 void write_model(const std::filesystem::path& path, const MultiLayerNetwork& network,
-                 const std::string& run, const MultiLayerNetwork* average) {
+                 const std::string& run, const MultiLayerNetwork* average, std::span<const NamedTensors> members) {
   Model model = without_tensors(network);
   model.run = run;
   TensorSources sources = sources_of(engine_of(network).parameters());
@@ -384,7 +388,28 @@ void write_model(const std::filesystem::path& path, const MultiLayerNetwork& net
       sources.emplace(state_name(entry, average_slot), parameters.value_source(entry));
     }
   }
+  for (Index i = 0; i < std::ssize(members); ++i) {
+    for (const auto& [name, tensor] : members[i]) {
+      sources.emplace(name_in_member(name, i), stored_source(name, tensor, Precision::full));
+    }
+  }
   write_safetensors(path, sources, metadata_for(model, sources));
+}
+
+std::vector<NamedTensors> read_members(const std::filesystem::path& path,
+                                       const MultiLayerNetwork& network) {
+  NamedTensors stored = read_checked(path, /*keeps_tensors=*/true).tensors;
+  const std::vector<std::string> names = network.parameter_names();
+  std::vector<NamedTensors> members;
+  for (Index i = 0; stored.contains(name_in_member(names.front(), i)); ++i) {
+    NamedTensors& member = members.emplace_back();
+    for (const std::string& name : names) {
+      member[name] = std::move(stored[name_in_member(name, i)]);
+      if (member[name].shape() == network.parameter(name).shape()) continue;
+      throw InputError(path.string() + ": the file is damaged: a member's tensors do not fit; copy it again");
+    }
+  }
+  return members;
 }
 
 std::vector<std::byte> model_bytes(const MultiLayerNetwork& network) {

@@ -43,9 +43,13 @@ void require_storable(const Preprocessing& preprocessing);
 // Errors name the file.
 
 /// Writes straight from the network's buffers. A checkpoint has a `run`, and may also hold the
-/// parameters of an `average` of the same network, as "updater.<name>.average".
+/// parameters of an `average` of the same network, as "updater.<name>.average", and those of an
+/// ensemble's `members`, as "updater.<name>.member1" and so on.
 void write_model(const std::filesystem::path& path, const MultiLayerNetwork& network,
-                 const std::string& run = {}, const MultiLayerNetwork* average = nullptr);
+                 const std::string& run = {}, const MultiLayerNetwork* average = nullptr,
+                 std::span<const NamedTensors> members = {});
+/// Those of a checkpoint of this network, which `read_model_without_tensors` has checked.
+[[nodiscard]] std::vector<NamedTensors> read_members(const std::filesystem::path& path, const MultiLayerNetwork& network);
 /// A float32 model's matrices and filters may be stored rounded to a half type. It throws
 /// InputError if one does not fit that type.
 void write_model(const std::filesystem::path& path, const Model& model,

@@ -1,10 +1,13 @@
 // A network's outputs, losses and evaluations.
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <utility>
 
 #include <lamina/error.hpp>
+#include "data/label_coding.hpp"
+#include "nn/model/ensemble.hpp"
 #include "nn/model/batch_cursor.hpp"
 #include "nn/model/network_state.hpp"
 #include "nn/runtime/sequences.hpp"
@@ -131,23 +134,26 @@ Tensor MultiLayerNetwork::losses(const DataSet& data, Mode mode) const {
 class detail::Evaluator {
  public:
   Evaluator(NetworkState& state, OutputCallback see)
-      : state_(state),
+      : state_(&state),
         see_(std::move(see)),
         result_(state.task, state.class_names, state.engine.parameters().penalty(),
                 state.preprocessing) {}
 
   Evaluation of(const BatchView& data) && {
-    together(state_.team(), [&] {
+    together(state_->team(), [&] {
       if (!add(data)) throw InputError("no rank has an example; give at least one");
     });
     return std::move(result_);
   }
 
-  Evaluation of(DataSetIterator& data) && {
-    together(state_.team(), [&] {
-      data.reset(0);
-      BatchCursor cursor(data, state_.team());
-      while (cursor.next() && add(cursor.batch())) continue;
+  Evaluation of(std::span<const NetworkOnData> parts) && {
+    together(state_->team(), [&] {
+      for (const auto& [network, data] : parts) {
+        state_ = &state_of(network);
+        data.reset(0);
+        BatchCursor cursor(data, state_->team());
+        while (cursor.next() && add(cursor.batch())) continue;
+      }
       if (result_.examples() == 0) fail_as_without_batches();
     });
     return std::move(result_);
@@ -161,10 +167,10 @@ class detail::Evaluator {
       count(results);
       if (see_) see_(results.outputs, results.labels);
     };
-    if (Ranks* ranks = state_.solver.ranks()) {
+    if (Ranks* ranks = state_->solver.ranks()) {
       ranks->infer(data, take);
     } else {
-      infer_in_parts(state_.engine, data, take);
+      infer_in_parts(state_->engine, data, take);
     }
     return result_.examples() > before;
   }
@@ -172,12 +178,28 @@ class detail::Evaluator {
   void count(const Scored& results) {
     const auto& [mean_loss, outputs, labels, lengths] = results;
     const Index examples = outputs.shape()[0];
+    if (!LabelCoding(state_->preprocessing, 0).is_linear()) {
+      return result_.count(in_own_units(outputs, &LabelCoding::prediction),
+                           in_own_units(labels, &LabelCoding::undo), mean_loss, examples);
+    }
     if (lengths.empty()) return result_.count(outputs, labels, mean_loss, examples);
     const Lengths real{.of_input = lengths.data(), .steps = outputs.shape()[2]};
     result_.count(pack_steps(outputs, real), pack_steps(labels, real), mean_loss, examples);
   }
 
-  NetworkState& state_;
+  /// On another scale than the linear one, no factor turns errors into the label's units.
+  [[nodiscard]] Tensor in_own_units(TensorView batch, double (LabelCoding::*undo)(double) const) const {
+    Tensor result(batch, DType::float64);
+    const std::span values = result.values<double>();
+    const Index outputs = state_->task.channels();
+    for (Index output = 0; output < outputs; ++output) {
+      const LabelCoding coding(state_->preprocessing, output);
+      for (Index i = output; i < std::ssize(values); i += outputs) values[i] = (coding.*undo)(values[i]);
+    }
+    return result;
+  }
+
+  NetworkState* state_;
   OutputCallback see_;
   Evaluation result_;
 };
@@ -193,7 +215,11 @@ Evaluation MultiLayerNetwork::evaluate(TensorView features, TensorView labels) c
 Evaluation MultiLayerNetwork::evaluate(DataSetIterator& data) const { return evaluate(data, {}); }
 
 Evaluation MultiLayerNetwork::evaluate(DataSetIterator& data, const OutputCallback& see) const {
-  return detail::Evaluator(*state_, see).of(data);
+  return evaluate_in_turn(std::array{NetworkOnData{*this, data}}, see);
+}
+
+Evaluation evaluate_in_turn(std::span<const NetworkOnData> parts, const OutputCallback& see) {
+  return detail::Evaluator(state_of(parts.front().network), see).of(parts);
 }
 
 }  // namespace lamina

@@ -12,6 +12,7 @@
 #include <lamina/preprocessing.hpp>
 #include "core/dtype.hpp"
 #include "core/limits.hpp"
+#include "data/label_coding.hpp"
 #include "nn/tasks/class_names.hpp"
 #include "nn/tasks/pixel_tally.hpp"
 #include "nn/tasks/task_of.hpp"
@@ -58,12 +59,13 @@ Evaluation::Evaluation(const Task& task, std::vector<std::string> class_names, d
       penalty_(penalty),
       is_forecast_(preprocessing.table && preprocessing.table->forecast),
       is_text_(preprocessing.text.has_value()),
-      names_outputs_(preprocessing.image_table && task.channels() > 1),
+      names_outputs_(has_label_columns(preprocessing) && task.channels() > 1),
       is_of_mask_files_(preprocessing.masks.has_value()),
       threshold_(class_threshold(task, preprocessing)),
       keeps_examples_(!has_positions(task)) {
   for (Index output = 0; output < task.channels(); ++output) {
-    label_units_.push_back(preprocessing.output_scaling(output).std);
+    const LabelCoding coding(preprocessing, output);
+    label_units_.push_back(coding.is_linear() ? coding.scaling().std : 1);
     thresholds_.push_back(preprocessing.threshold(output));
   }
 }

@@ -131,7 +131,7 @@ void add_examples(Draft& draft, LabelledTable& table, const DataConfig& data, In
   const std::vector<Index>& training_rows = splits.front().train;
   const std::vector<Index> rows = all_rows(table.groups().size());
   const TablePreprocessing preprocessing =
-      learn_on_best_scale(draft, table, training_rows_of(splits), data, options);
+      learn_on_best_scale(draft, table, rows_of_members(splits), data, options);
   (void)table.features(rows, preprocessing);
   (void)table.labels(rows, preprocessing, table.classes());
   report_inputs(draft, preprocessing);

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include <lamina/network.hpp>
-#include "training/run_data.hpp"
+#include "training/report/inspection.hpp"
 
 namespace lamina::training {
 
@@ -27,12 +27,6 @@ struct Importance {
   double loss = 0;
   Index examples = 0;
   Index shuffles = 0;
-};
-
-/// A network, and the examples to judge it on.
-struct JudgedNetwork {
-  const MultiLayerNetwork& network;
-  const EvaluationSet& set;
 };
 
 /// Pools the examples of all the networks, whose inputs `table` describes. It takes fewer examples

@@ -10,8 +10,10 @@
 #include <span>
 #include <utility>
 
+#include "data/label_coding.hpp"
 #include "loaders/images/picture_evaluation.hpp"
 #include "loaders/positions.hpp"
+#include "nn/model/ensemble.hpp"
 #include "nn/tasks/thresholds.hpp"
 #include "training/report/html.hpp"
 
@@ -57,7 +59,7 @@ class Inspector {
       const Row target = targets.rows(n, 1).values<double>();
       if (const std::optional<ForecastOrigin> origin = set_.forecast_origin(seen_)) {
         last_value_ = origin->value;
-        forecasts.add(seen_, origin->step, scaling_of(0), row, target);
+        forecasts.add(seen_, origin->step, coding_of(0).scaling(), row, target);
       }
       if (kind == TaskKind::regression) sample_estimate(row, target);
       if (!has_positions(task_) && task_.is_labelled(given, n)) see_example(kind, row, target);
@@ -69,9 +71,10 @@ class Inspector {
   ForecastRecord forecasts;
 
  private:
-  [[nodiscard]] Scaling scaling_of(Index output) const {
-    const Scaling scaling = preprocessing_.output_scaling(output);
-    return {last_value_.value_or(scaling.mean), scaling.std};
+  [[nodiscard]] LabelCoding coding_of(Index output) const {
+    const LabelCoding coding(preprocessing_, output);
+    if (!last_value_) return coding;
+    return {LabelScale::linear, {*last_value_, coding.scaling().std}, std::nullopt};
   }
 
   void see_example(TaskKind kind, Row outputs, Row targets) {
@@ -104,8 +107,8 @@ class Inspector {
     // A sequence's outputs are 0 in its padding.
     while (is_sequence(task_.outputs()) && real > 1 && outputs[first + real - 1] == 0) --real;
     const Index i = first + count % real;
-    const Scaling scaling = scaling_of(count % task_.channels());
-    estimates.push_back({scaling.undo(targets[i]), scaling.undo(outputs[i])});
+    const LabelCoding coding = coding_of(count % task_.channels());
+    estimates.push_back({coding.undo(targets[i]), coding.prediction(outputs[i])});
   }
 
   void see_class(Row scores, Index actual) {
@@ -146,11 +149,11 @@ class Inspector {
     if (mistake == nullptr) return;
     std::string which = fmt::format(" (output {})", worst);
     if (!forecasts.is_empty()) which = fmt::format(" (step {})", worst + 1);
-    if (preprocessing_.image_table) which = fmt::format(" ({})", names_[worst]);
-    const Scaling scaling = scaling_of(worst);
+    if (has_label_columns(preprocessing_)) which = fmt::format(" ({})", names_[worst]);
+    const LabelCoding coding = coding_of(worst);
     mistake->actual =
-        figure_text(scaling.undo(targets[worst])) + (outputs.size() == 1 ? "" : which);
-    mistake->predicted = figure_text(scaling.undo(outputs[worst]));
+        figure_text(coding.undo(targets[worst])) + (outputs.size() == 1 ? "" : which);
+    mistake->predicted = figure_text(coding.prediction(outputs[worst]));
     mistake->output = worst;
   }
 
@@ -205,13 +208,20 @@ Inspection inspect(const MultiLayerNetwork& network, const EvaluationSet& set,
   if (const ImageExamples* pairs = as_image_pairs(set.selection().examples)) {
     return inspect_pictures(network, set, *pairs, before_part);
   }
-  Inspector inspector(network, set);
-  Evaluation evaluation =
-      network.evaluate(*set.batches(), [&](TensorView outputs, TensorView labels) {
-        before_part();
-        inspector.see(outputs, labels);
-      });
-  return {&set, std::move(evaluation), std::move(inspector.mistakes),
+  return inspect(std::array{JudgedNetwork{network, set}}, set, before_part);
+}
+
+Inspection inspect(std::span<const JudgedNetwork> networks, const EvaluationSet& all,
+                   const std::function<void()>& before_part) {
+  std::vector<std::shared_ptr<DataSetIterator>> batches;
+  std::vector<NetworkOnData> parts;
+  for (const auto& [network, set] : networks) parts.push_back({network, *batches.emplace_back(set.batches())});
+  Inspector inspector(networks.front().network, all);
+  Evaluation evaluation = evaluate_in_turn(parts, [&](TensorView outputs, TensorView labels) {
+    before_part();
+    inspector.see(outputs, labels);
+  });
+  return {&all, std::move(evaluation), std::move(inspector.mistakes),
           std::move(inspector.estimates), std::move(inspector.forecasts)};
 }
 

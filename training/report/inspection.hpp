@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -36,8 +37,17 @@ struct Inspection {
   bool has_mistakes = true;
 };
 
+/// A network, and the examples to judge it on.
+struct JudgedNetwork {
+  const MultiLayerNetwork& network;
+  const EvaluationSet& set;
+};
+
 /// `before_part` is called for each part of the outputs, and may throw to end the evaluation.
 [[nodiscard]] Inspection inspect(const MultiLayerNetwork& network, const EvaluationSet& set,
+                                 const std::function<void()>& before_part);
+/// Each network on its own set. `all` is those sets, one after another.
+[[nodiscard]] Inspection inspect(std::span<const JudgedNetwork> networks, const EvaluationSet& all,
                                  const std::function<void()>& before_part);
 
 }  // namespace lamina::training

@@ -9,6 +9,7 @@
 
 #include <lamina/generate.hpp>
 #include <lamina/summary.hpp>
+#include "data/label_coding.hpp"
 #include "loaders/positions.hpp"
 #include "nn/tasks/comparison.hpp"
 #include "training/report/classes.hpp"
@@ -197,17 +198,16 @@ std::string number_findings(const Report& report) {
   const Evaluation& evaluation = inspection.evaluation;
   const std::string worst =
       fmt::format("<section><h3>Worst mistakes</h3>{}</section>", mistakes(report));
+  const bool has_units = has_label_columns(report.network.preprocessing()) && evaluation.classes() > 1;
+  const std::string overview = has_units ? table_of_outputs(evaluation, report.network.class_names())
+                                         : scatter_chart(inspection.estimates);
   if (report.network.config().input.rank() == 3) {
-    const bool has_units = report.network.preprocessing().image_table && evaluation.classes() > 1;
-    return fmt::format("<div class='columns'>{}</div>{}\n",
-                       has_units ? table_of_outputs(evaluation, report.network.class_names())
-                                 : scatter_chart(inspection.estimates),
-                       worst);
+    return fmt::format("<div class='columns'>{}</div>{}\n", overview, worst);
   }
   const ForecastRecord& forecasts = inspection.forecasts;
   return fmt::format("{}<div class='columns'>{}{}</div>\n",
                      forecasts.is_empty() ? "" : forecasts.html(*inspection.set, evaluation),
-                     scatter_chart(inspection.estimates), worst);
+                     overview, worst);
 }
 
 std::string decision_note(const Report& report, const Comparison& comparison) {

@@ -21,7 +21,7 @@ struct Report {
   std::optional<EpochResult> best{};
   /// Null if nothing has been evaluated.
   const Inspection* inspection = nullptr;
-  /// The average of the weights, if that is what was evaluated.
+  /// The average of the weights, or the ensemble, if that is what was evaluated.
   const MultiLayerNetwork* average = nullptr;
   /// Whether to spend a pass on each of the worst mistakes, for its Grad-CAM.
   bool explains = false;

@@ -62,6 +62,9 @@ class RunObserver {
   virtual void on_epoch(const EpochReport& /*report*/) {}
   /// With true before weights are written to the disk, and with false afterwards.
   virtual void on_saving(bool /*is_saving*/) noexcept {}
+  /// Before `on_start`, which then comes for each member of an ensemble. Members count from 0, and
+  /// their epochs follow each other.
+  virtual void on_member(Index /*member*/, Index /*members*/, Index /*first_epoch*/) {}
   /// While a frozen body's outputs are computed. `total` is 0 if it is not known.
   virtual void on_outputs_cached(Index /*done*/, Index /*total*/) {}
 };
@@ -122,6 +125,8 @@ struct TrainResult {
   /// finished the run.
   std::string validation_summary{};
   std::string test_summary{};
+  /// Above 1, `model` and `best_model` are the same ensemble, and `best` has its validation figures.
+  Index members = 1;
 
   /// What `lamina train` prints, as lines for people or as JSON. Neither ends with a line break.
   [[nodiscard]] std::string to_text() const;

@@ -1,0 +1,146 @@
+#include "nn/model/ensemble.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include <lamina/error.hpp>
+#include <lamina/layers/add.hpp>
+#include <lamina/layers/dense.hpp>
+#include <lamina/layers/loss.hpp>
+#include <lamina/layers/output.hpp>
+#include <lamina/layers/scale.hpp>
+#include "nn/model/copies.hpp"
+#include "nn/model/network_state.hpp"
+#include "nn/plan/graph.hpp"
+
+namespace lamina {
+namespace {
+
+constexpr const char* sum_name = "members.sum";
+constexpr const char* mean_name = "members.mean";
+constexpr const char* loss_name = "members.loss";
+
+std::string prefix_of(Index member) { return fmt::format("member{}.", member + 1); }
+
+Dense without_loss(const Output& output) {
+  return {.n_out = output.n_out,
+          .bias = output.bias,
+          .activation = Activation::identity,
+          .weight_init = output.weight_init,
+          .bias_init = output.bias_init,
+          .l1 = output.l1,
+          .l2 = output.l2,
+          .weight_decay = output.weight_decay};
+}
+
+LossLayer loss_alone(const Layer& layer) {
+  const auto& output = layer.settings<Output>();
+  return {.activation = layer.activation,
+          .loss = output.loss,
+          .delta = output.delta,
+          .label_smoothing = output.label_smoothing,
+          .class_weights = output.class_weights};
+}
+
+/// Returns the name of its last layer.
+std::string add_member(NetworkConfig& ensemble, const Graph& member, const std::string& prefix) {
+  const std::span<const Layer> layers = member.layers();
+  for (std::size_t i = 0; i < layers.size(); ++i) {
+    LayerEntry& entry = ensemble.layers.emplace_back(member.config().layers[i]);
+    entry.wiring.name = prefix + layers[i].name;
+    entry.wiring.inputs.clear();
+    for (const Index input : layers[i].inputs) {
+      entry.wiring.inputs.push_back(input == network_input ? "input" : prefix + layers[input].name);
+    }
+  }
+  ensemble.layers.back().config = without_loss(layers.back().settings<Output>());
+  return ensemble.layers.back().wiring.name;
+}
+
+NetworkConfig ensemble_config(const Graph& member, Index members) {
+  NetworkConfig ensemble = member.config();
+  ensemble.layers.clear();
+  std::vector<std::string> ends;
+  for (Index i = 0; i < members; ++i) ends.push_back(add_member(ensemble, member, prefix_of(i)));
+  if (members > 1) ensemble.layers.push_back({Add{}, {.name = sum_name, .inputs = ends}});
+  ensemble.layers.push_back({ScaleLayer{1 / static_cast<double>(members)}, {.name = mean_name}});
+  ensemble.layers.push_back({loss_alone(member.layers().back()), {.name = loss_name}});
+  return ensemble;
+}
+
+}  // namespace
+
+void require_joinable(const NetworkConfig& member) {
+  const Graph graph(member);
+  const auto refuse_if = [](bool is_wrong, std::string_view why) {
+    if (is_wrong) throw InputError(fmt::format("training.members: {}; set it to 1", why));
+  };
+  refuse_if(graph.layers().back().built_in_type() != Output::type,
+            R"(an ensemble's members end with an "output" layer, and this network does not)");
+  refuse_if(!member.frozen_through.empty(),
+            "each member would hold a copy of the layers that network.frozen_through names");
+}
+
+Model ensemble_model(const MultiLayerNetwork& like, std::span<const NamedTensors> members) {
+  const Index count = std::ssize(members);
+  Model model{.network = ensemble_config(engine_of(like).graph(), count),
+              .class_names = like.class_names(),
+              .preprocessing = like.preprocessing(),
+              .task = like.task().kind()};
+  for (Index i = 0; i < count; ++i) {
+    for (const auto& [name, tensor] : members[i]) model.tensors[prefix_of(i) + name] = tensor;
+  }
+  const Index outputs = like.task().channels();
+  const Tensor shares({outputs}, std::vector(outputs, 1 / static_cast<double>(count)));
+  model.tensors[fmt::format("{}.weight", mean_name)] = Tensor(shares, model.network.dtype);
+  return model;
+}
+
+MultiLayerNetwork ensemble_network(const MultiLayerNetwork& like,
+                                   std::span<const NamedTensors> members) {
+  const Model model = ensemble_model(like, members);
+  MultiLayerNetwork network = network_like(like, model.network);
+  for (const auto& [name, tensor] : model.tensors) network.set_parameter(name, tensor);
+  network.copy_from_leader();
+  return network;
+}
+
+Index members_of(const NetworkConfig& network) {
+  const std::vector<LayerEntry>& layers = network.layers;
+  if (layers.size() < 3 || layers.back().wiring.name != loss_name) return 1;
+  const Wiring& sum = layers[layers.size() - 3].wiring;
+  for (Index i = 0; i < std::ssize(sum.inputs); ++i) {
+    if (!sum.inputs[i].starts_with(prefix_of(i))) return 1;
+  }
+  return sum.name == sum_name ? std::max<Index>(std::ssize(sum.inputs), 1) : 1;
+}
+
+std::vector<MultiLayerNetwork> split_into_members(const MultiLayerNetwork& ensemble) {
+  std::vector<MultiLayerNetwork> members;
+  for (Index i = 0; i < members_of(ensemble.config()); ++i) {
+    NetworkConfig config = ensemble.config();
+    std::erase_if(config.layers, [&](const LayerEntry& entry) {
+      return entry.wiring.name != loss_name && !entry.wiring.name.starts_with(prefix_of(i));
+    });
+    config.layers.back().wiring.inputs.clear();
+    copy_values(ensemble, members.emplace_back(network_like(ensemble, config)));
+  }
+  return members;
+}
+
+NamedTensors tensors_of_member(const NamedTensors& ensemble, Index member) {
+  const auto of = [&](Index one) {
+    const std::string prefix = prefix_of(one);
+    NamedTensors tensors;
+    for (const auto& [name, tensor] : ensemble) {
+      if (name.starts_with(prefix)) tensors[name.substr(prefix.size())] = tensor;
+    }
+    return tensors;
+  };
+  Index count = 0;
+  while (!of(count).empty()) ++count;
+  return count == 0 ? NamedTensors{} : of(member % count);
+}
+
+}  // namespace lamina
