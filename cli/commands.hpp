@@ -56,6 +56,9 @@ struct PredictOptions : ModelUseOptions {
   std::string layer;
   std::string lengths;
   bool explain = false;
+  std::vector<std::string> keep;
+  bool keep_all = false;
+  bool probabilities = false;
 };
 int predict(const PredictOptions& options);
 
@@ -122,6 +125,7 @@ struct ConvertOptions : CommonOptions {
   std::string task;
   std::string dtype;
   bool weights_only = false;
+  bool with_preprocessing = false;
 };
 int convert(const ConvertOptions& options);
 

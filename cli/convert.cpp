@@ -57,12 +57,16 @@ Conversion run_conversion(const ConvertOptions& options) {
   const Format format = format_of(options.in);
   check_ending(options, format);
   const std::optional<Precision> storage = storage_named(options.dtype);
+  if (options.with_preprocessing && (format != Format::model || storage)) {
+    throw InputError("--with-preprocessing is for an export to ONNX; leave it out");
+  }
   if (format == Format::model) {
     if (!options.input.empty() || !options.task.empty() || options.weights_only) {
       throw InputError("--input, --task and --weights-only are for an import; leave them out");
     }
     return storage ? convert_model(options.in, options.out, *storage)
-                   : export_onnx(options.in, options.out);
+                   : export_onnx(options.in, options.out,
+                                 {.with_preprocessing = options.with_preprocessing});
   }
   ImportOptions import{
       .weights_only = options.weights_only, .task = task_named(options.task), .stored_as = storage};

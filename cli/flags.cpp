@@ -38,6 +38,12 @@ constexpr Rewording rewordings[] = {
     {"name the task to take each cell as one class",
      "--task classification takes each cell as one class"},
     {"do without a pretrained model", "leave --pretrained out"},
+    {"or keep no columns", "or leave --keep and --keep-all out"},
+    {"name the columns to keep", "name the columns with --keep"},
+    {"ask for no probabilities", "leave --probabilities out"},
+    {"an export with preprocessing", "--with-preprocessing"},
+    {"a prediction of the layer named input",
+     "lamina predict MODEL ROWS.csv --layer input --out x.npy"},
 };
 
 }  // namespace

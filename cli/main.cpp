@@ -236,17 +236,31 @@ class CommandLine {
     auto [command, options] = add(predict, "predict", "Run a model on new examples",
                                   "run/model.safetensors photo.jpg --top 3");
     command.add_option("MODEL", options.model, "A model file")->required();
-    command.add_option("INPUT", options.inputs, "Images, folders of them, CSV, .npy or IDX files")
+    command
+        .add_option(
+            "INPUT", options.inputs,
+            "Images, folders of them, CSV, .npy or IDX files, or - for a CSV on standard input")
         ->required();
     command.add_option("--top", options.top, "How many classes to give for each example")
         ->check(at_least_one());
     command.add_option(
         "--out", options.out,
         "Write a .csv or .json file, the outputs as .npy, or masks and pictures into FOLDER/");
+    CLI::Option* keep =
+        command
+            .add_option("--keep", options.keep,
+                        "A column of the input for the CSV or JSON to carry; may be repeated")
+            ->type_name("COLUMN")
+            ->allow_extra_args(false);
+    command.add_flag("--keep-all", options.keep_all, "Carry every column of the input")
+        ->excludes(keep);
+    command.add_flag("--probabilities", options.probabilities, "Add a column for each class");
     command.add_flag("--explain", options.explain,
                      "Write Grad-CAM overlays too, into --out FOLDER/ or else explanations/");
     add_model_use_options(command, options);
-    command.add_option("--layer", options.layer, "Give this layer's outputs, as embeddings");
+    command.add_option(
+        "--layer", options.layer,
+        "Give this layer's outputs, as embeddings; input gives the network's inputs");
     command.add_option("--lengths", options.lengths, "The length of each sequence, as .npy");
   }
 
@@ -327,6 +341,8 @@ class CommandLine {
         ->check(CLI::IsMember({"float32", "bfloat16", "float16"}));
     command.add_flag("--weights-only", options.weights_only,
                      "Leave out Deeplearning4j's updater and other training settings");
+    command.add_flag("--with-preprocessing", options.with_preprocessing,
+                     "Put the normalisation of pixels and the label's scale into the ONNX graph");
   }
 
   CLI::App app_{"Lamina trains neural networks that are described in JSON.", "lamina"};

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cctype>
+#include <csignal>
 #include <filesystem>
+#include <iostream>
 
 #include <nlohmann/json.hpp>
 
@@ -34,6 +36,25 @@ void check_out(const PredictOptions& options) {
 bool is_folder(const std::string& path) {
   std::error_code ignored;
   return path.ends_with('/') || std::filesystem::is_directory(path, ignored);
+}
+
+/// Pictures are written from files that can be read twice, and have no columns.
+void check_picture_options(const PredictOptions& options) {
+  if (std::ranges::count(options.inputs, "-") > 0) {
+    throw InputError(
+        "pictures are not written for standard input; save it to a file, and give that");
+  }
+  if (!options.explain && (!options.keep.empty() || options.keep_all || options.probabilities)) {
+    throw InputError(
+        "--keep, --keep-all and --probabilities give columns and not pictures; end --out with .csv "
+        "or .json");
+  }
+}
+
+/// The writer of a stream may be waiting for this before it sends more.
+void print_at_once(std::string_view text) {
+  print_text(text);
+  finish_output();
 }
 
 void log_written(const std::vector<WrittenPicture>& files, std::string_view noun,
@@ -72,11 +93,16 @@ int predict(const PredictOptions& options) {
   const bool is_to_folder = is_folder(options.out);
   const std::string file = is_to_folder ? "" : options.out;
   if (!file.empty()) check_out(options);
+  if (is_to_folder || options.explain) check_picture_options(options);
+  // A reader that has had enough ends the program quietly, even if its parent ignores the signal.
+  std::signal(SIGPIPE, SIG_DFL);
+  // With a buffer of its own, std::cin can tell how much has arrived.
+  std::ios::sync_with_stdio(false);
   const Config config = data_and_runtime_of(options);
   auto model = MultiLayerNetwork::load(options.model, config.runtime);
   log_warnings_of(model, options.model, options);
   adjust_model(model, options, config.data);
-  if (!options.layer.empty()) {
+  if (!options.layer.empty() && options.layer != "input") {
     (void)blaming("--layer", [&] { return layer_summary(model.config(), options.layer); });
   }
   const std::vector<std::filesystem::path> inputs(options.inputs.begin(), options.inputs.end());
@@ -85,7 +111,11 @@ int predict(const PredictOptions& options) {
                              .unreadable = config.data.images.unreadable,
                              .on_warning = log_warning,
                              .lengths = options.lengths,
-                             .images = options.images};
+                             .images = options.images,
+                             .keep = options.keep,
+                             .keeps_all = options.keep_all,
+                             .probabilities = options.probabilities,
+                             .stream = &std::cin};
   if (options.explain) {
     const std::string folder = is_to_folder ? options.out : "explanations";
     log_written(write_explanations(model, inputs, folder, settings), "explanations", folder);
@@ -95,7 +125,7 @@ int predict(const PredictOptions& options) {
     return exit_success;
   }
   PredictionDestination destination{.file = file, .prints_json = options.json, .top = options.top};
-  if (options.json || file.empty()) destination.print = print_text;
+  if (options.json || file.empty()) destination.print = print_at_once;
   const Shape shape = write_predictions(model, inputs, settings, destination);
   if (!file.empty()) log_info(fmt::format("wrote {} outputs to {}", to_string(shape), file));
   return exit_success;

@@ -67,6 +67,7 @@ lamina_library(converters COMPONENT
   onnx/file.cpp
   onnx/folding.cpp
   onnx/geometry.cpp
+  onnx/graph_preprocessing.cpp
   onnx/import.cpp
   onnx/input_layouts.cpp
   onnx/layer_writer.cpp

@@ -13,9 +13,11 @@
 
 namespace lamina {
 
-std::string to_utf8(std::string_view bytes, std::string encoding, std::string_view remedy) {
-  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) encoding = "UTF-16";
-  if (constexpr std::string_view mark = "\xef\xbb\xbf"; bytes.starts_with(mark)) {
+std::string to_utf8(std::string_view bytes, std::string encoding, std::string_view remedy,
+                    std::int64_t first_line) {
+  const std::string_view start = first_line == 1 ? bytes : std::string_view();
+  if (start.starts_with("\xff\xfe") || start.starts_with("\xfe\xff")) encoding = "UTF-16";
+  if (constexpr std::string_view mark = "\xef\xbb\xbf"; start.starts_with(mark)) {
     encoding = "UTF-8";
     bytes.remove_prefix(mark.size());
   }
@@ -35,7 +37,7 @@ std::string to_utf8(std::string_view bytes, std::string encoding, std::string_vi
     text.append(chunk.data(), to);
     if (failed) {
       throw InputError(fmt::format("line {}: the text is not in the encoding {}; {}",
-                                   std::ranges::count(text, '\n') + 1, encoding, remedy));
+                                   std::ranges::count(text, '\n') + first_line, encoding, remedy));
     }
   }
   return text;

@@ -16,6 +16,7 @@ lamina_library(loaders COMPONENT ${readers}
   file_kinds.cpp
   input_shape.cpp
   input_watch.cpp
+  kept_columns.cpp
   names.cpp
   opened_data.cpp
   predict_files.cpp

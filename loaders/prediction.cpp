@@ -15,6 +15,7 @@
 #include "loaders/split.hpp"
 #include "loaders/tables/encoded_series.hpp"
 #include "loaders/tables/forecast_table.hpp"
+#include "loaders/tables/table_stream.hpp"
 #include "nn/config/input_kind.hpp"
 #include "nn/runtime/batch.hpp"
 
@@ -27,6 +28,16 @@ Blocks parts_of(const MultiLayerNetwork& model, Index examples) {
           std::max((Index{1} << 21) / model.config().input.elements(), least_batch(model))};
 }
 
+/// As the first layer gets them.
+Tensor network_inputs(const MultiLayerNetwork& model, const BatchView& batch) {
+  const TensorView& features = batch.features;
+  if (takes_ids(model.config())) return Tensor(features);
+  Tensor inputs(features.shape(), model.config().dtype);
+  cast_values(features, inputs.dtype(), inputs.bytes().data(),
+              features.dtype() == DType::uint8 ? 255 : 1);
+  return inputs;
+}
+
 /// A forecast's outputs count from its `last_value`.
 Tensor outputs_of(const MultiLayerNetwork& model, const BatchView& batch, std::string_view layer,
                   std::optional<double> last_value = {}) {
@@ -34,6 +45,7 @@ Tensor outputs_of(const MultiLayerNetwork& model, const BatchView& batch, std::s
     return batch.lengths ? model.output(PaddedSequences(batch.features, *batch.lengths), what)
                          : model.output(batch.features, what);
   };
+  if (layer == input_layer) return network_inputs(model, batch);
   if (!layer.empty()) {
     Tensor outputs = run(layer);
     outputs.reshape({outputs.shape()[0], outputs.shape().example().elements()});
@@ -69,8 +81,10 @@ Index rows_before_gap(const Sheet& sheet, Index first, Index most) {
 }
 
 /// Stands in for the outputs of a row that was left out, so that later rows keep their places.
-Tensor nan_row_like(const Tensor& outputs) {
-  Tensor row(outputs.shape().example().batched(1), outputs.dtype());
+Tensor nan_row_for(const MultiLayerNetwork& model, std::string_view layer) {
+  Tensor zeros(model.config().input.batched(1), model.config().dtype);
+  std::ranges::fill(zeros.bytes(), std::byte{0});
+  Tensor row = outputs_of(model, zeros.view(), layer);
   with_float_type(row.dtype(), [&]<class T>() {
     std::ranges::fill(row.values<T>(), std::numeric_limits<T>::quiet_NaN());
   });
@@ -82,22 +96,23 @@ void run_rows(const MultiLayerNetwork& model, const Sheet& sheet, const EncodedR
   const std::vector<Index> rows = all_rows(sheet.rows());
   std::vector<Index> lines(rows.size());
   std::ranges::transform(rows, lines.begin(), [&](Index row) { return sheet.line(row); });
-  const Index most_rows = std::min(part_rows, parts_of(model, sheet.rows())[0].size());
+  const Index most_rows = parts_of(model, part_rows)[0].size();
   Tensor features;
-  Tensor nan_row;
+  const Tensor nan_row = sheet.gaps().empty() ? Tensor() : nan_row_for(model, layer);
   auto gap = sheet.gaps().begin();
   const auto fill_gaps_before = [&](Index line) {
     for (; gap != sheet.gaps().end() && gap->line < line; ++gap) {
-      take({.first_row = gap->row_in_file, .lines = {gap->line}}, nan_row, /*is_left_out=*/true);
+      take(sheet, {.first_row = gap->row_in_file, .lines = {gap->line}}, nan_row,
+           /*is_left_out=*/true);
     }
   };
   for (Index first = 0, count = 0; first < sheet.rows(); first += count) {
     count = rows_before_gap(sheet, first, most_rows);
     encoded.gather(std::span(rows).subspan(first, count), model.config().dtype, features);
     Tensor outputs = outputs_for_array(model, features.view(), layer);
-    if (first == 0 && !sheet.gaps().empty()) nan_row = nan_row_like(outputs);
     fill_gaps_before(lines[first]);
-    take({.first_row = sheet.row_in_file(first),
+    take(sheet,
+         {.first_row = sheet.row_in_file(first),
           .lines = {lines.begin() + first, lines.begin() + first + count}},
          std::move(outputs), /*is_left_out=*/false);
   }
@@ -111,7 +126,7 @@ void run_series(const MultiLayerNetwork& model, const Sheet& sheet, CellNotes& n
   check_series_lengths(model.config(), sheet, groups, all);
   const std::vector<Index> lengths = groups.lengths_of(all);
   if (!layer.empty() && std::ranges::min(lengths) != std::ranges::max(lengths) &&
-      Graph(model.config()).layer_named(layer).output_steps) {
+      (layer == input_layer || Graph(model.config()).layer_named(layer).output_steps)) {
     throw InputError(fmt::format(
         "the series differ in length, and so would the outputs of the layer {}; name a layer "
         "that comes after the steps are pooled",
@@ -131,7 +146,7 @@ void run_series(const MultiLayerNetwork& model, const Sheet& sheet, CellNotes& n
     encoded.gather(series, model.config().dtype, batch);
     BatchView unlabelled(batch);
     unlabelled.labels.reset();
-    take(std::move(part), outputs_of(model, unlabelled, layer), /*is_left_out=*/false);
+    take(sheet, std::move(part), outputs_of(model, unlabelled, layer), /*is_left_out=*/false);
   }
 }
 
@@ -146,7 +161,8 @@ std::vector<std::string> run_forecast(const MultiLayerNetwork& model, Sheet shee
   Tensor features;
   series.features({&origin, 1}, model.config().dtype, features);
   const Index row = series.row(origin);
-  take({.first_row = series.sheet().row_in_file(row), .lines = {series.sheet().line(row)}},
+  take(series.sheet(),
+       {.first_row = series.sheet().row_in_file(row), .lines = {series.sheet().line(row)}},
        outputs_of(model, features.view(), layer, series.value(origin)), /*is_left_out=*/false);
   return series.notes();
 }
@@ -175,22 +191,28 @@ Tensor all_outputs(const MultiLayerNetwork& model, Sheet sheet, const OnWarning&
   const Index rows = sheet.rows();
   const std::vector<std::string> warnings =
       outputs_for_sheet(model, std::move(sheet), {}, rows,
-                        [&](const PredictedPart& /*part*/, Tensor outputs, bool /*is_left_out*/) {
-                          parts.push_back(std::move(outputs));
-                        });
+                        [&](const Grid& /*table*/, const PredictedPart& /*part*/, Tensor outputs,
+                            bool /*is_left_out*/) { parts.push_back(std::move(outputs)); });
   if (on_warning) std::ranges::for_each(warnings, std::ref(on_warning));
   return joined(parts);
 }
 
-Sheet sheet_for(const MultiLayerNetwork& model, const std::filesystem::path& file,
-                TableOptions options) {
-  const TablePreprocessing& table = table_of(model);
-  // A prediction for a row of totals harms no other, so it takes a rule to leave one out.
-  const bool are_rows_alone = table.sequence.empty() && !table.forecast;
-  if (!options.extra_rows && !table.reading.extra_rows && are_rows_alone) {
+bool are_rows_alone(const TablePreprocessing& table) {
+  return table.sequence.empty() && !table.forecast;
+}
+
+/// A prediction for a row of totals harms no other, so it takes a rule to leave one out.
+TableOptions options_for(const TablePreprocessing& table, TableOptions options) {
+  if (!options.extra_rows && !table.reading.extra_rows && are_rows_alone(table)) {
     options.extra_rows = ExtraRows::keep;
   }
-  return {file, options, column_names(table), &table};
+  return options;
+}
+
+Sheet sheet_for(const MultiLayerNetwork& model, const std::filesystem::path& file,
+                const TableOptions& options) {
+  const TablePreprocessing& table = table_of(model);
+  return {file, options_for(table, options), column_names(table), &table};
 }
 
 /// A truth value has no spelling of its own, so it takes that of the one category that means it.
@@ -222,6 +244,39 @@ std::vector<std::string> outputs_for_table(const MultiLayerNetwork& model,
   return naming(file.string(), [&] {
     return outputs_for_sheet(model, sheet_for(model, file, options), layer, part_rows, take);
   });
+}
+
+void outputs_for_stream(const MultiLayerNetwork& model, std::istream& stream,
+                        const TableOptions& options, std::string_view layer, Index part_rows,
+                        const TakeTableOutputs& take, const OnWarning& warn) {
+  const TablePreprocessing& table = table_of(model);
+  if (!are_rows_alone(table)) {
+    Sheet sheet(TableText{TableDecoder(options, &table).decode(LineReader(stream).rest())}, options,
+                column_names(table), &table);
+    std::ranges::for_each(outputs_for_sheet(model, std::move(sheet), layer, part_rows, take),
+                          std::ref(warn));
+    return;
+  }
+  TableStream parts(stream, options_for(table, options), column_names(table), table);
+  const Sheet& sheet = parts.sheet();
+  CellNotes notes;
+  const auto report = [&] {
+    std::vector<std::string> warnings = sheet.notes();
+    notes.report(warnings);
+    std::ranges::for_each(warnings, std::ref(warn));
+  };
+  Index examples = 0;
+  try {
+    do {
+      run_rows(model, sheet, {sheet, all_rows(sheet.rows()), table, notes}, layer, part_rows, take);
+      examples += sheet.rows();
+    } while (parts.advance());
+  } catch (const InputError&) {
+    if (examples > 0) report();
+    throw;
+  }
+  if (examples == 0) throw InputError("no row is left as an example: " + sheet.notes().back());
+  report();
 }
 
 Tensor outputs_for_array(const MultiLayerNetwork& model, const BatchView& array,

@@ -4,6 +4,7 @@
 // `layer` is named, they are that layer's outputs, with a flat row for each example.
 
 #include <functional>
+#include <istream>
 #include <span>
 #include <string>
 #include <vector>
@@ -11,8 +12,12 @@
 #include "loaders/images/predict.hpp"
 #include "loaders/opened_data.hpp"
 #include "loaders/predictions.hpp"
+#include "loaders/tables/grid.hpp"
 
 namespace lamina {
+
+/// No layer has this name. It stands for the network's inputs, which keep their shape.
+inline constexpr std::string_view input_layer = "input";
 
 /// Throws InputError if the model is not trained on a table.
 [[nodiscard]] const TablePreprocessing& table_of(const Preprocessing& model);
@@ -20,9 +25,10 @@ namespace lamina {
   return table_of(model.preprocessing());
 }
 
-/// Takes the outputs of examples that follow each other in a file, whose name the part leaves out.
-/// A row that `is_left_out` comes alone, and its outputs are NaN.
-using TakeTableOutputs = std::function<void(PredictedPart part, Tensor outputs, bool is_left_out)>;
+/// Takes the outputs of examples that follow each other in a `table`, whose name the part leaves
+/// out. A row that `is_left_out` comes alone, and its outputs are NaN.
+using TakeTableOutputs =
+    std::function<void(const Grid& table, PredictedPart part, Tensor outputs, bool is_left_out)>;
 
 /// Hands over at most `part_rows` rows at a time. Returns the warnings, which leave the path out.
 [[nodiscard]] std::vector<std::string> outputs_for_table(const MultiLayerNetwork& model,
@@ -30,6 +36,13 @@ using TakeTableOutputs = std::function<void(PredictedPart part, Tensor outputs, 
                                                          const TableOptions& options,
                                                          std::string_view layer, Index part_rows,
                                                          const TakeTableOutputs& take);
+
+/// The same for a stream. Rows that are examples of their own are handed over as they arrive, so
+/// `warn` hears of those even if a later row throws.
+void outputs_for_stream(const MultiLayerNetwork& model, std::istream& stream,
+                        const TableOptions& options, std::string_view layer, Index part_rows,
+                        const TakeTableOutputs& take,
+                        const std::function<void(const std::string& warning)>& warn);
 
 /// Bytes that are not ids are pixels, and get the model's normalisation. All else is taken as the
 /// network's input.

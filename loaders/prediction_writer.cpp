@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
+#include <set>
 #include <utility>
 
 #include <nlohmann/json.hpp>
@@ -50,6 +52,35 @@ std::vector<PredictedClass> shares_of_mask(const PredictionKind& kind, TensorVie
   std::ranges::sort(shares, {},
                     [](const auto& one) { return std::pair(-one.probability, one.id); });
   return shares;
+}
+
+/// In the order of their ids.
+std::vector<PredictedClass> all_classes(const PredictionKind& kind, TensorView outputs) {
+  const Task& task = kind.task.value();
+  const Tensor scores = task.probabilities(outputs);
+  std::vector<PredictedClass> classes;
+  classes.reserve(task.classes());
+  for (Index id = 0; id < task.classes(); ++id) {
+    const double score = scores.at(task.is_binary() ? 0 : id);
+    classes.push_back({id, kind.class_names[id], task.is_binary() && id == 0 ? 1 - score : score});
+  }
+  return classes;
+}
+
+/// Cells of a header, each after a comma. A name that is `taken` gets the `prefix`, as often as it
+/// takes to be like no other, and all are then taken.
+std::string distinct_headings(const std::vector<std::string>& names, std::string_view prefix,
+                              std::set<std::string>& taken) {
+  const std::set<std::string> given(names.begin(), names.end());
+  std::string text;
+  for (const std::string& name : names) {
+    std::string heading = name;
+    while (taken.contains(heading) || (heading != name && given.contains(heading)))
+      heading.insert(0, prefix);
+    text += ',' + text_cell(heading);
+    taken.insert(std::move(heading));
+  }
+  return text;
 }
 
 std::string classes_text(const std::vector<PredictedClass>& classes) {
@@ -106,17 +137,21 @@ void PredictionWriter::add(const PredictedPart& part, TensorView outputs) {
   for (Index n = 0; n < part.examples; ++n, ++examples_) {
     const ExampleOrigin origin = part.origin(n);
     const TensorView example = outputs.rows(n, 1);
+    const Cells kept = part.kept_cells.empty() ? Cells() : Cells(part.kept_cells[n]);
     switch (format_) {
       case PredictionFormat::text: pending_ += text_line(origin, example); break;
-      case PredictionFormat::csv: pending_ += csv_line(origin, example); break;
+      case PredictionFormat::csv: pending_ += csv_line(origin, kept, example); break;
       case PredictionFormat::json:
         if (examples_ > 0) pending_ += ',';
-        pending_ += json_item(origin, example);
+        pending_ += json_item(origin, kept, example);
     }
-    if (pending_.size() < most_pending_bytes) continue;
-    sink_(pending_);
-    pending_.clear();
+    if (pending_.size() >= most_pending_bytes) flush();
   }
+}
+
+void PredictionWriter::flush() {
+  sink_(pending_);
+  pending_.clear();
 }
 
 void PredictionWriter::finish() {
@@ -129,19 +164,28 @@ bool PredictionWriter::gives_probabilities() const {
 }
 
 std::string PredictionWriter::csv_header(Index values) const {
-  std::string text = kind_.has_rows ? "file,row" : "file";
-  if (kind_.has_series) text += ",series";
-  if (lists_labels() || kind_.names_values || kind_.mask_task) {
-    if (lists_labels()) text += ",labels";
-    for (const std::string& name : kind_.class_names) text += ',' + text_cell(name);
-    return text + '\n';
-  }
-  for (Index i = 0; i < (gives_probabilities() ? top_ : values); ++i) {
+  std::vector<std::string> origin{"file"};
+  if (kind_.has_rows) origin.emplace_back("row");
+  if (kind_.has_series) origin.emplace_back("series");
+  const bool names_outputs = lists_labels() || kind_.names_values || kind_.mask_task;
+  std::vector<std::string> outputs;
+  if (lists_labels()) outputs.emplace_back("labels");
+  for (Index i = 0; !names_outputs && i < (gives_probabilities() ? top_ : values); ++i) {
     const std::string suffix = i == 0 ? "" : fmt::format("_{}", i + 1);
-    text +=
-        gives_probabilities() ? fmt::format(",class{0},probability{0}", suffix) : ",value" + suffix;
+    if (gives_probabilities()) outputs.push_back("class" + suffix);
+    outputs.push_back((gives_probabilities() ? "probability" : "value") + suffix);
   }
-  return text + '\n';
+  std::set<std::string> taken(origin.begin(), origin.end());
+  taken.insert(outputs.begin(), outputs.end());
+  std::string end;
+  for (const std::string& name : outputs) end += ',' + name;
+  if (kind_.lists_classes || (names_outputs && !kind_.kept_names.empty())) {
+    end += distinct_headings(kind_.class_names, "class_", taken);
+  } else if (names_outputs) {
+    for (const std::string& name : kind_.class_names) end += ',' + text_cell(name);
+  }
+  return fmt::format("{}{}{}\n", fmt::join(origin, ","),
+                     distinct_headings(kind_.kept_names, "input_", taken), end);
 }
 
 std::string PredictionWriter::text_line(const ExampleOrigin& origin, TensorView outputs) const {
@@ -155,39 +199,55 @@ std::string PredictionWriter::text_line(const ExampleOrigin& origin, TensorView 
   return text + '\n';
 }
 
-std::string PredictionWriter::csv_line(const ExampleOrigin& origin, TensorView outputs) const {
+std::string PredictionWriter::csv_line(const ExampleOrigin& origin, Cells kept,
+                                       TensorView outputs) const {
   std::string text = text_cell(origin.file);
   if (kind_.has_rows) text += ',';
   if (origin.row) text += std::to_string(*origin.row);
   if (kind_.has_series) text += ',' + text_cell(origin.series.value_or(""));
+  for (const std::string& cell : kept) text += ',' + text_or_number_cell(cell);
+  text += csv_outputs(outputs);
+  if (!adds_classes()) return text + '\n';
+  for (const PredictedClass& one : all_classes(kind_, outputs)) {
+    text += ',';
+    if (!std::isnan(one.probability)) text += exact_text(one.probability, outputs.dtype());
+  }
+  return text + '\n';
+}
+
+/// Each cell follows a comma.
+std::string PredictionWriter::csv_outputs(TensorView outputs) const {
   if (kind_.mask_task) {
     std::vector<double> shares(kind_.class_names.size());
     for (const PredictedClass& one : shares_of_mask(kind_, outputs))
       shares[one.id] = one.probability;
-    return fmt::format("{},{}\n", text, fmt::join(shares, ","));
+    return fmt::format(",{}", fmt::join(shares, ","));
   }
-  if (!gives_probabilities()) return text + values_text(outputs, ',') + '\n';
+  if (!gives_probabilities()) return values_text(outputs, ',');
   if (lists_labels()) {
     std::vector<std::string> names;
     for (const PredictedClass& one : kind_.passing(outputs)) names.push_back(one.name);
     const Tensor probabilities(kind_.task.value().probabilities(outputs), outputs.dtype());
-    return fmt::format("{},{}{}\n", text, text_cell(fmt::to_string(fmt::join(names, ";"))),
+    return fmt::format(",{}{}", text_cell(fmt::to_string(fmt::join(names, ";"))),
                        values_text(probabilities, ','));
   }
   const std::vector<PredictedClass> best = kind_.best_classes(outputs, top_);
+  std::string text;
   for (const PredictedClass& one : best) {
     text +=
         fmt::format(",{},{}", text_cell(one.name), exact_text(one.probability, outputs.dtype()));
   }
   for (Index i = std::ssize(best); i < top_; ++i) text += ",,";
-  return text + '\n';
+  return text;
 }
 
-std::string PredictionWriter::json_item(const ExampleOrigin& origin, TensorView outputs) const {
+std::string PredictionWriter::json_item(const ExampleOrigin& origin, Cells kept,
+                                        TensorView outputs) const {
   Json item{{"input", origin.file}};
   if (origin.row) item["row"] = *origin.row;
   if (origin.line) item["line"] = *origin.line;
   if (origin.series) item["series"] = *origin.series;
+  for (std::size_t i = 0; i < kept.size(); ++i) item["columns"][kind_.kept_names[i]] = kept[i];
   if (kind_.mask_task) {
     item["shares"] = classes_json(shares_of_mask(kind_, outputs), "share");
     return indented_item(item);
@@ -199,10 +259,9 @@ std::string PredictionWriter::json_item(const ExampleOrigin& origin, TensorView 
     Json& values = item["values"];
     for (Index i = 0; i < outputs.size(); ++i) values.push_back(outputs.at(i));
   }
-  if (kind_.task) {
-    item["top"] = classes_json(kind_.best_classes(outputs, top_),
-                               gives_probabilities() ? "probability" : "value");
-  }
+  const char* figure = gives_probabilities() ? "probability" : "value";
+  if (kind_.task) item["top"] = classes_json(kind_.best_classes(outputs, top_), figure);
+  if (kind_.lists_classes) item["classes"] = classes_json(all_classes(kind_, outputs), figure);
   if (!kind_.thresholds.empty())
     item["labels"] = classes_json(kind_.passing(outputs), "probability");
   return indented_item(item);

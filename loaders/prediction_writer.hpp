@@ -5,8 +5,10 @@
 #include <filesystem>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/files.hpp"
 #include "loaders/predictions.hpp"
@@ -24,15 +26,24 @@ class PredictionWriter {
 
   /// There is at least one part, which may be empty.
   void add(const PredictedPart& part, TensorView outputs);
+  /// Hands all that has been added to the sink, which otherwise gets large pieces.
+  void flush();
   void finish();
 
  private:
+  using Cells = std::span<const std::string>;
+
   [[nodiscard]] bool gives_probabilities() const;
   [[nodiscard]] bool lists_labels() const { return !kind_.thresholds.empty() && top_ == 1; }
+  /// Whether the classes get columns after those that there are anyway.
+  [[nodiscard]] bool adds_classes() const { return kind_.lists_classes && !lists_labels(); }
   [[nodiscard]] std::string csv_header(Index values) const;
   [[nodiscard]] std::string text_line(const ExampleOrigin& origin, TensorView outputs) const;
-  [[nodiscard]] std::string csv_line(const ExampleOrigin& origin, TensorView outputs) const;
-  [[nodiscard]] std::string json_item(const ExampleOrigin& origin, TensorView outputs) const;
+  [[nodiscard]] std::string csv_outputs(TensorView outputs) const;
+  [[nodiscard]] std::string csv_line(const ExampleOrigin& origin, Cells kept,
+                                     TensorView outputs) const;
+  [[nodiscard]] std::string json_item(const ExampleOrigin& origin, Cells kept,
+                                      TensorView outputs) const;
 
   PredictionFormat format_;
   const PredictionKind& kind_;

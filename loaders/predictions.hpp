@@ -20,6 +20,10 @@ struct PredictedPart {
   std::vector<Index> lines{};
   /// Of a table's series.
   std::vector<std::string> ids{};
+  /// For each example, those of the kind's `kept_names`.
+  std::vector<std::vector<std::string>> kept_cells{};
+  /// Whether the rows came from a stream, whose writer may be waiting for their answers.
+  bool is_streamed = false;
 
   [[nodiscard]] ExampleOrigin origin(Index example) const;
 };
@@ -39,6 +43,10 @@ struct PredictionKind {
   std::optional<Task> mask_task{};
   /// Whether each output is a number that `class_names` names.
   bool names_values = false;
+  /// Whether there is a `task`, and every class gets its figure.
+  bool lists_classes = false;
+  /// Of the input's columns that are carried. They are known before the first part.
+  std::vector<std::string> kept_names{};
 
   /// Up to `count` classes of one example, and none if its outputs are NaN. There is a `task`.
   [[nodiscard]] std::vector<PredictedClass> best_classes(TensorView outputs, Index count) const;

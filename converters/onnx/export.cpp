@@ -2,12 +2,15 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include <nlohmann/json.hpp>
 
 #include <lamina/converters.hpp>
 #include "converters/findings.hpp"
+#include "converters/onnx/graph_preprocessing.hpp"
 #include "converters/onnx/table.hpp"
 #include "data/data_fields.hpp"
 #include "layers/builtin/window.hpp"
@@ -30,15 +33,9 @@ bool takes_any_length(const Graph& graph) {
   return graph.steps() > 0 && graph.first_reaching(StepReach::fixed_steps) == nullptr;
 }
 
-/// What Lamina does around the network, and the graph's user has to.
-void notice_what_is_left(const Graph& graph, Preprocessing steps,
+void notice_what_is_left(const Graph& graph, const Preprocessing& steps,
                          std::vector<std::string>& notices) {
-  steps.input_range.reset();  // it only serves a warning
-  if (steps != Preprocessing{}) {
-    notices.emplace_back(
-        "the graph has the network alone, so its inputs must be prepared, and any scaling of its "
-        "outputs undone, as the \"preprocessing\" in its metadata says");
-  }
+  std::ranges::move(steps_left_to_user(graph, steps), std::back_inserter(notices));
   if (takes_any_length(graph)) {
     notices.emplace_back(
         "the graph takes no lengths, and would read padding as steps; give it batches whose "
@@ -107,7 +104,8 @@ NamedTensors take_parameters(const Graph& graph, NamedTensors& tensors) {
 
 namespace lamina {
 
-Conversion export_onnx(const std::filesystem::path& model, const std::filesystem::path& onnx) {
+Conversion export_onnx(const std::filesystem::path& model, const std::filesystem::path& onnx,
+                       const ExportOptions& options) {
   using namespace converters;
   Model source = read_model(model);
   Conversion result{source.network};
@@ -119,6 +117,10 @@ Conversion export_onnx(const std::filesystem::path& model, const std::filesystem
     const Graph graph(result.network);
     OnnxModel filled = onnx_graph_of(graph);
     filled.initialisers.merge(take_parameters(graph, source.tensors));
+    if (options.with_preprocessing) {
+      std::ranges::move(include_preprocessing(graph, source.preprocessing, filled),
+                        std::back_inserter(result.notices));
+    }
     notice_what_is_left(graph, source.preprocessing, result.notices);
     return filled;
   });

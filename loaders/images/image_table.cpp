@@ -27,13 +27,17 @@ std::vector<std::string> label_names_of(const DataSource& source) {
 }
 
 Sheet open_image_sheet(const DataSource& source, const TableOptions& options,
-                       const ImageTableEncoding* known) {
+                       const ImageTableEncoding* known, const std::string* bytes) {
   std::vector<std::string> expected = label_names_of(source);
   if (!source.file_column.empty()) expected.push_back(source.file_column);
-  if (known == nullptr) return {source.path, options, expected, nullptr};
+  const auto open = [&](const TablePreprocessing* model) -> Sheet {
+    if (bytes == nullptr) return {source.path, options, expected, model};
+    return {TableText{TableDecoder(options, model).decode(*bytes)}, options, expected, model};
+  };
+  if (known == nullptr) return open(nullptr);
   expected.push_back(known->file_column);
   const TablePreprocessing model{.columns = known->labels, .reading = known->reading};
-  return {source.path, options, expected, &model};
+  return open(&model);
 }
 
 struct FileColumnGuess {
@@ -164,8 +168,8 @@ std::vector<Index> possible_file_columns(const Sheet& sheet, const DataSource& s
 }  // namespace
 
 ImageTable::ImageTable(const DataSource& source, TableOptions options,
-                       const ImageTableEncoding* known)
-    : path_(source.path.string()), sheet_(open_image_sheet(source, options, known)) {
+                       const ImageTableEncoding* known, const std::string* bytes)
+    : path_(source.path.string()), sheet_(open_image_sheet(source, options, known, bytes)) {
   if (!options.sequence.empty() || options.forecast) {
     throw InputError("a table of images is no series; remove data.table.sequence and .forecast");
   }
@@ -174,7 +178,7 @@ ImageTable::ImageTable(const DataSource& source, TableOptions options,
   if (sheet_.has_header() && !options.header &&
       !files_.value().find(sheet_.names()[file_column_]).path.empty()) {
     options.header = false;
-    sheet_ = open_image_sheet(source, options, known);
+    sheet_ = open_image_sheet(source, options, known, bytes);
     find_files(source, known);
   }
   if (source.images.empty()) {

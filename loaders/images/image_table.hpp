@@ -17,8 +17,9 @@ namespace lamina {
 class ImageTable {
  public:
   /// `known` is that of the model or of the training file, or null. With it, the source may leave
-  /// its folder out.
-  ImageTable(const DataSource& source, TableOptions options, const ImageTableEncoding* known);
+  /// its folder out. Any `bytes` stand in for the content of the source's file.
+  ImageTable(const DataSource& source, TableOptions options, const ImageTableEncoding* known,
+             const std::string* bytes = nullptr);
 
   [[nodiscard]] const Sheet& sheet() const { return sheet_; }
   [[nodiscard]] Index file_column() const { return file_column_; }

@@ -80,22 +80,28 @@ Tensor joined_batches(const std::vector<Tensor>& batches, const MultiLayerNetwor
 
 InputImages images_in_table(const std::filesystem::path& path, const MultiLayerNetwork& model,
                             const PredictionOptions& options, std::vector<std::string>& unreadable,
-                            std::vector<std::string>& warnings) {
+                            std::vector<std::string>& warnings, KeptColumns* kept,
+                            std::istream* stream) {
+  const std::string bytes = stream == nullptr ? "" : LineReader(*stream).rest();
   const std::optional<ImageTableEncoding>& known = model.preprocessing().image_table;
   TableOptions rules = options.table;
   if (!rules.extra_rows) rules.extra_rows = ExtraRows::skip;
   const ImageTable table({.type = DataFormat::csv, .path = path, .images = options.images}, rules,
-                         known ? &*known : nullptr);
+                         known ? &*known : nullptr, stream == nullptr ? nullptr : &bytes);
   for (const std::string& note : table.notes()) warnings.push_back(path.string() + ": " + note);
   InputImages images{.are_images = true, .folder = table.folder()};
-  for (const ListedImage& image : table.images()) {
+  std::vector<Index> lines;
+  for (Index row = 0; row < table.sheet().rows(); ++row) {
+    const ListedImage& image = table.images()[row];
     if (image.fault.empty()) {
+      lines.push_back(table.sheet().line(row));
       images.files.push_back(image.path);
     } else {
       unreadable.push_back(fmt::format("{}: {}", image.path, image.fault));
     }
   }
   if (images.files.empty()) throw InputError(table.images().front().fault);
+  if (kept != nullptr) images.kept_cells = kept->cells_of(table.sheet(), lines);
   return images;
 }
 
@@ -198,22 +204,28 @@ void require_one_size(const Shape& example, const Shape& earlier) {
       to_string(earlier), to_string(example)));
 }
 
+bool takes_image_tables(const MultiLayerNetwork& model, const PredictionOptions& options) {
+  return model.preprocessing().image_table || !options.images.empty();
+}
+
 InputImages images_at(const std::filesystem::path& input, const MultiLayerNetwork& model,
-                      const PredictionOptions& options, std::vector<std::string>& unreadable) {
+                      const PredictionOptions& options, std::vector<std::string>& unreadable,
+                      KeptColumns* kept, std::istream* stream) {
   std::vector<std::string> warnings;
   InputImages images;
-  if (std::error_code ignored; is_directory(input, ignored)) {
+  if (std::error_code ignored; stream == nullptr && is_directory(input, ignored)) {
     images = {true, find_images(input, &warnings), input};
     if (images.files.empty()) {
       throw InputError(input.string() + ": this folder holds no images; check the path");
     }
     if (model.preprocessing().masks) leave_out_masks(input, images.files, warnings);
-  } else if (is_meant_as_image(input)) {
+  } else if (stream == nullptr && is_meant_as_image(input)) {
     images = {true, {input.string()}, input.parent_path()};
-  } else if ((model.preprocessing().image_table || !options.images.empty()) &&
-             (is_named_as_table(input) || !starts_as_array(input))) {
-    images = naming(input.string(),
-                    [&] { return images_in_table(input, model, options, unreadable, warnings); });
+  } else if (takes_image_tables(model, options) &&
+             (stream != nullptr || is_named_as_table(input) || !starts_as_array(input))) {
+    images = naming(input.string(), [&] {
+      return images_in_table(input, model, options, unreadable, warnings, kept, stream);
+    });
   }
   if (options.on_warning) std::ranges::for_each(warnings, std::ref(options.on_warning));
   return images;
@@ -239,6 +251,7 @@ ImageOutputs outputs_for_images(const MultiLayerNetwork& model,
       if (problems[n].empty()) {
         if (watch != nullptr) watch->add_image(facts[n], part[n]);
         result.files.push_back(part[n]);
+        result.places.push_back(parts[i].begin + n);
       } else {
         result.unreadable.push_back(fmt::format("{}: {}", part[n], problems[n]));
       }

@@ -9,6 +9,7 @@
 #include "core/arithmetic.hpp"
 #include "loaders/images/transform.hpp"
 #include "loaders/input_watch.hpp"
+#include "loaders/kept_columns.hpp"
 
 namespace lamina {
 
@@ -37,17 +38,24 @@ struct InputImages {
   bool are_images = false;
   std::vector<std::string> files{};
   std::filesystem::path folder{};
+  /// Of a table: for each file, the cells that are kept, if any are.
+  std::vector<std::vector<std::string>> kept_cells{};
 };
 /// Of an image, a folder, or a table that names images. It adds a line to `unreadable` for each
-/// that the table names in vain.
+/// that the table names in vain. A `stream` gives the table that `input` names.
 [[nodiscard]] InputImages images_at(const std::filesystem::path& input,
                                     const MultiLayerNetwork& model,
                                     const PredictionOptions& options,
-                                    std::vector<std::string>& unreadable);
+                                    std::vector<std::string>& unreadable,
+                                    KeptColumns* kept = nullptr, std::istream* stream = nullptr);
+[[nodiscard]] bool takes_image_tables(const MultiLayerNetwork& model,
+                                      const PredictionOptions& options);
 
 struct ImageOutputs {
   /// Those that could be read, with a row of `outputs` each.
   std::vector<std::string> files{};
+  /// Of each among all the files.
+  std::vector<Index> places{};
   Tensor outputs{};
   /// A line for each of the others.
   std::vector<std::string> unreadable{};

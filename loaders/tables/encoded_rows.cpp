@@ -59,7 +59,7 @@ class CellEncoder {
         strays.push_back(row);
       }
     }
-    if (std::ssize(strays) < too_many) return;
+    if (std::ssize(strays) < too_many || sheet_.is_continued()) return;
     sheet_.fail(strays[0], column_,
                 fmt::format("{} is not a number, and nor is any other cell of the column; write "
                             "them as the training file did",

@@ -10,6 +10,11 @@
 namespace lamina {
 namespace {
 
+constexpr Index most_headings = 3;
+
+/// For each column of a grid, how a model takes it, or null.
+using KnownColumns = std::vector<const ColumnEncoding*>;
+
 bool repeats_header(const Grid& grid, Index row) {
   Index others = 0;
   for (Index column = 0; column < grid.columns(); ++column) {
@@ -51,7 +56,7 @@ struct CellsBelow {
 };
 
 /// Units or a second heading: words above numbers, and nothing that an example would hold.
-bool describes_columns(const Grid& grid, Index row) {
+bool describes_columns(const Grid& grid, Index row, const KnownColumns& known = {}) {
   Index words_over_numbers = 0;
   Index ones = 0;  // the unit of a ratio
   for (Index column = 0; column < grid.columns(); ++column) {
@@ -64,15 +69,33 @@ bool describes_columns(const Grid& grid, Index row) {
     if (is_number(text) || is_infinity(text) || starts_as_number) return false;
     const CellsBelow below(grid, row, column);
     if (below.repeat_it) return false;
-    if (below.numbers > 0 && 2 * below.numbers >= below.filled) ++words_over_numbers;
+    const bool awaits_numbers =
+        below.filled == 0 && !known.empty() && known[column] != nullptr && known[column]->scaling;
+    if (awaits_numbers || (below.numbers > 0 && 2 * below.numbers >= below.filled))
+      ++words_over_numbers;
   }
   return words_over_numbers > ones;
+}
+
+/// Whether an example could have the text in that column, for all that the model knows.
+bool is_known_text(const ColumnEncoding* column, std::string_view text) {
+  return column != nullptr && (column->text || std::ranges::count(column->categories, text) > 0);
+}
+
+bool has_word_for_totals(const Grid& grid, Index row, const KnownColumns& known) {
+  Index first = 0;
+  while (first + 1 < grid.columns() && grid.text(row, first).empty()) ++first;
+  const std::string_view word = grid.text(row, first);
+  bool has_empty_cell = first > 0;
+  for (Index column = first; column < grid.columns(); ++column) {
+    has_empty_cell = has_empty_cell || grid.text(row, column).empty();
+  }
+  return is_named_as_totals(word, has_empty_cell) && !is_known_text(known[first], word);
 }
 
 }  // namespace
 
 std::vector<ExtraRow> find_extra_rows(const Grid& grid) {
-  constexpr Index most_headings = 3;
   std::vector<ExtraRow> found;
   Index first = 0;
   for (; first < std::min(grid.rows(), most_headings) && describes_columns(grid, first); ++first) {
@@ -94,6 +117,30 @@ std::vector<ExtraRow> find_extra_rows(const Grid& grid) {
   }
   for (const Index row : rows_of_totals(grid, rest)) found.push_back({row, "totals or averages"});
   std::ranges::sort(found, {}, &ExtraRow::row);
+  return found;
+}
+
+std::vector<ExtraRow> find_extra_rows_in_stream(const Grid& grid, const TablePreprocessing& model,
+                                                Index unit_rows) {
+  KnownColumns known(grid.columns());
+  for (const ColumnEncoding& encoding : model.columns) {
+    if (const auto column = grid.find(encoding.name)) known[*column] = &encoding;
+  }
+  std::vector<ExtraRow> found;
+  for (Index row = 0; row < grid.rows(); ++row) {
+    const bool is_at_top = grid.row_in_file(row) == unit_rows && unit_rows < most_headings;
+    if (is_at_top && describes_columns(grid, row, known)) {
+      found.push_back({row, units_or_headings});
+      ++unit_rows;
+    } else if (grid.columns() > 1 && repeats_header(grid, row)) {
+      found.push_back({row, "the header again"});
+    } else if (is_note(grid, row, false) ||
+               (is_note(grid, row, true) && !is_known_text(known[0], grid.text(row, 0)))) {
+      found.push_back({row, "a note"});
+    } else if (has_word_for_totals(grid, row, known)) {
+      found.push_back({row, "totals or averages"});
+    }
+  }
   return found;
 }
 

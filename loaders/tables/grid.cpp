@@ -6,9 +6,8 @@
 #include <limits>
 #include <numeric>
 #include <set>
+#include <utility>
 
-#include "core/encoding.hpp"
-#include "core/files.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
 #include "loaders/tables/dialect.hpp"
@@ -17,33 +16,6 @@
 
 namespace lamina {
 namespace {
-
-std::string read_table_text(const std::filesystem::path& path, std::string encoding,
-                            const TablePreprocessing* model) {
-  InputFile file(path);
-  if (file.size() > limits::table_bytes) {
-    throw InputError(fmt::format("it is past the limit of {} for a table; give fewer rows",
-                                 format_bytes(limits::table_bytes)));
-  }
-  const std::string bytes = file.read_up_to(limits::table_bytes);
-  for (const std::string_view archive : {"PK\x03\x04", "\xd0\xcf\x11\xe0", "\x1f\x8b"}) {
-    if (!bytes.starts_with(archive)) continue;
-    throw InputError("this is a workbook or an archive; save the table in it as CSV");
-  }
-  if (model != nullptr && encoding == "UTF-8" && model->reading.encoding != encoding &&
-      !is_utf8(bytes)) {
-    encoding = model->reading.encoding;
-  }
-  std::string text = to_utf8(bytes, encoding,
-                             "save the table as CSV UTF-8, or set data.table.encoding to its "
-                             "encoding, such as windows-1252");
-  if (text.find('\0') != std::string::npos) {
-    throw InputError(
-        "it holds zero bytes, so it is not text, or is UTF-16 with no byte-order mark; save the "
-        "table as CSV UTF-8");
-  }
-  return text;
-}
 
 /// In a table of one column, a text may hold any separator, and a text or a forecast's value may be
 /// empty.
@@ -97,34 +69,51 @@ std::string first_cells(const Records& records, Index row) {
 
 }  // namespace
 
-Grid::Grid(const std::filesystem::path& path, const TableOptions& options,
-           const std::vector<std::string>& expected, const TablePreprocessing* model) {
-  const std::string text = read_table_text(path, options.encoding, model);
-  parse(text, options, model);
+bool has_reached_rows(std::string_view text, const TableOptions& options,
+                      const std::vector<std::string>& expected, const TablePreprocessing& model) {
+  const ParsedText parsed =
+      parse_records(text, dialect_for(text, options, &model), sample_rows, {.is_open_ended = true});
+  const Records& records = parsed.records;
+  if (parsed.bad_line || records.size() == sample_rows) return true;
+  if (records.size() == 0) return false;
+  const TableStart start = start_for(records, options, expected, &model);
+  const Index last = records.size() - 1;
+  if (start.is_header && start.row == last) return false;
+  const NameIndex names(expected);
+  const auto is_name = [&](std::string_view cell) { return names.find(std::string(cell)); };
+  if (start.is_header && records.count_cells(start.row, is_name) > 0) return true;
+  if (model.unnamed_columns > 0) return records.width(last) + 1 >= model.unnamed_columns;
+  // The header is wrong or missing, and whoever waits for an answer should hear that at once.
+  return records.width(last) >= std::ssize(model.columns) &&
+         records.count_cells(last, is_number) > 0;
+}
+
+Grid::Grid(const TableText& text, const TableOptions& options,
+           const std::vector<std::string>& expected, const TablePreprocessing* model)
+    : dialect_(dialect_for(text.text, options, model)),
+      stream_model_(text.is_open_ended ? model : nullptr) {
+  parse(text);
+  if (records_.size() == 0) throw InputError("the file is empty; give a header and some rows");
   start_ = start_for(records_, options, expected, model);
+  start_line_ = records_.line(start_.row);
   const Index first = start_.row + (has_header() ? 1 : 0);
-  rows_.resize(records_.size() - first);
-  std::iota(rows_.begin(), rows_.end(), first);
-  if (rows() == 0) throw InputError("there are no rows below the header; add some");
-  const bool may_be_cut_numbers = separator_ == ',' && !line_starts_with_quote(text, line(0));
+  first_record_in_file_ = -first;
+  if (first == records_.size()) throw InputError("there are no rows below the header; add some");
+  const bool may_be_cut_numbers =
+      separator() == ',' && !line_starts_with_quote(text.text, records_.line(first));
   if (has_header() && has_row_names(records_, start_.row, may_be_cut_numbers)) row_name_cells_ = 1;
   most_width_ =
       has_header() ? records_.width(start_.row) + row_name_cells_ : usual_width(records_, first);
-  // Short rows cost little text, but each of their cells is visited as though it were there.
-  if (rows() * most_width_ > std::max<Index>(16 * std::ssize(text), limits::mebibyte)) {
-    throw InputError(fmt::format("line {}: most rows lack most of these {} columns; delete those",
-                                 records_.line(start_.row), most_width_));
-  }
+  list_rows(first, text.text.size());
   if (model == nullptr || has_header() || model->unnamed_columns == 0 || first > 0) note_start();
+  note_row_names();
   if (has_header()) {
     find_widths(options.ragged_rows.has_value());
-    name_columns();
+    name_columns(stream_model_ != nullptr ? expected : std::vector<std::string>());
   } else {
     number_columns(model);
   }
-  settle_extra_rows(options.extra_rows.value_or(ExtraRows::error));
-  settle_ragged_rows(options.ragged_rows.value_or(BadRows::error));
-  std::ranges::sort(gaps_, {}, &Gap::line);
+  settle_rows(options);
 }
 
 Grid::Grid(const std::map<std::string, std::string>& row) : rows_{1} {
@@ -138,16 +127,26 @@ Grid::Grid(const std::map<std::string, std::string>& row) : rows_{1} {
   name_columns();
 }
 
-void Grid::parse(std::string_view text, const TableOptions& options,
-                 const TablePreprocessing* model) {
+void Grid::read_next(const TableText& text, const TableOptions& options) {
+  is_continued_ = true;
+  first_record_in_file_ += records_.size();
+  gaps_.clear();
+  if (closing_gaps_.empty()) closing_records_ = {};
+  parse(text);
+  list_rows(0, text.text.size());
+  note_row_names();
+  note_unread_cells();
+  settle_rows(options);
+}
+
+void Grid::parse(const TableText& text) {
   constexpr Index all = std::numeric_limits<Index>::max();
-  Dialect dialect = dialect_for(text, options, model);
-  separator_ = dialect.separator;
-  ParsedText parsed = parse_records(text, dialect, all);
-  std::vector<Index> hiding = rows_that_hide_rows(parsed.records, separator_);
-  if (!hiding.empty() && separator_ == '\t') {
-    dialect.cells_span_lines = false;
-    parsed = parse_records(text, dialect, all);
+  const TextPlace place{next_line_, text.is_open_ended};
+  ParsedText parsed = parse_records(text.text, dialect_, all, place);
+  std::vector<Index> hiding = rows_that_hide_rows(parsed.records, separator());
+  if (!hiding.empty() && separator() == '\t') {
+    dialect_.cells_span_lines = false;
+    parsed = parse_records(text.text, dialect_, all, place);
     hiding.clear();
   }
   if (parsed.bad_line) {
@@ -157,33 +156,71 @@ void Grid::parse(std::string_view text, const TableOptions& options,
         *parsed.bad_line));
   }
   records_ = std::move(parsed.records);
-  if (records_.size() == 0) throw InputError("the file is empty; give a header and some rows");
-  if (dialect.keeps_empty_cell) note_empty_lines();
+  bytes_read_ = parsed.bytes;
+  next_line_ = parsed.next_line;
+  if (dialect_.keeps_empty_cell) note_empty_lines();
   if (!parsed.loose_lines.empty()) {
-    add_note(fmt::format("rows with a bare double quote, read as text: {}; the first is line {}",
-                         parsed.loose_lines.size(), parsed.loose_lines.front()));
+    tally("rows with a bare double quote, read as text", std::ssize(parsed.loose_lines),
+          fmt::format("the first is line {}", parsed.loose_lines.front()));
   }
   if (!hiding.empty()) {
-    add_note(fmt::format(
-        "quoted cells whose lines look like rows, each read as one cell: {}; the first starts on "
-        "line {}",
-        hiding.size(), records_.line(hiding.front())));
+    tally("quoted cells whose lines look like rows, each read as one cell", std::ssize(hiding),
+          fmt::format("the first starts on line {}", records_.line(hiding.front())));
   }
+}
+
+void Grid::tally(const std::string& what, Index count, std::string first) {
+  if (count == 0) return;
+  const auto [place, is_new] =
+      tallies_.try_emplace(what, Tally{notes_.size(), 0, std::move(first)});
+  if (is_new) notes_.emplace_back();
+  Tally& sum = place->second;
+  sum.count += count;
+  notes_[sum.note] = fmt::format("{}: {}; {}", what, sum.count, sum.first);
+}
+
+void Grid::list_rows(Index first, std::size_t bytes) {
+  rows_.resize(records_.size() - first);
+  std::iota(rows_.begin(), rows_.end(), first);
+  // Short rows cost little text, but each of their cells is visited as though it were there.
+  if (rows_.size() * most_width_ > std::max(16 * bytes, limits::mebibyte)) {
+    throw InputError(fmt::format("line {}: most rows lack most of these {} columns; delete those",
+                                 start_line_, most_width_));
+  }
+}
+
+void Grid::settle_rows(const TableOptions& options) {
+  settle_extra_rows(options.extra_rows.value_or(ExtraRows::error));
+  settle_ragged_rows(options.ragged_rows.value_or(BadRows::error));
+  std::ranges::sort(gaps_, {}, &Gap::line);
 }
 
 void Grid::note_empty_lines() {
   Index count = 0;
   Index first = 0;
-  for (Index row = 1; row < records_.size(); ++row) {
+  for (Index row = 0; row < records_.size(); ++row) {
+    const Index line = records_.line(row);
     const Index next =
-        records_.line(row - 1) + std::ranges::count(records_.cell(row - 1, 0), '\n') + 1;
+        std::exchange(line_after_row_, line + std::ranges::count(records_.cell(row, 0), '\n') + 1);
+    if (next == 0) continue;
     if (count == 0) first = next;
-    count += records_.line(row) - next;
+    count += line - next;
   }
-  if (count == 0) return;
-  add_note(fmt::format(
-      R"(empty lines, which are not taken as rows: {}; the first is line {}; write "" for an empty cell)",
-      count, first));
+  tally("empty lines, which are not taken as rows", count,
+        fmt::format(R"(the first is line {}; write "" for an empty cell)", first));
+}
+
+/// A column with no heading that the first rows of a stream left empty is none of the grid's.
+void Grid::note_unread_cells() {
+  for (Index at = row_name_cells_; at < most_width_; ++at) {
+    if (std::ranges::binary_search(positions_, at)) continue;
+    const auto is_filled = [&](Index record) { return !records_.cell(record, at).empty(); };
+    const auto first = std::ranges::find_if(rows_, is_filled);
+    if (first == rows_.end()) continue;
+    tally("cells in a column that has no heading and was empty at first, passed over",
+          std::ranges::count_if(rows_, is_filled),
+          fmt::format("the first is at line {}, column {}", records_.line(*first), at + 1));
+  }
 }
 
 void Grid::note_start() {
@@ -203,12 +240,13 @@ void Grid::note_start() {
                     "data.table.header to false",
                     line, first_cells(records_, start_.row)));
   }
-  if (row_name_cells_ > 0) {
-    add_note(fmt::format(
-        "the header is one cell short, so each row's first cell is its name, and is left out: {}; "
-        "the first is {} on line {}",
-        rows(), in_quotes(records_.cell(rows_[0], 0)), this->line(0)));
-  }
+}
+
+void Grid::note_row_names() {
+  if (row_name_cells_ == 0 || rows() == 0) return;
+  tally("the header is one cell short, so each row's first cell is its name, and is left out",
+        rows(),
+        fmt::format("the first is {} on line {}", in_quotes(records_.cell(rows_[0], 0)), line(0)));
 }
 
 /// If every line ends with a separator, a cell that is cut in two pushes the last one into the
@@ -233,7 +271,8 @@ void Grid::find_widths(bool finds_shifted_rows) {
   if (10 * spilling < rows() && 2 * shifted > spilling) most_width_ = least_width_;
 }
 
-void Grid::name_columns() {
+/// A column with no heading and no cell is left out, unless it is `expected` to get some.
+void Grid::name_columns(const std::vector<std::string>& expected) {
   const auto heading = [&](Index at) { return records_.cell(start_.row, at - row_name_cells_); };
   std::set<std::string, std::less<>> headings;
   for (Index at = row_name_cells_; at < most_width_; ++at) headings.emplace(heading(at));
@@ -242,9 +281,11 @@ void Grid::name_columns() {
   std::map<std::string, Index> uses;
   for (Index at = row_name_cells_; at < most_width_; ++at) {
     const auto is_empty = [&](Index row) { return records_.cell(row, at).empty(); };
-    if (heading(at).empty() && std::ranges::all_of(rows_, is_empty)) continue;
     const std::string given =
         heading(at).empty() ? numbered_name(std::ssize(names) + 1) : std::string(heading(at));
+    if (heading(at).empty() && std::ranges::all_of(rows_, is_empty) &&
+        std::ranges::count(expected, given) == 0)
+      continue;
     std::string name = given;
     if (Index& use = uses[given]; ++use > 1) {
       while (headings.contains(name = fmt::format("{} ({})", given, use))) ++use;
@@ -285,36 +326,47 @@ void Grid::number_columns(const TablePreprocessing* model) {
 }
 
 void Grid::settle_extra_rows(ExtraRows rule) {
-  const std::vector<ExtraRow> found = find_extra_rows(*this);
+  const std::vector<ExtraRow> found =
+      stream_model_ == nullptr ? find_extra_rows(*this)
+                               : find_extra_rows_in_stream(*this, *stream_model_, unit_rows_);
+  unit_rows_ += std::ranges::count(found, units_or_headings, &ExtraRow::content);
+  if (std::ssize(found) < rows()) gaps_ = std::exchange(closing_gaps_, {});
   if (found.empty()) return;
   if (rule == ExtraRows::error) {
     throw InputError(fmt::format(
         "line {}: the row ({}) seems to hold {}, and no example; set data.table.extra_rows to "
-        "\"skip\" to leave out such rows, of which there are {}, or to \"keep\"",
+        "\"skip\" to leave out such rows, of which there are {}{}, or to \"keep\"",
         line(found[0].row), first_cells(records_, rows_[found[0].row]), found[0].content,
-        found.size()));
+        found.size(), stream_model_ == nullptr ? "" : " so far"));
   }
   std::vector<std::string_view> said;
   for (const auto& [row, content] : found) {
     if (std::ranges::count(said, content) > 0) continue;
     said.push_back(content);
-    add_note(fmt::format(
-        "rows that seem to hold {}, {} (data.table.extra_rows): {}; the first is line {} ({})",
-        content, rule == ExtraRows::skip ? "left out" : "kept",
-        std::ranges::count(found, content, &ExtraRow::content), line(row),
-        first_cells(records_, rows_[row])));
+    tally(fmt::format("rows that seem to hold {}, {} (data.table.extra_rows)", content,
+                      rule == ExtraRows::skip ? "left out" : "kept"),
+          std::ranges::count(found, content, &ExtraRow::content),
+          fmt::format("the first is line {} ({})", line(row), first_cells(records_, rows_[row])));
   }
   if (rule == ExtraRows::keep) return;
+  leave_gaps_for(found);
   std::vector<Index> rows(found.size());
   std::ranges::transform(found, rows.begin(), &ExtraRow::row);
+  drop_rows(rows);
+}
+
+void Grid::leave_gaps_for(const std::vector<ExtraRow>& found) {
   for (Index n = 0; n < std::ssize(found); ++n) {
     const auto& [row, content] = found[n];
-    const bool is_below_examples = this->rows() - row == std::ssize(found) - n;
-    if (content != units_or_headings && !is_below_examples) {
-      gaps_.push_back({row_in_file(row), line(row)});
+    if (content == units_or_headings) continue;
+    const bool is_below_examples = rows() - row == std::ssize(found) - n;
+    (is_below_examples ? closing_gaps_ : gaps_).push_back({row_in_file(row), line(row)});
+    if (!is_below_examples) continue;
+    for (Index at = 0; at < records_.width(rows_[row]); ++at) {
+      closing_records_.add_cell(records_.written(rows_[row], at));
     }
+    closing_records_.end_row(line(row));
   }
-  drop_rows(rows);
 }
 
 void Grid::settle_ragged_rows(BadRows rule) {
@@ -323,15 +375,25 @@ void Grid::settle_ragged_rows(BadRows rule) {
     if (is_ragged(row)) ragged.push_back(row);
   }
   if (ragged.empty()) return;
-  if (rule == BadRows::error || std::ssize(ragged) == rows())
+  if (rule == BadRows::error || (std::ssize(ragged) == rows() && stream_model_ == nullptr))
     throw InputError(why_ragged(ragged[0]));
-  add_note(fmt::format(
-      "rows with too many or too few cells, left out (data.table.ragged_rows): {}; the first is "
-      "line {}, which has {} and not {}",
-      ragged.size(), line(ragged[0]), written_cells(ragged[0]), least_width_));
-  ragged_rows_ = std::ssize(ragged);
+  tally("rows with too many or too few cells, left out (data.table.ragged_rows)",
+        std::ssize(ragged),
+        fmt::format("the first is line {}, which has {} and not {}", line(ragged[0]),
+                    written_cells(ragged[0]), least_width_));
+  ragged_rows_ += std::ssize(ragged);
   for (const Index row : ragged) gaps_.push_back({row_in_file(row), line(row)});
   drop_rows(ragged);
+}
+
+std::vector<std::string> Grid::written_on(Index line, const std::vector<Index>& columns) const {
+  const Records& records = records_.row_on(line) ? records_ : closing_records_;
+  const Index record = records.row_on(line).value();
+  std::vector<std::string> cells;
+  cells.reserve(columns.size());
+  for (const Index column : columns)
+    cells.emplace_back(records.written(record, positions_[column]));
+  return cells;
 }
 
 Index Grid::written_cells(Index row) const {
@@ -352,10 +414,9 @@ std::string Grid::why_ragged(Index row) const {
       cells < least_width_ && next != positions_.end()
           ? fmt::format("add the cell for {}", in_quotes(names()[next - positions_.begin()]))
           : "put a cell that holds the separator in double quotes";
-  const std::string others =
-      has_header() && row_name_cells_ == 0
-          ? fmt::format("the header on line {} has", records_.line(start_.row))
-          : "most have";
+  const std::string others = has_header() && row_name_cells_ == 0
+                                 ? fmt::format("the header on line {} has", start_line_)
+                                 : "most have";
   return fmt::format(
       "line {}, column {}: the row has {} cells, but {} {}; {}, or set data.table.ragged_rows to "
       "\"skip\"",
@@ -363,7 +424,7 @@ std::string Grid::why_ragged(Index row) const {
 }
 
 void Grid::drop_rows(const std::vector<Index>& rows) {
-  if (std::ssize(rows) == this->rows()) {
+  if (std::ssize(rows) == this->rows() && stream_model_ == nullptr) {
     throw InputError(fmt::format("no row is left as an example: {}", notes_.back()));
   }
   constexpr std::uint32_t dropped = std::numeric_limits<std::uint32_t>::max();
@@ -387,7 +448,7 @@ Index Grid::column(const std::string& name, std::string_view role) const {
     throw InputError(fmt::format(
         "{}. Line {} is read as an example, so the columns are \"column 1\" to {}; add a row that "
         "names the columns, or set data.table.header to true if that line does",
-        problem, records_.line(start_.row), in_quotes(names().back())));
+        problem, start_line_, in_quotes(names().back())));
   }
   const std::vector<std::string_view> views(names().begin(), names().end());
   const std::optional<std::size_t> near = near_name(name, views);

@@ -10,6 +10,7 @@
 #include <lamina/error.hpp>
 #include "core/limits.hpp"
 #include "loaders/names.hpp"
+#include "loaders/tables/number.hpp"
 
 namespace lamina {
 namespace {
@@ -31,16 +32,19 @@ void check_column_count(Index cells, Index line) {
 /// Gives libcsv a line at a time, to learn where each row starts.
 class Parser {
  public:
-  Parser(const Dialect& dialect, Records& records) : dialect_(dialect), records_(records) {
+  enum class Row { taken, wrong, unfinished };
+
+  Parser(const Dialect& dialect, TextPlace place, Records& records)
+      : dialect_(dialect), place_(place), records_(records) {
     start();
   }
   Parser(const Parser&) = delete;
   Parser& operator=(const Parser&) = delete;
   ~Parser() { csv_free(&parser_); }
 
-  /// Takes one row, which may span lines, off the front of `text`, and advances `line`. At a wrong
-  /// double quote, it takes nothing and returns false.
-  bool take_row(std::string_view& text, Index& line) {
+  /// Takes one row, which may span lines, off the front of `text`, and advances `line`. It takes
+  /// nothing of a row that has a wrong double quote, or whose end is still to come.
+  Row take_row(std::string_view& text, Index& line) {
     std::string_view rest = text;
     Index next_line = row_line_ = line;
     in_row_ = true;
@@ -52,6 +56,10 @@ class Parser {
       ++next_line;
       is_right = is_sound();
       if (is_right && rest.empty()) {
+        if (in_row_ && place_.is_open_ended && dialect_.cells_span_lines) {
+          records_.abandon_row();
+          return Row::unfinished;
+        }
         csv_fini(&parser_, on_cell, on_row, this);
         is_right = is_sound();
         in_row_ = false;
@@ -62,11 +70,11 @@ class Parser {
       records_.abandon_row();
       csv_free(&parser_);
       start();
-      return false;
+      return Row::wrong;
     }
     text = rest;
     line = next_line;
-    return true;
+    return Row::taken;
   }
 
  private:
@@ -114,8 +122,9 @@ class Parser {
   static void on_row(int /*line_break*/, void* self) {
     call(self, [](Parser& parser) {
       const bool is_one_cell = parser.cells_in_row_ == 1 && parser.is_written_;
-      parser.records_.end_row(parser.row_line_, parser.dialect_.keeps_empty_cell && is_one_cell &&
-                                                    parser.records_.size() > 0);
+      const bool is_first = parser.records_.size() == 0 && parser.place_.first_line == 1;
+      parser.records_.end_row(parser.row_line_,
+                              parser.dialect_.keeps_empty_cell && is_one_cell && !is_first);
       parser.in_row_ = false;
       parser.cells_in_row_ = 0;
     });
@@ -123,6 +132,7 @@ class Parser {
 
   csv_parser parser_{};
   Dialect dialect_;
+  TextPlace place_;
   Records& records_;
   Index row_line_ = 0;
   Index cells_in_row_ = 0;
@@ -179,6 +189,12 @@ bool add_loose_row(std::string_view text, Index line, const Dialect& dialect, Re
   return true;
 }
 
+std::string in_csv_quotes(std::string_view text) {
+  std::string cell(csv_write(nullptr, 0, text.data(), text.size()), '\0');
+  csv_write(cell.data(), cell.size(), text.data(), text.size());
+  return cell;
+}
+
 }  // namespace
 
 std::string_view Records::cell(Index row, Index column) const {
@@ -187,8 +203,26 @@ std::string_view Records::cell(Index row, Index column) const {
   return std::string_view(text_).substr(cell_starts_[at], cell_starts_[at + 1] - cell_starts_[at]);
 }
 
+std::string_view Records::written(Index row, Index column) const {
+  if (column >= width(row)) return {};
+  const std::size_t at = first_cells_[row] + column;
+  const auto found =
+      std::ranges::lower_bound(written_, at, {}, [](const auto& one) { return one.first; });
+  if (found == written_.end() || found->first != at) return cell(row, column);
+  return found->second;
+}
+
+std::optional<Index> Records::row_on(Index line) const {
+  const auto found = std::ranges::lower_bound(lines_, line);
+  if (found == lines_.end() || *found != line) return std::nullopt;
+  return found - lines_.begin();
+}
+
 void Records::add_cell(std::string_view text) {
-  text = trimmed(text);
+  const std::string_view whole = std::exchange(text, trimmed(text));
+  if (whole.size() != text.size() || text.find('\r') != std::string_view::npos) {
+    written_.emplace_back(cell_starts_.size() - 1, whole);
+  }
   // A line break inside a cell is the same whichever system saved it.
   for (std::size_t at = text.find('\r'); at != std::string_view::npos; at = text.find('\r')) {
     text_.append(text.substr(0, at)).append(text.substr(at).starts_with("\r\n") ? "" : "\n");
@@ -200,7 +234,7 @@ void Records::add_cell(std::string_view text) {
 
 void Records::end_row(Index line, bool keeps_empty) {
   if (!keeps_empty && cell_starts_[first_cells_.back()] == text_.size()) {
-    cell_starts_.resize(first_cells_.back() + 1);
+    abandon_row();
     return;
   }
   first_cells_.push_back(cell_starts_.size() - 1);
@@ -210,13 +244,19 @@ void Records::end_row(Index line, bool keeps_empty) {
 void Records::abandon_row() {
   cell_starts_.resize(first_cells_.back() + 1);
   text_.resize(cell_starts_.back());
+  while (!written_.empty() && written_.back().first >= first_cells_.back()) written_.pop_back();
 }
 
-ParsedText parse_records(std::string_view text, const Dialect& dialect, Index most_rows) {
+ParsedText parse_records(std::string_view text, const Dialect& dialect, Index most_rows,
+                         TextPlace place) {
   ParsedText result;
-  Parser parser(dialect, result.records);
-  for (Index line = 1; !text.empty() && result.records.size() < most_rows;) {
-    if (parser.take_row(text, line)) continue;
+  Parser parser(dialect, place, result.records);
+  const std::size_t size = text.size();
+  Index line = place.first_line;
+  while (!text.empty() && result.records.size() < most_rows) {
+    const Parser::Row row = parser.take_row(text, line);
+    if (row == Parser::Row::taken) continue;
+    if (row == Parser::Row::unfinished) break;
     const std::string_view loose = first_line(text);
     if (!add_loose_row(loose, line, dialect, result.records)) {
       result.bad_line = line;
@@ -225,6 +265,8 @@ ParsedText parse_records(std::string_view text, const Dialect& dialect, Index mo
     result.loose_lines.push_back(line++);
     text.remove_prefix(loose.size());
   }
+  result.bytes = size - text.size();
+  result.next_line = line;
   return result;
 }
 
@@ -237,9 +279,11 @@ std::string text_cell(std::string_view text) {
       !start.empty() && formula_starts.find(start[0]) != text.npos && !is_negative_number;
   std::string safe(is_formula ? "'" : "");
   safe += text;
-  std::string cell(csv_write(nullptr, 0, safe.data(), safe.size()), '\0');
-  csv_write(cell.data(), cell.size(), safe.data(), safe.size());
-  return cell;
+  return in_csv_quotes(safe);
+}
+
+std::string text_or_number_cell(std::string_view text) {
+  return is_number(trimmed(text)) ? in_csv_quotes(text) : text_cell(text);
 }
 
 }  // namespace lamina

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <lamina/shape.hpp>
@@ -17,6 +18,10 @@ class Records {
   [[nodiscard]] Index width(Index row) const { return first_cells_[row + 1] - first_cells_[row]; }
   /// Empty past the end of the row.
   [[nodiscard]] std::string_view cell(Index row, Index column) const;
+  /// The same, with the spaces inside its quotes and its own kind of line break.
+  [[nodiscard]] std::string_view written(Index row, Index column) const;
+  /// The row that starts on that line.
+  [[nodiscard]] std::optional<Index> row_on(Index line) const;
   /// Where the row starts in its file, from 1.
   [[nodiscard]] Index line(Index row) const { return lines_[row]; }
   template <class Predicate>
@@ -37,7 +42,9 @@ class Records {
   std::string text_;
   std::vector<std::uint32_t> cell_starts_{0};
   std::vector<std::uint32_t> first_cells_{0};
-  std::vector<std::uint32_t> lines_;
+  std::vector<Index> lines_;
+  /// Only the cells that were written otherwise than `text_` has them, by their place among all.
+  std::vector<std::pair<std::size_t, std::string>> written_;
 };
 
 struct Dialect {
@@ -56,13 +63,25 @@ struct ParsedText {
   std::vector<Index> loose_lines;
   /// Where a double quote that is never closed stopped the parser.
   std::optional<Index> bad_line;
+  /// How far the text was read.
+  std::size_t bytes = 0;
+  Index next_line = 1;
+};
+
+/// Where some whole lines stand in their table.
+struct TextPlace {
+  Index first_line = 1;
+  /// More may follow, so a row whose quoted cell is still open at the end is left unread.
+  bool is_open_ended = false;
 };
 
 /// Stops after `most_rows`.
 [[nodiscard]] ParsedText parse_records(std::string_view text, const Dialect& dialect,
-                                       Index most_rows);
+                                       Index most_rows, TextPlace place = {});
 
 /// One cell for a spreadsheet, in double quotes. It stays text, even if it looks like a formula.
 [[nodiscard]] std::string text_cell(std::string_view text);
+/// The same for a cell of a table, in which a number keeps its sign however it is written.
+[[nodiscard]] std::string text_or_number_cell(std::string_view text);
 
 }  // namespace lamina

@@ -56,7 +56,12 @@ std::string common_unit(const Grid& grid, Index column) {
 
 Sheet::Sheet(const std::filesystem::path& path, const TableOptions& options,
              const std::vector<std::string>& expected, const TablePreprocessing* model)
-    : Grid(path, rules_for(options, model), expected, model) {
+    : Sheet(TableText{TableDecoder(options, model).decode(table_bytes_in(path))}, options, expected,
+            model) {}
+
+Sheet::Sheet(const TableText& text, const TableOptions& options,
+             const std::vector<std::string>& expected, const TablePreprocessing* model)
+    : Grid(text, rules_for(options, model), expected, model) {
   set_rules(options, model);
 }
 
@@ -67,13 +72,39 @@ Sheet::Sheet(const std::map<std::string, std::string>& row, const TablePreproces
 
 void Sheet::set_rules(const TableOptions& options, const TablePreprocessing* model) {
   rules_ = rules_for(options, model);
-  cells_.assign(columns(), {});
+  votes_.assign(columns(), {});
   missing_texts_.clear();
   missing_numbers_.clear();
   for (const std::string& text : rules_.missing.value_or(std::vector<std::string>{})) {
     missing_texts_.insert(text);
     if (const auto value = parse_number(text, DecimalMark::point)) missing_numbers_.insert(*value);
   }
+  find_formats(model);
+}
+
+void Sheet::go_on(const TableText& text) {
+  const TablePreprocessing& model = *stream_model();
+  // The columns with numbers such as 1.234 so far, and the mark that those were read with.
+  std::map<Index, DecimalMark> relied_on;
+  for (const ColumnEncoding& encoding : model.columns) {
+    const std::optional<Index> found = find(encoding.name);
+    if (!found || !encoding.scaling || votes_[*found].either == 0) continue;
+    if (const auto mark = style(*found).decimal) relied_on.emplace(*found, *mark);
+  }
+  read_next(text, rules_);
+  find_formats(&model);
+  for (const auto& [column, mark] : relied_on) {
+    if (style(column).decimal.value_or(mark) == mark) continue;
+    throw InputError(
+        fmt::format("line {}: the rows up to here show another decimal mark than the earlier "
+                    "numbers of the column {} were read with; "
+                    "set data.table.decimal to \"point\" or \"comma\", and predict them again",
+                    next_line() - 1, in_quotes(names()[column])));
+  }
+}
+
+void Sheet::find_formats(const TablePreprocessing* model) {
+  cells_.assign(columns(), {});
   for (const std::string& name : rules_.keep_spellings.value_or(std::vector<std::string>{})) {
     // A table for a trained model need not have every column.
     const auto found = model != nullptr ? find(name) : column(name, "data.table.keep_spellings");
@@ -103,7 +134,7 @@ void Sheet::find_units(const TablePreprocessing* model) {
 
 /// A column decides for itself if it can, and else follows the others, and else the model.
 void Sheet::find_decimal_marks(bool has_model) {
-  std::vector<MarkVotes> votes(columns());
+  std::vector<MarkVotes>& votes = votes_;
   for (Index row = 0; row < rows(); ++row) {
     for (Index column = 0; column < columns(); ++column)
       votes[column].add(without_unit(row, column));

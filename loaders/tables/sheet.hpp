@@ -23,8 +23,15 @@ class Sheet : public Grid {
   /// the options and the file itself leave a choice.
   Sheet(const std::filesystem::path& path, const TableOptions& options,
         const std::vector<std::string>& expected, const TablePreprocessing* model);
+  /// The same from text, which may be the start of a stream, as for Grid.
+  Sheet(const TableText& text, const TableOptions& options,
+        const std::vector<std::string>& expected, const TablePreprocessing* model);
   /// One row, whose numbers have a decimal point.
   Sheet(const std::map<std::string, std::string>& row, const TablePreprocessing& model);
+
+  /// Replaces the rows with a stream's next ones. The decimal marks are those that all rows so far
+  /// show. Throws InputError if that changes what an earlier number means.
+  void go_on(const TableText& text);
 
   [[nodiscard]] const TableOptions& rules() const { return rules_; }
   /// Changes how cells are read. The rows and the columns stay as they are.
@@ -58,6 +65,7 @@ class Sheet : public Grid {
     bool keeps_spellings = false;
   };
 
+  void find_formats(const TablePreprocessing* model);
   void find_units(const TablePreprocessing* model);
   void find_decimal_marks(bool has_model);
   void check_decimal_mark(const std::vector<MarkVotes>& votes, DecimalMark given) const;
@@ -65,6 +73,7 @@ class Sheet : public Grid {
 
   TableOptions rules_;
   std::vector<CellFormat> cells_;
+  std::vector<MarkVotes> votes_;
   bool shows_decimal_mark_ = false;
   std::set<std::string, std::less<>> missing_texts_;
   std::set<double> missing_numbers_;

@@ -302,4 +302,9 @@ std::vector<Index> rows_of_totals(const Grid& grid, const std::vector<Index>& ro
   return TotalsFinder(grid, rows).find();
 }
 
+bool is_named_as_totals(std::string_view word, bool has_empty_cell) {
+  return names_a_summary(word) && !has_another_meaning(word) &&
+         (has_empty_cell || word.find(' ') == word.npos);
+}
+
 }  // namespace lamina

@@ -233,6 +233,41 @@ TEST_CASE("an export has a free batch size, float32 values, class names and prep
   CHECK(folder.lamina("convert a.onnx b.onnx").status == 2);
 }
 
+TEST_CASE("an export says which preprocessing it leaves out, or includes it") {
+  const TempFolder folder;
+  const Output head{.n_out = 2, .activation = Activation::identity, .loss = Loss::mse};
+  const NetworkConfig config = network_of({3, 1, 2}, {head}, DType::float32);
+  MultiLayerNetwork network(config, one_thread);
+  const ImagePreprocessing images{.shorter_side = 4, .mean = {0.1, 0.2, 0.3}, .std = {0.5, 1, 2}};
+  const std::vector<ColumnEncoding> labels{{"age", Scaling{40, 10}}, {"size", Scaling{-3, 2}}};
+  network.set_preprocessing(
+      {.images = images,
+       .image_table = ImageTableEncoding{.file_column = "file", .labels = labels}});
+  network.save(folder / "a.safetensors");
+  CHECK_THAT(folder.lamina("convert a.safetensors a.onnx").err,
+             Contains("shorter side of 4 (bilinear), crop its centre to 2x1") &&
+                 Contains("less [0.1, 0.2, 0.3], divided by [0.5, 1, 2]; --with-preprocessing") &&
+                 Contains("output * [10, 2] + [40, -3]"));
+  CHECK_THAT(folder.lamina("convert a.safetensors a.onnx --with-preprocessing").err,
+             Contains("crop its centre") && !Contains("divided") && !Contains("scaled label"));
+
+  import_onnx(folder / "a.onnx", folder / "b.safetensors", {.task = TaskKind::regression});
+  const auto whole = MultiLayerNetwork::load(folder / "b.safetensors");
+  CHECK(whole.preprocessing().images.value().mean.empty());
+  CHECK(whole.preprocessing().output_scaling(1) == Scaling{});
+  const Tensor pixels = random_data(config, 1).features;
+  Tensor normalised = pixels;
+  for (Index i = 0; i < 6; ++i) {
+    normalised.values<float>()[i] =
+        static_cast<float>((pixels.at(i) - images.mean[i / 2]) / images.std[i / 2]);
+  }
+  for (const Index i : {0, 1}) {
+    CHECK(whole.output(pixels).at(i) ==
+          Approx(labels[i].scaling.value().undo(network.output(normalised).at(i))));
+  }
+  CHECK(folder.lamina("convert a.onnx b.safetensors --with-preprocessing").status == 2);
+}
+
 TEST_CASE("Gemm and MatMul become dense layers, and the last an output") {
   Foreign graph({2});
   graph.floats("w", {2, 2}, {1, 2, 3, 4}).floats("b", {1, 2}, {10, 20});

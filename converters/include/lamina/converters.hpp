@@ -32,6 +32,11 @@ struct ImportOptions {
   bool for_fine_tuning = false;
 };
 
+struct ExportOptions {
+  /// Puts the normalisation of pixels, and the undoing of a label's linear scaling, into the graph.
+  bool with_preprocessing = false;
+};
+
 struct Conversion {
   /// The network that was written.
   NetworkConfig network{};
@@ -43,7 +48,9 @@ struct Conversion {
 /// matrices and filters, and so halves the file again. It loads as any other model does.
 Conversion convert_model(const std::filesystem::path& from, const std::filesystem::path& to,
                          Precision stored_as);
-Conversion export_onnx(const std::filesystem::path& model, const std::filesystem::path& onnx);
+/// Its notices say what the graph leaves to its user.
+Conversion export_onnx(const std::filesystem::path& model, const std::filesystem::path& onnx,
+                       const ExportOptions& options = {});
 Conversion import_onnx(const std::filesystem::path& onnx, const std::filesystem::path& model,
                        const ImportOptions& options = {});
 /// Takes a `MultiLayerNetwork` that `ModelSerializer` wrote.

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <iosfwd>
 #include <map>
 #include <memory>
 #include <optional>
@@ -115,7 +116,8 @@ void set_thresholds(MultiLayerNetwork& model, const std::vector<double>& thresho
 void predict_in_tiles(MultiLayerNetwork& model);
 
 struct PredictionOptions {
-  /// Gives this layer's outputs, as a flat row for each example, in place of the network's.
+  /// Gives this layer's outputs, as a flat row for each example, in place of the network's. The
+  /// name "input" gives what the network is given, after all preprocessing, in its own shape.
   std::string layer{};
   TableOptions table{};
   Unreadable unreadable = Unreadable::error;
@@ -125,6 +127,15 @@ struct PredictionOptions {
   std::filesystem::path lengths{};
   /// The folder of the images that a table names. A model of such a table can look for it.
   std::filesystem::path images{};
+  /// Columns of the input tables, which CSV and JSON then carry as they were written. A series has
+  /// the cells of its first row, and a forecast those of the last.
+  std::vector<std::string> keep{};
+  bool keeps_all = false;
+  /// CSV and JSON also give each class's probability.
+  bool probabilities = false;
+  /// The table that the input "-" stands for, such as `&std::cin`. Its rows are predicted as they
+  /// arrive, unless the model takes series or images. Those of a named pipe are too.
+  std::istream* stream = nullptr;
 };
 
 /// Where an example came from.

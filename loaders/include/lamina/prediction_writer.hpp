@@ -16,7 +16,8 @@ namespace lamina {
 struct PredictionDestination {
   /// As for `Predictions::save`.
   std::filesystem::path file{};
-  /// Gets what `Predictions::to_text` gives, in pieces of some megabytes.
+  /// Gets what `Predictions::to_text` gives, or `to_csv` if the options ask for further columns. It
+  /// comes in pieces of some megabytes, or for a stream before each wait for more rows.
   std::function<void(std::string_view text)> print{};
   /// Prints `Predictions::to_json` instead, and a line break.
   bool prints_json = false;
