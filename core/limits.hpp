@@ -42,6 +42,7 @@ constexpr std::size_t tiff_bytes = 2 * gibibyte;  // all strips or tiles of a pa
 constexpr Index mask_classes = 255;               // so that a class or "unlabelled" fits a byte
 
 constexpr std::size_t table_bytes = gibibyte;  // even tripled by decoding, it fits 32-bit offsets
+constexpr std::size_t streamed_row_bytes = 16 * mebibyte;
 constexpr Index table_columns = 100'000;
 constexpr Index categories = 10'000;
 constexpr Index tokens = 200'000;         // of one column of text

@@ -251,8 +251,7 @@ void outputs_for_stream(const MultiLayerNetwork& model, std::istream& stream,
                         const TakeTableOutputs& take, const OnWarning& warn) {
   const TablePreprocessing& table = table_of(model);
   if (!are_rows_alone(table)) {
-    Sheet sheet(TableText{TableDecoder(options, &table).decode(LineReader(stream).rest())}, options,
-                column_names(table), &table);
+    Sheet sheet(read_table_text(stream, {options, &table}), options, column_names(table), &table);
     std::ranges::for_each(outputs_for_sheet(model, std::move(sheet), layer, part_rows, take),
                           std::ref(warn));
     return;

@@ -10,6 +10,7 @@
 namespace lamina::converters {
 namespace {
 
+constexpr std::string_view centred_label = "input/centred_label";
 constexpr std::string_view how_to_get_inputs = "a prediction of the layer named input writes them";
 
 /// Of the outputs, or one for all. There are none if they are in the label's units as they stand.
@@ -69,7 +70,7 @@ void normalise_input(ImagePreprocessing images, OnnxModel& model) {
 void unscale_output(const std::vector<Scaling>& scalings, OnnxModel& model) {
   const Shape shape{std::ssize(scalings)};
   const std::string scaled = "input/scaled_label";
-  const std::string spread = "input/centred_label";
+  const std::string spread(centred_label);
   model.nodes.back().outputs = {scaled};
   model.nodes.push_back(
       node_with_constant("Mul", scaled, spread, figures_of(scalings, &Scaling::std), shape, model));
@@ -144,6 +145,10 @@ std::vector<std::string> include_preprocessing(const Graph& graph, Preprocessing
         "the graph is the network alone");
   }
   return notices;
+}
+
+bool unscales_label(const OnnxModel& model) {
+  return !model.nodes.empty() && model.nodes.back().input(0) == centred_label;
 }
 
 std::vector<std::string> steps_left_to_user(const Graph& graph, const Preprocessing& steps) {

@@ -17,6 +17,9 @@ namespace lamina::converters {
                                                              Preprocessing& steps,
                                                              OnnxModel& model);
 
+/// Whether that has made the graph undo a label's scaling, which hides that it is a regression.
+[[nodiscard]] bool unscales_label(const OnnxModel& model);
+
 /// A notice for each of the `steps`, which tells the graph's user what to do.
 [[nodiscard]] std::vector<std::string> steps_left_to_user(const Graph& graph,
                                                           const Preprocessing& steps);

@@ -13,6 +13,7 @@
 #include "converters/onnx/export.hpp"
 #include "converters/onnx/folding.hpp"
 #include "converters/onnx/geometry.hpp"
+#include "converters/onnx/graph_preprocessing.hpp"
 #include "converters/onnx/input_layouts.hpp"
 #include "converters/onnx/repairs.hpp"
 #include "converters/onnx/selection.hpp"
@@ -350,8 +351,9 @@ void restore(const OnnxModel& file, const char* key, T& target, Findings& findin
   }
 }
 
-Model model_of(OnnxModel file, const ImportOptions& options, Findings& findings) {
+Model model_of(OnnxModel file, ImportOptions options, Findings& findings) {
   check_ports(file);
+  if (!options.task && unscales_label(file)) options.task = TaskKind::regression;
   if (file.opset > newest_known_opset) {
     findings.notice(fmt::format(
         "the file has opset {}, and Lamina knows them up to {}; its operators are read as in that "

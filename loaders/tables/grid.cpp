@@ -67,14 +67,9 @@ std::string first_cells(const Records& records, Index row) {
   return listed(cells);
 }
 
-}  // namespace
-
-bool has_reached_rows(std::string_view text, const TableOptions& options,
+bool has_reached_rows(const Records& records, const TableOptions& options,
                       const std::vector<std::string>& expected, const TablePreprocessing& model) {
-  const ParsedText parsed =
-      parse_records(text, dialect_for(text, options, &model), sample_rows, {.is_open_ended = true});
-  const Records& records = parsed.records;
-  if (parsed.bad_line || records.size() == sample_rows) return true;
+  if (records.size() == sample_rows) return true;
   if (records.size() == 0) return false;
   const TableStart start = start_for(records, options, expected, &model);
   const Index last = records.size() - 1;
@@ -86,6 +81,18 @@ bool has_reached_rows(std::string_view text, const TableOptions& options,
   // The header is wrong or missing, and whoever waits for an answer should hear that at once.
   return records.width(last) >= std::ssize(model.columns) &&
          records.count_cells(last, is_number) > 0;
+}
+
+}  // namespace
+
+std::optional<ParsedText> start_without_rows(std::string_view text, const TableOptions& options,
+                                             const std::vector<std::string>& expected,
+                                             const TablePreprocessing& model) {
+  ParsedText parsed =
+      parse_records(text, dialect_for(text, options, &model), sample_rows, {.is_open_ended = true});
+  if (parsed.bad_line || has_reached_rows(parsed.records, options, expected, model))
+    return std::nullopt;
+  return parsed;
 }
 
 Grid::Grid(const TableText& text, const TableOptions& options,

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,11 +16,12 @@ namespace lamina {
 
 struct ExtraRow;
 
-/// Whether the first lines of a stream have got past its titles and its header to an example, so
-/// that they can settle a Grid.
-[[nodiscard]] bool has_reached_rows(std::string_view text, const TableOptions& options,
-                                    const std::vector<std::string>& expected,
-                                    const TablePreprocessing& model);
+/// Nothing if the first lines of a stream have got past its titles and its header to an example, so
+/// that they can settle a Grid. Otherwise it is what could be read of them.
+[[nodiscard]] std::optional<ParsedText> start_without_rows(std::string_view text,
+                                                           const TableOptions& options,
+                                                           const std::vector<std::string>& expected,
+                                                           const TablePreprocessing& model);
 
 /// The named columns and the rows of a CSV or TSV file, as text. Its errors leave the path out.
 class Grid {

@@ -56,8 +56,7 @@ std::string common_unit(const Grid& grid, Index column) {
 
 Sheet::Sheet(const std::filesystem::path& path, const TableOptions& options,
              const std::vector<std::string>& expected, const TablePreprocessing* model)
-    : Sheet(TableText{TableDecoder(options, model).decode(table_bytes_in(path))}, options, expected,
-            model) {}
+    : Sheet(read_table_text(path, {options, model}), options, expected, model) {}
 
 Sheet::Sheet(const TableText& text, const TableOptions& options,
              const std::vector<std::string>& expected, const TablePreprocessing* model)

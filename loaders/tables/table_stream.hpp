@@ -23,7 +23,9 @@ class TableStream {
   [[nodiscard]] bool advance();
 
  private:
-  void add_lines(std::string_view bytes);
+  // `line` is where the awaited row starts.
+  void wait_for_row(Index line, bool is_in_quotes);
+  void add_lines(std::string_view bytes, Index line);
   void drop_read_text();
 
   LineReader lines_;

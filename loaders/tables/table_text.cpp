@@ -47,10 +47,14 @@ std::string TableDecoder::decode(std::string_view bytes) {
   return text;
 }
 
-std::string table_bytes_in(const std::filesystem::path& path) {
+TableText read_table_text(const std::filesystem::path& path, TableDecoder decoder) {
   InputFile file(path);
   check_table_size(file.size());
-  return file.read_up_to(limits::table_bytes);
+  return {decoder.decode(file.read_up_to(limits::table_bytes))};
+}
+
+TableText read_table_text(std::istream& stream, TableDecoder decoder) {
+  return {decoder.decode(LineReader(stream).rest())};
 }
 
 bool LineReader::wait_for_byte() {

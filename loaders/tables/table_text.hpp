@@ -34,7 +34,9 @@ class TableDecoder {
   Index line_ = 1;
 };
 
-[[nodiscard]] std::string table_bytes_in(const std::filesystem::path& path);
+// A whole table. Its bytes are freed before it is parsed.
+[[nodiscard]] TableText read_table_text(const std::filesystem::path& path, TableDecoder decoder);
+[[nodiscard]] TableText read_table_text(std::istream& stream, TableDecoder decoder);
 
 /// Reads a stream's lines as they arrive.
 class LineReader {

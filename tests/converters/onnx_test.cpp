@@ -251,8 +251,9 @@ TEST_CASE("an export says which preprocessing it leaves out, or includes it") {
   CHECK_THAT(folder.lamina("convert a.safetensors a.onnx --with-preprocessing").err,
              Contains("crop its centre") && !Contains("divided") && !Contains("scaled label"));
 
-  import_onnx(folder / "a.onnx", folder / "b.safetensors", {.task = TaskKind::regression});
+  import_onnx(folder / "a.onnx", folder / "b.safetensors");
   const auto whole = MultiLayerNetwork::load(folder / "b.safetensors");
+  CHECK(whole.task().kind() == TaskKind::regression);
   CHECK(whole.preprocessing().images.value().mean.empty());
   CHECK(whole.preprocessing().output_scaling(1) == Scaling{});
   const Tensor pixels = random_data(config, 1).features;

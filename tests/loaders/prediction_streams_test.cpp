@@ -170,7 +170,7 @@ TEST_CASE_METHOD(CarriedColumns, "a stream gives what its file gives, however it
                                     "\xef\xbb\xbfPrices\r\n\r\nid;x;town\r\n;kg;\r\na;1;"
                                     "Bern\r\n\"b\r\n\"\"c\"\"\";2,5;Z\xc3\xbcrich\r\nd;;Genf\r\n",
                                     "id,x,town\ra,1,Bern\rb,2\rid,x,town\rc,3,Chur\rd,4,5,6\r27\" "
-                                    "e,5,Bern\rf,6,Chur\rTotal,15,\rFrom the office,,\r",
+                                    "e,5,Bern\rf,6,Chur\rTotal,21,\rFrom the office,,\r",
                                     "\"x\",\"town\"\n\"1\",1,Bern\n\"2\",2,Chur\n");
   write("stdin", text);
   std::vector<std::string> warnings;
