@@ -17,6 +17,7 @@ lamina_library(loaders COMPONENT ${readers}
   group_split.cpp
   input_shape.cpp
   input_watch.cpp
+  kept_columns.cpp
   names.cpp
   opened_data.cpp
   predict_files.cpp
