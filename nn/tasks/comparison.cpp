@@ -137,7 +137,7 @@ void Comparison::judge_classes() {
       rare_class(evaluation_) &&
       is_past_chance(evaluation_.balanced_accuracy(), chance, chance * chance / 4, least);
   is_better_ = is_more_accurate || finds_rare_classes;
-  const std::string never = never_predicted();
+  const std::string never = never_predicted(" It");
   if (!is_better_) {
     verdict_ = fmt::format("The model is no better than a constant guess: always giving {}.{}{}",
                            commonest, never, ranking_advice());
@@ -145,20 +145,21 @@ void Comparison::judge_classes() {
     verdict_ = fmt::format(
         "The model is no more accurate than always giving {}, but it finds {:.0f}% of {}.{}",
         commonest, 100 * evaluation_.recall(classes.rarest), name_of_class(classes.rarest), never);
-  } else if (!never.empty()) {
-    verdict_ = "The model" + never.substr(std::string_view(" It").size());
+  } else {
+    verdict_ = never_predicted("The model");
   }
 }
 
-std::string Comparison::never_predicted() const {
+std::string Comparison::never_predicted(std::string_view subject) const {
   std::vector<Index> ids;
   for (Index id = 0; id < evaluation_.classes(); ++id) {
     if (evaluation_.support(id) > 0 && evaluation_.counts_of(id).predicted == 0) ids.push_back(id);
   }
   if (ids.empty()) return {};
   const std::string first = name_of_class(ids.front());
-  if (ids.size() == 1) return fmt::format(" It never predicts {}.", first);
-  return fmt::format(" It never predicts {} of the classes, such as {}.", ids.size(), first);
+  if (ids.size() == 1) return fmt::format("{} never predicts {}.", subject, first);
+  return fmt::format("{} never predicts {} of the classes, such as {}.", subject, ids.size(),
+                     first);
 }
 
 std::string Comparison::ranking_advice() const {

@@ -65,7 +65,7 @@ class detail::Comparison {
   void add_class_headlines();
   void judge_by_first();
   void judge_classes();
-  [[nodiscard]] std::string never_predicted() const;
+  [[nodiscard]] std::string never_predicted(std::string_view subject) const;
   [[nodiscard]] std::string ranking_advice() const;
   [[nodiscard]] std::string name_of_class(Index id) const;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <sstream>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -102,6 +103,22 @@ TEST_CASE_METHOD(RareClass, "each saved model has the threshold of its own weigh
   CHECK(validations().back().contains("threshold"));
   CHECK_THAT(report(), Contains("above the threshold") && !Contains("when the run has finished"));
   check_resumes(config);
+}
+
+TEST_CASE_METHOD(RareClass, "a run that stops after its last validation still gets its threshold") {
+  struct Stopper final : TrainingListener {
+    void on_evaluation(const MultiLayerNetwork& /*network*/,
+                       const EvaluationReport& /*report*/) override {
+      throw std::runtime_error("stop");
+    }
+  };
+  const Config config =
+      with({"training.threshold_by=f1", "training.epochs=1", "training.weight_average={}"});
+  const TrainResult unbroken = train(config, {.out = *this / "unbroken"});
+  CHECK_THROWS(train(config, {.out = *this / "run", .listeners = {std::make_shared<Stopper>()}}));
+  const TrainResult resumed = train(config, {.out = *this / "run", .resume = true});
+  CHECK((read_file(resumed.model) == read_file(unbroken.model)));
+  CHECK(resumed.validation_summary == unbroken.validation_summary);
 }
 
 TEST_CASE_METHOD(RareClass, "a fixed threshold decides between two classes") {
