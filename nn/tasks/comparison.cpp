@@ -14,6 +14,9 @@
 namespace lamina {
 namespace {
 
+/// Below this, a gain in accuracy hides that a rare class is mostly missed.
+constexpr double poor_recall = 0.25;
+
 /// The ids of the rarest and the commonest class that occur as a label.
 struct ExtremeClasses {
   Index rarest = 0;
@@ -145,8 +148,12 @@ void Comparison::judge_classes() {
     verdict_ = fmt::format(
         "The model is no more accurate than always giving {}, but it finds {:.0f}% of {}.{}",
         commonest, 100 * evaluation_.recall(classes.rarest), name_of_class(classes.rarest), never);
-  } else {
+  } else if (!never.empty()) {
     verdict_ = never_predicted("The model");
+  } else if (rare_class(evaluation_) && evaluation_.recall(classes.rarest) < poor_recall) {
+    verdict_ = fmt::format("The model finds only {} of the {} examples of {}.{}",
+                           evaluation_.confusion(classes.rarest, classes.rarest), least,
+                           name_of_class(classes.rarest), ranking_advice());
   }
 }
 

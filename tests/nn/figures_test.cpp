@@ -170,6 +170,9 @@ TEST_CASE("a rare class leads, whatever its id, and a model that never predicts 
       Catch::StartsWith("examples: 400\naverage precision of \"rare\": 1.0000   against 0.0150") &&
           Contains("no better than a constant guess") && Contains("never predicts \"rare\"") &&
           Contains("training.threshold_by"));
+  Evaluation one_found = evaluation;
+  one_found.add(Tensor({1}, std::vector{labels[0]}), Tensor({1}, std::vector{labels[0]}));
+  CHECK_THAT(one_found.to_text(), Contains("finds only 1 of the 7 examples of \"rare\""));
   const Evaluation again = evaluation.at_thresholds(choose_thresholds(evaluation, ThresholdBy::f1));
   CHECK(again.accuracy() == 1);
   CHECK_THAT(again.to_text(), !Contains("no better") && Contains("above the threshold"));
