@@ -17,6 +17,9 @@ class LabelCoding {
   /// Whether `prediction` is no more than the scaling undone.
   [[nodiscard]] bool is_linear() const { return scale_ == LabelScale::linear && !limits_; }
   [[nodiscard]] const Scaling& scaling() const { return scaling_; }
+  [[nodiscard]] LabelScale scale() const { return scale_; }
+  [[nodiscard]] double log_unit() const { return log_unit_; }
+  [[nodiscard]] const std::optional<ColumnRange>& limits() const { return limits_; }
 
   [[nodiscard]] double apply(double label) const;
   [[nodiscard]] double undo(double target) const;

@@ -13,6 +13,7 @@
 #include "core/dtype.hpp"
 #include "core/half.hpp"
 #include "core/text.hpp"
+#include "data/label_coding.hpp"
 #include "loaders/file_kinds.hpp"
 #include "loaders/images/predict.hpp"
 #include "loaders/images/tiles.hpp"
@@ -82,7 +83,7 @@ class FilePredictor {
     }
     kind_.threshold = class_threshold(task, preprocessing);
     if (preprocessing.masks && gives_masks(task)) kind_.mask_task = task;
-    kind_.names_values = preprocessing.image_table && task.kind() == TaskKind::regression &&
+    kind_.names_values = has_label_columns(preprocessing) && task.kind() == TaskKind::regression &&
                          task.channels() > 1 && !has_positions(task);
   }
 

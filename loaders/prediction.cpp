@@ -10,6 +10,7 @@
 #include "core/arithmetic.hpp"
 #include "core/dtype.hpp"
 #include "core/text.hpp"
+#include "data/label_coding.hpp"
 #include "loaders/images/transform.hpp"
 #include "loaders/names.hpp"
 #include "loaders/split.hpp"
@@ -53,18 +54,20 @@ Tensor outputs_of(const MultiLayerNetwork& model, const BatchView& batch, std::s
   }
   Tensor outputs = run(Mode::inference);
   const Preprocessing& preprocessing = model.preprocessing();
-  std::vector<Scaling> scalings(preprocessing.image_table ? model.task().channels() : 1);
-  for (Index i = 0; i < std::ssize(scalings); ++i) scalings[i] = preprocessing.output_scaling(i);
-  if (std::ranges::count(scalings, Scaling{}) == std::ssize(scalings) && !last_value)
-    return outputs;
+  std::vector<LabelCoding> codings;
+  for (Index i = 0; i < (has_label_columns(preprocessing) ? model.task().channels() : 1); ++i) {
+    codings.emplace_back(preprocessing, i);
+  }
+  const auto is_plain = [](const LabelCoding& one) { return one.is_linear() && one.scaling() == Scaling{}; };
+  if (std::ranges::all_of(codings, is_plain) && !last_value) return outputs;
   // float32 would round such labels, as timestamps are, to a visible share of their spread.
-  const auto is_far = [](const Scaling& one) { return std::abs(one.mean) > 4096 * one.std; };
-  if (std::ranges::any_of(scalings, is_far)) outputs = Tensor(outputs, DType::float64);
-  if (last_value) scalings.front().mean = *last_value;
+  const auto is_far = [](const LabelCoding& one) { return std::abs(one.scaling().mean) > 4096 * one.scaling().std; };
+  if (std::ranges::any_of(codings, is_far)) outputs = Tensor(outputs, DType::float64);
+  if (last_value) codings = {{LabelScale::linear, {*last_value, codings.front().scaling().std}, std::nullopt}};
   with_float_type(outputs.dtype(), [&]<class T>() {
     std::size_t i = 0;
     for (T& value : outputs.values<T>()) {
-      value = static_cast<T>(scalings[i++ % scalings.size()].undo(value));
+      value = static_cast<T>(codings[i++ % codings.size()].prediction(value));
     }
   });
   return outputs;

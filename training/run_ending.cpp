@@ -166,7 +166,7 @@ TrainResult Run::result() const {
   TrainResult result{.finished = state_.finished,
                      .epochs = network_.epoch(),
                      .iterations = network_.iteration(),
-                     .best = state_.validation.best,
+                     .best = is_ensemble() ? std::nullopt : state_.validation.best,
                      .skipped_steps = network_.skipped_steps(), .members = config_.training.members};
   if (network_.epoch() > 0) result.score = state_.last_epoch_score;
   if (!store_) return result;
@@ -176,15 +176,17 @@ TrainResult Run::result() const {
   const History history = store_->history();
   result.validation = history.latest("validation");
   result.test = history.latest("test");
-  std::optional<RatedEpoch> best = state_.validation.best;
-  if (is_ensemble()) best.reset();
+  const auto take_best = [&](const RatedEpoch& best) {
+    result.best = best;
+    result.best_model = files.best();
+    if (best.figure && !result.validation.empty()) {
+      result.best_figures = {{result.validation.front().first, *best.figure}};
+    }
+  };
   if (is_ensemble() && state_.finished && !result.validation.empty()) {
-    best = rate_epoch(network_.epoch() - 1, network_.iteration(), result.validation, config_.training.best_by);
-  }
-  result.best = best;
-  if (best) result.best_model = files.best();
-  if (best && best->figure && !result.validation.empty()) {
-    result.best_figures = {{result.validation.front().first, *best->figure}};
+    take_best(rate_epoch(network_.epoch() - 1, network_.iteration(), result.validation, config_.training.best_by));
+  } else if (!is_ensemble() && state_.validation.best) {
+    take_best(*state_.validation.best);
   }
   result.validation_summary = validation_summary_;
   result.test_summary = test_summary_;

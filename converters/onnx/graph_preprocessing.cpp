@@ -4,8 +4,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <span>
 #include <string_view>
+#include <utility>
+
+#include "data/label_coding.hpp"
 
 namespace lamina::converters {
 namespace {
@@ -13,27 +17,55 @@ namespace {
 constexpr std::string_view centred_label = "input/centred_label";
 constexpr std::string_view how_to_get_inputs = "a prediction of the layer named input writes them";
 
-/// Of the outputs, or one for all. There are none if they are in the label's units as they stand.
-std::vector<Scaling> label_scalings(const Graph& graph, const Preprocessing& steps) {
-  std::vector<Scaling> scalings(steps.image_table ? graph.task().channels() : 1);
-  for (Index i = 0; i < std::ssize(scalings); ++i) scalings[i] = steps.output_scaling(i);
-  if (std::ranges::count(scalings, Scaling{}) == std::ssize(scalings)) scalings.clear();
-  return scalings;
+/// The figures of LabelCoding::prediction, for each output or once for all.
+struct LabelFigures {
+  LabelScale scale = LabelScale::linear;
+  std::vector<double> std{};
+  std::vector<double> mean{};
+  std::vector<double> log_unit{};
+  std::vector<double> least{};
+  std::vector<double> most{};
+  bool has_limits = false;
+  bool changes_outputs = false;
+  /// Whether float32 would round a label to a visible share of its spread.
+  bool is_far = false;
+};
+
+LabelFigures label_figures(const Graph& graph, const Preprocessing& steps) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  LabelFigures figures;
+  for (Index i = 0; i < (has_label_columns(steps) ? graph.task().channels() : 1); ++i) {
+    const LabelCoding coding(steps, i);
+    const Scaling& scaling = coding.scaling();
+    const ColumnRange limits = coding.limits().value_or(ColumnRange{-infinity, infinity});
+    figures.scale = coding.scale();
+    figures.std.push_back(scaling.std);
+    figures.mean.push_back(scaling.mean);
+    figures.log_unit.push_back(coding.log_unit());
+    figures.least.push_back(limits.min);
+    figures.most.push_back(limits.max);
+    figures.has_limits |= coding.limits().has_value();
+    figures.changes_outputs |= !coding.is_linear() || scaling != Scaling{};
+    figures.is_far |= std::abs(scaling.mean) > 4096 * scaling.std;
+  }
+  return figures;
 }
 
-void clear_label_scalings(Preprocessing& steps) {
-  if (steps.table) steps.table->label_scaling = Scaling{};
-  if (!steps.image_table) return;
-  for (ColumnEncoding& label : steps.image_table->labels) label.scaling = Scaling{};
+void clear_label_codings(Preprocessing& steps) {
+  if (steps.image_table) {
+    for (ColumnEncoding& label : steps.image_table->labels) label.scaling = Scaling{};
+  }
+  if (!steps.table) return;
+  steps.table->label_scaling = Scaling{};
+  steps.table->label_scale = steps.table->reading.label_scale = LabelScale::linear;
+  steps.table->label_range.reset();
+  for (ColumnEncoding& label : steps.table->more_labels) {
+    label.scaling = Scaling{};
+    label.range.reset();
+  }
 }
 
 bool is_forecast(const Preprocessing& steps) { return steps.table && steps.table->forecast; }
-
-std::vector<double> figures_of(const std::vector<Scaling>& scalings, double Scaling::* figure) {
-  std::vector<double> figures(scalings.size());
-  std::ranges::transform(scalings, figures.begin(), figure);
-  return figures;
-}
 
 /// One number, or a list of one for each channel or output.
 std::string figures_text(const std::vector<double>& figures) {
@@ -48,7 +80,7 @@ std::string figures_text(const std::vector<double>& figures) {
 Node node_with_constant(const std::string& op, const std::string& from, const std::string& to,
                         const std::vector<double>& values, const Shape& shape, OnnxModel& model) {
   // No layer is named "input", so no other value has such a name.
-  const std::string name = "input/preprocessing/" + op;
+  const std::string name = fmt::format("input/preprocessing/{}_{}", op, model.nodes.size());
   model.initialisers[name + "/constant"] = Tensor(TensorView(shape, values.data()), DType::float32);
   return {op, {from, name + "/constant"}, {to}, {}, name};
 }
@@ -67,15 +99,53 @@ void normalise_input(ImagePreprocessing images, OnnxModel& model) {
                       node_with_constant("Div", centred, normalised, images.std, shape, model)});
 }
 
-void unscale_output(const std::vector<Scaling>& scalings, OnnxModel& model) {
-  const Shape shape{std::ssize(scalings)};
-  const std::string scaled = "input/scaled_label";
-  const std::string spread(centred_label);
-  model.nodes.back().outputs = {scaled};
-  model.nodes.push_back(
-      node_with_constant("Mul", scaled, spread, figures_of(scalings, &Scaling::std), shape, model));
-  model.nodes.push_back(node_with_constant("Add", spread, "output",
-                                           figures_of(scalings, &Scaling::mean), shape, model));
+void unscale_output(const LabelFigures& label, OnnxModel& model) {
+  // Each adds a node that reads the last one's output.
+  const auto last = [&] { return model.nodes.back().outputs.front(); };
+  const auto fresh = [&] { return fmt::format("input/label_{}", model.nodes.size()); };
+  const auto apply = [&](const std::string& op, const std::vector<double>& values) {
+    model.nodes.push_back(
+        node_with_constant(op, last(), fresh(), values, {std::ssize(values)}, model));
+  };
+  const auto node = [&](const std::string& op, std::vector<std::string> inputs) {
+    model.nodes.push_back({op, std::move(inputs), {fresh()}, {}, fresh()});
+    return last();
+  };
+  model.nodes.back().outputs = {"input/scaled_label"};
+  apply("Mul", label.std);
+  model.nodes.back().outputs = {std::string(centred_label)};
+  apply("Add", label.mean);
+  const std::string value = last();
+  if (label.scale == LabelScale::sqrt) node("Mul", {value, node("Abs", {value})});
+  if (label.scale == LabelScale::log) {
+    const std::string sign = node("Sign", {value});
+    node("Exp", {node("Abs", {value})});
+    apply("Sub", {1});
+    apply("Mul", label.log_unit);
+    node("Mul", {last(), sign});
+  }
+  if (label.has_limits) {
+    apply("Max", label.least);
+    apply("Min", label.most);
+  }
+  model.nodes.back().outputs = {"output"};
+}
+
+std::string label_notice(const LabelFigures& label) {
+  std::string text =
+      fmt::format("output * {} + {}", figures_text(label.std), figures_text(label.mean));
+  if (label.scale == LabelScale::sqrt) text = "v * abs(v), with v = " + text;
+  if (label.scale == LabelScale::log) {
+    text = fmt::format("sign(v) * expm1(abs(v)) * {}, with v = {}", figures_text(label.log_unit),
+                       text);
+  }
+  if (label.has_limits)
+    text += fmt::format(", kept between {} and {}", figures_text(label.least),
+                        figures_text(label.most));
+  return fmt::format(
+      "the graph gives a scaled label: in its own units it is {}; an export with preprocessing "
+      "does that",
+      text);
 }
 
 std::string resizing_text(const ImagePreprocessing& images, const Shape& input) {
@@ -127,13 +197,12 @@ std::vector<std::string> include_preprocessing(const Graph& graph, Preprocessing
     steps.input_range.reset();  // it is that of normalised pixels
     includes_any = true;
   }
-  const std::vector<Scaling> scalings = label_scalings(graph, steps);
-  if (!scalings.empty() && !is_forecast(steps)) {
-    unscale_output(scalings, model);
-    clear_label_scalings(steps);
+  const LabelFigures label = label_figures(graph, steps);
+  if (label.changes_outputs && !is_forecast(steps)) {
+    unscale_output(label, model);
+    clear_label_codings(steps);
     includes_any = true;
-    if (std::ranges::any_of(
-            scalings, [](const Scaling& one) { return std::abs(one.mean) > 4096 * one.std; })) {
+    if (label.is_far) {
       notices.emplace_back(
           "the label is so far from 0 that the graph's float32 rounds it to a visible share of its "
           "spread; export the network alone, and undo the scaling in float64");
@@ -164,13 +233,8 @@ std::vector<std::string> steps_left_to_user(const Graph& graph, const Preprocess
     notices.push_back(fmt::format(
         "the graph gives scaled changes: a forecast is output * {:.9g} + the series' last value",
         steps.label_scaling().std));
-  } else if (const std::vector<Scaling> scalings = label_scalings(graph, steps);
-             !scalings.empty()) {
-    notices.push_back(
-        fmt::format("the graph gives a scaled label: in its own units it is output * {} + {}; an "
-                    "export with preprocessing does that",
-                    figures_text(figures_of(scalings, &Scaling::std)),
-                    figures_text(figures_of(scalings, &Scaling::mean))));
+  } else if (const LabelFigures label = label_figures(graph, steps); label.changes_outputs) {
+    notices.push_back(label_notice(label));
   }
   if (steps.byte_targets == ByteTargets::pixels) {
     notices.emplace_back("the graph gives pixels from 0 to 1; multiply them by 255 for bytes");

@@ -23,7 +23,7 @@ struct LearntCodes {
   TrainingEffects effects{};
   /// What the trees saw: some of the sheet's rows, and their quantities.
   std::vector<Index> sample{};
-  std::vector<Quantity> quantities{};
+  std::vector<TreeInput> quantities{};
   /// As in TreeFindings.
   double unexplained = 1;
 };

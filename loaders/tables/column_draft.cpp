@@ -128,7 +128,7 @@ void ColumnDraft::take_dates(const Sheet& sheet, Index column, const std::vector
   take_numbers(days);
   code_->date_parts = useful_parts(sorted_, range->max - range->min);
   for (const DatePart part : code_->date_parts) {
-    std::vector<double>& values = quantities_.emplace_back(Quantity{days}).values;
+    std::vector<double>& values = quantities_.emplace_back(TreeInput{days}).values;
     for (double& value : values) value = std::isnan(value) ? value : part_of_date(part, value);
   }
 }
@@ -154,7 +154,7 @@ void ColumnDraft::take_categories(const Sheet& sheet, Index column, const Traini
   const Index common = std::min<Index>(
       std::ranges::count_if(counts, [&](Index count) { return count >= least; }), most_common_categories);
   code_->common_categories = common;
-  Quantity& own = quantities_.emplace_back(Quantity{.is_ordered = false});
+  TreeInput& own = quantities_.emplace_back(TreeInput{.is_ordered = false});
   for (const Index place : *sample_) {
     own.values.push_back(static_cast<double>(std::min(categories[place], common)));
   }

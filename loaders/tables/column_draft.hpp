@@ -14,7 +14,7 @@ class ColumnDraft {
               ColumnEncoding& encoding);
 
   /// Of the sample. The column's own value comes first, and then its dates' parts or its effects.
-  [[nodiscard]] const std::vector<Quantity>& quantities() const { return quantities_; }
+  [[nodiscard]] const std::vector<TreeInput>& quantities() const { return quantities_; }
   /// Of all training rows, as `Effects::of_rows`, or none.
   [[nodiscard]] const std::vector<float>& effects() const { return effects_; }
   /// Whether it has so many values that pieces would blur a threshold.
@@ -37,7 +37,7 @@ class ColumnDraft {
   const std::vector<Index>* sample_;
   ColumnEncoding* encoding_;
   ColumnCode* code_;
-  std::vector<Quantity> quantities_;
+  std::vector<TreeInput> quantities_;
   /// The sample's numbers, in rising order.
   std::vector<double> sorted_;
   Index different_ = 0;

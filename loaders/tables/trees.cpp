@@ -23,13 +23,13 @@ constexpr double leaf_shrinkage = 5;
 constexpr Index most_thresholds = 250;
 
 /// A quantity of the sampled rows, as small whole numbers.
-struct BinnedQuantity {
+struct BinnedInput {
   std::vector<std::uint8_t> bins;
   /// For an ordered one, the threshold above each bin but the last. The first bin holds NaN.
   std::vector<double> thresholds;
   Index count = 0;
 
-  BinnedQuantity(const Quantity& quantity, const std::vector<Index>& sample) {
+  BinnedInput(const TreeInput& quantity, const std::vector<Index>& sample) {
     if (quantity.is_ordered) find_thresholds(quantity, sample);
     for (const Index row : sample) {
       const double value = quantity.values[row];
@@ -48,7 +48,7 @@ struct BinnedQuantity {
   }
 
  private:
-  void find_thresholds(const Quantity& quantity, const std::vector<Index>& sample) {
+  void find_thresholds(const TreeInput& quantity, const std::vector<Index>& sample) {
     std::vector<double> values;
     for (const Index row : sample) {
       if (!std::isnan(quantity.values[row])) values.push_back(quantity.values[row]);
@@ -72,13 +72,13 @@ struct TreeSplit {
 
 class Booster {
  public:
-  Booster(const std::vector<Quantity>& quantities, const Targets& targets) : width_(targets.width) {
+  Booster(const std::vector<TreeInput>& quantities, const Targets& targets) : width_(targets.width) {
     constexpr Index most_cells = 3'000'000;
     const Index cells = std::max<Index>(std::ssize(quantities), 1) * (width_ + 1);
     std::vector<Index> sample = all_rows(targets.rows());
     random_.shuffle(sample);
     sample.resize(std::min(targets.rows(), std::clamp<Index>(most_cells / cells, 400, 20'000)));
-    for (const Quantity& quantity : quantities) quantities_.emplace_back(quantity, sample);
+    for (const TreeInput& quantity : quantities) quantities_.emplace_back(quantity, sample);
     for (const Index row : sample) {
       residuals_.insert(residuals_.end(), targets.row(row), targets.row(row) + width_);
     }
@@ -160,7 +160,7 @@ class Booster {
     const std::vector<double> all = sums_of(rows);
     TreeSplit best;
     for (const Index candidate : candidates_) {
-      const BinnedQuantity& quantity = quantities_[candidate];
+      const BinnedInput& quantity = quantities_[candidate];
       histogram_.assign(quantity.count * (width_ + 1), 0);
       for (const Index row : rows) add_row(row, &histogram_[quantity.bins[row] * (width_ + 1)]);
       for (Index bin = 0; bin < quantity.count; ++bin) {
@@ -202,7 +202,7 @@ class Booster {
     found.thresholds.resize(quantities_.size());
     for (const TreeSplit& split : splits_) {
       found.gains[split.quantity] += split.gain;
-      const BinnedQuantity& quantity = quantities_[split.quantity];
+      const BinnedInput& quantity = quantities_[split.quantity];
       if (!quantity.is_ordered() || split.bin == 0) continue;
       found.thresholds[split.quantity][quantity.thresholds[split.bin]] += split.gain;
     }
@@ -211,7 +211,7 @@ class Booster {
 
   Index width_;
   Random random_{0};
-  std::vector<BinnedQuantity> quantities_;
+  std::vector<BinnedInput> quantities_;
   std::vector<double> residuals_;
   std::vector<Index> training_;
   std::vector<Index> held_out_;
@@ -222,7 +222,7 @@ class Booster {
 
 }  // namespace
 
-TreeFindings consult_trees(const std::vector<Quantity>& quantities, const Targets& targets) {
+TreeFindings consult_trees(const std::vector<TreeInput>& quantities, const Targets& targets) {
   return Booster(quantities, targets).run();
 }
 

@@ -20,7 +20,7 @@ struct Targets {
 };
 
 /// Something that a tree may ask of a row.
-struct Quantity {
+struct TreeInput {
   /// For each row. NaN counts as less than any number.
   std::vector<double> values{};
   /// If not, they are ids below 256, and a tree asks whether the row has one of them.
@@ -39,7 +39,7 @@ struct TreeFindings {
 };
 
 /// Looks at a sample of the rows, so its time is bounded. The same input gives the same bits.
-[[nodiscard]] TreeFindings consult_trees(const std::vector<Quantity>& quantities,
+[[nodiscard]] TreeFindings consult_trees(const std::vector<TreeInput>& quantities,
                                          const Targets& targets);
 
 }  // namespace lamina

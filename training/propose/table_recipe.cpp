@@ -36,7 +36,7 @@ LabelMoments moments_of(const std::vector<double>& values) {
 
 // A prediction on another scale falls short of the mean, by an amount that grows with the noise
 // there. So a scale is taken only if the trees leave little noise on it.
-LabelScale scale_for(const std::vector<double>& labels, const std::vector<Quantity>& quantities) {
+LabelScale scale_for(const std::vector<double>& labels, const std::vector<TreeInput>& quantities) {
   const auto [least, most] = std::ranges::minmax(labels);
   const LabelMoments plain = moments_of(labels);
   if (least < 0 || !(plain.skewness > 1)) return LabelScale::linear;
