@@ -16,7 +16,8 @@ std::string clock_time(double seconds) {
 }  // namespace
 
 Progress::Progress(const RunStart& start, const Member& member)
-    : member_(member), epochs_(start.epochs),
+    : member_(member),
+      epochs_(start.epochs),
       examples_per_epoch_(start.examples_per_epoch),
       examples_at_start_(start.examples_done),
       examples_done_(start.examples_done) {}
@@ -44,6 +45,10 @@ void Progress::add(const IterationReport& report) {
 }
 
 void Progress::finish_epoch(const EpochReport& report) {
+  // An ensemble of small networks would fill the screen many times over.
+  constexpr Index lines_of_member = 10;
+  const Index stride = std::max<Index>((epochs_ - member_.first_epoch) / lines_of_member, 1);
+  if (member_.members > 1 && (report.epoch - member_.first_epoch) % stride != 0) return;
   line_.clear();
   const std::string validation = report.validation_text();
   log_info(status(report.epoch, report.score) + (validation.empty() ? "" : "  " + validation));
@@ -51,16 +56,20 @@ void Progress::finish_epoch(const EpochReport& report) {
 
 std::string Progress::status(Index epoch, double score) const {
   const Index in_epoch = examples_done_ - epoch * examples_per_epoch_;
-  std::string text = fmt::format("epoch {}/{} {:3}%  score {:<7.4g}", epoch + 1 - member_.first_epoch, epochs_ - member_.first_epoch,
-                                 100 * in_epoch / examples_per_epoch_, score);
-  if (member_.members > 1) text = fmt::format("member {}/{}  {}", member_.number + 1, member_.members, text);
+  std::string text =
+      fmt::format("epoch {}/{} {:3}%  score {:<7.4g}", epoch + 1 - member_.first_epoch,
+                  epochs_ - member_.first_epoch, 100 * in_epoch / examples_per_epoch_, score);
+  if (member_.members > 1)
+    text = fmt::format("member {}/{}  {}", member_.number + 1, member_.members, text);
   // A run that resumes after the last batch of an epoch has no speed yet.
   if (examples_done_ == examples_at_start_) return text;
   const double seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
   const double speed = static_cast<double>(examples_done_ - examples_at_start_) / seconds;
-  const Index later_epochs = (member_.members - 1 - member_.number) * (epochs_ - member_.first_epoch);
-  const double left = examples_in_all() + static_cast<double>(later_epochs * examples_per_epoch_ - examples_done_);
+  const Index later_epochs =
+      (member_.members - 1 - member_.number) * (epochs_ - member_.first_epoch);
+  const double left =
+      examples_in_all() + static_cast<double>(later_epochs * examples_per_epoch_ - examples_done_);
   return fmt::format("{}  {:.0f} examples/s  {} left", text, speed, clock_time(left / speed));
 }
 

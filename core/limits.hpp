@@ -49,8 +49,8 @@ constexpr Index table_columns = 100'000;
 constexpr Index categories = 10'000;
 constexpr Index pooled_categories = 100'000;  // where the rare ones share an input
 constexpr Index members = 100;                // of an ensemble
-constexpr Index tokens = 200'000;         // of one column of text
-constexpr Index forecast_steps = 10'000;  // of a horizon, or of a history
+constexpr Index tokens = 200'000;             // of one column of text
+constexpr Index forecast_steps = 10'000;      // of a horizon, or of a history
 constexpr std::size_t text_bytes = gibibyte;
 
 constexpr std::size_t imported_weight_bytes = 4 * gibibyte;

@@ -11,7 +11,9 @@ namespace {
 bool is_cycle(DatePart part) { return part == DatePart::year_cycle || part == DatePart::day_cycle; }
 
 /// Near 0 it is the z-score itself, and it never passes 3.
-double smoothly_clipped(double z) { return std::isinf(z) ? std::copysign(3.0, z) : z / std::hypot(1.0, z / 3); }
+double smoothly_clipped(double z) {
+  return std::isinf(z) ? std::copysign(3.0, z) : z / std::hypot(1.0, z / 3);
+}
 
 }  // namespace
 
@@ -87,7 +89,8 @@ void CellCoder::write(double value, const float* effects, T* inputs) const {
     write_category(static_cast<Index>(value), effects, inputs);
   } else if (code_.is_date) {
     // Nothing says that a trend goes on, so it stops where the training rows do.
-    write_date_parts(value, write_number(std::min(std::max(value, range_.min), range_.max), inputs));
+    write_date_parts(value,
+                     write_number(std::min(std::max(value, range_.min), range_.max), inputs));
   } else {
     write_number(value, inputs);
   }

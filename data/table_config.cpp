@@ -47,8 +47,8 @@ static std::span<const std::string_view> names_of(DateOrder /*order*/) {
   return names;
 }
 
-static std::span<const std::string_view> names_of(TableInputs /*inputs*/) {
-  static constexpr std::string_view names[] = {"plain", "rich"};
+std::span<const std::string_view> names_of(TableInputs /*inputs*/) {
+  static constexpr std::string_view names[] = {"plain", "rich", "smooth"};
   return names;
 }
 

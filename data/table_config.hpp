@@ -13,6 +13,7 @@ void fields(Object& object, ImageTableEncoding& table);
 [[nodiscard]] TablePreprocessing encoding_alone(TablePreprocessing table);
 
 std::span<const std::string_view> names_of(TimeUnit unit);
+std::span<const std::string_view> names_of(TableInputs inputs);
 std::span<const std::string_view> names_of(LabelScale scale);
 std::span<const std::string_view> names_of(DatePart part);
 

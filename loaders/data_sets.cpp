@@ -63,16 +63,20 @@ OpenedData open_for_model(const MultiLayerNetwork& model, const DataConfig& data
 }
 
 /// All the other members have trained on a row, so the whole ensemble would flatter itself.
-Evaluation evaluate_members(const MultiLayerNetwork& ensemble, std::vector<MemberSets> sets, const DataCallbacks& callbacks) {
+Evaluation evaluate_members(const MultiLayerNetwork& ensemble, std::vector<MemberSets> sets,
+                            const DataCallbacks& callbacks) {
   if (callbacks.on_warning) {
     callbacks.on_warning(
-        "data.validation: the model's members have trained on these rows, so each row is judged by the one that held it out; to judge their mean, which is usually a little better, give other data");
+        "data.validation: the model's members have trained on these rows, so each row is judged by "
+        "the one that held it out; to judge their mean, which is usually a little better, give "
+        "other data");
   }
   const std::vector<MultiLayerNetwork> members = split_into_members(ensemble);
   std::vector<std::unique_ptr<DataSetIterator>> batches;
   std::vector<NetworkOnData> parts;
   for (std::size_t i = 0; i < members.size(); ++i) {
-    parts.push_back({members[i], *batches.emplace_back(in_order(std::move(sets[i].validation), ensemble))});
+    parts.push_back(
+        {members[i], *batches.emplace_back(in_order(std::move(sets[i].validation), ensemble))});
   }
   return evaluate_in_turn(parts);
 }

@@ -96,7 +96,8 @@ class ExampleSubset::Reader final : public BatchReader {
 
   void read(const EpochOrder& order, Index first, Index count, DataSet& batch) override {
     order_.examples.resize(count);
-    for (Index i = 0; i < count; ++i) order_.examples[i] = set_.examples_[order.examples[first + i]];
+    for (Index i = 0; i < count; ++i)
+      order_.examples[i] = set_.examples_[order.examples[first + i]];
     whole_->read(order_, 0, count, batch);
   }
 
@@ -106,7 +107,9 @@ class ExampleSubset::Reader final : public BatchReader {
   EpochOrder order_;
 };
 
-std::unique_ptr<BatchReader> ExampleSubset::reader() const { return std::make_unique<Reader>(*this); }
+std::unique_ptr<BatchReader> ExampleSubset::reader() const {
+  return std::make_unique<Reader>(*this);
+}
 
 Json ExampleSubset::fingerprint() const {
   Digest chosen;

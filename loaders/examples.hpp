@@ -85,7 +85,9 @@ class ExampleSubset final : public Examples {
       : whole_(std::move(whole)), examples_(std::move(examples)) {}
 
   [[nodiscard]] Index size() const override { return std::ssize(examples_); }
-  [[nodiscard]] std::string name(Index example) const override { return whole_->name(examples_[example]); }
+  [[nodiscard]] std::string name(Index example) const override {
+    return whole_->name(examples_[example]);
+  }
   [[nodiscard]] Json fingerprint() const override;
 
  private:

@@ -39,7 +39,8 @@ std::unique_ptr<Source> open_source(const DataSource& source, Opening& opening) 
   }
   if (!source.label_separator.empty()) {
     throw InputError(source.path.string() +
-                     ": a cell that lists labels is for a table of image files; give each label a column of its own, or name the folder of the images");
+                     ": a cell that lists labels is for a table of image files; give each label a "
+                     "column of its own, or name the folder of the images");
   }
   if (source.type == DataFormat::image_folder) return image_source(source, opening);
   if (source.type == DataFormat::csv) return table_source(source, opening);
@@ -140,7 +141,8 @@ DataSource with_label(DataSource source, const MultiLayerNetwork& model) {
   if (model.preprocessing().text) {
     source.type = DataFormat::text;
   } else {
-    const TablePreprocessing& table = *naming(source.path.string(), [&] { return &table_of(model); });
+    const TablePreprocessing& table =
+        *naming(source.path.string(), [&] { return &table_of(model); });
     source.label = table.label;
     for (const ColumnEncoding& label : table.more_labels) source.more_labels.push_back(label.name);
   }
@@ -158,10 +160,12 @@ void open_for_training(Source& files, const std::vector<Index>& rows, Opening& o
 }
 
 /// One for all members, unless each can hold out its own part.
-std::vector<Split> splits_for(const Source& files, const DataConfig& sources, Index members, Opening& opening) {
+std::vector<Split> splits_for(const Source& files, const DataConfig& sources, Index members,
+                              Opening& opening) {
   std::vector<Split> splits;
   if (members > 1 && files.has_parts_for_members()) splits = files.member_splits(sources, members);
-  if (splits.empty() || splits[0].validation == splits[1].validation) splits = {files.split(sources)};
+  if (splits.empty() || splits[0].validation == splits[1].validation)
+    splits = {files.split(sources)};
   std::vector<std::string>& warnings = opening.data.warnings;
   for (const Split& split : splits) {
     for (const std::string& note : split.notes) {
@@ -172,7 +176,8 @@ std::vector<Split> splits_for(const Source& files, const DataConfig& sources, In
 }
 
 /// `data.train` has the `rows`, which are those of all members.
-void deal_to_members(const std::vector<Split>& splits, const std::vector<Index>& rows, OpenedData& data) {
+void deal_to_members(const std::vector<Split>& splits, const std::vector<Index>& rows,
+                     OpenedData& data) {
   const std::shared_ptr<const Examples> whole = std::move(data.train);
   const auto subset = [&](std::vector<Index> some) {
     for (Index& row : some) row = std::ranges::lower_bound(rows, row) - rows.begin();

@@ -61,7 +61,8 @@ using CheckProgress = std::function<void(Index done, Index total)>;
                                    Team* team = nullptr);
 
 /// Opens one set as `test`, with the classes and the preprocessing of a trained model. If none is
-/// named, it is the test set of `data`, else its validation set, else its training set. For an ensemble's validation split, it also opens the `members`.
+/// named, it is the test set of `data`, else its validation set, else its training set. For an
+/// ensemble's validation split, it also opens the `members`.
 [[nodiscard]] OpenedData open_one_set(const MultiLayerNetwork& model, const DataConfig& data,
                                       std::optional<Subset> set, const CheckProgress& progress = {},
                                       Team* team = nullptr);

@@ -58,12 +58,17 @@ Tensor outputs_of(const MultiLayerNetwork& model, const BatchView& batch, std::s
   for (Index i = 0; i < (has_label_columns(preprocessing) ? model.task().channels() : 1); ++i) {
     codings.emplace_back(preprocessing, i);
   }
-  const auto is_plain = [](const LabelCoding& one) { return one.is_linear() && one.scaling() == Scaling{}; };
+  const auto is_plain = [](const LabelCoding& one) {
+    return one.is_linear() && one.scaling() == Scaling{};
+  };
   if (std::ranges::all_of(codings, is_plain) && !last_value) return outputs;
   // float32 would round such labels, as timestamps are, to a visible share of their spread.
-  const auto is_far = [](const LabelCoding& one) { return std::abs(one.scaling().mean) > 4096 * one.scaling().std; };
+  const auto is_far = [](const LabelCoding& one) {
+    return std::abs(one.scaling().mean) > 4096 * one.scaling().std;
+  };
   if (std::ranges::any_of(codings, is_far)) outputs = Tensor(outputs, DType::float64);
-  if (last_value) codings = {{LabelScale::linear, {*last_value, codings.front().scaling().std}, std::nullopt}};
+  if (last_value)
+    codings = {{LabelScale::linear, {*last_value, codings.front().scaling().std}, std::nullopt}};
   with_float_type(outputs.dtype(), [&]<class T>() {
     std::size_t i = 0;
     for (T& value : outputs.values<T>()) {

@@ -32,7 +32,9 @@ Measurement measurement_of(const Json& line) {
   Measurement result{line.at("evaluation").get<std::string>(), line.at("iterations").get<Index>()};
   for (const auto& item : line.items()) {
     const std::string& key = item.key();
-    if (key == "evaluation" || key == "epoch" || key == "iterations" || key == "examples" || key == "member") continue;
+    if (key == "evaluation" || key == "epoch" || key == "iterations" || key == "examples" ||
+        key == "member")
+      continue;
     result.figures.emplace_back(key == evaluation_key("score") ? "score" : key,
                                 number_in(item.value()));
   }

@@ -18,11 +18,13 @@ void check_members(const Config& config) {
   if (training.members == 1) return;
   require_joinable(config.network);
   if (training.unfreeze || training.frozen_cache_mib > 0) {
-    throw InputError("training.members: it does not combine with unfreeze or frozen_cache_mib; set it to 1");
+    throw InputError(
+        "training.members: it does not combine with unfreeze or frozen_cache_mib; set it to 1");
   }
 }
 
-WeightReport load_start_of_member(MultiLayerNetwork& network, const TrainingConfig& training, Index member) {
+WeightReport load_start_of_member(MultiLayerNetwork& network, const TrainingConfig& training,
+                                  Index member) {
   const auto& file = training.weights.empty() ? training.start_from : training.weights;
   if (file.empty()) return {};
   const std::vector<std::string> names = network.parameter_names();
@@ -33,7 +35,8 @@ WeightReport load_start_of_member(MultiLayerNetwork& network, const TrainingConf
                                    ? tensors_of_member(read_weights(file), member)
                                    : NamedTensors{};
   if (tensors.empty()) return load_start(network, training);
-  return naming(file.string(), [&] { return take_weights(engine_of(network), tensors, Head::stays_fresh); });
+  return naming(file.string(),
+                [&] { return take_weights(engine_of(network), tensors, Head::stays_fresh); });
 }
 
 void start_member(MultiLayerNetwork& network, const Config& config, Index member) {

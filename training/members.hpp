@@ -10,7 +10,8 @@ namespace lamina::training {
 void check_members(const Config& config);
 
 /// `load_start`, which also takes one member's tensors from the file of an ensemble.
-WeightReport load_start_of_member(MultiLayerNetwork& network, const TrainingConfig& training, Index member);
+WeightReport load_start_of_member(MultiLayerNetwork& network, const TrainingConfig& training,
+                                  Index member);
 
 /// Gives the network that member's first weights, and a fresh updater. Its count of steps goes on.
 /// Every rank of a team makes the same call.

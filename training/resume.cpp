@@ -71,7 +71,8 @@ Json setup_of(const TrainingConfig& training, const RunData& data) {
   std::ranges::for_each(
       std::array{"best_by", "reduce_on_plateau", "weight_average", "threshold_by"}, keep);
   // Those that have finished cannot train for longer.
-  if (training.members > 1) std::ranges::for_each(std::array{"members", "epochs", "early_stopping"}, keep);
+  if (training.members > 1)
+    std::ranges::for_each(std::array{"members", "epochs", "early_stopping"}, keep);
   const Json setup{{"training", kept}, {"data", data.fingerprint}};
   return Json::parse(dump_json(setup));  // as it comes back from a file
 }

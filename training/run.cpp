@@ -89,7 +89,8 @@ void Run::restore(const Model& saved) {
                      average_ ? &average_->network() : nullptr);
   if (is_ensemble()) members_ = read_members(store_->files().checkpoint(), network_);
   if (std::ssize(members_) < state_.member || state_.member >= config_.training.members) {
-    throw InputError(store_->files().checkpoint().string() + ": the file is damaged: it lacks a member; copy it again");
+    throw InputError(store_->files().checkpoint().string() +
+                     ": the file is damaged: it lacks a member; copy it again");
   }
   if (average_ && saved.task) average_->network().set_task(*saved.task);
   if (config_.training.threshold_by) keep_thresholds(network_, saved.preprocessing.thresholds);
@@ -333,7 +334,9 @@ void Run::throw_if_asked_to_stop() const {
   if (on_any_rank(network_.team(), "whether to stop", is_asked_to_stop())) throw StopRequest{};
 }
 
-RunWeights Run::weights() const { return {network_, average_ ? &average_->network() : nullptr, members_}; }
+RunWeights Run::weights() const {
+  return {network_, average_ ? &average_->network() : nullptr, members_};
+}
 
 void Run::fail_as_diverged() const {
   throw DivergenceError(fmt::format(

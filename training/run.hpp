@@ -71,6 +71,8 @@ class Run final : private TrainingListener {
   void start_next_stage();
   void unfreeze_layers();
   void start_next_member();
+  void report_member();
+  [[nodiscard]] Index first_epoch_of_member() const;
   void restart_watching();
   void fill_cache();
   [[nodiscard]] bool is_ensemble() const { return config_.training.members > 1; }

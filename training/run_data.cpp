@@ -179,7 +179,8 @@ RunData run_data_of(const OpenedData& data, const Config& config, Team* team, In
     members.push_back({.is_from_config = true,
                        .train = sets.train->training_batches(batches),
                        .examples_per_epoch = sets.train->size(),
-                       .validation = set_of("one member's validation data", sets.validation.get(), Shape::max_elements)});
+                       .validation = set_of("one member's validation data", sets.validation.get(),
+                                            Shape::max_elements)});
   }
   return {.is_from_config = true,
           .train = data.train->training_batches(batches),

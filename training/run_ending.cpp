@@ -57,9 +57,10 @@ void Run::finish() {
 
 std::string Run::final_status() {
   if (is_ensemble()) {
-    return fmt::format("Finished after {}. The model is the mean of the members{}.{}", position(),
-                       data_.validation ? ", each at its best epoch" : "",
-                       data_.held_out ? " Each validation row is judged by the member that held it out." : "");
+    return fmt::format(
+        "Finished after {}. The model is the mean of the members{}.{}", position(),
+        data_.validation ? ", each at its best epoch" : "",
+        data_.held_out ? " Each validation row is judged by the member that held it out." : "");
   }
   if (network_.epoch() >= last_epoch()) return fmt::format("Finished after {}.", position());
   std::string status =
@@ -70,6 +71,7 @@ std::string Run::final_status() {
 }
 
 void Run::join_members() {
+  report_member();
   if (store_ && std::ssize(members_) <= state_.member) keep_member();
   // The other ranks get their weights from rank 0.
   if (!store_) members_.assign(config_.training.members, parameters_of(network_));
@@ -95,7 +97,8 @@ std::vector<JudgedNetwork> Run::judged_members() const {
 // Where the other members have trained on a row, only the one that held it out can be judged on it.
 void Run::inspect_members() {
   if (!data_.held_out) return (void)evaluate(*data_.validation);
-  inspection_.emplace(inspect(judged_members(), *data_.held_out, [this] { throw_if_asked_to_stop(); }));
+  inspection_.emplace(
+      inspect(judged_members(), *data_.held_out, [this] { throw_if_asked_to_stop(); }));
 }
 
 void Run::inspect_last_weights() {
@@ -143,7 +146,8 @@ void Run::rank_columns() {
   const std::vector judged = inspection_->set == data_.held_out.get()
                                  ? judged_members()
                                  : std::vector{JudgedNetwork{evaluated(), *inspection_->set}};
-  importance_ = measure_importance(network_.preprocessing().table, judged, [this] { return is_asked_to_stop(); });
+  importance_ = measure_importance(network_.preprocessing().table, judged,
+                                   [this] { return is_asked_to_stop(); });
 }
 
 void Run::save_stopped() {
@@ -167,7 +171,8 @@ TrainResult Run::result() const {
                      .epochs = network_.epoch(),
                      .iterations = network_.iteration(),
                      .best = is_ensemble() ? std::nullopt : state_.validation.best,
-                     .skipped_steps = network_.skipped_steps(), .members = config_.training.members};
+                     .skipped_steps = network_.skipped_steps(),
+                     .members = config_.training.members};
   if (network_.epoch() > 0) result.score = state_.last_epoch_score;
   if (!store_) return result;
   const RunFiles& files = store_->files();
@@ -184,7 +189,8 @@ TrainResult Run::result() const {
     }
   };
   if (is_ensemble() && state_.finished && !result.validation.empty()) {
-    take_best(rate_epoch(network_.epoch() - 1, network_.iteration(), result.validation, config_.training.best_by));
+    take_best(rate_epoch(network_.epoch() - 1, network_.iteration(), result.validation,
+                         config_.training.best_by));
   } else if (!is_ensemble() && state_.validation.best) {
     take_best(*state_.validation.best);
   }

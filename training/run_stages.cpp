@@ -29,8 +29,7 @@ const RunData& Run::stage_data() const {
 
 void Run::announce_stage() {
   if (is_ensemble()) {
-    observer_.on_member(state_.member, config_.training.members,
-                        last_epoch() - config_.training.epochs + state_.first_epoch.value_or(0));
+    observer_.on_member(state_.member, config_.training.members, first_epoch_of_member());
   }
   const Index examples = stage_data().examples_per_epoch;
   const Index in_epoch =
@@ -53,8 +52,9 @@ bool Run::has_stage_left() const {
 
 void Run::settle_schedule() {
   const auto batches = [&] {
-    return data_.is_from_config ? ceil_div(stage_data().examples_per_epoch, config_.training.batch_size)
-                                : count_batches(network_, *data_.train);
+    return data_.is_from_config
+               ? ceil_div(stage_data().examples_per_epoch, config_.training.batch_size)
+               : count_batches(network_, *data_.train);
   };
   settle_schedule_length(network_, last_epoch(), batches,
                          state_.frozen_epochs ? "training.unfreeze" : "network.updater");
@@ -91,11 +91,24 @@ void Run::keep_member() {
   members_.back() = parameters_of(evaluated());
 }
 
+void Run::report_member() {
+  const std::optional<RatedEpoch>& best = state_.validation.best;
+  if (!store_ || !best) return;
+  observer_.on_notice(fmt::format(
+      "member {}/{} keeps its epoch {}, with a validation score of {:.4g}", state_.member + 1,
+      config_.training.members, best->epoch + 1 - first_epoch_of_member(), best->score));
+}
+
+Index Run::first_epoch_of_member() const {
+  return last_epoch() - config_.training.epochs + state_.first_epoch.value_or(0);
+}
+
 void Run::start_next_member() {
   if (store_ && std::ssize(members_) <= state_.member) {
     check_last_update();
     keep_member();  // no validation has chosen an epoch
   }
+  report_member();
   recorded_.reset();
   start_member(network_, config_, ++state_.member);
   state_.validation = {};

@@ -39,12 +39,14 @@ History RunStore::history() const {
 void RunStore::save_checkpoint(const RunWeights& weights, RunState& state) {
   const SavingNotice notice(observer_);
   if (journal_) state.logs = journal_->sync();
-  write_model(files().checkpoint(), weights.network, state.to_json(), weights.average, weights.members);
+  write_model(files().checkpoint(), weights.network, state.to_json(), weights.average,
+              weights.members);
 }
 
 void RunStore::save_as_model(const std::filesystem::path& path, const RunWeights& weights) const {
   const SavingNotice notice(observer_);
-  if (!weights.members.empty()) return write_model(path, ensemble_model(weights.network, weights.members));
+  if (!weights.members.empty())
+    return write_model(path, ensemble_model(weights.network, weights.members));
   if (weights.average == nullptr) return weights.network.save(path);
   // The copy has the network's progress and updater state, so training can go on from the file.
   MultiLayerNetwork model = weights.network.clone();
@@ -62,7 +64,8 @@ void RunStore::finish(const RunWeights& weights, RunState& state) {
   const SavingNotice notice(observer_);
   (void)journal().sync();
   state.finished = true;
-  write_model(files().checkpoint(), weights.network, state.to_json(), weights.average, weights.members);
+  write_model(files().checkpoint(), weights.network, state.to_json(), weights.average,
+              weights.members);
 }
 
 }  // namespace lamina::training

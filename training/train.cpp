@@ -41,7 +41,8 @@ void check_validation(const TrainingConfig& training, const RunData& data) {
 void load_start_on_leader(MultiLayerNetwork& network, const TrainingConfig& training,
                           const Team* team, RunObserver& observer) {
   const auto& file = training.weights.empty() ? training.start_from : training.weights;
-  if (leads(team) && !file.empty()) observer.on_weights_loaded(load_start_of_member(network, training, 0), file);
+  if (leads(team) && !file.empty())
+    observer.on_weights_loaded(load_start_of_member(network, training, 0), file);
 }
 
 OpenedData open_training_data(const Config& config, Team* team, RunObserver& observer) {
@@ -126,7 +127,9 @@ TrainResult train_network(MultiLayerNetwork& network, const TrainingData& iterat
   check_values(training, "training");
   require_learnable(network);
   if (training.members > 1) {
-    throw InputError("training.members: an ensemble is not the network that was given; train a config, or set it to 1");
+    throw InputError(
+        "training.members: an ensemble is not the network that was given; train a config, or set "
+        "it to 1");
   }
   const Config config{.network = network.config(), .training = training};
   require_same_config(team, config);

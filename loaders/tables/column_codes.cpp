@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "core/random.hpp"
-#include "core/tune.hpp"
 #include "data/column_code.hpp"
 #include "loaders/split.hpp"
 #include "loaders/tables/categories.hpp"
@@ -51,7 +50,7 @@ std::vector<ColumnFindings> findings_by_column(const std::vector<ColumnDraft>& d
     first += std::ssize(gains);
   }
   std::ranges::sort(thresholds);
-  thresholds.resize(std::min(thresholds.size(), static_cast<std::size_t>(TUNE("STEPS", most_steps))));
+  thresholds.resize(std::min(thresholds.size(), most_steps));
   for (const auto& [gain, column, threshold] : thresholds) {
     columns[column].thresholds.push_back(threshold);
   }
@@ -59,10 +58,11 @@ std::vector<ColumnFindings> findings_by_column(const std::vector<ColumnDraft>& d
 }
 
 void cut_into_pieces(std::vector<ColumnDraft>& drafts, const std::vector<ColumnFindings>& found,
-                     Index rows) {
-  const Index pieces = std::clamp<Index>(std::lround(std::cbrt(rows)), 8, 24);
+                     double evidence) {
+  const Index pieces = std::clamp<Index>(std::lround(std::cbrt(evidence)), 8, 24);
   std::vector<Index> order = all_rows(std::ssize(drafts));
-  std::ranges::sort(order, {}, [&](Index column) { return std::pair(-found[column].gain, column); });
+  std::ranges::sort(order, {},
+                    [&](Index column) { return std::pair(-found[column].gain, column); });
   Index left = most_pieces;
   for (const Index column : order) {
     if (left > 0) left -= drafts[column].cut(pieces, found[column].thresholds);
@@ -70,26 +70,27 @@ void cut_into_pieces(std::vector<ColumnDraft>& drafts, const std::vector<ColumnF
 }
 
 /// A column that the trees had no use for is turned down, and not off. The fewer the rows, the less
-/// their word counts, and the less a network should bend.
-void weigh(std::vector<ColumnDraft>& drafts, const std::vector<ColumnFindings>& found, Index rows) {
+/// their word counts.
+void weigh(std::vector<ColumnDraft>& drafts, const std::vector<ColumnFindings>& found, Index rows,
+           double evidence) {
   const auto count = static_cast<double>(drafts.size());
   const auto examples = static_cast<double>(rows);
   double mean_gain = 0;
   for (const ColumnFindings& column : found) mean_gain += column.gain / count;
   const auto weight_for = [&](double gain) {
-    const double floor = TUNE("FL", 0.03) + std::pow(TUNE("FN", 400) / examples, 2);
-    return std::pow((gain > 0 ? gain / mean_gain : 0) + floor, TUNE("IMP", 0.3));
+    const double floor = 0.03 + std::pow(400 / examples, 2);
+    return std::pow((gain > 0 ? gain / mean_gain : 0) + floor, 0.35);
   };
   double mean_square = 0;
   for (const ColumnFindings& column : found) {
     mean_square += std::pow(weight_for(column.gain), 2) / count;
   }
-  const double size = TUNE("G", 0.65) / std::sqrt(mean_square);
-  const double piece_weight = std::clamp(std::sqrt(examples / TUNE("PN", 5000)), TUNE("PLO", 0.3), TUNE("PHI", 0.8));
+  const double size = 0.85 / std::sqrt(mean_square);
+  const double piece_weight = std::clamp(std::sqrt(evidence / 5000), 0.3, 0.8);
   for (std::size_t column = 0; column < drafts.size(); ++column) {
     std::vector<double> weights;
     // The parts of a date tell more together than trees of a few levels can see.
-    const double shared = TUNE("SH", 0.15);
+    const double shared = 0.4;
     for (const double gain : found[column].gains) {
       weights.push_back(size * weight_for(std::lerp(gain, found[column].gain, shared)));
     }
@@ -116,24 +117,32 @@ LearntCodes learn_codes(const Sheet& sheet, const TrainingRows& training,
     learnt.sample.push_back(training.rows[place]);
     std::copy_n(training.targets.row(place), targets.width, std::back_inserter(targets.values));
   }
-  const TreeFindings trees = consult_trees(learnt.quantities, targets);
+  const bool is_smooth = sheet.rules().inputs == TableInputs::smooth;
+  const TreeFindings trees = is_smooth ? TreeFindings(learnt.quantities.size())
+                                       : consult_trees(learnt.quantities, targets);
   learnt.unexplained = trees.unexplained;
   const std::vector found = findings_by_column(drafts, trees);
-  cut_into_pieces(drafts, found, rows);
-  weigh(drafts, found, rows);
+  // The more rows and the less noise, the more finely a network may bend.
+  const double evidence = static_cast<double>(rows) / std::clamp(2 * trees.unexplained, 0.05, 1.0);
+  if (!is_smooth) cut_into_pieces(drafts, found, evidence);
+  weigh(drafts, found, rows, evidence);
   return learnt;
 }
 
-TrainingEffects effects_again(const Sheet& sheet, const TrainingRows& training, const std::vector<ColumnEncoding>& columns) {
+TrainingEffects effects_again(const Sheet& sheet, const TrainingRows& training,
+                              const std::vector<ColumnEncoding>& columns) {
   TrainingEffects all{.rows = training.rows};
   for (const ColumnEncoding& column : columns) {
     if (effects_of(column) == 0) continue;
-    CategoryFinder finder(sheet, sheet.column(column.name, "an input of the model"), column.categories);
+    CategoryFinder finder(sheet, sheet.column(column.name, "an input of the model"),
+                          column.categories);
     const Index unseen = std::ssize(column.categories);
     std::vector<Index> categories(training.rows.size());
-    std::ranges::transform(training.rows, categories.begin(), [&](Index row) { return finder.find(row, nullptr).value_or(unseen); });
+    std::ranges::transform(training.rows, categories.begin(),
+                           [&](Index row) { return finder.find(row, nullptr).value_or(unseen); });
     Effects effects = estimate_effects(categories, unseen + 1, training.targets, training.groups);
-    if (effects.width == effects_of(column)) all.of_columns[column.name] = std::move(effects.of_rows);
+    if (effects.width == effects_of(column))
+      all.of_columns[column.name] = std::move(effects.of_rows);
   }
   return all;
 }

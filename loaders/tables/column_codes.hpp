@@ -1,6 +1,7 @@
 #pragma once
 
-// Learns a table's `rich` inputs from its training rows. docs/tables.md gives the recipe.
+// Learns a table's `rich` or `smooth` inputs from its training rows. docs/tables.md gives the
+// recipe.
 
 #include <vector>
 
@@ -33,6 +34,7 @@ struct LearntCodes {
                                       std::vector<ColumnEncoding>& columns);
 
 /// The effects that `learn_codes` found for these rows, from the `columns` that it made of them.
-[[nodiscard]] TrainingEffects effects_again(const Sheet& sheet, const TrainingRows& training, const std::vector<ColumnEncoding>& columns);
+[[nodiscard]] TrainingEffects effects_again(const Sheet& sheet, const TrainingRows& training,
+                                            const std::vector<ColumnEncoding>& columns);
 
 }  // namespace lamina

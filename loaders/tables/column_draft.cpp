@@ -5,7 +5,6 @@
 #include <limits>
 #include <set>
 
-#include "core/tune.hpp"
 #include "data/column_code.hpp"
 #include "loaders/split.hpp"
 #include "loaders/tables/categories.hpp"
@@ -36,10 +35,12 @@ Scaling mean_and_deviation(const std::vector<double>& values) {
   return scaling;
 }
 
-/// By the median and the quartiles, so that outliers do not flatten the rest. Where most numbers are
-/// nearly one, the next hundredths set the scale, and failing those the deviation.
+/// By the median and the quartiles, so that outliers do not flatten the rest. Where most numbers
+/// are nearly one, the next hundredths set the scale, and failing those the deviation.
 Scaling robust_scaling(const std::vector<double>& sorted) {
-  const auto quantile = [&](Index percent) { return sorted[(std::ssize(sorted) - 1) * percent / 100]; };
+  const auto quantile = [&](Index percent) {
+    return sorted[(std::ssize(sorted) - 1) * percent / 100];
+  };
   const double spread =
       std::max((quantile(75) - quantile(25)) / 1.35, (quantile(98) - quantile(2)) / 12);
   return {quantile(50), spread > 0 ? spread : mean_and_deviation(sorted).std};
@@ -73,7 +74,10 @@ std::vector<DatePart> useful_parts(const std::vector<double>& days, double span)
 
 ColumnDraft::ColumnDraft(const Sheet& sheet, const TrainingRows& training,
                          const std::vector<Index>& sample, ColumnEncoding& encoding)
-    : sample_(&sample), encoding_(&encoding), code_(&encoding.code.emplace()) {
+    : sample_(&sample),
+      encoding_(&encoding),
+      code_(&encoding.code.emplace()),
+      is_smooth_(sheet.rules().inputs == TableInputs::smooth) {
   const Index column = sheet.column(encoding.name, "an input");
   if (is_listed_as_date(sheet, column)) {
     take_dates(sheet, column, training.rows);
@@ -89,6 +93,11 @@ ColumnDraft::ColumnDraft(const Sheet& sheet, const TrainingRows& training,
   }
 }
 
+double ColumnDraft::stretch() const {
+  if (different_ <= 2) return 1;
+  return is_smooth_ ? 5 : 1.5;
+}
+
 void ColumnDraft::take_numbers(std::vector<double> values) {
   std::ranges::remove_copy_if(values, std::back_inserter(sorted_),
                               [](double value) { return std::isnan(value); });
@@ -101,7 +110,9 @@ void ColumnDraft::take_numbers(std::vector<double> values) {
   if (different_ == 2) {
     encoding_->scaling = {sorted_.front(), 0.7 * (sorted_.back() - sorted_.front())};
   } else if (different_ > 2) {
-    encoding_->scaling = robust_scaling(sorted_);
+    Scaling& scaling = encoding_->scaling.emplace(is_smooth_ ? mean_and_deviation(sorted_)
+                                                             : robust_scaling(sorted_));
+    scaling.std *= stretch();
   }
 }
 
@@ -142,7 +153,8 @@ void ColumnDraft::take_categories(const Sheet& sheet, Index column, const Traini
     ++counts[categories.emplace_back(finder.find(row, nullptr).value_or(0))];
   }
   std::vector<Index> order = all_rows(std::ssize(names));
-  std::ranges::sort(order, {}, [&](Index category) { return std::pair(-counts[category], category); });
+  std::ranges::sort(order, {},
+                    [&](Index category) { return std::pair(-counts[category], category); });
   std::vector<Index> places(names.size());
   for (Index place = 0; place < std::ssize(order); ++place) {
     names[place] = finder.names()[order[place]];
@@ -151,14 +163,15 @@ void ColumnDraft::take_categories(const Sheet& sheet, Index column, const Traini
   for (Index& category : categories) category = places[category];
 
   const Index least = categories.size() < 200 ? 2 : 3;
-  const Index common = std::min<Index>(
-      std::ranges::count_if(counts, [&](Index count) { return count >= least; }), most_common_categories);
+  const Index common =
+      std::min<Index>(std::ranges::count_if(counts, [&](Index count) { return count >= least; }),
+                      most_common_categories);
   code_->common_categories = common;
   TreeInput& own = quantities_.emplace_back(TreeInput{.is_ordered = false});
   for (const Index place : *sample_) {
     own.values.push_back(static_cast<double>(std::min(categories[place], common)));
   }
-  if (std::ssize(names) - common >= TUNE("EFF", least_for_effects)) add_effects(categories, training);
+  if (std::ssize(names) - common >= least_for_effects) add_effects(categories, training);
 }
 
 void ColumnDraft::add_effects(const std::vector<Index>& categories, const TrainingRows& training) {
@@ -197,10 +210,11 @@ std::vector<double> ColumnDraft::weights_of_inputs(const std::vector<double>& we
     }
     return inputs;
   }
-  add(code_->marks_empty ? 2 : 1, weights[0]);
+  add(1, weights[0] * stretch());
+  add(code_->marks_empty ? 1 : 0, weights[0]);
   add(std::max<Index>(std::ssize(code_->edges) - 1, 0), weights[0] * piece_weight);
   for (std::size_t i = 1; i < weights.size(); ++i) {
-    add(inputs_of(code_->date_parts[i - 1]), weights[i] * TUNE("DT", 1));
+    add(inputs_of(code_->date_parts[i - 1]), 1.3 * weights[i]);
   }
   return inputs;
 }

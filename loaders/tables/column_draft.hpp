@@ -27,6 +27,8 @@ class ColumnDraft {
   void weigh(const std::vector<double>& weights, double piece_weight);
 
  private:
+  /// It widens a number's scaling, and its weight makes up for that, so that it is clipped later.
+  [[nodiscard]] double stretch() const;
   void take_numbers(std::vector<double> values);
   void take_dates(const Sheet& sheet, Index column, const std::vector<Index>& rows);
   void take_categories(const Sheet& sheet, Index column, const TrainingRows& training);
@@ -37,6 +39,7 @@ class ColumnDraft {
   const std::vector<Index>* sample_;
   ColumnEncoding* encoding_;
   ColumnCode* code_;
+  bool is_smooth_;
   std::vector<TreeInput> quantities_;
   /// The sample's numbers, in rising order.
   std::vector<double> sorted_;

@@ -70,7 +70,8 @@ Spread spread_of(const Sheet& sheet, Index column, const std::vector<Index>& row
                  const LabelCoding& coding = {LabelScale::linear, Scaling{}, std::nullopt}) {
   Spread spread;
   for (const Index row : rows) {
-    if (const std::optional<double> value = number_in(sheet, row, column)) spread.add(coding.apply(*value));
+    if (const std::optional<double> value = number_in(sheet, row, column))
+      spread.add(coding.apply(*value));
     if (spread.has_overflowed()) {
       sheet.fail(row, column, "the numbers are too large to standardise; use a larger unit");
     }
@@ -94,14 +95,14 @@ ColumnEncoding numeric_encoding(const Sheet& sheet, Index column, const std::vec
 }
 
 ColumnEncoding one_hot_encoding(const Sheet& sheet, Index column, const std::vector<Index>& rows) {
-  const bool is_pooled = sheet.rules().inputs == TableInputs::rich;
+  const bool is_pooled = sheet.rules().inputs != TableInputs::plain;
   const Index most = is_pooled ? limits::pooled_categories : limits::categories;
   ColumnEncoding encoding{.name = sheet.names()[column],
                           .categories = categories_of(sheet, column, rows, most)};
   if (encoding.width() > most) {
-    throw InputError(
-        fmt::format("the column {} is past the limit of {} categories; list it in data.table.ignore",
-                    in_quotes(encoding.name), most));
+    throw InputError(fmt::format(
+        "the column {} is past the limit of {} categories; list it in data.table.ignore",
+        in_quotes(encoding.name), most));
   }
   if (std::ranges::any_of(encoding.categories, is_number)) encoding.style = sheet.style(column);
   return encoding;
@@ -126,14 +127,17 @@ void require_useful_input(const TablePreprocessing& table, Index rows, const Tab
 }
 
 void check_code_rules(const TableOptions& rules) {
-  const bool is_rich = rules.inputs == TableInputs::rich;
-  if (!rules.dates.empty() && !is_rich) {
-    throw InputError(R"(data.table.dates needs data.table.inputs to be "rich"; set that, or list the columns in data.table.ignore)");
+  const bool has_codes = rules.inputs != TableInputs::plain;
+  if (!rules.dates.empty() && !has_codes) {
+    throw InputError(
+        R"(data.table.dates needs data.table.inputs to be "rich"; set that, or list the columns in data.table.ignore)");
   }
   const bool has_steps = rules.forecast || !rules.sequence.empty();
-  if (has_steps && (is_rich || rules.label_scale != LabelScale::linear)) {
-    throw InputError(fmt::format("data.table.{} is for a table in which each row is an example, and not for series; leave it out",
-                                 is_rich ? "inputs" : "label_scale"));
+  if (has_steps && (has_codes || rules.label_scale != LabelScale::linear)) {
+    throw InputError(
+        fmt::format("data.table.{} is for a table in which each row is an example, and not for "
+                    "series; leave it out",
+                    has_codes ? "inputs" : "label_scale"));
   }
 }
 
@@ -142,7 +146,8 @@ class ListedKinds {
  public:
   explicit ListedKinds(const Sheet& sheet)
       : sheet_(sheet),
-        texts_(columns_named(sheet, sheet.rules().text.value_or(std::vector<std::string>{}), "data.table.text")),
+        texts_(columns_named(sheet, sheet.rules().text.value_or(std::vector<std::string>{}),
+                             "data.table.text")),
         categorical_(columns_named(sheet, sheet.rules().categorical, "data.table.categorical")),
         numeric_(columns_named(sheet, sheet.rules().numeric, "data.table.numeric")),
         dates_(columns_named(sheet, sheet.rules().dates, "data.table.dates")) {}
@@ -157,11 +162,14 @@ class ListedKinds {
     if (is_date ? is_categorical || is_listed_number : is_categorical && is_listed_number) {
       throw InputError(fmt::format(
           "the column {} is in both data.table.{} and data.table.{}; take it out of one",
-          in_quotes(name), is_date ? "dates" : "numeric", is_categorical ? "categorical" : "numeric"));
+          in_quotes(name), is_date ? "dates" : "numeric",
+          is_categorical ? "categorical" : "numeric"));
     }
     if (is_date) return {.name = name, .scaling = Scaling{}};
-    const bool has_numbers = is_listed_number || (!is_categorical && is_numeric(sheet_, column, rows));
-    return has_numbers ? numeric_encoding(sheet_, column, rows) : one_hot_encoding(sheet_, column, rows);
+    const bool has_numbers =
+        is_listed_number || (!is_categorical && is_numeric(sheet_, column, rows));
+    return has_numbers ? numeric_encoding(sheet_, column, rows)
+                       : one_hot_encoding(sheet_, column, rows);
   }
 
  private:
@@ -176,7 +184,7 @@ ColumnEncoding label_encoding(const Sheet& sheet, Index label, const std::vector
   const TableOptions& rules = sheet.rules();
   Spread spread = spread_of(sheet, label, rows);
   ColumnEncoding encoding{.name = sheet.names()[label], .style = sheet.style(label)};
-  if (rules.inputs == TableInputs::rich || rules.label_scale != LabelScale::linear) {
+  if (rules.inputs != TableInputs::plain || rules.label_scale != LabelScale::linear) {
     encoding.range = spread.range();
   }
   if (rules.label_scale != LabelScale::linear) {
@@ -272,9 +280,11 @@ TablePreprocessing learn_columns(const Sheet& sheet, const std::vector<Index>& r
 }
 
 void fail_for_lack_of_inputs(std::string_view why) {
-  throw InputError(
-      fmt::format("no column can serve as an input: {}. Lamina learns from a table's numbers, categories, dates and free text, and not from ids or file names; add such columns, or list this one in data.table.categorical, data.table.dates or data.table.text if it is one",
-                  why));
+  throw InputError(fmt::format(
+      "no column can serve as an input: {}. Lamina learns from a table's numbers, categories, "
+      "dates and free text, and not from ids or file names; add such columns, or list this one in "
+      "data.table.categorical, data.table.dates or data.table.text if it is one",
+      why));
 }
 
 }  // namespace lamina

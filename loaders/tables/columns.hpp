@@ -28,7 +28,8 @@ namespace lamina {
 
 /// From the training `rows` alone. The columns have no codes yet.
 [[nodiscard]] TablePreprocessing learn_columns(const Sheet& sheet, const std::vector<Index>& rows,
-                                               const std::vector<Index>& labels, bool is_regression);
+                                               const std::vector<Index>& labels,
+                                               bool is_regression);
 
 /// Throws the InputError for a table that has no column to learn from. `why` names a column.
 [[noreturn]] void fail_for_lack_of_inputs(std::string_view why);

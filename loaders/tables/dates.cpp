@@ -241,7 +241,8 @@ class DateReader {
   DateReader(const Sheet& sheet, DateColumns columns, std::optional<DateOrder> usual)
       : sheet_(sheet), columns_(columns), written_(sheet.rows()), order_(sheet.rules().date_order) {
     for (Index row = 0; row < sheet.rows(); ++row) {
-      if (!sheet.is_empty(row, columns[0])) written_[row] = parse_date(date_text(sheet, columns, row));
+      if (!sheet.is_empty(row, columns[0]))
+        written_[row] = parse_date(date_text(sheet, columns, row));
     }
     if (!order_) order_ = order_proved_by(written_);
     if (!order_) order_ = usual;
@@ -261,7 +262,8 @@ class DateReader {
 
   [[nodiscard]] Date date(Index row) {
     const std::optional<WrittenDate>& date = written_[row];
-    const bool needs_order = may_be_date(row) && date && date->may_be_swapped && date->day != date->month;
+    const bool needs_order =
+        may_be_date(row) && date && date->may_be_swapped && date->day != date->month;
     if (needs_order && !order_) {
       fail(row, R"(may have its day or its month first, and no other date shows which; set )"
                 R"(data.table.date_order to "day_first" or "month_first")");

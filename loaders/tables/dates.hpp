@@ -51,7 +51,8 @@ struct DayCounts {
 };
 
 /// For a column of inputs, in which a date may be missing. Text that is no date is missing too, or
-/// is refused, as `stray_text` says. The order is `usual`, unless the rules or a cell say otherwise.
+/// is refused, as `stray_text` says. The order is `usual`, unless the rules or a cell say
+/// otherwise.
 [[nodiscard]] DayCounts read_days(const Sheet& sheet, Index column, std::optional<DateOrder> usual);
 
 /// As the file has it, for a message.

@@ -34,8 +34,8 @@ std::string training_values(const Scaling& scaling, const std::optional<ColumnRa
 }
 
 std::string day_text(double days) {
-  const std::chrono::year_month_day date(
-      std::chrono::sys_days{std::chrono::days(static_cast<Index>(std::clamp(std::floor(days), -1e6, 1e7)))});
+  const std::chrono::year_month_day date(std::chrono::sys_days{
+      std::chrono::days(static_cast<Index>(std::clamp(std::floor(days), -1e6, 1e7)))});
   return fmt::format("{:04}-{:02}-{:02}", static_cast<int>(date.year()),
                      static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()));
 }
@@ -73,10 +73,11 @@ class CellEncoder {
       }
     }
     if (std::ssize(strays) < too_many || sheet_.is_continued()) return;
-    sheet_.fail(strays[0], column_,
-                fmt::format("{} is not a {}, and nor is any other cell of the column; write "
-                            "them as the training file did",
-                            in_quotes(sheet_.text(strays[0], column_)), days_.empty() ? "number" : "date"));
+    sheet_.fail(
+        strays[0], column_,
+        fmt::format("{} is not a {}, and nor is any other cell of the column; write "
+                    "them as the training file did",
+                    in_quotes(sheet_.text(strays[0], column_)), days_.empty() ? "number" : "date"));
   }
 
   double encode_number(Index row, const Scaling& scaling) {
@@ -104,7 +105,8 @@ class CellEncoder {
     const double margin = std::max((range.max - range.min) / 100, 1.0);
     if (days < range.min - margin || days > range.max + margin) {
       notes_.far_dates.add(sheet_, row, column_, [&] {
-        return fmt::format(", where training had {} to {}", day_text(range.min), day_text(range.max));
+        return fmt::format(", where training had {} to {}", day_text(range.min),
+                           day_text(range.max));
       });
     }
     return days;
@@ -166,14 +168,17 @@ void CellNotes::report(std::vector<std::string>& lines) const {
   merged.report("cells merged with another spelling (data.table.keep_spellings)", lines);
   unseen.report("cells whose category is in no training row, and is ignored", lines);
   far.report("numbers far outside those of the training rows", lines);
-  no_dates.report("cells among dates that hold none, taken as missing (data.table.stray_text)", lines);
-  far_dates.report("dates outside those of the training rows, whose trend is held at its end", lines);
+  no_dates.report("cells among dates that hold none, taken as missing (data.table.stray_text)",
+                  lines);
+  far_dates.report("dates outside those of the training rows, whose trend is held at its end",
+                   lines);
   unmarked.report("empty labels, taken as 0 because no cell says so", lines);
   cut.report("texts that are cut short (data.table.text_length)", lines);
 }
 
 EncodedRows::EncodedRows(const Sheet& sheet, const std::vector<Index>& rows,
-                         const TablePreprocessing& table, CellNotes& notes, const TrainingEffects& training) {
+                         const TablePreprocessing& table, CellNotes& notes,
+                         const TrainingEffects& training) {
   std::vector<CellEncoder> encoders;
   encoders.reserve(table.columns.size());
   for (const ColumnEncoding& column : table.columns) {

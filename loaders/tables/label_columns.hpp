@@ -17,7 +17,8 @@ namespace lamina {
 
 /// Leaves out or refuses the rows that lack a label, as the sheet's rules say. Returns the labels
 /// of the rest, row by row.
-[[nodiscard]] std::vector<double> read_label_columns(Sheet& sheet, const std::vector<Index>& columns,
+[[nodiscard]] std::vector<double> read_label_columns(Sheet& sheet,
+                                                     const std::vector<Index>& columns,
                                                      bool are_numbers, CellNotes& notes);
 
 }  // namespace lamina

@@ -98,8 +98,13 @@ LabelledTable::LabelledTable(Sheet sheet, Index label, bool is_regression,
 }
 
 LabelledTable::LabelledTable(Sheet sheet, const std::vector<Index>& labels, bool is_regression)
-    : sheet_(std::move(sheet)), groups_(sheet_), label_(labels.front()), labels_(labels), is_regression_(is_regression) {
-  if (groups_.are_series()) throw InputError("a series has one label; name one, and train a model for each");
+    : sheet_(std::move(sheet)),
+      groups_(sheet_),
+      label_(labels.front()),
+      labels_(labels),
+      is_regression_(is_regression) {
+  if (groups_.are_series())
+    throw InputError("a series has one label; name one, and train a model for each");
   if (std::set(labels.begin(), labels.end()).size() < labels.size()) {
     throw InputError("a column is named twice among the labels; name each once");
   }
@@ -220,7 +225,8 @@ void LabelledTable::fail_as_unlabelled(Index row) const {
 std::vector<std::string> LabelledTable::class_names(const Task& task) const {
   if (this->task() != TaskKind::classification) {
     std::vector<std::string> names(labels_.size());
-    std::ranges::transform(labels_, names.begin(), [&](Index label) { return sheet_.names()[label]; });
+    std::ranges::transform(labels_, names.begin(),
+                           [&](Index label) { return sheet_.names()[label]; });
     return names;
   }
   for (Index row = 0; std::ssize(classes_) > task.classes() && row < sheet_.rows(); ++row) {
@@ -230,8 +236,9 @@ std::vector<std::string> LabelledTable::class_names(const Task& task) const {
   return class_names_for(task, classes_);
 }
 
-void LabelledTable::set_label_scale(LabelScale scale) {
+void LabelledTable::set_encoding(TableInputs inputs, LabelScale scale) {
   TableOptions rules = sheet_.rules();
+  rules.inputs = inputs;
   rules.label_scale = scale;
   sheet_.set_rules(rules);
 }
@@ -262,7 +269,9 @@ Targets LabelledTable::targets(const std::vector<Index>& examples,
   return targets;
 }
 
-TrainingRows LabelledTable::training_rows(const std::vector<Index>& examples, const TablePreprocessing& table, const std::vector<Index>& groups) const {
+TrainingRows LabelledTable::training_rows(const std::vector<Index>& examples,
+                                          const TablePreprocessing& table,
+                                          const std::vector<Index>& groups) const {
   TrainingRows training{examples, examples, targets(examples, table)};
   if (!groups.empty()) {
     for (Index& group : training.groups) group = groups[group];
@@ -270,7 +279,9 @@ TrainingRows LabelledTable::training_rows(const std::vector<Index>& examples, co
   return training;
 }
 
-void LabelledTable::hide_own_labels(const std::vector<Index>& examples, const TablePreprocessing& table, const std::vector<Index>& groups) {
+void LabelledTable::hide_own_labels(const std::vector<Index>& examples,
+                                    const TablePreprocessing& table,
+                                    const std::vector<Index>& groups) {
   if (groups_.are_series()) return;
   codes_.effects = effects_again(sheet_, training_rows(examples, table, groups), table.columns);
 }
@@ -280,7 +291,7 @@ TablePreprocessing LabelledTable::learn(const std::vector<Index>& examples,
   TablePreprocessing table =
       learn_columns(sheet_, groups_.rows_of(examples), labels_, is_regression_);
   learning_notes_.clear();
-  if (sheet_.rules().inputs == TableInputs::rich) {
+  if (sheet_.rules().inputs != TableInputs::plain) {
     codes_ = learn_codes(sheet_, training_rows(examples, table, groups), table.columns);
     note_scarcity(examples);
   }
@@ -300,9 +311,10 @@ TablePreprocessing LabelledTable::learn(const std::vector<Index>& examples,
 
 void LabelledTable::note_scarcity(const std::vector<Index>& examples) {
   if (constexpr std::size_t few = 60; examples.size() < few) {
-    learning_notes_.push_back(fmt::format(
-        "only {} rows to learn from, so the model will be rough, and its figures mostly chance; add more rows",
-        examples.size()));
+    learning_notes_.push_back(
+        fmt::format("only {} rows to learn from, so the model will be rough, and its figures "
+                    "mostly chance; add more rows",
+                    examples.size()));
   }
   if (classes_.empty()) return;
   std::vector<Index> sizes(classes_.size());
@@ -312,9 +324,10 @@ void LabelledTable::note_scarcity(const std::vector<Index>& examples) {
     if (sizes[id] == 1) alone.push_back(in_quotes(classes_[id]));
   }
   if (alone.empty()) return;
-  learning_notes_.push_back(fmt::format(
-      "classes with only one example to learn from, which is too few to learn or to judge them: {}; add examples of {}",
-      alone.size(), listed(alone, 6)));
+  learning_notes_.push_back(
+      fmt::format("classes with only one example to learn from, which is too few to learn or to "
+                  "judge them: {}; add examples of {}",
+                  alone.size(), listed(alone, 6)));
 }
 
 EncodedRows LabelledTable::features(const std::vector<Index>& examples,
@@ -383,7 +396,8 @@ LabelledTable read_labelled_table(const DataSource& source, const TableOptions& 
 
 std::vector<Index> label_columns_of(const Sheet& sheet, const DataSource& source) {
   std::vector labels{sheet.column(source.label, "the label")};
-  for (const std::string& name : source.more_labels) labels.push_back(sheet.column(name, "a label"));
+  for (const std::string& name : source.more_labels)
+    labels.push_back(sheet.column(name, "a label"));
   return labels;
 }
 

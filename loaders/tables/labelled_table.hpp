@@ -49,11 +49,12 @@ class LabelledTable {
   [[nodiscard]] TablePreprocessing learn(const std::vector<Index>& examples,
                                          const std::vector<Index>& groups = {});
   /// For a `table` that was learnt from these examples before.
-  void hide_own_labels(const std::vector<Index>& examples, const TablePreprocessing& table, const std::vector<Index>& groups);
-  /// What `learn` has found for `rich` inputs.
+  void hide_own_labels(const std::vector<Index>& examples, const TablePreprocessing& table,
+                       const std::vector<Index>& groups);
+  /// What `learn` has found, unless the inputs are `plain`.
   [[nodiscard]] const LearntCodes& codes() const { return codes_; }
   /// For the next `learn`.
-  void set_label_scale(LabelScale scale);
+  void set_encoding(TableInputs inputs, LabelScale scale);
   /// The rows of one example after those of another.
   [[nodiscard]] EncodedRows features(const std::vector<Index>& examples,
                                      const TablePreprocessing& table);
@@ -66,8 +67,11 @@ class LabelledTable {
   [[nodiscard]] const CellNotes& cell_notes() const { return cell_notes_; }
 
  private:
-  [[nodiscard]] TrainingRows training_rows(const std::vector<Index>& examples, const TablePreprocessing& table, const std::vector<Index>& groups) const;
-  [[nodiscard]] Targets targets(const std::vector<Index>& examples, const TablePreprocessing& table) const;
+  [[nodiscard]] TrainingRows training_rows(const std::vector<Index>& examples,
+                                           const TablePreprocessing& table,
+                                           const std::vector<Index>& groups) const;
+  [[nodiscard]] Targets targets(const std::vector<Index>& examples,
+                                const TablePreprocessing& table) const;
   [[nodiscard]] std::vector<Index> rows_without_number() const;
   [[nodiscard]] std::vector<Index> rows_without_class(const std::vector<std::string>& known);
   /// Leaves out the examples that have no other rows. Returns which of the rest have a label.

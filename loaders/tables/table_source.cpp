@@ -113,15 +113,18 @@ void check_several_labels(const DataSource& source, const Opening& opening,
   }
   const NameIndex wanted(opening.data.class_names);
   for (Index id = 0; known != nullptr && id < count; ++id) {
-    if (wanted.find(id == 0 ? source.label : source.more_labels[id - 1]).value_or(id) == id) continue;
-    throw InputError(fmt::format("its labels should be in the order {}", listed(wanted.names(), 12)));
+    if (wanted.find(id == 0 ? source.label : source.more_labels[id - 1]).value_or(id) == id)
+      continue;
+    throw InputError(
+        fmt::format("its labels should be in the order {}", listed(wanted.names(), 12)));
   }
 }
 
 LabelledTable open_table(const DataSource& source, const Opening& opening,
                          const TablePreprocessing* known) {
   opening.require_one_position();
-  const bool has_several = !source.more_labels.empty() || (known != nullptr && !known->more_labels.empty());
+  const bool has_several =
+      !source.more_labels.empty() || (known != nullptr && !known->more_labels.empty());
   if (has_several) check_several_labels(source, opening, known);
   const bool is_regression = has_several ? !opening.task.gives_probabilities()
                                          : opening.task.kind() == TaskKind::regression;
@@ -155,7 +158,8 @@ class TableSource final : public Source {
   void learn(const std::vector<Index>& rows) override {
     naming(path_, [&] {
       OpenedData& data = opening_.data;
-      TablePreprocessing table = table_.learn(rows, groups_kept_together(table_.sheet(), opening_.config.data));
+      TablePreprocessing table =
+          table_.learn(rows, groups_kept_together(table_.sheet(), opening_.config.data));
       check_fit(table, opening_.config.network.input);
       data.class_names = table_.class_names(opening_.task);
       if (table_.task() == TaskKind::multi_label) data.preprocessing.thresholds = {0.5};

@@ -72,7 +72,8 @@ struct TreeSplit {
 
 class Booster {
  public:
-  Booster(const std::vector<TreeInput>& quantities, const Targets& targets) : width_(targets.width) {
+  Booster(const std::vector<TreeInput>& quantities, const Targets& targets)
+      : width_(targets.width) {
     constexpr Index most_cells = 3'000'000;
     const Index cells = std::max<Index>(std::ssize(quantities), 1) * (width_ + 1);
     std::vector<Index> sample = all_rows(targets.rows());
@@ -198,8 +199,9 @@ class Booster {
   }
 
   [[nodiscard]] TreeFindings findings(double error, double unexplained) const {
-    TreeFindings found{.gains = std::vector<double>(quantities_.size()), .error = error, .unexplained = unexplained};
-    found.thresholds.resize(quantities_.size());
+    TreeFindings found(quantities_.size());
+    found.error = error;
+    found.unexplained = unexplained;
     for (const TreeSplit& split : splits_) {
       found.gains[split.quantity] += split.gain;
       const BinnedInput& quantity = quantities_[split.quantity];

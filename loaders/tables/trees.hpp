@@ -28,10 +28,12 @@ struct TreeInput {
 };
 
 struct TreeFindings {
+  explicit TreeFindings(std::size_t quantities) : gains(quantities), thresholds(quantities) {}
+
   /// For each quantity, how much of the targets' squared error its splits have removed.
-  std::vector<double> gains{};
+  std::vector<double> gains;
   /// The same for each of its thresholds, which lie between the values that they part.
-  std::vector<std::map<double, double>> thresholds{};
+  std::vector<std::map<double, double>> thresholds;
   /// The mean squared error on rows that were held out.
   double error = 0;
   /// That, as a share of a constant guess's.

@@ -8,7 +8,8 @@ namespace lamina {
 
 /// Fresh weights, with the other's runtime, task, names, preprocessing and team. All of the team's
 /// ranks call it together.
-[[nodiscard]] MultiLayerNetwork network_like(const MultiLayerNetwork& other, const NetworkConfig& config);
+[[nodiscard]] MultiLayerNetwork network_like(const MultiLayerNetwork& other,
+                                             const NetworkConfig& config);
 
 /// `from` has all of the parameters of `to`.
 void copy_values(const MultiLayerNetwork& from, MultiLayerNetwork& to);

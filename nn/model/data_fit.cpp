@@ -46,7 +46,8 @@ void check_fit(const Preprocessing& preprocessing, const Graph& graph) {
   }
   if (preprocessing.table && !preprocessing.table->more_labels.empty() &&
       std::ssize(preprocessing.table->more_labels) + 1 != graph.task().outputs().elements()) {
-    throw InputError("preprocessing.table.more_labels: expected one for each output after the first");
+    throw InputError(
+        "preprocessing.table.more_labels: expected one for each output after the first");
   }
   if (preprocessing.text) check_fit(*preprocessing.text, graph);
   if (preprocessing.table && preprocessing.table->forecast) {

@@ -15,9 +15,11 @@ namespace lamina {
 void require_joinable(const NetworkConfig& member);
 
 /// `members` are parameters for the network `like`, which also gives the rest of the model.
-[[nodiscard]] Model ensemble_model(const MultiLayerNetwork& like, std::span<const NamedTensors> members);
+[[nodiscard]] Model ensemble_model(const MultiLayerNetwork& like,
+                                   std::span<const NamedTensors> members);
 /// Every rank of a team makes the same call, and gets the weights of rank 0.
-[[nodiscard]] MultiLayerNetwork ensemble_network(const MultiLayerNetwork& like, std::span<const NamedTensors> members);
+[[nodiscard]] MultiLayerNetwork ensemble_network(const MultiLayerNetwork& like,
+                                                 std::span<const NamedTensors> members);
 
 /// It is 1 for any other network than an ensemble.
 [[nodiscard]] Index members_of(const NetworkConfig& network);
@@ -33,6 +35,7 @@ struct NetworkOnData {
 };
 
 /// One evaluation of each network on its own data, in turn. They have one task.
-[[nodiscard]] Evaluation evaluate_in_turn(std::span<const NetworkOnData> parts, const OutputCallback& see = {});
+[[nodiscard]] Evaluation evaluate_in_turn(std::span<const NetworkOnData> parts,
+                                          const OutputCallback& see = {});
 
 }  // namespace lamina

@@ -378,7 +378,8 @@ void restore_checkpoint(const std::filesystem::path& path, const Model& checked,
 }
 
 void write_model(const std::filesystem::path& path, const MultiLayerNetwork& network,
-                 const std::string& run, const MultiLayerNetwork* average, std::span<const NamedTensors> members) {
+                 const std::string& run, const MultiLayerNetwork* average,
+                 std::span<const NamedTensors> members) {
   Model model = without_tensors(network);
   model.run = run;
   TensorSources sources = sources_of(engine_of(network).parameters());
@@ -406,7 +407,8 @@ std::vector<NamedTensors> read_members(const std::filesystem::path& path,
     for (const std::string& name : names) {
       member[name] = std::move(stored[name_in_member(name, i)]);
       if (member[name].shape() == network.parameter(name).shape()) continue;
-      throw InputError(path.string() + ": the file is damaged: a member's tensors do not fit; copy it again");
+      throw InputError(path.string() +
+                       ": the file is damaged: a member's tensors do not fit; copy it again");
     }
   }
   return members;

@@ -49,7 +49,8 @@ void write_model(const std::filesystem::path& path, const MultiLayerNetwork& net
                  const std::string& run = {}, const MultiLayerNetwork* average = nullptr,
                  std::span<const NamedTensors> members = {});
 /// Those of a checkpoint of this network, which `read_model_without_tensors` has checked.
-[[nodiscard]] std::vector<NamedTensors> read_members(const std::filesystem::path& path, const MultiLayerNetwork& network);
+[[nodiscard]] std::vector<NamedTensors> read_members(const std::filesystem::path& path,
+                                                     const MultiLayerNetwork& network);
 /// A float32 model's matrices and filters may be stored rounded to a half type. It throws
 /// InputError if one does not fit that type.
 void write_model(const std::filesystem::path& path, const Model& model,

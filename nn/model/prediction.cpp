@@ -7,8 +7,8 @@
 
 #include <lamina/error.hpp>
 #include "data/label_coding.hpp"
-#include "nn/model/ensemble.hpp"
 #include "nn/model/batch_cursor.hpp"
+#include "nn/model/ensemble.hpp"
 #include "nn/model/network_state.hpp"
 #include "nn/runtime/sequences.hpp"
 
@@ -188,13 +188,15 @@ class detail::Evaluator {
   }
 
   /// On another scale than the linear one, no factor turns errors into the label's units.
-  [[nodiscard]] Tensor in_own_units(TensorView batch, double (LabelCoding::*undo)(double) const) const {
+  [[nodiscard]] Tensor in_own_units(TensorView batch,
+                                    double (LabelCoding::*undo)(double) const) const {
     Tensor result(batch, DType::float64);
     const std::span values = result.values<double>();
     const Index outputs = state_->task.channels();
     for (Index output = 0; output < outputs; ++output) {
       const LabelCoding coding(state_->preprocessing, output);
-      for (Index i = output; i < std::ssize(values); i += outputs) values[i] = (coding.*undo)(values[i]);
+      for (Index i = output; i < std::ssize(values); i += outputs)
+        values[i] = (coding.*undo)(values[i]);
     }
     return result;
   }

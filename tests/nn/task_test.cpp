@@ -85,7 +85,8 @@ TEST_CASE("predictions from elsewhere make an evaluation, as outputs or as class
   CHECK_THAT(input_error_of([&] { evaluation.add(Tensor({2, 4}), Tensor({2})); }),
              Contains("are [2, 4], but should be outputs of [2, 3]"));
   CHECK(std::isnan(evaluation.score()));
-  CHECK_THAT(evaluation.to_text(), Catch::StartsWith("examples: 4\naccuracy: 0.7500 ") && !Contains("score"));
+  CHECK_THAT(evaluation.to_text(),
+             Catch::StartsWith("examples: 4\naccuracy: 0.7500 ") && !Contains("score"));
   CHECK_THAT(evaluation.to_text(), Contains("bee") && Contains("actual \\ predicted"));
 
   Evaluation numbers(Task::regression());

@@ -233,7 +233,8 @@ std::vector<Index> columns_of_one_date(const Sheet& sheet, Index label) {
 
 /// Such as 20240131, or seconds since 1970. It takes a name to make a number a date.
 bool holds_dates_as_numbers(const Sheet& sheet, Index column) {
-  if (!is_named_like_a_time(sheet.names()[column]) || !holds_dates(sheet, {&column, 1})) return false;
+  if (!is_named_like_a_time(sheet.names()[column]) || !holds_dates(sheet, {&column, 1}))
+    return false;
   return std::ranges::all_of(all_rows(sheet.rows()), [&](Index row) {
     const std::size_t digits = sheet.text(row, column).size();
     return sheet.lacks_number(row, column) || digits == 8 || digits == 10 || digits == 13;
@@ -245,7 +246,8 @@ bool holds_dates_as_text(const Sheet& sheet, Index column, const ColumnSurvey& s
   if (!holds_dates(sheet, {&column, 1})) return false;
   if (survey.reason_to_ignore.value_or("").starts_with("holds")) return true;
   const std::vector groups = spelling_groups(sheet, column, all_rows(sheet.rows()), most_versions);
-  static const std::regex month(R"(\d{4}[-/ ]?[QqMm]?\d\d?|\d\d?[-/]\d{4}|[A-Za-z]{3,9}\.?[-/ ]\d{2,4}|\d\d?:\d\d.*)");
+  static const std::regex month(
+      R"(\d{4}[-/ ]?[QqMm]?\d\d?|\d\d?[-/]\d{4}|[A-Za-z]{3,9}\.?[-/ ]\d{2,4}|\d\d?:\d\d.*)");
   return std::ssize(groups) > most_codes && mostly_match(groups, month);
 }
 

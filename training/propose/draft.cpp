@@ -43,11 +43,12 @@ void Draft::add_classes(const std::vector<std::string>& names, const std::vector
     lines.push_back(fmt::format("and {} more", names.size() - most_shown));
   const auto [least, most] = std::ranges::minmax_element(counts);
   if (*most < 3 * *least) return;
-  lines.push_back(fmt::format(
-      "imbalance: {} has {} examples and {} has {}; look at each class's recall, and consider the "
-      "output layer's class_weights",
-      printable(in_quotes(names[most - counts.begin()])), *most,
-      printable(in_quotes(names[least - counts.begin()])), *least));
+  lines.push_back(
+      fmt::format("imbalance: {} has {} examples and {} has {}; look at each class's recall, and "
+                  "consider {}\"balanced\" as the output layer's class_weights",
+                  printable(in_quotes(names[most - counts.begin()])), *most,
+                  printable(in_quotes(names[least - counts.begin()])), *least,
+                  names.size() == 2 ? R"("f1" as training.threshold_by, or )" : ""));
 }
 
 void Draft::choose_split(const std::vector<Index>& strata) {

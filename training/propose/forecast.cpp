@@ -15,8 +15,8 @@
 #include "loaders/tables/columns.hpp"
 #include "loaders/tables/forecast_table.hpp"
 #include "training/propose/column_survey.hpp"
-#include "training/propose/table.hpp"
 #include "training/propose/forecaster.hpp"
+#include "training/propose/table.hpp"
 #include "training/propose/table_rules.hpp"
 
 namespace lamina::training {
@@ -43,13 +43,13 @@ DataSet sample_of_windows(const ForecastTable& series, std::vector<Index> origin
 /// Tries a few pairs of penalties on the latest training windows. The strongest leaves little but
 /// the last value, which is the best that can be done for a random walk.
 Forecaster choose_forecaster(const ForecastTable& series, const std::vector<Index>& origins,
-                               Index features) {
+                             Index features) {
   const Index horizon = series.options().horizon;
   const auto design = [&](double hidden, double ridge) {
     return Forecaster{.features = features,
-                        .outputs = horizon,
-                        .penalty = hidden,
-                        .output_penalty = 2 * ridge / static_cast<double>(horizon)};
+                      .outputs = horizon,
+                      .penalty = hidden,
+                      .output_penalty = 2 * ridge / static_cast<double>(horizon)};
   };
   const std::array designs{design(1e4, 1e4), design(1000, 100), design(100, 10),
                            design(100, 0.3), design(16, 10),    design(2, 1)};

@@ -126,7 +126,8 @@ class LeakFinder {
     const Sheet& sheet = table.sheet();
     std::vector<SampledColumn> numeric;
     for (Index column = 0; column < sheet.columns(); ++column) {
-      if (std::ranges::count(table.label_columns(), column) > 0 || is_named_in(sheet, column, sheet.rules().ignore) ||
+      if (std::ranges::count(table.label_columns(), column) > 0 ||
+          is_named_in(sheet, column, sheet.rules().ignore) ||
           is_named_in(sheet, column, {sheet.rules().sequence})) {
         continue;
       }

@@ -81,7 +81,8 @@ void add_series_network(Draft& draft, Index channels, std::vector<Index> lengths
 
 // A linear model is hard to beat on a bag of tokens. Other columns may need to bend and to
 // interact, so they bring a hidden layer.
-void add_text_network(Draft& draft, const TablePreprocessing& table, Index rows, Index outputs, TaskKind task) {
+void add_text_network(Draft& draft, const TablePreprocessing& table, Index rows, Index outputs,
+                      TaskKind task) {
   const bool is_regression = task == TaskKind::regression;
   const auto count = static_cast<double>(rows);
   Json layers = Json::array();

@@ -12,7 +12,8 @@ namespace lamina::training {
 /// One output means a regression.
 void add_series_network(Draft& draft, Index channels, std::vector<Index> lengths, Index outputs);
 /// For a table that has a column of text.
-void add_text_network(Draft& draft, const TablePreprocessing& table, Index rows, Index outputs, TaskKind task);
+void add_text_network(Draft& draft, const TablePreprocessing& table, Index rows, Index outputs,
+                      TaskKind task);
 /// For plain text of that many characters, with that many ids.
 void add_character_network(Draft& draft, Index characters, Index vocabulary);
 

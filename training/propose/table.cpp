@@ -6,6 +6,7 @@
 
 #include "core/limits.hpp"
 #include "core/text.hpp"
+#include "core/threads.hpp"
 #include "data/table_config.hpp"
 #include "loaders/split.hpp"
 #include "loaders/tables/label_columns.hpp"
@@ -17,6 +18,7 @@
 #include "training/propose/sequence_networks.hpp"
 #include "training/propose/table_recipe.hpp"
 #include "training/propose/table_rules.hpp"
+#include "training/propose/table_trials.hpp"
 
 namespace lamina::training {
 namespace {
@@ -36,7 +38,9 @@ void report_label(Draft& draft, const LabelledTable& table) {
     draft.lines.push_back(
         table.task() == TaskKind::multi_label
             ? fmt::format("label: {}, which {} rows have", name, std::ranges::count(values, 1))
-            : fmt::format("label: {}, a number from {} to {} (regression); another label or task can be chosen", name, least, most));
+            : fmt::format("label: {}, a number from {} to {} (regression); another label or task "
+                          "can be chosen",
+                          name, least, most));
   }
 }
 
@@ -47,8 +51,9 @@ std::vector<std::string> notes_on_other_files(const DataConfig& data, const Labe
   for (const std::optional<DataSource>& source : {data.validation, data.test}) {
     if (!source || source->type != DataFormat::csv) continue;
     naming(source->path.string(), [&] {
-      LabelledTable table = read_labelled_table(*source, data.table, train.task() == TaskKind::regression,
-                                                &preprocessing, train.classes());
+      LabelledTable table =
+          read_labelled_table(*source, data.table, train.task() == TaskKind::regression,
+                              &preprocessing, train.classes());
       const std::vector<Index> rows = all_rows(table.groups().size());
       (void)table.features(rows, preprocessing);
       (void)table.labels(rows, preprocessing, train.classes());
@@ -65,7 +70,8 @@ void report_dates(Draft& draft, const std::string& name, const ColumnCode& code)
                                         "weekday",      "time of day", "hour"};
   std::string line = fmt::format("dates: {}", in_quotes(name));
   if (code.date_order) {
-    line += code.date_order == DateOrder::day_first ? ", with the day first" : ", with the month first";
+    line +=
+        code.date_order == DateOrder::day_first ? ", with the day first" : ", with the month first";
   }
   line += ", as a trend";
   for (std::size_t i = 0; i < code.date_parts.size(); ++i) {
@@ -96,42 +102,106 @@ void report_series(Draft& draft, const LabelledTable& table) {
       {{"examples", series.size()}, {"shortest", shortest}, {"longest", longest}});
 }
 
+/// Series and free text have networks of their own.
+bool takes_table_recipe(const LabelledTable& table) {
+  const Sheet& sheet = table.sheet();
+  const auto is_input = [&](const std::string& name) {
+    return std::ranges::none_of(sheet.rules().ignore, [&](const std::string& other) {
+      return sheet.find(other) == sheet.find(name);
+    });
+  };
+  return !table.groups().are_series() &&
+         std::ranges::none_of(sheet.rules().text.value_or(std::vector<std::string>{}), is_input);
+}
+
 /// `training.members`, after the overrides.
 Index members_so_far(Index usual, const ProposeOptions& options) {
   const Json json = with_overrides({{"training", {{"members", usual}}}}, options.overrides);
-  const Json members = json["training"].is_object() ? json["training"].value("members", Json()) : Json();
-  return members.is_number_integer() ? std::clamp<Index>(members.get<Index>(), 1, limits::members) : 1;
+  const Json members =
+      json["training"].is_object() ? json["training"].value("members", Json()) : Json();
+  return members.is_number_integer() ? std::clamp<Index>(members.get<Index>(), 1, limits::members)
+                                     : 1;
 }
 
-/// Unless the overrides set the label's scale, it chooses one.
-TablePreprocessing learn_on_best_scale(Draft& draft, LabelledTable& table,
-                                       const std::vector<Index>& rows, const DataConfig& data,
-                                       const ProposeOptions& options) {
+void write_design(Json& data, const TableDesign& design) {
+  Json& table = data["table"];
+  table["inputs"] = names_of(design.inputs)[static_cast<std::size_t>(design.inputs)];
+  table["label_scale"] = names_of(design.label_scale)[static_cast<std::size_t>(design.label_scale)];
+  if (design.label_scale == LabelScale::linear) table.erase("label_scale");
+}
+
+/// Those worth a trial, as the overrides leave them. The usual one comes first.
+std::vector<TableDesign> designs_for(Json data, const TableJob& job, LabelScale scale,
+                                     const ProposeOptions& options) {
+  // One confident mistake costs a log loss dearly, and a trial on few rows seldom meets one.
+  const bool must_lean = job.task != TaskKind::regression && job.rows < 800;
+  std::vector<TableDesign> designs;
+  for (const bool leans_linear : {must_lean, true}) {
+    for (const TableDesign& wish :
+         {TableDesign{TableInputs::rich, scale}, TableDesign{TableInputs::smooth, scale},
+          TableDesign{TableInputs::smooth}}) {
+      write_design(data, wish);
+      const TableOptions rules = overridden_data(data, options).table;
+      const TableDesign design{rules.inputs, rules.label_scale, leans_linear};
+      if (std::ranges::count(designs, design) == 0) designs.push_back(design);
+    }
+  }
+  return designs;
+}
+
+void report_design(Draft& draft, const TableDesign& design) {
+  if (design.label_scale != LabelScale::linear) {
+    draft.lines.push_back(
+        fmt::format("the network learns the label's {}, which is less skewed "
+                    "(data.table.label_scale); predictions and errors are in its own units",
+                    design.label_scale == LabelScale::log ? "logarithm" : "square root"));
+  }
+  if (design.inputs == TableInputs::smooth || design.leans_linear) {
+    draft.lines.emplace_back(
+        "these rows call for a smoother model than usual, so it is nearer to a linear one");
+  }
+}
+
+/// Chooses how the table is encoded, and gives the job its inputs and its kind of network.
+TablePreprocessing design_table(Draft& draft, LabelledTable& table, TableJob& job,
+                                const std::vector<Index>& rows, const DataConfig& data,
+                                const ProposeOptions& options) {
   const std::vector<Index> groups = groups_kept_together(table.sheet(), data);
   TablePreprocessing learnt = table.learn(rows, groups);
-  const bool has_text = data.table.text && !data.table.text->empty();
-  if (table.task() != TaskKind::regression || data.table.inputs != TableInputs::rich || has_text) {
+  job.inputs = learnt.width();
+  job.noise = table.codes().unexplained;
+  if (!takes_table_recipe(table)) return learnt;
+  const bool may_rescale =
+      job.task == TaskKind::regression && data.table.inputs != TableInputs::plain;
+  const std::vector designs = designs_for(
+      draft.data, job, may_rescale ? choose_label_scale(table) : LabelScale::linear, options);
+  const TableDesign design =
+      choose_design(designs, table, job, rows, groups, thread_count(options.threads));
+  write_design(draft.data, design);
+  report_design(draft, design);
+  job.leans_linear = design.leans_linear;
+  if (design.inputs == data.table.inputs && design.label_scale == data.table.label_scale)
     return learnt;
-  }
-  const LabelScale scale = choose_label_scale(table);
-  if (scale == LabelScale::linear) return learnt;
-  draft.data["table"]["label_scale"] = names_of(scale)[static_cast<std::size_t>(scale)];
-  if (overridden_data(draft.data, options).table.label_scale != scale) return learnt;
-  draft.lines.push_back(fmt::format(
-      "the label is skewed, so the network learns its {} (data.table.label_scale); predictions and errors are in its own units",
-      scale == LabelScale::log ? "logarithm" : "square root"));
-  table.set_label_scale(scale);
-  return table.learn(rows, groups);
+  table.set_encoding(design.inputs, design.label_scale);
+  learnt = table.learn(rows, groups);
+  job.inputs = learnt.width();
+  return learnt;
 }
 
 /// Reads the examples as training will, by the rules that the config has after its overrides.
 void add_examples(Draft& draft, LabelledTable& table, const DataConfig& data, Index members,
                   const ProposeOptions& options) {
-  const std::vector<Split> splits = split_for_members(table.strata(), data, members, read_split_keys(table.sheet(), data));
+  const std::vector<Split> splits =
+      split_for_members(table.strata(), data, members, read_split_keys(table.sheet(), data));
   const std::vector<Index>& training_rows = splits.front().train;
-  const std::vector<Index> rows = all_rows(table.groups().size());
+  TableJob job{.rows = std::ssize(training_rows),
+               .outputs = std::max(std::ssize(table.classes()), std::ssize(table.label_columns())),
+               .task = table.task(),
+               .members = members,
+               .has_validation = data.validation.has_value()};
   const TablePreprocessing preprocessing =
-      learn_on_best_scale(draft, table, rows_of_members(splits), data, options);
+      design_table(draft, table, job, rows_of_members(splits), data, options);
+  const std::vector<Index> rows = all_rows(table.groups().size());
   (void)table.features(rows, preprocessing);
   (void)table.labels(rows, preprocessing, table.classes());
   report_inputs(draft, preprocessing);
@@ -139,20 +209,12 @@ void add_examples(Draft& draft, LabelledTable& table, const DataConfig& data, In
   std::ranges::move(notes_on_other_files(data, table, preprocessing), std::back_inserter(notes));
   draft.lines.insert(draft.lines.end(), notes.begin(), notes.end());
   draft.findings.update({{"empty_cells", table.cell_notes().empty.count()}, {"notes", notes}});
-  const Index outputs = std::max(std::ssize(table.classes()), std::ssize(table.label_columns()));
-  const TableJob job{.rows = std::ssize(training_rows),
-                     .inputs = preprocessing.width(),
-                     .outputs = outputs,
-                     .task = table.task(),
-                     .members = members,
-                     .has_validation = data.validation.has_value(),
-                     .noise = table.codes().unexplained};
-  if (table.groups().are_series()) {
-    add_series_network(draft, job.inputs, table.groups().lengths_of(training_rows), outputs);
-  } else if (draft.findings.contains("text")) {
-    add_text_network(draft, preprocessing, job.rows, outputs, job.task);
-  } else {
+  if (takes_table_recipe(table)) {
     add_table_recipe(draft, job);
+  } else if (table.groups().are_series()) {
+    add_series_network(draft, job.inputs, table.groups().lengths_of(training_rows), job.outputs);
+  } else {
+    add_text_network(draft, preprocessing, job.rows, job.outputs, job.task);
   }
 }
 
@@ -162,16 +224,17 @@ Index choose_validation(Draft& draft, const LabelledTable& table, const ProposeO
   constexpr Index series_to_spare = 500;
   const bool are_series = table.groups().are_series();
   if (!are_series || table.groups().size() >= series_to_spare) draft.choose_split(table.strata());
-  const auto& text = table.sheet().rules().text;
-  const Index usual = are_series || (text && !text->empty()) ? 1 : members_for(table.strata());
+  const Index usual = takes_table_recipe(table) ? members_for(table.strata()) : 1;
   const Index members = members_so_far(usual, options);
   if (members > 1) {
-    draft.data["validation"] = {{"type", "split"}, {"fraction", 1.0 / static_cast<double>(std::max<Index>(members, 5))}};
+    draft.data["validation"] = {
+        {"type", "split"}, {"fraction", 1.0 / static_cast<double>(std::max<Index>(members, 5))}};
   }
   split_by_column(draft, table.sheet(), options);
   const std::optional<DataSource> validation = overridden_data(draft.data, options).validation;
   draft.report_validation(validation);
-  if (members > 1 && validation && validation->type == DataFormat::split && validation->time.empty()) {
+  if (members > 1 && validation && validation->type == DataFormat::split &&
+      validation->time.empty()) {
     draft.lines.back() += "; each member holds out another part";
   }
   return members;
@@ -179,7 +242,8 @@ Index choose_validation(Draft& draft, const LabelledTable& table, const ProposeO
 
 /// Writes their names as the sheet spells them.
 std::vector<Index> choose_labels(Draft& draft, const Sheet& sheet, const DataSource& source) {
-  const std::vector labels = source.label.empty() ? std::vector{likely_label(sheet)} : label_columns_of(sheet, source);
+  const std::vector labels =
+      source.label.empty() ? std::vector{likely_label(sheet)} : label_columns_of(sheet, source);
   Json names = Json::array();
   for (const Index label : labels) names.push_back(sheet.names()[label]);
   draft.data["train"]["label"] = labels.size() > 1 ? names : names.front();
@@ -191,7 +255,8 @@ bool are_amounts(const Sheet& sheet, const std::vector<Index>& labels, const Tab
     const ColumnSurvey& label = rules.label();
     return label.is_numeric && (!label.unit.empty() || holds_amounts(sheet, labels.front()));
   }
-  if (std::ranges::all_of(labels, [&](Index label) { return holds_flags(sheet, label); })) return false;
+  if (std::ranges::all_of(labels, [&](Index label) { return holds_flags(sheet, label); }))
+    return false;
   for (const Index label : labels) require_numbers_as_label(sheet, label);
   return true;
 }
@@ -205,15 +270,18 @@ void complete_draft(Draft& draft, const std::string& file, const ProposeOptions&
   const DataSource source = given.train.value_or(DataSource{});
   Sheet sheet = open_for_survey(file, source.label, given.table);
   const std::vector<Index> labels = choose_labels(draft, sheet, source);
-  if (given.table.forecast) return complete_forecast(draft, std::move(sheet), labels.front(), options);
+  if (given.table.forecast)
+    return complete_forecast(draft, std::move(sheet), labels.front(), options);
   const TableRules rules(sheet, labels.front(), given.table, {labels.begin() + 1, labels.end()});
-  const bool is_regression = options.is_regression ? *options.is_regression : are_amounts(sheet, labels, rules);
+  const bool is_regression =
+      options.is_regression ? *options.is_regression : are_amounts(sheet, labels, rules);
   draft.data["table"] = rules.to_json(sheet, is_regression);
   ignore_group(draft, sheet, options);
   sheet.set_rules(data_so_far(draft, options).table);
 
-  LabelledTable table = labels.size() > 1 ? LabelledTable(std::move(sheet), labels, is_regression)
-                                          : LabelledTable(std::move(sheet), labels.front(), is_regression, {});
+  LabelledTable table = labels.size() > 1
+                            ? LabelledTable(std::move(sheet), labels, is_regression)
+                            : LabelledTable(std::move(sheet), labels.front(), is_regression, {});
   report_layout(draft, table.sheet());
   if (table.groups().are_series()) report_series(draft, table);
   report_label(draft, table);

@@ -8,7 +8,6 @@
 #include <map>
 
 #include "core/arithmetic.hpp"
-#include "core/tune.hpp"
 #include "data/label_coding.hpp"
 
 namespace lamina::training {
@@ -56,18 +55,24 @@ LabelScale scale_for(const std::vector<double>& labels, const std::vector<TreeIn
 }
 
 Json table_layers(const TableJob& job) {
-  const Json hidden{{"type", "dense"}, {"n_out", Index(TUNE("W", 192))}, {"activation", "swish"}};
+  const auto rows = static_cast<double>(job.rows);
+  Json hidden{{"type", "dense"}, {"n_out", 192}, {"activation", "swish"}};
+  if (job.leans_linear) hidden["l2"] = rounded(2 / rows);
   // Where the columns settle the label, dropout only blurs it.
-  const double rate = std::round(100 * TUNE("DR", 0.25) * std::pow(job.noise, TUNE("DP", 0.75))) / 100;
-  const Json dropout{{"type", "dropout"}, {"rate", rate}};
-  Json output = output_layer(job.outputs, job.task == TaskKind::regression, 0);
+  const Json dropout{{"type", "dropout"},
+                     {"rate", std::round(25 * std::pow(job.noise, 0.75)) / 100}};
+  Json layers = Json::array({hidden, dropout, hidden, dropout});
+  if (job.leans_linear) {
+    layers.back()["name"] = "hidden";
+    layers.push_back({{"type", "concat"}, {"inputs", Json::array({"input", "hidden"})}});
+  }
+  Json& output = layers.emplace_back(output_layer(job.outputs, job.task == TaskKind::regression,
+                                                  job.leans_linear ? 0.3 / rows : 0));
   if (job.task == TaskKind::multi_label) output["loss"] = "binary_cross_entropy";
   // No member is then surer than its rows can make it, and so none can outvote the others.
-  if (job.task != TaskKind::regression) {
-    output["label_smoothing"] = rounded(std::min(TUNE("LS", 3) / static_cast<double>(job.rows), 0.05));
-  }
-  if (TUNE("DEPTH", 2) == 3) return Json::array({hidden, dropout, hidden, dropout, hidden, dropout, output});
-  return Json::array({hidden, dropout, hidden, dropout, output});
+  if (job.task != TaskKind::regression)
+    output["label_smoothing"] = rounded(std::min(3 / rows, 0.05));
+  return layers;
 }
 
 }  // namespace
@@ -75,7 +80,8 @@ Json table_layers(const TableJob& job) {
 Index members_for(const std::vector<Index>& strata) {
   std::map<Index, Index> sizes;
   for (const Index stratum : strata) ++sizes[stratum];
-  const Index alone = std::ranges::count_if(sizes, [](const auto& size) { return size.second == 1; });
+  const Index alone =
+      std::ranges::count_if(sizes, [](const auto& size) { return size.second == 1; });
   return std::ssize(strata) - alone >= 2 * usual_members ? usual_members : 1;
 }
 
@@ -92,32 +98,43 @@ LabelScale choose_label_scale(const LabelledTable& table) {
   return mildest;
 }
 
+Index TableJob::batch_size() const {
+  return std::clamp<Index>(static_cast<Index>(std::bit_floor(static_cast<std::size_t>(rows / 24))),
+                           32, 256);
+}
+
+Index TableJob::batches() const { return ceil_div(rows, batch_size()); }
+
+double TableJob::flops() const {
+  return training_flops({{"layers", table_layers(*this)}}, {inputs}) * static_cast<double>(rows);
+}
+
+Json TableJob::network(Index epochs) const {
+  Json updater = updater_for(batches(), epochs, 0.005);
+  updater["beta2"] = 0.99;
+  return {{"defaults", {{"weight_decay", 0.02}}},
+          {"updater", updater},
+          {"layers", table_layers(*this)}};
+}
+
 void add_table_recipe(Draft& draft, const TableJob& job) {
   // About 40 seconds on two cores, unless that is too few epochs to learn from.
-  const double budget = TUNE("BUDGET", 2.5e12);
+  constexpr double most_flops = 2.5e12;
   constexpr Index least_epochs = 6;
-  const Json layers = table_layers(job);
-  const Index batch_size = std::clamp<Index>(
-      static_cast<Index>(std::bit_floor(static_cast<std::size_t>(job.rows / Index(TUNE("BD", 24))))), 32, Index(TUNE("BMAX", 256)));
-  const Index batches = ceil_div(job.rows, batch_size);
-  const double epoch_flops = training_flops({{"layers", layers}}, {job.inputs}) *
-                             static_cast<double>(job.rows * job.members);
-  const Index wanted = std::clamp<Index>(Index(TUNE("STEPN", 3000)) / batches, Index(TUNE("MINEP", 30)), 200);
-  const Index epochs = std::clamp(static_cast<Index>(budget / epoch_flops), least_epochs, wanted);
-  draft.network = {{"defaults", {{"weight_decay", TUNE("WD", 0.02)}}},
-                   {"updater", updater_for(batches, epochs, TUNE("LR", 0.003))},
-                   {"layers", layers}};
-  draft.network["updater"]["beta2"] = TUNE("B2", 0.99);
+  const Index wanted =
+      std::clamp<Index>(3000 / job.batches(), 30, std::clamp<Index>(3 * job.rows, 50, 500));
+  const double affordable = most_flops / job.flops() / static_cast<double>(job.members);
+  const Index epochs = std::clamp(static_cast<Index>(affordable), least_epochs, wanted);
+  draft.network = job.network(epochs);
   draft.input = {job.inputs};
-  draft.set_training(job.rows, batch_size, epochs);
-  if (TUNE("EMA", 0) > 0) draft.training["weight_average"] = {{"decay", TUNE("EMA", 0)}};
+  draft.set_training(job.rows, job.batch_size(), epochs);
   if (job.members < 2) return;
   draft.training["members"] = job.members;
-  if (job.has_validation) {
-    draft.training["early_stopping"] = {{"patience", std::max<Index>(epochs / Index(TUNE("PAT", 4)), 10)}};
-  }
-  draft.lines.push_back(fmt::format(
-      "the model is the mean of {} networks, each at its best epoch (training.members)", job.members));
+  if (job.has_validation)
+    draft.training["early_stopping"] = {{"patience", std::max<Index>(epochs / 4, 10)}};
+  draft.lines.push_back(fmt::format("the model is the mean of {} networks{} (training.members)",
+                                    job.members,
+                                    job.has_validation ? ", each at its best epoch" : ""));
 }
 
 }  // namespace lamina::training

@@ -24,6 +24,15 @@ struct TableJob {
   bool has_validation = false;
   /// The share of the label's variance that trees could not explain.
   double noise = 1;
+  /// Whether the output also reads the inputs, and a penalty keeps the hidden layers small.
+  bool leans_linear = false;
+
+  [[nodiscard]] Index batch_size() const;
+  [[nodiscard]] Index batches() const;
+  /// Of one member's epoch.
+  [[nodiscard]] double flops() const;
+  /// A config's `network`, which leaves its input to the data and its schedule's length to the run.
+  [[nodiscard]] Json network(Index epochs) const;
 };
 
 void add_table_recipe(Draft& draft, const TableJob& job);

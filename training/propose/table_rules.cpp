@@ -46,9 +46,10 @@ bool is_informative(const ColumnSurvey& survey) {
 
 }  // namespace
 
-TableRules::TableRules(const Sheet& sheet, Index label, const TableOptions& given, const std::vector<Index>& more_labels)
+TableRules::TableRules(const Sheet& sheet, Index label, const TableOptions& given,
+                       const std::vector<Index>& more_labels)
     : label_(label),
-      is_rich_(given.inputs == TableInputs::rich),
+      has_codes_(given.inputs != TableInputs::plain),
       surveys_(sheet.columns()),
       is_label_(sheet.columns()),
       is_given_(sheet.columns()),
@@ -74,7 +75,7 @@ TableRules::TableRules(const Sheet& sheet, Index label, const TableOptions& give
   } else if (!given.text) {
     guess_text(sheet);
   }
-  if (is_rich_) survey_for_codes(sheet);
+  if (has_codes_) survey_for_codes(sheet);
   if (given.forecast || has_input(label)) return;  // a forecast has the label's own past
   for (ColumnSurvey& survey : surveys_) {
     if (survey.only_counts_rows) survey.reason_to_ignore.reset();
@@ -89,7 +90,8 @@ void TableRules::survey_columns(const Sheet& sheet, const TableOptions& given) {
     if ((is_set_aside_[column] && !is_label(column)) || is_text_[column]) continue;
     is_given_[column] = numeric[column] || categorical[column] || dates[column];
     ColumnSurvey& survey = surveys_[column];
-    if (!numeric[column] && !dates[column]) survey = survey_column(sheet, column, categorical[column]);
+    if (!numeric[column] && !dates[column])
+      survey = survey_column(sheet, column, categorical[column]);
     if (is_given_[column]) survey.is_numeric = numeric[column];
     if (is_given_[column] || is_label(column)) survey.reason_to_ignore.reset();
   }
@@ -209,7 +211,7 @@ Json TableRules::to_json(const Sheet& sheet, bool is_regression) const {
                 {"unseen_categories", "ignore"},
                 {"missing_labels", "skip"},
                 {"extra_rows", "skip"}});
-  if (is_rich_) table["inputs"] = "rich";
+  if (has_codes_) table["inputs"] = "rich";
   return table;
 }
 

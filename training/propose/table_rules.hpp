@@ -41,7 +41,7 @@ class TableRules {
   void require_an_input(const Sheet& sheet) const;
 
   Index label_;
-  bool is_rich_;
+  bool has_codes_;
   /// For each column.
   std::vector<ColumnSurvey> surveys_;
   std::vector<bool> is_label_;

@@ -151,8 +151,7 @@ class Inspector {
     if (!forecasts.is_empty()) which = fmt::format(" (step {})", worst + 1);
     if (has_label_columns(preprocessing_)) which = fmt::format(" ({})", names_[worst]);
     const LabelCoding coding = coding_of(worst);
-    mistake->actual =
-        figure_text(coding.undo(targets[worst])) + (outputs.size() == 1 ? "" : which);
+    mistake->actual = figure_text(coding.undo(targets[worst])) + (outputs.size() == 1 ? "" : which);
     mistake->predicted = figure_text(coding.prediction(outputs[worst]));
     mistake->output = worst;
   }
@@ -215,7 +214,8 @@ Inspection inspect(std::span<const JudgedNetwork> networks, const EvaluationSet&
                    const std::function<void()>& before_part) {
   std::vector<std::shared_ptr<DataSetIterator>> batches;
   std::vector<NetworkOnData> parts;
-  for (const auto& [network, set] : networks) parts.push_back({network, *batches.emplace_back(set.batches())});
+  for (const auto& [network, set] : networks)
+    parts.push_back({network, *batches.emplace_back(set.batches())});
   Inspector inspector(networks.front().network, all);
   Evaluation evaluation = evaluate_in_turn(parts, [&](TensorView outputs, TensorView labels) {
     before_part();

@@ -198,9 +198,11 @@ std::string number_findings(const Report& report) {
   const Evaluation& evaluation = inspection.evaluation;
   const std::string worst =
       fmt::format("<section><h3>Worst mistakes</h3>{}</section>", mistakes(report));
-  const bool has_units = has_label_columns(report.network.preprocessing()) && evaluation.classes() > 1;
-  const std::string overview = has_units ? table_of_outputs(evaluation, report.network.class_names())
-                                         : scatter_chart(inspection.estimates);
+  const bool has_units =
+      has_label_columns(report.network.preprocessing()) && evaluation.classes() > 1;
+  const std::string overview = has_units
+                                   ? table_of_outputs(evaluation, report.network.class_names())
+                                   : scatter_chart(inspection.estimates);
   if (report.network.config().input.rank() == 3) {
     return fmt::format("<div class='columns'>{}</div>{}\n", overview, worst);
   }
@@ -280,8 +282,9 @@ std::string to_html(const Report& report) {
       "<h2>Config</h2><pre>{7}</pre>\n</body></html>\n",
       escaped(report.title), report_style, escaped(report.status),
       tiles(report, comparison ? &*comparison : nullptr), curves(report),
-      (comparison ? findings(report, *comparison) : "") + (report.importance ? importance_section(*report.importance) : ""), layers(report.network.config()),
-      escaped_lines(report.config));
+      (comparison ? findings(report, *comparison) : "") +
+          (report.importance ? importance_section(*report.importance) : ""),
+      layers(report.network.config()), escaped_lines(report.config));
 }
 
 }  // namespace lamina::training

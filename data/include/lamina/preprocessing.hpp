@@ -31,7 +31,8 @@ struct Preprocessing {
   /// As in DataConfig. With any, a prediction of several labels lists all that pass theirs.
   std::vector<double> thresholds{};
 
-  /// From a network's outputs, and the labels of its batches, to the label's own units.
+  /// From a network's outputs, and the labels of its batches, to the label's own units. If a
+  /// table has a `label_scale`, that remains to be undone.
   [[nodiscard]] Scaling label_scaling() const { return output_scaling(0); }
   /// The same for one of several outputs, which may each have a unit of their own.
   [[nodiscard]] Scaling output_scaling(Index output) const {

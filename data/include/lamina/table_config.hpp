@@ -23,8 +23,9 @@ enum class BadRows { error, skip };
 enum class ExtraRows { error, skip, keep };
 /// For a date such as 01/02/2024.
 enum class DateOrder { day_first, month_first };
-/// `plain` is a z-score for each number and an input for each category. For `rich`, see ColumnCode.
-enum class TableInputs { plain, rich };
+/// `plain` is a z-score for each number and an input for each category. The other two give each
+/// column a ColumnCode: `rich` to fit any curve or threshold, and `smooth` for nearly linear data.
+enum class TableInputs { plain, rich, smooth };
 /// What the network learns of a numeric label, before that is standardised.
 enum class LabelScale { linear, sqrt, log };
 
@@ -85,7 +86,7 @@ struct TableOptions {
 
   // These three are for a table in which each row is an example.
   TableInputs inputs = TableInputs::plain;
-  /// Columns of dates or times, which need `rich` inputs.
+  /// Columns of dates or times, which `plain` inputs cannot use.
   std::vector<std::string> dates{};
   LabelScale label_scale = LabelScale::linear;
 
@@ -136,7 +137,8 @@ struct TextEncoding {
 /// A cycle gives sines and cosines, and each of the others an input for each of its values.
 enum class DatePart { year_cycle, month, day, weekday, day_cycle, hour };
 
-/// How a column becomes `rich` inputs. docs/model-file.md gives their order and their maths.
+/// How a column becomes `rich` or `smooth` inputs. docs/model-file.md gives their order and their
+/// maths.
 struct ColumnCode {
   /// For a number, or a date's count of days: the ends of its linear pieces, in rising order.
   std::vector<double> edges{};
@@ -156,7 +158,8 @@ struct ColumnCode {
   friend bool operator==(const ColumnCode&, const ColumnCode&) = default;
 };
 
-/// Without a `code`, a numeric column gives one input, and any other one for each category or token.
+/// Without a `code`, a numeric column gives one input, and any other one for each category or
+/// token.
 struct ColumnEncoding {
   std::string name{};
   std::optional<Scaling> scaling{};
@@ -220,7 +223,7 @@ struct TablePreprocessing {
   std::vector<ColumnEncoding> more_labels{};
   /// Each label's scaling applies after this. The prediction functions undo both.
   LabelScale label_scale = LabelScale::linear;
-  /// With `rich` inputs or another scale than `linear`: predictions stay near it.
+  /// Unless the inputs are `plain` and the scale is `linear`: predictions stay near it.
   std::optional<ColumnRange> label_range{};
 
   /// How many inputs a row gives. For a forecast, it is how many a window gives.

@@ -25,7 +25,7 @@ struct ProposeOptions {
   std::filesystem::path pretrained{};
   /// They change the proposed config, and those of `data` also how the data is read for it.
   Overrides overrides{};
-  /// For decoding images. If unset, the CPUs that this process may use.
+  /// For decoding images and trying networks. If unset, the CPUs that this process may use.
   std::optional<Index> threads{};
   /// Hears of files that are passed over.
   std::function<void(std::string_view warning)> on_warning{};
@@ -48,8 +48,9 @@ struct ProposeOptions {
   /// Trains on parts of the pictures at their own scale, and not on shrunken wholes.
   bool tiles = false;
 
-  /// For a table whose rows name image files: their folder, and any labels after `label`.
+  /// For a table whose rows name image files: their folder.
   std::filesystem::path images{};
+  /// A table's labels after `label`. All are numbers, or all say yes or no.
   std::vector<std::string> more_labels{};
 
   /// For a table, at most one of these two columns, as in `DataSource`. A group is then no input.
@@ -70,8 +71,8 @@ struct Proposal {
 };
 
 /// `data` is a folder of images, a CSV, or plain text. Without masks or targets, the folder holds a
-/// folder for each class. For a table of features, it trains a few small networks to choose among
-/// them, which takes about a second.
+/// folder for each class. For a small table of features, it trains a few networks to choose among
+/// them, which takes some seconds.
 Proposal propose(const std::filesystem::path& data, const ProposeOptions& options = {});
 
 }  // namespace lamina

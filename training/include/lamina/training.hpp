@@ -125,7 +125,8 @@ struct TrainResult {
   /// finished the run.
   std::string validation_summary{};
   std::string test_summary{};
-  /// Above 1, `model` and `best_model` are the same ensemble, and `best` has its validation figures.
+  /// Above 1, `model` and `best_model` are the same ensemble, and `best` has its validation
+  /// figures.
   Index members = 1;
 
   /// What `lamina train` prints, as lines for people or as JSON. Neither ends with a line break.
