@@ -191,7 +191,7 @@ class CommandLine {
                        "CSV, or plain text");
     command.add_option("--out", options.out, "The config to write")->required();
     command.add_option("--label", options.labels,
-                       "The column to predict, or with --images several; default: label, target, "
+                       "The column to predict, or several; default: label, target, "
                        "class, or the last");
     command.add_option("--images", options.images, "The folder of the images that the table names");
     add_pair_options(command, options);

@@ -238,15 +238,17 @@ std::optional<DateOrder> order_suggested_by(const WrittenDates& dates) {
 /// The cells of some columns, and the order in which their days and months are taken.
 class DateReader {
  public:
-  DateReader(const Sheet& sheet, DateColumns columns, std::optional<DateOrder> usual)
+  /// The dates of a series are regular, so what they suggest counts for more than `usual`.
+  DateReader(const Sheet& sheet, DateColumns columns, std::optional<DateOrder> usual,
+             bool is_series)
       : sheet_(sheet), columns_(columns), written_(sheet.rows()), order_(sheet.rules().date_order) {
     for (Index row = 0; row < sheet.rows(); ++row) {
       if (!sheet.is_empty(row, columns[0]))
         written_[row] = parse_date(date_text(sheet, columns, row));
     }
     if (!order_) order_ = order_proved_by(written_);
+    if (!order_ && (is_series || !usual)) order_ = order_suggested_by(written_);
     if (!order_) order_ = usual;
-    if (!order_) order_ = order_suggested_by(written_);
   }
 
   /// Unset if no cell has depended on it.
@@ -318,7 +320,7 @@ bool holds_dates(const Sheet& sheet, DateColumns columns) {
 }
 
 Dates read_dates(const Sheet& sheet, DateColumns columns, std::optional<DateOrder> usual) {
-  DateReader reader(sheet, columns, usual);
+  DateReader reader(sheet, columns, usual, /*is_series=*/true);
   Dates dates{.cells = std::vector<std::optional<Date>>(sheet.rows())};
   for (Index row = 0; row < sheet.rows(); ++row) {
     if (!sheet.is_empty(row, columns[0])) dates.cells[row] = reader.date(row);
@@ -329,7 +331,7 @@ Dates read_dates(const Sheet& sheet, DateColumns columns, std::optional<DateOrde
 
 DayCounts read_days(const Sheet& sheet, Index column, std::optional<DateOrder> usual) {
   using Days = chrono::duration<double, chrono::days::period>;
-  DateReader reader(sheet, {&column, 1}, usual);
+  DateReader reader(sheet, {&column, 1}, usual, /*is_series=*/false);
   const bool allows_text = sheet.rules().stray_text == StrayText::missing;
   DayCounts counts{.days = std::vector(sheet.rows(), std::numeric_limits<double>::quiet_NaN())};
   for (Index row = 0; row < sheet.rows(); ++row) {

@@ -25,7 +25,7 @@ class Leaks : public Job {
     const LabelledTable table = read_labelled_table({.path = *this / "t.csv", .label = "y"}, {},
                                                     is_regression, nullptr, {});
     training::Draft draft;
-    training::report_leaks(draft, table, table.sheet().column("y", "the label"));
+    training::report_leaks(draft, table);
     said = fmt::to_string(fmt::join(draft.lines, "\n"));
     std::string text;
     for (const Json& leak : draft.findings.at("leaks")) {
