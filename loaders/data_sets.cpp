@@ -67,9 +67,9 @@ Evaluation evaluate_members(const MultiLayerNetwork& ensemble, std::vector<Membe
                             const DataCallbacks& callbacks) {
   if (callbacks.on_warning) {
     callbacks.on_warning(
-        "data.validation: the model's members have trained on these rows, so each row is judged by "
-        "the one that held it out; to judge their mean, which is usually a little better, give "
-        "other data");
+        "data.validation: each row is judged by the one member that this split holds it out of, "
+        "which is fair only if the table and the split are still those of the run; to judge the "
+        "members' mean, give other data");
   }
   const std::vector<MultiLayerNetwork> members = split_into_members(ensemble);
   std::vector<std::unique_ptr<DataSetIterator>> batches;

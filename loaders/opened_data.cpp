@@ -79,11 +79,12 @@ std::optional<ImagePreprocessing> inherited(ImagePreprocessing model,
 void learn_or_inherit(Source& files, const DataSource& source, const std::vector<Index>& rows,
                       Opening& opening) {
   const Config& config = opening.config;
-  if (config.training.start_from.empty()) {
+  const std::filesystem::path start = opening.model_to_follow();
+  if (start.empty()) {
     files.learn(rows);
     return;
   }
-  const Model model = read_model_without_tensors(config.training.start_from);
+  const Model model = read_model_without_tensors(start);
   const Index classes = opening.task.classes();
   const bool has_same_head = std::ssize(model.class_names) == classes;
   const auto& table = model.preprocessing.table;
@@ -243,6 +244,13 @@ Share share_in(const Team* team) {
 }
 
 int Opening::threads() const { return thread_count(config.runtime.threads); }
+
+std::filesystem::path Opening::model_to_follow() const {
+  const TrainingConfig& training = config.training;
+  if (training.weights.empty() || config.data.table.inputs == TableInputs::plain)
+    return training.start_from;
+  return is_model_file(training.weights) ? training.weights : training.start_from;
+}
 
 void Opening::require_one_position() const {
   if (!has_positions(task)) return;

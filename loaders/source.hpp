@@ -31,6 +31,9 @@ struct Opening {
   bool has_other_faults = false;
 
   [[nodiscard]] int threads() const;
+  /// The model whose preprocessing the data gets, or an empty path. It is `training.start_from`, or
+  /// `training.weights` for a table with codes, since weights mean nothing under other codes.
+  [[nodiscard]] std::filesystem::path model_to_follow() const;
   /// For the sources that have one label for each example. Throws InputError if the network needs
   /// one for each position.
   void require_one_position() const;

@@ -90,6 +90,7 @@ TrainResult train_config(Config config, const TrainOptions& options, RunObserver
   if (team != nullptr && config.runtime.helpers == Helpers::automatic) {
     config.runtime.helpers = Helpers::cpu;
   }
+  check_members(config);
   require_same_config(team, config);
   // Otherwise the network comes first, because its faults show at once and the data's take long.
   std::optional<OpenedData> early = settle_input(config, team, observer);
@@ -99,7 +100,6 @@ TrainResult train_config(Config config, const TrainOptions& options, RunObserver
   }
   MultiLayerNetwork network(config.network, config.runtime);
   require_learnable(network);
-  check_members(config);
   load_start_on_leader(network, training, team, observer);
   for (const std::string& warning : network.warnings()) observer.on_warning(warning);
 

@@ -250,6 +250,10 @@ TablePreprocessing learn_columns(const Sheet& sheet, const std::vector<Index>& r
                                  const std::vector<Index>& labels, bool is_regression) {
   const TableOptions& rules = sheet.rules();
   check_code_rules(rules);
+  if (!is_regression && rules.label_scale != LabelScale::linear) {
+    throw InputError(
+        "data.table.label_scale is for a label of numbers, and this one has classes; leave it out");
+  }
   std::set ignored = columns_named(sheet, rules.ignore, "data.table.ignore");
   std::ranges::copy(ordering_columns(sheet, rules), std::inserter(ignored, ignored.end()));
   ignored.insert(labels.begin(), labels.end());

@@ -246,6 +246,8 @@ class DateReader {
       if (!sheet.is_empty(row, columns[0]))
         written_[row] = parse_date(date_text(sheet, columns, row));
     }
+    // The parts of a stream must all be read in one way.
+    if (!order_ && sheet.is_streamed()) order_ = usual;
     if (!order_) order_ = order_proved_by(written_);
     if (!order_ && (is_series || !usual)) order_ = order_suggested_by(written_);
     if (!order_) order_ = usual;
@@ -317,6 +319,20 @@ bool holds_dates(const Sheet& sheet, DateColumns columns) {
     if (date && (date->in_order(DateOrder::day_first) || date->in_order({}))) ++dates;
   }
   return 2 * dates > filled;
+}
+
+bool are_plainly_dates(const Sheet& sheet, Index column) {
+  constexpr std::size_t enough = 500;
+  std::set<std::string_view> texts;
+  for (Index row = 0; row < sheet.rows() && texts.size() < enough; ++row) {
+    if (!sheet.lacks_number(row, column)) texts.insert(sheet.text(row, column));
+  }
+  const Index others = std::ranges::count_if(texts, [](std::string_view text) {
+    const std::optional<WrittenDate> date = parse_date(text);
+    return !date || date->year < 1700 || date->year > 2200 ||
+           (!date->in_order(DateOrder::day_first) && !date->in_order({}));
+  });
+  return 2 * others < std::ssize(texts) && others <= 2 + std::ssize(texts) / 10;
 }
 
 Dates read_dates(const Sheet& sheet, DateColumns columns, std::optional<DateOrder> usual) {

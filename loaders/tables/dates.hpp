@@ -31,6 +31,9 @@ using DateColumns = std::span<const Index>;
 /// as 1981 or 19810105 is.
 [[nodiscard]] bool holds_dates(const Sheet& sheet, DateColumns columns);
 
+/// Whether nearly all the different cells are, and of likely years, as codes and durations are not.
+[[nodiscard]] bool are_plainly_dates(const Sheet& sheet, Index column);
+
 struct Dates {
   /// For each row. It is unset if the cell is empty.
   std::vector<std::optional<Date>> cells{};

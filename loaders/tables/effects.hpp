@@ -15,12 +15,14 @@ struct Effects {
   Index width = 0;
   /// For each category: how far the targets of its rows are from the mean, shrunk towards 0.
   std::vector<double> of_categories{};
-  /// The same for each row's category, from the rows of the other folds. A network that saw a row's
-  /// own label in its inputs would trust them too far.
+  /// The same for each row's category, from the rows before it in a shuffled order. A network must
+  /// not see a row's own label. Nor may it see all the others, from which it would learn their sum
+  /// and work that label out.
   std::vector<float> of_rows{};
 };
 
-/// `categories` and `groups` have an id from 0 for each row of `targets`. A group is in one fold.
+/// `categories` and `groups` have an id from 0 for each row of `targets`. No row sees its own
+/// group.
 [[nodiscard]] Effects estimate_effects(const std::vector<Index>& categories, Index count,
                                        const Targets& targets, const std::vector<Index>& groups);
 

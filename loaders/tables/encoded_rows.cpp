@@ -40,6 +40,10 @@ std::string day_text(double days) {
                      static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()));
 }
 
+bool has_short_year(std::string_view text, double days) {
+  return !is_number(text) && text.find(day_text(days).substr(0, 4)) == std::string_view::npos;
+}
+
 class CellEncoder {
  public:
   CellEncoder(const Sheet& sheet, const ColumnEncoding& encoding, const TablePreprocessing& table,
@@ -52,7 +56,7 @@ class CellEncoder {
         unseen_categories_(sheet.rules().unseen_categories.value_or(table.unseen_categories)),
         notes_(notes) {
     const bool is_date = encoding.code && encoding.code->is_date;
-    if (is_date) days_ = read_days(sheet, column_, encoding.code->date_order).days;
+    if (is_date) read_dates_in_order(encoding.code->date_order);
     if (is_date || (encoding.scaling && encoding.scaling->std > 0)) require_some_number();
   }
 
@@ -62,6 +66,12 @@ class CellEncoder {
   }
 
  private:
+  void read_dates_in_order(std::optional<DateOrder> usual) {
+    DayCounts dates = read_days(sheet_, column_, usual);
+    days_ = std::move(dates.days);
+    has_other_order_ = usual && dates.order && dates.order != usual && !sheet_.rules().date_order;
+  }
+
   /// Stray cells are few. If all are, the numbers are written in a way that the model has not met.
   void require_some_number() const {
     constexpr Index too_many = 3;
@@ -101,8 +111,16 @@ class CellEncoder {
     if (std::isnan(days)) {
       sheet_.lacks_number(row, column_) ? fill(row) : notes_.no_dates.add(sheet_, row, column_);
     }
+    if (has_other_order_ && !std::isnan(days)) {
+      notes_.reordered.add(sheet_, row, column_, [&] { return ", read as " + day_text(days); });
+    }
+    constexpr ColumnRange doubtful_years{25'567, 36'160};  // from 2040 to 2068
+    if (days >= doubtful_years.min && days < doubtful_years.max &&
+        has_short_year(sheet_.text(row, column_), days)) {
+      notes_.short_years.add(sheet_, row, column_, [&] { return ", read as " + day_text(days); });
+    }
     // Some rows of a random sample always fall just outside the others.
-    const double margin = std::max((range.max - range.min) / 100, 1.0);
+    const double margin = std::clamp((range.max - range.min) / 100, 1.0, 100.0);
     if (days < range.min - margin || days > range.max + margin) {
       notes_.far_dates.add(sheet_, row, column_, [&] {
         return fmt::format(", where training had {} to {}", day_text(range.min),
@@ -146,6 +164,7 @@ class CellEncoder {
   CellNotes& notes_;
   /// For each row of the sheet, if the column holds dates.
   std::vector<double> days_;
+  bool has_other_order_ = false;
 };
 
 struct TextColumn {
@@ -172,6 +191,14 @@ void CellNotes::report(std::vector<std::string>& lines) const {
                   lines);
   far_dates.report("dates outside those of the training rows, whose trend is held at its end",
                    lines);
+  reordered.report(
+      "dates whose column shows the other order of day and month than the training file did "
+      "(data.table.date_order)",
+      lines);
+  short_years.report(
+      "dates whose two digits are taken as a year from 2040 to 2068, and not a century earlier "
+      "(write four digits to settle it)",
+      lines);
   unmarked.report("empty labels, taken as 0 because no cell says so", lines);
   cut.report("texts that are cut short (data.table.text_length)", lines);
 }

@@ -27,6 +27,8 @@ struct CellNotes {
   CellTally cut;
   CellTally no_dates;
   CellTally far_dates;
+  CellTally reordered;
+  CellTally short_years;
   CellTally unmarked;
 
   /// A line for each kind that has any.

@@ -76,6 +76,7 @@ class Grid {
   /// Throws an InputError that gives the line and the column.
   [[noreturn]] void fail(Index row, Index column, std::string_view problem) const;
 
+  [[nodiscard]] bool is_streamed() const { return stream_model_ != nullptr; }
   /// Whether these are a stream's rows from after its first part.
   [[nodiscard]] bool is_continued() const { return is_continued_; }
   /// How much of the latest text was read. What is left of a stream's is an unfinished row.

@@ -293,7 +293,6 @@ TablePreprocessing LabelledTable::learn(const std::vector<Index>& examples,
   learning_notes_.clear();
   if (sheet_.rules().inputs != TableInputs::plain) {
     codes_ = learn_codes(sheet_, training_rows(examples, table, groups), table.columns);
-    note_scarcity(examples);
   }
   std::vector<std::string> constant;
   for (const ColumnEncoding& column : table.columns) {
@@ -309,25 +308,28 @@ TablePreprocessing LabelledTable::learn(const std::vector<Index>& examples,
   return table;
 }
 
-void LabelledTable::note_scarcity(const std::vector<Index>& examples) {
-  if (constexpr std::size_t few = 60; examples.size() < few) {
-    learning_notes_.push_back(
+std::vector<std::string> LabelledTable::scarcities(const std::vector<Index>& examples) const {
+  std::vector<std::string> lines;
+  if (sheet_.rules().inputs == TableInputs::plain) return lines;
+  if (constexpr std::size_t few = 30; examples.size() < few) {
+    lines.push_back(
         fmt::format("only {} rows to learn from, so the model will be rough, and its figures "
                     "mostly chance; add more rows",
                     examples.size()));
   }
-  if (classes_.empty()) return;
+  if (classes_.empty()) return lines;
   std::vector<Index> sizes(classes_.size());
   for (const Index example : examples) ++sizes[strata_[example]];
   std::vector<std::string> alone;
   for (std::size_t id = 0; id < sizes.size(); ++id) {
-    if (sizes[id] == 1) alone.push_back(in_quotes(classes_[id]));
+    if (sizes[id] == 1) alone.push_back(classes_[id]);
   }
-  if (alone.empty()) return;
-  learning_notes_.push_back(
+  if (alone.empty()) return lines;
+  lines.push_back(
       fmt::format("classes with only one example to learn from, which is too few to learn or to "
                   "judge them: {}; add examples of {}",
                   alone.size(), listed(alone, 6)));
+  return lines;
 }
 
 EncodedRows LabelledTable::features(const std::vector<Index>& examples,

@@ -64,6 +64,8 @@ class LabelledTable {
 
   /// A line for each kind of thing that has been left out, merged, filled or guessed so far.
   [[nodiscard]] std::vector<std::string> notes() const;
+  /// A line for each way in which these examples are too few. `plain` inputs get none.
+  [[nodiscard]] std::vector<std::string> scarcities(const std::vector<Index>& examples) const;
   [[nodiscard]] const CellNotes& cell_notes() const { return cell_notes_; }
 
  private:
@@ -80,7 +82,6 @@ class LabelledTable {
   template <class Value, class LabelOf>
   void read_labels(const std::vector<bool>& has_label, std::vector<Value>& labels,
                    const LabelOf& label_of) const;
-  void note_scarcity(const std::vector<Index>& examples);
   void note_guessed_labels(const std::vector<Index>& examples);
   void drop_unlabelled(const std::vector<Index>& rows);
   [[noreturn]] void fail_as_unlabelled(Index row) const;

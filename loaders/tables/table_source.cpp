@@ -89,7 +89,7 @@ class TableExamples final : public Examples {
 
 /// That of the model which is evaluated or trained further, or else of the training file.
 std::optional<TablePreprocessing> known_table(const Opening& opening) {
-  const std::filesystem::path& start = opening.config.training.start_from;
+  const std::filesystem::path start = opening.model_to_follow();
   if (opening.data.preprocessing.table || start.empty()) return opening.data.preprocessing.table;
   const Model model = read_model_without_tensors(start);
   if (std::ssize(model.class_names) != opening.task.classes()) return std::nullopt;
@@ -161,6 +161,8 @@ class TableSource final : public Source {
       TablePreprocessing table =
           table_.learn(rows, groups_kept_together(table_.sheet(), opening_.config.data));
       check_fit(table, opening_.config.network.input);
+      for (const std::string& line : table_.scarcities(rows))
+        data.warnings.push_back(fmt::format("{}: {}", path_, line));
       data.class_names = table_.class_names(opening_.task);
       if (table_.task() == TaskKind::multi_label) data.preprocessing.thresholds = {0.5};
       data.preprocessing.table = std::move(table);

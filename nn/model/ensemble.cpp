@@ -72,11 +72,13 @@ NetworkConfig ensemble_config(const Graph& member, Index members) {
 }  // namespace
 
 void require_joinable(const NetworkConfig& member) {
-  const Graph graph(member);
   const auto refuse_if = [](bool is_wrong, std::string_view why) {
     if (is_wrong) throw InputError(fmt::format("training.members: {}; set it to 1", why));
   };
-  refuse_if(graph.layers().back().built_in_type() != Output::type,
+  refuse_if(members_of(member) > 1,
+            "the network is an ensemble already. To train its members further, give it as "
+            "training.start_from, and not as the network. Otherwise the network trains as one");
+  refuse_if(member.layers.empty() || member.layers.back().config.type() != Output::type,
             R"(an ensemble's members end with an "output" layer, and this network does not)");
   refuse_if(!member.frozen_through.empty(),
             "each member would hold a copy of the layers that network.frozen_through names");

@@ -437,6 +437,10 @@ Model read_model(const std::filesystem::path& path) {
   return model_at(path, /*keeps_tensors=*/true);
 }
 
+bool is_model_file(const std::filesystem::path& path) {
+  return is_model(read_unverified(weights_file(path), /*keeps_tensors=*/false));
+}
+
 Model read_model_without_tensors(const std::filesystem::path& path) {
   return model_at(path, /*keeps_tensors=*/false);
 }

@@ -57,6 +57,8 @@ void write_model(const std::filesystem::path& path, const Model& model,
                  Precision weights = Precision::full);
 /// It also takes the bare tensors of a known family, and a model's folder.
 [[nodiscard]] Model read_model(const std::filesystem::path& path);
+/// Whether it is a model of Lamina's, and not bare or published tensors.
+[[nodiscard]] bool is_model_file(const std::filesystem::path& path);
 /// Checks the whole file, but leaves `tensors` empty.
 [[nodiscard]] Model read_model_without_tensors(const std::filesystem::path& path);
 /// Gives a network the tensors, progress, task and learning rate of a checkpoint of the same

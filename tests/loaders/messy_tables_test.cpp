@@ -251,11 +251,13 @@ TEST_CASE_METHOD(MessyTables, "a word that may mean a missing label is pointed o
   CHECK_THAT(said, Contains("taken as a class: \"Unknown\""));
 }
 
-TEST_CASE_METHOD(MessyTables, "times of day are categories if they recur, and are no dates") {
-  open("hour,moment,day,y\n" + lines_of(24, [](Index row) {
-         return fmt::format("{:02}.00.00,9:{:02},{:02}.03.04,{}", row % 6, row, 1 + row % 6,
-                            row % 2);
-       }));
+TEST_CASE_METHOD(MessyTables, "plain inputs take times of day as categories if they recur") {
+  open("hour,moment,day,y\n" + lines_of(24,
+                                        [](Index row) {
+                                          return fmt::format("{:02}.00.00,9:{:02},{:02}.03.04,{}",
+                                                             row % 6, row, 1 + row % 6, row % 2);
+                                        }),
+       {.overrides = {"data.table.inputs=plain"}});
   CHECK(found["categorical"] == Texts{"hour"});
   CHECK_THAT(said, Contains("\"moment\" holds times of day") && Contains("\"day\" holds dates"));
 }
@@ -435,10 +437,9 @@ TEST_CASE_METHOD(MessyTables, "labels with a large offset keep their differences
   CHECK(outputs.at(1) - 1700000000 == Approx(30.5).margin(2));
 }
 
-TEST_CASE_METHOD(MessyTables, "a table whose only input is ids, dates or file names is refused") {
+TEST_CASE_METHOD(MessyTables, "a table whose only input is ids or file names is refused") {
   const auto [pattern, reason] = GENERATE(Catch::Generators::table<std::string, std::string>({
       {"ticket-x{}", "looks like an id"},
-      {"2024-01-{}", "holds dates"},
       {"cats/{}.jpg", "holds file names"},
   }));
   const std::string text = "a,y\n" + lines_of(18, [&pattern = pattern](Index row) {

@@ -251,7 +251,8 @@ TEST_CASE_METHOD(Tables, "init writes configs that learn classes and numbers fro
   write("t.csv", text);
   const Json found = run_json("init t.csv --out c.json");
   CHECK(found["task"] == "regression");
-  CHECK(found["ignored"] == Names{"PassengerId", "name", "day"});
+  CHECK(found["ignored"] == Names{"PassengerId", "name"});
+  CHECK(found["dates"] == Names{"day"});
   CHECK(found["empty_cells"] == 1);
   (void)run("train c.json --out price --set training.epochs=40");
   CHECK(run_json("eval price/model.safetensors c.json")["r2"] > 0.9);
@@ -260,7 +261,7 @@ TEST_CASE_METHOD(Tables, "init writes configs that learn classes and numbers fro
              Contains("2 classes") && Contains("looks like an id"));
   (void)run("train c.json --out kind --set training.epochs=40");
   CHECK(run_json("eval kind/model.safetensors c.json")["accuracy"] >= 0.9);
-  write("new.csv", "price,colour,size\n5000,green,5\n");
+  write("new.csv", "price,colour,size,day\n5000,green,5,12.01.2024\n");
   CHECK(run_json("predict kind/model.safetensors new.csv")["predictions"][0]["top"][0]["class"] ==
         "small");
   CHECK_THAT(lamina("predict kind/model.safetensors new.csv").err, Contains("ignored: 1"));

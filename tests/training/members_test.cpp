@@ -100,10 +100,14 @@ TEST_CASE_METHOD(Members, "each row is judged by the member that held it out, at
 }
 
 TEST_CASE_METHOD(Members, "a run that stops at any step resumes to the same bits") {
-  const Config config = with(GENERATE(
-      Overrides{},
-      Overrides{R"(training.weight_average={"decay": 0.5})", "training.checkpoint_every=7"},
-      Overrides{"training.early_stopping=null", "data.validation=null", "training.epochs=3"}));
+  const int variant = GENERATE(0, 1, 2);
+  Config config = with(variant == 1 ? Overrides{R"(training.weight_average={"decay": 0.5})",
+                                                "training.checkpoint_every=7"}
+                                    : Overrides{});
+  if (variant == 2) {
+    config.training.early_stopping.reset();
+    config.data.validation.reset();
+  }
   const TrainResult unbroken = train(config, {.out = *this / "unbroken"});
   TrainResult result;
   for (Index step = 0; !result.finished; step += 2) {

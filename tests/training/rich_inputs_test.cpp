@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <set>
+#include <sstream>
 #include <string>
 #include <vector>
 
@@ -112,12 +114,19 @@ TEST_CASE("no label reaches the effects of its own group") {
   for (Index row = 0; row < 40; ++row) {
     categories[row] = row % 2;
     groups[row] = row / 4;
+    targets.values[row] = row % 2 == 0 ? 1 : -1;
   }
-  targets.values[0] = 100;
   const Effects effects = estimate_effects(categories, 2, targets, groups);
-  CHECK(effects.of_categories[0] == Approx((100 - 20 * 2.5) / 24));
-  for (Index row = 0; row < 4; ++row) CHECK(effects.of_rows[row] == 0);
-  CHECK(std::ranges::max(effects.of_rows) > 1);
+  CHECK(effects.of_categories[0] == Approx(20 / 20.2));
+  // Each group sees two rows of a category for each group before it.
+  std::set<float> seen;
+  for (Index row = 0; row < 40; row += 4) {
+    CHECK(effects.of_rows[row] == effects.of_rows[row + 2]);
+    seen.insert(effects.of_rows[row]);
+  }
+  REQUIRE(seen.size() == 10);
+  CHECK(*seen.begin() == 0);
+  CHECK(*seen.rbegin() == Approx(18 / 18.2));
 }
 
 TEST_CASE_METHOD(RichTable, "dates give a trend and the weekday, in the order that they show") {
@@ -130,14 +139,19 @@ TEST_CASE_METHOD(RichTable, "dates give a trend and the weekday, in the order th
   CHECK(written["data"]["table"]["dates"] == Json{"day"});
   CHECK_THAT(said, Contains("with the day first") && Contains("weekday"));
   // 5 February 2022 was a Saturday, and 2 May is past the training rows.
-  const Tensor known = predict(model, "day\n05/02/2022\n").outputs;
+  const Tensor known = predict(model, "day\n05/02/2022\n").outputs();
   CHECK(said.empty());
   CHECK(known.at(0) == Approx(sales(28)).margin(20));
-  const Tensor later = predict(model, "day\n2022-05-07\n2031-01-06\n9999-12-31\n").outputs;
+  const Tensor later = predict(model, "day\n2022-05-07\n2031-01-06\n9999-12-31\n").outputs();
   CHECK_THAT(said, Contains("dates outside those of the training rows") && Contains(": 3;"));
   CHECK(std::ranges::count(said, '\n') == 1);
   CHECK(later.at(0) == Approx(190).margin(40));
   CHECK(later.at(1) == Approx(95).margin(40));
+  CHECK(predict(model, "day\n02/05/2022\n02/25/2022\n").outputs().at(0) == Approx(known.at(0)));
+  CHECK_THAT(said, Contains("the other order") && Contains("read as 2022-02-05"));
+  std::istringstream stream("day\n02/25/2022\n");
+  CHECK_THAT(input_error_of([&] { (void)predict_files(model, {"-"}, {.stream = &stream}); }),
+             Contains("no date with the day first"));
 }
 
 TEST_CASE_METHOD(RichTable, "a date whose order nothing shows is refused with the key") {
@@ -163,7 +177,7 @@ TEST_CASE_METHOD(RichTable, "an empty cell is a signal of its own") {
       return fmt::format("{},{},{}", x, random.normal(), x.empty() ? "gone" : "here");
     });
   };
-  const auto model = learn(table(), 30);
+  const auto model = learn(table(), 90);
   CHECK(score(model, table()).accuracy() > 0.95);
 }
 
@@ -185,6 +199,38 @@ TEST_CASE_METHOD(RichTable, "thousands of categories cost few inputs, and flatte
   CHECK(fresh.rmse() < (has_signal ? 0.5 : 0.31));
 }
 
+TEST_CASE_METHOD(RichTable, "a network cannot work a held-out label out from its category") {
+  const auto model = learn(
+      table_of(
+          "k,y", 400,
+          [&](Index /*row*/) { return fmt::format("k{},{}", random.below(130), random.normal()); }),
+      60, {.overrides = {"data.table.inputs=rich"}});
+  CHECK(evaluate(model, Config::load(*this / "c.json").data).r2() < 0.05);
+}
+
+TEST_CASE_METHOD(RichTable, "weights bring the inputs that they were trained on") {
+  const auto table = [&](double spread) {
+    return table_of("x,y", 40, [&](Index row) {
+      return fmt::format("{},{}.5", spread * random.normal(), row);
+    });
+  };
+  const auto first = learn(table(1), 1);
+  first.save(*this / "first.safetensors");
+  const auto second = learn(table(5), 1, {.overrides = {"training.weights=first.safetensors"}});
+  CHECK(second.preprocessing() == first.preprocessing());
+}
+
+TEST_CASE_METHOD(RichTable, "only dates are taken as dates") {
+  (void)init("t.csv", table_of("stamp,packed,lap,part,version,born,y", 60, [](Index row) {
+               return fmt::format(
+                   "\"Wed, {} Aug 2021 10:00:00 GMT\",{}0115,{}:30,{}-11,1.{}.{},25/03/{},{}.5",
+                   row % 28 + 1, 1950 + row, row, 3000 + 97 * row, row % 12 + 1, row % 5 + 10,
+                   40 + row % 40, row * row % 7);
+             }));
+  CHECK(written["data"]["table"]["dates"] == Json{"stamp", "packed", "born"});
+  CHECK_THAT(said, Contains("read as 2040-03-25"));
+}
+
 TEST_CASE_METHOD(RichTable, "a skewed label is learnt on its own scale, and judged in its units") {
   std::vector<double> labels;
   const std::string table = table_of("x,y", 5000, [&](Index /*row*/) {
@@ -193,11 +239,11 @@ TEST_CASE_METHOD(RichTable, "a skewed label is learnt on its own scale, and judg
   });
   const auto model = learn(table, 6);
   CHECK(written["data"]["table"]["label_scale"] == "log");
-  const Tensor outputs = predict(model, table).outputs;
+  const Tensor outputs = predict(model, table).outputs();
   double squares = 0;
   for (Index row = 0; row < 5000; ++row) squares += std::pow(outputs.at(row) - labels[row], 2);
   CHECK(score(model, table).rmse() == Approx(std::sqrt(squares / 5000)).epsilon(1e-4));
-  const Tensor some = predict(model, "x\n-1\n1e12\n").outputs;
+  const Tensor some = predict(model, "x\n-1\n1e12\n").outputs();
   CHECK(some.at(0) == Approx(std::exp(-2)).epsilon(0.2));
   CHECK(some.at(1) <= 1.2501 * std::ranges::max(labels));
 }
@@ -215,7 +261,7 @@ TEST_CASE_METHOD(RichTable, "a table may have several labels") {
     options.more_labels = {"down"};
     const auto model = learn(table, 40, options);
     CHECK(model.class_names() == std::vector<std::string>{"up", "down"});
-    const Tensor outputs = predict(model, "x\n45\n").outputs;
+    const Tensor outputs = predict(model, "x\n45\n").outputs();
     CHECK(outputs.at(0) == Approx(1450).margin(50));
     CHECK(outputs.at(1) == Approx(-45).margin(5));
     CHECK(score(model, table).examples() == 89);

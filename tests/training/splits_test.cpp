@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "loaders/source.hpp"
 #include "loaders/split.hpp"
 #include "tests/training/jobs.hpp"
 
@@ -238,7 +237,7 @@ TEST_CASE_METHOD(Job, "init keeps groups together, and does not feed their colum
   for (Index& row : groups) row = row == 7 ? 20 : row % 20;
   CHECK_FALSE(share_a_key(rows_of(*data.train), rows_of(*data.validation), groups));
   CHECK_THAT(data.warnings.at(0), Contains("examples with no group"));
-  CHECK(evaluate(trained(config), config.data).examples() == data.validation->size());
+  CHECK(evaluate(trained(config), config.data).examples() == data.held_out->size());
 
   config.data.validation.value().group.clear();
   CHECK_THAT(input_error_of([&] { (void)train(config, {.out = *this / "run", .resume = true}); }),
@@ -313,17 +312,14 @@ TEST_CASE_METHOD(Job, "a column that cannot split the data is refused with the r
              Contains("fewer than two different times"));
 }
 
-TEST_CASE_METHOD(Job, "a source deals its examples out to members") {
+TEST_CASE_METHOD(Job, "a table deals its rows out to members, and a forecast does not") {
   const std::string table =
       table_of("key,y", 100, [](Index row) { return fmt::format("{},{}.5", row % 20, row % 7); });
   for (const Index horizon : {0, 1}) {
     Config config = init("t.csv", table, {.forecast = horizon});
     config.data.validation = split_of(0.2, horizon == 0 ? "key" : "");
-    Opening opening{config, {}, nullptr};
-    const std::vector<Split> splits =
-        table_source(config.data.train.value(), opening)->member_splits(config.data, 5);
-    REQUIRE(splits.size() == 5);
-    CHECK((splits[0].validation == splits[4].validation) == (horizon == 1));
+    config.training.members = 5;
+    CHECK(open_data(config).members.size() == (horizon == 0 ? 5 : 0));
   }
 }
 

@@ -133,11 +133,15 @@ bool are_times_of_day(const std::vector<SpellingGroup>& groups) {
   return std::ranges::all_of(groups, is_time) && !mostly_match(groups, date);
 }
 
+const std::regex& version_pattern() {
+  static const std::regex version(R"(\d{1,2}\.\d{1,2}\.\d|\d\.\d{1,2}\.\d{1,2})");
+  return version;
+}
+
 std::optional<std::string> why_not_categories(const std::vector<SpellingGroup>& groups,
                                               Index filled) {
   static const std::regex date(
       R"((\d{1,4}[-/. ]+(\d{1,2}|[A-Za-z]{3,9})[-/., ]+|[A-Za-z]{3,9}\.? \d{1,2},? )\d{1,4}([ T,].*)?)");
-  static const std::regex version(R"(\d{1,2}\.\d{1,2}\.\d|\d\.\d{1,2}\.\d{1,2})");
   static const std::regex file(R"(.+\.(jpe?g|png|webp|gif|bmp|tiff?|wav|mp3|txt|npy|dcm|pdf))",
                                std::regex::icase);
   const Index count = std::ssize(groups);
@@ -146,7 +150,7 @@ std::optional<std::string> why_not_categories(const std::vector<SpellingGroup>& 
     const bool recur = count <= quarter_hours + 1 && 2 * count <= filled;
     return recur ? std::nullopt : std::optional<std::string>("holds times of day");
   }
-  if (mostly_match(groups, date) && !mostly_match(groups, version)) return "holds dates";
+  if (mostly_match(groups, date) && !mostly_match(groups, version_pattern())) return "holds dates";
   if (mostly_match(groups, file) && 2 * count > filled) return "holds file names";
   if ((count > 10 && 2 * count > filled) || (count > 1000 && 5 * count > filled)) {
     return "looks like an id or free text";
@@ -231,27 +235,28 @@ std::vector<Index> columns_of_one_date(const Sheet& sheet, Index label) {
   return {dates[0]};
 }
 
-/// Such as 20240131, or seconds since 1970. It takes a name to make a number a date.
+/// Such as 20240131. Seconds since 1970 take a name to make them dates.
 bool holds_dates_as_numbers(const Sheet& sheet, Index column) {
-  if (!is_named_like_a_time(sheet.names()[column]) || !holds_dates(sheet, {&column, 1}))
-    return false;
-  return std::ranges::all_of(all_rows(sheet.rows()), [&](Index row) {
+  const bool is_named_so = is_named_like_a_time(sheet.names()[column]);
+  for (Index row = 0; row < sheet.rows(); ++row) {
     const std::size_t digits = sheet.text(row, column).size();
-    return sheet.lacks_number(row, column) || digits == 8 || digits == 10 || digits == 13;
-  });
+    const bool fits = digits == 8 || (is_named_so && (digits == 10 || digits == 13));
+    if (!fits && !sheet.lacks_number(row, column)) return false;
+  }
+  return are_plainly_dates(sheet, column) &&
+         (is_named_so || Census(sheet, column, "").has_many_numbers());
 }
 
 /// Months such as 2024-01 are dates too, unless they are so few that they do as categories.
 bool holds_dates_as_text(const Sheet& sheet, Index column, const ColumnSurvey& survey) {
-  if (!holds_dates(sheet, {&column, 1})) return false;
+  if (!are_plainly_dates(sheet, column)) return false;
   if (survey.reason_to_ignore.value_or("").starts_with("holds")) return true;
   const std::vector groups = spelling_groups(sheet, column, all_rows(sheet.rows()), most_versions);
-  static const std::regex month(
-      R"(\d{4}[-/ ]?[QqMm]?\d\d?|\d\d?[-/]\d{4}|[A-Za-z]{3,9}\.?[-/ ]\d{2,4}|\d\d?:\d\d.*)");
-  return std::ssize(groups) > most_codes && mostly_match(groups, month);
+  return std::ssize(groups) > most_codes && !mostly_match(groups, version_pattern());
 }
 
-/// Whether enough rows have a category that comes again, as no id does.
+/// Whether enough rows have a category that comes again, as no id does. Being empty is one, if
+/// enough rows are not.
 bool categories_recur(const Sheet& sheet, Index column) {
   const std::vector groups =
       spelling_groups(sheet, column, all_rows(sheet.rows()), limits::pooled_categories);
@@ -264,26 +269,34 @@ bool categories_recur(const Sheet& sheet, Index column) {
     filled += count;
     recurring += count >= 3 ? count : 0;
   }
-  return std::ssize(groups) <= limits::pooled_categories && 8 * recurring > filled;
+  const bool has_gaps = 20 * std::min(filled, sheet.rows() - filled) > sheet.rows() &&
+                        !is_named_like_an_id(sheet.names()[column]);
+  return std::ssize(groups) <= limits::pooled_categories && (8 * recurring > filled || has_gaps);
 }
 
 }  // namespace
 
-void survey_for_rich_inputs(const Sheet& sheet, Index column, ColumnSurvey& survey) {
+void survey_for_dates(const Sheet& sheet, Index column, ColumnSurvey& survey) {
   if (!survey.unit.empty() || survey.is_constant) return;
   if (survey.is_numeric ? holds_dates_as_numbers(sheet, column)
                         : holds_dates_as_text(sheet, column, survey)) {
     survey = {.is_date = true};
-  } else if (survey.is_numeric) {
+  }
+}
+
+void survey_for_pooling(const Sheet& sheet, Index column, ColumnSurvey& survey) {
+  if (survey.is_numeric) {
     // The number of a shop or a user says nothing of its neighbours.
-    const bool is_id = sheet.has_header() && is_named_like_an_id(sheet.names()[column]);
+    const bool is_id =
+        survey.unit.empty() && sheet.has_header() && is_named_like_an_id(sheet.names()[column]);
     if (is_id && Census(sheet, column, "").has_many_numbers() && categories_recur(sheet, column)) {
       survey = {.needs_listing = true};
     }
-  } else if (const std::string reason = survey.reason_to_ignore.value_or("");
-             !reason.empty() && !reason.starts_with("holds") && categories_recur(sheet, column)) {
-    survey.reason_to_ignore.reset();
+    return;
   }
+  const std::string reason = survey.reason_to_ignore.value_or("");
+  if (reason.empty() || reason.starts_with("holds") || survey.words >= 4) return;
+  if (categories_recur(sheet, column)) survey.reason_to_ignore.reset();
 }
 
 ColumnSurvey survey_column(const Sheet& sheet, Index column, bool is_categorical) {

@@ -33,9 +33,9 @@ struct ColumnSurvey {
 /// `is_categorical` says that the caller has decided so.
 [[nodiscard]] ColumnSurvey survey_column(const Sheet& sheet, Index column, bool is_categorical);
 
-/// Lets a column in that only `rich` inputs can use: one of dates, of many categories, or of ids
-/// that recur.
-void survey_for_rich_inputs(const Sheet& sheet, Index column, ColumnSurvey& survey);
+// These two let in what `plain` inputs cannot use: dates, and many categories or ids that recur.
+void survey_for_dates(const Sheet& sheet, Index column, ColumnSurvey& survey);
+void survey_for_pooling(const Sheet& sheet, Index column, ColumnSurvey& survey);
 
 /// Whether it is free text, rather than names or codes.
 [[nodiscard]] bool looks_like_text(const std::string& name, const ColumnSurvey& survey);

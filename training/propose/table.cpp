@@ -209,6 +209,8 @@ void add_examples(Draft& draft, LabelledTable& table, const DataConfig& data, In
   std::ranges::move(notes_on_other_files(data, table, preprocessing), std::back_inserter(notes));
   draft.lines.insert(draft.lines.end(), notes.begin(), notes.end());
   draft.findings.update({{"empty_cells", table.cell_notes().empty.count()}, {"notes", notes}});
+  for (const std::string& line : table.scarcities(rows_of_members(splits)))
+    draft.lines.push_back("warning: " + line);
   if (takes_table_recipe(table)) {
     add_table_recipe(draft, job);
   } else if (table.groups().are_series()) {

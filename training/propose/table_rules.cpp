@@ -70,12 +70,13 @@ TableRules::TableRules(const Sheet& sheet, Index label, const TableOptions& give
   }
   for (const Index column : ordering) is_set_aside_[column] = true;
   survey_columns(sheet, given);
+  if (has_codes_) survey_inputs(sheet, survey_for_dates);
   if (given.forecast || !given.sequence.empty()) {
     survey_series(sheet);
   } else if (!given.text) {
     guess_text(sheet);
   }
-  if (has_codes_) survey_for_codes(sheet);
+  if (has_codes_) survey_inputs(sheet, survey_for_pooling);
   if (given.forecast || has_input(label)) return;  // a forecast has the label's own past
   for (ColumnSurvey& survey : surveys_) {
     if (survey.only_counts_rows) survey.reason_to_ignore.reset();
@@ -97,10 +98,11 @@ void TableRules::survey_columns(const Sheet& sheet, const TableOptions& given) {
   }
 }
 
-void TableRules::survey_for_codes(const Sheet& sheet) {
+void TableRules::survey_inputs(const Sheet& sheet,
+                               void (*survey)(const Sheet&, Index, ColumnSurvey&)) {
   for (Index column = 0; column < sheet.columns(); ++column) {
     if (is_set_aside_[column] || is_given_[column] || is_text_[column]) continue;
-    survey_for_rich_inputs(sheet, column, surveys_[column]);
+    survey(sheet, column, surveys_[column]);
   }
 }
 

@@ -29,7 +29,7 @@ class TableRules {
   [[nodiscard]] std::vector<std::string> missing_texts(const Sheet& sheet,
                                                        bool is_regression) const;
   void survey_columns(const Sheet& sheet, const TableOptions& given);
-  void survey_for_codes(const Sheet& sheet);
+  void survey_inputs(const Sheet& sheet, void (*survey)(const Sheet&, Index, ColumnSurvey&));
   [[nodiscard]] bool is_label(Index column) const { return is_label_[column]; }
   void guess_text(const Sheet& sheet);
   void survey_series(const Sheet& sheet);
