@@ -110,5 +110,8 @@ endfunction()
 # For code that spends its time in other libraries, such as front ends, tests and the validator.
 # Full optimisation of the templates that it uses would double the time of a build.
 function(lamina_build_quickly target level)
+  if(LAMINA_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    set(level 0) # with its sanitizers, GCC takes several times as long to optimise
+  endif()
   target_compile_options(${target} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O${level}>)
 endfunction()

@@ -154,6 +154,14 @@ void Comparison::judge_classes() {
     verdict_ = fmt::format("The model finds only {} of the {} examples of {}.{}",
                            evaluation_.confusion(classes.rarest, classes.rarest), least,
                            name_of_class(classes.rarest), ranking_advice());
+  } else if (const double usual = evaluation_.baseline();
+             !finds_rare_classes &&
+             !is_past_chance(evaluation_.accuracy(), usual, usual * (1 - usual),
+                             evaluation_.predictions_)) {
+    verdict_ = fmt::format(
+        "On so few examples, the model may be no better than a constant guess: chance alone could "
+        "give its gain over always giving {}.",
+        commonest);
   }
 }
 

@@ -190,7 +190,7 @@ TEST_CASE_METHOD(RichTable, "thousands of categories cost few inputs, and flatte
       return fmt::format("s{},{}", shop, effect + 0.3 * random.normal());
     });
   };
-  const auto model = learn(table(), 3);
+  const auto model = learn(table(), 12);
   CHECK(model.config().input.elements() == 130);
   const Evaluation held_out = evaluate(model, Config::load(*this / "c.json").data);
   const Evaluation fresh = score(model, table() + "new,0\n");

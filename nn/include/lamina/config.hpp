@@ -59,7 +59,8 @@ struct Unfreezing {
 enum class RankStatistics { global, per_rank };
 
 /// Only `train` of <lamina/training.hpp> acts on `checkpoint_every`, `best_by`, `early_stopping`,
-/// `reduce_on_plateau`, `weight_average`, `frozen_cache_mib`, `unfreeze` and `threshold_by`.
+/// `reduce_on_plateau`, `weight_average`, `frozen_cache_mib`, `unfreeze`, `threshold_by` and
+/// `members`.
 struct TrainingConfig {
   Index batch_size = 32;
   Index epochs = 1;
