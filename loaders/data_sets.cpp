@@ -74,6 +74,7 @@ Evaluation evaluate_members(const MultiLayerNetwork& ensemble, std::vector<Membe
   const std::vector<MultiLayerNetwork> members = split_into_members(ensemble);
   std::vector<std::unique_ptr<DataSetIterator>> batches;
   std::vector<NetworkOnData> parts;
+  parts.reserve(members.size());
   for (std::size_t i = 0; i < members.size(); ++i) {
     parts.push_back(
         {members[i], *batches.emplace_back(in_order(std::move(sets[i].validation), ensemble))});

@@ -5,6 +5,7 @@
 #include <lamina/error.hpp>
 #include "core/layout.hpp"
 #include "data/image_config.hpp"
+#include "data/label_coding.hpp"
 #include "data/table_config.hpp"
 #include "nn/plan/graph.hpp"
 
@@ -48,6 +49,13 @@ void check_fit(const Preprocessing& preprocessing, const Graph& graph) {
       std::ssize(preprocessing.table->more_labels) + 1 != graph.task().outputs().elements()) {
     throw InputError(
         "preprocessing.table.more_labels: expected one for each output after the first");
+  }
+  if (const auto& table = preprocessing.table;
+      table && !LabelCoding(*table, 0).is_linear() &&
+      (!table->label_scaling || table->forecast || graph.task().outputs().rank() != 1)) {
+    throw InputError(
+        "preprocessing.table: label_scale and label_range are for the numeric labels of rows; "
+        "leave them out");
   }
   if (preprocessing.text) check_fit(*preprocessing.text, graph);
   if (preprocessing.table && preprocessing.table->forecast) {

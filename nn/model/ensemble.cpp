@@ -61,8 +61,8 @@ std::string add_member(NetworkConfig& ensemble, const Graph& member, const std::
 NetworkConfig ensemble_config(const Graph& member, Index members) {
   NetworkConfig ensemble = member.config();
   ensemble.layers.clear();
-  std::vector<std::string> ends;
-  for (Index i = 0; i < members; ++i) ends.push_back(add_member(ensemble, member, prefix_of(i)));
+  std::vector<std::string> ends(members);
+  for (Index i = 0; i < members; ++i) ends[i] = add_member(ensemble, member, prefix_of(i));
   if (members > 1) ensemble.layers.push_back({Add{}, {.name = sum_name, .inputs = ends}});
   ensemble.layers.push_back({ScaleLayer{1 / static_cast<double>(members)}, {.name = mean_name}});
   ensemble.layers.push_back({loss_alone(member.layers().back()), {.name = loss_name}});

@@ -233,6 +233,20 @@ TEST_CASE("an export has a free batch size, float32 values, class names and prep
   CHECK(folder.lamina("convert a.onnx b.onnx").status == 2);
 }
 
+TEST_CASE("an ensemble's export says how to undo its label's scale, and comes back the same") {
+  const TempFolder folder;
+  const auto model =
+      MultiLayerNetwork::load(source_path("tests/fixtures/model_v3_table.safetensors"));
+  model.save(folder / "a.safetensors");
+  CHECK_THAT(folder.lamina("convert a.safetensors a.onnx").err,
+             Contains("v * abs(v)") && Contains("--layer input"));
+  import_onnx(folder / "a.onnx", folder / "b.safetensors");
+  const auto again = MultiLayerNetwork::load(folder / "b.safetensors");
+  CHECK(again.preprocessing() == model.preprocessing());
+  const Tensor features = random_data(model.config(), 1).features;
+  CHECK(again.output(features).at(0) == Approx(model.output(features).at(0)).margin(1e-5));
+}
+
 TEST_CASE("an export says which preprocessing it leaves out, or includes it") {
   const TempFolder folder;
   const Output head{.n_out = 2, .activation = Activation::identity, .loss = Loss::mse};

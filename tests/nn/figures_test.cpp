@@ -30,6 +30,20 @@ Evaluation evaluation_of(const Task& task, const std::vector<double>& outputs,
 
 Json json_of(const Evaluation& evaluation) { return Json::parse(evaluation.to_json()); }
 
+TEST_CASE("a gain that chance could give is called that") {
+  const auto verdict = [](Index examples) {
+    std::vector<double> outputs;
+    std::vector<double> labels;
+    for (Index i = 0; i < examples; ++i) {
+      labels.push_back(static_cast<double>(i % 2));
+      outputs.push_back(i % 10 < 6 ? labels.back() : 1 - labels.back());
+    }
+    return evaluation_of(Task::binary(), outputs, labels).to_text();
+  };
+  CHECK_THAT(verdict(50), Contains("chance alone"));
+  CHECK_THAT(verdict(200), !Contains("chance alone"));
+}
+
 /// Scores of 11 values, so that most tie, and labels that follow them loosely.
 struct TiedScores {
   std::vector<double> scores;

@@ -107,6 +107,7 @@ class FormulaSearch {
   [[nodiscard]] Fit fit(const std::vector<Index>& chosen) const {
     const Index count = std::ssize(chosen);
     std::vector<Numbers> rests;
+    rests.reserve(chosen.size());
     for (const Index column : chosen) rests.push_back(without_mean(columns_[column]));
     rests.push_back(centred_);
     std::vector factors(count, Numbers(count + 1));

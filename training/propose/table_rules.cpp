@@ -179,7 +179,7 @@ std::vector<std::string> TableRules::missing_texts(const Sheet& sheet, bool is_r
   return {texts.begin(), texts.end()};
 }
 
-Json TableRules::to_json(const Sheet& sheet, bool is_regression) const {
+Json TableRules::lists_of_columns(const Sheet& sheet, bool is_regression) const {
   Json table{{"ignore", Json::array()}};
   Json keep_spellings = Json::array();
   for (Index column = 0; column < sheet.columns(); ++column) {
@@ -200,6 +200,12 @@ Json TableRules::to_json(const Sheet& sheet, bool is_regression) const {
       keep_spellings.push_back(name);
     }
   }
+  table["keep_spellings"] = keep_spellings;
+  return table;
+}
+
+Json TableRules::to_json(const Sheet& sheet, bool is_regression) const {
+  Json table = lists_of_columns(sheet, is_regression);
   if (const std::string& id = sheet.rules().sequence; !id.empty()) table["sequence"] = id;
   if (sheet.separator() != ',') table["separator"] = std::string(1, sheet.separator());
   if (has_only_decimal_commas(sheet)) table["decimal"] = "comma";
@@ -207,8 +213,7 @@ Json TableRules::to_json(const Sheet& sheet, bool is_regression) const {
   if (const auto texts = missing_texts(sheet, is_regression); !texts.empty())
     table["missing"] = texts;
   if (sheet.ragged_rows() > 0) table["ragged_rows"] = "skip";
-  table.update({{"keep_spellings", keep_spellings},
-                {"empty_cells", "fill"},
+  table.update({{"empty_cells", "fill"},
                 {"stray_text", "missing"},
                 {"unseen_categories", "ignore"},
                 {"missing_labels", "skip"},

@@ -26,6 +26,7 @@ class TableRules {
   void report(Draft& draft, const Sheet& sheet) const;
 
  private:
+  [[nodiscard]] Json lists_of_columns(const Sheet& sheet, bool is_regression) const;
   [[nodiscard]] std::vector<std::string> missing_texts(const Sheet& sheet,
                                                        bool is_regression) const;
   void survey_columns(const Sheet& sheet, const TableOptions& given);
