@@ -121,6 +121,22 @@ TEST_CASE_METHOD(Cluster, "2, 3 and 4 ranks end where one process does") {
   CHECK_THAT(difference("own", "one"), Contains("differs"));
 }
 
+TEST_CASE_METHOD(Cluster, "ranks train an ensemble on a table as one process does") {
+  std::string table = "x,shop,y\n";
+  for (Index row = 0; row < 60; ++row)
+    table += fmt::format("{}.5,s{},{}\n", row, row % 7, row % 7 < 3);
+  write("t.csv", table);
+  REQUIRE(lamina("init t.csv --out c.json --set training.epochs=2 --set network.dtype=float64 "
+                 "--set training.threshold_by=f1")
+              .status == 0);
+  train(1, "--out one");
+  train(2, "--out many");
+  CHECK_THAT(difference("many", "one"), Catch::Equals(""));
+  const std::string command = "eval one/model.safetensors c.json --json";
+  CHECK(Json::parse(on(2, command).out)["confusion"] ==
+        Json::parse(lamina(command).out)["confusion"]);
+}
+
 TEST_CASE_METHOD(Cluster, "ranks that cache a frozen body, and then unfreeze it, end as one does") {
   const std::string frozen =
       R"( --set 'network.frozen_through="0"' --set training.frozen_cache_mib=1)"
