@@ -94,7 +94,7 @@ void learn_or_inherit(Source& files, const DataSource& source, const std::vector
   if (is_table && table && has_same_head) {
     data.class_names = model.class_names;
     data.preprocessing.table = table;
-    files.hide_own_labels(rows);
+    files.go_on_from_model(rows);
     if (!table->more_labels.empty()) data.preprocessing.thresholds = model.preprocessing.thresholds;
   } else if (format == DataFormat::text && model.preprocessing.text && has_same_head) {
     data.class_names = model.class_names;
@@ -356,7 +356,9 @@ OpenedData open_one_set(const MultiLayerNetwork& model, const DataConfig& data,
   opening.byte_targets = data.byte_targets.value_or(model.preprocessing().byte_targets);
   if (sources.train && (chosen == Subset::train || source.type == DataFormat::split)) {
     const auto files = open_source(with_label(*sources.train, model), opening);
-    const Index members = chosen == Subset::validation ? members_of(model.config()) : 1;
+    // Even a single member has held out its part as one of several.
+    const bool is_by_member = chosen == Subset::validation && is_ensemble(model.config());
+    const Index members = is_by_member ? std::max<Index>(members_of(model.config()), 2) : 1;
     const std::vector<Split> splits = splits_for(*files, sources, members, opening);
     if (splits.size() > 1) {
       const std::vector<Index> rows = rows_of_members(splits);

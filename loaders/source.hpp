@@ -68,6 +68,8 @@ class Source {
   /// For preprocessing that a model has learnt from these rows: keeps each one's own label out of
   /// its inputs, as `learn` does.
   virtual void hide_own_labels(const std::vector<Index>& /*rows*/) {}
+  /// In the place of `learn`, once the opening's data has the preprocessing of a model.
+  virtual void go_on_from_model(const std::vector<Index>& /*rows*/) {}
   /// Checks some of the examples, and gives them that preprocessing. Training augments them.
   [[nodiscard]] virtual std::unique_ptr<Examples> examples(std::vector<Index> rows, Mode mode) = 0;
 };

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include <lamina/error.hpp>
+#include "core/limits.hpp"
 #include "core/random.hpp"
 #include "loaders/group_split.hpp"
 #include "loaders/names.hpp"
@@ -47,14 +48,18 @@ class SetChooser {
 
   /// Copies of `rest`, each with its own validation rows.
   [[nodiscard]] std::vector<Split> deal(const Split& rest, Index members) const {
-    // Three members cannot be given their third exactly.
-    const bool is_partition = std::abs(source_.fraction * static_cast<double>(members) - 1) < 0.02;
-    const double share = is_partition ? 1 / static_cast<double>(members) : source_.fraction;
+    // A third cannot be written exactly. A member's part does not depend on how many others there
+    // are.
+    const double folds = std::round(1 / source_.fraction);
+    const bool is_partition =
+        folds <= limits::members && std::abs(source_.fraction * folds - 1) < 0.02 && folds > 1;
+    const double share = is_partition ? 1 / folds : source_.fraction;
     std::vector<std::vector<Index>> parts;
     if (source_.group.empty()) {
       parts = windows_of_strata(rest.train, share, members);
     } else if (const GroupSplitter groups = groups_of(rest.train); is_partition) {
-      parts = groups.partition(members);
+      parts = groups.partition(static_cast<Index>(folds));
+      for (Index member = 0; std::ssize(parts) < members; ++member) parts.push_back(parts[member]);
     } else {
       for (Index member = 0; member < members; ++member) {
         parts.push_back(groups.window(share, share * static_cast<double>(member)));

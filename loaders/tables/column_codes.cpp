@@ -98,6 +98,17 @@ void weigh(std::vector<ColumnDraft>& drafts, const std::vector<ColumnFindings>& 
   }
 }
 
+/// If not, the stored effects come from other rows or labels, and have nothing to hide.
+bool are_alike(const std::vector<double>& stored, const std::vector<double>& found) {
+  double size = 0;
+  double difference = 0;
+  for (std::size_t i = 0; i < stored.size(); ++i) {
+    size += stored[i] * stored[i];
+    difference += std::pow(stored[i] - found[i], 2);
+  }
+  return 2 * difference <= size;
+}
+
 }  // namespace
 
 LearntCodes learn_codes(const Sheet& sheet, const TrainingRows& training,
@@ -141,8 +152,10 @@ TrainingEffects effects_again(const Sheet& sheet, const TrainingRows& training,
     std::ranges::transform(training.rows, categories.begin(),
                            [&](Index row) { return finder.find(row, nullptr).value_or(unseen); });
     Effects effects = estimate_effects(categories, unseen + 1, training.targets, training.groups);
-    if (effects.width == effects_of(column))
+    if (effects.width == effects_of(column) && column.code &&
+        are_alike(column.code->effects, effects.of_categories)) {
       all.of_columns[column.name] = std::move(effects.of_rows);
+    }
   }
   return all;
 }

@@ -246,6 +246,22 @@ std::vector<Index> ordering_columns(const Sheet& sheet, const TableOptions& rule
   return columns;
 }
 
+void learn_labels(const Sheet& sheet, const std::vector<Index>& rows,
+                  const std::vector<Index>& labels, bool is_regression, TablePreprocessing& table) {
+  table.label = sheet.names()[labels.front()];
+  table.label_style = sheet.style(labels.front());
+  const ColumnEncoding first =
+      is_regression ? label_encoding(sheet, labels.front(), rows) : ColumnEncoding{};
+  table.label_scaling = first.scaling;
+  table.label_range = first.range;
+  table.label_scale = is_regression ? sheet.rules().label_scale : LabelScale::linear;
+  table.more_labels.clear();
+  for (const Index label : std::span(labels).subspan(1)) {
+    table.more_labels.push_back(is_regression ? label_encoding(sheet, label, rows)
+                                              : ColumnEncoding{.name = sheet.names()[label]});
+  }
+}
+
 TablePreprocessing learn_columns(const Sheet& sheet, const std::vector<Index>& rows,
                                  const std::vector<Index>& labels, bool is_regression) {
   const TableOptions& rules = sheet.rules();
@@ -259,10 +275,8 @@ TablePreprocessing learn_columns(const Sheet& sheet, const std::vector<Index>& r
   ignored.insert(labels.begin(), labels.end());
   const ListedKinds kinds(sheet);
   TablePreprocessing table{
-      .label = sheet.names()[labels.front()],
       .empty_cells = rules.empty_cells.value_or(EmptyCells::error),
       .unseen_categories = rules.unseen_categories.value_or(UnseenCategories::error),
-      .label_style = sheet.style(labels.front()),
       .reading = rules_to_keep(rules),
       .unnamed_columns = sheet.has_header() ? 0 : sheet.columns(),
       .sequence = rules.sequence};
@@ -270,16 +284,7 @@ TablePreprocessing learn_columns(const Sheet& sheet, const std::vector<Index>& r
     if (!ignored.contains(column)) table.columns.push_back(kinds.encoding(column, rows));
   }
   require_useful_input(table, std::ssize(rows), rules);
-  for (const Index label : std::span(labels).subspan(1)) {
-    table.more_labels.push_back(is_regression ? label_encoding(sheet, label, rows)
-                                              : ColumnEncoding{.name = sheet.names()[label]});
-  }
-  if (is_regression) {
-    const ColumnEncoding first = label_encoding(sheet, labels.front(), rows);
-    table.label_scaling = first.scaling;
-    table.label_range = first.range;
-    table.label_scale = rules.label_scale;
-  }
+  learn_labels(sheet, rows, labels, is_regression, table);
   return table;
 }
 

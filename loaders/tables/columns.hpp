@@ -26,6 +26,10 @@ namespace lamina {
 /// Those that a model keeps, for reading other files.
 [[nodiscard]] TableOptions rules_to_keep(const TableOptions& rules);
 
+/// Sets all that `table` has of its labels.
+void learn_labels(const Sheet& sheet, const std::vector<Index>& rows,
+                  const std::vector<Index>& labels, bool is_regression, TablePreprocessing& table);
+
 /// From the training `rows` alone. The columns have no codes yet.
 [[nodiscard]] TablePreprocessing learn_columns(const Sheet& sheet, const std::vector<Index>& rows,
                                                const std::vector<Index>& labels,

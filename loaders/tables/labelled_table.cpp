@@ -279,6 +279,25 @@ TrainingRows LabelledTable::training_rows(const std::vector<Index>& examples,
   return training;
 }
 
+void LabelledTable::refit_labels(const std::vector<Index>& examples,
+                                 TablePreprocessing& table) const {
+  const auto has_code = [](const ColumnEncoding& column) { return column.code.has_value(); };
+  if (!table.label_range && std::ranges::none_of(table.columns, has_code)) return;
+  const Index count = std::ssize(labels_);
+  const auto fits = [&](Index i) {
+    const std::optional<ColumnRange> limits = LabelCoding(table, i).limits();
+    const auto is_within = [&](Index example) {
+      const double label = numbers_[example * count + i];
+      return limits && label >= limits->min && label <= limits->max;
+    };
+    return sheet_.find(i == 0 ? table.label : table.more_labels[i - 1].name) == labels_[i] &&
+           std::ranges::all_of(examples, is_within);
+  };
+  const bool stays = is_regression_ && count == 1 + std::ssize(table.more_labels) &&
+                     std::ranges::all_of(all_rows(count), fits);
+  if (!stays) learn_labels(sheet_, examples, labels_, is_regression_, table);
+}
+
 void LabelledTable::hide_own_labels(const std::vector<Index>& examples,
                                     const TablePreprocessing& table,
                                     const std::vector<Index>& groups) {

@@ -48,6 +48,9 @@ class LabelledTable {
   /// `groups` is empty, or has an id for each example that a split keeps together.
   [[nodiscard]] TablePreprocessing learn(const std::vector<Index>& examples,
                                          const std::vector<Index>& groups = {});
+  /// For a model's `table` with codes. It learns the labels afresh, unless they have the model's
+  /// names and are numbers that the model can predict.
+  void refit_labels(const std::vector<Index>& examples, TablePreprocessing& table) const;
   /// For a `table` that was learnt from these examples before.
   void hide_own_labels(const std::vector<Index>& examples, const TablePreprocessing& table,
                        const std::vector<Index>& groups);

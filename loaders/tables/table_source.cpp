@@ -155,6 +155,19 @@ class TableSource final : public Source {
     });
   }
 
+  // Weights alone bring only their columns' codes, and leave the classes to this table.
+  void go_on_from_model(const std::vector<Index>& rows) override {
+    OpenedData& data = opening_.data;
+    if (!data.preprocessing.table) return;
+    naming(path_, [&] {
+      table_.refit_labels(rows, *data.preprocessing.table);
+      const bool has_weights_alone =
+          opening_.model_to_follow() != opening_.config.training.start_from;
+      if (has_weights_alone) data.class_names = table_.class_names(opening_.task);
+    });
+    hide_own_labels(rows);
+  }
+
   void learn(const std::vector<Index>& rows) override {
     naming(path_, [&] {
       OpenedData& data = opening_.data;

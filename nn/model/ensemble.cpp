@@ -75,7 +75,7 @@ void require_joinable(const NetworkConfig& member) {
   const auto refuse_if = [](bool is_wrong, std::string_view why) {
     if (is_wrong) throw InputError(fmt::format("training.members: {}; set it to 1", why));
   };
-  refuse_if(members_of(member) > 1,
+  refuse_if(is_ensemble(member),
             "the network is an ensemble already. To train its members further, give it as "
             "training.start_from, and not as the network. Otherwise the network trains as one");
   refuse_if(member.layers.empty() || member.layers.back().config.type() != Output::type,
@@ -108,9 +108,13 @@ MultiLayerNetwork ensemble_network(const MultiLayerNetwork& like,
   return network;
 }
 
+bool is_ensemble(const NetworkConfig& network) {
+  return network.layers.size() >= 3 && network.layers.back().wiring.name == loss_name;
+}
+
 Index members_of(const NetworkConfig& network) {
   const std::vector<LayerEntry>& layers = network.layers;
-  if (layers.size() < 3 || layers.back().wiring.name != loss_name) return 1;
+  if (!is_ensemble(network)) return 1;
   const Wiring& sum = layers[layers.size() - 3].wiring;
   for (Index i = 0; i < std::ssize(sum.inputs); ++i) {
     if (!sum.inputs[i].starts_with(prefix_of(i))) return 1;

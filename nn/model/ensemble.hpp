@@ -21,6 +21,8 @@ void require_joinable(const NetworkConfig& member);
 [[nodiscard]] MultiLayerNetwork ensemble_network(const MultiLayerNetwork& like,
                                                  std::span<const NamedTensors> members);
 
+/// That of a run which was stopped early has only one member.
+[[nodiscard]] bool is_ensemble(const NetworkConfig& network);
 /// It is 1 for any other network than an ensemble.
 [[nodiscard]] Index members_of(const NetworkConfig& network);
 /// Each as a network of its own. Every rank of a team makes the same call.

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <memory>
+#include <sstream>
 #include <string>
 #include <vector>
 
@@ -58,6 +59,14 @@ class Job : public TempFolder {
   }
 
   [[nodiscard]] std::string report() const { return read_file(*this / "run/report.html"); }
+  [[nodiscard]] std::vector<Json> validations() const {
+    std::vector<Json> found;
+    std::istringstream lines(read_file(*this / "run/metrics.jsonl"));
+    for (std::string line; std::getline(lines, line);) {
+      if (Json json = Json::parse(line); json.contains("evaluation")) found.push_back(json);
+    }
+    return found;
+  }
 
   /// A run that stops within its second epoch, and is resumed, ends as an unbroken one does.
   void check_resumes(Config config) const {

@@ -1,7 +1,6 @@
 // `training.members`: several networks in one run and one model.
 
 #include <set>
-#include <sstream>
 #include <string>
 #include <vector>
 
@@ -35,14 +34,6 @@ class Members : public Job {
 
   [[nodiscard]] Config with(const Overrides& overrides = {}) const {
     return Config::load(*this / "c.json", overrides);
-  }
-  [[nodiscard]] std::vector<Json> validations() const {
-    std::vector<Json> found;
-    std::istringstream lines(read_file(*this / "run/metrics.jsonl"));
-    for (std::string line; std::getline(lines, line);) {
-      if (Json json = Json::parse(line); json.contains("evaluation")) found.push_back(json);
-    }
-    return found;
   }
 
   const Overrides regression{
@@ -125,6 +116,13 @@ TEST_CASE_METHOD(Members, "a run that stops at any step resumes to the same bits
   ++longer.training.epochs;
   CHECK_THAT(input_error_of([&] { train(longer, {.out = *this / "run", .resume = true}); }),
              Contains("training.epochs"));
+}
+
+TEST_CASE_METHOD(Members, "a run that stops in its first member is judged on that one's rows") {
+  const TrainResult result =
+      train(with(), {.out = *this / "run", .listeners = {std::make_shared<StopAt>(4)}});
+  const Evaluation evaluation = evaluate(MultiLayerNetwork::load(result.model), with().data);
+  CHECK(evaluation.score() == Approx(validations().at(0)["evaluation_score"].get<double>()));
 }
 
 TEST_CASE_METHOD(Members, "members that share their validation data are judged together") {

@@ -1,7 +1,6 @@
 // `best_by`, `threshold_by` and balanced class weights, on a table with a rare class.
 
 #include <algorithm>
-#include <sstream>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -37,14 +36,6 @@ class RareClass : public Job {
   }
   [[nodiscard]] std::string error_with(const Overrides& overrides) const {
     return input_error_of([&] { (void)trained(with(overrides)); });
-  }
-  [[nodiscard]] std::vector<Json> validations() const {
-    std::vector<Json> found;
-    std::istringstream lines(read_file(*this / "run/metrics.jsonl"));
-    for (std::string line; std::getline(lines, line);) {
-      if (Json json = Json::parse(line); json.contains("evaluation")) found.push_back(json);
-    }
-    return found;
   }
 
   const std::string one_sigmoid =

@@ -218,6 +218,11 @@ TEST_CASE_METHOD(RichTable, "weights bring the inputs that they were trained on"
   first.save(*this / "first.safetensors");
   const auto second = learn(table(5), 1, {.overrides = {"training.weights=first.safetensors"}});
   CHECK(second.preprocessing() == first.preprocessing());
+  const auto third =
+      learn(table_of("x,z", 40, [](Index row) { return fmt::format("0.{},{}.5", row, 900 + row); }),
+            1, {.overrides = {"training.weights=first.safetensors"}});
+  CHECK(third.class_names() == std::vector<std::string>{"z"});
+  CHECK(predict(third, "x\n0.5\n").outputs().at(0) == Approx(920).margin(30));
 }
 
 TEST_CASE_METHOD(RichTable, "only dates are taken as dates") {

@@ -116,7 +116,15 @@ bool takes_table_recipe(const LabelledTable& table) {
 
 /// `training.members`, after the overrides.
 Index members_so_far(Index usual, const ProposeOptions& options) {
-  const Json json = with_overrides({{"training", {{"members", usual}}}}, options.overrides);
+  const auto rules_out = [](const std::string& setting) {
+    return setting.starts_with("training.unfreeze") ||
+           setting.starts_with("training.frozen_cache_mib") ||
+           setting.starts_with("network.frozen_through");
+  };
+  if (std::ranges::any_of(options.overrides, rules_out)) usual = 1;
+  Overrides own = options.overrides;  // the others may name parts that are not there yet
+  std::erase_if(own, [](const std::string& setting) { return !setting.starts_with("training"); });
+  const Json json = with_overrides({{"training", {{"members", usual}}}}, own);
   const Json members =
       json["training"].is_object() ? json["training"].value("members", Json()) : Json();
   return members.is_number_integer() ? std::clamp<Index>(members.get<Index>(), 1, limits::members)
