@@ -32,6 +32,8 @@ LabelCoding::LabelCoding(const Preprocessing& preprocessing, Index output)
   if (preprocessing.table) *this = {*preprocessing.table, output};
 }
 
+bool LabelCoding::needs_float64() const { return std::abs(scaling_.mean) > 4096 * scaling_.std; }
+
 double LabelCoding::apply(double label) const {
   const double size = std::abs(label);
   switch (scale_) {
@@ -62,6 +64,14 @@ double LabelCoding::prediction(double output) const {
 bool has_label_columns(const Preprocessing& preprocessing) {
   return preprocessing.image_table ||
          (preprocessing.table && !preprocessing.table->more_labels.empty());
+}
+
+std::vector<LabelCoding> label_codings(const Preprocessing& preprocessing, Index outputs) {
+  const Index count = has_label_columns(preprocessing) ? outputs : 1;
+  std::vector<LabelCoding> codings;
+  codings.reserve(count);
+  for (Index i = 0; i < count; ++i) codings.emplace_back(preprocessing, i);
+  return codings;
 }
 
 }  // namespace lamina

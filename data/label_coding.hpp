@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include <lamina/preprocessing.hpp>
 
@@ -16,6 +17,10 @@ class LabelCoding {
 
   /// Whether `prediction` is no more than the scaling undone.
   [[nodiscard]] bool is_linear() const { return scale_ == LabelScale::linear && !limits_; }
+  [[nodiscard]] bool changes_outputs() const { return !is_linear() || scaling_ != Scaling{}; }
+  /// Whether float32 would round the label, as it does a timestamp, to a visible share of its
+  /// spread.
+  [[nodiscard]] bool needs_float64() const;
   [[nodiscard]] const Scaling& scaling() const { return scaling_; }
   [[nodiscard]] LabelScale scale() const { return scale_; }
   [[nodiscard]] double log_unit() const { return log_unit_; }
@@ -37,5 +42,8 @@ class LabelCoding {
 
 /// Whether each output predicts a column of its own, whose name the class names give.
 [[nodiscard]] bool has_label_columns(const Preprocessing& preprocessing);
+/// One for each of a network's `outputs` if it does, and otherwise one for all.
+[[nodiscard]] std::vector<LabelCoding> label_codings(const Preprocessing& preprocessing,
+                                                     Index outputs);
 
 }  // namespace lamina

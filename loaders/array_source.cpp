@@ -15,7 +15,6 @@
 #include "data/rows.hpp"
 #include "loaders/images/thumbnail.hpp"
 #include "loaders/images/transform.hpp"
-#include "loaders/positions.hpp"
 #include "loaders/source.hpp"
 #include "nn/config/input_kind.hpp"
 #include "nn/runtime/batch.hpp"

@@ -14,7 +14,6 @@
 #include "loaders/images/folder_sets.hpp"
 #include "loaders/images/pairing.hpp"
 #include "loaders/names.hpp"
-#include "loaders/positions.hpp"
 #include "loaders/prediction.hpp"
 #include "loaders/source.hpp"
 #include "loaders/split.hpp"
@@ -23,6 +22,7 @@
 #include "nn/model/model_file.hpp"
 #include "nn/model/weights.hpp"
 #include "nn/tasks/class_names.hpp"
+#include "nn/tasks/task_of.hpp"
 #include "nn/tasks/thresholds.hpp"
 
 namespace lamina {

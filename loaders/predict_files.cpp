@@ -19,11 +19,11 @@
 #include "loaders/images/tiles.hpp"
 #include "loaders/input_watch.hpp"
 #include "loaders/kept_columns.hpp"
-#include "loaders/positions.hpp"
 #include "loaders/prediction.hpp"
 #include "loaders/prediction_writer.hpp"
 #include "nn/plan/graph.hpp"
 #include "nn/runtime/batch.hpp"
+#include "nn/tasks/task_of.hpp"
 #include "nn/tasks/thresholds.hpp"
 
 namespace lamina {

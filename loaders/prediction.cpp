@@ -53,20 +53,11 @@ Tensor outputs_of(const MultiLayerNetwork& model, const BatchView& batch, std::s
     return outputs;
   }
   Tensor outputs = run(Mode::inference);
-  const Preprocessing& preprocessing = model.preprocessing();
-  std::vector<LabelCoding> codings;
-  for (Index i = 0; i < (has_label_columns(preprocessing) ? model.task().channels() : 1); ++i) {
-    codings.emplace_back(preprocessing, i);
+  std::vector codings = label_codings(model.preprocessing(), model.task().channels());
+  if (std::ranges::none_of(codings, &LabelCoding::changes_outputs) && !last_value) return outputs;
+  if (std::ranges::any_of(codings, &LabelCoding::needs_float64)) {
+    outputs = Tensor(outputs, DType::float64);
   }
-  const auto is_plain = [](const LabelCoding& one) {
-    return one.is_linear() && one.scaling() == Scaling{};
-  };
-  if (std::ranges::all_of(codings, is_plain) && !last_value) return outputs;
-  // float32 would round such labels, as timestamps are, to a visible share of their spread.
-  const auto is_far = [](const LabelCoding& one) {
-    return std::abs(one.scaling().mean) > 4096 * one.scaling().std;
-  };
-  if (std::ranges::any_of(codings, is_far)) outputs = Tensor(outputs, DType::float64);
   if (last_value)
     codings = {{LabelScale::linear, {*last_value, codings.front().scaling().std}, std::nullopt}};
   with_float_type(outputs.dtype(), [&]<class T>() {

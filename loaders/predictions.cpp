@@ -5,8 +5,8 @@
 #include <fmt/format.h>
 
 #include <lamina/error.hpp>
-#include "loaders/positions.hpp"
 #include "loaders/prediction_writer.hpp"
+#include "nn/tasks/task_of.hpp"
 #include "nn/tasks/thresholds.hpp"
 
 namespace lamina {

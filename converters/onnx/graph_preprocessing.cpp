@@ -27,15 +27,13 @@ struct LabelFigures {
   std::vector<double> most{};
   bool has_limits = false;
   bool changes_outputs = false;
-  /// Whether float32 would round a label to a visible share of its spread.
-  bool is_far = false;
+  bool needs_float64 = false;
 };
 
 LabelFigures label_figures(const Graph& graph, const Preprocessing& steps) {
   constexpr double infinity = std::numeric_limits<double>::infinity();
   LabelFigures figures;
-  for (Index i = 0; i < (has_label_columns(steps) ? graph.task().channels() : 1); ++i) {
-    const LabelCoding coding(steps, i);
+  for (const LabelCoding& coding : label_codings(steps, graph.task().channels())) {
     const Scaling& scaling = coding.scaling();
     const ColumnRange limits = coding.limits().value_or(ColumnRange{-infinity, infinity});
     figures.scale = coding.scale();
@@ -45,8 +43,8 @@ LabelFigures label_figures(const Graph& graph, const Preprocessing& steps) {
     figures.least.push_back(limits.min);
     figures.most.push_back(limits.max);
     figures.has_limits |= coding.limits().has_value();
-    figures.changes_outputs |= !coding.is_linear() || scaling != Scaling{};
-    figures.is_far |= std::abs(scaling.mean) > 4096 * scaling.std;
+    figures.changes_outputs |= coding.changes_outputs();
+    figures.needs_float64 |= coding.needs_float64();
   }
   return figures;
 }
@@ -57,7 +55,7 @@ void clear_label_codings(Preprocessing& steps) {
   }
   if (!steps.table) return;
   steps.table->label_scaling = Scaling{};
-  steps.table->label_scale = steps.table->reading.label_scale = LabelScale::linear;
+  steps.table->label_scale = LabelScale::linear;
   steps.table->label_range.reset();
   for (ColumnEncoding& label : steps.table->more_labels) {
     label.scaling = Scaling{};
@@ -202,7 +200,7 @@ std::vector<std::string> include_preprocessing(const Graph& graph, Preprocessing
     unscale_output(label, model);
     clear_label_codings(steps);
     includes_any = true;
-    if (label.is_far) {
+    if (label.needs_float64) {
       notices.emplace_back(
           "the label is so far from 0 that the graph's float32 rounds it to a visible share of its "
           "spread; export the network alone, and undo the scaling in float64");

@@ -14,8 +14,8 @@
 #include <lamina/layers/slice.hpp>
 #include "loaders/images/thumbnail.hpp"
 #include "loaders/images/tiles.hpp"
-#include "loaders/positions.hpp"
 #include "nn/tasks/bottlenecks.hpp"
+#include "nn/tasks/task_of.hpp"
 #include "nn/tasks/thresholds.hpp"
 
 namespace lamina {

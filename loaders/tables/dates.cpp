@@ -68,6 +68,10 @@ struct WrittenDate {
     if (!date.ok()) return std::nullopt;
     return Date{chrono::sys_days(date) + time, offset};
   }
+
+  [[nodiscard]] bool exists_in_some_order() const {
+    return in_order(DateOrder::day_first) || in_order({});
+  }
 };
 
 std::optional<chrono::minutes> read_offset(DateScanner& text) {
@@ -258,10 +262,9 @@ class DateReader {
     return has_needed_order_ ? order_ : std::nullopt;
   }
 
-  /// Whether it is a date in either order.
   [[nodiscard]] bool may_be_date(Index row) const {
     const std::optional<WrittenDate>& date = written_[row];
-    return date && (date->in_order(DateOrder::day_first) || date->in_order({}));
+    return date && date->exists_in_some_order();
   }
 
   [[nodiscard]] Date date(Index row) {
@@ -316,7 +319,7 @@ bool holds_dates(const Sheet& sheet, DateColumns columns) {
     if (sheet.is_empty(row, columns[0])) continue;
     ++filled;
     const std::optional<WrittenDate> date = parse_date(date_text(sheet, columns, row));
-    if (date && (date->in_order(DateOrder::day_first) || date->in_order({}))) ++dates;
+    if (date && date->exists_in_some_order()) ++dates;
   }
   return 2 * dates > filled;
 }
@@ -329,8 +332,7 @@ bool are_plainly_dates(const Sheet& sheet, Index column) {
   }
   const Index others = std::ranges::count_if(texts, [](std::string_view text) {
     const std::optional<WrittenDate> date = parse_date(text);
-    return !date || date->year < 1700 || date->year > 2200 ||
-           (!date->in_order(DateOrder::day_first) && !date->in_order({}));
+    return !date || date->year < 1700 || date->year > 2200 || !date->exists_in_some_order();
   });
   return 2 * others < std::ssize(texts) && others <= 2 + std::ssize(texts) / 10;
 }

@@ -89,14 +89,14 @@ Effects estimate_effects(const std::vector<Index>& categories, Index count, cons
     return std::pair(stream_key(0, Stream::shuffle, groups[row]), row);
   });
   RunningEffects earlier(categories, count, targets, width);
-  RunningEffects all = earlier;
-  for (auto row = order.begin(), waiting = row; row != order.end(); ++row) {
-    for (; groups[*waiting] != groups[*row]; ++waiting) earlier.add(*waiting, categories[*waiting]);
-    earlier.write(categories[*row], &effects.of_rows[*row * width]);
+  auto waiting = order.begin();
+  for (const Index row : order) {
+    for (; groups[*waiting] != groups[row]; ++waiting) earlier.add(*waiting, categories[*waiting]);
+    earlier.write(categories[row], &effects.of_rows[row * width]);
   }
-  for (const Index row : order) all.add(row, categories[row]);
+  for (; waiting != order.end(); ++waiting) earlier.add(*waiting, categories[*waiting]);
   for (Index category = 0; category < count; ++category)
-    all.write(category, &effects.of_categories[category * width]);
+    earlier.write(category, &effects.of_categories[category * width]);
   return effects;
 }
 

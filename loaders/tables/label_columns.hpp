@@ -12,6 +12,7 @@ namespace lamina {
 /// What each cell of a column of 0 and 1 says, which may also be "yes", "FALSE" or "x". In a column
 /// where nothing else says no, -1 does.
 [[nodiscard]] std::vector<std::optional<bool>> flags_in(const Sheet& sheet, Index column);
+/// The first row whose cell is neither a flag nor missing.
 [[nodiscard]] std::optional<Index> first_other_than_flag(const Sheet& sheet, Index column);
 [[nodiscard]] bool holds_flags(const Sheet& sheet, Index column);
 

@@ -43,7 +43,6 @@ NetworkConfig head_config(const Graph& graph, Index end_of_body) {
   return config;
 }
 
-/// It has the helpers, the team and the meaning of `other`, and weights of its own.
 /// The head's values that training moves, their updater's state and the progress.
 void copy_training(const Engine& head, const Engine& from, Engine& to) {
   const Parameters& source = from.parameters();

@@ -19,7 +19,6 @@
 namespace lamina::training {
 namespace {
 
-/// The first row whose cell is neither a flag nor missing.
 /// Spaces and commas also occur in the names of classes. But the words of such a name are not all
 /// classes themselves, and each keeps its place, as in "red apple" and "green pear".
 bool are_lists(const std::set<std::string_view>& cells, std::string_view separator) {

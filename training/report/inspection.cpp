@@ -12,8 +12,8 @@
 
 #include "data/label_coding.hpp"
 #include "loaders/images/picture_evaluation.hpp"
-#include "loaders/positions.hpp"
 #include "nn/model/ensemble.hpp"
+#include "nn/tasks/task_of.hpp"
 #include "nn/tasks/thresholds.hpp"
 #include "training/report/html.hpp"
 

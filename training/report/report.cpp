@@ -10,8 +10,8 @@
 #include <lamina/generate.hpp>
 #include <lamina/summary.hpp>
 #include "data/label_coding.hpp"
-#include "loaders/positions.hpp"
 #include "nn/tasks/comparison.hpp"
+#include "nn/tasks/task_of.hpp"
 #include "training/report/classes.hpp"
 #include "training/report/html.hpp"
 #include "training/report/labels.hpp"

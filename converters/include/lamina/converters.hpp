@@ -33,7 +33,7 @@ struct ImportOptions {
 };
 
 struct ExportOptions {
-  /// Puts the normalisation of pixels, and the undoing of a label's linear scaling, into the graph.
+  /// Puts the normalisation of pixels, and the undoing of a label's scale, into the graph.
   bool with_preprocessing = false;
 };
 

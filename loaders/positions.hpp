@@ -1,3 +1,0 @@
-#pragma once
-
-#include "nn/tasks/task_of.hpp"  // has_positions
