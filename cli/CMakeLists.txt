@@ -1,36 +1,37 @@
 if(NOT TARGET lamina::training)
-  message(FATAL_ERROR "The program needs the loaders and the trainer. scripts/build installs their libraries")
+  message(FATAL_ERROR
+    "The program needs the loaders and the trainer. scripts/build --packages installs their libraries")
 endif()
 find_package(CLI11 REQUIRED)
 
 # All that is the same whichever optional parts are built; see optional_parts.hpp.
-add_library(lamina_commands OBJECT
+add_library(lamina_program OBJECT
   bench.cpp
+  command_line.cpp
   console.cpp
+  convert.cpp
   eval.cpp
   flags.cpp
   generate.cpp
   info.cpp
   init.cpp
   launch.cpp
-  main.cpp
   options.cpp
   predict.cpp
-  progress.cpp
   signals.cpp
   summary.cpp
   test_layer.cpp
   trace.cpp
   train.cpp
   validate.cpp)
-lamina_configure(lamina_commands)
-lamina_build_quickly(lamina_commands 1)
-target_link_libraries(lamina_commands PUBLIC lamina::training PRIVATE CLI11::CLI11)
+lamina_configure(lamina_program)
+lamina_build_quickly(lamina_program 1)
+target_link_libraries(lamina_program PUBLIC lamina_commands PRIVATE CLI11::CLI11)
 
-add_executable(lamina_cli)
+add_executable(lamina_cli main.cpp)
 lamina_configure(lamina_cli)
 lamina_build_quickly(lamina_cli 1)
-target_link_libraries(lamina_cli PRIVATE lamina_commands)
+target_link_libraries(lamina_cli PRIVATE lamina_program)
 set_target_properties(lamina_cli PROPERTIES
   OUTPUT_NAME lamina
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
@@ -39,21 +40,16 @@ lamina_install(TARGETS lamina_cli)
 lamina_install(FILES completion.bash RENAME lamina
   DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 
-# Links <source>.cpp and lamina::<part> if that part is built, or else no_<source>.cpp. Where it is
-# built, the stand-in is still compiled, so that warnings and the lint reach it.
-function(lamina_optional_part part source)
-  add_library(lamina_no_${source} OBJECT no_${source}.cpp)
-  lamina_configure(lamina_no_${source})
-  target_link_libraries(lamina_no_${source} PRIVATE lamina)
-  if(TARGET lamina::${part})
-    target_sources(lamina_cli PRIVATE ${source}.cpp)
-    target_link_libraries(lamina_cli PRIVATE lamina::${part})
-  else()
-    target_link_libraries(lamina_cli PRIVATE lamina_no_${source})
-  endif()
-endfunction()
-lamina_optional_part(mpi mpi)
-lamina_optional_part(converters convert)
+# The stand-in is always compiled, so that warnings and the lint reach it.
+add_library(lamina_no_mpi OBJECT no_mpi.cpp)
+lamina_configure(lamina_no_mpi)
+target_link_libraries(lamina_no_mpi PRIVATE lamina)
+if(TARGET lamina::mpi)
+  target_sources(lamina_cli PRIVATE mpi.cpp)
+  target_link_libraries(lamina_cli PRIVATE lamina::mpi)
+else()
+  target_link_libraries(lamina_cli PRIVATE lamina_no_mpi)
+endif()
 if(TARGET lamina_cudnn)
   add_dependencies(lamina_cli lamina_cudnn) # the module that it loads
 endif()

@@ -39,7 +39,23 @@ std::string log_prefix(std::string_view level, int colour) {
                      : fmt::format("{}: ", level);
 }
 
+class Console final : public commands::Frontend {
+ public:
+  void notice(std::string_view message) override { log_info(message); }
+  void warning(std::string_view message) override { log_warning(message); }
+  [[nodiscard]] std::string option(std::string_view name) const override {
+    std::string flag = fmt::format("--{}", name);
+    std::ranges::replace(flag, '_', '-');
+    return flag;
+  }
+};
+
 }  // namespace
+
+commands::Frontend& console() {
+  static Console only;
+  return only;
+}
 
 void set_console_silent(bool is_silent) { console_is_silent = is_silent; }
 
@@ -78,7 +94,8 @@ bool StatusLine::is_due() const {
          std::chrono::steady_clock::now() - last_shown_ >= (on_terminal_ ? 100ms : 5s);
 }
 
-void StatusLine::show(std::string_view status, double done) {
+void StatusLine::show(const commands::Status& news) {
+  const auto& [status, done] = news;
   last_shown_ = std::chrono::steady_clock::now();
   if (!on_terminal_) {
     log_info(status);
@@ -97,8 +114,7 @@ void StatusLine::show_images_checked(Index done, Index total) {
   if (done == total) {
     clear();
   } else if (is_due()) {
-    show(fmt::format("checking images: {} of {}", done, total),
-         static_cast<double>(done) / static_cast<double>(total));
+    show(commands::checking_images(done, total));
   }
 }
 

@@ -10,6 +10,8 @@
 
 #include <lamina/shape.hpp>
 #include "cli/flags.hpp"
+#include "commands/frontend.hpp"
+#include "commands/progress.hpp"
 
 namespace lamina::cli {
 
@@ -31,6 +33,9 @@ void log_info(std::string_view message);
 void log_warning(std::string_view message);
 void log_error(std::string_view message);
 
+/// Logs, and spells an option as its flag.
+[[nodiscard]] commands::Frontend& console();
+
 /// Shows how a long job is going: a bar that is redrawn on a terminal, else a line now and then.
 class StatusLine {
  public:
@@ -41,8 +46,7 @@ class StatusLine {
 
   /// Whether enough time has gone by to show anything new.
   [[nodiscard]] bool is_due() const;
-  /// `done` runs from 0 to 1.
-  void show(std::string_view status, double done);
+  void show(const commands::Status& news);
   /// Shows the progress of checking a data set's images, and clears it at the end.
   void show_images_checked(Index done, Index total);
   /// Makes way for a line that stays.

@@ -1,42 +1,13 @@
-#include <algorithm>
-#include <cmath>
 #include <optional>
 
 #include <lamina/loaders.hpp>
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/launch.hpp"
+#include "commands/eval.hpp"
 
 namespace lamina::cli {
 namespace {
-
-/// The config that DATA is, or one whose only data it is.
-Config config_of(const EvalOptions& options) {
-  const bool has_pairs = !options.masks.empty() || !options.targets.empty();
-  if (const std::optional<DataSource> source = data_source_at(options.data)) {
-    Config config = data_and_runtime_of(options);
-    config.data.train = source;  // so that a folder with splits gives its test/ or val/
-    config.data.train->masks = options.masks;
-    config.data.train->targets = options.targets;
-    config.data.train->images = options.images;
-    const bool is_folder = source->type == DataFormat::image_folder;
-    if (is_folder ? !options.images.empty() : has_pairs) {
-      throw InputError(options.data +
-                       ": --masks and --targets go with a folder of images, and "
-                       "--images with a table; leave the other out");
-    }
-    return config;
-  }
-  if (has_pairs || !options.images.empty()) {
-    throw InputError(options.data +
-                     ": a config names its own folders; leave out --masks, --targets and --images");
-  }
-  Config config = load_config(options.data, options);
-  if (!config.data.train && !config.data.validation && !config.data.test) {
-    throw InputError(options.data + ": data: there is none to evaluate; add data.test");
-  }
-  return config;
-}
 
 Evaluation evaluate_with_progress(const MultiLayerNetwork& network, const DataConfig& data) {
   StatusLine line;
@@ -53,8 +24,12 @@ Evaluation evaluate_with_progress(const MultiLayerNetwork& network, const DataCo
 }  // namespace
 
 int eval(const EvalOptions& options) {
-  Config config = config_of(options);
-  std::ranges::copy(options.unlabelled, std::back_inserter(config.data.masks.unlabelled));
+  Config config = commands::config_to_evaluate(console(), {.data = options.data,
+                                                           .overrides = overrides_of(options),
+                                                           .masks = options.masks,
+                                                           .targets = options.targets,
+                                                           .images = options.images,
+                                                           .unlabelled = options.unlabelled});
   fit_to_ranks(config.runtime);
   auto network = MultiLayerNetwork::load(options.model, config.runtime);
   log_warnings_of(network, options.model, options);
@@ -65,12 +40,7 @@ int eval(const EvalOptions& options) {
   }
   const Evaluation evaluation = evaluate_with_progress(network, config.data);
   print_line(options.json ? evaluation.to_json(options.top) : evaluation.to_text(options.top));
-  if (!std::isfinite(evaluation.score())) {
-    throw DivergenceError(
-        network.precision() == Precision::float16
-            ? "the score is not finite; float16 ends at 65504, so try another runtime.precision"
-            : "the score is not finite; look for NaN or infinity in the data");
-  }
+  commands::require_finite_score(evaluation, network);
   return exit_success;
 }
 

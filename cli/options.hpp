@@ -57,10 +57,4 @@ decltype(auto) blaming(std::string_view argument, const Action& action) {
 void log_warnings_of(const MultiLayerNetwork& network, const std::string& path,
                      const CommonOptions& options);
 
-/// Counts the tensors that were taken from `path`, and warns of any skipped or left fresh.
-void log_weights(const WeightReport& report, const std::string& path);
-/// Loads `path`, which must fit, or else what `training` starts from, if anything, and logs that.
-void load_weights(MultiLayerNetwork& network, const TrainingConfig& training,
-                  const std::string& path = "");
-
 }  // namespace lamina::cli

@@ -21,7 +21,7 @@ int trace(const TraceOptions& options) {
   const Config config = with_input_from_data(load_network_config(options.config, options));
   MultiLayerNetwork network(config.network, config.runtime);
   log_warnings_of(network, options.config, options);
-  load_weights(network, config.training, options.weights);
+  commands::load_weights(console(), network, config.training, options.weights);
   DataSet batch{read_array(options.features), read_array(options.labels)};
   if (!options.lengths.empty()) batch.lengths = read_array(options.lengths);
   check_files(engine_of(network).graph(), batch,

@@ -35,10 +35,15 @@ lamina_install_pc_file(loaders lamina
   "-lcsv -lexif -ljpeg -lpng -ltiff -lutf8proc -lwebp -lwebpdemux")
 lamina_install_pc_file(training lamina-loaders -lisal)
 
+if(TARGET lamina::c)
+  configure_file(cmake/lamina-c.pc.in ${generated}/lamina-c.pc @ONLY)
+  install(FILES ${generated}/lamina-c.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endif()
+
 install(FILES README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 install(DIRECTORY examples DESTINATION ${CMAKE_INSTALL_DATADIR}/lamina FILES_MATCHING
-  PATTERN *.json PATTERN *.cpp PATTERN fashion_photos.cpp EXCLUDE PATTERN workloads.cpp EXCLUDE)
+  PATTERN *.json PATTERN *.c PATTERN *.cpp PATTERN fashion_photos.cpp EXCLUDE PATTERN workloads.cpp EXCLUDE)
 
 if(NOT PROJECT_IS_TOP_LEVEL OR NOT TARGET lamina_cli)
   return()
@@ -52,7 +57,7 @@ set(CPACK_LAMINA_PROGRAM ${PROJECT_BINARY_DIR}/lamina)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
-  "A program that trains networks described in JSON, and the C++ libraries behind it.")
+  "A program that trains networks described in JSON, and the C and C++ libraries behind it.")
 # What a program needs to link lamina::lamina, and then the other components.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libfmt-dev, libhwy-dev, zlib1g-dev")
 string(JOIN ", " CPACK_DEBIAN_PACKAGE_SUGGESTS dataset-fashion-mnist libcsv-dev libexif-dev

@@ -6,6 +6,7 @@ lamina_library(core
   fields.cpp
   files.cpp
   half.cpp
+  interruption.cpp
   json.cpp
   machine.cpp
   planner.cpp

@@ -7,6 +7,10 @@ if(LAMINA_MINIMAL) # the README's commands run only that one
   return()
 endif()
 
+if(TARGET lamina::c)
+  add_subdirectory(c)
+endif()
+
 add_library(lamina_workloads STATIC workloads.cpp)
 lamina_configure(lamina_workloads)
 target_link_libraries(lamina_workloads PUBLIC lamina::lamina)

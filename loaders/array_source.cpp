@@ -13,6 +13,7 @@
 #include "data/data_fields.hpp"
 #include "data/image_config.hpp"
 #include "data/rows.hpp"
+#include "loaders/array_source.hpp"
 #include "loaders/images/thumbnail.hpp"
 #include "loaders/images/transform.hpp"
 #include "loaders/source.hpp"
@@ -23,32 +24,6 @@
 
 namespace lamina {
 namespace {
-
-/// Throws InputError if some `rows` hold NaN, or a value that is infinite in the network's type.
-void require_finite(TensorView array, const std::vector<Index>& rows, DType dtype,
-                    const std::filesystem::path& file) {
-  if (!is_floating(array.dtype())) return;
-  const Index width = array.shape().example().elements();
-  const double largest =
-      with_float_type(dtype, []<class T>() -> double { return std::numeric_limits<T>::max(); });
-  Tally faulty;
-  with_float_type(array.dtype(), [&]<class T>() {
-    const auto is_faulty = [=](T value) { return !(std::abs(value) <= largest); };
-    for (const Index row : rows) {
-      const std::span values = array.values<T>().subspan(row * width, width);
-      const auto found = std::ranges::find_if(values, is_faulty);
-      if (found == values.end() || faulty.count++ > 0) continue;
-      faulty.first = fmt::format("row {}, counted from 0, with {} as its value {}", row, *found,
-                                 found - values.begin());
-    }
-  });
-  if (faulty.count == 0) return;
-  throw InputError(
-      fmt::format("{}: {} {} NaN or infinity, as {}; the first is {}; replace those values, or "
-                  "remove those rows",
-                  file.string(), faulty.count, faulty.count == 1 ? "row holds" : "rows hold",
-                  to_string(dtype), faulty.first));
-}
 
 /// Puts zeros in the padding of checked sequences, so that no later check or digest sees it.
 void clear_padding(const Graph& graph, DataSet& data) {
@@ -266,6 +241,31 @@ class ArraySource final : public Source {
 };
 
 }  // namespace
+
+void require_finite(TensorView array, const std::vector<Index>& rows, DType dtype,
+                    const std::filesystem::path& file) {
+  if (!is_floating(array.dtype())) return;
+  const Index width = array.shape().example().elements();
+  const double largest =
+      with_float_type(dtype, []<class T>() -> double { return std::numeric_limits<T>::max(); });
+  Tally faulty;
+  with_float_type(array.dtype(), [&]<class T>() {
+    const auto is_faulty = [=](T value) { return !(std::abs(value) <= largest); };
+    for (const Index row : rows) {
+      const std::span values = array.values<T>().subspan(row * width, width);
+      const auto found = std::ranges::find_if(values, is_faulty);
+      if (found == values.end() || faulty.count++ > 0) continue;
+      faulty.first = fmt::format("row {}, counted from 0, with {} as its value {}", row, *found,
+                                 found - values.begin());
+    }
+  });
+  if (faulty.count == 0) return;
+  throw InputError(
+      fmt::format("{}: {} {} NaN or infinity, as {}; the first is {}; replace those values, or "
+                  "remove those rows",
+                  file.string(), faulty.count, faulty.count == 1 ? "row holds" : "rows hold",
+                  to_string(dtype), faulty.first));
+}
 
 std::unique_ptr<Source> array_source(const DataSource& source, Opening& opening) {
   return std::make_unique<ArraySource>(source, opening);

@@ -185,11 +185,12 @@ std::vector<std::string> outputs_for_sheet(const MultiLayerNetwork& model, Sheet
 
 using OnWarning = std::function<void(const std::string& warning)>;
 
-Tensor all_outputs(const MultiLayerNetwork& model, Sheet sheet, const OnWarning& on_warning = {}) {
+Tensor all_outputs(const MultiLayerNetwork& model, Sheet sheet, const OnWarning& on_warning = {},
+ std::string_view layer = {}) {
   std::vector<Tensor> parts;
   const Index rows = sheet.rows();
   const std::vector<std::string> warnings =
-      outputs_for_sheet(model, std::move(sheet), {}, rows,
+      outputs_for_sheet(model, std::move(sheet), layer, rows,
                         [&](const Grid& /*table*/, const PredictedPart& /*part*/, Tensor outputs,
                             bool /*is_left_out*/) { parts.push_back(std::move(outputs)); });
   if (on_warning) std::ranges::for_each(warnings, std::ref(on_warning));
@@ -222,6 +223,15 @@ std::string as_spelled_in(const ColumnEncoding& column, const std::string& text)
   if (column.scaling) return truth ? "1" : "0";
   if (std::ranges::count(categories, truth, truth_of) != 1) return text;
   return *std::ranges::find(categories, truth, truth_of);
+}
+
+/// It refers to the row.
+Frame frame_of(const std::map<std::string, std::string>& row) {
+  Frame frame{.columns = {}, .rows = 1};
+  for (const auto& item : row) {
+    frame.columns.push_back({item.first, [&item](Index /*row*/) { return item.second; }});
+  }
+  return frame;
 }
 
 }  // namespace
@@ -313,7 +323,7 @@ Tensor predict_table(const MultiLayerNetwork& model, const std::filesystem::path
 }
 
 Tensor predict_row(const MultiLayerNetwork& model, const std::map<std::string, std::string>& row) {
-  return all_outputs(model, Sheet(row, table_of(model)));
+  return all_outputs(model, {frame_of(row), {.decimal = DecimalMark::point}, &table_of(model)});
 }
 
 Cell::Cell(double number) : text_(std::isnan(number) ? "" : fmt::to_string(number)) {}
@@ -322,11 +332,27 @@ Tensor predict_cells(const MultiLayerNetwork& model, const std::map<std::string,
                      const std::function<void(const std::string& warning)>& on_warning) {
   std::map<std::string, std::string> texts;
   for (const auto& [name, cell] : row) texts.emplace(name, cell.text());
-  for (const ColumnEncoding& column : table_of(model).columns) {
-    const auto cell = texts.find(column.name);
-    if (cell != texts.end()) cell->second = as_spelled_in(column, cell->second);
+  const Frame frame = with_truth_spelled(frame_of(texts), table_of(model));
+  return all_outputs(model, {frame, {.decimal = DecimalMark::point}, &table_of(model)}, on_warning);
+}
+
+Frame with_truth_spelled(Frame frame, const TablePreprocessing& table) {
+  const NameIndex names(column_names(table));
+  for (FrameColumn& column : frame.columns) {
+    const Index place = names.find(column.name).value_or(std::ssize(table.columns));
+    if (column.is_numeric || place >= std::ssize(table.columns)) continue;
+    column.cell = [cell = std::move(column.cell), &encoding = table.columns[place]](Index row) {
+      return as_spelled_in(encoding, cell(row));
+    };
   }
-  return all_outputs(model, Sheet(texts, table_of(model)), on_warning);
+  return frame;
+}
+
+Tensor outputs_for_frame(const MultiLayerNetwork& model, const Frame& frame,
+                         const TableOptions& options, std::string_view layer,
+                         const OnWarning& warn) {
+  const TablePreprocessing& table = table_of(model);
+  return all_outputs(model, {with_truth_spelled(frame, table), options, &table}, warn, layer);
 }
 
 }  // namespace lamina

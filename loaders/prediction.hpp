@@ -44,6 +44,13 @@ void outputs_for_stream(const MultiLayerNetwork& model, std::istream& stream,
                         const TakeTableOutputs& take,
                         const std::function<void(const std::string& warning)>& warn);
 
+/// Its cells "true" and "false" take the spelling of the table's own categories, to which it refers.
+[[nodiscard]] Frame with_truth_spelled(Frame frame, const TablePreprocessing& table);
+/// For all the rows at once.
+[[nodiscard]] Tensor outputs_for_frame(const MultiLayerNetwork& model, const Frame& frame,
+                                       const TableOptions& options, std::string_view layer,
+                                       const std::function<void(const std::string& warning)>& warn);
+
 /// Bytes that are not ids are pixels, and get the model's normalisation. All else is taken as the
 /// network's input.
 [[nodiscard]] Tensor outputs_for_array(const MultiLayerNetwork& model, const BatchView& array,

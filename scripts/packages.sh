@@ -30,3 +30,16 @@ require_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
+
+# Installs the Python tools that the checks and scripts/wheel use into $python_tools. Debian 12 lacks
+# some and has old releases of others, so they come from PyPI.
+python_tools=.cache/python-tools
+require_python_tools() {
+  local tools=(auditwheel==6.8.2 mypy==2.5.0 numpy==2.4.6 pandas==3.1.2 patchelf==0.19.3.0
+    pillow==13.0.0 pytest==9.2.0 ruff==0.17.8 scikit-learn==1.9.1)
+  [[ $(cat "$python_tools/installed" 2>/dev/null) != "${tools[*]}" ]] || return 0
+  require_packages python3-venv
+  python3 -m venv --clear "$python_tools"
+  "$python_tools/bin/pip" install --quiet --disable-pip-version-check "${tools[@]}" >&2
+  echo "${tools[*]}" >"$python_tools/installed"
+}

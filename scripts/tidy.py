@@ -87,7 +87,7 @@ def findings_in(unit: Unit) -> str:
         own = [*source.read_text().splitlines(keepends=True), SEPARATOR]
         lines += own
         places += [f"{source}:{number}" for number in range(1, len(own) + 1)]
-    with tempfile.NamedTemporaryFile("w", suffix=".cpp", dir=PASSED) as joined:
+    with tempfile.NamedTemporaryFile("w", suffix=unit.sources[0].suffix, dir=PASSED) as joined:
         joined.writelines(lines)
         joined.flush()
         command = [TIDY, "--quiet", f"--config-file={config_of(unit)}", joined.name, "--"]
@@ -115,7 +115,7 @@ def main(build: str, *names: str) -> int:
     version = subprocess.check_output([TIDY, "--version"], text=True).splitlines()[0]
     units = [unit for unit in read_units(Path(build)) if chosen.intersection(unit.inputs)]
     for file in sorted(chosen.difference(*(unit.inputs for unit in units))):
-        if file.suffix == ".cpp":
+        if file.suffix in (".c", ".cpp"):
             print(f"lint: skipped {file.relative_to(ROOT)}, which is not built here")
     # The largest go first, so that no core is left idle at the end.
     units.sort(key=lambda unit: len(unit.sources), reverse=True)

@@ -3,12 +3,12 @@
 cmake_minimum_required(VERSION 3.22)
 
 set(rows "core" "layers,optim,data" "cpu_helpers,cudnn_helpers" "nn" "validation,loaders,converters,cluster"
-  "training" "include" "cli,examples,benchmarks")
+  "training" "include" "commands" "cli,bindings,examples,benchmarks")
 # Each library that only some folders may use, and then those folders.
 set(confined "cuda|cudnn|cublas|nccl=cudnn_helpers" "mpi.h=cluster|benchmarks" "hwy/=cpu_helpers"
   "png.h|tiffio.h|jpeglib.h|webp/|libexif/|csv.h|stb/=loaders|examples" "onnx/|google/|zip.h=converters"
   "CLI/=cli|benchmarks")
-# The program is a user of the public headers, but for the two commands that look inside a pass.
+# The program is a user of the public headers and of commands/, but for the two commands that look inside a pass.
 set(may_use_internals cli/bench.cpp cli/trace.cpp)
 set(row 0)
 foreach(names IN LISTS rows)
@@ -25,6 +25,7 @@ foreach(names IN LISTS rows)
 endforeach()
 set(owner_of_lamina/layers.hpp layers) # generated
 set(owner_of_lamina/lamina.hpp include)
+set(owner_of_lamina/lamina.h bindings)
 
 file(GLOB parts RELATIVE ${ROOT} ${ROOT}/*/CMakeLists.txt)
 list(TRANSFORM parts REPLACE "/.*" "")
@@ -62,8 +63,8 @@ foreach(folder IN LISTS folders)
         continue()
       endif()
       if(folder STREQUAL "cli" AND NOT file IN_LIST may_use_internals AND line MATCHES "\""
-          AND NOT owner STREQUAL "cli")
-        message(SEND_ERROR "${file} may include only public headers, but has ${line}")
+          AND NOT owner MATCHES "^(cli|commands)$")
+        message(SEND_ERROR "${file} may include only public headers and commands/, but has ${line}")
       endif()
       if(NOT owner STREQUAL folder AND NOT "${row_of_${owner}}" LESS "${row_of_${folder}}")
         message(SEND_ERROR "${file} may include only the rows above it, but has ${line}")

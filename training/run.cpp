@@ -54,7 +54,8 @@ Run::Run(MultiLayerNetwork& network, const RunData& data, Config config,
       state_{.setup = setup_of(config_.training, data)} {
   const Index epochs_before = network.epoch();
   forget_inferred_schedule_length(network);
-  const std::optional<Model> saved = leads(network.team()) ? open_folder() : std::nullopt;
+  const std::optional<Model> saved =
+      is_leader() && !options.out.empty() ? open_folder() : std::nullopt;
   if (const auto& stage = config_.training.unfreeze;
       stage && on_any_rank(network.team(), "the run's stage", state_.frozen_epochs.has_value())) {
     unfreeze(network, stage->learning_rate);
@@ -208,11 +209,13 @@ void Run::on_iteration(const MultiLayerNetwork& /*network*/, const IterationRepo
     state_.epoch_examples = state_.epoch_examples.value_or(0) + report.examples;
   }
   state_.epoch_score += report.score * weight;
-  if (!store_) return;  // the other ranks get rank 0's average before each evaluation
+  if (!is_leader()) return;  // the other ranks get rank 0's average before each evaluation
   const double scale = std::exchange(loss_scale_, network_.loss_scale());
   const bool was_skipped = loss_scale_ < scale;  // nothing else lowers it
   const bool scales_loss = network_.precision() == Precision::float16;
-  store_->journal().record(report, scales_loss ? std::optional(scale) : std::nullopt, was_skipped);
+  if (store_) {
+    store_->journal().record(report, scales_loss ? std::optional(scale) : std::nullopt, was_skipped);
+  }
   if (average_ && !was_skipped) {
     average_->update(network_);
     state_.average_updates = average_->updates();
@@ -269,13 +272,11 @@ bool Run::record_validation(Index epoch, Index examples, const Figures& figures)
     network_.set_learning_rate_factor(plateau.update(-merit_of(result, training.best_by)));
     state_.plateau = plateau.state();
   }
-  if (store_) {
-    store_->journal().record("validation", examples, figures, epoch, network_.iteration());
-    if (is_best && is_ensemble()) {
-      keep_member();
-    } else if (is_best) {
-      cache_ ? cache_->keep_best(weights()) : store_->save_best(weights());
-    }
+  if (store_) store_->journal().record("validation", examples, figures, epoch, network_.iteration());
+  if (is_best && is_ensemble()) {
+    if (is_leader()) keep_member();
+  } else if (is_best && store_) {
+    cache_ ? cache_->keep_best(weights()) : store_->save_best(weights());
   }
   return is_best;
 }

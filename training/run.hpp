@@ -11,6 +11,7 @@
 #include <lamina/training.hpp>
 #include "nn/model/model_file.hpp"
 #include "training/feature_cache.hpp"
+#include "training/ranks.hpp"
 #include "training/report/importance.hpp"
 #include "training/report/inspection.hpp"
 #include "training/run_data.hpp"
@@ -40,7 +41,8 @@ void attempt(RunObserver& observer, const Action& action) {
 /// One call of `train`: from the start or a checkpoint, to the end or a stop. The network's `fit`
 /// runs each epoch, and this is the first listener of that call.
 ///
-/// If the network has a team, every rank has a Run, and only that of rank 0 has a store.
+/// If the network has a team, every rank has a Run, and only that of rank 0 has a store. With no
+/// folder in its options, that has none either.
 class Run final : private TrainingListener {
  public:
   /// Takes the folder, and gives the network the checkpoint's state if there is one to resume.
@@ -48,9 +50,13 @@ class Run final : private TrainingListener {
       RunObserver& observer);
 
   [[nodiscard]] TrainResult complete();
+  /// What a finished run saves as its model.
+  [[nodiscard]] MultiLayerNetwork model() const;
 
  private:
   using Clock = std::chrono::steady_clock;
+
+  [[nodiscard]] bool is_leader() const { return leads(network_.team()); }
 
   // Starting.
   /// Returns the checkpoint to resume, if there is one.
@@ -147,6 +153,7 @@ class Run final : private TrainingListener {
   /// The point of training that the state and the journal describe. It is unset while they change.
   std::optional<TrainingProgress> recorded_;
   std::optional<Inspection> inspection_;
+  Figures last_validation_;
   std::string validation_summary_;
   std::string test_summary_;
   std::optional<Importance> importance_;

@@ -27,7 +27,7 @@ void check_skipped_steps(const MultiLayerNetwork& network, RunObserver& observer
 }  // namespace
 
 void Run::finish() {
-  if (store_) {
+  if (is_leader()) {
     save_waiting_best();
     check_last_update();
     check_skipped_steps(network_, observer_);
@@ -72,9 +72,9 @@ std::string Run::final_status() {
 
 void Run::join_members() {
   report_member();
-  if (store_ && std::ssize(members_) <= state_.member) keep_member();
+  if (is_leader() && std::ssize(members_) <= state_.member) keep_member();
   // The other ranks get their weights from rank 0.
-  if (!store_) members_.assign(config_.training.members, parameters_of(network_));
+  if (!is_leader()) members_.assign(config_.training.members, parameters_of(network_));
   network_.release_memory();
   ensemble_ = ensemble_network(network_, members_);
   if (data_.held_out) member_networks_ = split_into_members(*ensemble_);
@@ -106,8 +106,9 @@ void Run::inspect_last_weights() {
     evaluate(data_.validation ? *data_.validation : *data_.training_sample);
   }
   if (store_ && is_ensemble()) store_->journal().set_member(std::nullopt);
-  if (store_ && data_.validation && inspection_) {
+  if (is_leader() && data_.validation && inspection_) {
     const Evaluation& evaluation = inspection_->evaluation;
+    last_validation_ = run_figures(evaluation, config_.training);
     validation_summary_ = summary_lines("validation", evaluation);
     if (is_ensemble()) record_end("validation", evaluation);
   }
@@ -174,6 +175,9 @@ TrainResult Run::result() const {
                      .skipped_steps = network_.skipped_steps(),
                      .members = config_.training.members};
   if (network_.epoch() > 0) result.score = state_.last_epoch_score;
+  result.validation = last_validation_;
+  result.validation_summary = validation_summary_;
+  result.test_summary = test_summary_;
   if (!store_) return result;
   const RunFiles& files = store_->files();
   result.model = files.model();
@@ -194,9 +198,11 @@ TrainResult Run::result() const {
   } else if (!is_ensemble() && state_.validation.best) {
     take_best(*state_.validation.best);
   }
-  result.validation_summary = validation_summary_;
-  result.test_summary = test_summary_;
   return result;
+}
+
+MultiLayerNetwork Run::model() const {
+  return ensemble_ ? ensemble_->clone() : with_average_weights(weights());
 }
 
 }  // namespace lamina::training

@@ -93,7 +93,7 @@ void Run::keep_member() {
 
 void Run::report_member() {
   const std::optional<RatedEpoch>& best = state_.validation.best;
-  if (!store_ || !best) return;
+  if (!is_leader() || !best) return;
   observer_.on_notice(fmt::format(
       "member {}/{} keeps its epoch {}, with a validation score of {:.4g}", state_.member + 1,
       config_.training.members, best->epoch + 1 - first_epoch_of_member(), best->score));
@@ -104,7 +104,7 @@ Index Run::first_epoch_of_member() const {
 }
 
 void Run::start_next_member() {
-  if (store_ && std::ssize(members_) <= state_.member) {
+  if (is_leader() && std::ssize(members_) <= state_.member) {
     check_last_update();
     keep_member();  // no validation has chosen an epoch
   }

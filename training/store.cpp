@@ -22,6 +22,12 @@ class SavingNotice {
 
 }  // namespace
 
+MultiLayerNetwork with_average_weights(const RunWeights& weights) {
+  MultiLayerNetwork model = weights.network.clone();
+  if (weights.average != nullptr) model.move_toward(*weights.average, 1);
+  return model;
+}
+
 void RunStore::open_journal(const RunState& state, bool with_events) {
   journal_.emplace(files(), surviving(files(), state.logs, observer_),
                    with_events || state.logs.events > 0, observer_);
@@ -48,10 +54,7 @@ void RunStore::save_as_model(const std::filesystem::path& path, const RunWeights
   if (!weights.members.empty())
     return write_model(path, ensemble_model(weights.network, weights.members));
   if (weights.average == nullptr) return weights.network.save(path);
-  // The copy has the network's progress and updater state, so training can go on from the file.
-  MultiLayerNetwork model = weights.network.clone();
-  model.move_toward(*weights.average, 1);
-  model.save(path);
+  with_average_weights(weights).save(path);
 }
 
 void RunStore::save_report(std::string_view html) const {

@@ -19,6 +19,9 @@ struct RunWeights {
   std::span<const NamedTensors> members{};
 };
 
+/// A copy with the network's progress and updater state, so that training can go on from it.
+[[nodiscard]] MultiLayerNetwork with_average_weights(const RunWeights& weights);
+
 /// Writes every file of a run.
 class RunStore {
  public:

@@ -10,6 +10,7 @@
 #include "nn/config/training_json.hpp"
 #include "nn/model/class_balance.hpp"
 #include "nn/model/fit.hpp"
+#include "training/in_memory.hpp"
 #include "training/members.hpp"
 #include "training/ranks.hpp"
 #include "training/run.hpp"
@@ -18,10 +19,13 @@
 namespace lamina::training {
 namespace {
 
-void check_options(const TrainOptions& options, const Team* team) {
+void require_folder(const TrainOptions& options, const Team* team) {
   if (leads(team) && options.out.empty()) {
     throw InputError("the run has no output folder; name one");
   }
+}
+
+void check_listeners(const TrainOptions& options) {
   if (std::ranges::count(options.listeners, nullptr) > 0) {
     throw InputError("a listener is null; make one with std::make_shared");
   }
@@ -81,10 +85,13 @@ void settle_class_weights(NetworkConfig& network, const OpenedData& data, RunObs
       absent.size() > 1 ? fmt::format(" or of {} more", absent.size() - 1) : ""));
 }
 
-TrainResult train_config(Config config, const TrainOptions& options, RunObserver& observer) {
+/// If there is a place for the `model`, the run needs no folder.
+TrainResult train_config(Config config, const TrainOptions& options, RunObserver& observer,
+                         std::optional<MultiLayerNetwork>* model = nullptr) {
   Team* team = options.team.get();
   const TrainingConfig& training = config.training;
-  check_options(options, team);
+  if (model == nullptr) require_folder(options, team);
+  check_listeners(options);
   check_values(training, "training");
   // Ranks that each chose for themselves might choose differently, or all take the same GPU.
   if (team != nullptr && config.runtime.helpers == Helpers::automatic) {
@@ -115,7 +122,10 @@ TrainResult train_config(Config config, const TrainOptions& options, RunObserver
   network.require_memory_for(
       ceil_div(std::min(training.batch_size, data.examples_per_epoch), share.ranks));
   if (team != nullptr) network.join(options.team, training.rank_statistics);
-  return Run(network, data, config, options, observer).complete();
+  Run run(network, data, config, options, observer);
+  TrainResult result = run.complete();
+  if (model != nullptr && result.finished) *model = run.model();
+  return result;
 }
 
 TrainResult train_network(MultiLayerNetwork& network, const TrainingData& iterators,
@@ -123,7 +133,8 @@ TrainResult train_network(MultiLayerNetwork& network, const TrainingData& iterat
                           RunObserver& observer) {
   if (options.team) network.join(options.team, training.rank_statistics);
   Team* team = network.team();
-  check_options(options, team);
+  require_folder(options, team);
+  check_listeners(options);
   check_values(training, "training");
   require_learnable(network);
   if (training.members > 1) {
@@ -152,6 +163,17 @@ TrainResult on_all_ranks(Team* team, const TrainOptions& options, const Train& t
 }
 
 }  // namespace
+
+TrainedModel train_in_memory(const Config& config, TrainOptions options) {
+  options.out.clear();
+  options.team.reset();
+  TrainedModel trained;
+  trained.result = on_all_ranks(nullptr, options, [&](RunObserver& observer) {
+    return train_config(config, options, observer, &trained.model);
+  });
+  return trained;
+}
+
 }  // namespace lamina::training
 
 namespace lamina {

@@ -66,8 +66,17 @@ std::vector<fs::path> library_folders() {
   return folders;
 }
 
+/// That of the shared library that this code is part of, as in a Python package.
+std::optional<fs::path> own_folder() {
+  Dl_info info{};
+  if (dladdr(module_variable, &info) == 0 || info.dli_fname == nullptr) return std::nullopt;
+  const fs::path file(info.dli_fname);
+  return file.is_absolute() ? std::optional(file.parent_path()) : std::nullopt;
+}
+
 std::vector<fs::path> module_folders() {
   std::vector<fs::path> folders = library_folders();
+  if (const auto own = own_folder()) folders.insert(folders.begin(), {*own, *own / "lamina"});
   std::error_code failure;
   const fs::path program = fs::read_symlink("/proc/self/exe", failure).parent_path();
   if (!failure) folders.insert(folders.begin(), {program, program / build::folder_from_program});

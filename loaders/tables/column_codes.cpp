@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/interruption.hpp"
 #include "core/random.hpp"
 #include "data/column_code.hpp"
 #include "loaders/split.hpp"
@@ -119,6 +120,7 @@ LearntCodes learn_codes(const Sheet& sheet, const TrainingRows& training,
   std::vector<ColumnDraft> drafts;
   for (ColumnEncoding& column : columns) {
     if (column.text) continue;
+    allow_interruption();
     const ColumnDraft& draft = drafts.emplace_back(sheet, training, sample, column);
     std::ranges::copy(draft.quantities(), std::back_inserter(learnt.quantities));
     if (!draft.effects().empty()) learnt.effects.of_columns[column.name] = draft.effects();

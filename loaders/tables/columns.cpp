@@ -9,6 +9,7 @@
 #include <span>
 
 #include <lamina/error.hpp>
+#include "core/interruption.hpp"
 #include "core/limits.hpp"
 #include "data/label_coding.hpp"
 #include "loaders/tables/categories.hpp"
@@ -281,6 +282,7 @@ TablePreprocessing learn_columns(const Sheet& sheet, const std::vector<Index>& r
       .unnamed_columns = sheet.has_header() ? 0 : sheet.columns(),
       .sequence = rules.sequence};
   for (Index column = 0; column < sheet.columns(); ++column) {
+    allow_interruption();
     if (!ignored.contains(column)) table.columns.push_back(kinds.encoding(column, rows));
   }
   require_useful_input(table, std::ssize(rows), rules);

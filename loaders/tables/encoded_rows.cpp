@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "core/dtype.hpp"
+#include "core/interruption.hpp"
 #include "loaders/characters.hpp"
 #include "loaders/examples.hpp"
 #include "loaders/tables/categories.hpp"
@@ -219,6 +220,7 @@ EncodedRows::EncodedRows(const Sheet& sheet, const std::vector<Index>& rows,
   }
   values_.reserve(rows.size() * slots_.size());
   for (const Index row : rows) {
+    allow_interruption();
     for (CellEncoder& encoder : encoders) values_.push_back(encoder.encode(row));
   }
   if (slots_.size() < table.columns.size()) add_tokens(sheet, rows, table, notes);
@@ -262,6 +264,7 @@ void EncodedRows::add_tokens(const Sheet& sheet, const std::vector<Index>& rows,
   }
   token_starts_ = {0};
   for (const Index row : rows) {
+    allow_interruption();
     for (const TextColumn& text : texts) {
       if (sheet.is_empty(row, text.column)) continue;
       const std::string_view cell = sheet.text(row, text.column);

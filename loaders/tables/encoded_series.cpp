@@ -59,8 +59,8 @@ void check_series_lengths(const NetworkConfig& network, const Sheet& sheet, cons
                              graph.steps());
     }
     if (!obstacle) continue;
-    throw InputError(fmt::format("line {}: the series {} has {} step{}, but {}",
-                                 sheet.line(groups[one].front()), in_quotes(groups.id(one)), length,
+    throw InputError(fmt::format("{}: the series {} has {} step{}, but {}",
+                                 sheet.place(groups[one].front()), in_quotes(groups.id(one)), length,
                                  length == 1 ? "" : "s", *obstacle));
   }
 }

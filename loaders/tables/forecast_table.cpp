@@ -29,9 +29,9 @@ void ForecastTable::note_missing_dates() {
       places, [](Index before, Index after) { return after > before + 1; });
   if (gap == places.end()) return;
   const Index row = gap - places.begin();
-  sheet_.add_note(fmt::format("missing dates, bridged: {}; the first comes after {} on line {}",
+  sheet_.add_note(fmt::format("missing dates, bridged: {}; the first comes after {} on {}",
                               places.back() + 1 - sheet_.rows(),
-                              in_quotes(date_text(sheet_, time_columns_, row)), sheet_.line(row)));
+                              in_quotes(date_text(sheet_, time_columns_, row)), sheet_.place(row)));
 }
 
 void ForecastTable::read_values() {

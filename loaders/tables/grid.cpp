@@ -8,6 +8,7 @@
 #include <set>
 #include <utility>
 
+#include "core/interruption.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
 #include "loaders/tables/dialect.hpp"
@@ -83,6 +84,17 @@ bool has_reached_rows(const Records& records, const TableOptions& options,
          records.count_cells(last, is_number) > 0;
 }
 
+void check_frame(const Frame& frame) {
+  if (frame.columns.empty()) throw InputError("the row names no column; give each with its cell");
+  if (frame.rows < 1) throw InputError("there are no rows; give at least one");
+  if (std::ssize(frame.columns) > limits::table_columns) {
+    throw InputError(fmt::format("past the limit of {} columns; give fewer", limits::table_columns));
+  }
+  // Each cell counts as at least its separator would.
+  check_table_size(std::min<std::size_t>(frame.rows, limits::table_bytes + 1) *
+                   frame.columns.size());
+}
+
 }  // namespace
 
 std::optional<ParsedText> start_without_rows(std::string_view text, const TableOptions& options,
@@ -123,14 +135,25 @@ Grid::Grid(const TableText& text, const TableOptions& options,
   settle_rows(options);
 }
 
-Grid::Grid(const std::map<std::string, std::string>& row) : rows_{1} {
-  for (const auto& item : row) records_.add_cell(item.first);
-  records_.end_row(0);
-  if (records_.size() == 0) throw InputError("the row names no column; give each with its cell");
-  for (const auto& item : row) records_.add_cell(item.second);
-  records_.add_cell("kept");  // past the last column, because a row of empty cells would be dropped
-  records_.end_row(0);
-  most_width_ = records_.width(0);
+Grid::Grid(const Frame& frame) : first_record_in_file_(-1) {
+  check_frame(frame);
+  for (const FrameColumn& column : frame.columns) {
+    records_.add_cell(column.name);
+    is_numeric_.push_back(column.is_numeric);
+  }
+  records_.end_row(0, /*keeps_empty=*/true);
+  std::size_t bytes = 0;
+  for (Index row = 0; row < frame.rows; ++row) {
+    allow_interruption();
+    for (const FrameColumn& column : frame.columns) {
+      const std::string cell = column.cell(row);
+      check_table_size(bytes += cell.size() + 1);
+      records_.add_cell(cell);
+    }
+    records_.end_row(row + 1, /*keeps_empty=*/true);
+  }
+  least_width_ = most_width_ = records_.width(0);
+  list_rows(1, bytes);
   name_columns();
 }
 
@@ -304,8 +327,8 @@ void Grid::name_columns(const std::vector<std::string>& expected) {
   names_ = NameIndex(names);
   if (renamed.empty()) return;
   add_note(
-      fmt::format("columns on line {} that repeat a name, and so get a number: {}; they are {}",
-                  records_.line(start_.row), renamed.size(), listed(renamed, 6)));
+      fmt::format("columns{} that repeat a name, and so get a number: {}; they are {}",
+                  is_frame() ? "" : fmt::format(" on line {}", records_.line(start_.row)), renamed.size(), listed(renamed, 6)));
 }
 
 /// A table to predict from may lack the label's column.
@@ -463,9 +486,14 @@ Index Grid::column(const std::string& name, std::string_view role) const {
   throw InputError(fmt::format("{}{} The columns are {}", problem, guess, listed(names())));
 }
 
+std::string Grid::place(Index row) const {
+  return is_frame() ? fmt::format("row {}", row_in_file(row)) : fmt::format("line {}", line(row));
+}
+
 std::string Grid::place(Index row, Index column) const {
   const std::string name = in_quotes(names()[column]);
-  if (line(row) == 0) return fmt::format("column {}", name);
+  if (is_frame() && records_.size() == 2) return fmt::format("column {}", name);
+  if (is_frame()) return fmt::format("{}, column {}", place(row), name);
   if (!has_header()) return fmt::format("line {}, {}", line(row), names()[column]);
   return fmt::format("line {}, column {} ({})", line(row), positions_[column] + 1, name);
 }

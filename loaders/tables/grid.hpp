@@ -8,6 +8,7 @@
 
 #include <lamina/table_config.hpp>
 #include "loaders/names.hpp"
+#include "loaders/tables/frame.hpp"
 #include "loaders/tables/header.hpp"
 #include "loaders/tables/records.hpp"
 #include "loaders/tables/table_text.hpp"
@@ -31,7 +32,7 @@ class Grid {
   /// that outlives the grid. The grid then holds a part of the rows at a time, which may be none.
   Grid(const TableText& text, const TableOptions& options, const std::vector<std::string>& expected,
        const TablePreprocessing* model);
-  explicit Grid(const std::map<std::string, std::string>& row);
+  explicit Grid(const Frame& frame);
 
   [[nodiscard]] Index rows() const { return std::ssize(rows_); }
   [[nodiscard]] Index columns() const { return std::ssize(names()); }
@@ -48,6 +49,11 @@ class Grid {
                                                     const std::vector<Index>& columns) const;
   /// Whether it has more or fewer cells than the header.
   [[nodiscard]] bool is_ragged(Index row) const;
+
+  /// Whether a frame has given the column as numbers.
+  [[nodiscard]] bool is_typed_as_numbers(Index column) const {
+    return is_frame() && is_numeric_[positions_[column]];
+  }
 
   [[nodiscard]] char separator() const { return dialect_.separator; }
   [[nodiscard]] bool has_header() const { return start_.is_header; }
@@ -71,6 +77,8 @@ class Grid {
   /// In rising order: the ragged rows, and the others that would move a later example from its
   /// place. Units count as part of the header.
   [[nodiscard]] const std::vector<Gap>& gaps() const { return gaps_; }
+  /// As in `line 3`, or for a frame `row 1`, from 0.
+  [[nodiscard]] std::string place(Index row) const;
   /// As in `line 3, column 2 ("area")`.
   [[nodiscard]] std::string place(Index row, Index column) const;
   /// Throws an InputError that gives the line and the column.
@@ -96,6 +104,7 @@ class Grid {
     std::string first;
   };
 
+  [[nodiscard]] bool is_frame() const { return !is_numeric_.empty(); }
   void parse(const TableText& text);
   /// Notes "what: count; first".
   void tally(const std::string& what, Index count, std::string first);
@@ -134,6 +143,8 @@ class Grid {
   std::vector<Gap> gaps_;
   std::vector<std::string> notes_;
   std::map<std::string, Tally> tallies_;
+  /// For each column of a frame. It is empty for a file.
+  std::vector<bool> is_numeric_;
 
   /// Null unless the rows come from a stream.
   const TablePreprocessing* stream_model_ = nullptr;

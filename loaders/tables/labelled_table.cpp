@@ -129,10 +129,10 @@ void LabelledTable::read_labels(const std::vector<bool>& has_label, std::vector<
       if (row <= first || !has_label[row] || label_of(row) == label) continue;
       sheet_.fail(
           row, label_,
-          fmt::format("the series {} has the label {} here, but {} on line {}; give all its "
+          fmt::format("the series {} has the label {} here, but {} on {}; give all its "
                       "rows one label, or give each series an id of its own",
                       in_quotes(groups_.id(example)), in_quotes(sheet_.text(row, label_)),
-                      in_quotes(sheet_.text(first, label_)), sheet_.line(first)));
+                      in_quotes(sheet_.text(first, label_)), sheet_.place(first)));
     }
   }
 }
@@ -399,6 +399,7 @@ std::vector<std::string> LabelledTable::notes() const {
 
 Sheet sheet_with_label(const DataSource& source, const TableOptions& options,
                        const TablePreprocessing* known) {
+  if (source.frame) return {*source.frame, options, known};
   std::vector<std::string> expected;
   if (known != nullptr) expected = column_names(*known);
   expected.push_back(source.label);

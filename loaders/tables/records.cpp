@@ -8,6 +8,7 @@
 
 #include <fmt/core.h>
 #include <lamina/error.hpp>
+#include "core/interruption.hpp"
 #include "core/limits.hpp"
 #include "loaders/names.hpp"
 #include "loaders/tables/number.hpp"
@@ -254,6 +255,7 @@ ParsedText parse_records(std::string_view text, const Dialect& dialect, Index mo
   const std::size_t size = text.size();
   Index line = place.first_line;
   while (!text.empty() && result.records.size() < most_rows) {
+    allow_interruption();
     const Parser::Row row = parser.take_row(text, line);
     if (row == Parser::Row::taken) continue;
     if (row == Parser::Row::unfinished) break;

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include <lamina/error.hpp>
+#include "core/interruption.hpp"
 #include "loaders/tables/number.hpp"
 
 namespace lamina {
@@ -64,9 +65,9 @@ Sheet::Sheet(const TableText& text, const TableOptions& options,
   set_rules(options, model);
 }
 
-Sheet::Sheet(const std::map<std::string, std::string>& row, const TablePreprocessing& model)
-    : Grid(row) {
-  set_rules({.decimal = DecimalMark::point}, &model);
+Sheet::Sheet(const Frame& frame, const TableOptions& options, const TablePreprocessing* model)
+    : Grid(frame) {
+  set_rules(options, model);
 }
 
 void Sheet::set_rules(const TableOptions& options, const TablePreprocessing* model) {
@@ -111,13 +112,19 @@ void Sheet::find_formats(const TablePreprocessing* model) {
   }
   find_units(model);
   find_decimal_marks(model != nullptr);
+  for (Index column = 0; column < columns(); ++column) {
+    if (!is_typed_as_numbers(column)) continue;
+    CellFormat& format = cells_[column];
+    format.mark = DecimalMark::point;
+    format.reports_assumed_mark = false;
+  }
 }
 
 void Sheet::find_units(const TablePreprocessing* model) {
   if (model == nullptr) {
     for (const std::string& name : rules_.numeric) {
       const Index listed = column(name, "data.table.numeric");
-      cells_[listed].unit = common_unit(*this, listed);
+      if (!is_typed_as_numbers(listed)) cells_[listed].unit = common_unit(*this, listed);
     }
     return;
   }
@@ -136,8 +143,10 @@ void Sheet::find_units(const TablePreprocessing* model) {
 void Sheet::find_decimal_marks(bool has_model) {
   std::vector<MarkVotes>& votes = votes_;
   for (Index row = 0; row < rows(); ++row) {
-    for (Index column = 0; column < columns(); ++column)
-      votes[column].add(without_unit(row, column));
+    allow_interruption();
+    for (Index column = 0; column < columns(); ++column) {
+      if (!is_typed_as_numbers(column)) votes[column].add(without_unit(row, column));
+    }
   }
   shows_decimal_mark_ = rules_.decimal || std::ranges::any_of(votes, [](const MarkVotes& one) {
                           return one.point + one.comma + one.either > 0;
@@ -231,7 +240,7 @@ bool Sheet::is_guessed(Index row, Index column) const {
 
 NumberStyle Sheet::style(Index column) const {
   const CellFormat& format = cells_[column];
-  if (!shows_decimal_mark_) return {.unit = format.unit};
+  if (!shows_decimal_mark_ && !is_typed_as_numbers(column)) return {.unit = format.unit};
   return {format.mark ? format.mark : format.assumed_mark, format.unit};
 }
 

@@ -26,8 +26,7 @@ class Sheet : public Grid {
   /// The same from text, which may be the start of a stream, as for Grid.
   Sheet(const TableText& text, const TableOptions& options,
         const std::vector<std::string>& expected, const TablePreprocessing* model);
-  /// One row, whose numbers have a decimal point.
-  Sheet(const std::map<std::string, std::string>& row, const TablePreprocessing& model);
+  Sheet(const Frame& frame, const TableOptions& options, const TablePreprocessing* model);
 
   /// Replaces the rows with a stream's next ones. The decimal marks are those that all rows so far
   /// show. Throws InputError if that changes what an earlier number means.

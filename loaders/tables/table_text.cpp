@@ -13,15 +13,12 @@
 #include "core/text.hpp"
 
 namespace lamina {
-namespace {
 
 void check_table_size(std::size_t bytes) {
   if (bytes <= limits::table_bytes) return;
   throw InputError(fmt::format("it is past the limit of {} for a table; give fewer rows",
                                format_bytes(limits::table_bytes)));
 }
-
-}  // namespace
 
 TableDecoder::TableDecoder(const TableOptions& options, const TablePreprocessing* model)
     : encoding_(options.encoding),

@@ -12,6 +12,9 @@
 
 namespace lamina {
 
+/// Throws InputError if that much text is past the limit for a table.
+void check_table_size(std::size_t bytes);
+
 /// A table in UTF-8, or whole lines of one.
 struct TableText {
   std::string text;

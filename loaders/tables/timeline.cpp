@@ -100,9 +100,9 @@ class TimelineReader {
 
   [[noreturn]] void fail(Index row, std::string_view relation, std::string_view remedy) const {
     sheet_.fail(row, columns_[0],
-                fmt::format("{} {} {} on line {}; {}", in_quotes(date_text(sheet_, columns_, row)),
+                fmt::format("{} {} {} on {}; {}", in_quotes(date_text(sheet_, columns_, row)),
                             relation, in_quotes(date_text(sheet_, columns_, row - 1)),
-                            sheet_.line(row - 1), remedy));
+                            sheet_.place(row - 1), remedy));
   }
 
   void check_order(Index row) const {

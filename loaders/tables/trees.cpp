@@ -7,6 +7,7 @@
 #include <numeric>
 #include <span>
 
+#include "core/interruption.hpp"
 #include "core/random.hpp"
 #include "loaders/split.hpp"
 
@@ -96,6 +97,7 @@ class Booster {
     double least = first;
     std::size_t useful = 0;
     for (Index tree = 0, best = 0; tree < most_trees && tree - best < tree_patience; ++tree) {
+      allow_interruption();
       choose_candidates();
       grow(training_, held_out_, tree_depth);
       if (const double error = held_out_error(); error < least) {

@@ -86,6 +86,12 @@ Json with_overrides(Json config, const Overrides& overrides) {
   return config;
 }
 
+Config config_of_json(const Json& json, const Overrides& overrides) {
+  Config config = parse_config(with_overrides(with_network_written_out(json, {}), overrides), {});
+  warn_of_hidden_model(json, {}, config);
+  return config;
+}
+
 Config Config::load(const std::filesystem::path& path, const Overrides& overrides) {
   if (looks_like_safetensors(path)) {
     throw InputError(path.string() + ": this is a safetensors file; give a JSON config here");

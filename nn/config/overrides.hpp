@@ -9,4 +9,7 @@ namespace lamina {
 /// tells whether their keys and values are valid.
 [[nodiscard]] Json with_overrides(Json config, const Overrides& overrides);
 
+/// As `Config::load`, for a config that has no file. Its paths stay as they are written.
+[[nodiscard]] Config config_of_json(const Json& json, const Overrides& overrides);
+
 }  // namespace lamina

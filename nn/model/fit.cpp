@@ -136,6 +136,8 @@ class TrainingLoop {
   SplitNetwork* split_;
 };
 
+}  // namespace
+
 double fit_one_batch(MultiLayerNetwork& network, const BatchView& batch) {
   NetworkState& state = state_of(network);
   IterationReport report;
@@ -148,8 +150,6 @@ double fit_one_batch(MultiLayerNetwork& network, const BatchView& batch) {
   });
   return report.score;
 }
-
-}  // namespace
 
 void require_learnable(const MultiLayerNetwork& network) {
   require_counted_classes(engine_of(network).graph());

@@ -3,6 +3,7 @@
 // What `lamina::train` shares with `fit`, beside its loop.
 
 #include <lamina/network.hpp>
+#include "nn/runtime/batch_view.hpp"
 
 namespace lamina {
 
@@ -18,5 +19,8 @@ void require_learnable(const MultiLayerNetwork& network);
 
 /// The steps of one epoch, which it finds by a pass over the data. Every rank makes the call.
 [[nodiscard]] Index count_batches(const MultiLayerNetwork& network, DataSetIterator& data);
+
+/// One step, as `fit` of a batch.
+double fit_one_batch(MultiLayerNetwork& network, const BatchView& batch);
 
 }  // namespace lamina

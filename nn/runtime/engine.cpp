@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "core/interruption.hpp"
 #include "nn/plan/memory_need.hpp"
 #include "nn/runtime/sequences.hpp"
 
@@ -112,6 +113,7 @@ double Engine::infer(const Pass& pass, PlanKey key) {
                     .losses = past(pass.losses, rows.begin),
                     .probe = pass.probe};
     total_loss += run(key, part) * static_cast<double>(rows.size());
+    allow_interruption(rows.size());
   }
   return total_loss / static_cast<double>(parts.total());
 }

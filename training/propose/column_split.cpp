@@ -95,7 +95,7 @@ void report_group_as_input(Draft& draft, const Sheet& sheet, const DataConfig& d
 
 }  // namespace
 
-void check_split_options(const std::string& data, const ProposeOptions& options) {
+void check_split_choice(const ProposeOptions& options) {
   if (!asks_for_column_split(options)) return;
   if (!options.group.empty() && !options.time.empty()) {
     throw InputError("a split goes by group or by time; choose one");
@@ -105,6 +105,11 @@ void check_split_options(const std::string& data, const ProposeOptions& options)
         "a split by group or time is not for a forecast, which always holds out its last part; "
         "leave that out");
   }
+}
+
+void check_split_options(const std::string& data, const ProposeOptions& options) {
+  if (!asks_for_column_split(options)) return;
+  check_split_choice(options);
   if (std::filesystem::is_directory(data)) {
     throw InputError(data +
                      ": a split by group or time is for a table; list the images in one, with "

@@ -10,7 +10,9 @@
 
 namespace lamina::training {
 
-/// Throws InputError if the data cannot be split as the options ask.
+/// Throws InputError if the options ask for a split that no data can have.
+void check_split_choice(const ProposeOptions& options);
+/// The same, and if this data cannot have it.
 void check_split_options(const std::string& data, const ProposeOptions& options);
 
 /// Takes the group's column out of the inputs of `data.table`, since a new group tells nothing.

@@ -104,15 +104,16 @@ double training_flops(Json network, const Shape& input) {
   return 3 * forward;
 }
 
+Index warmup_for(Index batches, Index epochs) { return std::min<Index>(epochs * batches / 20, 200); }
+
 Json updater_for(Index batches, Index epochs, double rate) {
-  const Index warmup = std::min<Index>(epochs * batches / 20, 200);
   return {{"type", "adam"},
           {"learning_rate",
            {{"type", "cosine"},
             {"unit", "epoch"},
             {"initial", rate},
             {"final", 0.00001},
-            {"warmup_iterations", warmup}}}};
+            {"warmup_iterations", warmup_for(batches, epochs)}}}};
 }
 
 std::string path_in_config(const fs::path& path, const ProposeOptions& options) {

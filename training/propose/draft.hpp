@@ -12,6 +12,8 @@
 
 namespace lamina::training {
 
+struct TypedFrame;
+
 /// A config for some data, and what was found in the data.
 struct Draft {
   Json network{};
@@ -35,7 +37,9 @@ struct Draft {
   void set_training(Index examples, Index batch_size, Index epochs);
 };
 
-/// With a schedule that ends with the run, and a warm-up that suits `epochs` of `batches` each.
+/// The iterations that suit `epochs` of `batches` each.
+[[nodiscard]] Index warmup_for(Index batches, Index epochs);
+/// With a schedule that ends with the run, and that warm-up.
 [[nodiscard]] Json updater_for(Index batches, Index epochs, double rate);
 
 /// To two digits, for a config that people read.
@@ -47,7 +51,9 @@ struct Draft {
 [[nodiscard]] Draft propose_for_images(const std::string& folder, const ProposeOptions& options);
 [[nodiscard]] Draft propose_for_pairs(const std::string& folder, const ProposeOptions& options);
 [[nodiscard]] Draft propose_for_image_table(const std::string& file, const ProposeOptions& options);
-[[nodiscard]] Draft propose_for_table(const std::string& file, const ProposeOptions& options);
+/// Any `rows` stand for the file.
+[[nodiscard]] Draft propose_for_table(const std::string& file, const ProposeOptions& options,
+                                      const TypedFrame* rows = nullptr);
 [[nodiscard]] Draft propose_for_text(const std::string& file, const ProposeOptions& options);
 /// Whether the file is plain text: it is not named, laid out or asked for as a table.
 [[nodiscard]] bool is_plain_text(const std::string& file, const ProposeOptions& options);

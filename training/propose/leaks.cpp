@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/interruption.hpp"
 #include "core/random.hpp"
 #include "loaders/split.hpp"
 #include "loaders/tables/columns.hpp"
@@ -131,6 +132,7 @@ class LeakFinder {
           is_named_in(sheet, column, {sheet.rules().sequence})) {
         continue;
       }
+      allow_interruption();
       SampledColumn sampled = sample_column(sheet, column, sample_.rows);
       if (!check_alone(sampled) && sampled.is_numeric) numeric.push_back(std::move(sampled));
     }

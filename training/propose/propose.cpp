@@ -13,6 +13,7 @@
 #include "nn/config/overrides.hpp"
 #include "training/propose/column_split.hpp"
 #include "training/propose/draft.hpp"
+#include "training/propose/frame.hpp"
 
 namespace lamina::training {
 namespace {
@@ -82,16 +83,23 @@ void check_image_options(const std::string& data, const ProposeOptions& options)
   refuse_if(!has_pairs && options.tiles, "tiles are for masks or targets; name their folder");
   refuse_if(!options.images.empty() && fs::is_directory(data),
             data + ": is a folder; give the table that names the images");
-  refuse_if(!options.more_labels.empty() && (!options.sequence.empty() || options.forecast != 0),
-            "series have one label; name one, and train a model for each");
+}
+
+/// Returns how many of the three special jobs they ask for, which is at most one.
+Index check_table_options(const ProposeOptions& options) {
+  if (!options.more_labels.empty() && (!options.sequence.empty() || options.forecast != 0)) {
+    throw InputError("series have one label; name one, and train a model for each");
+  }
+  const Index jobs = std::ranges::count(
+      std::array{!options.text.empty(), !options.sequence.empty(), options.forecast != 0}, true);
+  if (jobs > 1) throw InputError("text, a sequence and a forecast are three jobs; choose one");
+  return jobs;
 }
 
 Draft draft_for(const std::string& data, const ProposeOptions& options) {
   check_image_options(data, options);
   check_split_options(data, options);
-  const auto jobs = std::ranges::count(
-      std::array{!options.text.empty(), !options.sequence.empty(), options.forecast != 0}, true);
-  if (jobs > 1) throw InputError("text, a sequence and a forecast are three jobs; choose one");
+  const Index jobs = check_table_options(options);
   if (!options.images.empty()) {
     if (jobs == 0) return propose_for_image_table(data, options);
     throw InputError(data + ": text, a sequence and a forecast are not for a table of images");
@@ -145,14 +153,7 @@ fs::path write_config(const fs::path& path, std::string_view text) {
   return backup;
 }
 
-}  // namespace
-}  // namespace lamina::training
-
-namespace lamina {
-
-Proposal propose(const std::filesystem::path& data, const ProposeOptions& options) {
-  training::check_paths(data.string(), options);
-  const training::Draft draft = training::draft_for(data.string(), options);
+Proposal proposal_of(const Draft& draft, const ProposeOptions& options) {
   const Json json = with_overrides({{"format_version", config_version},
                                     {"network", draft.network},
                                     {"data", draft.data},
@@ -160,10 +161,28 @@ Proposal propose(const std::filesystem::path& data, const ProposeOptions& option
                                    options.overrides);
   Proposal proposal{
       .config = naming("overrides", [&] { return parse_config(json, options.out.parent_path()); }),
-      .config_json = training::laid_out(json) + "\n",
+      .config_json = laid_out(json) + "\n",
       .findings_text = fmt::to_string(fmt::join(draft.lines, "\n")),
       .findings_json = dump_json(draft.findings, 2)};
   if (Shape& input = proposal.config.network.input; input.rank() == 0) input = draft.input;
+  return proposal;
+}
+
+}  // namespace
+
+Proposal propose_for_frame(const TypedFrame& rows, const ProposeOptions& options) {
+  check_table_options(options);
+  check_split_choice(options);
+  return proposal_of(propose_for_table(frame_path, options, &rows), options);
+}
+
+}  // namespace lamina::training
+
+namespace lamina {
+
+Proposal propose(const std::filesystem::path& data, const ProposeOptions& options) {
+  training::check_paths(data.string(), options);
+  Proposal proposal = training::proposal_of(training::draft_for(data.string(), options), options);
   if (!options.out.empty()) {
     proposal.backup = training::write_config(options.out, proposal.config_json);
   }

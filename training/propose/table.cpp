@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <limits>
 
+#include "core/arithmetic.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
 #include "core/threads.hpp"
@@ -14,6 +16,7 @@
 #include "loaders/tables/split_keys.hpp"
 #include "nn/config/overrides.hpp"
 #include "training/propose/column_split.hpp"
+#include "training/propose/frame.hpp"
 #include "training/propose/leaks.hpp"
 #include "training/propose/sequence_networks.hpp"
 #include "training/propose/table_recipe.hpp"
@@ -114,7 +117,16 @@ bool takes_table_recipe(const LabelledTable& table) {
          std::ranges::none_of(sheet.rules().text.value_or(std::vector<std::string>{}), is_input);
 }
 
-/// `training.members`, after the overrides.
+/// A count in `training`, after the overrides.
+Index count_so_far(const char* key, Index usual, const ProposeOptions& options) {
+  Overrides own = options.overrides;  // the others may name parts that are not there yet
+  std::erase_if(own, [](const std::string& setting) { return !setting.starts_with("training"); });
+  const Json json = with_overrides({{"training", {{key, usual}}}}, own);
+  const Json count = json["training"].is_object() ? json["training"].value(key, Json()) : Json();
+  constexpr Index most = std::numeric_limits<std::int32_t>::max();
+  return count.is_number_integer() ? std::clamp<Index>(count.get<Index>(), 1, most) : 1;
+}
+
 Index members_so_far(Index usual, const ProposeOptions& options) {
   const auto rules_out = [](const std::string& setting) {
     return setting.starts_with("training.unfreeze") ||
@@ -122,13 +134,16 @@ Index members_so_far(Index usual, const ProposeOptions& options) {
            setting.starts_with("network.frozen_through");
   };
   if (std::ranges::any_of(options.overrides, rules_out)) usual = 1;
-  Overrides own = options.overrides;  // the others may name parts that are not there yet
-  std::erase_if(own, [](const std::string& setting) { return !setting.starts_with("training"); });
-  const Json json = with_overrides({{"training", {{"members", usual}}}}, own);
-  const Json members =
-      json["training"].is_object() ? json["training"].value("members", Json()) : Json();
-  return members.is_number_integer() ? std::clamp<Index>(members.get<Index>(), 1, limits::members)
-                                     : 1;
+  return std::min(count_so_far("members", usual, options), limits::members);
+}
+
+/// A run that the overrides have shortened would otherwise end within its warm-up.
+void fit_warmup(Draft& draft, Index examples, const ProposeOptions& options) {
+  const auto count = [&](const char* key) {
+    return count_so_far(key, draft.training[key].get<Index>(), options);
+  };
+  draft.network["updater"]["learning_rate"]["warmup_iterations"] =
+      warmup_for(ceil_div(examples, count("batch_size")), count("epochs"));
 }
 
 void write_design(Json& data, const TableDesign& design) {
@@ -221,6 +236,7 @@ void add_examples(Draft& draft, LabelledTable& table, const DataConfig& data, In
     draft.lines.push_back("warning: " + line);
   if (takes_table_recipe(table)) {
     add_table_recipe(draft, job);
+    fit_warmup(draft, job.rows, options);
   } else if (table.groups().are_series()) {
     add_series_network(draft, job.inputs, table.groups().lengths_of(training_rows), job.outputs);
   } else {
@@ -271,14 +287,22 @@ bool are_amounts(const Sheet& sheet, const std::vector<Index>& labels, const Tab
   return true;
 }
 
-void complete_draft(Draft& draft, const std::string& file, const ProposeOptions& options) {
+void list_known_kinds(Json& data, const TypedFrame* rows) {
+  if (rows == nullptr) return;
+  for (const std::string& name : rows->numeric) data["table"]["numeric"].push_back(name);
+  for (const std::string& name : rows->categorical) data["table"]["categorical"].push_back(name);
+}
+
+void complete_draft(Draft& draft, const std::string& file, const ProposeOptions& options,
+                    const TypedFrame* rows) {
   DataConfig given = data_so_far(draft, options);
   if (!given.table.forecast && given.table.sequence.empty()) {
     draft.data["table"]["inputs"] = "rich";
     given = data_so_far(draft, options);
   }
   const DataSource source = given.train.value_or(DataSource{});
-  Sheet sheet = open_for_survey(file, source.label, given.table);
+  Sheet sheet = rows != nullptr ? Sheet(rows->frame, given.table, nullptr)
+                                : open_for_survey(file, source.label, given.table);
   const std::vector<Index> labels = choose_labels(draft, sheet, source);
   if (given.table.forecast)
     return complete_forecast(draft, std::move(sheet), labels.front(), options);
@@ -286,6 +310,7 @@ void complete_draft(Draft& draft, const std::string& file, const ProposeOptions&
   const bool is_regression =
       options.is_regression ? *options.is_regression : are_amounts(sheet, labels, rules);
   draft.data["table"] = rules.to_json(sheet, is_regression);
+  list_known_kinds(draft.data, rows);
   ignore_group(draft, sheet, options);
   sheet.set_rules(data_so_far(draft, options).table);
 
@@ -388,7 +413,7 @@ DataConfig data_so_far(const Draft& draft, const ProposeOptions& options) {
   return overridden_data(data, options);
 }
 
-Draft propose_for_table(const std::string& file, const ProposeOptions& options) {
+Draft propose_for_table(const std::string& file, const ProposeOptions& options, const TypedFrame* rows) {
   Draft draft;
   draft.data["train"] = {
       {"type", "csv"}, {"path", path_in_config(file, options)}, {"label", options.label}};
@@ -399,6 +424,7 @@ Draft propose_for_table(const std::string& file, const ProposeOptions& options) 
   if (!options.text.empty()) draft.data["table"]["text"] = options.text;
   if (!options.sequence.empty()) draft.data["table"]["sequence"] = options.sequence;
   if (options.forecast != 0) draft.data["table"]["forecast"]["horizon"] = options.forecast;
+  list_known_kinds(draft.data, rows);
   const std::optional<DataSource> source = data_so_far(draft, options).train;
   const std::filesystem::path own =
       options.out.parent_path() / draft.data["train"]["path"].get<std::string>();
@@ -407,7 +433,7 @@ Draft propose_for_table(const std::string& file, const ProposeOptions& options) 
   }
   // The config's folder may not exist yet, so the file is opened by the caller's own path.
   const std::string path = source->path == own ? file : source->path.string();
-  naming(path, [&] { complete_draft(draft, path, options); });
+  naming(path, [&] { complete_draft(draft, path, options, rows); });
   return draft;
 }
 

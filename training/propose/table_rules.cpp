@@ -6,6 +6,7 @@
 #include <set>
 
 #include <lamina/error.hpp>
+#include "core/interruption.hpp"
 #include "loaders/split.hpp"
 #include "loaders/tables/columns.hpp"
 #include "loaders/tables/labelled_table.hpp"
@@ -89,6 +90,7 @@ void TableRules::survey_columns(const Sheet& sheet, const TableOptions& given) {
   const std::vector dates = flags_for(sheet, given.dates, "data.table.dates");
   for (Index column = 0; column < sheet.columns(); ++column) {
     if ((is_set_aside_[column] && !is_label(column)) || is_text_[column]) continue;
+    allow_interruption();
     is_given_[column] = numeric[column] || categorical[column] || dates[column];
     ColumnSurvey& survey = surveys_[column];
     if (!numeric[column] && !dates[column])
@@ -102,6 +104,7 @@ void TableRules::survey_inputs(const Sheet& sheet,
                                void (*survey)(const Sheet&, Index, ColumnSurvey&)) {
   for (Index column = 0; column < sheet.columns(); ++column) {
     if (is_set_aside_[column] || is_given_[column] || is_text_[column]) continue;
+    allow_interruption();
     survey(sheet, column, surveys_[column]);
   }
 }
@@ -155,9 +158,9 @@ void TableRules::report_order(Draft& draft, const Sheet& sheet) const {
   }
   if (sheet.rules().forecast) return;  // its own dates say what the order is
   draft.lines.push_back(
-      fmt::format("line {}, column {}: {}, but the steps of a series are its rows in file order; "
+      fmt::format("{}, column {}: {}, but the steps of a series are its rows in file order; "
                   "sort them, with the oldest first",
-                  sheet.line(row), in_quotes(sheet.names()[column]), fault));
+                  sheet.place(row), in_quotes(sheet.names()[column]), fault));
 }
 
 std::vector<std::string> TableRules::missing_texts(const Sheet& sheet, bool is_regression) const {

@@ -1,6 +1,7 @@
 #include "training/propose/table_trials.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <exception>
 #include <limits>
@@ -37,8 +38,9 @@ struct DesignTrial {
     return std::min<Index>(ceil_div(trial_steps, job.batches()), 300);
   }
 
-  /// Of each held-out row, at the best epoch.
-  [[nodiscard]] Errors errors(const std::vector<Index>& folds, Index fold) const {
+  /// Of each held-out row, at the best epoch. It ends early once another trial `has_failed`.
+  [[nodiscard]] Errors errors(const std::vector<Index>& folds, Index fold,
+                              const std::atomic<bool>& has_failed) const {
     Json json = job.network(epochs());
     json["input"] = Json::array({job.inputs});
     json["seed"] = fold;
@@ -50,6 +52,7 @@ struct DesignTrial {
     Errors best(held_out.size(), std::numeric_limits<double>::infinity());
     const Index stride = ceil_div(epochs(), trial_looks);
     for (Index idle = 0; network.epoch() < epochs() && idle < trial_patience; ++idle) {
+      if (has_failed) break;
       network.fit(batches, std::min(stride, epochs() - network.epoch()));
       if (Errors now = errors_of(network, held_out); sum_of(now) < sum_of(best)) {
         best = std::move(now);
@@ -119,11 +122,13 @@ std::vector<Errors> run_trials(const std::vector<DesignTrial>& trials,
   const Index count = std::ssize(trials);
   std::vector<Errors> parts(count * used);
   std::vector<std::exception_ptr> failures(parts.size());
+  std::atomic<bool> has_failed = false;
   parallel_for(threads, count * used, Denormals::flush, [&](Index task, int /*worker*/) {
     try {
-      parts[task] = trials[task % count].errors(folds, task / count);
+      parts[task] = trials[task % count].errors(folds, task / count, has_failed);
     } catch (...) {
       failures[task] = std::current_exception();
+      has_failed = true;
     }
   });
   std::vector<Errors> errors(count);

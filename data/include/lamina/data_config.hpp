@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,6 +16,10 @@
 #include <lamina/text_config.hpp>
 
 namespace lamina {
+
+namespace detail {
+struct Frame;
+}
 
 enum class DataFormat { idx, npy, image_folder, csv, split, text };
 
@@ -52,6 +57,9 @@ struct DataSource {
   /// `group` stay together. With `time`, the latest rows are held out.
   std::string group{};
   std::string time{};
+
+  /// Only for Lamina's own bindings: rows in memory, which stand for the file of a `csv`.
+  std::shared_ptr<const detail::Frame> frame{};
 };
 
 /// What an array's targets of unsigned bytes are. Pixels are scaled to [0, 1], as features are.

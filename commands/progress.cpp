@@ -1,10 +1,11 @@
-#include "cli/progress.hpp"
+#include "commands/progress.hpp"
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 
-namespace lamina::cli {
+namespace lamina::commands {
 namespace {
 
 std::string clock_time(double seconds) {
@@ -15,21 +16,26 @@ std::string clock_time(double seconds) {
 
 }  // namespace
 
+Status checking_images(Index done, Index total) {
+  return {fmt::format("checking images: {} of {}", done, total),
+          static_cast<double>(done) / static_cast<double>(std::max<Index>(total, 1))};
+}
+
 Progress::Progress(const RunStart& start, const Member& member)
     : member_(member),
       epochs_(start.epochs),
       examples_per_epoch_(start.examples_per_epoch),
       examples_at_start_(start.examples_done),
-      examples_done_(start.examples_done) {}
+      examples_done_(start.examples_done),
+      epoch_(start.examples_done / std::max<Index>(start.examples_per_epoch, 1)) {}
 
-void Progress::show_cached(Index done, Index total) {
+Status Progress::caching(Index done, Index total) {
   start_ = std::chrono::steady_clock::now();
-  if (total == 0 || !line_.is_due()) return;
   const double share = static_cast<double>(done) / static_cast<double>(total);
   const double seconds = std::chrono::duration<double>(start_ - caching_start_).count();
-  line_.show(fmt::format("running the frozen layers: {} of {}  {} left", done, total,
-                         clock_time(seconds / share - seconds)),
-             share);
+  return {fmt::format("running the frozen layers: {} of {}  {} left", done, total,
+                      clock_time(done > 0 ? seconds / share - seconds : 0)),
+          share};
 }
 
 void Progress::add(const IterationReport& report) {
@@ -37,24 +43,26 @@ void Progress::add(const IterationReport& report) {
   const bool is_first = examples_done_ == examples_at_start_;
   recent_score_ = is_first ? report.score : std::lerp(recent_score_, report.score, 0.05);
   examples_done_ += report.examples;
-  if (!line_.is_due()) return;
-  const auto before = static_cast<double>(member_.first_epoch * examples_per_epoch_);
-  const double own = (static_cast<double>(examples_done_) - before) / (examples_in_all() - before);
-  line_.show(status(report.epoch, recent_score_),
-             (static_cast<double>(member_.number) + own) / static_cast<double>(member_.members));
+  epoch_ = report.epoch;
 }
 
-void Progress::finish_epoch(const EpochReport& report) {
-  // An ensemble of small networks would fill the screen many times over.
+Status Progress::status() const {
+  const auto before = static_cast<double>(member_.first_epoch * examples_per_epoch_);
+  const double own =
+      (static_cast<double>(examples_done_) - before) / std::max(examples_in_all() - before, 1.0);
+  return {text_for(epoch_, recent_score_),
+          (static_cast<double>(member_.number) + own) / static_cast<double>(member_.members)};
+}
+
+std::string Progress::line_for(const EpochReport& report) const {
   constexpr Index lines_of_member = 10;
   const Index stride = std::max<Index>((epochs_ - member_.first_epoch) / lines_of_member, 1);
-  if (member_.members > 1 && (report.epoch - member_.first_epoch) % stride != 0) return;
-  line_.clear();
+  if (member_.members > 1 && (report.epoch - member_.first_epoch) % stride != 0) return {};
   const std::string validation = report.validation_text();
-  log_info(status(report.epoch, report.score) + (validation.empty() ? "" : "  " + validation));
+  return text_for(report.epoch, report.score) + (validation.empty() ? "" : "  " + validation);
 }
 
-std::string Progress::status(Index epoch, double score) const {
+std::string Progress::text_for(Index epoch, double score) const {
   const Index in_epoch = examples_done_ - epoch * examples_per_epoch_;
   std::string text =
       fmt::format("epoch {}/{} {:3}%  score {:<7.4g}", epoch + 1 - member_.first_epoch,
@@ -77,4 +85,4 @@ double Progress::examples_in_all() const {
   return static_cast<double>(epochs_) * static_cast<double>(examples_per_epoch_);
 }
 
-}  // namespace lamina::cli
+}  // namespace lamina::commands

@@ -1,0 +1,34 @@
+#include "bindings/c/arrays_for_network.hpp"
+
+#include "loaders/images/transform.hpp"
+#include "nn/config/input_kind.hpp"
+#include "nn/plan/evaluation_batch.hpp"
+#include "nn/runtime/engine.hpp"
+
+namespace lamina::c {
+
+Index check_examples(const MultiLayerNetwork& network, const BatchView& data) {
+  return check_batch(engine_of(network).graph(), data);
+}
+
+void warn_of_raw_pixels(commands::Frontend& frontend, const MultiLayerNetwork& network,
+                        TensorView features) {
+  const auto& images = network.preprocessing().images;
+  if (!images || !normalises(*images) || features.dtype() != DType::uint8 ||
+      takes_ids(network.config())) {
+    return;
+  }
+  frontend.warning(
+      "the model is trained on normalised images, but these bytes are only scaled to [0, 1]; "
+      "predict instead, which applies the model's preprocessing, or normalise them yourself");
+}
+
+Evaluation evaluate_examples(const MultiLayerNetwork& network, const BatchView& data) {
+  const Index batch_size =
+      evaluation_batch(data.features.shape().example().elements(), least_batch(network));
+  ViewIterator batches(data.features, data.labels.value(),
+                       {.batch_size = batch_size, .shuffle = false}, data.weights, data.lengths);
+  return network.evaluate(batches);
+}
+
+}  // namespace lamina::c

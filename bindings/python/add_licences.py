@@ -1,0 +1,1 @@
+import sys,shutil; print(shutil.copy(*sys.argv[1:]))
