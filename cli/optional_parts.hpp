@@ -1,6 +1,7 @@
 #pragma once
 
-// The program links mpi.cpp or no_mpi.cpp. No other file depends on the choice, so adding MPI to a build compiles nothing again.
+// The program links mpi.cpp or no_mpi.cpp. No other file depends on the choice, so adding MPI to a
+// build compiles nothing again.
 
 #include <functional>
 

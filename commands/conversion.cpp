@@ -91,7 +91,8 @@ Conversion reported(Frontend& frontend, const Convert& convert) {
 
 bool has_converters() { return true; }
 
-void convert_for_fine_tuning(Frontend& frontend, const std::string& onnx, const std::string& model) {
+void convert_for_fine_tuning(Frontend& frontend, const std::string& onnx,
+                             const std::string& model) {
   reported(frontend, [&] { return import_onnx(onnx, model, {.for_fine_tuning = true}); });
 }
 

@@ -53,8 +53,8 @@ void report_weights(Frontend& frontend, const WeightReport& report, const std::s
   const auto& [loaded, fresh, skipped, head] = report;
   if (loaded.empty()) return;
   frontend.notice(fresh.empty() ? fmt::format("took all {} from {}", count_of(loaded), path)
-                         : fmt::format("took {} from {}, {} to {}", count_of(loaded), path,
-                                       loaded.front(), loaded.back()));
+                                : fmt::format("took {} from {}, {} to {}", count_of(loaded), path,
+                                              loaded.front(), loaded.back()));
   // A new head in the place of the old one is what fine-tuning asks for, so it is no warning.
   const auto is_part_of_head = [last = fresh.empty() ? "" : fresh.back()](const std::string& name) {
     return name.starts_with(last.substr(0, last.rfind('.')) + "_");  // as "head_norm" is of "head"
@@ -63,16 +63,16 @@ void report_weights(Frontend& frontend, const WeightReport& report, const std::s
   std::erase_if(others, is_part_of_head);
   if (!head.empty() && are_one_layer(others) && are_one_layer(skipped)) {
     frontend.notice(fmt::format("a new head, as {}; left fresh: {}{}{}", head, first_of(fresh),
-                         skipped.empty() ? "" : "; skipped: ", first_of(skipped)));
+                                skipped.empty() ? "" : "; skipped: ", first_of(skipped)));
     return;
   }
   if (!fresh.empty()) {
     frontend.warning(fmt::format("{} not taken from the file, so left fresh: {}", count_of(fresh),
-                            first_of(fresh)));
+                                 first_of(fresh)));
   }
   if (!skipped.empty()) {
-    frontend.warning(fmt::format("{} with no place in the network, so skipped: {}", count_of(skipped),
-                            first_of(skipped)));
+    frontend.warning(fmt::format("{} with no place in the network, so skipped: {}",
+                                 count_of(skipped), first_of(skipped)));
   }
 }
 

@@ -26,7 +26,8 @@ void report_network(Frontend& frontend, const NetworkConfig& network, const std:
 
 /// Counts the tensors that were taken from `path`, and warns of any skipped or left fresh.
 void report_weights(Frontend& frontend, const WeightReport& report, const std::string& path);
-/// Loads `path`, which must fit, or else what `training` starts from, if anything, and reports that.
+/// Loads `path`, which must fit, or else what `training` starts from, if anything, and reports
+/// that.
 void load_weights(Frontend& frontend, MultiLayerNetwork& network, const TrainingConfig& training,
                   const std::string& path = "");
 

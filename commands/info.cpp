@@ -41,16 +41,17 @@ Info info(const RuntimeConfig& runtime, std::vector<Part> parts) {
   parts.push_back(part_built_if(has_converters(), "converters", "ONNX and Deeplearning4j",
                                 "ONNX, protobuf and libzip"));
   const SystemInfo system = system_info(runtime);
-  return {fmt::format(
-      "lamina {}\nprocessor: {}\ninstruction set: {}\nthreads: {}\nback ends:{}\noptional parts:{}",
-      LAMINA_VERSION, system.processor, system.instruction_set, system.threads,
-      lines_of(system.backends), lines_of(parts)),
-      dump_json({{"version", LAMINA_VERSION},
-              {"processor", system.processor},
-              {"instruction_set", system.instruction_set},
-              {"threads", system.threads},
-              {"back_ends", json_of(system.backends)},
-              {"optional_parts", json_of(parts)}}, 2)};
+  return {fmt::format("lamina {}\nprocessor: {}\ninstruction set: {}\nthreads: {}\nback "
+                      "ends:{}\noptional parts:{}",
+                      LAMINA_VERSION, system.processor, system.instruction_set, system.threads,
+                      lines_of(system.backends), lines_of(parts)),
+          dump_json({{"version", LAMINA_VERSION},
+                     {"processor", system.processor},
+                     {"instruction_set", system.instruction_set},
+                     {"threads", system.threads},
+                     {"back_ends", json_of(system.backends)},
+                     {"optional_parts", json_of(parts)}},
+                    2)};
 }
 
 }  // namespace lamina::commands

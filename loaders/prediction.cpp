@@ -186,7 +186,7 @@ std::vector<std::string> outputs_for_sheet(const MultiLayerNetwork& model, Sheet
 using OnWarning = std::function<void(const std::string& warning)>;
 
 Tensor all_outputs(const MultiLayerNetwork& model, Sheet sheet, const OnWarning& on_warning = {},
- std::string_view layer = {}) {
+                   std::string_view layer = {}) {
   std::vector<Tensor> parts;
   const Index rows = sheet.rows();
   const std::vector<std::string> warnings =

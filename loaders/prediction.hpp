@@ -44,7 +44,8 @@ void outputs_for_stream(const MultiLayerNetwork& model, std::istream& stream,
                         const TakeTableOutputs& take,
                         const std::function<void(const std::string& warning)>& warn);
 
-/// Its cells "true" and "false" take the spelling of the table's own categories, to which it refers.
+/// Its cells "true" and "false" take the spelling of the table's own categories, to which it
+/// refers.
 [[nodiscard]] Frame with_truth_spelled(Frame frame, const TablePreprocessing& table);
 /// For all the rows at once.
 [[nodiscard]] Tensor outputs_for_frame(const MultiLayerNetwork& model, const Frame& frame,

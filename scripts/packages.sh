@@ -36,7 +36,7 @@ require_packages() {
 python_tools=.cache/python-tools
 require_python_tools() {
   local tools=(auditwheel==6.8.2 mypy==2.5.0 numpy==2.4.6 pandas==3.1.2 patchelf==0.19.3.0
-    pillow==13.0.0 pytest==9.2.0 ruff==0.17.8 scikit-learn==1.9.1)
+    pillow==13.0.0 pytest==9.2.0 ruff==0.17.8 scikit-learn==1.9.1 wheel==0.48.0)
   [[ $(cat "$python_tools/installed" 2>/dev/null) != "${tools[*]}" ]] || return 0
   require_packages python3-venv
   python3 -m venv --clear "$python_tools"

@@ -214,7 +214,8 @@ void Run::on_iteration(const MultiLayerNetwork& /*network*/, const IterationRepo
   const bool was_skipped = loss_scale_ < scale;  // nothing else lowers it
   const bool scales_loss = network_.precision() == Precision::float16;
   if (store_) {
-    store_->journal().record(report, scales_loss ? std::optional(scale) : std::nullopt, was_skipped);
+    store_->journal().record(report, scales_loss ? std::optional(scale) : std::nullopt,
+                             was_skipped);
   }
   if (average_ && !was_skipped) {
     average_->update(network_);
@@ -272,7 +273,8 @@ bool Run::record_validation(Index epoch, Index examples, const Figures& figures)
     network_.set_learning_rate_factor(plateau.update(-merit_of(result, training.best_by)));
     state_.plateau = plateau.state();
   }
-  if (store_) store_->journal().record("validation", examples, figures, epoch, network_.iteration());
+  if (store_)
+    store_->journal().record("validation", examples, figures, epoch, network_.iteration());
   if (is_best && is_ensemble()) {
     if (is_leader()) keep_member();
   } else if (is_best && store_) {

@@ -22,16 +22,11 @@ static_assert(LAMINA_MAX_RANK == Shape::max_rank);
 template <class Visit>
 auto with_number_type(std::int32_t dtype, const Visit& visit) {
   switch (dtype) {
-    case LAMINA_FLOAT32:
-      return visit.template operator()<float>();
-    case LAMINA_FLOAT64:
-      return visit.template operator()<double>();
-    case LAMINA_INT64:
-      return visit.template operator()<std::int64_t>();
-    case LAMINA_UINT8:
-      return visit.template operator()<std::uint8_t>();
-    case LAMINA_INT32:
-      return visit.template operator()<std::int32_t>();
+    case LAMINA_FLOAT32: return visit.template operator()<float>();
+    case LAMINA_FLOAT64: return visit.template operator()<double>();
+    case LAMINA_INT64: return visit.template operator()<std::int64_t>();
+    case LAMINA_UINT8: return visit.template operator()<std::uint8_t>();
+    case LAMINA_INT32: return visit.template operator()<std::int32_t>();
     default:
       throw InputError(
           fmt::format("its dtype is {}, which is no type of numbers; set it to LAMINA_FLOAT32, "
@@ -112,14 +107,10 @@ OwningView view_of(const lamina_array& array, std::string_view name) {
 lamina_array array_for(TensorView view) {
   const auto number = [&]() -> std::int32_t {
     switch (view.dtype()) {
-      case DType::float32:
-        return LAMINA_FLOAT32;
-      case DType::float64:
-        return LAMINA_FLOAT64;
-      case DType::int64:
-        return LAMINA_INT64;
-      case DType::uint8:
-        return LAMINA_UINT8;
+      case DType::float32: return LAMINA_FLOAT32;
+      case DType::float64: return LAMINA_FLOAT64;
+      case DType::int64: return LAMINA_INT64;
+      case DType::uint8: return LAMINA_UINT8;
     }
     return 0;
   };
@@ -138,7 +129,8 @@ Arrays::Arrays(const lamina_data* data, std::string_view name, Labels labels)
 }
 
 std::size_t checked_count(const void* items, std::int64_t count, std::string_view name) {
-  if (count < 0) throw InputError(fmt::format("the count of {} is {}; give 0 or more", name, count));
+  if (count < 0)
+    throw InputError(fmt::format("the count of {} is {}; give 0 or more", name, count));
   if (count > 0 && items == nullptr) fail_as_null(name);
   return count;
 }
@@ -148,8 +140,8 @@ Frame frame_of(const lamina_rows* rows) {
   Frame frame{.columns = {}, .rows = row_count};
   for (std::size_t i = 0; i < checked_count(columns, column_count, "columns"); ++i) {
     if (i > limits::table_columns) break;  // which is enough for the table to be refused
-    frame.columns.push_back(
-        naming(fmt::format("columns[{}]", i), [&] { return column_of(rows->columns[i], frame.rows); }));
+    frame.columns.push_back(naming(fmt::format("columns[{}]", i),
+                                   [&] { return column_of(rows->columns[i], frame.rows); }));
   }
   return frame;
 }

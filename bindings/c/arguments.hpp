@@ -8,8 +8,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include <lamina/config.hpp>
 #include <lamina/lamina.h>
+#include <lamina/config.hpp>
 #include "commands/frontend.hpp"
 #include "core/fields.hpp"
 #include "loaders/tables/frame.hpp"
@@ -53,7 +53,8 @@ void read_options(const char* options, const List& list) {
   transfer_object(Field::reader(json, ""), list);
 }
 
-/// For a call on a model that has its runtime and its thresholds already, and so cannot override them.
+/// For a call on a model that has its runtime and its thresholds already, and so cannot override
+/// them.
 void check_overrides_for_model(const Overrides& overrides);
 /// The `data` section that such overrides make.
 [[nodiscard]] DataConfig data_for_model(const Overrides& overrides);

@@ -81,7 +81,8 @@ void Call::go_on(Index predicted) {
   const Clock::time_point start = Clock::now();
   send(event);
   const Clock::time_point end = Clock::now();
-  next_progress_ = end + std::clamp(pause_per_callback * (end - start), shortest_pause, longest_pause);
+  next_progress_ =
+      end + std::clamp(pause_per_callback * (end - start), shortest_pause, longest_pause);
 }
 
 void Call::throw_if_cancelled() const {

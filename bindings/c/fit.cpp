@@ -58,7 +58,8 @@ class EpochRecorder final : public TrainingListener {
     network_.make_way([] {});
   }
 
-  void on_evaluation(const MultiLayerNetwork& /*network*/, const EvaluationReport& report) override {
+  void on_evaluation(const MultiLayerNetwork& /*network*/,
+                     const EvaluationReport& report) override {
     epoch_.validation = training::run_figures(report.evaluation, {});
     epoch_.is_best = report.evaluation.score() < best_score_;
     if (epoch_.is_best) best_score_ = report.evaluation.score();
@@ -66,7 +67,8 @@ class EpochRecorder final : public TrainingListener {
 
   void on_epoch_end(const MultiLayerNetwork& /*network*/, Index epoch) override {
     epoch_.epoch = epoch;
-    epoch_.score = std::exchange(total_score_, 0) / static_cast<double>(std::exchange(examples_, 0));
+    epoch_.score =
+        std::exchange(total_score_, 0) / static_cast<double>(std::exchange(examples_, 0));
     history_.push_back(json_of(epoch_));
     relay_.on_epoch(epoch_);
   }
@@ -108,8 +110,8 @@ ResultParts fit_examples(Changing& network, const BatchView& data,
   if (validation) naming("validation", [&] { check_for_training(*network, validation->view()); });
   warn_of_raw_pixels(call, *network, data.features);
   ViewIterator batches(data.features, data.labels.value(),
-                       {training.batch_size, training.shuffle, network->config().seed}, data.weights,
-                       data.lengths);
+                       {training.batch_size, training.shuffle, network->config().seed},
+                       data.weights, data.lengths);
   if (!settings.resume) network->restart_epoch();
   const TrainingProgress start = network->progress();
   RunRelay relay(call);
@@ -164,7 +166,8 @@ lamina_status lamina_network_fit_batch(lamina_network* network, const lamina_dat
                                        double* score) {
   return guarded([&] {
     const Arrays examples(batch, "batch", Arrays::Labels::required);
-    const double before = fit_one_batch(*Changing(network, Changing::Purpose::step), examples.view());
+    const double before =
+        fit_one_batch(*Changing(network, Changing::Purpose::step), examples.view());
     if (score != nullptr) *score = before;
   });
 }

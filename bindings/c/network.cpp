@@ -100,9 +100,10 @@ using namespace lamina::c;
 lamina_status lamina_network_create(const char* config, const char* runtime,
                                     lamina_monitor* monitor, lamina_network** network) {
   return give_network(monitor, network, [&](Call& call) {
-    const Config whole = config_of_json({{"network", json_of(&required(config, "config"), "config")},
-                                         {"runtime", json_of(runtime, "runtime")}},
-                                        {});
+    const Config whole =
+        config_of_json({{"network", json_of(&required(config, "config"), "config")},
+                        {"runtime", json_of(runtime, "runtime")}},
+                       {});
     commands::report_config(call, whole, "");
     commands::report_network(call, whole.network, "");
     const std::filesystem::path& model = whole.training.start_from;

@@ -40,7 +40,8 @@ Tensor plain_output(const MultiLayerNetwork& model, const BatchView& data, std::
 
 void warn_as_for_file(Call& call, const MultiLayerNetwork& model, const BatchView& data) {
   if (model.preprocessing().table) {
-    call.warning("an array is taken as already standardised and one-hot encoded; give rows instead");
+    call.warning(
+        "an array is taken as already standardised and one-hot encoded; give rows instead");
   }
   if (takes_ids(model.config())) return;
   InputWatch watch(model.config().input, model.preprocessing());
@@ -49,9 +50,8 @@ void warn_as_for_file(Call& call, const MultiLayerNetwork& model, const BatchVie
 }
 
 Pixels as_pixels(const lamina_pixels& given) {
-  return {given.data,   given.width,
-          given.height, given.channels,
-          given.stride, given.is_bgr != 0 ? ChannelOrder::bgr : ChannelOrder::rgb};
+  return {given.data,     given.width,  given.height,
+          given.channels, given.stride, given.is_bgr != 0 ? ChannelOrder::bgr : ChannelOrder::rgb};
 }
 
 ResultParts predictions_for_files(const MultiLayerNetwork& model,

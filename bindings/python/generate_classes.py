@@ -13,7 +13,7 @@ from typing import Any
 
 Schema = dict[str, Any]
 
-# The C++ names, where no rule gives them. Others, such as ActivationLayer, only avoid a clash there.
+# The C++ names, where no rule gives them.
 SPELLINGS = {"gru": "GRU", "lrn": "LRN", "lstm": "LSTM", "rmsprop": "RmsProp"}
 SIMPLE_TYPES = {"boolean": "bool", "integer": "int", "number": "float", "string": "str"}
 

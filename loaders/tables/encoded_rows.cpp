@@ -148,8 +148,12 @@ class CellEncoder {
   }
 
   void fill(Index row) {
-    if (empty_cells_ == EmptyCells::fill) return notes_.empty.add(sheet_, row, column_);
     const std::string_view text = sheet_.text(row, column_);
+    if (empty_cells_ == EmptyCells::fill) {
+      // A frame means its missing values, so one that the model has learnt from is no guess.
+      if (sheet_.is_frame() && text.empty() && has_learnt_empty_) return;
+      return notes_.empty.add(sheet_, row, column_);
+    }
     sheet_.fail(
         row, column_,
         fmt::format("the cell is empty{}; fill it in, or set data.table.empty_cells to \"fill\"",
@@ -166,6 +170,8 @@ class CellEncoder {
   /// For each row of the sheet, if the column holds dates.
   std::vector<double> days_;
   bool has_other_order_ = false;
+  bool has_learnt_empty_ = (encoding_.code && encoding_.code->marks_empty) ||
+                           std::ranges::count(encoding_.categories, "") > 0;
 };
 
 struct TextColumn {

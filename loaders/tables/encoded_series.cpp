@@ -60,8 +60,8 @@ void check_series_lengths(const NetworkConfig& network, const Sheet& sheet, cons
     }
     if (!obstacle) continue;
     throw InputError(fmt::format("{}: the series {} has {} step{}, but {}",
-                                 sheet.place(groups[one].front()), in_quotes(groups.id(one)), length,
-                                 length == 1 ? "" : "s", *obstacle));
+                                 sheet.place(groups[one].front()), in_quotes(groups.id(one)),
+                                 length, length == 1 ? "" : "s", *obstacle));
   }
 }
 

@@ -88,7 +88,8 @@ void check_frame(const Frame& frame) {
   if (frame.columns.empty()) throw InputError("the row names no column; give each with its cell");
   if (frame.rows < 1) throw InputError("there are no rows; give at least one");
   if (std::ssize(frame.columns) > limits::table_columns) {
-    throw InputError(fmt::format("past the limit of {} columns; give fewer", limits::table_columns));
+    throw InputError(
+        fmt::format("past the limit of {} columns; give fewer", limits::table_columns));
   }
   // Each cell counts as at least its separator would.
   check_table_size(std::min<std::size_t>(frame.rows, limits::table_bytes + 1) *
@@ -326,9 +327,9 @@ void Grid::name_columns(const std::vector<std::string>& expected) {
   }
   names_ = NameIndex(names);
   if (renamed.empty()) return;
-  add_note(
-      fmt::format("columns{} that repeat a name, and so get a number: {}; they are {}",
-                  is_frame() ? "" : fmt::format(" on line {}", records_.line(start_.row)), renamed.size(), listed(renamed, 6)));
+  add_note(fmt::format("columns{} that repeat a name, and so get a number: {}; they are {}",
+                       is_frame() ? "" : fmt::format(" on line {}", records_.line(start_.row)),
+                       renamed.size(), listed(renamed, 6)));
 }
 
 /// A table to predict from may lack the label's column.

@@ -50,6 +50,7 @@ class Grid {
   /// Whether it has more or fewer cells than the header.
   [[nodiscard]] bool is_ragged(Index row) const;
 
+  [[nodiscard]] bool is_frame() const { return !is_numeric_.empty(); }
   /// Whether a frame has given the column as numbers.
   [[nodiscard]] bool is_typed_as_numbers(Index column) const {
     return is_frame() && is_numeric_[positions_[column]];
@@ -104,7 +105,6 @@ class Grid {
     std::string first;
   };
 
-  [[nodiscard]] bool is_frame() const { return !is_numeric_.empty(); }
   void parse(const TableText& text);
   /// Notes "what: count; first".
   void tally(const std::string& what, Index count, std::string first);

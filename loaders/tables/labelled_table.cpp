@@ -127,12 +127,11 @@ void LabelledTable::read_labels(const std::vector<bool>& has_label, std::vector<
     labels.push_back(label.value_or(0));
     for (const Index row : groups_[example]) {
       if (row <= first || !has_label[row] || label_of(row) == label) continue;
-      sheet_.fail(
-          row, label_,
-          fmt::format("the series {} has the label {} here, but {} on {}; give all its "
-                      "rows one label, or give each series an id of its own",
-                      in_quotes(groups_.id(example)), in_quotes(sheet_.text(row, label_)),
-                      in_quotes(sheet_.text(first, label_)), sheet_.place(first)));
+      sheet_.fail(row, label_,
+                  fmt::format("the series {} has the label {} here, but {} on {}; give all its "
+                              "rows one label, or give each series an id of its own",
+                              in_quotes(groups_.id(example)), in_quotes(sheet_.text(row, label_)),
+                              in_quotes(sheet_.text(first, label_)), sheet_.place(first)));
     }
   }
 }

@@ -52,6 +52,23 @@ read -ra flags <<<"$(pkg-config --cflags --libs lamina)"
 c++ "$root/tests/package/consumer/predict.cpp" "${flags[@]}" -o consumer/by_pkg_config
 (cd consumer && ./by_pkg_config)
 
+echo "A project with no C++ builds the C example, and so does pkg-config."
+example=$folder/moved/share/lamina/examples/c/train_and_predict.c
+mkdir only_c
+cat >only_c/CMakeLists.txt <<END
+cmake_minimum_required(VERSION 3.22)
+project(only_c C)
+find_package(lamina REQUIRED COMPONENTS c)
+add_executable(example "$example")
+target_link_libraries(example lamina::c)
+END
+cmake -S only_c -B only_c/build -G Ninja -DCMAKE_PREFIX_PATH="$folder/moved" --log-level=WARNING
+cmake --build only_c/build
+only_c/build/example
+read -ra flags <<<"$(pkg-config --cflags --libs lamina-c)"
+cc -std=c99 "$example" "${flags[@]}" -o only_c/by_pkg_config
+LD_LIBRARY_PATH=$PKG_CONFIG_PATH/.. only_c/by_pkg_config
+
 echo "lamina::train writes the same model as lamina train, built by CMake or pkg-config."
 "$1/examples/fashion_photos" photos 200 >/dev/null
 moved/bin/lamina init photos --out photos.json --set training.epochs=2 --helpers cpu >/dev/null

@@ -18,8 +18,8 @@ blocks() { sed -n "/^\`\`\`$1\$/,/^\`\`\`\$/{/^\`\`\`/!p}" "$root/${2:-README.md
 # Succeeds if a line of a file starts with a label, and the number after that is at least a bound.
 at_least() { awk -F': ' -v label="$2" -v bound="$3" '$1 == label && $2 + 0 >= bound {ok = 1} END {exit !ok}' "$1"; }
 
-# All but the command that is running this test.
-blocks sh | grep -v '^scripts/test' >commands.sh
+# All but the command that is running this test, and pip's, which wheel_test.sh runs with the Python.
+blocks sh | grep -vE '^(scripts/test|pip )' >commands.sh
 bash -ex commands.sh | tee commands.out
 at_least commands.out 'test accuracy' 0.91
 grep -q '^PASSED' commands.out

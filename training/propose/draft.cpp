@@ -104,7 +104,9 @@ double training_flops(Json network, const Shape& input) {
   return 3 * forward;
 }
 
-Index warmup_for(Index batches, Index epochs) { return std::min<Index>(epochs * batches / 20, 200); }
+Index warmup_for(Index batches, Index epochs) {
+  return std::min<Index>(epochs * batches / 20, 200);
+}
 
 Json updater_for(Index batches, Index epochs, double rate) {
   return {{"type", "adam"},

@@ -413,7 +413,8 @@ DataConfig data_so_far(const Draft& draft, const ProposeOptions& options) {
   return overridden_data(data, options);
 }
 
-Draft propose_for_table(const std::string& file, const ProposeOptions& options, const TypedFrame* rows) {
+Draft propose_for_table(const std::string& file, const ProposeOptions& options,
+                        const TypedFrame* rows) {
   Draft draft;
   draft.data["train"] = {
       {"type", "csv"}, {"path", path_in_config(file, options)}, {"label", options.label}};

@@ -21,22 +21,17 @@ class Part:
 
     def to_dict(self) -> dict[str, Any]:
         """As a config has it, without the fields that have their defaults."""
-        values = {field.name: (getattr(self, field.name), field) for field in dataclasses.fields(self)}
-        given = {name: _plain(value) for name, (value, field) in values.items() if not _is_default(value, field.default)}
-        return {"type": self.type, **given}
+        section = {"type": self.type}
+        for field in dataclasses.fields(self):
+            value: Any = getattr(self, field.name)
+            if type(value) is not type(field.default) or value != field.default:
+                section[field.name] = value.to_dict() if isinstance(value, Part) else value
+        return section
 
     def __repr__(self) -> str:
         names = [name for name in self.to_dict() if name != "type"]
         fields = ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
         return f"{type(self).__name__}({fields})"
-
-
-def _is_default(value: Any, default: Any) -> bool:
-    return type(value) is type(default) and bool(value == default)
-
-
-def _plain(value: Any) -> Any:
-    return value.to_dict() if isinstance(value, Part) else value
 
 
 def _encodable(value: Any) -> Any:

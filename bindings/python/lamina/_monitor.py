@@ -100,9 +100,10 @@ class Monitor:
                 while True:
                     event = yield stops
                     stops = self._hear(event.contents) or stops
-            except GeneratorExit:
-                return
             except BaseException as error:
+                is_from_callback = error.__traceback__ and error.__traceback__.tb_next
+                if isinstance(error, GeneratorExit) and not is_from_callback:
+                    return
                 if self._error is None:
                     self._error = error
                 stops = True
@@ -133,7 +134,9 @@ class Monitor:
         self._display.clear()
         found = json.loads(event.json)
         figures = {name: math.nan if v is None else v for name, v in found["validation"].items()}
-        return _says_stop(self._on_epoch(Epoch(event.epoch, event.score, figures, found["is_best"])))
+        return _says_stop(
+            self._on_epoch(Epoch(event.epoch, event.score, figures, found["is_best"]))
+        )
 
 
 def _says_stop(answer: object) -> bool:

@@ -149,8 +149,8 @@ class Network:
     ) -> Outputs:
         """The outputs for raw data, with the model's preprocessing, as `lamina predict` gives them.
 
-        `inputs` are files or folders; a frame, a row as a dict, or a list of those; Pillow's images;
-        or an array of the network's shape.
+        `inputs` are files or folders; a frame, a row as a dict, or a list of those; Pillow's
+        images; or an array of the network's shape.
         """
         first = inputs[0] if isinstance(inputs, list | tuple) and inputs else inputs
         is_array = not (_is_path(first) or is_table(inputs) or is_pillow_image(first))
@@ -255,8 +255,8 @@ class Network:
     ) -> Result:
         """What `lamina eval` gives.
 
-        The data is features and `y`, as for `fit`; a frame that has the model's label; or the path of
-        a config, a table or a folder of images.
+        The data is features and `y`, as for `fit`; a frame that has the model's label; or the
+        path of a config, a table or a folder of images.
         """
         options = c_options(
             top=top,
@@ -334,7 +334,7 @@ class Network:
 
     @property
     def task(self) -> str | None:
-        """Classification, multi_label or regression. It is None until the labels have settled it."""
+        """Classification, multi_label or regression. It is None until labels settle it."""
         kind: str | None = self._get("task")
         return kind
 

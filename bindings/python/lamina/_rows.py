@@ -45,7 +45,9 @@ def columns_of(table: Any) -> NamedColumns:
     if not isinstance(table, Mapping):
         names = dict.fromkeys(name for row in table for name in row)
         return [(str(name), [row.get(name) for row in table]) for name in names]
-    is_one_row = all(isinstance(v, str | bytes) or not hasattr(v, "__len__") for v in table.values())
+    is_one_row = all(
+        isinstance(v, str | bytes) or not hasattr(v, "__len__") for v in table.values()
+    )
     return [(str(name), [value] if is_one_row else value) for name, value in table.items()]
 
 

@@ -64,7 +64,9 @@ class _TableEstimator(BaseEstimator):
     def _start_fit(self, X: Any, y: Any) -> NamedColumns:
         vars(self).pop("network_", None)  # which a failure must not leave beside other classes
         if y is None:
-            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
         columns = self._columns(X, reset=True)
         check_consistent_length(columns[0][1], y)
         if len(columns[0][1]) < 2:
@@ -124,7 +126,8 @@ class _TableEstimator(BaseEstimator):
         options = c_options(
             label=labels,
             task=task,
-            numeric=[n for n in numeric if n not in listed] + (labels if task == "regression" else []),
+            numeric=[n for n in numeric if n not in listed]
+            + (labels if task == "regression" else []),
             categorical=[n for n, values in features if is_categorical(values) and n not in listed],
             threads=self._threads(),
             overrides=settings({**given, **(self.overrides or {})}),
@@ -139,7 +142,9 @@ class _TableEstimator(BaseEstimator):
         }
         for key, guess in guesses.items():
             if table.get(key) and f"data.table.{key}" not in (self.overrides or {}):
-                warn(f"{guess}: {table[key]}; overrides={{'data.table.{key}': [...]}} says otherwise")
+                warn(
+                    f"{guess}: {table[key]}; overrides={{'data.table.{key}': [...]}} says otherwise"
+                )
 
     def _seed(self) -> int:
         if isinstance(self.random_state, Integral):

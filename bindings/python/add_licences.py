@@ -1,1 +1,0 @@
-import sys,shutil; print(shutil.copy(*sys.argv[1:]))
