@@ -23,7 +23,8 @@ import lamina
 
 def tables(arguments: list[str]) -> Iterator[tuple[str, Any, Any]]:
     for name in ("breast_cancer", "digits", "diabetes"):
-        yield name, *getattr(datasets, f"load_{name}")(return_X_y=True, as_frame=True)
+        x, y = getattr(datasets, f"load_{name}")(return_X_y=True, as_frame=True)
+        yield name, x, y
     for argument in arguments:
         path, label = argument.rsplit(":", 1)
         table = pd.read_csv(path).dropna(subset=label)

@@ -46,8 +46,8 @@ void check_ending(const Frontend& frontend, const ConversionRequest& request, Fo
   const std::string wanted =
       is_export ? fmt::format("a .onnx file, or{} a smaller .safetensors file", with_dtype)
                 : "a .safetensors file" + (request.dtype.empty() ? "" : with_dtype);
-  throw InputError(fmt::format("{}: {} can only become {}; give OUT that ending", request.out,
-                               request.in, wanted));
+  throw InputError(fmt::format("{}: {} can only become {}; give the new file that ending",
+                               request.out, request.in, wanted));
 }
 
 Conversion run_conversion(const Frontend& frontend, const ConversionRequest& request) {

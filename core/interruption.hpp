@@ -26,7 +26,8 @@ class InterruptionScope {
 };
 
 /// A long loop calls it where no lock is held, and an exception would leave everything sound.
-/// `predicted` counts the examples that a network has run since the last call.
+/// In a parallel region, that takes `run_throwing_tasks`, and only the caller's thread has the
+/// hook. `predicted` counts the examples that a network has run since the last call.
 void allow_interruption(Index predicted = 0);
 
 }  // namespace lamina

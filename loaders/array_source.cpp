@@ -25,21 +25,6 @@
 namespace lamina {
 namespace {
 
-/// Puts zeros in the padding of checked sequences, so that no later check or digest sees it.
-void clear_padding(const Graph& graph, DataSet& data) {
-  std::vector<Index> lengths;
-  read_lengths(graph, data, lengths);
-  const Index steps = steps_of(graph, data.features);
-  const auto clear = [&](Tensor& values, StepMap map) {
-    Tensor cleared(values.shape(), values.dtype());
-    copy_steps(values, {map(steps), {lengths.data(), map, map(steps)}}, values.dtype(),
-               cleared.bytes().data(), map(steps));
-    values = std::move(cleared);
-  };
-  clear(data.features, {});
-  if (const auto& map = graph.layers().back().output_steps) clear(data.labels, *map);
-}
-
 class ArrayExamples final : public Examples {
  public:
   ArrayExamples(DataSource source, std::shared_ptr<const DataSet> arrays, std::vector<Index> rows,
@@ -241,6 +226,20 @@ class ArraySource final : public Source {
 };
 
 }  // namespace
+
+void clear_padding(const Graph& graph, DataSet& data) {
+  std::vector<Index> lengths;
+  read_lengths(graph, data, lengths);
+  const Index steps = steps_of(graph, data.features);
+  const auto clear = [&](Tensor& values, StepMap map) {
+    Tensor cleared(values.shape(), values.dtype());
+    copy_steps(values, {map(steps), {lengths.data(), map, map(steps)}}, values.dtype(),
+               cleared.bytes().data(), map(steps));
+    values = std::move(cleared);
+  };
+  clear(data.features, {});
+  if (const auto& map = graph.layers().back().output_steps) clear(data.labels, *map);
+}
 
 void require_finite(TensorView array, const std::vector<Index>& rows, DType dtype,
                     const std::filesystem::path& file) {

@@ -218,11 +218,18 @@ Sheet sheet_for(const MultiLayerNetwork& model, const std::filesystem::path& fil
 /// A truth value has no spelling of its own, so it takes that of the one category that means it.
 std::string as_spelled_in(const ColumnEncoding& column, const std::string& text) {
   const auto& categories = column.categories;
-  if ((text != "true" && text != "false") || std::ranges::count(categories, text) > 0) return text;
-  const bool truth = text == "true";
+  const bool truth = text == "true" || text == "True";
+  if (!truth && text != "false" && text != "False") return text;
+  if (std::ranges::count(categories, text) > 0) return text;
   if (column.scaling) return truth ? "1" : "0";
   if (std::ranges::count(categories, truth, truth_of) != 1) return text;
   return *std::ranges::find(categories, truth, truth_of);
+}
+
+bool holds_truth_in_words(const ColumnEncoding& column) {
+  return !column.categories.empty() && std::ranges::all_of(column.categories, [](const auto& name) {
+    return name.empty() || (truth_of(name) && name != "0" && name != "1");
+  });
 }
 
 /// It refers to the row.
@@ -340,10 +347,18 @@ Frame with_truth_spelled(Frame frame, const TablePreprocessing& table) {
   const NameIndex names(column_names(table));
   for (FrameColumn& column : frame.columns) {
     const Index place = names.find(column.name).value_or(std::ssize(table.columns));
-    if (column.is_numeric || place >= std::ssize(table.columns)) continue;
-    column.cell = [cell = std::move(column.cell), &encoding = table.columns[place]](Index row) {
-      return as_spelled_in(encoding, cell(row));
-    };
+    if (place >= std::ssize(table.columns)) continue;
+    const ColumnEncoding& encoding = table.columns[place];
+    if (!column.is_numeric) {
+      column.cell = [cell = std::move(column.cell), &encoding](Index row) {
+        return as_spelled_in(encoding, cell(row));
+      };
+    } else if (holds_truth_in_words(encoding)) {
+      column.cell = [cell = std::move(column.cell), &encoding](Index row) {
+        const std::string text = cell(row);
+        return as_spelled_in(encoding, text == "1" ? "true" : text == "0" ? "false" : text);
+      };
+    }
   }
   return frame;
 }

@@ -44,7 +44,7 @@ void outputs_for_stream(const MultiLayerNetwork& model, std::istream& stream,
                         const TakeTableOutputs& take,
                         const std::function<void(const std::string& warning)>& warn);
 
-/// Its cells "true" and "false" take the spelling of the table's own categories, to which it
+/// Its truth values take the spelling of the table's own categories, to which it
 /// refers.
 [[nodiscard]] Frame with_truth_spelled(Frame frame, const TablePreprocessing& table);
 /// For all the rows at once.

@@ -19,7 +19,7 @@ void check_outputs(const Task& task, const Shape& outputs) {
   if (has_positions(task)) {
     throw InputError(fmt::format(
         "the model's outputs are {}, with a class at each position and none for a whole example; "
-        "call model.task().probabilities",
+        "take the largest channel at each, or in C++ call task().probabilities",
         to_string(task.outputs())));
   }
   if (outputs.rank() < 2 || outputs.example().elements() != task.channels()) {

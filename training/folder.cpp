@@ -43,10 +43,10 @@ void make_folder(const fs::path& folder) {
 }
 
 /// The kernel frees the lock when the process ends, however it ends. The file itself means nothing.
-std::unique_ptr<std::FILE, CloseFile> lock(const fs::path& folder, RunObserver& observer) {
+FolderLock lock(const fs::path& folder, RunObserver& observer) {
   make_folder(folder);
   const fs::path path = folder / lock_name;
-  std::unique_ptr<std::FILE, CloseFile> file(std::fopen(path.c_str(), "abe"));
+  FolderLock file(std::fopen(path.c_str(), "abe"));
   if (file && flock(fileno(file.get()), LOCK_EX | LOCK_NB) == 0) return file;
   const int error = errno;
   if (error == EWOULDBLOCK) {
@@ -141,6 +141,11 @@ fs::path RunFiles::best() const { return *this / best_name; }
 fs::path RunFiles::metrics() const { return *this / metrics_name; }
 fs::path RunFiles::report() const { return *this / report_name; }
 fs::path RunFiles::events() const { return *this / events_name; }
+
+void Unlock::operator()(std::FILE* file) const {
+  flock(fileno(file), LOCK_UN);
+  std::fclose(file);
+}
 
 RunFolder::RunFolder(const fs::path& folder, bool resume, RunObserver& observer)
     : lock_(lock(folder, observer)), working_{folder} {

@@ -24,6 +24,12 @@ struct RunFiles {
   [[nodiscard]] std::filesystem::path events() const;
 };
 
+/// Closing the file is not enough, because a child that the host has forked shares its lock.
+struct Unlock {
+  void operator()(std::FILE* file) const;
+};
+using FolderLock = std::unique_ptr<std::FILE, Unlock>;
+
 /// The output folder, held against other runs for as long as this object lives.
 ///
 /// A run that starts afresh where there are weights already is partial: its files take the place of
@@ -42,7 +48,7 @@ class RunFolder {
  private:
   void start_afresh(RunObserver& observer);
 
-  std::unique_ptr<std::FILE, CloseFile> lock_;
+  FolderLock lock_;
   RunFiles working_;
 };
 

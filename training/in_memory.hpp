@@ -5,7 +5,7 @@
 namespace lamina::training {
 
 struct TrainedModel {
-  /// It has no paths, and no figures but those of the last validation.
+  /// It has no paths, and no figures but those of the last validation and the test.
   TrainResult result;
   /// What the run would have saved as its model. It is unset if the run was stopped.
   std::optional<MultiLayerNetwork> model;

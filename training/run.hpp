@@ -153,7 +153,9 @@ class Run final : private TrainingListener {
   /// The point of training that the state and the journal describe. It is unset while they change.
   std::optional<TrainingProgress> recorded_;
   std::optional<Inspection> inspection_;
+  /// For a run with no journal.
   Figures last_validation_;
+  Figures last_test_;
   std::string validation_summary_;
   std::string test_summary_;
   std::optional<Importance> importance_;

@@ -127,7 +127,8 @@ void Run::test() {
                                 evaluate(*data_.test)};
   // The listeners come before the journal, so that one that throws leaves no line to be repeated.
   for (const auto& listener : options_.listeners) listener->on_evaluation(network_, report);
-  if (!store_) return;
+  if (!is_leader()) return;
+  last_test_ = run_figures(report.evaluation, config_.training);
   record_end("test", report.evaluation);
   test_summary_ = summary_lines("test", report.evaluation);
 }
@@ -176,6 +177,7 @@ TrainResult Run::result() const {
                      .members = config_.training.members};
   if (network_.epoch() > 0) result.score = state_.last_epoch_score;
   result.validation = last_validation_;
+  result.test = last_test_;
   result.validation_summary = validation_summary_;
   result.test_summary = test_summary_;
   if (!store_) return result;

@@ -22,7 +22,7 @@ if(NOT LAMINA_INSTALL)
   set_target_properties(lamina_c_objects PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
 
-# Makes a shared library of the objects, which exports only the names that start with lamina_.
+# Makes a shared library of the objects, which exports only the API.
 function(lamina_c_library target)
   set(exports ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
   add_library(${target} SHARED ${ARGN})

@@ -7,9 +7,9 @@
 #include <cstdint>
 
 #include "bindings/c/boundary.hpp"
-#include "core/encoding.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
+#include "loaders/characters.hpp"
 #include "loaders/names.hpp"
 #include "nn/config/overrides.hpp"
 
@@ -61,10 +61,17 @@ OwningView required_view(const lamina_array& array, std::string_view name) {
   return view_of(array, name);
 }
 
+bool has_only_characters(std::string_view text) {
+  while (!text.empty()) {
+    if (take_character(text).point < 0) return false;
+  }
+  return true;
+}
+
 FrameColumn text_column(std::string name, const char* const* values) {
   const auto cell = [values, name](Index row) {
     std::string text = values[row] == nullptr ? "" : values[row];
-    if (is_utf8(text)) return text;
+    if (has_only_characters(text)) return text;
     throw InputError(
         fmt::format("row {}, column {}: the text is not UTF-8; convert it", row, in_quotes(name)));
   };
@@ -73,12 +80,13 @@ FrameColumn text_column(std::string name, const char* const* values) {
 
 FrameColumn column_of(const lamina_column& column, Index rows) {
   std::string name = text_of(column.name, "its name");
-  if (!is_utf8(name)) throw InputError("its name is not UTF-8; convert it");
+  if (!has_only_characters(name)) throw InputError("its name is not UTF-8; convert it");
+  if (name.starts_with("\xef\xbb\xbf")) name.erase(0, 3);  // another reader has left a file's mark
   if (column.dtype == LAMINA_TEXT) {
     return text_column(std::move(name), values_at<const char*>(column.values, rows));
   }
   return with_number_type(column.dtype, [&]<class T>() {
-    // The fewest digits that give the value back, as a CSV from pandas has them.
+    // The fewest digits that give the value back, which is the value that pandas writes to a CSV.
     const auto cell = [values = values_at<T>(column.values, rows)](Index row) {
       return std::isnan(values[row]) ? std::string() : fmt::format("{}", values[row]);
     };
@@ -146,7 +154,7 @@ Frame frame_of(const lamina_rows* rows) {
   return frame;
 }
 
-Json json_of(const char* text, std::string_view name) {
+Json parse_argument(const char* text, std::string_view name) {
   return text == nullptr ? Json::object() : naming(name, [&] { return parse_json(text); });
 }
 
@@ -172,7 +180,7 @@ ConfigSource::ConfigSource(const char* config) : text_(&required(config, "config
 }
 
 Config ConfigSource::load(commands::Frontend& frontend, const Overrides& overrides) const {
-  Config config = path_.empty() ? config_of_json(json_of(text_, "config"), overrides)
+  Config config = path_.empty() ? config_of_json(parse_argument(text_, "config"), overrides)
                                 : Config::load(path_, overrides);
   commands::report_config(frontend, config, path_);
   commands::report_network(frontend, config.network, path_);

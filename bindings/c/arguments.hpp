@@ -44,12 +44,12 @@ class Arrays {
                                         std::string_view name);
 
 /// Null stands for an empty object.
-[[nodiscard]] Json json_of(const char* text, std::string_view name);
+[[nodiscard]] Json parse_argument(const char* text, std::string_view name);
 
 /// `list(Object&)` names the options, as a field list does.
 template <class List>
 void read_options(const char* options, const List& list) {
-  const Json json = json_of(options, "options");
+  const Json json = parse_argument(options, "options");
   transfer_object(Field::reader(json, ""), list);
 }
 

@@ -11,8 +11,16 @@ Index check_examples(const MultiLayerNetwork& network, const BatchView& data) {
   return check_batch(engine_of(network).graph(), data);
 }
 
-void warn_of_raw_pixels(commands::Frontend& frontend, const MultiLayerNetwork& network,
-                        TensorView features) {
+void warn_of_array_for_table(commands::Frontend& frontend, const MultiLayerNetwork& network) {
+  if (!network.preprocessing().table) return;
+  frontend.warning(
+      "the model is trained on a table, and takes an array as already encoded and scaled; give "
+      "rows with named columns instead, to predict or to evaluate");
+}
+
+void warn_of_raw_features(commands::Frontend& frontend, const MultiLayerNetwork& network,
+                          TensorView features) {
+  warn_of_array_for_table(frontend, network);
   const auto& images = network.preprocessing().images;
   if (!images || !normalises(*images) || features.dtype() != DType::uint8 ||
       takes_ids(network.config())) {

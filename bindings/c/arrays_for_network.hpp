@@ -11,9 +11,11 @@ namespace lamina::c {
 /// Returns the number of examples. Throws InputError unless they fit the network.
 Index check_examples(const MultiLayerNetwork& network, const BatchView& data);
 
-/// The model would otherwise give wrong results for raw pixels, with no sign of it.
-void warn_of_raw_pixels(commands::Frontend& frontend, const MultiLayerNetwork& network,
-                        TensorView features);
+/// For a model of a table, which has no way to encode an array.
+void warn_of_array_for_table(commands::Frontend& frontend, const MultiLayerNetwork& network);
+/// The model would otherwise give wrong results for raw pixels or raw columns, with no sign of it.
+void warn_of_raw_features(commands::Frontend& frontend, const MultiLayerNetwork& network,
+                          TensorView features);
 
 /// In the batches that `lamina eval` takes, so that the sums have the same bits.
 [[nodiscard]] Evaluation evaluate_examples(const MultiLayerNetwork& network, const BatchView& data);

@@ -1,6 +1,7 @@
 #include "bindings/c/call.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <utility>
@@ -79,7 +80,13 @@ void Call::go_on(Index predicted) {
   if (event.done > 1) event.done = 1;
   event.text = text.c_str();
   const Clock::time_point start = Clock::now();
-  send(event);
+  try {
+    send(event);
+  } catch (const abi::__forced_unwind&) {
+    // Python ends its daemon threads in this way as it exits. The hook may be in a parallel region,
+    // whose workers still use this stack, so the thread waits for the process to end.
+    while (true) pause();
+  }
   const Clock::time_point end = Clock::now();
   next_progress_ =
       end + std::clamp(pause_per_callback * (end - start), shortest_pause, longest_pause);
@@ -97,6 +104,10 @@ lamina_status lamina_monitor_create(lamina_callback callback, void* user_data, i
                                     lamina_monitor** monitor) {
   return guarded([&] {
     lamina_monitor*& handle = cleared(monitor, "monitor");
+    if ((events & ~LAMINA_EVENT_ALL) != 0) {
+      throw lamina::InputError(
+          "events: it has an unknown kind; give a sum of LAMINA_EVENT_ values");
+    }
     auto object = std::make_shared<Monitor>();
     object->callback = callback;
     object->user_data = user_data;

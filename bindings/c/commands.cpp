@@ -68,10 +68,10 @@ void list_image_options(Object& object, ProposeOptions& options) {
   object.optional("unfreeze", options.unfreeze);
 }
 
-ResultParts parts_of(const Proposal& proposal) {
+ResultParts parts_of(const Proposal& proposal, const std::string& out) {
   // These are Lamina's own, and may be larger than a user's JSON is allowed to be.
   Json findings = Json::parse(proposal.findings_json);
-  findings["config"] = Json::parse(proposal.config_json);
+  findings["config"] = out.empty() ? Json::parse(proposal.config_json) : Json(out);
   std::string text = proposal.findings_text;
   if (!proposal.backup.empty()) {
     findings["backup"] = proposal.backup.string();
@@ -112,7 +112,8 @@ lamina_status lamina_train(const char* config, const char* out, const char* opti
     Config whole = source.load(call, overrides);
     if (!weights.empty()) whole.training.weights = weights;
     const TrainResult run = train(whole, settings);
-    place.give({.json = run.to_json(), .text = run.to_text()});
+    const char* start = run.finished ? "" : "the run was stopped; resume it to go on\n";
+    place.give({.json = run.to_json(), .text = start + run.to_text()});
   });
 }
 
@@ -131,18 +132,20 @@ lamina_status lamina_train_rows(const char* config, const lamina_rows* rows, con
     if (!source || source->type != DataFormat::csv || !source->images.empty()) {
       throw InputError(
           R"(data.train: the rows stand for its table; give {"type": "csv", "path": "rows", )"
-          R"("label": <column>}, or let lamina_init_rows write the config)");
+          R"("label": <column>}, or let lamina_propose_rows write the config)");
     }
     source->frame = std::make_shared<Frame>(frame_of(rows));
     auto [run, model] = training::train_in_memory(whole, relayed_to(call));
-    if (!model) throw Cancelled{};
+    if (!model || call.is_cancelled()) throw Cancelled{};
+    std::unique_ptr<lamina_network, decltype(&lamina_network_free)> made(
+        make_handle<SharedNetwork>(std::move(*model)), lamina_network_free);
     place.give(parts_of_run_in_memory(run));
-    handle = make_handle<SharedNetwork>(std::move(*model));
+    handle = made.release();
   });
 }
 
-lamina_status lamina_init(const char* data, const char* out, const char* options,
-                          lamina_monitor* monitor, lamina_result** result) {
+lamina_status lamina_propose(const char* data, const char* out, const char* options,
+                             lamina_monitor* monitor, lamina_result** result) {
   return guarded([&] {
     const ResultPlace place(
         result, out == nullptr ? ResultPlace::Need::required : ResultPlace::Need::optional);
@@ -152,12 +155,12 @@ lamina_status lamina_init(const char* data, const char* out, const char* options
       list_image_options(object, settings);
     });
     Call call(monitor, "choosing a network for the data");
-    place.give(parts_of(commands::init(call, text_of(data, "data"), settings)));
+    place.give(parts_of(commands::init(call, text_of(data, "data"), settings), settings.out));
   });
 }
 
-lamina_status lamina_init_rows(const lamina_rows* rows, const char* options,
-                               lamina_monitor* monitor, lamina_result** result) {
+lamina_status lamina_propose_rows(const lamina_rows* rows, const char* options,
+                                  lamina_monitor* monitor, lamina_result** result) {
   return guarded([&] {
     const ResultPlace place(result);
     training::TypedFrame table{frame_of(rows)};
@@ -168,7 +171,7 @@ lamina_status lamina_init_rows(const lamina_rows* rows, const char* options,
       list_names(object, "categorical", table.categorical);
     });
     Call call(monitor, "choosing a network for the data");
-    place.give(parts_of(training::propose_for_frame(table, settings)));
+    place.give(parts_of(training::propose_for_frame(table, settings), ""));
   });
 }
 

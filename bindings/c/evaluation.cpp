@@ -77,7 +77,7 @@ lamina_status lamina_network_evaluate(const lamina_network* network, const lamin
   const auto run = [&](const MultiLayerNetwork& model, Call& call) {
     const Arrays arrays(data, "data", Arrays::Labels::required);
     call.count_predictions(check_examples(model, arrays.view()));
-    warn_of_raw_pixels(call, model, arrays.view().features);
+    warn_of_raw_features(call, model, arrays.view().features);
     return evaluate_examples(model, arrays.view());
   };
   return give_evaluation(network, options, monitor, result, [](Object& /*object*/) {}, run);

@@ -10,10 +10,13 @@
 #include "bindings/c/boundary.hpp"
 #include "bindings/c/result.hpp"
 #include "bindings/c/run_relay.hpp"
+#include "core/dtype.hpp"
 #include "core/text.hpp"
 #include "loaders/array_source.hpp"
 #include "loaders/split.hpp"
+#include "nn/config/input_kind.hpp"
 #include "nn/model/fit.hpp"
+#include "nn/runtime/engine.hpp"
 #include "training/figures.hpp"
 #include "training/run.hpp"
 
@@ -37,14 +40,33 @@ FitSettings fit_settings_of(const char* options) {
   return settings;
 }
 
+void require_finite_values(const MultiLayerNetwork& network, const BatchView& data) {
+  const std::vector<Index> rows = all_rows(data.features.shape()[0]);
+  require_finite(data.features, rows, network.config().dtype, "features");
+  require_finite(data.labels.value(), rows, network.config().dtype, "labels");
+}
+
 /// Before the first step, so that a fault in the last batch leaves the network as it was.
 Index check_for_training(const MultiLayerNetwork& network, const BatchView& data) {
   const Index examples = check_examples(network, data);
-  if (data.lengths) return examples;  // padding may hold anything
-  const std::vector<Index> rows = all_rows(examples);
-  require_finite(data.features, rows, network.config().dtype, "features");
-  require_finite(data.labels.value(), rows, network.config().dtype, "labels");
+  if (!data.lengths) {
+    require_finite_values(network, data);
+  } else if (!all_finite(data.features) || !all_finite(data.labels.value())) {
+    DataSet copy{Tensor(data.features), Tensor(*data.labels), {}, Tensor(*data.lengths)};
+    clear_padding(engine_of(network).graph(), copy);  // which may hold anything
+    require_finite_values(network, copy);
+  }
   return examples;
+}
+
+void warn_of_flags_as_bytes(Call& call, const MultiLayerNetwork& network, TensorView features) {
+  if (features.dtype() != DType::uint8 || takes_ids(network.config())) return;
+  if (std::ranges::any_of(features.values<std::uint8_t>(), [](auto byte) { return byte > 1; }))
+    return;
+  call.warning(
+      "the features are bytes of 0 and 1, but bytes are pixels and are divided by 255; give them "
+      "as "
+      "another type");
 }
 
 /// Gives the relay the epochs that a whole run would, and lets other calls in between steps.
@@ -53,8 +75,8 @@ class EpochRecorder final : public TrainingListener {
   EpochRecorder(RunRelay& relay, Changing& network) : relay_(relay), network_(network) {}
 
   void on_iteration(const MultiLayerNetwork& /*network*/, const IterationReport& report) override {
-    total_score_ += report.score * static_cast<double>(report.examples);
-    examples_ += report.examples;
+    network_.epoch_scores().total += report.score * static_cast<double>(report.examples);
+    network_.epoch_scores().examples += report.examples;
     network_.make_way([] {});
   }
 
@@ -67,8 +89,9 @@ class EpochRecorder final : public TrainingListener {
 
   void on_epoch_end(const MultiLayerNetwork& /*network*/, Index epoch) override {
     epoch_.epoch = epoch;
-    epoch_.score =
-        std::exchange(total_score_, 0) / static_cast<double>(std::exchange(examples_, 0));
+    // There are none if the epoch's last step came before the network was loaded or copied.
+    const auto [total, examples] = std::exchange(network_.epoch_scores(), {});
+    epoch_.score = total / static_cast<double>(examples);
     history_.push_back(json_of(epoch_));
     relay_.on_epoch(epoch_);
   }
@@ -95,8 +118,6 @@ class EpochRecorder final : public TrainingListener {
  private:
   RunRelay& relay_;
   Changing& network_;
-  double total_score_ = 0;
-  Index examples_ = 0;
   double best_score_ = std::numeric_limits<double>::infinity();
   EpochReport epoch_;
   Json history_ = Json::array();
@@ -108,19 +129,21 @@ ResultParts fit_examples(Changing& network, const BatchView& data,
   const TrainingConfig& training = settings.training;
   const Index examples = check_for_training(*network, data);
   if (validation) naming("validation", [&] { check_for_training(*network, validation->view()); });
-  warn_of_raw_pixels(call, *network, data.features);
+  warn_of_raw_features(call, *network, data.features);
+  warn_of_flags_as_bytes(call, *network, data.features);
   ViewIterator batches(data.features, data.labels.value(),
                        {training.batch_size, training.shuffle, network->config().seed},
                        data.weights, data.lengths);
   if (!settings.resume) network->restart_epoch();
+  if (network->progress().batch == 0) network.epoch_scores() = {};
   const TrainingProgress start = network->progress();
   RunRelay relay(call);
   relay.on_start({start.epoch + training.epochs, examples,
                   start.epoch * examples + std::min(start.batch * training.batch_size, examples)});
   EpochRecorder recorder(relay, network);
   FitOptions options{.epochs = training.epochs,
-                     .listeners = {training::borrowed<TrainingListener>(&relay),
-                                   training::borrowed<TrainingListener>(&recorder)}};
+                     .listeners = {training::borrowed<TrainingListener>(&recorder),
+                                   training::borrowed<TrainingListener>(&relay)}};
   if (validation) {
     options.validate = [&] {
       // It may take long, and the next call can repeat it, so a cancellation need not wait.
@@ -130,11 +153,17 @@ ResultParts fit_examples(Changing& network, const BatchView& data,
       return evaluation;
     };
   }
+  bool has_finished = false;
   try {
-    return recorder.result(network->fit(batches, options));
+    has_finished = network->fit(batches, options);
   } catch (const Cancelled&) {
-    return recorder.result(false);
+    has_finished = false;
   }
+  // Each step checks the one before it, so nothing has looked at the last update.
+  if (network->has_finite_parameters()) return recorder.result(has_finished);
+  throw DivergenceError(
+      "the last step has left weights that are not finite; lower the learning "
+      "rate, and start from new or saved weights");
 }
 
 }  // namespace

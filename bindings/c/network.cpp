@@ -76,7 +76,7 @@ const Property& property_named(const std::string& key) {
 }
 
 RuntimeConfig runtime_of(const char* runtime) {
-  return read_fields<RuntimeConfig>(json_of(runtime, "runtime"), "runtime");
+  return read_fields<RuntimeConfig>(parse_argument(runtime, "runtime"), "runtime");
 }
 
 /// `make(call)` gives the network.
@@ -101,8 +101,8 @@ lamina_status lamina_network_create(const char* config, const char* runtime,
                                     lamina_monitor* monitor, lamina_network** network) {
   return give_network(monitor, network, [&](Call& call) {
     const Config whole =
-        config_of_json({{"network", json_of(&required(config, "config"), "config")},
-                        {"runtime", json_of(runtime, "runtime")}},
+        config_of_json({{"network", parse_argument(&required(config, "config"), "config")},
+                        {"runtime", parse_argument(runtime, "runtime")}},
                        {});
     commands::report_config(call, whole, "");
     commands::report_network(call, whole.network, "");

@@ -39,10 +39,7 @@ Tensor plain_output(const MultiLayerNetwork& model, const BatchView& data, std::
 }
 
 void warn_as_for_file(Call& call, const MultiLayerNetwork& model, const BatchView& data) {
-  if (model.preprocessing().table) {
-    call.warning(
-        "an array is taken as already standardised and one-hot encoded; give rows instead");
-  }
+  warn_of_array_for_table(call, model);
   if (takes_ids(model.config())) return;
   InputWatch watch(model.config().input, model.preprocessing());
   watch.add_array(data, "features");
@@ -101,7 +98,7 @@ lamina_status lamina_network_output(const lamina_network* network, const lamina_
   return give_prediction(network, monitor, result, [&](const auto& model, Call& call) {
     const Arrays arrays(data, "data", Arrays::Labels::unused);
     call.count_predictions(check_examples(model, arrays.view()));
-    warn_of_raw_pixels(call, model, arrays.view().features);
+    warn_of_raw_features(call, model, arrays.view().features);
     return plain_output(model, arrays.view(), layer_in(options));
   });
 }
@@ -125,11 +122,10 @@ lamina_status lamina_network_predict_pixels(const lamina_network* network,
                                             const char* options, lamina_monitor* monitor,
                                             lamina_result** result) {
   return give_prediction(network, monitor, result, [&](const auto& model, Call& call) {
-    read_options(options, [](Object& /*object*/) {});
     std::vector<Pixels> all(checked_count(pictures, count, "pictures"));
     std::ranges::transform(std::span(pictures, all.size()), all.begin(), as_pixels);
     call.count_predictions(count);
-    return predict_pixels(model, all);
+    return outputs_for_pixels(model, all, layer_in(options));
   });
 }
 

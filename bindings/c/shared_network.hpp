@@ -3,6 +3,7 @@
 // Lets any number of threads use a network's handle, which a MultiLayerNetwork does not.
 
 #include <atomic>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <shared_mutex>
@@ -17,8 +18,15 @@ struct Gate {
   /// Held while waiting for `access`, so that neither readers nor training can starve the other.
   std::mutex turnstile;
   std::shared_mutex access;
+  std::atomic<int> readers = 0;
   std::atomic<bool> is_changing = false;
   std::atomic<bool> is_training = false;
+};
+
+/// The scores of an epoch's steps so far.
+struct EpochScores {
+  double total = 0;
+  Index examples = 0;
 };
 
 class SharedNetwork final : public Handled {
@@ -35,11 +43,15 @@ class SharedNetwork final : public Handled {
   friend class Changing;
 
   /// Throws InputError if a fork has left the network half changed.
-  [[nodiscard]] std::shared_ptr<Gate> gate() const;
+  [[nodiscard]] std::shared_ptr<Gate> gate();
 
   MultiLayerNetwork network_;
+  EpochScores epoch_scores_;
   std::shared_ptr<Gate> gate_ = std::make_shared<Gate>();
   bool is_lost_ = false;
+  /// Whether the locks inside the network may be held by threads that are gone.
+  std::atomic<bool> needs_rebuilding_ = false;
+  std::list<MultiLayerNetwork> abandoned_;
 };
 
 /// Nothing changes the network while this lives.
@@ -53,10 +65,10 @@ class Reading {
   const MultiLayerNetwork& operator*() const { return shared_->network_; }
   const MultiLayerNetwork* operator->() const { return &shared_->network_; }
 
-  /// Whether this thread is in a callback of a call that reads it.
-  [[nodiscard]] static bool is_under_way(const SharedNetwork& network);
-
  private:
+  /// Whether this thread is in a callback of a call that reads the same network.
+  [[nodiscard]] bool is_nested() const;
+
   std::shared_ptr<SharedNetwork> shared_;
   std::shared_ptr<Gate> gate_;
   std::shared_lock<std::shared_mutex> lock_;
@@ -76,6 +88,8 @@ class Changing {
 
   MultiLayerNetwork& operator*() const { return shared_->network_; }
   MultiLayerNetwork* operator->() const { return &shared_->network_; }
+
+  [[nodiscard]] EpochScores& epoch_scores() const { return shared_->epoch_scores_; }
 
   /// For a point at which the network is whole. It lets other calls in, and those of `action`.
   template <class Action>

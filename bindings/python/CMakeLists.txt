@@ -10,6 +10,9 @@ file(MAKE_DIRECTORY ${package})
 # One library holds the C API and the program, which then starts from a stub.
 lamina_c_library(lamina_python_library)
 target_link_libraries(lamina_python_library PRIVATE lamina_program lamina_no_mpi)
+file(CONFIGURE OUTPUT program.map CONTENT "LAMINA_PROGRAM { global: lamina_program; };\n")
+target_link_options(lamina_python_library PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/program.map)
 set_target_properties(lamina_python_library PROPERTIES
   OUTPUT_NAME lamina LIBRARY_OUTPUT_DIRECTORY ${package})
 

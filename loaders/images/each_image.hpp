@@ -1,13 +1,11 @@
 #pragma once
 
-#include <atomic>
-#include <exception>
 #include <string>
 #include <vector>
 
 #include <lamina/error.hpp>
 #include "core/interruption.hpp"
-#include "core/threads.hpp"
+#include "core/throwing_tasks.hpp"
 
 namespace lamina {
 
@@ -16,23 +14,14 @@ namespace lamina {
 template <class Body>
 [[nodiscard]] std::vector<std::string> for_each_image(int threads, Index count, const Body& body) {
   std::vector<std::string> problems(count);
-  std::vector<std::exception_ptr> failures(threads);
-  std::atomic<bool> has_failed = false;
-  parallel_for(threads, count, Denormals::keep, [&](Index i, int worker) {
-    if (has_failed) return;
+  run_throwing_tasks(threads, count, [&](Index i, const auto& /*has_failed*/) {
+    allow_interruption();
     try {
-      allow_interruption();
       body(i);
     } catch (const InputError& error) {
       problems[i] = error.what();
-    } catch (...) {
-      failures[worker] = std::current_exception();
-      has_failed = true;
     }
   });
-  for (const std::exception_ptr& failure : failures) {
-    if (failure) std::rethrow_exception(failure);
-  }
   return problems;
 }
 

@@ -105,28 +105,6 @@ InputImages images_in_table(const std::filesystem::path& path, const MultiLayerN
   return images;
 }
 
-Tensor outputs_for_pixels(const MultiLayerNetwork& model, std::span<const Pixels> pictures) {
-  if (pictures.empty()) throw InputError("there are no pictures; give at least one");
-  const ImageTransform transform = transform_of(model, "call predict_cells");
-  const Blocks parts = batches_of_pictures(model, std::ssize(pictures));
-  std::vector<Tensor> all(parts.count());
-  for (Index i = 0; i < parts.count(); ++i) {
-    const Range part = parts[i];
-    auto [outputs, problems] =
-        outputs_for_pictures(model, transform, part.size(), {}, [&](Index n) {
-          check_pixels(pictures[part.begin + n]);
-          return prepare_pixels(pictures[part.begin + n], transform);
-        });
-    for (Index n = 0; n < part.size(); ++n) {
-      if (problems[n].empty()) continue;
-      if (pictures.size() == 1) throw InputError(problems[n]);
-      throw InputError(fmt::format("picture {}: {}", part.begin + n, problems[n]));
-    }
-    all[i] = std::move(outputs);
-  }
-  return joined_batches(all, model);
-}
-
 }  // namespace
 
 ImageTransform transform_of(const MultiLayerNetwork& model, std::string_view remedy_for_tables) {
@@ -261,6 +239,29 @@ ImageOutputs outputs_for_images(const MultiLayerNetwork& model,
   return result;
 }
 
+Tensor outputs_for_pixels(const MultiLayerNetwork& model, std::span<const Pixels> pictures,
+                          std::string_view layer) {
+  if (pictures.empty()) throw InputError("there are no pictures; give at least one");
+  const ImageTransform transform = transform_of(model, "predict from rows or cells");
+  const Blocks parts = batches_of_pictures(model, std::ssize(pictures));
+  std::vector<Tensor> all(parts.count());
+  for (Index i = 0; i < parts.count(); ++i) {
+    const Range part = parts[i];
+    auto [outputs, problems] =
+        outputs_for_pictures(model, transform, part.size(), layer, [&](Index n) {
+          check_pixels(pictures[part.begin + n]);
+          return prepare_pixels(pictures[part.begin + n], transform);
+        });
+    for (Index n = 0; n < part.size(); ++n) {
+      if (problems[n].empty()) continue;
+      if (pictures.size() == 1) throw InputError(problems[n]);
+      throw InputError(fmt::format("picture {}: {}", part.begin + n, problems[n]));
+    }
+    all[i] = std::move(outputs);
+  }
+  return joined_batches(all, model);
+}
+
 Tensor predict_images(const MultiLayerNetwork& model,
                       const std::vector<std::filesystem::path>& files) {
   ImageOutputs result = outputs_for_images(model, {files.begin(), files.end()});
@@ -269,7 +270,7 @@ Tensor predict_images(const MultiLayerNetwork& model,
 }
 
 Tensor predict_image_bytes(const MultiLayerNetwork& model, std::span<const std::byte> bytes) {
-  const ImageTransform transform = transform_of(model, "call predict_cells");
+  const ImageTransform transform = transform_of(model, "predict from rows or cells");
   const std::string_view file(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   auto [outputs, problems] = outputs_for_pictures(
       model, transform, 1, {}, [&](Index /*picture*/) { return transform.prepare(file); });

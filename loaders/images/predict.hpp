@@ -51,6 +51,10 @@ struct InputImages {
 [[nodiscard]] bool takes_image_tables(const MultiLayerNetwork& model,
                                       const PredictionOptions& options);
 
+[[nodiscard]] Tensor outputs_for_pixels(const MultiLayerNetwork& model,
+                                        std::span<const Pixels> pictures,
+                                        std::string_view layer = {});
+
 struct ImageOutputs {
   /// Those that could be read, with a row of `outputs` each.
   std::vector<std::string> files{};

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include <lamina/error.hpp>
+#include "core/interruption.hpp"
 #include "core/random.hpp"
 #include "loaders/characters.hpp"
 #include "loaders/text/plain_text.hpp"
@@ -21,6 +22,7 @@ class Continuation {
       : model_(model), state_(model.make_state()), window_(state_.room()) {}
 
   void add(Index id) {
+    allow_interruption();
     if (state_.room() == 0) start_again();
     if (window_) recent_.push_back(id);
     model_.step(TensorView({1}, &id), state_, outputs_);

@@ -8,6 +8,7 @@
 
 #include "core/encoding.hpp"
 #include "core/files.hpp"
+#include "core/interruption.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
 #include "loaders/characters.hpp"
@@ -74,6 +75,7 @@ CharacterIds character_ids(std::string_view text, const TextPreprocessing& model
   Index unknown = 0;
   std::string first;
   while (!text.empty()) {
+    if (result.ids.size() % 4096 == 0) allow_interruption();
     const Character character = take_character(text);
     const auto found = known.find(character.bytes);
     result.ids.push_back(found == known.end() ? other_character : found->second);

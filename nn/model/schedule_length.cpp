@@ -53,7 +53,8 @@ void require_given_schedule_length(const MultiLayerNetwork& network) {
   if (schedule == nullptr || (schedule->length != 0 && !state_of(network).schedule_epochs)) return;
   throw InputError(
       "network.updater.learning_rate.length: it was left out, and single steps do not say how long "
-      "the schedule is; set it, or give set_learning_rate a rate or a schedule with a length");
+      "the schedule is; set it, or set the network's learning rate to a number or to a schedule "
+      "with a length");
 }
 
 }  // namespace lamina

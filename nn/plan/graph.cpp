@@ -116,7 +116,7 @@ Graph::Graph(NetworkConfig config) : config_(std::move(config)), inputs_{config_
   if (leaves_input_out(config_)) {
     throw InputError(
         "network: the key \"input\" is missing; add it, or let a table or an array in data.train "
-        "decide it, as train and with_input_from_data do");
+        "decide it, in a whole run or through with_input_from_data");
   }
   naming("network.input", [&] { check_example_size(input()); });
 

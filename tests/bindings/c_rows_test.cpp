@@ -27,7 +27,7 @@ struct Flats {
 
   [[nodiscard]] Network train(const char* options) const {
     const std::string config =
-        Result(lamina_init_rows, &rows, options, nullptr).json()["config"].dump();
+        Result(lamina_propose_rows, &rows, options, nullptr).json()["config"].dump();
     lamina_network* network = nullptr;
     ok(lamina_train_rows(config.c_str(), &rows, nullptr, nullptr, nullptr, &network));
     return {network, lamina_network_free};
@@ -104,7 +104,7 @@ TEST_CASE("bad rows are refused by name") {
 TEST_CASE("a run on rows that is cancelled gives no model") {
   const Flats flats;
   const std::string config =
-      Result(lamina_init_rows, &flats.rows, short_run, nullptr).json()["config"].dump();
+      Result(lamina_propose_rows, &flats.rows, short_run, nullptr).json()["config"].dump();
   const Monitor monitor(LAMINA_EVENT_STEP, [](const lamina_event&) { return true; });
   lamina_network* network = nullptr;
   CHECK(lamina_train_rows(config.c_str(), &flats.rows, nullptr, monitor.get(), nullptr, &network) ==

@@ -85,7 +85,7 @@ TEST_CASE("the callback of a prediction may read its network, but not change it"
     CHECK((event.done > 0 && event.done <= 1));
     CHECK(property(network, "epoch") == 0);
     CHECK_THAT(refusal(lamina_network_set(network.get(), "learning_rate", "1")),
-               Catch::Contains("a callback cannot change"));
+               Catch::Contains("a callback cannot change a network"));
     return true;
   });
   lamina_result* result = nullptr;

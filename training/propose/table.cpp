@@ -222,6 +222,7 @@ void add_examples(Draft& draft, LabelledTable& table, const DataConfig& data, In
                .task = table.task(),
                .members = members,
                .has_validation = data.validation.has_value()};
+  job.most_epochs = count_so_far("epochs", job.most_epochs, options);
   const TablePreprocessing preprocessing =
       design_table(draft, table, job, rows_of_members(splits), data, options);
   const std::vector<Index> rows = all_rows(table.groups().size());

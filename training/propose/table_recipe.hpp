@@ -1,5 +1,7 @@
 #pragma once
 
+#include <limits>
+
 // The network and the training for a table in which each row is an example. docs/tables.md gives
 // the reasons.
 
@@ -26,6 +28,8 @@ struct TableJob {
   double noise = 1;
   /// Whether the output also reads the inputs, and a penalty keeps the hidden layers small.
   bool leans_linear = false;
+  /// What the user has set, so that no trial is longer than the run.
+  Index most_epochs = std::numeric_limits<std::int32_t>::max();
 
   [[nodiscard]] Index batch_size() const;
   [[nodiscard]] Index batches() const;

@@ -3,14 +3,13 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
-#include <exception>
 #include <limits>
 #include <numeric>
 
 #include <lamina/network.hpp>
 #include "core/arithmetic.hpp"
 #include "core/random.hpp"
-#include "core/threads.hpp"
+#include "core/throwing_tasks.hpp"
 #include "data/label_coding.hpp"
 #include "data/rows.hpp"
 #include "loaders/split.hpp"
@@ -35,7 +34,7 @@ struct DesignTrial {
   DataSet data;
 
   [[nodiscard]] Index epochs() const {
-    return std::min<Index>(ceil_div(trial_steps, job.batches()), 300);
+    return std::min({ceil_div(trial_steps, job.batches()), Index{300}, job.most_epochs});
   }
 
   /// Of each held-out row, at the best epoch. It ends early once another trial `has_failed`.
@@ -121,19 +120,11 @@ std::vector<Errors> run_trials(const std::vector<DesignTrial>& trials,
                                const std::vector<Index>& folds, Index used, int threads) {
   const Index count = std::ssize(trials);
   std::vector<Errors> parts(count * used);
-  std::vector<std::exception_ptr> failures(parts.size());
-  std::atomic<bool> has_failed = false;
-  parallel_for(threads, count * used, Denormals::flush, [&](Index task, int /*worker*/) {
-    try {
-      parts[task] = trials[task % count].errors(folds, task / count, has_failed);
-    } catch (...) {
-      failures[task] = std::current_exception();
-      has_failed = true;
-    }
+  run_throwing_tasks(threads, count * used, [&](Index task, const std::atomic<bool>& has_failed) {
+    parts[task] = trials[task % count].errors(folds, task / count, has_failed);
   });
   std::vector<Errors> errors(count);
   for (Index task = 0; task < count * used; ++task) {
-    if (failures[task]) std::rethrow_exception(failures[task]);
     std::ranges::copy(parts[task], std::back_inserter(errors[task % count]));
   }
   return errors;

@@ -17,6 +17,10 @@ class DLPack(Protocol):
     def __dlpack__(self, *arguments: Any, **options: Any) -> Any: ...
 
 
+class PillowImage(Protocol):
+    def getbands(self) -> tuple[str, ...]: ...
+
+
 Values: TypeAlias = ArrayLike | DLPack
 
 NUMPY_TYPES: dict[int, np.dtype[Any]] = {
@@ -28,6 +32,10 @@ NUMPY_TYPES: dict[int, np.dtype[Any]] = {
 C_TYPES = {dtype: code for code, dtype in NUMPY_TYPES.items()}
 
 
+def is_frame(value: Any) -> bool:
+    return hasattr(value, "columns") and hasattr(value, "dtypes")
+
+
 def as_numpy(values: Any, name: str) -> NDArray[Any]:
     """Without a copy, if they are an array already."""
     if type(values) is np.ndarray:
@@ -36,6 +44,11 @@ def as_numpy(values: Any, name: str) -> NDArray[Any]:
         raise InputError(f"{name}: some values are masked; fill them, with .filled(value)")
     if hasattr(values, "toarray"):
         raise TypeError(f"{name}: sparse data is not supported; give it as .toarray()")
+    if is_frame(values) and all(getattr(t, "kind", "O") in "biuf" for t in values.dtypes):
+        is_mixed = np.asarray(values.head(1)).dtype == object
+        return np.asarray(values.to_numpy(np.float64, na_value=np.nan) if is_mixed else values)
+    if hasattr(values, "resolve_neg"):
+        values = values.resolve_neg()  # PyTorch keeps a sign apart, which DLPack would lose
     if hasattr(values, "__dlpack__") and not isinstance(values, np.ndarray):
         try:
             return np.from_dlpack(values)
@@ -65,6 +78,11 @@ def _nearest_type(array: NDArray[Any], name: str) -> np.dtype[Any]:
         return np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
     if dtype == np.uint8:
         return dtype
+    if dtype.kind in "OSUT" and name == "labels":
+        raise TypeError(
+            f"labels: expected numbers, but the array holds {dtype}; number the classes from 0, as"
+            " np.unique(y, return_inverse=True) does, and set class_names"
+        )
     if dtype.kind not in "biu":
         raise TypeError(
             f"{name}: expected numbers, but the array holds {dtype}; convert it, as with"
@@ -103,7 +121,8 @@ def c_pictures(pictures: Sequence[Any], is_bgr: bool) -> Any:
     result = (_library.Pixels * len(arrays))()
     for place, array in enumerate(arrays):
         height, width, channels = array.shape
-        result[place] = _library.Pixels(array.ctypes.data, width, height, channels, 0, is_bgr)
+        is_swapped = is_bgr and not is_pillow_image(pictures[place])
+        result[place] = _library.Pixels(array.ctypes.data, width, height, channels, 0, is_swapped)
     result.arrays = arrays  # type: ignore[attr-defined]
     return result
 
@@ -112,11 +131,19 @@ def is_pillow_image(value: Any) -> bool:
     return hasattr(value, "getbands") and hasattr(value, "convert")
 
 
+def _as_in_its_file(image: Any) -> Any:
+    """Upright, and with bytes that are levels of grey or of red, green and blue."""
+    from PIL import ImageOps
+
+    image = ImageOps.exif_transpose(image)
+    is_plain = image.mode in ("L", "LA", "RGB", "RGBA") and "transparency" not in image.info
+    is_deep = image.mode.startswith(("I", "F"))  # which a conversion would clip
+    return image if is_plain or is_deep else image.convert("RGBA")
+
+
 def _as_picture(picture: Any) -> NDArray[Any]:
-    # The bytes of these modes are not levels of grey, or of red, green and blue.
-    if is_pillow_image(picture) and picture.mode not in ("L", "LA", "RGB", "RGBA"):
-        is_deep = picture.mode.startswith(("I", "F"))
-        picture = picture if is_deep else picture.convert("RGBA")
+    if is_pillow_image(picture):
+        picture = _as_in_its_file(picture)
     array = as_numpy(picture, "a picture")
     if array.dtype != np.uint8:
         raise TypeError(f"a picture holds {array.dtype}; give uint8 values from 0 to 255")

@@ -33,6 +33,8 @@ def train(
 
     A run that Ctrl-C or a callback stops is saved, and `resume` goes on with it.
     """
+    if isinstance(config, Result) and "config" in config:
+        config = config["config"]
     options = c_options(
         resume=resume,
         weights=weights,
@@ -67,7 +69,8 @@ def init(
 ) -> Result:
     """Proposes a config for a folder of images, a CSV or a text, and writes it to any `out`.
 
-    The result has it under "config". Print the result, to read what was found and chosen.
+    The result's "config" is `out`, or else the config itself. Print the result, to read what was
+    found and chosen, or give it to `train`.
     """
     if not isinstance(data, str | os.PathLike):
         raise TypeError("init takes a path; for a frame, use lamina.Classifier or lamina.Regressor")
@@ -91,7 +94,7 @@ def init(
         overrides=settings(overrides, threads=threads),
     )
     file = None if out is None else c_path(out)
-    return Monitor(progress).call(_library.init, c_path(data), file, options).result()
+    return Monitor(progress).call(_library.propose, c_path(data), file, options).result()
 
 
 def validate(

@@ -1,7 +1,7 @@
 """Progress on standard error: on a terminal, in a notebook, or in a log."""
 
 import math
-import shutil
+import os
 import sys
 import time
 from contextlib import suppress
@@ -69,8 +69,7 @@ class Display:
         self._last_line = time.monotonic()
 
     def _draw(self, text: str) -> None:
-        if not _is_notebook():
-            text = text[: shutil.get_terminal_size().columns - 1]  # a line that wraps would stay
+        text = text[: _columns() - 1]  # a line that wraps would stay
         _write("\r" + text.ljust(self._drawn))  # a notebook knows no code that erases
         self._drawn = len(text)
 
@@ -78,9 +77,15 @@ class Display:
 def _with_bar(text: str, done: float, seconds: float) -> str:
     if math.isnan(done):
         return f"{text}  {seconds:.0f} s"
-    cells = BAR_CELLS if _is_notebook() else shutil.get_terminal_size().columns - len(text) - 4
-    cells = min(cells, BAR_CELLS)
+    cells = min(BAR_CELLS, _columns() - len(text) - 4)
     return f"[{'#' * int(cells * done):.<{cells}}] {text}" if cells >= 5 else text
+
+
+def _columns() -> int:
+    if not _is_notebook():
+        with suppress(AttributeError, OSError, ValueError):
+            return os.get_terminal_size(sys.stderr.fileno()).columns or 80
+    return 120
 
 
 def _is_notebook() -> bool:

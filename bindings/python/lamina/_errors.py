@@ -1,6 +1,12 @@
 import inspect
 import warnings
 
+# What the library cannot know of Python, for the messages that start in these ways.
+_HINTS = {
+    'network: the key "input" is missing': "Network takes it as input=[...]",
+    "network.updater.learning_rate.length": "A Network takes a new schedule as .learning_rate = ...",
+}
+
 
 class LaminaError(Exception):
     """The base of Lamina's exceptions. The message names the cause and the remedy."""
@@ -11,7 +17,7 @@ class InputError(LaminaError, ValueError):
 
 
 class DivergenceError(LaminaError, ArithmeticError):
-    """The score is no longer finite. The network is as it was before that step."""
+    """The score or a weight is not finite. A step whose score is not finite changes nothing."""
 
 
 class UnavailableError(LaminaError, RuntimeError):
@@ -20,6 +26,11 @@ class UnavailableError(LaminaError, RuntimeError):
 
 class LaminaWarning(UserWarning):
     """Something was dropped, merged or guessed, or may not be what was meant."""
+
+
+def with_hint(message: str) -> str:
+    hints = [hint for start, hint in _HINTS.items() if message.startswith(start)]
+    return ". ".join([message, *hints])
 
 
 def warn(message: str) -> None:

@@ -6,8 +6,6 @@ import os
 from collections.abc import Mapping
 from typing import Any, ClassVar, TypeAlias
 
-import numpy as np
-
 from ._errors import InputError
 
 Path: TypeAlias = str | os.PathLike[str]
@@ -21,7 +19,7 @@ class Part:
 
     def to_dict(self) -> dict[str, Any]:
         """As a config has it, without the fields that have their defaults."""
-        section = {"type": self.type}
+        section: dict[str, Any] = {"type": self.type}
         for field in dataclasses.fields(self):
             value: Any = getattr(self, field.name)
             if type(value) is not type(field.default) or value != field.default:
@@ -37,7 +35,7 @@ class Part:
 def _encodable(value: Any) -> Any:
     if isinstance(value, Part):
         return value.to_dict()
-    if isinstance(value, np.generic | np.ndarray):
+    if hasattr(value, "tolist"):  # as NumPy's and pandas' types have
         return value.tolist()
     if isinstance(value, os.PathLike):
         return os.fspath(value)
@@ -86,6 +84,10 @@ def _whole(text: bytes) -> bytes:
 def c_config(config: Path | Mapping[str, Any]) -> bytes:
     if isinstance(config, Mapping):
         return c_json(config)
+    if not isinstance(config, str | os.PathLike):
+        raise TypeError(
+            f"a config is a path or a dict, not {config!r}; a Network has its own methods"
+        )
     path = c_path(config)
     return b"./" + path if path.lstrip().startswith(b"{") else path  # which is then no JSON
 

@@ -7,10 +7,12 @@ import ctypes
 from collections.abc import Callable
 from ctypes import POINTER, Structure, c_char_p, c_double, c_int32, c_int64, c_size_t, c_void_p
 from enum import IntEnum, IntFlag
+from functools import partial
 from pathlib import Path
+from types import MethodType
 from typing import Any
 
-from ._errors import DivergenceError, InputError, LaminaError, UnavailableError
+from ._errors import DivergenceError, InputError, LaminaError, UnavailableError, with_hint
 
 MAX_RANK = 8
 
@@ -86,10 +88,10 @@ _EXCEPTIONS = {1: InputError, 2: DivergenceError, 3: UnavailableError, 4: Memory
 version: str = _library.lamina_version().decode()
 
 
-def _check(status: Any, _function: Any, _arguments: Any) -> None:
+def _check(status: Any, _function: Any, _arguments: Any) -> Any:
     if status != 0:
         message = _library.lamina_last_error().decode(errors="replace")
-        raise _EXCEPTIONS.get(status, LaminaError)(message)
+        raise _EXCEPTIONS.get(status, LaminaError)(with_hint(message))
 
 
 def _declare(name: str, *parameters: Any) -> Callable[..., None]:
@@ -108,16 +110,13 @@ _ending = (_text, _handle, _place)
 result_array = _declare("result_array", _handle, _array)
 result_json = _declare("result_json", _handle, POINTER(_text))
 result_text = _declare("result_text", _handle, POINTER(_text))
-result_free = _declare("result_free", _handle)
 
 monitor_create = _declare("monitor_create", Callback, c_void_p, c_int32, _place)
-monitor_free = _declare("monitor_free", _handle)
 
 network_create = _declare("network_create", _text, *_ending)
 network_load = _declare("network_load", _text, *_ending)
 network_from_bytes = _declare("network_from_bytes", _text, c_size_t, *_ending)
 network_copy = _declare("network_copy", _handle, _place)
-network_free = _declare("network_free", _handle)
 network_save = _declare("network_save", _handle, _text)
 network_to_bytes = _declare("network_to_bytes", _handle, _place)
 network_get = _declare("network_get", _handle, _text, _place)
@@ -146,27 +145,23 @@ network_validate = _declare("network_validate", _handle, *_ending)
 
 train = _declare("train", _text, _text, *_ending)
 train_rows = _declare("train_rows", _text, _rows, *_ending, _place)
-init = _declare("init", _text, _text, *_ending)
-init_rows = _declare("init_rows", _rows, *_ending)
+propose = _declare("propose", _text, _text, *_ending)
+propose_rows = _declare("propose_rows", _rows, *_ending)
 validate = _declare("validate", _text, *_ending)
 convert = _declare("convert", _text, _text, *_ending)
 info = _declare("info", _place)
 schema = _declare("schema", _place)
 
 
-class Handle(c_void_p):
-    """Starts as null, and frees what a call puts into it."""
-
-    # A subclass holds its function, because a module's names may be gone at exit.
-    free: Callable[..., None]
-
-    def __del__(self) -> None:
-        self.free(self)
+def finalizer(kind: str) -> Any:
+    """A `__del__` that frees a handle. It runs no Python code, in which Ctrl-C would be lost."""
+    return property(partial(MethodType, _library[f"lamina_{kind}_free"]))
 
 
-class NetworkHandle(Handle):
-    free = network_free
+# A handle starts as null, and a call fills it in.
+class NetworkHandle(c_void_p):
+    __del__ = finalizer("network")
 
 
-class MonitorHandle(Handle):
-    free = monitor_free
+class MonitorHandle(c_void_p):
+    __del__ = finalizer("monitor")

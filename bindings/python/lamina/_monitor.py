@@ -80,9 +80,12 @@ class Monitor:
         raised, self._error = self._error, None
         if raised is None:
             return
-        if isinstance(error, LaminaError):  # which only says that the call was cancelled
-            raise raised from raised.__cause__
-        raise raised
+        context = raised.__context__
+        try:
+            raise raised
+        finally:
+            if isinstance(error, LaminaError):  # which only says that the call was cancelled
+                raised.__context__ = context
 
     def call(self, function: Callable[..., None], *arguments: Any) -> ResultHandle:
         """Of a function that ends with a monitor and a result."""

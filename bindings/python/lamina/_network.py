@@ -1,13 +1,14 @@
 import ctypes
+import operator
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _library
-from ._arrays import Values, as_numpy, c_array, c_data, c_pictures, is_pillow_image
+from ._arrays import PillowImage, Values, c_array, c_data, c_pictures, is_pillow_image
 from ._errors import InputError
 from ._json import Path, c_json, c_options, c_path, c_text, settings
 from ._library import NetworkHandle
@@ -19,7 +20,7 @@ from .schedules import Schedule
 from .updaters import Updater
 
 Runtime: TypeAlias = Mapping[str, Any] | None
-Inputs: TypeAlias = Values | Table | Path | Sequence[Path]
+Inputs: TypeAlias = Values | Table | Path | PillowImage | Iterable[Any]
 Outputs: TypeAlias = NDArray[np.floating[Any]]
 
 
@@ -71,6 +72,8 @@ class Network:
 
     def save(self, path: Path) -> None:
         """Writes a safetensors file, from which training can go on."""
+        if os.fspath(path).endswith(".onnx"):
+            raise InputError(f"{path}: save it as .safetensors, and give that to lamina.convert")
         _library.network_save(self._handle, c_path(path))
 
     def copy(self) -> "Network":
@@ -110,7 +113,7 @@ class Network:
         lengths). An epoch that was interrupted starts again, unless `resume` says that the data is
         the same. A callback stops the training by returning True.
         """
-        data = c_data(x, y, weights, lengths)
+        data = self._data(x, y, weights, lengths)
         options = c_options(epochs=epochs, batch_size=batch_size, shuffle=shuffle, resume=resume)
         monitor = Monitor(progress, on_step, on_epoch)
         held_out = _held_out(validation)
@@ -121,7 +124,7 @@ class Network:
     ) -> float:
         """Takes one step on all of `x`. Returns the score before the update."""
         score = ctypes.c_double()
-        _library.network_fit_batch(self._handle, c_data(x, y, weights, lengths), score)
+        _library.network_fit_batch(self._handle, self._data(x, y, weights, lengths), score)
         return score.value
 
     # Prediction
@@ -130,19 +133,21 @@ class Network:
         self,
         x: Values,
         *,
-        layer: str | None = None,
+        layer: str | int | None = None,
         lengths: Values | None = None,
         progress: bool | None = None,
     ) -> Outputs:
         """The outputs of the network or of one layer. It only scales uint8 pixels to [0, 1]."""
-        data = c_data(x, lengths=lengths)
-        return self._run(progress, _library.network_output, data, c_options(layer=layer)).array()
+        data = self._data(x, None, None, lengths)
+        return self._run(
+            progress, _library.network_output, data, c_options(layer=_name(layer))
+        ).array()
 
     def predict(
         self,
         inputs: Inputs,
         *,
-        layer: str | None = None,
+        layer: str | int | None = None,
         lengths: Values | None = None,
         overrides: Mapping[str, Any] | None = None,
         progress: bool | None = None,
@@ -152,24 +157,25 @@ class Network:
         `inputs` are files or folders; a frame, a row as a dict, or a list of those; Pillow's
         images; or an array of the network's shape.
         """
-        first = inputs[0] if isinstance(inputs, list | tuple) and inputs else inputs
-        is_array = not (_is_path(first) or is_table(inputs) or is_pillow_image(first))
+        given = self._as_list_or_row(inputs)
+        first = given[0] if isinstance(given, list | tuple) and given else given
+        is_array = not (_is_path(first) or is_table(given) or is_pillow_image(first))
         if lengths is not None and not is_array:
             raise InputError("lengths go with an array of sequences; leave them out")
-        options = c_options(layer=layer, overrides=settings(overrides))
+        options = c_options(layer=_name(layer), overrides=settings(overrides))
         if _is_path(first):
-            return self._predict_files(inputs, options, progress).array()
-        if is_table(inputs):
-            rows = c_rows(columns_of(inputs))
+            return self._predict_files(given, options, progress).array()
+        if is_table(given):
+            rows = c_rows(columns_of(given))
             return self._run(progress, _library.network_predict_rows, rows, options).array()
         if is_pillow_image(first):
-            return self._predict_pixels(inputs, False, options, progress)
-        data = c_data(as_numpy(inputs, "features"), lengths=lengths)
+            return self._predict_pixels(given, False, options, progress)
+        data = c_data(given, lengths=lengths)
         return self._run(progress, _library.network_predict_array, data, options).array()
 
     def predict_pixels(
         self,
-        pictures: Values | Sequence[Values],
+        pictures: Values | PillowImage | Sequence[Any],
         *,
         order: Literal["rgb", "bgr"] = "rgb",
         progress: bool | None = None,
@@ -207,7 +213,8 @@ class Network:
 
         With no `count`, these are the class or the labels that the model chooses.
         """
-        found = self._ask(_library.network_top_classes, c_array(outputs, "outputs"), count)
+        array = c_array(outputs, "outputs")
+        found = self._ask(_library.network_top_classes, array, operator.index(count))
         return list(found.json())
 
     def generate(
@@ -222,6 +229,16 @@ class Network:
         """What follows the prompt, from a model of plain text."""
         options = c_options(prompt=prompt, length=length, temperature=temperature, seed=seed)
         return str(self._run(progress, _library.network_generate, options).json()["text"])
+
+    def _as_list_or_row(self, inputs: Any) -> Any:
+        """Of a generator, an array of paths, or one row of a frame. Other inputs stay as they are."""
+        if isinstance(inputs, Iterator):
+            return list(inputs)
+        if getattr(inputs, "ndim", None) != 1 or len(inputs) == 0:
+            return inputs
+        if hasattr(inputs, "to_dict") and any(name in inputs for name in self.columns):
+            return inputs.to_dict()
+        return list(inputs) if _is_path(next(iter(inputs))) else inputs
 
     def _predict_files(self, paths: Any, options: bytes | None, progress: Any) -> ResultHandle:
         names = [c_path(path) for path in ([paths] if _is_path(paths) else paths)]
@@ -269,9 +286,7 @@ class Network:
         given: Any = data
         is_raw = _is_path(data) or (is_table(data) and y is None)
         if not is_raw:
-            if is_table(data) and self.columns:
-                raise InputError("the model reads a table; give the labels as a column, and no y")
-            arrays = c_data(given, y, weights, lengths)
+            arrays = self._data(given, y, weights, lengths)
             return self._run(progress, _library.network_evaluate, arrays, options).result()
         if y is not None or weights is not None or lengths is not None:
             raise InputError("y, weights and lengths go with an array; leave them out")
@@ -375,6 +390,14 @@ class Network:
             f" after {self.iteration} iterations>"
         )
 
+    def _data(self, x: Any, *others: Values | None) -> _library.Data:
+        if is_table(x) and self.columns:
+            raise InputError(
+                "the model encodes a table's columns itself; give the table to predict, or with its"
+                " label to evaluate. To train it further, name its file as a config's network"
+            )
+        return c_data(x, *others)
+
     def _get(self, key: str) -> Any:
         return self._ask(_library.network_get, key.encode()).json()
 
@@ -418,6 +441,8 @@ class Parameters(Mapping[str, Outputs]):
 
 def load(path: Path, runtime: Runtime = None) -> Network:
     """From a model file, or the published file or folder of a known family."""
+    if os.fspath(path).endswith((".onnx", ".zip")):
+        raise InputError(f"{path}: make a .safetensors file of it first, with lamina.convert")
     return Network.__new__(Network)._make(runtime, _library.network_load, c_path(path))
 
 
@@ -441,6 +466,11 @@ def _held_out(validation: Any) -> _library.Data | None:
     if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
         raise TypeError("validation: give (x, y) or (x, y, lengths)")
     return c_data(validation[0], validation[1], None, *validation[2:])
+
+
+def _name(layer: str | int | None) -> str | None:
+    """A layer with no name of its own goes by its index."""
+    return None if layer is None else str(layer)
 
 
 def _is_path(value: Any) -> bool:

@@ -1,5 +1,5 @@
 import json
-from ctypes import c_char_p
+from ctypes import c_char_p, c_void_p
 from typing import Any
 
 import numpy as np
@@ -21,8 +21,8 @@ class Result(dict[str, Any]):
         printer.text(self.text)  # for IPython and notebooks
 
 
-class ResultHandle(_library.Handle):
-    free = _library.result_free
+class ResultHandle(c_void_p):
+    __del__ = _library.finalizer("result")
 
     def json(self) -> Any:
         text = c_char_p()

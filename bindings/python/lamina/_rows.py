@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _library
-from ._arrays import C_TYPES, as_numbers, as_numpy
+from ._arrays import C_TYPES, as_numbers, as_numpy, is_frame
 from ._errors import InputError
 from ._json import c_text
 
@@ -26,10 +26,6 @@ class DataFrame(Protocol):
 
 Table: TypeAlias = DataFrame | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 NamedColumns: TypeAlias = list[tuple[str, Any]]
-
-
-def is_frame(value: Any) -> bool:
-    return hasattr(value, "columns") and hasattr(value, "dtypes")
 
 
 def is_table(value: Any) -> bool:
@@ -49,10 +45,6 @@ def columns_of(table: Any) -> NamedColumns:
         isinstance(v, str | bytes) or not hasattr(v, "__len__") for v in table.values()
     )
     return [(str(name), [value] if is_one_row else value) for name, value in table.items()]
-
-
-def is_categorical(column: Any) -> bool:
-    return str(getattr(column, "dtype", "")).lower().startswith(("categor", "enum"))
 
 
 def c_rows(columns: NamedColumns) -> _library.Rows:
@@ -88,7 +80,10 @@ def _values_of(column: Any, name: str) -> NDArray[Any] | list[bytes | None]:
         return _values_of_objects(column.to_list(), name)  # with its missing values and time zones
     array = as_numpy(column, name)
     if array.ndim != 1:
-        raise InputError(f"{name} is {list(array.shape)}; give one value for each row")
+        raise InputError(
+            f"{name} is a {type(column).__name__} with {array.ndim} axes; give a list or an array"
+            " with one value for each row"
+        )
     if array.dtype.kind in "fiu":
         return as_numbers(array, name)
     if array.dtype.kind == "m":
@@ -123,7 +118,7 @@ def _plain(cell: Any, name: str) -> str | float | None:
     if cell is None or type(cell).__name__ in ("NAType", "NaTType"):
         return None
     if isinstance(cell, bool):
-        return "true" if cell else "false"
+        return str(cell)
     if isinstance(cell, str | int):
         return cell
     if isinstance(cell, Real | Decimal):
@@ -131,9 +126,10 @@ def _plain(cell: Any, name: str) -> str | float | None:
     if isinstance(cell, datetime.timedelta):
         return cell.total_seconds()
     if isinstance(cell, bytes):
-        return cell.decode()
+        return cell.decode(errors="surrogateescape")  # so that the refusal names the column
+    if type(cell).__name__ == "Period":
+        return str(cell.start_time)
     if isinstance(cell, datetime.date | datetime.time) or type(cell).__name__ in (
-        "Period",
         "Interval",
         "UUID",
     ):

@@ -1,7 +1,9 @@
 """scikit-learn estimators, which train what `lamina init` would choose for the same table."""
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Container, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from numbers import Integral
 from typing import Any, Literal
 
@@ -13,15 +15,17 @@ from ._errors import InputError, warn
 from ._json import c_json, c_options, settings
 from ._monitor import Monitor
 from ._network import Network
-from ._results import Result, ResultHandle
-from ._rows import NamedColumns, c_rows, columns_of, is_categorical, is_frame
+from ._results import ResultHandle
+from ._rows import NamedColumns, c_rows
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
     from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
     from sklearn.utils.class_weight import compute_class_weight
     from sklearn.utils.multiclass import check_classification_targets, type_of_target
-    from sklearn.utils.validation import check_is_fitted, validate_data
+    from sklearn.utils.validation import check_is_fitted
+
+    from . import _estimator_data as data
 except ImportError as error:
     raise ImportError(
         "lamina.Classifier and lamina.Regressor need scikit-learn 1.6 or later; run: pip install"
@@ -32,6 +36,8 @@ __all__ = ["Classifier", "Regressor"]
 
 
 class _TableEstimator(BaseEstimator):
+    network_: Network
+
     def __init__(
         self,
         *,
@@ -62,89 +68,100 @@ class _TableEstimator(BaseEstimator):
         return hasattr(self, "network_")
 
     def _start_fit(self, X: Any, y: Any) -> NamedColumns:
-        vars(self).pop("network_", None)  # which a failure must not leave beside other classes
+        with suppress(AttributeError):
+            del self.network_  # which a failure must not leave beside other classes
         if y is None:
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
-        columns = self._columns(X, reset=True)
-        check_consistent_length(columns[0][1], y)
-        if len(columns[0][1]) < 2:
+        features = data.feature_columns(self, X, reset=True)
+        check_consistent_length(features[0][1], y)
+        if len(features[0][1]) < 2:
             raise InputError("there is nothing to learn from 1 sample; give more rows")
-        return columns
+        self._time_zones = data.TimeZones.of(features)
+        return features
 
-    def _columns(self, X: Any, reset: bool) -> NamedColumns:
-        if is_frame(X) and min(X.shape) > 0:
-            validate_data(self, X, reset=reset, skip_check_array=True)
-            values = [column for _, column in columns_of(X)]
-        else:
-            X = validate_data(self, X, reset=reset, dtype=None, ensure_all_finite="allow-nan")
-            values = list(np.asfortranarray(X).T)
-        names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(len(values))])
-        return list(zip(names, values, strict=True))
-
-    def _train(
-        self,
-        features: NamedColumns,
-        labels: NamedColumns,
-        task: Literal["classification", "regression"],
-        class_weights: NDArray[np.float64] | None = None,
-    ) -> Network:
-        rows = c_rows(features + labels)
-        findings = self._propose(rows, features, [name for name, _ in labels], task)
-        config = findings["config"]
-        self._report_guesses(config["data"]["table"])
-        if self.learning_rate is not None:
-            config["network"]["updater"]["learning_rate"]["initial"] = self.learning_rate
-        if class_weights is not None:
-            config["network"]["layers"][-1]["class_weights"] = class_weights.tolist()
-        result, handle = ResultHandle(), _library.NetworkHandle()
-        options = c_options(overrides=settings(None, threads=self._threads()))
-        with Monitor(self.progress, keeps_lines=False, on_warning=_warn) as monitor:
-            _library.train_rows(c_json(config), rows, options, monitor, result, handle)
-        self.findings_, self.config_ = findings, config
-        self.validation_ = result.json().get("validation", {})
-        network = Network._of_handle(handle)
-        if self.threads is None and options is not None:  # a worker's limit is not the model's
-            network = Network.from_bytes(network.to_bytes(), config.get("runtime"))
-        return network
-
-    def _propose(
-        self, rows: _library.Rows, features: NamedColumns, labels: list[str], task: str
-    ) -> Result:
-        # Without names, nothing tells an id or a date from an amount, so none is guessed at.
-        is_plain = not hasattr(self, "feature_names_in_")
-        numeric = [name for name, values in features if is_plain and _holds_numbers(values)]
-        overrides = {
+    def _propose(self, features: NamedColumns, labels: NamedColumns, task: str) -> _library.Rows:
+        """Sets `findings_` and `config_`, and returns the table that they are for."""
+        own = {
             "training.epochs": self.epochs,
             "training.members": self.members,
             "training.batch_size": self.batch_size,
             "network.seed": self._seed(),
         }
-        given = {key: value for key, value in overrides.items() if value is not None}
-        listed = _listed_columns(self.overrides or {})
+        overrides = {key: value for key, value in own.items() if value is not None}
+        overrides.update(self.overrides or {})
+        open_columns = [column for column in features if column[0] not in self._listed_columns()]
+        # Without names, nothing tells an id or a date from an amount, so none is guessed at.
+        amounts = [] if hasattr(self, "feature_names_in_") else open_columns
+        amounts = amounts + labels if task == "regression" else amounts
         options = c_options(
-            label=labels,
+            label=[name for name, _ in labels],
             task=task,
-            numeric=[n for n in numeric if n not in listed]
-            + (labels if task == "regression" else []),
-            categorical=[n for n, values in features if is_categorical(values) and n not in listed],
+            numeric=[name for name, values in amounts if data.holds_numbers(values)],
+            categorical=[name for name, values in open_columns if data.holds_categories(values)],
             threads=self._threads(),
-            overrides=settings({**given, **(self.overrides or {})}),
+            overrides=settings(overrides),
         )
-        monitor = Monitor(self.progress, keeps_lines=False)
-        return monitor.call(_library.init_rows, rows, options).result()
+        rows, result = c_rows(features + labels), ResultHandle()
+        with self._monitor() as monitor:
+            _library.propose_rows(rows, options, monitor, result)
+        self.findings_ = result.result()
+        self.config_ = self.findings_["config"]
+        if self.learning_rate is not None:
+            self.config_["network"]["updater"]["learning_rate"]["initial"] = self.learning_rate
+        return rows
 
-    def _report_guesses(self, table: dict[str, Any]) -> None:
+    def _train(self, rows: _library.Rows, features: NamedColumns) -> Network:
+        said = self._report_guesses(features)
+        result, handle = ResultHandle(), _library.NetworkHandle()
+        options = c_options(overrides=settings(None, threads=self._threads()))
+        with self._monitor(said) as monitor:
+            _library.train_rows(c_json(self.config_), rows, options, monitor, result, handle)
+        self.validation_ = result.json().get("validation", {})
+        network = Network._of_handle(handle)
+        if self.threads is None and options is not None:  # a worker's limit is not the model's
+            network = Network.from_bytes(network.to_bytes(), self.config_.get("runtime"))
+        return network
+
+    def _report_guesses(self, features: NamedColumns) -> list[str]:
+        table, listed = self.config_["data"]["table"], self._listed_columns()
+        numeric = set(self.findings_.get("numeric", ())) - listed
+        texts = [name for name, values in features if name in numeric and data.holds_text(values)]
         guesses = {
-            "ignore": "these columns are left out, since they seem to be ids or to be empty",
-            "missing": "these values are taken as missing in every column",
+            "ignore": (table["ignore"], "these columns seem to be ids or empty, and are left out"),
+            "missing": (table.get("missing"), "these values are taken as missing in every column"),
+            "categorical": (texts, "these columns hold text, which is read as numbers"),
         }
-        for key, guess in guesses.items():
-            if table.get(key) and f"data.table.{key}" not in (self.overrides or {}):
-                warn(
-                    f"{guess}: {table[key]}; overrides={{'data.table.{key}': [...]}} says otherwise"
-                )
+        lines = self.findings_.text.splitlines()
+        messages = [
+            line.removeprefix("warning: ") for line in lines if line.startswith("warning: ")
+        ]
+        for key, (found, guess) in guesses.items():
+            if found and f"data.table.{key}" not in (self.overrides or {}):
+                messages.append(f"{guess}: {found}; set data.table.{key} to change that")
+        for message in messages:
+            warn(_for_estimators(message))
+        return messages
+
+    def _listed_columns(self) -> set[str]:
+        """Those whose kind the caller has chosen."""
+        keys = ("numeric", "categorical", "dates", "text", "ignore")
+        return {
+            name for key in keys for name in (self.overrides or {}).get(f"data.table.{key}", ())
+        }
+
+    @contextmanager
+    def _monitor(self, said: Container[str] = ()) -> Iterator[_library.MonitorHandle]:
+        def warn_once(message: str) -> None:
+            if message.removeprefix("rows: ") not in said:
+                warn(_for_estimators(message))
+
+        try:
+            with Monitor(self.progress, keeps_lines=False, on_warning=warn_once) as handle:
+                yield handle
+        except InputError as error:
+            raise InputError(_for_estimators(str(error))) from None
 
     def _seed(self) -> int:
         if isinstance(self.random_state, Integral):
@@ -159,9 +176,10 @@ class _TableEstimator(BaseEstimator):
 
     def _outputs(self, X: Any) -> NDArray[np.float64]:
         check_is_fitted(self)
-        rows = c_rows(self._columns(X, reset=False))
-        monitor = Monitor(self.progress, keeps_lines=False, on_warning=_warn)
-        result = monitor.call(_library.network_predict_rows, self.network_._handle, rows, None)
+        rows = c_rows(self._time_zones.applied(data.feature_columns(self, X, reset=False)))
+        result = ResultHandle()
+        with self._monitor() as monitor:
+            _library.network_predict_rows(self.network_._handle, rows, None, monitor, result)
         return result.array().astype(np.float64)
 
 
@@ -197,6 +215,9 @@ class Classifier(ClassifierMixin, _TableEstimator):
     classes_, n_features_in_, feature_names_in_
     """
 
+    # The two values of a `y` with several labels.
+    _no_and_yes: NDArray[Any] | None
+
     def __init__(
         self,
         *,
@@ -230,7 +251,7 @@ class Classifier(ClassifierMixin, _TableEstimator):
     def fit(self, X: Any, y: Any) -> "Classifier":
         """`y` has a class for each row, or a column of 0 and 1 for each of several labels."""
         features = self._start_fit(X, y)
-        labels = check_array(y, input_name="y", dtype=None, ensure_2d=False)
+        labels = data.class_labels(y)
         check_classification_targets(labels)
         if type_of_target(labels) == "multilabel-indicator":
             return self._fit_labels(features, labels, y)
@@ -238,29 +259,47 @@ class Classifier(ClassifierMixin, _TableEstimator):
         self.classes_, ids = np.unique(labels, return_inverse=True)
         if len(self.classes_) < 2:
             raise InputError("y has only one class, so there is nothing to learn; give two or more")
-        weights = None
+        rows = self._propose_classes(features, ids, y)
         if self.class_weight is not None:
             weights = compute_class_weight(self.class_weight, classes=self.classes_, y=labels)
-        network = self._train(features, _label_columns(ids, y, features), "classification", weights)
-        network.class_names = [str(name) for name in self.classes_]
-        self.network_, self._indicator_type = network, None
+            self.config_["network"]["layers"][-1]["class_weights"] = weights[self._order].tolist()
+        network = self._train(rows, features)
+        network.class_names = [data.class_name(label) for label in self.classes_[self._order]]
+        self.network_, self._no_and_yes = network, None
         return self
+
+    def _propose_classes(self, features: NamedColumns, ids: NDArray[Any], y: Any) -> _library.Rows:
+        """Sets `_order`: for each of the network's classes, its place among `classes_`."""
+        names = [data.class_name(label) for label in self.classes_]
+        with suppress(InputError):
+            labels = data.label_columns(np.array(names, object)[ids], y, features)
+            rows = self._propose(features, labels, "classification")
+            if sorted(self.findings_["classes"]) == sorted(names):
+                self._order = [names.index(name) for name in self.findings_["classes"]]
+                return rows
+        # A table would merge some of these names, or take one such as "NA" as missing.
+        self._order = list(range(len(names)))
+        return self._propose(features, data.label_columns(ids, y, features), "classification")
 
     def _fit_labels(self, features: NamedColumns, labels: NDArray[Any], y: Any) -> "Classifier":
         if self.class_weight is not None:
             raise InputError("class_weight is for one class in each row; leave it out")
-        columns = _label_columns((labels > 0).astype(np.int64), y, features)
+        no_and_yes = np.unique(labels)
+        if len(no_and_yes) < 2:
+            raise InputError("y has only one value, so there is nothing to learn; give two")
+        columns = data.label_columns((labels == no_and_yes[1]).astype(np.int64), y, features)
         self.classes_ = np.arange(labels.shape[1])
-        self.network_ = self._train(features, columns, "classification")
-        self._indicator_type = labels.dtype
+        network = self._train(self._propose(features, columns, "classification"), features)
+        self.network_, self._no_and_yes = network, no_and_yes
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """A column for each of `classes_`."""
         outputs = self._outputs(X)
-        if self._indicator_type is not None:
-            return outputs
-        return outputs / outputs.sum(axis=1, keepdims=True)  # beyond float32's rounding
+        if self._no_and_yes is None:
+            outputs /= outputs.sum(axis=1, keepdims=True)  # beyond float32's rounding
+            outputs = outputs[:, np.argsort(self._order)]
+        return outputs
 
     def predict_log_proba(self, X: Any) -> NDArray[np.float64]:
         with np.errstate(divide="ignore"):
@@ -269,10 +308,13 @@ class Classifier(ClassifierMixin, _TableEstimator):
     def predict(self, X: Any) -> NDArray[Any]:
         probabilities = self.predict_proba(X)
         thresholds = self.network_.thresholds
-        if self._indicator_type is not None:
-            return np.asarray(probabilities > (thresholds or 0.5), self._indicator_type)
-        ids = probabilities[:, 1] > thresholds[0] if thresholds else probabilities.argmax(axis=1)
-        return np.asarray(self.classes_[ids.astype(np.intp)])
+        if self._no_and_yes is not None:
+            return self._no_and_yes[(probabilities > (thresholds or 0.5)).astype(np.intp)]
+        if thresholds:
+            first, second = self._order
+            ids = np.where(probabilities[:, second] > thresholds[0], second, first)
+            return np.asarray(self.classes_[ids])
+        return np.asarray(self.classes_[probabilities.argmax(axis=1)])
 
 
 class Regressor(RegressorMixin, _TableEstimator):
@@ -289,7 +331,8 @@ class Regressor(RegressorMixin, _TableEstimator):
     def fit(self, X: Any, y: Any) -> "Regressor":
         features = self._start_fit(X, y)
         labels = check_array(y, input_name="y", dtype=[np.float64, np.float32], ensure_2d=False)
-        self.network_ = self._train(features, _label_columns(labels, y, features), "regression")
+        rows = self._propose(features, data.label_columns(labels, y, features), "regression")
+        self.network_ = self._train(rows, features)
         self._is_flat = labels.ndim == 1
         return self
 
@@ -298,32 +341,9 @@ class Regressor(RegressorMixin, _TableEstimator):
         return outputs[:, 0] if self._is_flat else outputs
 
 
-def _holds_numbers(column: Any) -> bool:
-    return getattr(column.dtype, "kind", "") in ("f", "i", "u")
-
-
-def _listed_columns(overrides: Mapping[str, Any]) -> set[str]:
-    """Those whose kind the caller has chosen."""
-    keys = ("numeric", "categorical", "dates", "text", "ignore")
-    return {name for key in keys for name in overrides.get(f"data.table.{key}", ())}
-
-
-def _label_columns(labels: NDArray[Any], y: Any, features: NamedColumns) -> NamedColumns:
-    """They keep the names that they have in `y`, unless a feature has taken one."""
-    values = list(labels.reshape(len(labels), -1).T)
-    names = list(y.columns) if is_frame(y) else [getattr(y, "name", None)] * len(values)
-    taken = {name.strip().casefold() for name, _ in features}
-    columns = []
-    for given, column in zip(names, values, strict=True):
-        stem = name = given.strip() if isinstance(given, str) and given.strip() else "y"
-        number = 1
-        while name.casefold() in taken:
-            number += 1
-            name = f"{stem}{number}"
-        taken.add(name.casefold())
-        columns.append((name, column))
-    return columns
-
-
-def _warn(message: str) -> None:
-    warn(message.removeprefix("rows: "))
+def _for_estimators(message: str) -> str:
+    """The library calls the table "rows", and knows nothing of the parameter for config keys."""
+    message = message.removeprefix("rows: ").removeprefix("overrides: ")
+    return (
+        f"{message} (keys go in overrides)" if re.search(r"(set|in) data\.", message) else message
+    )

@@ -57,15 +57,25 @@ def test_photos(program):
     findings = lamina.init("photos", "photos.json", overrides={"training.epochs": 1})
     program("init", "photos", "--out", "theirs.json", "--set", "training.epochs=1")
     assert Path("photos.json").read_text() == Path("theirs.json").read_text()
-    assert findings["config"] == json.loads(Path("photos.json").read_text())
+    assert findings["config"] == "photos.json"
     assert findings["classes"] == ["a", "b"]
 
-    model = lamina.load(lamina.train("photos.json", "run")["model"])
+    model = lamina.load(lamina.train(findings, "run")["model"])
     expected = model.predict(Path("photos/b/23.png"))
     image = Image.open("photos/b/23.png")
     assert np.array_equal(model.predict(image), expected)
     assert np.array_equal(model.predict_pixels(pixels), expected)
     assert np.array_equal(model.predict_pixels([pixels[..., ::-1]], order="bgr"), expected)
+    assert np.array_equal(model.predict_pixels(image, order="bgr"), expected)
+    assert np.array_equal(
+        model.predict(image, layer=0), model.predict(iter([image.filename]), layer=0)
+    )
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    image.save("turned.jpg", exif=turned, quality=100)
+    image.save("keyed.png", transparency=image.getpixel((0, 0)))
+    for name in ("turned.jpg", "keyed.png"):
+        assert np.allclose(model.predict(Image.open(name)), model.predict(name), atol=1e-5)
     palette = image.quantize(16)
     assert np.array_equal(model.predict(palette), model.predict(palette.convert("RGB")))
     assert model.predict_files("photos") == json.loads(
@@ -95,7 +105,14 @@ def test_a_model_of_a_csv_takes_frames_and_rows(program):
     typed = table.assign(lift=table.lift == "Yes")
     for form in (table[["lift", "area"]], typed, typed.to_dict("list"), typed.to_dict("records")):
         assert np.array_equal(model.predict(form), expected)
-    assert np.array_equal(model.predict(table.iloc[3].to_dict()), expected[3:4])
+    assert np.array_equal(model.predict(table.assign(lift=typed.lift.astype(int))), expected)
+    for row in (table.iloc[3], table.iloc[3].to_dict()):
+        assert np.array_equal(model.predict(row), expected[3:4])
+    for use in (model.output, lambda x: model.fit(x, table.price)):
+        with pytest.raises(lamina.InputError, match="encodes a table's columns itself"):
+            use(typed[["area", "lift"]])
+    with pytest.warns(lamina.LaminaWarning, match="already encoded"):
+        model.output(np.zeros([1, *model.config["input"]]))
     assert model.evaluate(typed) == model.evaluate("flats.csv")
     with pytest.warns(lamina.LaminaWarning, match='"Maybe" at row 1, column "lift"'):
         model.predict({"area": [30, 40], "lift": ["Yes", "Maybe"]})

@@ -14,17 +14,13 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import lamina
 
 QUICK = {"epochs": 20, "members": 2}
-# These fix the design, and so spare each fit its trials.
-NO_TRIALS = {"data.table.inputs": "rich"}
+
+# Many labels here are made from one column, which is a leak.
+pytestmark = pytest.mark.filterwarnings("ignore:.*(label away|leak):lamina.LaminaWarning")
 
 
 @pytest.mark.filterwarnings("ignore::lamina.LaminaWarning")
-@parametrize_with_checks(
-    [
-        lamina.Classifier(**QUICK, overrides=NO_TRIALS),
-        lamina.Regressor(**QUICK, overrides=NO_TRIALS),
-    ]
-)
+@parametrize_with_checks([lamina.Classifier(**QUICK), lamina.Regressor(**QUICK)])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -91,10 +87,74 @@ def test_a_guess_is_told_and_an_array_gets_none():
     assert lamina.Regressor(**QUICK).fit(x, x[:, 0]).score(x, x[:, 0]) > 0.9
 
 
-def test_classes_keep_their_values():
-    x = np.repeat(np.arange(4.0), 15)[:, None]
-    y = np.repeat(["NA", "1.0", "1", "na"], 15)
-    assert np.array_equal(lamina.Classifier(epochs=60).fit(x, y).predict(x), y)
+@pytest.mark.parametrize(
+    "classes",
+    [
+        ["NA", "1.0", "1", "na"],
+        ["10", "8", "9", "100"],
+        [-999, 1, 2, 3],
+        [0.0, 1.0, 5.0, 7.0],
+        pd.array([2**62, 2**62 + 1, 0, 1], "Int64"),
+        pd.array([True, False, True, False], "boolean"),
+    ],
+)
+def test_classes_keep_their_values(classes):
+    x = pd.DataFrame({"x": np.repeat(np.arange(4.0), 15)})
+    y = pd.Series(classes).repeat(15)
+    model = lamina.Classifier(epochs=60, class_weight="balanced").fit(x, y)
+    assert model.predict(x).tolist() == y.tolist()
+    chosen = model.network_.top_classes(model.network_.predict(x))
+    assert [best["name"] for (best,) in chosen][::15] == [
+        str(int(c) if isinstance(c, float) else c) for c in classes
+    ]
+
+
+def test_several_labels_keep_their_two_values():
+    x = np.random.default_rng(0).choice([-1.0, 1.0], (80, 2))
+    for y in (x.astype(int), (x > 0) + 1):
+        assert np.array_equal(lamina.Classifier().fit(x, y).predict(x), y)
+
+
+def test_a_warning_names_the_class():
+    x = np.random.default_rng(0).random((61, 2))
+    with pytest.warns(lamina.LaminaWarning, match='"zebra"') as heard:
+        lamina.Classifier(**QUICK).fit(x, ["cat", "dog"] * 30 + ["zebra"])
+    assert len(heard) == 1
+
+
+def test_times_keep_their_zone():
+    frame = pd.DataFrame({"at": pd.date_range("2024-01-01", periods=96, freq="h", tz="UTC")})
+    model = lamina.Regressor(**QUICK).fit(frame, frame["at"].dt.hour)
+    in_tokyo = frame.assign(at=frame["at"].dt.tz_convert("Asia/Tokyo"))
+    assert np.array_equal(model.predict(in_tokyo), model.predict(frame))
+    with pytest.warns(lamina.LaminaWarning, match="time zone None, but was in UTC"):
+        model.predict(frame.assign(at=frame["at"].dt.tz_localize(None)))
+
+
+def test_the_kinds_of_columns():
+    random = np.random.default_rng(0)
+    weeks = pd.Series(pd.date_range("2020-01-06", periods=90, freq="W"))
+    frame = pd.DataFrame(
+        {
+            "\ufeffcode ": pd.Categorical(random.integers(0, 3, 90)),
+            "day": pd.Categorical(weeks),
+            "week": weeks.dt.to_period("W"),
+            "postcode": random.choice(["01234", "02139", "10115"], 90),
+        }
+    )
+    with pytest.warns(lamina.LaminaWarning, match=r"read as numbers: \['postcode'\]"):
+        found = lamina.Regressor(**QUICK).fit(frame, random.random(90)).findings_
+    assert (found["categorical"], found["dates"]) == (["code"], ["day", "week"])
+
+
+def test_missing_values_warn_only_where_training_had_none():
+    x = np.random.default_rng(0).random((60, 2))
+    x[::5, 0] = np.nan
+    model = lamina.Regressor(**QUICK).fit(x, x[:, 1] ** 2)
+    masked = np.ma.masked_array([[1e3, 0.5]], [[True, False]])
+    assert model.predict(masked) == model.predict([[np.nan, 0.5]])
+    with pytest.warns(lamina.LaminaWarning, match='empty cells.*"x1"'):
+        model.predict([[0.5, np.nan]])
 
 
 @pytest.mark.parametrize("kind", [lamina.Classifier, lamina.Regressor])

@@ -55,6 +55,29 @@ def test_an_exception_in_a_callback_leaves_the_network_sound(net, x, y, error):
     assert afresh.iteration == 10
 
 
+@pytest.mark.parametrize("last_step", [1, 3])
+def test_a_resumed_epoch_has_its_whole_score(net, x, y, last_step):
+    whole = net.copy().fit(x, y, 1, 16)
+    net.fit(x, y, 1, 16, on_step=lambda step: step.iteration == last_step)
+    assert net.fit(x, y, 1, 16, resume=True) == whole
+
+
+def test_no_signal_is_lost_between_calls(net, x):
+    # A signal that came during a finalizer in Python would be printed and dropped.
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    former = signal.signal(signal.SIGALRM, interrupt)
+    try:
+        for trial in range(200):
+            with pytest.raises(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, 1e-4 + trial * 1e-6)
+                for _ in range(20_000):
+                    net.output(x[:1])
+    finally:
+        signal.signal(signal.SIGALRM, former)
+
+
 def test_ctrl_c_ends_a_run_after_its_step_and_saves_it(job, program):
     def interrupt(step):
         if step.iteration == 5:
@@ -138,7 +161,6 @@ class Notebook(Log):
 def test_progress(net, x, y, kind, progress, monkeypatch):
     for name in ("PATIENCE", "REDRAW_INTERVAL", "LOG_INTERVAL"):
         monkeypatch.setattr(_display, name, 0)
-    monkeypatch.setenv("COLUMNS", "100")
     monkeypatch.setattr(sys, "stderr", stream := kind())
     net.fit(np.tile(x, (40, 1, 1, 1)), np.tile(y, 40), 2, 1, progress=progress)
     assert ("epoch 2/2 100%" in stream.text) == (progress is None)
@@ -174,12 +196,52 @@ def test_forked_workers(section, x, y):
     assert [other.to_bytes() for other in trained] == [net.to_bytes()] * 3
 
 
-def test_python_may_exit_while_a_thread_trains(section, python):
+def test_a_fork_beside_predictions(section, python):
     done = python(f"""
-import threading, numpy, lamina
+import os, signal, threading, warnings, numpy, lamina
+warnings.simplefilter("ignore", DeprecationWarning)
 net = lamina.Network({section})
-x, y = numpy.zeros((50, 72)), numpy.zeros(50)
-threading.Thread(target=net.fit, args=(x, y, {ENDLESS}), daemon=True).start()
-while net.iteration < 10: pass
+x = numpy.ones((200, 72))
+expected = net.output(x)
+def serve():
+    while True:
+        for size in range(1, 200):  # each makes a plan, under a lock
+            net.output(x[:size])
+threading.Thread(target=serve, daemon=True).start()
+for _ in range(40):
+    if os.fork() == 0:
+        signal.alarm(20)
+        os._exit(not numpy.array_equal(net.output(x), expected))
+    assert os.wait()[1] == 0
+""")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_worker_does_not_keep_a_runs_folder(job):
+    pools = []
+
+    def fork(_):
+        pools.append(multiprocessing.get_context("fork").Pool(1))
+        return True
+
+    assert "stopped" in str(lamina.train(job, "run", on_epoch=fork))
+    with pools[0]:
+        assert lamina.train(job, "run", resume=True)["finished"]
+
+
+@pytest.mark.parametrize(
+    "work", ["net.fit(numpy.zeros((50, 72)), [0] * 50)", "net.predict_pixels([picture] * 300)"]
+)
+def test_python_may_exit_while_a_thread_works(work, python):
+    done = python(f"""
+import threading, time, numpy, lamina
+net = lamina.Network([lamina.layers.Output(2)], input=[3, 6, 4])
+picture = numpy.zeros((400, 400, 3), numpy.uint8)
+def work():
+    while True:
+        {work}
+threading.Thread(target=work, daemon=True).start()
+time.sleep(0.2)
 """)
     assert (done.returncode, done.stderr) == (0, "")

@@ -4,6 +4,7 @@ import pickle
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import lamina
@@ -113,7 +114,7 @@ def test_arrays_are_not_copied(net, form):
         (lambda x, y: (x[:0], y[:0]), ValueError, "no example"),
         (lambda x, y: (x.astype(object), y), TypeError, "features: expected numbers"),
         (lambda x, y: (x.astype(complex), y), TypeError, "complex"),
-        (lambda x, y: (x, y.astype(str)), TypeError, "labels: expected numbers"),
+        (lambda x, y: (x, y.astype(str)), TypeError, "number the classes"),
         (lambda x, y: (np.ma.masked_less(x, 0.1), y), ValueError, "masked"),
         (lambda x, y: (np.where(x > 0.999, np.nan, x), y), ValueError, "NaN"),
         (lambda x, y: (x, None), ValueError, "no labels"),
@@ -124,6 +125,20 @@ def test_bad_data_changes_nothing(net, x, y, spoil, error, message):
     with pytest.raises(error, match=message):
         net.fit(*spoil(x, y), batch_size=4, shuffle=False)
     assert net.to_bytes() == before
+
+
+def test_fit_tells_of_what_no_step_would(net, x, y):
+    with pytest.warns(lamina.LaminaWarning, match="bytes of 0 and 1"):
+        net.fit((x > 0.5).astype(np.uint8), y)
+    wild = lamina.Network([layers.Output(3)], input=[72], updater=updaters.Sgd(learning_rate=1e38))
+    with pytest.raises(lamina.DivergenceError, match="last step"):
+        wild.fit(1e4 * x.reshape(50, 72), y, batch_size=50)
+
+
+def test_a_frame_of_numbers_is_an_array():
+    frame = pd.DataFrame({"a": [0.5, 2], "b": [True, False], "c": pd.array([3, 4], "Int64")})
+    net = lamina.Network([layers.Output(2)], input=[3])
+    assert np.array_equal(net.output(frame), net.output([[0.5, 1, 3], [2, 0, 4]]))
 
 
 def test_errors_carry_the_librarys_messages(section, net, x, y):
@@ -174,3 +189,6 @@ def test_sequences_take_lengths_and_weights():
     assert np.allclose(net.output(x, lengths=[2, 5])[0], net.output(x[:1, :, :2])[0])
     first = -np.log(net.output(x, lengths=[2, 5])[0, 0])
     assert net.fit_batch(x, [0, 1], lengths=[2, 5], weights=[2, 0]) == pytest.approx(first)
+    net.fit(x, [0, 1], lengths=[2, 5])
+    with pytest.raises(lamina.InputError, match="row 0"):
+        net.fit(x, [0, 1], lengths=[3, 5])

@@ -1,7 +1,7 @@
 /* Lamina's C API, in C99. Link lamina::c, or ask pkg-config for lamina-c. See docs/c.md.
  *
- * A function returns LAMINA_OK, or else a status that lamina_last_error explains. It then sets its
- * last argument, if that is a place for a handle, to NULL. Each handle that it does give must be
+ * A function returns LAMINA_OK, or else a status that lamina_last_error explains. It then sets each
+ * place for a new handle to NULL. Each handle that it does give must be
  * freed with the _free function of its type. A handle that is NULL, freed or of another type gives
  * LAMINA_INPUT_ERROR.
  *
@@ -10,7 +10,7 @@
  * those that lamina_monitor_create takes.
  *
  * Later releases keep this binary interface. They add functions, constants, options, and members
- * at the end of lamina_event. */
+ * at the end of lamina_event; ask lamina_api_version before you read such a member. */
 
 #ifndef LAMINA_LAMINA_H
 #define LAMINA_LAMINA_H
@@ -38,7 +38,7 @@ enum {
   LAMINA_OK = 0,
   /** A config, a file, a handle or another argument is wrong. */
   LAMINA_INPUT_ERROR = 1,
-  /** The score is no longer finite. The network is as it was before that step. */
+  /** A score or a weight is not finite. A step whose score is not finite changes nothing. */
   LAMINA_DIVERGED = 2,
   /** The helpers that were asked for cannot run on this machine. */
   LAMINA_UNAVAILABLE = 3,
@@ -80,7 +80,7 @@ typedef struct lamina_array {
   int64_t shape[LAMINA_MAX_RANK];
 } lamina_array;
 
-/** Examples along the first axis. An array that is all zeros is left out. */
+/** Examples along the first axis. A lamina_array whose members are all 0 is left out. */
 typedef struct lamina_data {
   /** [N, C, H, W], [N, features], sequences of [N, C, T], or [N, T] ids. */
   lamina_array features;
@@ -144,6 +144,7 @@ enum {
   LAMINA_EVENT_STEP = 8,
   /** After each epoch, with `epoch`, its mean `score`, `json`, and a `text` that may be empty. */
   LAMINA_EVENT_EPOCH = 16,
+  /** Those of this version. */
   LAMINA_EVENT_ALL = 31
 };
 
@@ -162,7 +163,8 @@ typedef struct lamina_event {
   double learning_rate;
 } lamina_event;
 
-/** It runs on the thread of the call, and may use this API. Any result but 0 cancels that call. */
+/** It runs on the thread of the call, and must return. Any result but 0 cancels that call. It may
+ * use this API, but changes no network during a call that reads one, such as a prediction. */
 typedef int32_t (*lamina_callback)(const lamina_event* event);
 
 typedef struct lamina_monitor lamina_monitor;
@@ -173,6 +175,7 @@ lamina_status lamina_monitor_create(lamina_callback callback, void* user_data, i
 /** Cancels every call that has this monitor, now or later. Any thread may call it, but a signal
  * handler may not: let that set a flag, and the callback return it. */
 lamina_status lamina_monitor_cancel(lamina_monitor* monitor);
+/** Calls that are under way go on using its callback and `user_data`. */
 lamina_status lamina_monitor_free(lamina_monitor* monitor);
 
 /* Networks. Any number of threads may use one. A call that changes it waits for those that read
@@ -239,7 +242,7 @@ lamina_status lamina_network_output(const lamina_network* network, const lamina_
 lamina_status lamina_network_predict_array(const lamina_network* network, const lamina_data* data,
                                            const char* options, lamina_monitor* monitor,
                                            lamina_result** result);
-/** It has no options yet. */
+/** Option: layer. */
 lamina_status lamina_network_predict_pixels(const lamina_network* network,
                                             const lamina_pixels* pictures, int64_t count,
                                             const char* options, lamina_monitor* monitor,
@@ -290,27 +293,28 @@ lamina_status lamina_network_validate(const lamina_network* network, const char*
 /** Options: resume, weights, tensorboard, overrides. A run that is cancelled is saved. */
 lamina_status lamina_train(const char* config, const char* out, const char* options,
                            lamina_monitor* monitor, lamina_result** result);
-/** The JSON has the config itself under "config". With `out` NULL, no file is written. Options:
+/** As `lamina init`. The JSON's "config" is `out`, or if that is NULL the config itself. Options:
  * label, task, text, sequence, forecast, group, time, images, masks, targets, unlabelled, tiles,
  * pretrained, unfreeze, threads, overrides. */
-lamina_status lamina_init(const char* data, const char* out, const char* options,
-                          lamina_monitor* monitor, lamina_result** result);
+lamina_status lamina_propose(const char* data, const char* out, const char* options,
+                             lamina_monitor* monitor, lamina_result** result);
 /** `config` may be a model too. Options: layers, workspace, weights, data, overrides. */
 lamina_status lamina_validate(const char* config, const char* options, lamina_monitor* monitor,
                               lamina_result** result);
-/** Options: input, task, dtype, weights_only, with_preprocessing. */
+/** Once begun, it is not cancelled. Options: input, task, dtype, weights_only, with_preprocessing.
+ */
 lamina_status lamina_convert(const char* in, const char* out, const char* options,
                              lamina_monitor* monitor, lamina_result** result);
 lamina_status lamina_info(lamina_result** result);
 /** JSON only. */
 lamina_status lamina_schema(lamina_result** result);
 
-/* The first two for a table in memory. Neither touches a file. */
+/* lamina_propose and lamina_train for a table in memory. Neither writes a file. */
 
 /** Options: label, task, text, sequence, forecast, group, time, threads, overrides; and numeric and
  * categorical, which list the columns whose cells need not decide their kind. */
-lamina_status lamina_init_rows(const lamina_rows* rows, const char* options,
-                               lamina_monitor* monitor, lamina_result** result);
+lamina_status lamina_propose_rows(const lamina_rows* rows, const char* options,
+                                  lamina_monitor* monitor, lamina_result** result);
 /** The rows stand for the file of the config's `data.train`. There is no model before the run has
  * finished, so cancelling always gives LAMINA_CANCELLED. Option: overrides. */
 lamina_status lamina_train_rows(const char* config, const lamina_rows* rows, const char* options,
