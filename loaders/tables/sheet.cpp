@@ -139,15 +139,19 @@ void Sheet::find_units(const TablePreprocessing* model) {
   for (const ColumnEncoding& label : model->more_labels) adopt(label.name, label.style);
 }
 
-/// A column decides for itself if it can, and else follows the others, and else the model.
-void Sheet::find_decimal_marks(bool has_model) {
-  std::vector<MarkVotes>& votes = votes_;
+void Sheet::count_votes() {
   for (Index row = 0; row < rows(); ++row) {
     allow_interruption();
     for (Index column = 0; column < columns(); ++column) {
-      if (!is_typed_as_numbers(column)) votes[column].add(without_unit(row, column));
+      if (!is_typed_as_numbers(column)) votes_[column].add(without_unit(row, column));
     }
   }
+}
+
+/// A column decides for itself if it can, and else follows the others, and else the model.
+void Sheet::find_decimal_marks(bool has_model) {
+  count_votes();
+  const std::vector<MarkVotes>& votes = votes_;
   shows_decimal_mark_ = rules_.decimal || std::ranges::any_of(votes, [](const MarkVotes& one) {
                           return one.point + one.comma + one.either > 0;
                         });

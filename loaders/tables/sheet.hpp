@@ -66,6 +66,7 @@ class Sheet : public Grid {
 
   void find_formats(const TablePreprocessing* model);
   void find_units(const TablePreprocessing* model);
+  void count_votes();
   void find_decimal_marks(bool has_model);
   void check_decimal_mark(const std::vector<MarkVotes>& votes, DecimalMark given) const;
   [[nodiscard]] std::string_view without_unit(Index row, Index column) const;

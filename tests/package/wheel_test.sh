@@ -33,7 +33,7 @@ pip install --quiet --force-reinstall --no-deps "$wheel"
 run_readme
 package=$(echo "$folder"/venv/lib/python3*/site-packages/lamina)
 [[ -e $package/py.typed && -s $package.libs/licences/libtiff6 ]] || fail "a file is missing"
-LD_DEBUG=files python -c 'import lamina; lamina.info()' 2>trace
+LD_DEBUG=files python -c 'import lamina as l; l.Network([l.layers.Output(2)], input=[3]).validate()' 2>trace
 grep -q "calling init: $package/liblamina_openblas.so" trace || fail "it has no OpenBLAS of its own"
 if grep 'calling init: /' trace | grep -v "$folder\|python" |
   grep -vE '/(ld-|lib(c|m|z|dl|rt|util|ffi|expat|bz2|lzma|gcc_s|pthread|stdc\+\+)\.so)'; then

@@ -4,7 +4,7 @@ import warnings
 # What the library cannot know of Python, for the messages that start in these ways.
 _HINTS = {
     'network: the key "input" is missing': "Network takes it as input=[...]",
-    "network.updater.learning_rate.length": "A Network takes a new schedule as .learning_rate = ...",
+    "network.updater.learning_rate.length": "A Network takes a new one as .learning_rate = ...",
 }
 
 

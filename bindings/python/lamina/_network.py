@@ -231,7 +231,7 @@ class Network:
         return str(self._run(progress, _library.network_generate, options).json()["text"])
 
     def _as_list_or_row(self, inputs: Any) -> Any:
-        """Of a generator, an array of paths, or one row of a frame. Other inputs stay as they are."""
+        """Of a generator, an array of paths, or one row of a frame. Others stay as they are."""
         if isinstance(inputs, Iterator):
             return list(inputs)
         if getattr(inputs, "ndim", None) != 1 or len(inputs) == 0:
