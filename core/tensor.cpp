@@ -47,7 +47,11 @@ void cast_values(TensorView source, DType dtype, void* destination, double divis
 
 bool all_finite(TensorView tensor) {
   return with_type(tensor.dtype(), [&]<class T>() {
-    return std::ranges::all_of(tensor.values<T>(), [](T value) { return std::isfinite(value); });
+    int has_fault = 0;  // with no early exit, so that the compiler can use vectors
+    if constexpr (std::is_floating_point_v<T>) {
+      for (const T value : tensor.values<T>()) has_fault |= std::isfinite(value) ? 0 : 1;
+    }
+    return has_fault == 0;
   });
 }
 

@@ -243,7 +243,8 @@ void clear_padding(const Graph& graph, DataSet& data) {
 
 void require_finite(TensorView array, const std::vector<Index>& rows, DType dtype,
                     const std::filesystem::path& file) {
-  if (!is_floating(array.dtype())) return;
+  const bool is_narrowed = size_of(array.dtype()) > size_of(dtype);
+  if (!is_floating(array.dtype()) || (!is_narrowed && all_finite(array))) return;
   const Index width = array.shape().example().elements();
   const double largest =
       with_float_type(dtype, []<class T>() -> double { return std::numeric_limits<T>::max(); });
