@@ -41,8 +41,8 @@ Info info(const RuntimeConfig& runtime, std::vector<Part> parts) {
   parts.push_back(part_built_if(has_converters(), "converters", "ONNX and Deeplearning4j",
                                 "ONNX, protobuf and libzip"));
   const SystemInfo system = system_info(runtime);
-  return {fmt::format("lamina {}\nprocessor: {}\ninstruction set: {}\nthreads: {}\nback "
-                      "ends:{}\noptional parts:{}",
+  return {fmt::format("lamina {}\nprocessor: {}\ninstruction set: {}\nthreads: {}\n"
+                      "back ends:{}\noptional parts:{}",
                       LAMINA_VERSION, system.processor, system.instruction_set, system.threads,
                       lines_of(system.backends), lines_of(parts)),
           dump_json({{"version", LAMINA_VERSION},

@@ -91,17 +91,16 @@ class _TableEstimator(BaseEstimator):
         }
         overrides = {key: value for key, value in own.items() if value is not None}
         overrides.update(self.overrides or {})
-        open_columns = [column for column in features if column[0] not in self._listed_columns()]
-        # Without names, nothing tells an id or a date from an amount, so none is guessed at.
-        amounts = [] if hasattr(self, "feature_names_in_") else open_columns
-        amounts = amounts + labels if task == "regression" else amounts
+        kinds = self._known_kinds(features, labels if task == "regression" else [])
+        for kind, names in kinds.items():
+            if f"data.table.{kind}" in overrides:  # which would replace them
+                overrides[f"data.table.{kind}"] = [*overrides[f"data.table.{kind}"], *names]
         options = c_options(
             label=[name for name, _ in labels],
             task=task,
-            numeric=[name for name, values in amounts if data.holds_numbers(values)],
-            categorical=[name for name, values in open_columns if data.holds_categories(values)],
             threads=self._threads(),
             overrides=settings(overrides),
+            **kinds,
         )
         rows, result = c_rows(features + labels), ResultHandle()
         with self._monitor() as monitor:
@@ -111,6 +110,18 @@ class _TableEstimator(BaseEstimator):
         if self.learning_rate is not None:
             self.config_["network"]["updater"]["learning_rate"]["initial"] = self.learning_rate
         return rows
+
+    def _known_kinds(self, features: NamedColumns, amounts: NamedColumns) -> dict[str, list[str]]:
+        """The columns that their types decide, of those that the caller has not listed."""
+        listed = self._listed_columns()
+        unlisted = [column for column in features if column[0] not in listed]
+        # Without names, nothing tells an id or a date from an amount, so none is guessed at.
+        if not hasattr(self, "feature_names_in_"):
+            amounts = unlisted + amounts
+        return {
+            "numeric": [name for name, values in amounts if data.holds_numbers(values)],
+            "categorical": [name for name, values in unlisted if data.holds_categories(values)],
+        }
 
     def _train(self, rows: _library.Rows, features: NamedColumns) -> Network:
         said = self._report_guesses(features)

@@ -145,6 +145,8 @@ def test_the_kinds_of_columns():
     with pytest.warns(lamina.LaminaWarning, match=r"read as numbers: \['postcode'\]"):
         found = lamina.Regressor(**QUICK).fit(frame, random.random(90)).findings_
     assert (found["categorical"], found["dates"]) == (["code"], ["day", "week"])
+    model = lamina.Regressor(**QUICK, overrides={"data.table.categorical": ["postcode"]})
+    assert model.fit(frame, random.random(90)).findings_["categorical"] == ["code", "postcode"]
 
 
 def test_missing_values_warn_only_where_training_had_none():

@@ -1,3 +1,4 @@
+import gc
 import multiprocessing
 import os
 import signal
@@ -68,6 +69,7 @@ def test_no_signal_is_lost_between_calls(net, x):
         raise KeyboardInterrupt
 
     former = signal.signal(signal.SIGALRM, interrupt)
+    gc.disable()  # which would run other libraries' finalizers
     try:
         for trial in range(200):
             with pytest.raises(KeyboardInterrupt):
@@ -75,6 +77,7 @@ def test_no_signal_is_lost_between_calls(net, x):
                 for _ in range(20_000):
                     net.output(x[:1])
     finally:
+        gc.enable()
         signal.signal(signal.SIGALRM, former)
 
 
