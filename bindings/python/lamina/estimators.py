@@ -83,7 +83,7 @@ class _TableEstimator(BaseEstimator):
 
     def _propose(self, features: NamedColumns, labels: NamedColumns, task: str) -> _library.Rows:
         """Sets `findings_` and `config_`, and returns the table that they are for."""
-        own = {
+        own: dict[str, Any] = {
             "training.epochs": self.epochs,
             "training.members": self.members,
             "training.batch_size": self.batch_size,
