@@ -9,6 +9,7 @@ import statistics
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
@@ -19,9 +20,9 @@ import lamina
 STEPS = 200
 
 
-def bench_ms(config: str) -> float:
+def bench_ms(config: str) -> dict[str, float]:
     command = [sys.executable, "-m", "lamina", "bench", config, "--json"]
-    return float(json.loads(subprocess.check_output(command))["train_step_ms"]["median"])
+    return dict(json.loads(subprocess.check_output(command))["train_step_ms"])
 
 
 def median_ms(work: Callable[[], object], calls: int) -> float:
@@ -50,14 +51,17 @@ def main(path: str, rounds: str = "7") -> None:
             lambda: net.fit(x[:batch], y[:batch], 1, batch), 3 * STEPS
         ),
     }
-    ratios: dict[str, list[float]] = {name: [] for name in ways}
+    # An epoch's time holds its slow steps too, which the mean counts and the median does not.
+    ratios: dict[tuple[str, str], list[float]] = defaultdict(list)
     for _ in range(int(rounds)):
         plain = bench_ms(path)
-        print(f"bench: {plain:.3f} ms", file=sys.stderr)
         for name, way in ways.items():
-            ratios[name].append(way() / plain)
-    for name, found in ratios.items():
-        print(f"{name:18} {statistics.median(found):.3f}x  ({min(found):.3f} to {max(found):.3f})")
+            step_ms = way()
+            for figure in ("median", "mean"):
+                ratios[name, figure].append(step_ms / plain[figure])
+    for (name, figure), found in ratios.items():
+        spread = f"{min(found):.3f} to {max(found):.3f}"
+        print(f"{name:18} {statistics.median(found):.3f}x bench's {figure:6}  ({spread})")
 
 
 if __name__ == "__main__":
