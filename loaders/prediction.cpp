@@ -42,17 +42,13 @@ Tensor network_inputs(const MultiLayerNetwork& model, const BatchView& batch) {
 /// A forecast's outputs count from its `last_value`.
 Tensor outputs_of(const MultiLayerNetwork& model, const BatchView& batch, std::string_view layer,
                   std::optional<double> last_value = {}) {
-  const auto run = [&](auto what) {
-    return batch.lengths ? model.output(PaddedSequences(batch.features, *batch.lengths), what)
-                         : model.output(batch.features, what);
-  };
   if (layer == input_layer) return network_inputs(model, batch);
   if (!layer.empty()) {
-    Tensor outputs = run(layer);
+    Tensor outputs = plain_output(model, batch, layer);
     outputs.reshape({outputs.shape()[0], outputs.shape().example().elements()});
     return outputs;
   }
-  Tensor outputs = run(Mode::inference);
+  Tensor outputs = plain_output(model, batch);
   std::vector codings = label_codings(model.preprocessing(), model.task().channels());
   if (std::ranges::none_of(codings, &LabelCoding::changes_outputs) && !last_value) return outputs;
   if (std::ranges::any_of(codings, &LabelCoding::needs_float64)) {
@@ -294,19 +290,31 @@ void outputs_for_stream(const MultiLayerNetwork& model, std::istream& stream,
   report();
 }
 
+Tensor plain_output(const MultiLayerNetwork& model, const BatchView& batch,
+                    std::string_view layer) {
+  const auto run = [&](auto what) {
+    return batch.lengths ? model.output(PaddedSequences(batch.features, *batch.lengths), what)
+                         : model.output(batch.features, what);
+  };
+  return layer.empty() ? run(Mode::inference) : run(layer);
+}
+
+bool normalises_bytes(const MultiLayerNetwork& model, TensorView features) {
+  const auto& images = model.preprocessing().images;
+  return images && normalises(*images) && features.dtype() == DType::uint8 &&
+         !takes_ids(model.config());
+}
+
 Tensor outputs_for_array(const MultiLayerNetwork& model, const BatchView& array,
                          std::string_view layer) {
   const TensorView& features = array.features;
-  const auto& images = model.preprocessing().images;
-  if (!images || !normalises(*images) || features.dtype() != DType::uint8 ||
-      takes_ids(model.config())) {
-    return outputs_of(model, array, layer);
-  }
+  if (!normalises_bytes(model, features)) return outputs_of(model, array, layer);
+  const ImagePreprocessing& images = model.preprocessing().images.value();
   const Blocks parts = parts_of(model, check_features(Graph(model.config()), features));
   std::vector<Tensor> outputs(parts.count());
   Tensor normalised;
   for (Index i = 0; i < parts.count(); ++i) {
-    normalise_pixels(*images, features.rows(parts[i].begin, parts[i].size()), model.config().dtype,
+    normalise_pixels(images, features.rows(parts[i].begin, parts[i].size()), model.config().dtype,
                      normalised);
     BatchView part = array.rows(parts[i]);
     part.features = normalised;

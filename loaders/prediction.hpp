@@ -52,6 +52,12 @@ void outputs_for_stream(const MultiLayerNetwork& model, std::istream& stream,
                                        const TableOptions& options, std::string_view layer,
                                        const std::function<void(const std::string& warning)>& warn);
 
+/// `model.output`, with any lengths and no preprocessing.
+[[nodiscard]] Tensor plain_output(const MultiLayerNetwork& model, const BatchView& batch,
+                                  std::string_view layer = {});
+/// Whether these features are pixels to which the model's normalisation applies.
+[[nodiscard]] bool normalises_bytes(const MultiLayerNetwork& model, TensorView features);
+
 /// Bytes that are not ids are pixels, and get the model's normalisation. All else is taken as the
 /// network's input.
 [[nodiscard]] Tensor outputs_for_array(const MultiLayerNetwork& model, const BatchView& array,

@@ -146,8 +146,10 @@ std::size_t checked_count(const void* items, std::int64_t count, std::string_vie
 Frame frame_of(const lamina_rows* rows) {
   const auto [columns, column_count, row_count] = required(rows, "rows");
   Frame frame{.columns = {}, .rows = row_count};
-  for (std::size_t i = 0; i < checked_count(columns, column_count, "columns"); ++i) {
-    if (i > limits::table_columns) break;  // which is enough for the table to be refused
+  // One past the limit is enough for the table to be refused.
+  const std::size_t count = std::min<std::size_t>(checked_count(columns, column_count, "columns"),
+                                                  limits::table_columns + 1);
+  for (std::size_t i = 0; i < count; ++i) {
     frame.columns.push_back(naming(fmt::format("columns[{}]", i),
                                    [&] { return column_of(rows->columns[i], frame.rows); }));
   }

@@ -1,7 +1,6 @@
 #include "bindings/c/arrays_for_network.hpp"
 
-#include "loaders/images/transform.hpp"
-#include "nn/config/input_kind.hpp"
+#include "loaders/prediction.hpp"
 #include "nn/plan/evaluation_batch.hpp"
 #include "nn/runtime/engine.hpp"
 
@@ -21,11 +20,7 @@ void warn_of_array_for_table(commands::Frontend& frontend, const MultiLayerNetwo
 void warn_of_raw_features(commands::Frontend& frontend, const MultiLayerNetwork& network,
                           TensorView features) {
   warn_of_array_for_table(frontend, network);
-  const auto& images = network.preprocessing().images;
-  if (!images || !normalises(*images) || features.dtype() != DType::uint8 ||
-      takes_ids(network.config())) {
-    return;
-  }
+  if (!normalises_bytes(network, features)) return;
   frontend.warning(
       "the model is trained on normalised images, but these bytes are only scaled to [0, 1]; "
       "predict instead, which applies the model's preprocessing, or normalise them yourself");

@@ -38,19 +38,16 @@ lamina_status give_evaluation(const lamina_network* network, const char* options
 }
 
 Evaluation evaluate_sources(const MultiLayerNetwork& model, const DataConfig& data, Call& call) {
+  std::optional<MultiLayerNetwork> adjusted;
   if (!data.thresholds.empty() && data.thresholds != model.preprocessing().thresholds) {
-    MultiLayerNetwork adjusted = model.clone();
-    set_thresholds(adjusted, data.thresholds);
-    DataConfig rest = data;
-    rest.thresholds.clear();
-    return evaluate_sources(adjusted, rest, call);
+    set_thresholds(adjusted.emplace(model.clone()), data.thresholds);
   }
   const auto show_checked = [&](Index done, Index total) {
     call.show(done < total ? commands::checking_images(done, total)
                            : commands::Status{"evaluating", unknown_share});
   };
   call.count_predictions(0);
-  return evaluate(model, data, std::nullopt,
+  return evaluate(adjusted ? *adjusted : model, data, std::nullopt,
                   {show_checked, [&](const std::string& line) { call.warning(line); }});
 }
 

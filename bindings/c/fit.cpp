@@ -65,8 +65,7 @@ void warn_of_flags_as_bytes(Call& call, const MultiLayerNetwork& network, Tensor
     return;
   call.warning(
       "the features are bytes of 0 and 1, but bytes are pixels and are divided by 255; give them "
-      "as "
-      "another type");
+      "as another type");
 }
 
 /// Gives the relay the epochs that a whole run would, and lets other calls in between steps.

@@ -30,14 +30,6 @@ lamina_status give_prediction(const lamina_network* network, lamina_monitor* mon
   });
 }
 
-Tensor plain_output(const MultiLayerNetwork& model, const BatchView& data, std::string_view layer) {
-  const auto run = [&](auto what) {
-    return data.lengths ? model.output(PaddedSequences(data.features, *data.lengths), what)
-                        : model.output(data.features, what);
-  };
-  return layer.empty() ? run(Mode::inference) : run(layer);
-}
-
 void warn_as_for_file(Call& call, const MultiLayerNetwork& model, const BatchView& data) {
   warn_of_array_for_table(call, model);
   if (takes_ids(model.config())) return;

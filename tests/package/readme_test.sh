@@ -14,7 +14,9 @@ cd "$folder"
 ln -s "$root/scripts" "$root/examples" .
 ln -s "$BUILD_DIR" build
 
-blocks() { sed -n "/^\`\`\`$1\$/,/^\`\`\`\$/{/^\`\`\`/!p}" "$root/${2:-README.md}"; }
+# shellcheck source=tests/package/markdown.sh
+source "$root/tests/package/markdown.sh"
+blocks() { blocks_of "$root/${2:-README.md}" "$1"; }
 # Succeeds if a line of a file starts with a label, and the number after that is at least a bound.
 at_least() { awk -F': ' -v label="$2" -v bound="$3" '$1 == label && $2 + 0 >= bound {ok = 1} END {exit !ok}' "$1"; }
 

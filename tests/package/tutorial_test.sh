@@ -11,7 +11,9 @@ trap 'rm -rf "$folder"' EXIT
 cd "$folder"
 ln -s "$1" build
 
-blocks() { sed -n "/^\`\`\`$1\$/,/^\`\`\`\$/{/^\`\`\`/!p}" "$root/docs/tutorial.md"; }
+# shellcheck source=tests/package/markdown.sh
+source "$root/tests/package/markdown.sh"
+blocks() { blocks_of "$root/docs/tutorial.md" "$1"; }
 mkdir camera
 blocks cpp >camera/main.cpp
 blocks cmake >camera/CMakeLists.txt

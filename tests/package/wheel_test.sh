@@ -12,7 +12,9 @@ fail() {
   echo "FAILED: $1" >&2
   exit 1
 }
-blocks() { sed -n "/^\`\`\`$1\$/,/^\`\`\`\$/{/^\`\`\`/!p}" "$root/README.md"; }
+# shellcheck source=tests/package/markdown.sh
+source "$root/tests/package/markdown.sh"
+blocks() { blocks_of "$root/README.md" "$1"; }
 run_readme() {
   blocks python | python - | tee python.out
   awk '$1 == "accuracy:" && $2 >= 0.8 {ok = 1} END {exit !ok}' python.out

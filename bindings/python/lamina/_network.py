@@ -44,14 +44,7 @@ class Network:
     ) -> None:
         keys.update(input=input, updater=updater, seed=seed)
         section = _section(network, {key: v for key, v in keys.items() if v is not None})
-        self._make(runtime, _library.network_create, c_json(section))
-
-    def _make(self, runtime: Runtime, function: Callable[..., None], *source: Any) -> "Network":
-        handle = NetworkHandle()
-        with Monitor() as monitor:
-            function(*source, None if runtime is None else c_json(runtime), monitor, handle)
-        self._handle = handle
-        return self
+        self._handle = _new_handle(runtime, _library.network_create, c_json(section))
 
     @classmethod
     def _of_handle(cls, handle: NetworkHandle) -> "Network":
@@ -65,7 +58,9 @@ class Network:
     def from_bytes(cls, content: bytes, runtime: Runtime = None) -> "Network":
         """From what `to_bytes` gives, which is the content of a model file."""
         content = bytes(memoryview(content))
-        return cls.__new__(cls)._make(runtime, _library.network_from_bytes, content, len(content))
+        return cls._of_handle(
+            _new_handle(runtime, _library.network_from_bytes, content, len(content))
+        )
 
     def to_bytes(self) -> bytes:
         return self._ask(_library.network_to_bytes).array().tobytes()
@@ -443,7 +438,14 @@ def load(path: Path, runtime: Runtime = None) -> Network:
     """From a model file, or the published file or folder of a known family."""
     if os.fspath(path).endswith((".onnx", ".zip")):
         raise InputError(f"{path}: make a .safetensors file of it first, with lamina.convert")
-    return Network.__new__(Network)._make(runtime, _library.network_load, c_path(path))
+    return Network._of_handle(_new_handle(runtime, _library.network_load, c_path(path)))
+
+
+def _new_handle(runtime: Runtime, function: Callable[..., None], *source: Any) -> NetworkHandle:
+    handle = NetworkHandle()
+    with Monitor() as monitor:
+        function(*source, None if runtime is None else c_json(runtime), monitor, handle)
+    return handle
 
 
 def _section(network: Any, keys: dict[str, Any]) -> Any:
