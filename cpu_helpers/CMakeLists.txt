@@ -41,7 +41,8 @@ endmacro()
 kernel_unit(winograd_float winograd float)
 kernel_unit(winograd_double winograd double)
 kernel_unit(half half float)
-foreach(family IN ITEMS product activations columns depthwise dropout lrn pooling sequences update)
+foreach(family IN ITEMS
+    product activations columns copies depthwise dropout lrn pooling sequences update)
   kernel_unit(${family} ${family} "float, double")
 endforeach()
 configure_file(simd/family_list.hpp.in ${generated}/cpu_helpers/simd/family_list.hpp @ONLY)
@@ -65,8 +66,10 @@ lamina_library(cpu_helpers
   cpu_backend.cpp
   layers/fork.cpp
   layers/linear.cpp
+  layers/pooled_norm.cpp
   layers/transpose.cpp
   matrix_product.cpp
+  muon_update.cpp
   peak.cpp
   sequences/attention_head.cpp
   sequences/projection.cpp

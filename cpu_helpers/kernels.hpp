@@ -17,33 +17,18 @@
 #include <lamina/precision.hpp>
 #include "core/arithmetic.hpp"
 #include "cpu_helpers/sweep.hpp"
+#include "cpu_helpers/upcoming.hpp"
 #include "layers/builtin/window.hpp"
 #include "layers/contract/activation_function.hpp"
 #include "optim/updater.hpp"
 
 namespace lamina::cpu {
 
-constexpr Index cache_line = 64;
 /// The rows of a product's register tile: what leaves room for two vectors per row in 16 registers,
 /// and for four in 32.
 constexpr Index tile_rows = 6;
 /// How much of a product's depth is summed in registers at a time, while the rows pass over it.
 constexpr Index depth_block = 256;
-
-/// A stride of at least `values` that is an odd number of cache lines, so that consecutive rows
-/// fall in different sets of the cache.
-template <class T>
-[[nodiscard]] Index staggered(Index values) {
-  constexpr Index line = cache_line / sizeof(T);
-  return (ceil_div(values, line) | 1) * line;
-}
-
-/// A block of a row-major matrix. A channels-last batch is one of [pixels, channels].
-struct Rows {
-  Index count = 0;
-  Index columns = 0;
-  Index stride = columns;
-};
 
 /// An activation that is cheap enough for a kernel to apply as it stores. NaN is no bound.
 template <class T>
@@ -100,14 +85,6 @@ struct SparseRows {
 /// them. It has the type float so that the kernels which only move floats serve it too.
 using Pair = float;
 
-/// A block of a row-major matrix that will be read soon, with as many rows as a product is deep.
-template <class T>
-struct Upcoming {
-  const T* first = nullptr;
-  Index columns = 0;
-  Index stride = 0;
-};
-
 /// c(i, j) = sum over k of a(i, k) * b(k, j), where a(i, k) = a[a_rows[i] + a_depth[k]].
 ///
 /// Offsets from tables make one kernel serve dense layers and all three passes of a convolution,
@@ -130,8 +107,8 @@ struct Product {
   std::optional<Clamp<T>> clamp{};
   /// A hint that a is a plain matrix that is not in the cache.
   bool a_is_far = false;
-  /// What to fetch meanwhile, in place of the next part of b.
-  std::array<Upcoming<T>, 2> upcoming{};
+  /// What else to fetch meanwhile, or null.
+  Upcoming* upcoming = nullptr;
   /// For a b that is not packed: the distances between its rows, and between its panels.
   Index b_step = panel_width;
   Index panel_step = panel_width * std::ssize(a_depth);
@@ -220,6 +197,12 @@ struct Pooling {
 
   /// The cell that won a maximum is saved as a byte where it fits, else as a float.
   [[nodiscard]] bool winners_are_bytes() const { return window.taps() <= 256; }
+  /// Sets `winner_stride`, and returns the bytes of an image's winners.
+  template <class T>
+  Index plan_winners(Index lanes) {
+    winner_stride = round_up(channels, lanes) * (winners_are_bytes() ? 1 : Index{sizeof(T)});
+    return window.rows.output * window.columns.output * winner_stride;
+  }
 };
 
 template <class T>
@@ -310,8 +293,8 @@ struct Kernels {
   Index cache_bytes;
 
   void (*multiply)(const Product<T>& product);
-  /// Packs rows of [depth, columns] as `Product::b`.
-  void (*pack)(const T* from, Rows rows, Index panel_width, T* panels);
+  /// As `pack`, with panels that are `panel_step` apart.
+  void (*pack_apart)(const T* from, Rows rows, Index panel_width, T* panels, Index panel_step);
   void (*transpose)(const T* from, Rows rows, T* to, Index to_stride);
   TransformKernel<T> (*transform_kernel)(Transform transform);
   /// Does nothing but multiply and add, as fast as the core can. Returns how many operations.
@@ -362,6 +345,12 @@ struct Kernels {
   /// The sums of g and g * (x - centre). Unless y is null, g first becomes zero where y is clamped.
   void (*column_covariance)(const T* x, T* g, const T* y, Clamp<T> clamp, Rows rows,
                             const T* centre, T* sums, T* products);
+  /// The same sums for a g that is taken as zero where `norm` clamps x. It stores nothing else.
+  void (*clamped_covariance)(const T* x, const T* g, Rows rows, const ColumnMap<T>& norm, T* sums,
+                             T* products);
+  /// `column_affine` for such a g. The map's centre and scale are the norm's centre and slope.
+  void (*clamped_affine)(const T* x, const T* g, Rows rows, const ColumnMap<T>& norm,
+                         const ColumnMap<T>& map, T* to);
   /// g may be null.
   void (*column_affine)(const T* x, const T* g, Rows rows, ColumnMap<T> map, T* to);
   /// The same map with no g, scale or clamp, and then an activation that `has_slope_from_input`.
@@ -378,9 +367,13 @@ struct Kernels {
   /// Row r of `to` is the sum of weight * the line at `source + offset`, over the terms of row r.
   void (*combine)(SparseRows<T> matrix, const T* source, Rows rows, T* to);
 
-  // Forward fills output row `row`, and backward fills input row `row`. `winners` may be null going
-  // forward.
+  // Forward fills output row `row` of the image `output`, and backward fills `to` with input row
+  // `row`. `winners` may be null going forward.
   void (*max_pool)(const Pooling& pooling, Index row, const T* input, T* output, void* winners);
+  /// The same of the input as `norm` maps it. Unless it is null, `picked` is an image like the
+  /// output, and gets the inputs that won.
+  void (*max_pool_of_norm)(const Pooling& pooling, Index row, const T* input,
+                           const ColumnMap<T>& norm, T* output, void* winners, T* picked);
   void (*max_pool_backward)(const Pooling& pooling, Index row, const T* upstream,
                             const void* winners, T* to);
   void (*average_pool)(const Pooling& pooling, Index row, const T* input, T* output);
@@ -424,6 +417,11 @@ struct Kernels {
   /// Pairs each value of `low` with that of `high`, or with zero if that is null.
   void (*pair_rows)(const T* low, const T* high, Rows rows, Pair* to, Index to_stride);
   void (*store_sums)(const T* sums, Rows rows, SumsMap<T> map, T* to, Index to_stride);
+
+  /// Packs rows of [depth, columns] as `Product::b`.
+  void pack(const T* from, Rows rows, Index panel_width, T* panels) const {
+    pack_apart(from, rows, panel_width, panels, panel_width * rows.count);
+  }
 
   /// The width that cuts `columns` into the fewest panels, as evenly as it can.
   [[nodiscard]] Index panel_width(Index columns) const {

@@ -48,7 +48,7 @@ Blocks split_rows(const MatrixShape& shape, Index other_tasks) {
 
 template <class T>
 MatrixProduct<T>::MatrixProduct(const Kernels<T>& kernels, const MatrixShape& shape, int threads,
-                                std::size_t& scratch_bytes)
+                                ScratchBytes& scratch_bytes)
     : kernels_(kernels),
       shape_(shape),
       threads_(threads),
@@ -57,19 +57,31 @@ MatrixProduct<T>::MatrixProduct(const Kernels<T>& kernels, const MatrixShape& sh
       depth_step_(Blocks::up_to(depths_.size(), depth_block).size()),
       columns_(split_columns(shape, depths_.count(), sizeof(T), panel_width_)),
       rows_(split_rows(shape, depths_.count() * columns_.count())),
-      a_row_step_(shape.a_transposed ? staggered<T>(depth_step_) : shape.depth),
-      a_rows_(strided_offsets(rows_.size(), a_row_step_)),
-      a_depth_(strided_offsets(depth_step_, 1)),
+      a_rows_(offsets_of_rows()),
+      a_depth_(strided_offsets(depth_step_, shape.a_transposed ? line_values<T> : 1)),
       c_rows_(strided_offsets(rows_.size(), shape.columns)),
-      a_copies_(scratch_bytes, shape.a_transposed ? rows_.size() * a_row_step_ : 0, threads),
-      panels_(scratch_bytes, depth_step_ * columns_.size(), threads),
+      a_copies_(scratch_bytes, shape.a_transposed
+                                   ? round_up(rows_.size(), line_values<T>) * (depth_step_ + 1)
+                                   : 0),
+      panels_(scratch_bytes, depth_step_ * columns_.size()),
       partials_(scratch_bytes, shape.rows * shape.columns, depths_.count() - 1) {}
+
+template <class T>
+std::vector<Index> MatrixProduct<T>::offsets_of_rows() const {
+  if (!shape_.a_transposed) return strided_offsets(rows_.size(), shape_.depth);
+  constexpr Index line = line_values<T>;
+  std::vector<Index> offsets(rows_.size());
+  for (Index i = 0; i < rows_.size(); ++i)
+    offsets[i] = i / line * line * (depth_step_ | 1) + i % line;
+  return offsets;
+}
 
 template <class T>
 const T* MatrixProduct<T>::block_of(const T* a, Range rows, Range depth, T* copy) const {
   if (!shape_.a_transposed) return a + rows.begin * shape_.depth + depth.begin;
-  kernels_.transpose(a + depth.begin * shape_.rows + rows.begin,
-                     {depth.size(), rows.size(), shape_.rows}, copy, a_row_step_);
+  kernels_.pack_apart(a + depth.begin * shape_.rows + rows.begin,
+                      {depth.size(), rows.size(), shape_.rows}, line_values<T>, copy,
+                      line_values<T> * (depth_step_ | 1));
   return copy;
 }
 
@@ -90,31 +102,45 @@ void MatrixProduct<T>::pack(const T* b, Range depth, Range columns, T* panels) c
 }
 
 template <class T>
-std::array<Upcoming<T>, 2> MatrixProduct<T>::upcoming(const T* a, const T* b, Range rows,
-                                                      Range columns, Range depth) const {
-  std::array<Upcoming<T>, 2> blocks{};
-  if (depth.size() == 0) return blocks;
-  if (shape_.a_transposed) {
-    blocks[0] = {a + depth.begin * shape_.rows + rows.begin, rows.size(), shape_.rows};
-  }
-  if (!shape_.b_transposed) {
-    blocks[1] = {b + depth.begin * shape_.columns + columns.begin, columns.size(), shape_.columns};
-  }
-  return blocks;
+typename MatrixProduct<T>::Part MatrixProduct<T>::part_of(Index task) const {
+  const Index block = task / rows_.count();
+  return {rows_[task % rows_.count()], columns_[block % columns_.count()],
+          depths_[block / columns_.count()]};
 }
 
 template <class T>
-void MatrixProduct<T>::run(const T* a, const T* b, T* c, void* scratch) const {
+typename MatrixProduct<T>::Part MatrixProduct<T>::start_of(Part part) const {
+  part.depth.end = std::min(part.depth.begin + depth_step_, part.depth.end);
+  return part;
+}
+
+template <class T>
+void MatrixProduct<T>::add_upcoming(const T* a, const T* b, const Part& part,
+                                    Upcoming& upcoming) const {
+  const auto add = [&](const T* matrix, Range down, Range across, Index stride) {
+    upcoming.add(matrix + down.begin * stride + across.begin, {down.size(), across.size(), stride});
+  };
+  const auto [rows, columns, depth] = part;
+  shape_.a_transposed ? add(a, depth, rows, shape_.rows) : add(a, rows, depth, shape_.depth);
+  shape_.b_transposed ? add(b, columns, depth, shape_.depth)
+                      : add(b, depth, columns, shape_.columns);
+}
+
+template <class T>
+void MatrixProduct<T>::run(const T* a, const T* b, T* c, Scratch scratch) const {
   const Index blocks = rows_.count() * columns_.count();
-  run_tasks(threads_, depths_.count() * blocks, [&](Index task, int worker) {
-    const Index part = task / blocks;
-    const Range rows = rows_[task % blocks % rows_.count()];
-    const Range columns = columns_[task % blocks / rows_.count()];
-    T* result = part == 0 ? c : partials_.in(scratch, part - 1);
+  const Index tasks = depths_.count() * blocks;
+  run_tasks(threads_, tasks, [&](Index task, int worker) {
+    T* result = task < blocks ? c : partials_.in(scratch, task / blocks - 1);
     T* panels = panels_.in(scratch, worker);
-    const Range all = depths_[part];
-    for (Index k = all.begin; k < all.end; k += depth_step_) {
-      const Range depth{k, std::min(k + depth_step_, all.end)};
+    bool accumulates = false;
+    for (Part rest = part_of(task); rest.depth.size() > 0; accumulates = true) {
+      const auto [rows, columns, depth] = start_of(rest);
+      rest.depth.begin = depth.end;
+      Upcoming next;
+      if (rest.depth.size() > 0 || task + 1 < tasks) {
+        add_upcoming(a, b, start_of(rest.depth.size() > 0 ? rest : part_of(task + 1)), next);
+      }
       pack(b, depth, columns, panels);
       kernels_.multiply({.a = block_of(a, rows, depth, a_copies_.in(scratch, worker)),
                          .a_rows = std::span(a_rows_).first(rows.size()),
@@ -124,15 +150,15 @@ void MatrixProduct<T>::run(const T* a, const T* b, T* c, void* scratch) const {
                          .columns = columns.size(),
                          .c = result + rows.begin * shape_.columns + columns.begin,
                          .c_rows = c_rows_.data(),
-                         .accumulate = k != all.begin,
-                         .upcoming = upcoming(a, b, rows, columns, {depth.end, all.end})});
+                         .accumulate = accumulates,
+                         .upcoming = next.over(rows.size() * columns.size() * depth.size())});
     }
   });
   if (depths_.count() > 1) add_partials(c, scratch);
 }
 
 template <class T>
-void MatrixProduct<T>::add_partials(T* c, void* scratch) const {
+void MatrixProduct<T>::add_partials(T* c, Scratch scratch) const {
   RowTasks(shape_.rows, shape_.columns, threads_).run([&](const Chunk& chunk) {
     for (Index part = 1; part < depths_.count(); ++part) {
       kernels_.add(c + chunk.offset(), partials_.in(scratch, part - 1) + chunk.offset(),

@@ -18,23 +18,34 @@ struct MatrixShape {
   bool b_transposed = false;
 };
 
-/// A threaded matrix product. It packs b a block at a time, and copies a only to transpose it.
+/// A threaded matrix product. It packs b a block at a time. A transposed a is packed too, in panels
+/// of one cache line, since the kernel reads it through tables and so needs no transposing.
 template <class T>
 class MatrixProduct {
  public:
   /// Adds what it needs to `scratch_bytes`.
   MatrixProduct(const Kernels<T>& kernels, const MatrixShape& shape, int threads,
-                std::size_t& scratch_bytes);
+                ScratchBytes& scratch_bytes);
 
-  void run(const T* a, const T* b, T* c, void* scratch) const;
+  void run(const T* a, const T* b, T* c, Scratch scratch) const;
 
  private:
+  /// What one call of the kernel covers.
+  struct Part {
+    Range rows;
+    Range columns;
+    Range depth;
+  };
+
+  /// With all the depth of the task.
+  [[nodiscard]] Part part_of(Index task) const;
+  /// The first step of that depth.
+  [[nodiscard]] Part start_of(Part part) const;
+  [[nodiscard]] std::vector<Index> offsets_of_rows() const;
   [[nodiscard]] const T* block_of(const T* a, Range rows, Range depth, T* copy) const;
   void pack(const T* b, Range depth, Range columns, T* panels) const;
-  /// The blocks that will be copied for the start of `depth`.
-  [[nodiscard]] std::array<Upcoming<T>, 2> upcoming(const T* a, const T* b, Range rows,
-                                                    Range columns, Range depth) const;
-  void add_partials(T* c, void* scratch) const;
+  void add_upcoming(const T* a, const T* b, const Part& part, Upcoming& upcoming) const;
+  void add_partials(T* c, Scratch scratch) const;
 
   const Kernels<T>& kernels_;
   MatrixShape shape_;
@@ -44,12 +55,11 @@ class MatrixProduct {
   Index depth_step_;
   Blocks columns_;
   Blocks rows_;
-  Index a_row_step_;
   std::vector<Index> a_rows_;
   std::vector<Index> a_depth_;
   std::vector<Index> c_rows_;
-  Slot<T> a_copies_;
-  Slot<T> panels_;
+  WorkerSlot<T> a_copies_;
+  WorkerSlot<T> panels_;
   Slot<T> partials_;  ///< a copy of c for each part of the depth but the first
 };
 

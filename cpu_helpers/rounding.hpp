@@ -63,7 +63,7 @@ class RoundedOperands {
   RoundedOperands() = default;
   /// The copies lie after all that `scratch_bytes` counts so far. A count is 0 if it needs no copy.
   RoundedOperands(const Rounding<T>& rounding, Index inputs, Index weights,
-                  std::size_t& scratch_bytes)
+                  ScratchBytes& scratch_bytes)
       : rounding_(rounding), inputs_(inputs), weights_(weights) {
     if (!rounding.is_active()) return;
     input_ = Slot<T>(scratch_bytes, inputs);

@@ -68,7 +68,7 @@ class RowTasks {
  public:
   /// A pass that keeps sums for each task raises `least_rows`, so that adding them up costs little.
   RowTasks(Index rows, Index columns, int threads, Index least_rows = 1)
-      : RowTasks(1, rows, columns, threads, std::min(rows / least_rows, 2 * enough_tasks)) {}
+      : RowTasks(1, rows, columns, threads, most_tasks(rows, least_rows)) {}
 
   /// No task crosses from one example to the next, and each is split alike in any batch.
   [[nodiscard]] static RowTasks by_example(Index batch, const Shape& example, int threads) {
@@ -114,6 +114,13 @@ class RowTasks {
         columns_(columns),
         threads_(threads) {}
 
+  /// Past what keeps 16 cores busy, a task's sums should cost less still.
+  static Index most_tasks(Index rows, Index least_rows) {
+    const Index most = std::min(rows / least_rows, 2 * enough_tasks);
+    if (least_rows == 1) return most;
+    return std::max(std::min(most, enough_tasks / 2), std::min(most, rows / least_rows / 64 * 16));
+  }
+
   static constexpr Index least_task_values = 8192;  // less is not worth waking a thread for
   static constexpr Index chunk_values = 2048;
   static constexpr Index least_chunk_rows = 32;  // pays for the work done once per column
@@ -124,5 +131,15 @@ class RowTasks {
   Index columns_;
   int threads_;
 };
+
+/// Calls `body(image, row, worker)` for each row of a batch. Each stands for about `row_values`.
+template <class Body>
+void for_image_rows(Index batch, Index height, Index row_values, int threads, const Body& body) {
+  RowTasks(batch * height, row_values, threads).run([&](const Chunk& chunk) {
+    for (Index i = chunk.first_row; i < chunk.first_row + chunk.rows.count; ++i) {
+      body(i / height, i % height, chunk.worker);
+    }
+  });
+}
 
 }  // namespace lamina::cpu

@@ -1,7 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <cmath>
-#include <functional>
 #include <numeric>
 
 #include "cpu_helpers/helpers.hpp"
@@ -79,13 +77,8 @@ class VectorUpdate final : public UpdateKernel {
     std::array<double, most_tasks> sums{};
     with_float_type(flat.dtype, [&]<class T>() {
       for_pieces(flat, [&](Index task, const Segment& /*segment*/, Range piece) {
-        const T* gradients = advance<T>(flat.gradients, piece.begin);
-        const T sum = set_.kernels<T>().sum_of_squares(gradients, piece.size());
-        // Clipping exists for gradients that explode, so their squares must not overflow here.
-        sums[task] += std::isinf(sum)
-                          ? std::inner_product(gradients, gradients + piece.size(), gradients, 0.0,
-                                               std::plus{}, std::multiplies<double>{})
-                          : sum;
+        sums[task] += sum_of_squares(set_.kernels<T>(), advance<T>(flat.gradients, piece.begin),
+                                     piece.size());
       });
     });
     return std::accumulate(sums.begin(), sums.end(), 0.0);
@@ -108,6 +101,11 @@ class VectorUpdate final : public UpdateKernel {
         });
       });
     });
+  }
+
+  [[nodiscard]] std::unique_ptr<MatrixUpdate> make_matrix_update(
+      const FlatParameters& matrices) const override {
+    return make_muon_update(matrices, set_);
   }
 
  private:

@@ -21,6 +21,7 @@ lamina_library(nn
   plan/evaluation_batch.cpp
   plan/graph.cpp
   plan/history.cpp
+  plan/inference_parts.cpp
   plan/memory_need.cpp
   plan/plan.cpp
   plan/plan_memory.cpp
@@ -31,6 +32,7 @@ lamina_library(nn
   runtime/execution.cpp
   runtime/executor.cpp
   runtime/gradient_sums.cpp
+  runtime/matrices.cpp
   runtime/parameters.cpp
   runtime/prepared_weights.cpp
   runtime/ranks.cpp

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <span>
 
 #include "core/arithmetic.hpp"
@@ -17,6 +18,8 @@ struct Segment {
   /// Unless it is 0, the tensor has rows of this many values, and an update passes over each row
   /// whose gradients are all zero.
   Index lazy_row = 0;
+  /// For a MatrixUpdate, which takes the rest of the tensor's axes as its columns.
+  Index rows = 1;
 
   [[nodiscard]] bool is_penalised() const { return l1 != 0 || l2 != 0; }
 };
@@ -39,6 +42,18 @@ T* advance(void* buffer, Index count) {
   return buffer == nullptr ? nullptr : static_cast<T*>(buffer) + count;
 }
 
+/// Muon's step for some matrices, with the memory that it takes.
+class MatrixUpdate {
+ public:
+  MatrixUpdate() = default;
+  MatrixUpdate(const MatrixUpdate&) = delete;
+  MatrixUpdate& operator=(const MatrixUpdate&) = delete;
+  virtual ~MatrixUpdate() = default;
+
+  /// The segments are those that it was made for. It uses only the second state, Adam's mean.
+  virtual void update(const UpdateRule& rule, const FlatParameters& matrices) = 0;
+};
+
 /// The arithmetic of training that does not belong to a layer. The base class is the reference.
 class UpdateKernel {
  public:
@@ -55,6 +70,9 @@ class UpdateKernel {
   [[nodiscard]] virtual double squared_norm(const FlatParameters& parameters) const;
   /// Applies the gradients and the weight decay.
   virtual void update(const UpdateRule& rule, const FlatParameters& parameters) const;
+  /// It works on the host's memory. It reads only the segments, the type and the threads.
+  [[nodiscard]] virtual std::unique_ptr<MatrixUpdate> make_matrix_update(
+      const FlatParameters& matrices) const;
 };
 
 }  // namespace lamina

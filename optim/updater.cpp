@@ -24,6 +24,14 @@ static void fields(Object& object, RmsProp& updater) {
   object.optional("eps", updater.eps, positive);
 }
 
+static void fields(Object& object, Muon& updater) {
+  object.optional("momentum", updater.momentum, zero_to_below_one);
+  object.optional("steps", updater.steps, Bounds{.low = 1, .high = 20});
+  object.optional("beta1", updater.beta1, zero_to_below_one);
+  object.optional("beta2", updater.beta2, zero_to_below_one);
+  object.optional("eps", updater.eps, positive);
+}
+
 void fields(Object& object, Updater& updater) {
   transfer_tagged(object, updater, "updater");
   std::visit(
@@ -45,13 +53,23 @@ UpdateRule rule_of(const Nesterovs& updater, double /*steps*/) {
 
 UpdateRule rule_of(const Sgd& /*updater*/, double /*steps*/) { return {.kind = Kind::sgd}; }
 
-UpdateRule rule_of(const Adam& updater, double steps) {
+template <class AdamOrMuon>
+UpdateRule adam_rule(const AdamOrMuon& updater, double steps) {
   return {.kind = Kind::adam,
           .momentum = updater.beta1,
           .square_decay = updater.beta2,
           .eps = updater.eps,
           .mean_correction = 1 / (1 - std::pow(updater.beta1, steps)),
           .root_correction = 1 / std::sqrt(1 - std::pow(updater.beta2, steps))};
+}
+
+UpdateRule rule_of(const Adam& updater, double steps) { return adam_rule(updater, steps); }
+
+UpdateRule rule_of(const Muon& updater, double steps) {
+  UpdateRule rule = adam_rule(updater, steps);
+  rule.matrix_momentum = updater.momentum;
+  rule.matrix_steps = updater.steps;
+  return rule;
 }
 
 UpdateRule rule_of(const RmsProp& updater, double /*steps*/) {
@@ -101,7 +119,8 @@ std::span<const std::string_view> state_names(const Updater& updater) {
   static constexpr std::string_view velocity[] = {"velocity"};
   static constexpr std::string_view moments[] = {"mean_square", "mean"};
   if (std::holds_alternative<Nesterovs>(updater)) return velocity;
-  if (std::holds_alternative<Adam>(updater)) return moments;
+  if (std::holds_alternative<Adam>(updater) || std::holds_alternative<Muon>(updater))
+    return moments;
   if (std::holds_alternative<RmsProp>(updater)) return std::span(moments).first(1);
   return {};
 }

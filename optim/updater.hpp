@@ -25,6 +25,9 @@ struct UpdateRule {
   /// Adam's factors for the mean gradient, and for the root of the mean square.
   double mean_correction = 1;
   double root_correction = 1;
+  /// Muon's, for its matrices. The rest of its rule is Adam's.
+  double matrix_momentum = 0;
+  Index matrix_steps = 0;
   double gradient_scale = 1;
   double gradient_limit = std::numeric_limits<double>::infinity();
 };

@@ -25,7 +25,7 @@ class Group {
   [[nodiscard]] Storage storage() const { return trials_.front()->storage(); }
   [[nodiscard]] const Recording& recording() const { return recording_; }
   [[nodiscard]] Ledger& ledger() { return ledger_; }
-  [[nodiscard]] Scratch& scratch() { return scratch_; }
+  [[nodiscard]] SpareTensors& scratch() { return scratch_; }
 
   /// Checks the batch, and rounds its features to the trials' storage.
   [[nodiscard]] DataSet prepare(DataSet batch) const;
@@ -59,7 +59,7 @@ class Group {
   std::unique_ptr<Engine> reference_;
   Recording recording_;
   Ledger ledger_;
-  Scratch scratch_;
+  SpareTensors scratch_;
   const Trial* engine_owner_ = nullptr;
   std::unique_ptr<Engine> engine_;
   double stages_;

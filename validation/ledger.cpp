@@ -48,9 +48,10 @@ std::string signature_of(const Plan& plan, const Step& step) {
   const Value& input = plan.values[step.inputs.front()];
   const Value& output = plan.values[step.output];
   const bool forward_in_place = plan.values[input.origin].data == output.data;
-  const bool backward_in_place = input.gradient == output.gradient;
+  const bool backward_in_place =
+      input.gradient == output.gradient || input.gradient == plan.values[input.origin].data;
   text += fmt::format(" {} {} {} {} {}", forward_in_place, backward_in_place, needs.saved_bytes,
-                      needs.forward_scratch_bytes, needs.backward_scratch_bytes);
+                      needs.forward_scratch_bytes.shared, needs.backward_scratch_bytes.shared);
   for (const Index value : step.inputs) text += form_of(plan.values[value]);
   return text + form_of(output);
 }

@@ -27,7 +27,8 @@ void fill_with_pattern(Tensor& tensor, const Value& value, int bits, double step
 
 }  // namespace
 
-Verdict check_conversion(const StepCall& call, const Site& site, Trial& trial, Scratch& scratch) {
+Verdict check_conversion(const StepCall& call, const Site& site, Trial& trial,
+                         SpareTensors& scratch) {
   const Plan& plan = call.plan;
   const bool forward = call.direction == Direction::forward;
   const Index from = forward ? call.step.inputs.front() : call.step.output;
@@ -58,7 +59,7 @@ Verdict check_conversion(const StepCall& call, const Site& site, Trial& trial, S
   return trial.check_identical(site, "its change of layout or device", scratch.actual, pattern);
 }
 
-Verdict check_fork(const StepCall& call, const Site& site, Trial& trial, Scratch& scratch) {
+Verdict check_fork(const StepCall& call, const Site& site, Trial& trial, SpareTensors& scratch) {
   const Plan& plan = call.plan;
   const Index index = call.step.output;
   const Value& value = plan.values[index];

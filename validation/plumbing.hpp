@@ -9,7 +9,7 @@
 namespace lamina::validation {
 
 /// Memory that checks reuse. Fresh pages cost more than the comparisons that fill them.
-struct Scratch {
+struct SpareTensors {
   Tensor actual;
   Tensor expected;
   Tensor original;
@@ -19,10 +19,10 @@ struct Scratch {
 
 /// A change of layout, storage or device must move distinct numbers to the right places.
 [[nodiscard]] Verdict check_conversion(const StepCall& call, const Site& site, Trial& trial,
-                                       Scratch& scratch);
+                                       SpareTensors& scratch);
 
 /// Where branches meet, their gradients must add up.
 [[nodiscard]] Verdict check_fork(const StepCall& call, const Site& site, Trial& trial,
-                                 Scratch& scratch);
+                                 SpareTensors& scratch);
 
 }  // namespace lamina::validation

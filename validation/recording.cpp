@@ -92,6 +92,11 @@ class Recorder final : public StepRunner {
 
   void note_kinks(const StepCall& call, const Layer& layer) {
     if (!call.step.runs_backward || call.step.backend != &reference_backend()) return;
+    if (may_cross_ties(*call.plan.graph, layer, dtype_)) {
+      const Index source = layer.inputs.front();
+      near_kinks_[layer.index] =
+          near_ties(layer, recording_.output_of(source), near_kinks_[source]);
+    }
     if (!may_cross_kinks(*call.plan.graph, layer, dtype_)) return;
     near_kinks_[layer.index] =
         near_kinks(layer.activation, activation_input_of(call, layer, precision_));

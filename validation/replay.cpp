@@ -174,6 +174,7 @@ class Replayer final : public StepRunner {
         if (options_.runs > 1) rewind_state(call, run, state);
       } else {
         give_upstream(call, site.layers.back());
+        restore_input(call, site.layers.front());
       }
       call.run();
       for (std::size_t i = 0; i < products.size() && trial_.runs(site.phase); ++i) {
@@ -263,6 +264,14 @@ class Replayer final : public StepRunner {
                 call.memory.output_gradient);
   }
 
+  /// Where the input's gradient takes the input's place, the poison has just filled both.
+  void restore_input(const StepCall& call, const Layer& first) const {
+    void* input = call.memory.inputs.front();
+    if (input == nullptr || input != call.memory.input_gradients.front()) return;
+    write_value(call.plan, call.step.inputs.front(), recording_.output_of(first.inputs.front()),
+                input);
+  }
+
   /// Where backward reads the output, one flipped ReLU would change whole sums.
   void put_output(const StepCall& call, const Layer& last) {
     if (!call.step.runs_backward || !call.step.helper->requirements().backward_reads_output) return;
@@ -329,7 +338,13 @@ class Replayer final : public StepRunner {
     const auto fill = [&](void* memory, std::size_t bytes) {
       if (bytes > 0) call.step.backend->device().fill(memory, byte, bytes);
     };
-    fill(call.memory.scratch, forward ? needs.forward_scratch_bytes : needs.backward_scratch_bytes);
+    const auto [shared, workers, worker_stride] = call.memory.scratch;
+    const ScratchBytes& bytes =
+        forward ? needs.forward_scratch_bytes : needs.backward_scratch_bytes;
+    fill(shared, bytes.shared);
+    for (int worker = 0; worker < call.plan.threads; ++worker) {
+      fill(workers + worker * worker_stride, bytes.per_worker);
+    }
     if (forward) fill(call.memory.saved, needs.saved_bytes);
     for (const Product& product : products) {
       fill(product.memory,
@@ -352,8 +367,8 @@ class Replayer final : public StepRunner {
   const Recording& recording_;
   const ReplayOptions& options_;
   Trial& trial_;
-  Scratch own_scratch_;
-  Scratch& scratch_;
+  SpareTensors own_scratch_;
+  SpareTensors& scratch_;
   std::vector<bool> must_run_;  ///< for each step
   Index last_put_ = -1;
 };

@@ -27,7 +27,7 @@ struct ReplayOptions {
   bool in_own_workspace = true;
   /// Whether the engine is to be left with the recorded gradients and statistics, for an update.
   bool leaves_gradients = false;
-  Scratch* scratch = nullptr;
+  SpareTensors* scratch = nullptr;
 };
 
 /// Runs a plan of `engine`, whose state is that of the recording, and compares each step under test

@@ -32,16 +32,17 @@ class PairFilter final : public Filter<float> {
         sources_(Blocks::up_to(sweep_.source_channels, staged_lines / kernel_size(), 2)),
         shares_(Blocks::split(sweep_.destination_channels, share_count(), pair_panel)),
         sums_stride_(staggered<float>(std::min(shares_.size(), sums_columns))),
-        buffers_(scratch_bytes_, bands_.buffer_size(), threads_),
-        steps_(scratch_bytes_, sweep_.rows.taps * window_ / tile_side, threads_),
-        sums_(scratch_bytes_, bands_.most_outputs() * sums_stride_, threads_),
-        staged_(scratch_bytes_, sources_.size() * kernel_size() * pair_panel, threads_) {}
+        buffers_(scratch_bytes_, bands_.buffer_size()),
+        steps_(scratch_bytes_, sweep_.rows.taps * window_ / tile_side),
+        sums_(scratch_bytes_, bands_.most_outputs() * sums_stride_),
+        staged_(scratch_bytes_, sources_.size() * kernel_size() * pair_panel) {}
 
   [[nodiscard]] Index packed_size() const override {
     return weights_size() + sweep_.destination_pixel();
   }
 
-  void pack(const float* weights, const float* scales, Pair* packed, void* scratch) const override {
+  void pack(const float* weights, const float* scales, Pair* packed,
+            Scratch scratch) const override {
     const Index parts = sources_.count();
     run_tasks(threads_, sweep_.groups * panels_.count() * parts, [&](Index task, int worker) {
       const Index panel = task / parts;
@@ -63,7 +64,7 @@ class PairFilter final : public Filter<float> {
   }
 
   bool run(const float* source, const Pair* packed, const Finish<float>& finish,
-           void* scratch) const override {
+           Scratch scratch) const override {
     const Index band_tasks = sweep_.groups * shares_.count();
     run_tasks(threads_, bands_.count() * band_tasks, [&](Index task, int worker) {
       const PairBands::Band band = bands_[task / band_tasks];
@@ -193,10 +194,10 @@ class PairFilter final : public Filter<float> {
   Blocks sources_;
   Blocks shares_;
   Index sums_stride_;
-  Slot<Pair> buffers_;
-  Slot<Index> steps_;
-  Slot<float> sums_;
-  Slot<float> staged_;
+  WorkerSlot<Pair> buffers_;
+  WorkerSlot<Index> steps_;
+  WorkerSlot<float> sums_;
+  WorkerSlot<float> staged_;
 };
 
 }  // namespace

@@ -33,12 +33,12 @@ class PairGradient final : public FilterGradient<float> {
         sums_stride_(staggered<float>(sweep_.rows.taps * bands_.window_size(sources_[0].size()))),
         sums_(scratch_bytes_, destinations_.size() * sums_stride_,
               runs_.count() == 1 ? threads_ : block_count() * runs_.count()),
-        buffers_(scratch_bytes_, bands_.buffer_size(), threads_),
-        paired_(scratch_bytes_, tile_side * paired_stride_ * std::ssize(steps_), threads_),
-        upstream_(scratch_bytes_, destinations_.size() * upstream_stride_, threads_) {}
+        buffers_(scratch_bytes_, bands_.buffer_size()),
+        paired_(scratch_bytes_, tile_side * paired_stride_ * std::ssize(steps_)),
+        upstream_(scratch_bytes_, destinations_.size() * upstream_stride_) {}
 
   void run(const float* input, const float* upstream, float* gradient,
-           void* scratch) const override {
+           Scratch scratch) const override {
     const Index runs = runs_.count();
     run_tasks(threads_, block_count() * runs, [&](Index task, int worker) {
       const Block part = block(task / runs);
@@ -97,7 +97,7 @@ class PairGradient final : public FilterGradient<float> {
   }
 
   void add_band(const Block& part, const PairBands::Band& band, const float* input,
-                const float* upstream, Sums sums, void* scratch, int worker) const {
+                const float* upstream, Sums sums, Scratch scratch, int worker) const {
     Pair* windows = buffers_.in(scratch, worker);
     Pair* transposed = upstream_.in(scratch, worker);
     bands_.load(band, input + part.group * sweep_.source_channels + part.sources.begin,
@@ -134,7 +134,7 @@ class PairGradient final : public FilterGradient<float> {
     kernels_.transpose(paired, {depth, channels, paired_stride_}, transposed, upstream_stride_);
   }
 
-  void add_runs(float* gradient, void* scratch) const {
+  void add_runs(float* gradient, Scratch scratch) const {
     const Index strips = destinations_.size() / tile_side;
     run_tasks(threads_, block_count() * strips, [&](Index task, int /*worker*/) {
       const Block part = block(task / strips);
@@ -185,9 +185,9 @@ class PairGradient final : public FilterGradient<float> {
   Index upstream_stride_;
   Index sums_stride_;
   Slot<float> sums_;  ///< [block][run], or one for each worker if there is one run
-  Slot<Pair> buffers_;
-  Slot<Pair> paired_;
-  Slot<Pair> upstream_;
+  WorkerSlot<Pair> buffers_;
+  WorkerSlot<Pair> paired_;
+  WorkerSlot<Pair> upstream_;
 };
 
 }  // namespace

@@ -4,12 +4,6 @@
 #include <cstring>
 
 namespace lamina::cpu {
-namespace {
-
-template <class T>
-constexpr Index line_channels = cache_line / sizeof(T);
-
-}  // namespace
 
 template <class T>
 Bands<T>::Bands(const Sweep& sweep, Index outputs, Reading reading)
@@ -19,7 +13,7 @@ Bands<T>::Bands(const Sweep& sweep, Index outputs, Reading reading)
                    sweep.columns.is_unpadded_point()),
       planes_(sweep.source_channels, sweep.source_layout == Layout::nchw
                                          ? 1
-                                         : std::min(sweep.source_channels, line_channels<T>)),
+                                         : std::min(sweep.source_channels, line_values<T>)),
       columns_(sweep_.rows.outputs == 1 ? Blocks::up_to(sweep_.columns.outputs, outputs, tile_rows)
                                         : Blocks::split(sweep_.columns.outputs, 1)),
       rows_(Blocks::up_to(sweep_.rows.outputs, outputs / columns_.size())),
@@ -144,6 +138,34 @@ const T* Bands<T>::load(const Band& band, Range planes, const T* source, T* buff
 }
 
 template <class T>
+void Bands<T>::add_source(const Band& band, Range planes, const T* source,
+                          Upcoming& upcoming) const {
+  const auto under = [](const SweepAxis& axis, Range outputs) {
+    const Index first = axis.corners[outputs.begin];
+    return Range{std::max<Index>(first, 0),
+                 std::min(first + axis.span(outputs.size()), axis.corners.extent)};
+  };
+  const Range rows = under(sweep_.rows, band.rows);
+  const Range columns = under(sweep_.columns, band.columns);
+  if (rows.size() <= 0 || columns.size() <= 0) return;
+  const Index width = sweep_.columns.corners.extent;
+  const Index area = sweep_.rows.corners.extent * width;
+  const Index first = rows.begin * width + columns.begin;
+  const Index pixels = (rows.size() - 1) * width + columns.size();
+  const Index pixel = sweep_.source_pixel();
+  const Range channels{planes_[planes.begin].begin, planes_[planes.end - 1].end};
+  for (Index image = band.images.begin; image < band.images.end; ++image) {
+    if (sweep_.source_layout == Layout::nhwc) {
+      upcoming.add(source + (image * area + first) * pixel + channels.begin,
+                   {pixels, channels.size(), pixel});
+    } else {
+      upcoming.add(source + (image * pixel + channels.begin) * area + first,
+                   {channels.size(), pixels, area});
+    }
+  }
+}
+
+template <class T>
 void Bands<T>::load_row(Index image, Index row, Range columns, Range planes, const T* source,
                         T* lines) const {
   const Index height = sweep_.rows.corners.extent;
@@ -182,14 +204,14 @@ void Bands<T>::copy_pixels(const T* from, Index count, Range planes, T* to) cons
   }
   const Index first = planes_[planes.begin].begin;
   const Index values = planes_[planes.end - 1].end - first;
-  const Index whole_lines = values / line_channels<T>;
-  const Index rest = values % line_channels<T>;
+  const Index whole_lines = values / line_values<T>;
+  const Index rest = values % line_values<T>;
   const Index plane_size = plane_size_;
   for (Index x = 0; x < count; ++x) {
     const T* pixel = from + x * channels + first;
     T* place = to + x * pixel_size_;
     for (Index line = 0; line < whole_lines; ++line) {  // a constant size compiles to vector moves
-      std::memcpy(place + line * plane_size, pixel + line * line_channels<T>, cache_line);
+      std::memcpy(place + line * plane_size, pixel + line * line_values<T>, cache_line);
     }
     if (rest > 0) std::copy_n(pixel + values - rest, rest, place + whole_lines * plane_size);
   }

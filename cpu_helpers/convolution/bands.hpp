@@ -46,6 +46,8 @@ class Bands {
   /// Copies the source under a band. `source` points to the first channel of a group. Returns the
   /// address that the offsets below count from.
   const T* load(const Band& band, Range planes, const T* source, T* buffer) const;
+  /// Adds what that will read.
+  void add_source(const Band& band, Range planes, const T* source, Upcoming& upcoming) const;
 
   /// In the buffer: the corner of each output's window, and each depth's place within a window.
   [[nodiscard]] std::span<const Index> corner_offsets(const Band& band) const;

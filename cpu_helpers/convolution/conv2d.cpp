@@ -35,7 +35,7 @@ class Convolution : public ChannelsLastHelper<T> {
 
   /// Call it last, because the passes take their scratch from the start.
   [[nodiscard]] RoundedOperands<T> plan_operands(const HelperRequest& request, bool input,
-                                                 bool weight, std::size_t& scratch_bytes) const {
+                                                 bool weight, ScratchBytes& scratch_bytes) const {
     const Sweep& sweep = algorithm_.sweep();
     return {rounding_, input ? request.batch * request.layer->input_shape().elements() : 0,
             weight && !algorithm_.rounds_its_weights() ? sweep.groups * sweep.group_weights() : 0,
@@ -71,11 +71,11 @@ class InferenceConvolution final : public Convolution<T> {
         channels_(request.layer->output_shape[0]),
         scales_(this->needs_.prepared_bytes, channels_),
         bias_(this->needs_.prepared_bytes, channels_) {
-    std::size_t& scratch_bytes = this->needs_.forward_scratch_bytes;
+    ScratchBytes& scratch_bytes = this->needs_.forward_scratch_bytes;
     for (const Algorithm<T>& pass : this->passes_) {
       PackedFilter& added = filters_.emplace_back(PackedFilter{pass.filter()});
       added.weights = Slot<T>(this->needs_.prepared_bytes, added.filter->packed_size());
-      scratch_bytes = std::max(scratch_bytes, added.filter->scratch_bytes());
+      scratch_bytes.cover(added.filter->scratch_bytes());
     }
     operands_ = this->plan_operands(request, true, true, scratch_bytes);
   }
@@ -143,12 +143,13 @@ class TrainingConvolution final : public Convolution<T> {
         forward_operands_(
             this->plan_operands(request, true, true, this->needs_.forward_scratch_bytes)) {
     this->needs_.backward_reads_input = true;
+    this->needs_.backward_over_input = true;
     if (request.backward) plan_backward(request);
   }
 
  private:
   static std::vector<PackingFilter<T>> filters_of(const std::vector<Algorithm<T>>& passes,
-                                                  std::size_t& scratch_bytes) {
+                                                  ScratchBytes& scratch_bytes) {
     std::vector<PackingFilter<T>> filters;
     filters.reserve(passes.size());
     for (const Algorithm<T>& pass : passes) filters.emplace_back(pass.filter(), scratch_bytes);
@@ -157,10 +158,10 @@ class TrainingConvolution final : public Convolution<T> {
 
   /// The parts run one after another, so they share one scratch.
   void plan_backward(const HelperRequest& request) {
-    std::size_t& scratch_bytes = this->needs_.backward_scratch_bytes;
+    ScratchBytes& scratch_bytes = this->needs_.backward_scratch_bytes;
     if (request.parameter_gradients) {
       weight_gradient_ = this->algorithm_.gradient();
-      scratch_bytes = std::max(scratch_bytes, weight_gradient_->scratch_bytes());
+      scratch_bytes.cover(weight_gradient_->scratch_bytes());
     }
     if (request.input_gradient) {
       input_gradient_ = filters_of(this->algorithm_.to_input(request), scratch_bytes);

@@ -24,17 +24,17 @@ class Filter {
   /// The number of values in the packed weights. If it is 0, `run` takes the weights as they are.
   /// If the request `packs_once`, the packing does not depend on the batch size.
   [[nodiscard]] virtual Index packed_size() const = 0;
-  [[nodiscard]] std::size_t scratch_bytes() const { return scratch_bytes_; }
+  [[nodiscard]] const ScratchBytes& scratch_bytes() const { return scratch_bytes_; }
 
   /// `scales` has a factor for each destination channel, or is null.
-  virtual void pack(const T* weights, const T* scales, T* packed, void* scratch) const = 0;
+  virtual void pack(const T* weights, const T* scales, T* packed, Scratch scratch) const = 0;
   /// A `finish` that does anything needs a destination with no gaps. Returns false if it met NaN or
   /// infinity and may have spread them further than the direct method does.
   virtual bool run(const T* source, const T* packed, const Finish<T>& finish,
-                   void* scratch) const = 0;
+                   Scratch scratch) const = 0;
 
  protected:
-  std::size_t scratch_bytes_ = 0;
+  ScratchBytes scratch_bytes_;
 };
 
 /// A filter that packs its weights into scratch memory on each call.
@@ -42,15 +42,15 @@ template <class T>
 class PackingFilter {
  public:
   /// Raises `scratch_bytes` to what it needs.
-  PackingFilter(std::unique_ptr<Filter<T>> filter, std::size_t& scratch_bytes)
+  PackingFilter(std::unique_ptr<Filter<T>> filter, ScratchBytes& scratch_bytes)
       : filter_(std::move(filter)) {
-    std::size_t bytes = filter_->scratch_bytes();
+    ScratchBytes bytes = filter_->scratch_bytes();
     packed_ = Slot<T>(bytes, filter_->packed_size());
-    scratch_bytes = std::max(scratch_bytes, bytes);
+    scratch_bytes.cover(bytes);
   }
 
   bool run(const T* source, const T* weights, const T* scales, const Finish<T>& finish,
-           void* scratch) const {
+           Scratch scratch) const {
     if (filter_->packed_size() == 0) return filter_->run(source, weights, finish, scratch);
     filter_->pack(weights, scales, packed_.in(scratch), scratch);
     return filter_->run(source, packed_.in(scratch), finish, scratch);
@@ -70,11 +70,11 @@ class FilterGradient {
   FilterGradient& operator=(const FilterGradient&) = delete;
   virtual ~FilterGradient() = default;
 
-  [[nodiscard]] std::size_t scratch_bytes() const { return scratch_bytes_; }
-  virtual void run(const T* input, const T* upstream, T* gradient, void* scratch) const = 0;
+  [[nodiscard]] const ScratchBytes& scratch_bytes() const { return scratch_bytes_; }
+  virtual void run(const T* input, const T* upstream, T* gradient, Scratch scratch) const = 0;
 
  protected:
-  std::size_t scratch_bytes_ = 0;
+  ScratchBytes scratch_bytes_;
 };
 
 /// What any pass is made from.
@@ -115,6 +115,9 @@ void stage_weights(const Kernels<T>& kernels, const Sweep& sweep, const T* weigh
     kernels.pack(corner, {lines, count, sweep.source_weight_stride}, block.width, to);
   } else {
     for (Index c = 0; c < block.sources.size(); ++c) {
+      for (Index i = 0; i < count * taps; i += line_values<T>) {
+        __builtin_prefetch(corner + (c + 2) * sweep.source_weight_stride + i, 0, 2);
+      }
       kernels.transpose(corner + c * sweep.source_weight_stride, {count, taps},
                         to + c * taps * block.width, block.width);
     }

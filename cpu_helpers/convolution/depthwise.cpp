@@ -2,10 +2,10 @@
 // input rows that it reads or, for the input's gradient, adds the repeats up afterwards.
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "cpu_helpers/convolution/convolution_passes.hpp"
-#include "cpu_helpers/layers/column_totals.hpp"
 
 namespace lamina::cpu {
 namespace {
@@ -14,7 +14,7 @@ namespace {
 template <class T>
 class DepthwiseRows {
  public:
-  DepthwiseRows(const PassRequest<T>& request, Index least_task_pixels, std::size_t& scratch_bytes)
+  DepthwiseRows(const PassRequest<T>& request, Index least_task_pixels, ScratchBytes& scratch_bytes)
       : kernels_(request.kernels),
         sweep_(request.sweep),
         channels_(std::max(sweep_.source_pixel(), sweep_.destination_pixel())),
@@ -23,7 +23,7 @@ class DepthwiseRows {
                request.threads, ceil_div(least_task_pixels, sweep_.columns.outputs)) {
     if (sweep_.destination_channels == 1) return;
     const Index rows = std::min(sweep_.rows.span(tasks_.chunk_rows()), sweep_.rows.corners.extent);
-    repeated_ = Slot<T>(scratch_bytes, rows * row_size_ + kernels_.lanes, request.threads);
+    repeated_ = WorkerSlot<T>(scratch_bytes, rows * row_size_ + kernels_.lanes);
   }
 
   [[nodiscard]] Index channels() const { return channels_; }
@@ -31,7 +31,7 @@ class DepthwiseRows {
 
   /// Calls `body(row, its offset in the destination, its offset among the packed weights)`.
   template <class Body>
-  void for_rows(const Chunk& chunk, const T* source, void* scratch, const Body& body) const {
+  void for_rows(const Chunk& chunk, const T* source, Scratch scratch, const Body& body) const {
     const SweepAxis& rows = sweep_.rows;
     const bool fetches = sweep_.destination_channels == 1 && rows.spacing == 1;
     const Index output_row = sweep_.columns.destination.extent * sweep_.destination_pixel();
@@ -73,18 +73,8 @@ class DepthwiseRows {
   Index channels_;
   Index row_size_;
   RowTasks tasks_;
-  Slot<T> repeated_;
+  WorkerSlot<T> repeated_;
 };
-
-/// Calls `visit(position among the packed weights, position among the layer's, channel)`.
-template <class Visit>
-void for_weights(const Sweep& sweep, Index channels, const Visit& visit) {
-  const Index stride = sweep.rows.kernel.extent * sweep.columns.kernel.extent;
-  for (Index tap = 0; tap < sweep.taps(); ++tap) {
-    const Index weight = sweep.weight_of_tap(tap / sweep.columns.taps, tap % sweep.columns.taps);
-    for (Index c = 0; c < channels; ++c) visit(tap * channels + c, c * stride + weight, c);
-  }
-}
 
 template <class T>
 class DepthwiseFilter final : public Filter<T> {
@@ -93,19 +83,23 @@ class DepthwiseFilter final : public Filter<T> {
       : kernels_(request.kernels),
         sweep_(request.sweep),
         rows_(request, 1, this->scratch_bytes_),
-        unfolded_(this->scratch_bytes_, sweep_.source_channels > 1 ? rows_.tasks().columns() : 0,
-                  request.threads) {}
+        unfolded_(this->scratch_bytes_, sweep_.source_channels > 1 ? rows_.tasks().columns() : 0) {}
 
   [[nodiscard]] Index packed_size() const override { return sweep_.taps() * rows_.channels(); }
 
-  void pack(const T* weights, const T* scales, T* packed, void* /*scratch*/) const override {
-    for_weights(sweep_, rows_.channels(), [&](Index to, Index from, Index channel) {
-      packed[to] = scales == nullptr ? weights[from] : weights[from] * scales[channel];
-    });
+  void pack(const T* weights, const T* scales, T* packed, Scratch /*scratch*/) const override {
+    const Index channels = rows_.channels();
+    const Index stride = sweep_.rows.kernel.extent * sweep_.columns.kernel.extent;
+    for (Index tap = 0; tap < sweep_.taps(); ++tap, packed += channels) {
+      const T* first =
+          weights + sweep_.weight_of_tap(tap / sweep_.columns.taps, tap % sweep_.columns.taps);
+      for (Index c = 0; c < channels; ++c) packed[c] = first[c * stride];
+      if (scales != nullptr) kernels_.scale_columns(packed, nullptr, {1, channels}, scales, packed);
+    }
   }
 
   bool run(const T* source, const T* packed, const Finish<T>& finish,
-           void* scratch) const override {
+           Scratch scratch) const override {
     const std::optional<Clamp<T>> clamp = finish.clamp();
     rows_.tasks().run([&](const Chunk& chunk) {
       rows_.for_rows(chunk, source, scratch, [&](DepthwiseRow<T> row, Index to, Index weights) {
@@ -138,7 +132,7 @@ class DepthwiseFilter final : public Filter<T> {
   const Kernels<T>& kernels_;
   Sweep sweep_;
   DepthwiseRows<T> rows_;
-  Slot<T> unfolded_;
+  WorkerSlot<T> unfolded_;
 };
 
 template <class T>
@@ -148,32 +142,54 @@ class DepthwiseGradient final : public FilterGradient<T> {
       : kernels_(request.kernels),
         sweep_(request.sweep),
         rows_(request, least_task_pixels, this->scratch_bytes_),
-        totals_(rows_.tasks(), sweep_.taps() * rows_.channels(), this->scratch_bytes_) {}
+        size_(sweep_.taps() * rows_.channels()),
+        chunk_sums_(this->scratch_bytes_, size_),
+        task_sums_(this->scratch_bytes_, size_, rows_.tasks().count()) {}
 
-  void run(const T* input, const T* upstream, T* gradient, void* scratch) const override {
+  void run(const T* input, const T* upstream, T* gradient, Scratch scratch) const override {
     rows_.tasks().run([&](const Chunk& chunk) {
-      T* sums = totals_.chunk_sums(chunk, scratch);
-      std::fill_n(sums, sweep_.taps() * rows_.channels(), T{0});
+      T* sums = chunk_sums_.in(scratch, chunk.worker);
+      std::fill_n(sums, size_, T{0});
       rows_.for_rows(chunk, input, scratch,
                      [&](const DepthwiseRow<T>& row, Index at, Index weights) {
                        kernels_.depthwise_weights(row, upstream + at, sums + weights);
                      });
-      totals_.add(chunk, scratch);
+      T* total = task_sums_.in(scratch, chunk.task);
+      if (chunk.starts_task) {
+        std::copy_n(sums, size_, total);
+      } else {
+        kernels_.add(total, sums, size_, total);
+      }
     });
-    const double* totals = totals_.finish(scratch);
-    for_weights(sweep_, rows_.channels(), [&](Index from, Index to, Index /*channel*/) {
-      gradient[to] = static_cast<T>(totals[from]);
-    });
+    const Blocks slices(rows_.channels(), slice_channels);
+    run_tasks(rows_.tasks().threads(), slices.count(),
+              [&](Index slice, int /*worker*/) { add_tasks(slices[slice], gradient, scratch); });
   }
 
  private:
   /// Pays for adding up a task's sums, of which there is one for each weight.
   static constexpr Index least_task_pixels = 96;
+  static constexpr Index slice_channels = 128;
+
+  void add_tasks(Range channels, T* gradient, Scratch scratch) const {
+    const T* first = task_sums_.in(scratch) + channels.begin;
+    const Rows tasks{rows_.tasks().count(), channels.size(),
+                     task_sums_.in(scratch, 1) - task_sums_.in(scratch)};
+    std::array<double, slice_channels> sums{};
+    for (Index tap = 0; tap < sweep_.taps(); ++tap) {
+      kernels_.column_sums(first + tap * rows_.channels(), tasks, sums.data());
+      for (Index c = channels.begin; c < channels.end; ++c) {
+        gradient[c * sweep_.taps() + tap] = static_cast<T>(sums[c - channels.begin]);
+      }
+    }
+  }
 
   const Kernels<T>& kernels_;
   Sweep sweep_;
   DepthwiseRows<T> rows_;
-  ColumnTotals<T> totals_;
+  Index size_;
+  WorkerSlot<T> chunk_sums_;
+  Slot<T> task_sums_;
 };
 
 }  // namespace

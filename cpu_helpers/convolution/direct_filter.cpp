@@ -32,13 +32,13 @@ class DirectFilter final : public Filter<T> {
                               ceil_div(2 * Index{threads_}, bands_.count() * sweep_.groups),
                               panels_.size())),
         group_size_(panels_.count() * panels_.size() * bands_.depth()),
-        buffers_(this->scratch_bytes_, bands_.buffer_size(bands_.planes()), threads_),
-        staged_(this->scratch_bytes_, bands_.channels_of(0).size() * kernel_size() * panels_.size(),
-                threads_) {}
+        buffers_(this->scratch_bytes_, bands_.buffer_size(bands_.planes())),
+        staged_(this->scratch_bytes_,
+                bands_.channels_of(0).size() * kernel_size() * panels_.size()) {}
 
   [[nodiscard]] Index packed_size() const override { return sweep_.groups * group_size_; }
 
-  void pack(const T* weights, const T* scales, T* packed, void* scratch) const override {
+  void pack(const T* weights, const T* scales, T* packed, Scratch scratch) const override {
     const Blocks planes =
         Blocks::up_to(bands_.planes(), 512 / std::max<Index>(bands_.depth_of({0, 1}).size(), 1));
     const Index group_tasks = panels_.count() * planes.count();
@@ -55,7 +55,7 @@ class DirectFilter final : public Filter<T> {
   }
 
   bool run(const T* source, const T* packed, const Finish<T>& finish,
-           void* scratch) const override {
+           Scratch scratch) const override {
     const Index band_tasks = sweep_.groups * shares_.count();
     run_tasks(threads_, bands_.count() * band_tasks, [&](Index task, int worker) {
       const auto band = bands_[task / band_tasks];
@@ -64,6 +64,9 @@ class DirectFilter final : public Filter<T> {
       const Index first_channel = group * sweep_.destination_channels + channels.begin;
       const Index block = bands_.destination_start(band) + first_channel;
       const std::span<const Index> corners = bands_.corner_offsets(band);
+      Upcoming next;
+      if (band_tasks == 1 && task + 1 < bands_.count())
+        add_band(task + 1, source, finish.sums, next);
       kernels_.multiply(
           {.a = bands_.load(band, {0, bands_.planes()}, source + group * sweep_.source_channels,
                             buffers_.in(scratch, worker)),
@@ -76,7 +79,8 @@ class DirectFilter final : public Filter<T> {
            .c_rows = bands_.destination_offsets().data(),
            .bias = finish.bias == nullptr ? nullptr : finish.bias + first_channel,
            .clamp = finish.clamp(),
-           .a_is_far = bands_.is_in_place()});
+           .a_is_far = bands_.is_in_place(),
+           .upcoming = next.over(std::ssize(corners) * channels.size() * bands_.depth())});
       if (finish.clamp()) return;
       finish(block, {std::ssize(corners), channels.size(), sweep_.destination_pixel()});
     });
@@ -84,6 +88,17 @@ class DirectFilter final : public Filter<T> {
   }
 
  private:
+  /// The product itself fetches a source that it reads in place.
+  void add_band(Index index, const T* source, const T* destination, Upcoming& upcoming) const {
+    const auto band = bands_[index];
+    if (!bands_.is_in_place()) bands_.add_source(band, {0, bands_.planes()}, source, upcoming);
+    if (sweep_.rows.destination.step > 1) return;
+    const Index pixel = sweep_.destination_pixel();
+    upcoming.add(
+        destination + bands_.destination_start(band),
+        {std::ssize(bands_.corner_offsets(band)), pixel, pixel * sweep_.columns.destination.step});
+  }
+
   void pack_plane(const T* weights, const T* scales, Range channels, Index plane, T* panels,
                   T* staged) const {
     if (sweep_.taps() == 0) return;
@@ -116,8 +131,8 @@ class DirectFilter final : public Filter<T> {
   /// the order of no sum, so this split may depend on the number of threads.
   Blocks shares_;
   Index group_size_;
-  Slot<T> buffers_;
-  Slot<T> staged_;
+  WorkerSlot<T> buffers_;
+  WorkerSlot<T> staged_;
 };
 
 }  // namespace

@@ -30,33 +30,37 @@ class DirectGradient final : public FilterGradient<T> {
         channels_(
             Blocks::up_to(sweep_.destination_channels, tile_row_bytes / sizeof(T), panel_width_)),
         runs_(Blocks::split(bands_.count(), ceil_div(enough_tasks, tile_count()))),
-        tile_rows_(strided_offsets(tile(0).depth.size(), channels_.size())),
-        partial_tiles_(this->scratch_bytes_, std::ssize(tile_rows_) * channels_.size(),
-                       runs_.count() == 1 ? threads_ : tile_count() * runs_.count()),
-        buffers_(this->scratch_bytes_, bands_.buffer_size(planes_.size()), threads_),
-        packed_upstream_(this->scratch_bytes_, bands_.most_outputs() * channels_.size(), threads_) {
-  }
+        own_tile_(this->scratch_bytes_, tile_size()),
+        partial_tiles_(this->scratch_bytes_, tile_size(),
+                       runs_.count() == 1 ? 0 : tile_count() * runs_.count()),
+        buffers_(this->scratch_bytes_, bands_.buffer_size(planes_.size())),
+        packed_upstream_(this->scratch_bytes_, bands_.most_outputs() * channels_.size()) {}
 
-  void run(const T* input, const T* upstream, T* gradient, void* scratch) const override {
+  void run(const T* input, const T* upstream, T* gradient, Scratch scratch) const override {
     const Index runs = runs_.count();
     run_tasks(threads_, tile_count() * runs, [&](Index task, int worker) {
-      const Tile part = tile(task / runs);
-      T* sums = partial_tiles_.in(scratch, runs == 1 ? worker : task);
-      sum_run(part, runs_[task % runs], input, upstream, sums, scratch, worker);
-      if (runs == 1) unpack(part, sums, gradient);
+      const Tile part = tile(task % tile_count());
+      T* sums = own_tile_.in(scratch, worker);
+      sum_run(part, runs_[task / tile_count()], input, upstream, sums, scratch, worker);
+      if (runs == 1) return unpack(part, {0, part.depth.size()}, sums, gradient);
+      std::copy_n(sums, part.depth.size() * channels_.size(), partial_tiles_.in(scratch, task));
     });
     if (runs == 1) return;
-    run_tasks(threads_, tile_count(), [&](Index index, int /*worker*/) {
+    const Blocks slices(tile(0).depth.size(), 2 * line_values<T>);
+    run_tasks(threads_, tile_count() * slices.count(), [&](Index task, int worker) {
+      const Index index = task / slices.count();
       const Tile part = tile(index);
-      T* sums = partial_tiles_.in(scratch, index * runs);
+      Range rows = slices[task % slices.count()];
+      rows.end = std::min(rows.end, part.depth.size());
+      if (rows.size() <= 0) return;
+      const Index first = rows.begin * channels_.size();
+      T* sums = own_tile_.in(scratch, worker);
       for (Index run = 1; run < runs; ++run) {
-        const T* other = partial_tiles_.in(scratch, index * runs + run);
-        for (Index k = 0; k < part.depth.size(); ++k) {
-          const Index row = tile_rows_[k];
-          kernels_.add(sums + row, other + row, part.channels.size(), sums + row);
-        }
+        kernels_.add((run == 1 ? partial_tiles_.in(scratch, index) : sums) + first,
+                     partial_tiles_.in(scratch, run * tile_count() + index) + first,
+                     rows.size() * channels_.size(), sums + first);
       }
-      unpack(part, sums, gradient);
+      unpack(part, rows, sums, gradient);
     });
   }
 
@@ -76,6 +80,17 @@ class DirectGradient final : public FilterGradient<T> {
     });
   }
 
+  /// A tile's sums have their rows in the order of the weights, so that one transpose stores them.
+  [[nodiscard]] std::span<const Index> sum_rows() const {
+    return sum_rows_.get(bands_.depth(), [&](std::vector<Index>& offsets) {
+      const Index rows = tile(0).depth.size();
+      for (const Index weight : bands_.weight_offsets()) {
+        offsets.push_back(weight % rows * channels_.size());
+      }
+    });
+  }
+
+  [[nodiscard]] Index tile_size() const { return tile(0).depth.size() * channels_.size(); }
   [[nodiscard]] Index tile_count() const {
     return sweep_.groups * planes_.count() * channels_.count();
   }
@@ -88,43 +103,49 @@ class DirectGradient final : public FilterGradient<T> {
   }
 
   void sum_run(const Tile& part, Range run, const T* input, const T* upstream, T* sums,
-               void* scratch, int worker) const {
+               Scratch scratch, int worker) const {
     T* buffer = buffers_.in(scratch, worker);
     T* panels = packed_upstream_.in(scratch, worker);
-    const Index first_channel = part.group * sweep_.destination_channels + part.channels.begin;
+    const Index pixel = sweep_.destination_pixel();
+    input += part.group * sweep_.source_channels;
+    upstream += part.group * sweep_.destination_channels + part.channels.begin;
     for (Index index = run.begin; index < run.end; ++index) {
       const auto band = bands_[index];
       const std::span<const Index> corners = bands_.corner_offsets(band);
-      bands_.load(band, part.planes, input + part.group * sweep_.source_channels, buffer);
-      kernels_.pack(upstream + bands_.destination_start(band) + first_channel,
-                    {std::ssize(corners), part.channels.size(), sweep_.destination_pixel()},
-                    panel_width_, panels);
+      const Rows outputs{std::ssize(corners), part.channels.size(), pixel};
+      const T* rows = upstream + bands_.destination_start(band);
+      const bool is_last = index + 1 == bands_.count();
+      Upcoming next;
+      if (index + 1 < run.end) {
+        bands_.add_source(bands_[index + 1], part.planes, input, next);
+        next.add(rows + outputs.count * pixel, outputs);
+      }
+      bands_.load(band, part.planes, input, buffer);
+      // Pixels that fill just one panel are as good as packed. The kernel reads whole vectors, for
+      // which the last pixel may have no room.
+      const bool is_packed =
+          pixel <= panel_width_ && sweep_.groups == 1 && pixel >= kernels_.lanes && !is_last;
+      if (!is_packed) kernels_.pack(rows, outputs, panel_width_, panels);
       kernels_.multiply({.a = buffer,
                          .a_rows = tap_offsets().subspan(part.depth.begin, part.depth.size()),
                          .a_depth = corners,
-                         .b = panels,
+                         .b = is_packed ? rows : panels,
                          .panel_width = panel_width_,
                          .columns = part.channels.size(),
                          .c = sums,
-                         .c_rows = tile_rows_.data(),
-                         .accumulate = index != run.begin});
+                         .c_rows = sum_rows().data() + part.depth.begin,
+                         .accumulate = index != run.begin,
+                         .upcoming = next.over(part.depth.size() * outputs.columns * outputs.count),
+                         .b_step = is_packed ? pixel : panel_width_});
     }
   }
 
-  void unpack(const Tile& part, const T* sums, T* gradient) const {
-    const Index stride = channels_.size();
-    const auto offsets = bands_.weight_offsets().subspan(part.depth.begin, part.depth.size());
+  void unpack(const Tile& part, Range rows, const T* sums, T* gradient) const {
     T* filters = gradient + part.group * sweep_.group_weights();
-    if (sweep_.taps() == 1 || sweep_.source_layout == Layout::nchw) {  // the depth is in order
-      kernels_.transpose(sums, {part.depth.size(), part.channels.size(), stride},
-                         filters + part.channels.begin * bands_.depth() + part.depth.begin,
-                         bands_.depth());
-      return;
-    }
-    for (Index c = 0; c < part.channels.size(); ++c) {
-      T* filter = filters + (part.channels.begin + c) * bands_.depth();
-      for (Index k = 0; k < part.depth.size(); ++k) filter[offsets[k]] = sums[k * stride + c];
-    }
+    kernels_.transpose(
+        sums + rows.begin * channels_.size(), {rows.size(), part.channels.size(), channels_.size()},
+        filters + part.channels.begin * bands_.depth() + part.depth.begin + rows.begin,
+        bands_.depth());
   }
 
   const Kernels<T>& kernels_;
@@ -136,10 +157,11 @@ class DirectGradient final : public FilterGradient<T> {
   Blocks channels_;
   Blocks runs_;
   OffsetTable tap_offsets_;
-  std::vector<Index> tile_rows_;
-  Slot<T> partial_tiles_;  ///< [tile][run], or one for each worker if there is one run
-  Slot<T> buffers_;
-  Slot<T> packed_upstream_;
+  OffsetTable sum_rows_;
+  WorkerSlot<T> own_tile_;
+  Slot<T> partial_tiles_;  ///< [run][tile], if there are several runs
+  WorkerSlot<T> buffers_;
+  WorkerSlot<T> packed_upstream_;
 };
 
 /// For a 1x1 convolution, the weights' gradient is the plain product upstream^T * input.
@@ -155,7 +177,7 @@ class PointwiseGradient final : public FilterGradient<T> {
                   .a_transposed = true},
                  request.threads, this->scratch_bytes_) {}
 
-  void run(const T* input, const T* upstream, T* gradient, void* scratch) const override {
+  void run(const T* input, const T* upstream, T* gradient, Scratch scratch) const override {
     product_.run(upstream, input, gradient, scratch);
   }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <atomic>
+#include <utility>
 #include <vector>
 
 #include "cpu_helpers/convolution/winograd_tiles.hpp"
@@ -37,11 +38,12 @@ class WinogradFilter final : public Filter<T> {
         input_rows_(strided_offsets(blocks_.size(), depths_.size())),
         input_depth_(strided_offsets(depths_.size(), 1)),
         sum_rows_(strided_offsets(blocks_.size(), columns_.size())),
-        inputs_(this->scratch_bytes_, depths_.count() * points.count() * input_step_, threads_),
-        sums_(this->scratch_bytes_, points.count() * sum_step_, threads_),
-        taps_(this->scratch_bytes_, staged_depth * sweep_.taps() * width_, threads_),
-        halfway_(this->scratch_bytes_, staged_depth * points.count() * width_, threads_),
-        own_weights_(this->scratch_bytes_, packs_as_it_goes_ ? block_size() : 0, threads_),
+        spread_block_(this->scratch_bytes_, 1),
+        inputs_(this->scratch_bytes_, depths_.count() * points.count() * input_step_),
+        sums_(this->scratch_bytes_, points.count() * sum_step_),
+        taps_(this->scratch_bytes_, staged_depth * sweep_.taps() * width_),
+        halfway_(this->scratch_bytes_, staged_depth * points.count() * width_),
+        own_weights_(this->scratch_bytes_, packs_as_it_goes_ ? block_size() : 0),
         evaluate_rows_(
             kernels_.transform_kernel({Transform::Kind::evaluate, points.rows, sweep_.rows.taps})),
         evaluate_columns_(kernels_.transform_kernel(
@@ -51,7 +53,7 @@ class WinogradFilter final : public Filter<T> {
     return packs_as_it_goes_ ? 0 : columns_.count() * depths_.count() * block_size();
   }
 
-  void pack(const T* weights, const T* scales, T* packed, void* scratch) const override {
+  void pack(const T* weights, const T* scales, T* packed, Scratch scratch) const override {
     run_tasks(threads_, columns_.count() * depths_.count(), [&](Index task, int worker) {
       pack_block(weights, scales, columns_[task / depths_.count()], depths_[task % depths_.count()],
                  packed + task * block_size(), scratch, worker);
@@ -59,25 +61,28 @@ class WinogradFilter final : public Filter<T> {
   }
 
   bool run(const T* source, const T* packed, const Finish<T>& finish,
-           void* scratch) const override {
+           Scratch scratch) const override {
     std::atomic<bool> is_finite = true;
+    for (int worker = 0; worker < threads_; ++worker) *spread_block_.in(scratch, worker) = -1;
     run_tasks(threads_, blocks_.count() * shares_.count(), [&](Index task, int worker) {
       const Range tiles = blocks_[task % blocks_.count()];
-      T* workspace = tiles_.workspace(scratch, worker);
-      for (Index d = 0; d < depths_.count(); ++d) {
-        tiles_.spread_inputs(
-            tiles, source + depths_[d].begin,
-            {inputs_of(d, scratch, worker), depths_[d].size(), depths_.size(), input_step_},
-            workspace);
-      }
       const Range share = shares_[task / blocks_.count()];
+      spread(task % blocks_.count(), source, scratch, worker);
       for (Index block = share.begin; block < share.end; ++block) {
         const Range channels = columns_[block];
-        multiply(tiles.size(), block, packed, scratch, worker);
+        Upcoming next;
+        tiles_.add_outputs(tiles, finish.sums + channels.begin, channels.size(), next);
+        if (tiles.end < tiles_.count()) {
+          const Range coming = blocks_[task % blocks_.count() + 1];
+          const Range part = Blocks::split(coming.size(), share.size())[block - share.begin];
+          tiles_.add_inputs({coming.begin + part.begin, coming.begin + part.end}, source,
+                            sweep_.source_channels, next);
+        }
+        multiply(tiles.size(), block, packed, next, scratch, worker);
         if (!tiles_.collect_outputs(
                 tiles, {sums_.in(scratch, worker), channels.size(), columns_.size(), sum_step_},
                 finish.bias == nullptr ? nullptr : finish.bias + channels.begin,
-                finish.sums + channels.begin, workspace)) {
+                finish.sums + channels.begin, tiles_.workspace(scratch, worker))) {
           is_finite = false;
         }
       }
@@ -103,7 +108,8 @@ class WinogradFilter final : public Filter<T> {
     // The number of blocks is made even, because with so few an odd one would leave one of two
     // threads idle.
     const Index count = ceil_div(tiles_.count(), wanted);
-    return Blocks::split(tiles_.count(), count == 1 ? 1 : round_up(count, 2), 2);
+    return Blocks::split(tiles_.count(), count == 1 ? 1 : round_up(count, 2),
+                         count >= 16 ? tile_rows : 2);
   }
 
   /// Each share of the columns transforms the inputs again, so they are split only when the tiles
@@ -120,15 +126,41 @@ class WinogradFilter final : public Filter<T> {
   [[nodiscard]] Index point_size() const { return staggered<T>(columns_.size() * depths_.size()); }
   [[nodiscard]] Index block_size() const { return points_.count() * point_size(); }
 
-  [[nodiscard]] T* inputs_of(Index depth_block, void* scratch, int worker) const {
+  [[nodiscard]] T* inputs_of(Index depth_block, Scratch scratch, int worker) const {
     return inputs_.in(scratch, worker) + depth_block * points_.count() * input_step_;
   }
 
-  void multiply(Index tiles, Index block, const T* weights, void* scratch, int worker) const {
+  /// A worker that takes several shares of one block transforms its inputs once.
+  void spread(Index block, const T* source, Scratch scratch, int worker) const {
+    if (std::exchange(*spread_block_.in(scratch, worker), block) == block) return;
+    for (Index d = 0; d < depths_.count(); ++d) {
+      tiles_.spread_inputs(
+          blocks_[block], source + depths_[d].begin,
+          {inputs_of(d, scratch, worker), depths_[d].size(), depths_.size(), input_step_},
+          tiles_.workspace(scratch, worker));
+    }
+  }
+
+  /// Adds the layer's weights for one block, where those of all columns follow each other.
+  void add_weights(const T* weights, Index block, Upcoming& upcoming) const {
+    if (block == columns_.count() * depths_.count()) return;
+    std::pair down{columns_[block / depths_.count()], sweep_.destination_weight_stride};
+    std::pair across{depths_[block % depths_.count()], sweep_.source_weight_stride};
+    if (down.second < across.second) std::swap(down, across);
+    upcoming.add(weights + down.first.begin * down.second + across.first.begin * across.second,
+                 {down.first.size(), across.first.size() * across.second, down.second});
+  }
+
+  void multiply(Index tiles, Index block, const T* weights, Upcoming& images, Scratch scratch,
+                int worker) const {
+    const Index columns = round_up(columns_[block].size(), kernels_.lanes);
+    const Index work = points_.count() * tiles * columns;
     for (Index d = 0; d < depths_.count(); ++d) {
       T* own = own_weights_.in(scratch, worker);
+      Upcoming next_weights;
       if (packs_as_it_goes_) {
         pack_block(weights, nullptr, columns_[block], depths_[d], own, scratch, worker);
+        add_weights(weights, block * depths_.count() + d + 1, next_weights);
       }
       kernels_.multiply(
           {.a = inputs_of(d, scratch, worker),
@@ -136,16 +168,18 @@ class WinogradFilter final : public Filter<T> {
            .a_depth = std::span(input_depth_).first(depths_[d].size()),
            .b = packs_as_it_goes_ ? own : weights + (block * depths_.count() + d) * block_size(),
            .panel_width = width_,
-           .columns = round_up(columns_[block].size(), kernels_.lanes),
+           .columns = columns,
            .c = sums_.in(scratch, worker),
            .c_rows = sum_rows_.data(),
            .accumulate = d > 0,
+           .upcoming = packs_as_it_goes_ ? next_weights.over(work * depths_[d].size())
+                                         : images.over(work * sweep_.source_channels),
            .repeats = {points_.count(), input_step_, point_size(), sum_step_}});
     }
   }
 
   void pack_block(const T* weights, const T* scales, Range columns, Range depth, T* packed,
-                  void* scratch, int worker) const {
+                  Scratch scratch, int worker) const {
     T* taps = taps_.in(scratch, worker);
     T* halfway = halfway_.in(scratch, worker);
     for (Index column = columns.begin; column < columns.end; column += width_) {
@@ -182,18 +216,12 @@ class WinogradFilter final : public Filter<T> {
   void finish_tiles(Range tiles, Range channels, const Finish<T>& finish) const {
     if (finish.is_empty()) return;
     const Index pixel = sweep_.destination_channels;
-    auto start = tiles_.place_of(tiles.begin);
-    auto place = start;
-    for (Index t = tiles.begin; t < tiles.end; ++t) {
-      const Index end = place.columns.end;
-      tiles_.advance(place);
-      if (t + 1 < tiles.end && place.columns.begin != 0) continue;
-      for (Index y = 0; y < start.rows.size(); ++y) {
-        finish(tiles_.destination_of(start) + y * sweep_.columns.outputs * pixel + channels.begin,
-               {end - start.columns.begin, channels.size(), pixel});
+    tiles_.for_runs(tiles, [&](const auto& run) {
+      for (Index y = 0; y < run.rows.size(); ++y) {
+        finish(tiles_.destination_of(run) + y * sweep_.columns.outputs * pixel + channels.begin,
+               {run.columns.size(), channels.size(), pixel});
       }
-      start = place;
-    }
+    });
   }
 
   const Kernels<T>& kernels_;
@@ -213,11 +241,12 @@ class WinogradFilter final : public Filter<T> {
   std::vector<Index> input_rows_;
   std::vector<Index> input_depth_;
   std::vector<Index> sum_rows_;
-  Slot<T> inputs_;  ///< [block of depth][point][tile][channel]
-  Slot<T> sums_;    ///< [point][tile][channel]
-  Slot<T> taps_;
-  Slot<T> halfway_;
-  Slot<T> own_weights_;
+  WorkerSlot<Index> spread_block_;  ///< the one that `inputs_` holds
+  WorkerSlot<T> inputs_;            ///< [block of depth][point][tile][channel]
+  WorkerSlot<T> sums_;              ///< [point][tile][channel]
+  WorkerSlot<T> taps_;
+  WorkerSlot<T> halfway_;
+  WorkerSlot<T> own_weights_;
   TransformKernel<T> evaluate_rows_;
   TransformKernel<T> evaluate_columns_;
 };

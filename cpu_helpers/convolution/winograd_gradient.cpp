@@ -32,32 +32,42 @@ class WinogradGradient final : public FilterGradient<T> {
         input_rows_(strided_offsets(inputs_.size(), 1)),
         input_depth_(strided_offsets(block_tiles_, inputs_.size())),
         sum_rows_(strided_offsets(inputs_.size(), outputs_.size())),
-        spread_inputs_(this->scratch_bytes_, points.count() * input_step_, threads_),
-        upstream_(this->scratch_bytes_, points.count() * upstream_step_, threads_),
-        sums_(this->scratch_bytes_, points.count() * sum_step_, threads_),
+        spread_inputs_(this->scratch_bytes_, points.count() * input_step_),
+        upstream_(this->scratch_bytes_, points.count() * upstream_step_),
+        sums_(this->scratch_bytes_, points.count() * sum_step_),
+        own_taps_(this->scratch_bytes_, inputs_.size() * sweep_.taps() * outputs_.size()),
         partials_(this->scratch_bytes_, inputs_.size() * sweep_.taps() * outputs_.size(),
-                  runs_.count() == 1 ? threads_ : patch_count() * runs_.count()),
+                  runs_.count() == 1 ? 0 : patch_count() * runs_.count()),
         collect_rows_(
             kernels_.transform_kernel({Transform::Kind::collect, points.rows, sweep_.rows.taps})),
         collect_columns_(kernels_.transform_kernel(
             {Transform::Kind::collect, points.columns, sweep_.columns.taps})) {}
 
-  void run(const T* input, const T* upstream, T* gradient, void* scratch) const override {
+  void run(const T* input, const T* upstream, T* gradient, Scratch scratch) const override {
     const Index runs = runs_.count();
     run_tasks(threads_, patch_count() * runs, [&](Index task, int worker) {
-      const Patch part = patch(task / runs);
-      T* taps = partials_.in(scratch, runs == 1 ? worker : task);
-      sum_run(part, runs_[task % runs], input, upstream, scratch, worker);
+      const Patch part = patch(task % patch_count());
+      T* taps = runs == 1 ? own_taps_.in(scratch, worker) : partials_.in(scratch, task);
+      sum_run(part, runs_[task / patch_count()], input, upstream, gradient, scratch, worker);
       collect(part, sums_.in(scratch, worker), tiles_.workspace(scratch, worker), taps);
       if (runs == 1) unpack(part, taps, gradient);
     });
     if (runs == 1) return;
-    run_tasks(threads_, patch_count(), [&](Index index, int /*worker*/) {
-      const Patch part = patch(index);
-      T* total = partials_.in(scratch, index * runs);
+    const Blocks slices(inputs_.size(), line_values<T>);
+    run_tasks(threads_, patch_count() * slices.count(), [&](Index task, int worker) {
+      const Index index = task / slices.count();
+      Patch part = patch(index);
+      const Range slice = slices[task % slices.count()];
+      part.inputs = {part.inputs.begin + slice.begin,
+                     std::min(part.inputs.begin + slice.end, part.inputs.end)};
+      if (part.inputs.size() <= 0) return;
+      const Index row = sweep_.taps() * part.outputs.size();
+      const auto partial = [&](Index run) {
+        return partials_.in(scratch, run * patch_count() + index) + slice.begin * row;
+      };
+      T* total = own_taps_.in(scratch, worker);
       for (Index run = 1; run < runs; ++run) {
-        kernels_.add(total, partials_.in(scratch, index * runs + run),
-                     part.inputs.size() * sweep_.taps() * part.outputs.size(), total);
+        kernels_.add(run == 1 ? partial(0) : total, partial(run), part.inputs.size() * row, total);
       }
       unpack(part, total, gradient);
     });
@@ -85,8 +95,8 @@ class WinogradGradient final : public FilterGradient<T> {
     return {inputs_[index % inputs_.count()], outputs_[index / inputs_.count()]};
   }
 
-  void sum_run(const Patch& part, Range run, const T* input, const T* upstream, void* scratch,
-               int worker) const {
+  void sum_run(const Patch& part, Range run, const T* input, const T* upstream, const T* gradient,
+               Scratch scratch, int worker) const {
     T* a = spread_inputs_.in(scratch, worker);
     T* b = upstream_.in(scratch, worker);
     T* workspace = tiles_.workspace(scratch, worker);
@@ -100,6 +110,11 @@ class WinogradGradient final : public FilterGradient<T> {
                            {a, part.inputs.size(), inputs_.size(), input_step_}, workspace);
       tiles_.evaluate_outputs(tiles, upstream + part.outputs.begin,
                               {b, part.outputs.size(), outputs_.size(), upstream_step_}, workspace);
+      const Range coming{tiles.end, std::min(tiles.end + block_tiles_, run.end)};
+      Upcoming next;
+      tiles_.add_inputs(coming, input + part.inputs.begin, part.inputs.size(), next);
+      tiles_.add_outputs(coming, upstream + part.outputs.begin, part.outputs.size(), next);
+      if (coming.size() == 0 && runs_.count() == 1) add_weights(part, gradient, next);
       kernels_.multiply({.a = a,
                          .a_rows = std::span(input_rows_).first(part.inputs.size()),
                          .a_depth = std::span(input_depth_).first(tiles.size()),
@@ -109,6 +124,8 @@ class WinogradGradient final : public FilterGradient<T> {
                          .c = sums_.in(scratch, worker),
                          .c_rows = sum_rows_.data(),
                          .accumulate = first != run.begin,
+                         .upcoming = next.over(points_.count() * part.inputs.size() *
+                                               part.outputs.size() * tiles.size()),
                          .b_step = outputs_.size(),
                          .panel_step = width_,
                          .repeats = {points_.count(), input_step_, upstream_step_, sum_step_}});
@@ -130,6 +147,12 @@ class WinogradGradient final : public FilterGradient<T> {
                         sweep_.rows.taps,
                         count});
     }
+  }
+
+  void add_weights(const Patch& part, const T* gradient, Upcoming& upcoming) const {
+    const Index filter = sweep_.destination_weight_stride;
+    upcoming.add(gradient + part.outputs.begin * filter + part.inputs.begin * sweep_.taps(),
+                 {part.outputs.size(), part.inputs.size() * sweep_.taps(), filter});
   }
 
   void unpack(const Patch& part, const T* taps, T* gradient) const {
@@ -155,10 +178,11 @@ class WinogradGradient final : public FilterGradient<T> {
   std::vector<Index> input_rows_;
   std::vector<Index> input_depth_;
   std::vector<Index> sum_rows_;
-  Slot<T> spread_inputs_;  ///< [point][tile][input channel]
-  Slot<T> upstream_;       ///< [point][tile][output channel]
-  Slot<T> sums_;           ///< [point][input channel][output channel]
-  Slot<T> partials_;       ///< [patch][run], or one for each worker if there is one run
+  WorkerSlot<T> spread_inputs_;  ///< [point][tile][input channel]
+  WorkerSlot<T> upstream_;       ///< [point][tile][output channel]
+  WorkerSlot<T> sums_;           ///< [point][input channel][output channel]
+  WorkerSlot<T> own_taps_;
+  Slot<T> partials_;  ///< [run][patch], if there are several runs
   TransformKernel<T> collect_rows_;
   TransformKernel<T> collect_columns_;
 };

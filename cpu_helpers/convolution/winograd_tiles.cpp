@@ -71,14 +71,14 @@ typename WinogradTiles<T>::AxisKernels WinogradTiles<T>::kernels_for(const Kerne
 
 template <class T>
 WinogradTiles<T>::WinogradTiles(const PassRequest<T>& request, WinogradPoints points,
-                                std::size_t& scratch_bytes)
+                                ScratchBytes& scratch_bytes)
     : sweep_(request.sweep),
       points_(points),
       down_(sweep_.rows.outputs, points.rows - sweep_.rows.taps + 1),
       across_(sweep_.columns.outputs, points.columns - sweep_.columns.taps + 1),
       vertical_(kernels_for(request.kernels, points.rows, down_.size())),
       horizontal_(kernels_for(request.kernels, points.columns, across_.size())),
-      halfway_(scratch_bytes, points.count() * most_channels, request.threads) {}
+      halfway_(scratch_bytes, points.count() * most_channels) {}
 
 template <class T>
 typename WinogradTiles<T>::Place WinogradTiles<T>::place_of(Index tile) const {
@@ -101,6 +101,40 @@ Index WinogradTiles<T>::destination_of(const Place& place) const {
   return ((place.image * down_.total() + place.rows.begin) * across_.total() +
           place.columns.begin) *
          sweep_.destination_channels;
+}
+
+template <class T>
+void WinogradTiles<T>::add_inputs(Range tiles, const T* source, Index channels,
+                                  Upcoming& upcoming) const {
+  const auto new_inputs = [](const SweepAxis& axis, Range outputs) {
+    const auto after = [&](Index output) {
+      return std::clamp<Index>(axis.corners[output] + axis.taps - 1, 0, axis.corners.extent);
+    };
+    return Range{outputs.begin == 0 ? 0 : after(outputs.begin), after(outputs.end)};
+  };
+  const Index pixel = sweep_.source_channels;
+  const Index width = sweep_.columns.corners.extent;
+  for_runs(tiles, [&](const Place& run) {
+    const Range rows = new_inputs(sweep_.rows, run.rows);
+    const Range columns = new_inputs(sweep_.columns, run.columns);
+    for (Index y = rows.begin; y < rows.end; ++y) {
+      const Index row = run.image * sweep_.rows.corners.extent + y;
+      upcoming.add(source + (row * width + columns.begin) * pixel,
+                   {columns.size(), channels, pixel});
+    }
+  });
+}
+
+template <class T>
+void WinogradTiles<T>::add_outputs(Range tiles, const T* destination, Index channels,
+                                   Upcoming& upcoming) const {
+  const Index pixel = sweep_.destination_channels;
+  for_runs(tiles, [&](const Place& run) {
+    for (Index y = 0; y < run.rows.size(); ++y) {
+      upcoming.add(destination + destination_of(run) + y * across_.total() * pixel,
+                   {run.columns.size(), channels, pixel});
+    }
+  });
 }
 
 template <class T>

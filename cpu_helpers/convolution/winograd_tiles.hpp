@@ -37,7 +37,7 @@ class WinogradTiles {
   /// The most channels that a transform takes at a time.
   static constexpr Index most_channels = 512 / sizeof(T);
 
-  WinogradTiles(const PassRequest<T>& request, WinogradPoints points, std::size_t& scratch_bytes);
+  WinogradTiles(const PassRequest<T>& request, WinogradPoints points, ScratchBytes& scratch_bytes);
 
   [[nodiscard]] Index count() const { return sweep_.batch * down_.count() * across_.count(); }
   [[nodiscard]] Index points() const { return points_.count(); }
@@ -62,11 +62,26 @@ class WinogradTiles {
     Index point_step;
   };
 
-  [[nodiscard]] T* workspace(void* scratch, int worker) const {
+  [[nodiscard]] T* workspace(Scratch scratch, int worker) const {
     return halfway_.in(scratch, worker);
   }
 
+  /// Calls `visit(place)` for each run of those tiles that lie side by side.
+  template <class Visit>
+  void for_runs(Range tiles, const Visit& visit) const {
+    for (Index tile = tiles.begin; tile < tiles.end;) {
+      const Index count = std::min(across_.count() - tile % across_.count(), tiles.end - tile);
+      Place run = place_of(tile);
+      run.columns.end = std::min(run.columns.begin + count * across_.size(), across_.total());
+      visit(run);
+      tile += count;
+    }
+  }
+
   // The pointers to images are those of the first channel to take.
+  /// Adds the inputs that the tiles above have not read.
+  void add_inputs(Range tiles, const T* source, Index channels, Upcoming& upcoming) const;
+  void add_outputs(Range tiles, const T* destination, Index channels, Upcoming& upcoming) const;
   void spread_inputs(Range tiles, const T* source, const Transformed& to, T* workspace) const;
   void evaluate_outputs(Range tiles, const T* destination, const Transformed& to,
                         T* workspace) const;
@@ -88,7 +103,7 @@ class WinogradTiles {
   Blocks across_;
   AxisKernels vertical_;
   AxisKernels horizontal_;
-  Slot<T> halfway_;  ///< a tile between its two transforms
+  WorkerSlot<T> halfway_;  ///< a tile between its two transforms
 };
 
 }  // namespace lamina::cpu

@@ -1,208 +1,61 @@
-#include "layers/builtin/batch_norm.hpp"
+#include <optional>
 
-#include <algorithm>
-#include <cmath>
-#include <type_traits>
-
-#include <lamina/layers/batch_norm.hpp>
-#include "cpu_helpers/helpers.hpp"
+#include "cpu_helpers/layers/batch_norm_base.hpp"
 #include "cpu_helpers/layers/norm_passes.hpp"
 
 namespace lamina::cpu {
 namespace {
 
-/// Each direction is two passes: one that sums down the channels, and one that maps every value as
-/// (x - centre) * slope + offset. `centre` is the mean rounded to T, and `offset` makes up for that
-/// rounding, so that a mean far from zero costs no precision.
 template <class T>
-class BatchNormHelper final : public ChannelsLastHelper<T> {
+class BatchNormHelper final : public BatchNormBase<T> {
  public:
   BatchNormHelper(const HelperRequest& request, const InstructionSet& set)
-      : ChannelsLastHelper<T>(set),
-        request_(request),
-        settings_(request.layer->settings<BatchNorm>()),
+      : BatchNormBase<T>(request, set),
         epilogue_(request, this->kernels_, Fusion::Reach::add, this->needs_,
                   Epilogue<T>::Sums::cheap),
-        training_(request.mode == Mode::training),
-        channels_(request.layer->output_shape[0]),
-        tasks_(epilogue_.pixels()),
-        mean_(this->needs_.saved_bytes, channels_),
-        variance_(this->needs_.saved_bytes, channels_),
-        centre_(this->needs_.saved_bytes, channels_),
-        scale_(this->needs_.saved_bytes, channels_),
-        forward_offset_(this->needs_.saved_bytes, channels_),
-        shifts_(tasks_, this->needs_.forward_scratch_bytes),
-        squares_(tasks_, this->needs_.forward_scratch_bytes),
-        slope_(this->needs_.backward_scratch_bytes, channels_),
-        offset_(this->needs_.backward_scratch_bytes, channels_),
-        whole_sums_(this->needs_.backward_scratch_bytes, 2 * channels_),
-        passes_(this->kernels_, epilogue_, tasks_, this->needs_) {}
+        passes_(this->kernels_, epilogue_, this->tasks(), this->needs_),
+        clamp_(epilogue_.recomputes() ? Clamp<T>::of(epilogue_.fusion().activation)
+                                      : std::nullopt) {}
 
  private:
-  void forward(Operands<T> step) const override {
-    double* mean = mean_.in(step.saved());
-    double* variance = variance_.in(step.saved());
-    if (const batch_norm::Coverage covered = coverage(step); covered.from_batch) {
-      measure(step, mean, variance);
-      if (covered.is_shared) {
-        batch_norm::combine_moments(*step.share(), covered, std::span(mean, channels_),
-                                    std::span(variance, channels_));
-      }
-    } else {
-      std::copy_n(step.parameter(batch_norm::running_mean), channels_, mean);
-      std::copy_n(step.parameter(batch_norm::running_var), channels_, variance);
-    }
-    if (training_) propose_running_statistics(step, mean, variance);
+  using Sums = typename BatchNormBase<T>::Sums;
 
-    T* centre = centre_.in(step.saved());
-    T* scale = scale_.in(step.saved());
-    T* offset = forward_offset_.in(step.saved());
-    const T* weights = step.parameter(batch_norm::weight);
-    const T* biases = step.parameter(batch_norm::bias);
-    for (Index c = 0; c < channels_; ++c) {
-      centre[c] = static_cast<T>(mean[c]);
-      scale[c] = static_cast<T>(weights[c] / deviation(variance[c]));
-      offset[c] = static_cast<T>(biases[c] - (mean[c] - centre[c]) * scale[c]);
-    }
+  void normalise(Operands<T> step, ColumnMap<T> norm) const override {
     epilogue_.forward(step, nullptr, [&](const Finish<T>& finish) {
-      tasks_.run([&](const Chunk& chunk) { passes_.normalise(step, chunk, map_of(step), finish); });
+      this->tasks().run([&](const Chunk& chunk) { passes_.normalise(step, chunk, norm, finish); });
     });
   }
 
-  [[nodiscard]] ColumnMap<T> map_of(Operands<T> step) const {
-    return {centre_.in(step.saved()), scale_.in(step.saved()), forward_offset_.in(step.saved())};
-  }
-
-  /// One pass sums the values and their squares in double. Those cancel if a mean is many
-  /// deviations from zero, and where that could show in T, a second pass sums about the means.
-  void measure(Operands<T> step, double* mean, double* variance) const {
-    constexpr double most_cancellation = std::is_same_v<T, float> ? 1e6 : 64;
-    measure_about(nullptr, step, mean, variance);
-    bool has_cancelled = false;
-    for (Index c = 0; c < channels_; ++c) {
-      has_cancelled |= mean[c] * mean[c] > most_cancellation * (variance[c] + settings_.eps);
-    }
-    if (has_cancelled) measure_about(mean, step, mean, variance);
-  }
-
-  /// `centre` is null for zeros, and may be `mean`.
-  void measure_about(const double* centre, Operands<T> step, double* mean, double* variance) const {
-    void* scratch = step.scratch();
-    const Lengths lengths = input_lengths(*request_.layer, step.lengths());
-    tasks_.run([&](const Chunk& chunk) {
-      for_real_rows(chunk, lengths, [&](const Chunk& rows) {
-        this->kernels_.column_moments(step.input() + rows.offset(), rows.rows, centre,
-                                      shifts_.chunk_sums(rows, scratch),
-                                      squares_.chunk_sums(rows, scratch));
-        shifts_.add(rows, scratch);
-        squares_.add(rows, scratch);
-      });
+  [[nodiscard]] Sums sum_gradients(Operands<T> step, ColumnMap<T> norm) const override {
+    norm.clamp = clamp_.value_or(Clamp<T>{});
+    this->tasks().run([&](const Chunk& chunk) {
+      clamp_ ? passes_.sum_clamped_gradients(step, chunk, norm)
+             : passes_.sum_gradients(step, chunk, norm);
     });
-    const double* shifts = shifts_.finish(scratch);
-    const double* squares = squares_.finish(scratch);
-    const double rows = std::max(coverage(step).own, 1.0);
-    for (Index c = 0; c < channels_; ++c) {
-      const double shift = shifts[c] / rows;
-      mean[c] = centre == nullptr ? shift : centre[c] + shift;
-      variance[c] = std::max(squares[c] / rows - shift * shift, 0.0);  // keeps a NaN
-    }
+    return {passes_.sums().finish(step.scratch()), passes_.products().finish(step.scratch())};
   }
 
-  void propose_running_statistics(Operands<T> step, const double* mean,
-                                  const double* variance) const {
-    const batch_norm::Coverage covered = coverage(step);
-    const double decay = covered.from_batch ? settings_.decay : 1;
-    const auto blend = [&](std::string_view statistic, const double* batch, double correction) {
-      const T* running = step.parameter(statistic);
-      T* next = step.next_statistic(statistic);
-      for (Index c = 0; c < channels_; ++c) {
-        next[c] = static_cast<T>(decay * running[c] + (1 - decay) * correction * batch[c]);
-      }
-    };
-    blend(batch_norm::running_mean, mean, 1);
-    blend(batch_norm::running_var, variance,
-          covered.from_batch ? covered.whole / (covered.whole - 1) : 1);
-  }
-
-  void backward(Operands<T> step) const override {
-    const T* centre = centre_.in(step.saved());
-    void* scratch = step.scratch();
-    tasks_.run([&](const Chunk& chunk) { passes_.sum_gradients(step, chunk, map_of(step)); });
-    const std::span gradients(whole_sums_.in(scratch), 2 * channels_);
-    find_parameter_gradients(step, gradients);
-    if (step.input_gradient() == nullptr) return;
-    if (coverage(step).is_shared) batch_norm::combine_sums(*step.share(), gradients);
-    find_coefficients(step, gradients);
-    tasks_.run([&](const Chunk& chunk) {
-      const Index at = chunk.offset();
-      this->kernels_.column_affine(
-          step.input() + at, step.output_gradient() + at, chunk.rows,
-          {centre, slope_.in(scratch), offset_.in(scratch), scale_.in(step.saved())},
-          step.input_gradient() + at);
+  void pass_gradient_on(Operands<T> step, ColumnMap<T> norm, ColumnMap<T> map) const override {
+    norm.clamp = clamp_.value_or(Clamp<T>{});
+    this->tasks().run([&](const Chunk& chunk) {
+      const T* x = step.input() + chunk.offset();
+      const T* gradient = step.output_gradient() + chunk.offset();
+      T* to = step.input_gradient() + chunk.offset();
+      clamp_ ? this->kernels_.clamped_affine(x, gradient, chunk.rows, norm, map, to)
+             : this->kernels_.column_affine(x, gradient, chunk.rows, map, to);
     });
   }
 
-  /// Writes the parameters' gradients, and also leaves them in `gradients`: those of the biases,
-  /// and then those of the weights.
-  void find_parameter_gradients(Operands<T> step, std::span<double> gradients) const {
-    const double* sums = passes_.sums().finish(step.scratch());
-    const double* products = passes_.products().finish(step.scratch());
-    for (Index c = 0; c < channels_; ++c) {
-      const double sigma = deviation(variance_.in(step.saved())[c]);
-      gradients[c] = sums[c];
-      gradients[channels_ + c] = (products[c] - rounding(step, c) * sums[c]) / sigma;
-    }
-    std::ranges::copy(gradients.first(channels_), step.gradient(batch_norm::bias));
-    std::ranges::copy(gradients.last(channels_), step.gradient(batch_norm::weight));
-  }
-
-  /// Finds the coefficients of the part of the input's gradient that flows through the batch's mean
-  /// and variance. The kernel applies `scale` last, so that no coefficient holds the deviation's
-  /// square, which would underflow for large values.
-  void find_coefficients(Operands<T> step, std::span<const double> gradients) const {
-    const batch_norm::Coverage covered = coverage(step);
-    const double part = covered.from_batch ? -1 / covered.whole : 0;
-    for (Index c = 0; c < channels_; ++c) {
-      const double slope =
-          part * gradients[channels_ + c] / deviation(variance_.in(step.saved())[c]);
-      slope_.in(step.scratch())[c] = static_cast<T>(slope);
-      offset_.in(step.scratch())[c] =
-          static_cast<T>(part * gradients[c] - slope * rounding(step, c));
-    }
-  }
-
-  [[nodiscard]] double rounding(Operands<T> step, Index channel) const {
-    return mean_.in(step.saved())[channel] - centre_.in(step.saved())[channel];
-  }
-  [[nodiscard]] batch_norm::Coverage coverage(Operands<T> step) const {
-    return {request_, step.lengths(), step.share()};
-  }
-  [[nodiscard]] double deviation(double variance) const {
-    return std::sqrt(variance + settings_.eps);
-  }
-
-  HelperRequest request_;
-  BatchNorm settings_;
   Epilogue<T> epilogue_;
-  bool training_;
-  Index channels_;
-  RowTasks tasks_;
-  Slot<double> mean_;
-  Slot<double> variance_;
-  Slot<T> centre_;
-  Slot<T> scale_;
-  Slot<T> forward_offset_;
-  ColumnTotals<double> shifts_;
-  ColumnTotals<double> squares_;
-  Slot<T> slope_;
-  Slot<T> offset_;
-  Slot<double> whole_sums_;
   NormPasses<T> passes_;
+  /// Both passes back work out where it holds, which costs less than storing the gradient between.
+  std::optional<Clamp<T>> clamp_;
 };
 
 }  // namespace
 
 HelperChoice make_batch_norm(const HelperRequest& request, const InstructionSet& set) {
+  if (std::unique_ptr<Helper> pooled = make_pooled_norm(request, set)) return pooled;
   return make_helper<BatchNormHelper>(request, set);
 }
 

@@ -15,29 +15,29 @@ namespace lamina::cpu {
 template <class T>
 class ColumnTotals {
  public:
-  ColumnTotals(const RowTasks& tasks, std::size_t& scratch_bytes)
+  ColumnTotals(const RowTasks& tasks, ScratchBytes& scratch_bytes)
       : ColumnTotals(tasks, tasks.columns(), scratch_bytes) {}
   /// For a pass that sums something other than its own columns.
-  ColumnTotals(const RowTasks& tasks, Index columns, std::size_t& scratch_bytes)
+  ColumnTotals(const RowTasks& tasks, Index columns, ScratchBytes& scratch_bytes)
       : tasks_(tasks.count() / tasks.examples()),
         columns_(columns),
-        chunk_sums_(scratch_bytes, columns_, tasks.threads()),
+        chunk_sums_(scratch_bytes, columns_),
         task_sums_(scratch_bytes, columns_, tasks.count()) {}
 
   /// Where a kernel puts a chunk's sums.
-  [[nodiscard]] T* chunk_sums(const Chunk& chunk, void* scratch) const {
+  [[nodiscard]] T* chunk_sums(const Chunk& chunk, Scratch scratch) const {
     return chunk_sums_.in(scratch, chunk.worker);
   }
 
   /// Adds `term(column)` to the sums of the chunk's task.
   template <class Term>
-  void add(const Chunk& chunk, void* scratch, const Term& term) const {
+  void add(const Chunk& chunk, Scratch scratch, const Term& term) const {
     double* sums = task_sums_.in(scratch, chunk.task);
     if (chunk.starts_task) std::fill_n(sums, columns_, 0.0);
     for (Index c = 0; c < columns_; ++c) sums[c] += term(c);
   }
   /// Adds `chunk_sums` as they are.
-  void add(const Chunk& chunk, void* scratch) const {
+  void add(const Chunk& chunk, Scratch scratch) const {
     add(chunk, scratch, [sums = chunk_sums(chunk, scratch)](Index c) { return sums[c]; });
   }
 
@@ -45,13 +45,13 @@ class ColumnTotals {
   /// is a sum of terms that may nearly cancel, and float32 would lose what is left.
   template <class Value>
   void add_rows(const Kernels<Value>& kernels, const Value* matrix, const Chunk& chunk,
-                void* scratch) const {
+                Scratch scratch) const {
     kernels.column_sums(matrix + chunk.offset(), chunk.rows, chunk_sums(chunk, scratch));
     add(chunk, scratch);
   }
 
   /// Call it once after the pass or, if its tasks go by example, once for each.
-  [[nodiscard]] double* finish(void* scratch, Index example = 0) const {
+  [[nodiscard]] double* finish(Scratch scratch, Index example = 0) const {
     double* totals = task_sums_.in(scratch, example * tasks_);
     for (Index task = 1; task < tasks_; ++task) {
       const double* sums = task_sums_.in(scratch, example * tasks_ + task);
@@ -63,7 +63,7 @@ class ColumnTotals {
  private:
   Index tasks_;  ///< of one example
   Index columns_;
-  Slot<T> chunk_sums_;
+  WorkerSlot<T> chunk_sums_;
   Slot<double> task_sums_;
 };
 
@@ -72,7 +72,7 @@ template <class T>
 class BiasBackward {
  public:
   BiasBackward(const Kernels<T>& kernels, const Epilogue<T>& epilogue, const Rounding<T>& rounding,
-               std::size_t& scratch_bytes)
+               ScratchBytes& scratch_bytes)
       : kernels_(kernels),
         epilogue_(epilogue),
         rounding_(rounding),

@@ -10,6 +10,12 @@
 
 namespace lamina::cpu {
 
+/// A pass over a batch of channels-last values, which may keep sums for each channel.
+[[nodiscard]] inline RowTasks pixel_tasks(const HelperRequest& request, const Shape& example) {
+  constexpr Index least_task_pixels = 32;
+  return {request.batch * pixels_of(example), example[0], request.threads, least_task_pixels};
+}
+
 /// Where a forward pass puts its sums, and how it finishes a block of them.
 template <class T>
 struct Finish {
@@ -65,8 +71,7 @@ class Epilogue {
       : kernels_(kernels),
         fusion_(request, reach, needs),
         addend_(request.layer->inputs.size()),
-        pixels_(request.batch * pixels_of(request.layer->output_shape),
-                request.layer->output_shape[0], request.threads, least_task_pixels),
+        pixels_(pixel_tasks(request, request.layer->output_shape)),
         recomputes_(sums == Sums::cheap && !fusion_.adds &&
                     has_slope_from_input(fusion_.activation)),
         keeps_slopes_(request.backward && slope_needs_input(fusion_.activation) && !recomputes_) {
@@ -126,8 +131,6 @@ class Epilogue {
   }
 
  private:
-  static constexpr Index least_task_pixels = 32;
-
   [[nodiscard]] T* kept(Operands<T> step) const {
     return keeps_slopes_ ? slopes_.in(step.saved()) : step.output();
   }

@@ -27,7 +27,7 @@ class GroupNormHelper final : public ChannelsLastHelper<T> {
         passes_(this->kernels_, epilogue_, tasks_, this->needs_),
         moments_(this->needs_.saved_bytes, request.batch * settings_.groups),
         forward_map_(this->needs_.saved_bytes, 3 * channels_, request.batch),
-        origins_(this->needs_.forward_scratch_bytes, channels_, request.threads),
+        origins_(this->needs_.forward_scratch_bytes, channels_),
         shifts_(tasks_, this->needs_.forward_scratch_bytes),
         squares_(tasks_, this->needs_.forward_scratch_bytes),
         backward_map_(this->needs_.backward_scratch_bytes, 3 * channels_, request.batch),
@@ -51,7 +51,7 @@ class GroupNormHelper final : public ChannelsLastHelper<T> {
 
   /// The sums are about the example's first pixel, so that a mean far from zero does not cancel.
   void measure(Operands<T> step, const Chunk& chunk) const {
-    void* scratch = step.scratch();
+    const Scratch scratch = step.scratch();
     double* origin = origins_.in(scratch, chunk.worker);
     if (chunk.starts_task) {
       std::copy_n(first_pixel(step, tasks_.example_of(chunk)), channels_, origin);
@@ -125,7 +125,7 @@ class GroupNormHelper final : public ChannelsLastHelper<T> {
 
   /// Also adds the example's share of the parameters' gradients to the sums of the chunk's task.
   void find_backward_map(Operands<T> step, const Chunk& chunk, Index example) const {
-    void* scratch = step.scratch();
+    const Scratch scratch = step.scratch();
     const double* sums = passes_.sums().finish(scratch, example);
     double* products = passes_.products().finish(scratch, example);
     const T* weight = step.parameter(weight_name);
@@ -184,7 +184,7 @@ class GroupNormHelper final : public ChannelsLastHelper<T> {
   NormPasses<T> passes_;
   Slot<Moments> moments_;
   Slot<T> forward_map_;  ///< centres, slopes and offsets
-  Slot<double> origins_;
+  WorkerSlot<double> origins_;
   ColumnTotals<double> shifts_;
   ColumnTotals<double> squares_;
   Slot<T> backward_map_;                 ///< slopes, offsets and scales

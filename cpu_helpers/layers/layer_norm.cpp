@@ -39,7 +39,7 @@ class LayerNormHelper final : public ChannelsLastHelper<T> {
   }
 
   void backward(Operands<T> step) const override {
-    void* scratch = step.scratch();
+    const Scratch scratch = step.scratch();
     const T* weight = step.parameter(weight_name);
     T* downstream = step.input_gradient();
     epilogue_.pixels().run([&](const Chunk& chunk) {

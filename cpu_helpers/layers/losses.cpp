@@ -269,7 +269,7 @@ class OutputHelper final : public TypedHelper<T> {
   }
 
   void backward(Operands<T> step) const override {
-    void* scratch = step.scratch();
+    const Scratch scratch = step.scratch();
     T* gradient = logit_gradient_.in(scratch);
     linear_->examples().run([&](const Chunk& chunk) {
       loss_.backward(step, logits_.in(step.saved()), chunk, gradient);

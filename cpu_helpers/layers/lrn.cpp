@@ -26,8 +26,7 @@ class LrnHelper final : public ChannelsLastHelper<T> {
         tasks_(request.batch * pixels_of(request.layer->output_shape),
                request.layer->output_shape[0], request.threads),
         padded_rows_(this->needs_.forward_scratch_bytes,
-                     2 * tasks_.chunk_rows() * (tasks_.columns() + 2 * settings_.reach),
-                     request.threads) {
+                     2 * tasks_.chunk_rows() * (tasks_.columns() + 2 * settings_.reach)) {
     this->needs_.backward_scratch_bytes = this->needs_.forward_scratch_bytes;
     this->needs_.backward_reads_input = true;
   }
@@ -52,7 +51,7 @@ class LrnHelper final : public ChannelsLastHelper<T> {
 
   Normalisation<T> settings_;
   RowTasks tasks_;
-  Slot<T> padded_rows_;
+  WorkerSlot<T> padded_rows_;
 };
 
 }  // namespace

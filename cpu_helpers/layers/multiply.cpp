@@ -78,7 +78,7 @@ class ChannelFactorHelper final : public ChannelsLastHelper<T> {
   }
 
   void backward(Operands<T> step) const override {
-    void* scratch = step.scratch();
+    const Scratch scratch = step.scratch();
     T* downstream = step.input_gradient();
     tasks_.run([&](const Chunk& chunk) {
       epilogue_.backward(step, chunk);

@@ -44,7 +44,7 @@ class NormPasses {
   void sum_gradients(Operands<T> step, const Chunk& chunk, const ColumnMap<T>& map) const {
     const Activation activation = epilogue_.fusion().activation;
     const bool masks = clamp_ && activation != Activation::identity && !epilogue_.recomputes();
-    void* scratch = step.scratch();
+    const Scratch scratch = step.scratch();
     T* sums = sums_.chunk_sums(chunk, scratch);
     T* products = products_.chunk_sums(chunk, scratch);
     if (!clamp_ && !epilogue_.recomputes()) epilogue_.activation_backward(step, chunk);
@@ -61,6 +61,18 @@ class NormPasses {
       products_.add(part, scratch);
     });
     epilogue_.add_backward(step, chunk);
+  }
+
+  /// The same for an epilogue that is only the map's clamp, but it leaves the gradient as it is.
+  void sum_clamped_gradients(Operands<T> step, const Chunk& chunk, const ColumnMap<T>& map) const {
+    const Scratch scratch = step.scratch();
+    in_short_sums(chunk, [&](const Chunk& part) {
+      kernels_.clamped_covariance(
+          step.input() + part.offset(), step.output_gradient() + part.offset(), part.rows, map,
+          sums_.chunk_sums(part, scratch), products_.chunk_sums(part, scratch));
+      sums_.add(part, scratch);
+      products_.add(part, scratch);
+    });
   }
 
   [[nodiscard]] const ColumnTotals<T>& sums() const { return sums_; }

@@ -24,15 +24,13 @@ class PoolHelper final : public ChannelsLastHelper<T> {
         output_size_(request.layer->output_shape.elements()),
         threads_(request.threads) {
     if (!is_max_ || !request.backward) return;
-    pooling_.winner_stride = round_up(pooling_.channels, this->kernels_.lanes) *
-                             (pooling_.winners_are_bytes() ? 1 : Index{sizeof(T)});
-    winner_bytes_ = pixels_of(request.layer->output_shape) * pooling_.winner_stride;
+    winner_bytes_ = pooling_.plan_winners<T>(this->kernels_.lanes);
     this->needs_.saved_bytes = batch_ * winner_bytes_;
   }
 
  private:
   void forward(Operands<T> step) const override {
-    for_rows(pooling_.window.rows.output, [&](Index image, Index row) {
+    for_rows(pooling_.window.rows.output, [&](Index image, Index row, int /*worker*/) {
       const T* input = step.input() + image * input_size_;
       T* output = step.output() + image * output_size_;
       if (is_max_) {
@@ -44,9 +42,10 @@ class PoolHelper final : public ChannelsLastHelper<T> {
   }
 
   void backward(Operands<T> step) const override {
-    for_rows(pooling_.window.rows.input, [&](Index image, Index row) {
+    for_rows(pooling_.window.rows.input, [&](Index image, Index row, int /*worker*/) {
       const T* upstream = step.output_gradient() + image * output_size_;
-      T* gradient = step.input_gradient() + image * input_size_;
+      T* gradient = step.input_gradient() + image * input_size_ +
+                    row * (input_size_ / pooling_.window.rows.input);
       if (is_max_) {
         this->kernels_.max_pool_backward(pooling_of(step, image), row, upstream,
                                          winners(step, image), gradient);
@@ -58,12 +57,7 @@ class PoolHelper final : public ChannelsLastHelper<T> {
 
   template <class Body>
   void for_rows(Index height, const Body& body) const {
-    RowTasks(batch_ * height, input_size_ / pooling_.window.rows.input, threads_)
-        .run([&](const Chunk& chunk) {
-          for (Index i = chunk.first_row; i < chunk.first_row + chunk.rows.count; ++i) {
-            body(i / height, i % height);
-          }
-        });
+    for_image_rows(batch_, height, input_size_ / pooling_.window.rows.input, threads_, body);
   }
 
   [[nodiscard]] Pooling pooling_of(Operands<T> step, Index image) const {

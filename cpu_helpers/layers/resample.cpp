@@ -109,7 +109,7 @@ template <class T>
 class Resampling {
  public:
   Resampling(const HelperRequest& request, const AxisMap& rows, const AxisMap& columns,
-             ChannelRun from, ChannelRun to, std::size_t& scratch_bytes)
+             ChannelRun from, ChannelRun to, ScratchBytes& scratch_bytes)
       : from_(from),
         to_(to),
         line_size_(columns.inputs * from.of),
@@ -120,9 +120,9 @@ class Resampling {
         columns_(columns, from.of),
         tasks_(request.batch * height_, std::max(columns.outputs * to.of, line_size_),
                request.threads),
-        lines_(scratch_bytes, line_size_, request.threads) {}
+        lines_(scratch_bytes, line_size_) {}
 
-  void run(const Kernels<T>& kernels, const T* source, T* result, void* scratch) const {
+  void run(const Kernels<T>& kernels, const T* source, T* result, Scratch scratch) const {
     const Index row_size = pixels_.count * pixels_.stride;
     tasks_.run([&](const Chunk& chunk) {
       for (Index row = chunk.first_row; row < chunk.first_row + chunk.rows.count; ++row) {
@@ -157,7 +157,7 @@ class Resampling {
   SparseMatrix<T> rows_;
   SparseMatrix<T> columns_;
   RowTasks tasks_;
-  Slot<T> lines_;
+  WorkerSlot<T> lines_;
 };
 
 template <class T>

@@ -33,12 +33,12 @@ class AttentionHelper final : public ChannelsLastHelper<T> {
                        rounding_.is_active() ? rows_ * heads_.channels : 0),
         projected_(this->needs_.saved_bytes, rows_ * row_stride_),
         mixed_(this->needs_.saved_bytes, rows_ * mixed_stride_),
-        forward_keys_(this->needs_.forward_scratch_bytes, head_keys(), request.threads) {
+        forward_keys_(this->needs_.forward_scratch_bytes, head_keys()) {
     this->needs_.backward_reads_input = !rounding_.is_active();
     this->needs_.algorithm = rounding_.describe("scores in blocks");
     if (request.backward) {
-      std::size_t& bytes = this->needs_.backward_scratch_bytes;
-      backward_keys_ = Slot<T>(bytes, head_keys(), request.threads);
+      ScratchBytes& bytes = this->needs_.backward_scratch_bytes;
+      backward_keys_ = WorkerSlot<T>(bytes, head_keys());
       mixed_gradient_ = Slot<T>(bytes, rows_ * mixed_stride_);
       projected_gradient_ = Slot<T>(bytes, rows_ * row_stride_);
     }
@@ -123,7 +123,7 @@ class AttentionHelper final : public ChannelsLastHelper<T> {
   }
 
   [[nodiscard]] HeadOperands<T> head_at(Operands<T> step, const Place& place,
-                                        const Slot<T>& room) const {
+                                        const WorkerSlot<T>& room) const {
     const T* queries = projected_.in(step.saved()) + place.in_projected;
     T* keys = room.in(step.scratch(), place.worker);
     head_.transpose(queries + heads_.channels, place.steps, keys);
@@ -165,8 +165,8 @@ class AttentionHelper final : public ChannelsLastHelper<T> {
   Slot<T> rounded_input_;
   Slot<T> projected_;  ///< a row of queries, keys and values for each step
   Slot<T> mixed_;
-  Slot<T> forward_keys_;
-  Slot<T> backward_keys_;
+  WorkerSlot<T> forward_keys_;
+  WorkerSlot<T> backward_keys_;
   Slot<T> mixed_gradient_;
   Slot<T> projected_gradient_;
   Slot<T> earlier_keys_;

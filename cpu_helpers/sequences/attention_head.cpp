@@ -30,13 +30,13 @@ AttentionHead<T>::AttentionHead(const HelperRequest& request, const Kernels<T>& 
       rows_(strided_offsets(heads_.steps, row_stride)),
       result_rows_(strided_offsets(block_queries_, result_stride)),
       score_rows_(strided_offsets(block_queries_, key_stride_)),
-      forward_scores_(needs.forward_scratch_bytes, block_queries_ * key_stride_, request.threads),
-      value_sums_(needs.forward_scratch_bytes, heads_.size, request.threads) {
+      forward_scores_(needs.forward_scratch_bytes, block_queries_ * key_stride_),
+      value_sums_(needs.forward_scratch_bytes, heads_.size) {
   if (!request.backward) return;
-  std::size_t& bytes = needs.backward_scratch_bytes;
-  probabilities_ = Slot<T>(bytes, block_queries_ * key_stride_, request.threads);
-  score_gradient_ = Slot<T>(bytes, block_queries_ * key_stride_, request.threads);
-  transposed_values_ = Slot<T>(bytes, heads_.size * key_stride_, request.threads);
+  ScratchBytes& bytes = needs.backward_scratch_bytes;
+  probabilities_ = WorkerSlot<T>(bytes, block_queries_ * key_stride_);
+  score_gradient_ = WorkerSlot<T>(bytes, block_queries_ * key_stride_);
+  transposed_values_ = WorkerSlot<T>(bytes, heads_.size * key_stride_);
 }
 
 template <class T>
@@ -45,7 +45,7 @@ void AttentionHead<T>::transpose(const T* rows, Index count, T* to) const {
 }
 
 template <class T>
-void AttentionHead<T>::forward(const HeadOperands<T>& head, T* results, void* scratch,
+void AttentionHead<T>::forward(const HeadOperands<T>& head, T* results, Scratch scratch,
                                int worker) const {
   T* scores = forward_scores_.in(scratch, worker);
   // A block multiplies the values of later steps by 0, which would spread a NaN back in time.
@@ -67,7 +67,7 @@ void AttentionHead<T>::forward(const HeadOperands<T>& head, T* results, void* sc
 // The last block sees every key, so it goes first, and writes the gradients that the others add to.
 template <class T>
 void AttentionHead<T>::backward(const HeadOperands<T>& head, const T* upstream, T* gradients,
-                                void* scratch, int worker) const {
+                                Scratch scratch, int worker) const {
   T* probabilities = probabilities_.in(scratch, worker);
   T* scores = score_gradient_.in(scratch, worker);
   T* values = transposed_values_.in(scratch, worker);
@@ -163,7 +163,7 @@ void AttentionHead<T>::round(T* values, Rows rows) const {
 }
 
 template <class T>
-bool AttentionHead<T>::has_finite_values(const HeadOperands<T>& head, void* scratch,
+bool AttentionHead<T>::has_finite_values(const HeadOperands<T>& head, Scratch scratch,
                                          int worker) const {
   const std::span sums(value_sums_.in(scratch, worker), heads_.size);
   kernels_.column_sums(head.values + head.earlier_keys * head.value_stride,

@@ -36,9 +36,9 @@ class AttentionHead {
   void transpose(const T* rows, Index count, T* to) const;
 
   /// It rounds the results.
-  void forward(const HeadOperands<T>& head, T* results, void* scratch, int worker) const;
+  void forward(const HeadOperands<T>& head, T* results, Scratch scratch, int worker) const;
   /// `gradients` is that of the first query, and those of the keys and values lie as they do.
-  void backward(const HeadOperands<T>& head, const T* upstream, T* gradients, void* scratch,
+  void backward(const HeadOperands<T>& head, const T* upstream, T* gradients, Scratch scratch,
                 int worker) const;
 
  private:
@@ -61,7 +61,7 @@ class AttentionHead {
   void mix_queries(const Block& block, const T* scores, const T* rows, Index row_stride, T* to,
                    bool adds) const;
   void round(T* values, Rows rows) const;
-  [[nodiscard]] bool has_finite_values(const HeadOperands<T>& head, void* scratch,
+  [[nodiscard]] bool has_finite_values(const HeadOperands<T>& head, Scratch scratch,
                                        int worker) const;
 
   const Kernels<T>& kernels_;
@@ -77,11 +77,11 @@ class AttentionHead {
   std::vector<Index> rows_;
   std::vector<Index> result_rows_;
   std::vector<Index> score_rows_;
-  Slot<T> forward_scores_;
-  Slot<double> value_sums_;
-  Slot<T> probabilities_;
-  Slot<T> score_gradient_;
-  Slot<T> transposed_values_;
+  WorkerSlot<T> forward_scores_;
+  WorkerSlot<double> value_sums_;
+  WorkerSlot<T> probabilities_;
+  WorkerSlot<T> score_gradient_;
+  WorkerSlot<T> transposed_values_;
 };
 
 }  // namespace lamina::cpu

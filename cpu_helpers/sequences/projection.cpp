@@ -25,7 +25,8 @@ PackedWeight<T>::PackedWeight(const HelperRequest& request, const Kernels<T>& ke
   const Index columns = shape[is_forward ? 0 : 1];
   depth_ = strided_offsets(shape[is_forward ? 1 : 0], 1);
   columns_ = Blocks(columns, kernels.panel_width(columns));
-  std::size_t& scratch = is_forward ? needs.forward_scratch_bytes : needs.backward_scratch_bytes;
+  std::size_t& scratch =
+      (is_forward ? needs.forward_scratch_bytes : needs.backward_scratch_bytes).shared;
   if (is_forward || request.backward) {
     packed_ = Slot<T>(is_prepared_ ? needs.prepared_bytes : scratch,
                       columns_.count() * columns_.size() * depth());

@@ -62,8 +62,8 @@ class RecurrentDirection {
                     ? Slot<T>(needs.saved_bytes,
                               (is_lstm() ? request.batch : most_rows_) * unit_stride_)
                     : operands_),
-        hidden_sums_(needs.forward_scratch_bytes, most_members_ * gate_stride_, request.threads),
-        hidden_(needs.forward_scratch_bytes, units_, request.threads),
+        hidden_sums_(needs.forward_scratch_bytes, most_members_ * gate_stride_),
+        hidden_(needs.forward_scratch_bytes, units_),
         state_(needs.state_bytes, request.state_steps > 0 ? request.batch * units_ : 0, 2) {
     if (request.backward) plan_backward(needs.backward_scratch_bytes);
   }
@@ -114,7 +114,7 @@ class RecurrentDirection {
 
   void undo_turns(Operands<T> step, const Turns& turns, const ExampleGroup& group,
                   const T* panels) const {
-    void* scratch = step.scratch();
+    const Scratch scratch = step.scratch();
     T* hidden = group_gradients_.in(scratch, group.worker);
     T* carried = hidden + most_members_ * unit_stride_;
     const T* zeros = carried + most_members_ * unit_stride_;
@@ -157,12 +157,12 @@ class RecurrentDirection {
   }
 
  private:
-  void plan_backward(std::size_t& bytes) {
+  void plan_backward(ScratchBytes& bytes) {
     input_sums_gradient_ = Slot<T>(bytes, most_rows_ * gate_stride_);
     hidden_sums_gradient_ =
         is_lstm() ? input_sums_gradient_ : Slot<T>(bytes, most_rows_ * gate_stride_);
-    group_gradients_ = Slot<T>(bytes, (2 * most_members_ + 1) * unit_stride_, request_.threads);
-    rounded_turn_ = Slot<T>(bytes, is_half() ? most_members_ * gate_stride_ : 0, request_.threads);
+    group_gradients_ = WorkerSlot<T>(bytes, (2 * most_members_ + 1) * unit_stride_);
+    rounded_turn_ = WorkerSlot<T>(bytes, is_half() ? most_members_ * gate_stride_ : 0);
     input_places_ = Slot<Index>(bytes, most_rows_);
   }
 
@@ -282,14 +282,14 @@ class RecurrentDirection {
   Slot<T> operands_;  ///< the hidden values before it, as its product reads them
   Slot<T> kept_;
   Slot<T> before_;  ///< an LSTM needs it only for the first turn
-  Slot<T> hidden_sums_;
-  Slot<T> hidden_;
+  WorkerSlot<T> hidden_sums_;
+  WorkerSlot<T> hidden_;
   Slot<T> state_;  ///< the hidden values, and then an LSTM's cells
   Slot<T> input_sums_gradient_;
   Slot<T> hidden_sums_gradient_;
   /// A group's gradients of the hidden values, then the carried ones, and then a row of zeros.
-  Slot<T> group_gradients_;
-  Slot<T> rounded_turn_;
+  WorkerSlot<T> group_gradients_;
+  WorkerSlot<T> rounded_turn_;
   Slot<Index> input_places_;
 };
 

@@ -19,7 +19,7 @@ Blocks split_inputs(Index inputs, Index panels, int threads) {
 
 template <class T>
 WeightGradient<T>::WeightGradient(const Kernels<T>& kernels, Rows input, Rows upstream, int threads,
-                                  std::size_t& scratch_bytes)
+                                  ScratchBytes& scratch_bytes)
     : kernels_(kernels),
       input_(input),
       upstream_(upstream),
@@ -32,12 +32,12 @@ WeightGradient<T>::WeightGradient(const Kernels<T>& kernels, Rows input, Rows up
       sum_rows_(strided_offsets(inputs_.size(), outputs_.size())),
       transposed_(scratch_bytes, input.columns * staggered<T>(depth_),
                   ceil_div(input.count, depth_)),
-      panels_(scratch_bytes, depth_ * outputs_.size(), threads),
-      sums_(scratch_bytes, inputs_.size() * outputs_.size(), threads) {}
+      panels_(scratch_bytes, depth_ * outputs_.size()),
+      sums_(scratch_bytes, inputs_.size() * outputs_.size()) {}
 
 template <class T>
 void WeightGradient<T>::run(const T* input, const T* upstream, Index rows, T* gradient,
-                            void* scratch) const {
+                            Scratch scratch) const {
   const Blocks depths(rows, depth_);
   run_tasks(threads_, depths.count(), [&](Index block, int /*worker*/) {
     kernels_.transpose(input + depths[block].begin * input_.stride,
@@ -56,14 +56,17 @@ void WeightGradient<T>::run(const T* input, const T* upstream, Index rows, T* gr
 
 template <class T>
 void WeightGradient<T>::sum_block(const T* upstream, const Blocks& depths, Range inputs,
-                                  Range outputs, T* sums, void* scratch, int worker) const {
+                                  Range outputs, T* sums, Scratch scratch, int worker) const {
   T* panel = panels_.in(scratch, worker);
   for (Index block = 0; block < depths.count(); ++block) {
     const Range depth = depths[block];
     const T* source = upstream + depth.begin * upstream_.stride + outputs.begin;
     kernels_.pack(source, {depth.size(), outputs.size(), upstream_.stride}, outputs_.size(), panel);
-    const Upcoming<T> next{source + depth.size() * upstream_.stride,
-                           block + 1 < depths.count() ? outputs.size() : 0, upstream_.stride};
+    Upcoming next;
+    if (block + 1 < depths.count()) {
+      next.add(source + depth.size() * upstream_.stride,
+               {depths[block + 1].size(), outputs.size(), upstream_.stride});
+    }
     kernels_.multiply({.a = transposed_.in(scratch, block),
                        .a_rows = std::span(input_rows_).subspan(inputs.begin, inputs.size()),
                        .a_depth = std::span(depth_offsets_).first(depth.size()),
@@ -74,7 +77,7 @@ void WeightGradient<T>::sum_block(const T* upstream, const Blocks& depths, Range
                        .c_rows = sum_rows_.data(),
                        .accumulate = block > 0,
                        .a_is_far = true,
-                       .upcoming = {next}});
+                       .upcoming = next.over(inputs.size() * outputs.size() * depth.size())});
   }
 }
 

@@ -17,14 +17,14 @@ class WeightGradient {
  public:
   /// Both operands have the most rows that `run` may be given.
   WeightGradient(const Kernels<T>& kernels, Rows input, Rows upstream, int threads,
-                 std::size_t& scratch_bytes);
+                 ScratchBytes& scratch_bytes);
 
   /// `gradient` is [upstream's columns, input's columns].
-  void run(const T* input, const T* upstream, Index rows, T* gradient, void* scratch) const;
+  void run(const T* input, const T* upstream, Index rows, T* gradient, Scratch scratch) const;
 
  private:
   void sum_block(const T* upstream, const Blocks& depths, Range inputs, Range outputs, T* sums,
-                 void* scratch, int worker) const;
+                 Scratch scratch, int worker) const;
 
   const Kernels<T>& kernels_;
   Rows input_;
@@ -37,8 +37,8 @@ class WeightGradient {
   std::vector<Index> depth_offsets_;
   std::vector<Index> sum_rows_;
   Slot<T> transposed_;  ///< [block of the depth][input][depth]
-  Slot<T> panels_;
-  Slot<T> sums_;
+  WorkerSlot<T> panels_;
+  WorkerSlot<T> sums_;
 };
 
 }  // namespace lamina::cpu

@@ -1,6 +1,6 @@
 // Sums down the columns of a block, and maps with one coefficient per column: bias and batch norm.
 
-/// Sums what `accumulate(position, centre, access, first, second)` adds to its two vectors.
+/// Sums what `accumulate(position, column, centre, access, first, second)` adds to its two vectors.
 /// They hold T, and the block holds Value. `centres` and `seconds` may be null. The loop goes down
 /// the columns, which the hardware prefetcher cannot follow, so it calls `fetch(position)` along
 /// the next block.
@@ -19,7 +19,8 @@ HWY_INLINE void reduce_columns(Rows rows, const T* centres, T* firsts, T* second
     for (Index r = 0; r < rows.count; ++r, ahead += Vectors * lanes<T>) {
       unrolled<Vectors>([&](Index v) LAMINA_LAMBDA {
         if (v * lanes<T> * sizeof(Value) % cache_line == 0) fetch(ahead + v * lanes<T>);
-        accumulate(r * rows.stride + c + v * lanes<T>, centre[v], access, first[v], second[v]);
+        accumulate(r * rows.stride + c + v * lanes<T>, c + v * lanes<T>, centre[v], access,
+                   first[v], second[v]);
       });
     }
     unrolled<Vectors>([&](Index v) LAMINA_LAMBDA {
@@ -41,7 +42,7 @@ template <class T>
 void column_sums(const T* x, Rows rows, double* sums) {
   reduce_columns<double, T>(
       rows, nullptr, sums, nullptr,
-      [=](Index i, Vector<double>, auto access, Vector<double>& sum, Vector<double>&)
+      [=](Index i, Index, Vector<double>, auto access, Vector<double>& sum, Vector<double>&)
           LAMINA_LAMBDA { sum = hn::Add(sum, widened<T>(access.load(x + i))); },
       [=](Index i) LAMINA_LAMBDA { fetch_soon(x + i); });
 }
@@ -54,7 +55,7 @@ void column_moments(const T* x, Rows rows, const double* centres, double* sums, 
   const auto run = [&](auto is_centred) LAMINA_LAMBDA {
     reduce_columns<double, T>(
         rows, centres, sums, squares,
-        [=](Index i, [[maybe_unused]] Wide centre, auto access, Wide& sum, Wide& square)
+        [=](Index i, Index, [[maybe_unused]] Wide centre, auto access, Wide& sum, Wide& square)
             LAMINA_LAMBDA {
               Wide d = widened<T>(access.load(x + i));
               if constexpr (is_centred) d = hn::Sub(d, centre);
@@ -66,24 +67,29 @@ void column_moments(const T* x, Rows rows, const double* centres, double* sums, 
   centres == nullptr ? run(std::false_type{}) : run(std::true_type{});
 }
 
+/// `gradient`, but zero where `value` has reached a bound.
+template <class T>
+HWY_INLINE Vector<T> through_clamp(Vector<T> gradient, Vector<T> value, Clamp<T> clamp) {
+  return hn::IfThenZeroElse(
+      hn::Or(hn::Le(value, splat(clamp.low)), hn::Ge(value, splat(clamp.high))), gradient);
+}
+
 template <class T>
 void column_covariance(const T* x, T* g, const T* y, Clamp<T> clamp, Rows rows, const T* centres,
                        T* sums, T* products) {
   const auto run = [&](auto is_clamped) LAMINA_LAMBDA {
     reduce_columns(
         rows, centres, sums, products,
-        [=](Index i, Vector<T> centre, auto access, Vector<T>& sum,
-            Vector<T>& product) LAMINA_LAMBDA {
-          Vector<T> slope = access.load(g + i);
-          if constexpr (is_clamped) {
-            const Vector<T> output = access.load(y + i);
-            slope = hn::IfThenZeroElse(
-                hn::Or(hn::Le(output, splat(clamp.low)), hn::Ge(output, splat(clamp.high))), slope);
-            access.store(slope, g + i);
-          }
-          sum = hn::Add(sum, slope);
-          product = hn::MulAdd(slope, hn::Sub(access.load(x + i), centre), product);
-        },
+        [=](Index i, Index, Vector<T> centre, auto access, Vector<T>& sum, Vector<T>& product)
+            LAMINA_LAMBDA {
+              Vector<T> slope = access.load(g + i);
+              if constexpr (is_clamped) {
+                slope = through_clamp<T>(slope, access.load(y + i), clamp);
+                access.store(slope, g + i);
+              }
+              sum = hn::Add(sum, slope);
+              product = hn::MulAdd(slope, hn::Sub(access.load(x + i), centre), product);
+            },
         [=](Index i) LAMINA_LAMBDA {
           fetch_soon(x + i);
           fetch_soon(g + i);
@@ -91,6 +97,47 @@ void column_covariance(const T* x, T* g, const T* y, Clamp<T> clamp, Rows rows, 
         });
   };
   y == nullptr ? run(std::false_type{}) : run(std::true_type{});
+}
+
+template <class T>
+void clamped_covariance(const T* x, const T* g, Rows rows, const ColumnMap<T>& given, T* sums,
+                        T* products) {
+  const ColumnMap<T> norm = given;
+  reduce_columns(
+      rows, norm.centre, sums, products,
+      [=](Index i, Index c, Vector<T> centre, auto access, Vector<T>& sum, Vector<T>& product)
+          LAMINA_LAMBDA {
+            const Vector<T> d = hn::Sub(access.load(x + i), centre);
+            const Vector<T> y =
+                hn::MulAdd(d, access.load(norm.slope + c), access.load(norm.offset + c));
+            const Vector<T> slope = through_clamp<T>(access.load(g + i), y, norm.clamp);
+            sum = hn::Add(sum, slope);
+            product = hn::MulAdd(slope, d, product);
+          },
+      [=](Index i) LAMINA_LAMBDA {
+        fetch_soon(x + i);
+        fetch_soon(g + i);
+      });
+}
+
+template <class T>
+void clamped_affine(const T* x, const T* g, Rows rows, const ColumnMap<T>& given_norm,
+                    const ColumnMap<T>& given_map, T* to) {
+  const ColumnMap<T> norm = given_norm;
+  const ColumnMap<T> map = given_map;
+  for (Index r = 0; r < rows.count; ++r) {
+    for_vectors<T>(rows.columns, [=](Index c, auto access) LAMINA_LAMBDA {
+      const Index i = r * rows.stride + c;
+      fetch_ahead(x + i);
+      fetch_ahead(g + i);
+      const Vector<T> d = hn::Sub(access.load(x + i), access.load(norm.centre + c));
+      const Vector<T> scale = access.load(norm.slope + c);
+      const Vector<T> y = hn::MulAdd(d, scale, access.load(norm.offset + c));
+      const Vector<T> rest = hn::MulAdd(d, access.load(map.slope + c), access.load(map.offset + c));
+      const Vector<T> own = through_clamp<T>(access.load(g + i), y, norm.clamp);
+      access.store(hn::Mul(hn::Add(rest, own), scale), to + i);
+    });
+  }
 }
 
 template <class T>
@@ -123,7 +170,7 @@ void scale_columns_backward(const T* x, const T* upstream, Rows rows, const T* f
                             T* to) {
   reduce_columns<T>(
       rows, factors, sums, nullptr,
-      [=](Index i, Vector<T> factor, auto access, Vector<T>& sum, Vector<T>&) LAMINA_LAMBDA {
+      [=](Index i, Index, Vector<T> factor, auto access, Vector<T>& sum, Vector<T>&) LAMINA_LAMBDA {
         const Vector<T> gradient = access.load(upstream + i);
         sum = hn::MulAdd(gradient, access.load(x + i), sum);
         if (to != nullptr) access.store(hn::Mul(gradient, factor), to + i);
@@ -168,6 +215,8 @@ void fill(Kernels<T>& table) {
   table.column_sums = column_sums<T>;
   table.column_moments = column_moments<T>;
   table.column_covariance = column_covariance<T>;
+  table.clamped_covariance = clamped_covariance<T>;
+  table.clamped_affine = clamped_affine<T>;
   table.column_affine = column_affine<T>;
   table.scale_columns = scale_columns<T>;
   table.scale_columns_backward = scale_columns_backward<T>;

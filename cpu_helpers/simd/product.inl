@@ -1,26 +1,18 @@
-// The matrix product behind convolution and dense layers, and the copies that feed it.
+// The matrix product behind convolution and dense layers.
 
 constexpr bool has_32_registers = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64;
 constexpr int panel_vectors = has_32_registers ? 4 : 2;
 
-/// Prefetching is spread over the register tiles, so that it overlaps with the arithmetic: each
-/// step of a tile fetches one address.
+/// Fetches the operand that comes next. That is spread over the register tiles, so that it overlaps
+/// with the arithmetic: each step of a tile fetches one address.
 template <class T>
 struct Lookahead {
-  /// Each tile takes one column of cache lines from these, while they last.
-  std::array<Upcoming<T>, 2> blocks;
-  /// Otherwise it goes on from here.
   const T* next = nullptr;
   Index step = 0;
 
-  HWY_INLINE std::pair<const T*, Index> start_tile(Index depth) {
-    constexpr Index line = cache_line / sizeof(T);
-    for (Upcoming<T>& block : blocks) {
-      if (block.columns <= 0) continue;
-      block.columns -= line;
-      return {std::exchange(block.first, block.first + line), block.stride};
-    }
-    return {std::exchange(next, next + depth * step), step};
+  HWY_INLINE Upcoming::Walk take(Index steps) {
+    const T* first = std::exchange(next, next + steps * step);
+    return {reinterpret_cast<std::intptr_t>(first), step * Index{sizeof(T)}};
   }
 };
 
@@ -73,9 +65,12 @@ HWY_INLINE void store_tile(const PanelBlock<T>& block, const Index* c_rows, Inde
 template <class T, int Height, int Vectors>
 HWY_NOINLINE void multiply_tiles(const Product<T>& p, const PanelBlock<T>& block, Range rows) {
   const Index b_step = p.b_step;
+  const Index steps = std::ssize(block.depth);
   const Index last_lanes = block.columns - (Vectors - 1) * lanes<T>;
   for (Index first = rows.begin; first < rows.end; first += Height) {
     const Index height = std::min<Index>(Height, rows.end - first);
+    const bool is_due = p.upcoming != nullptr && p.upcoming->is_due(steps * Height * block.columns);
+    auto [ahead, ahead_step] = is_due ? p.upcoming->take(steps) : block.lookahead.take(steps);
     const T* a[Height];
     Vector<T> sums[Height][Vectors];
     unrolled<Height>([&](Index r) LAMINA_LAMBDA {
@@ -85,8 +80,7 @@ HWY_NOINLINE void multiply_tiles(const Product<T>& p, const PanelBlock<T>& block
       unrolled<Vectors>([&](Index v) LAMINA_LAMBDA { sums[r][v] = zeros<T>(); });
     });
     const T* b = block.b;
-    auto [ahead, ahead_step] = block.lookahead.start_tile(std::ssize(block.depth));
-    const Index* const end = block.depth.data() + block.depth.size();
+    const Index* const end = block.depth.data() + steps;
     // The compiler must do the unrolling. If it is done by hand or with lambdas, GCC reorders the
     // steps and runs out of registers.
 #pragma GCC unroll 4
@@ -95,7 +89,7 @@ HWY_NOINLINE void multiply_tiles(const Product<T>& p, const PanelBlock<T>& block
       unrolled<Vectors>([&](Index v)
                             LAMINA_LAMBDA { across[v] = Whole<T>{}.load(b + v * lanes<T>); });
       b += b_step;
-      fetch_soon(ahead);
+      fetch_soon(reinterpret_cast<const void*>(ahead));
       ahead += ahead_step;
       unrolled<Height>([&](Index r) LAMINA_LAMBDA {
         const Vector<T> value = splat(a[r][*offset]);
@@ -182,7 +176,7 @@ void multiply(const Product<T>& p) {
   const Index depth = std::ssize(p.a_depth);
   const Index depth_size = depth <= depth_block ? depth : Blocks::up_to(depth, depth_block).size();
   const Index b_kibibytes = depth * p.columns * Index{sizeof(T)} / 1024;
-  Lookahead<T> lookahead{p.upcoming};
+  Lookahead<T> lookahead;
   if (p.repeats.count == 1 && b_kibibytes <= (p.a_is_far ? 128 : 24)) {
     multiply_in_sweeps(p, depth_size, lookahead);
     return;
@@ -211,94 +205,10 @@ double spin(Index rounds, T* sink) {
 }
 
 template <class T>
-void pack(const T* from, Rows rows, Index panel_width, T* panels) {
-  for (Index r = 0; r < rows.count; ++r) {
-    for (Index column = 0; column < rows.columns; column += panel_width) {
-      const T* source = from + r * rows.stride + column;
-      fetch_soon(source + 8 * rows.stride, panel_width);
-      T* to = panels + column * rows.count + r * panel_width;
-      for_vectors<T>(std::min(panel_width, rows.columns - column),
-                     [=](Index i, auto access)
-                         LAMINA_LAMBDA { Whole<T>{}.store(access.load(source + i), to + i); });
-    }
-  }
-}
-
-/// The side of the squares that are transposed within each 128 bits of a register.
-template <class T>
-constexpr Index square_side = HWY_TARGET == HWY_SCALAR ? 1 : 16 / sizeof(T);
-/// With wide registers two squares, one above the other, are transposed at once.
-constexpr Index squares_at_once = sizeof(Vector<float>) >= 32 ? 2 : 1;
-
-template <class T, int Squares>
-HWY_INLINE void transpose_squares(const T* from, [[maybe_unused]] Index from_stride, T* to,
-                                  [[maybe_unused]] Index to_stride) {
-#if HWY_TARGET == HWY_SCALAR
-  *to = *from;
-#else
-  constexpr Index side = square_side<T>;
-  const hn::Full128<T> square;
-  const hn::FixedTag<T, side * Squares> d;
-  hn::Vec<decltype(d)> rows[side];
-  for (Index i = 0; i < side; ++i) {
-    const auto upper = hn::LoadU(square, from + i * from_stride);
-    if constexpr (Squares == 1) {
-      rows[i] = upper;
-    } else {
-      rows[i] = hn::Combine(d, hn::LoadU(square, from + (side + i) * from_stride), upper);
-    }
-  }
-  // A perfect shuffle of the rows, log2(side) times over, is their transpose.
-  for (Index round = 1; round < side; round *= 2) {
-    hn::Vec<decltype(d)> shuffled[side];
-    for (Index i = 0; i < side / 2; ++i) {
-      shuffled[2 * i] = hn::InterleaveLower(d, rows[i], rows[i + side / 2]);
-      shuffled[2 * i + 1] = hn::InterleaveUpper(d, rows[i], rows[i + side / 2]);
-    }
-    for (Index i = 0; i < side; ++i) rows[i] = shuffled[i];
-  }
-  for (Index i = 0; i < side; ++i) hn::StoreU(rows[i], d, to + i * to_stride);
-#endif
-}
-
-template <class T>
-void transpose(const T* from, Rows rows, T* to, Index to_stride) {
-  constexpr Index side = square_side<T>;
-  constexpr Index height = side * squares_at_once;
-  const Index even_rows = rows.count / side * side;
-  const Index even_columns = rows.columns / side * side;
-  // It takes no more rows at a time than the first-level cache has ways. Their stride is often a
-  // power of two, so more would evict each other. Meanwhile the next rows are prefetched.
-  Index top = 0;
-  for (; top + height <= even_rows; top += height) {
-    const T* strip = from + top * rows.stride;
-    for (Index c = 0; c < even_columns; c += side) {
-      if (c % (cache_line / sizeof(T)) == 0) {
-        unrolled<height>(
-            [&](Index r) LAMINA_LAMBDA { fetch_soon(strip + (2 * height + r) * rows.stride + c); });
-      }
-      transpose_squares<T, squares_at_once>(strip + c, rows.stride, to + c * to_stride + top,
-                                            to_stride);
-    }
-  }
-  for (Index c = 0; top < even_rows && c < even_columns; c += side) {
-    transpose_squares<T, 1>(from + top * rows.stride + c, rows.stride, to + c * to_stride + top,
-                            to_stride);
-  }
-  for (Index c = even_rows < rows.count ? 0 : even_columns; c < rows.columns; ++c) {
-    for (Index r = c < even_columns ? even_rows : 0; r < rows.count; ++r) {
-      to[c * to_stride + r] = from[r * rows.stride + c];
-    }
-  }
-}
-
-template <class T>
 void fill(Kernels<T>& table) {
   table.lanes = lanes<T>;
   table.panel_vectors = panel_vectors;
   table.cache_bytes = (HWY_TARGET == HWY_AVX3 ? 1024 : 512) * Index{1024};
   table.multiply = multiply<T>;
-  table.pack = pack<T>;
-  table.transpose = transpose<T>;
   table.spin = spin<T>;
 }

@@ -43,7 +43,7 @@ class ConvolutionHelper final : public GpuHelper<float> {
       weight_gradient_ = choose(weight_gradient, "filter", request, context);
       needs_.backward_reads_input = true;
       if (!weights_.converter().changes_nothing()) {
-        unconverted_gradient_ = stored_slot(needs_.backward_scratch_bytes,
+        unconverted_gradient_ = stored_slot(needs_.backward_scratch_bytes.shared,
                                             request.layer->parameter(weight_name).shape.elements(),
                                             request.dtype, needs_.input_storage);
       }
@@ -76,8 +76,8 @@ class ConvolutionHelper final : public GpuHelper<float> {
     if (!is_fused_) return;
     needs_.algorithm += problem.ending == Ending::bias ? " with bias" : " with bias and ReLU";
     if (bias_converter_.changes_nothing()) return;
-    stored_bias_ = stored_slot(needs_.forward_scratch_bytes, problem.output[1], request.dtype,
-                               problem.storage);
+    stored_bias_ = stored_slot(needs_.forward_scratch_bytes.shared, problem.output[1],
+                               request.dtype, problem.storage);
   }
 
   [[nodiscard]] static std::size_t workspace_of(const ConvolutionEngine* engine) {

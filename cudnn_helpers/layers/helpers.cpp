@@ -23,7 +23,7 @@ Grid output_grid(const HelperRequest& request, const Requirements& needs) {
 }
 
 // The parts depend on the shape alone, so that every GPU adds in the same order.
-ColumnSums::ColumnSums(const Grid& grid, std::size_t& scratch_bytes, Index segments)
+ColumnSums::ColumnSums(const Grid& grid, ScratchBytes& scratch_bytes, Index segments)
     : grid_(grid), segments_(static_cast<Position>(segments)) {
   constexpr Index warps_to_fill_a_gpu = 4096;
   constexpr Index least_packs_of_a_warp = Index{4} * warp_lanes;

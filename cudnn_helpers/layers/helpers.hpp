@@ -91,9 +91,9 @@ enum class Entries { channels, planes };
 class ColumnSums {
  public:
   ColumnSums() = default;
-  ColumnSums(const Grid& grid, std::size_t& scratch_bytes, Index segments = 1);
+  ColumnSums(const Grid& grid, ScratchBytes& scratch_bytes, Index segments = 1);
 
-  [[nodiscard]] ColumnWalk in(void* scratch) const {
+  [[nodiscard]] ColumnWalk in(Scratch scratch) const {
     return {grid_, {sums_.in(scratch), parts_}, segments_};
   }
   [[nodiscard]] Index entries() const { return Index{segments_} * grid_.channels; }

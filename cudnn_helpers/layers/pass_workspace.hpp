@@ -16,8 +16,8 @@ class PassWorkspace {
       : forward_(needs.forward_scratch_bytes, static_cast<Index>(forward_bytes)),
         backward_(needs.backward_scratch_bytes, static_cast<Index>(std::max(backward_bytes))) {}
 
-  [[nodiscard]] void* forward(void* scratch) const { return forward_.in(scratch); }
-  [[nodiscard]] void* backward(void* scratch) const { return backward_.in(scratch); }
+  [[nodiscard]] void* forward(Scratch scratch) const { return forward_.in(scratch); }
+  [[nodiscard]] void* backward(Scratch scratch) const { return backward_.in(scratch); }
 
  private:
   Slot<std::byte> forward_;

@@ -107,7 +107,7 @@ class RecurrentHelper final : public GpuHelper<T> {
 
   void backward(const LockedQueue& queue, Operands<T> step) const override {
     void* saved = step.saved();
-    void* scratch = step.scratch();
+    const Scratch scratch = step.scratch();
     const T* last_gradient = gather_upstream(queue, step);
     // cuDNN overwrites the reserve, and backward may be called again, as the validator does.
     queue.gpu().copy(backward_reserve_.in(scratch), reserve_.in(saved), reserve_bytes_);
@@ -145,7 +145,7 @@ class RecurrentHelper final : public GpuHelper<T> {
   void find_weight_gradients(const LockedQueue& queue, Operands<T> step,
                              const RnnSequences& sequences) const {
     void* saved = step.saved();
-    void* scratch = step.scratch();
+    const Scratch scratch = step.scratch();
     T* gradients = weight_gradients_.in(scratch);
     queue.gpu().zero(gradients, space_.bytes);  // cuDNN can only add to them
     check(cudnnRNNBackwardWeights_v8(queue.cudnn(), rnn_, CUDNN_WGRAD_MODE_ADD, lengths_.in(saved),

@@ -58,9 +58,11 @@ void descend(const LockedQueue& queue, const UpdateRule& rule, const Segment& se
   queue.launch(segment.range.size() / segment.lazy_row, DescendLazily<T>{pass, segment.lazy_row});
 }
 
-bool share_a_launch(const Segment& first, const Segment& second) {
-  return first.weight_decay == second.weight_decay && first.rate_factor == second.rate_factor &&
-         first.lazy_row == 0 && second.lazy_row == 0;
+bool share_a_launch(const Segment& first, const Segment& second, DType dtype) {
+  const bool are_neighbours =
+      bytes_of(second.range.begin - first.range.end, dtype) < memory_alignment;
+  return are_neighbours && first.weight_decay == second.weight_decay &&
+         first.rate_factor == second.rate_factor && first.lazy_row == 0 && second.lazy_row == 0;
 }
 
 }  // namespace
@@ -93,7 +95,7 @@ void GpuUpdate::update(const UpdateRule& rule, const FlatParameters& flat) const
   const LockedQueue queue(gpu_);
   for (auto next = flat.segments.begin(); next != flat.segments.end();) {
     Segment run = *next++;
-    for (; next != flat.segments.end() && share_a_launch(run, *next); ++next) {
+    for (; next != flat.segments.end() && share_a_launch(run, *next, flat.dtype); ++next) {
       run.range.end = next->range.end;
     }
     with_float_type(flat.dtype, [&]<class T>() { descend<T>(queue, rule, run, flat); });

@@ -91,7 +91,8 @@ class Factor {
   Factor(const HelperRequest& request, Index count, Requirements& needs)
       : precision_(request.precision), count_(count) {
     if (precision_ == Precision::full) return;
-    std::size_t bytes = std::max(needs.forward_scratch_bytes, needs.backward_scratch_bytes);
+    ScratchBytes bytes = needs.forward_scratch_bytes;
+    bytes.cover(needs.backward_scratch_bytes);
     copy_ = Slot<T>(bytes, count);
     needs.forward_scratch_bytes = needs.backward_scratch_bytes = bytes;
   }

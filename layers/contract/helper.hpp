@@ -16,6 +16,7 @@
 #include "core/dtype.hpp"
 #include "core/layout.hpp"
 #include "layers/contract/parameter.hpp"
+#include "layers/contract/slots.hpp"
 
 namespace lamina {
 
@@ -74,6 +75,9 @@ struct Requirements {
   /// does. The plan does so if nothing else needs the overwritten values.
   bool forward_in_place = false;
   bool backward_in_place = false;
+  /// Or else that gradient may replace the first input itself, which backward has just read, and
+  /// which is therefore in the right core's cache.
+  bool backward_over_input = false;
   /// What `prepare` makes of the parameters, such as packed weights. It is for prediction only, and
   /// plans share it until the parameters change. So it must not depend on the batch size, nor on
   /// the number of steps unless its size or the `algorithm` does.
@@ -83,8 +87,8 @@ struct Requirements {
   /// Kept from one call to the next, if the request has `state_steps`. Plans for any mode and any
   /// number of steps share it, so its layout may depend only on the layer, the batch and that room.
   std::size_t state_bytes = 0;
-  std::size_t forward_scratch_bytes = 0;
-  std::size_t backward_scratch_bytes = 0;
+  ScratchBytes forward_scratch_bytes{};
+  ScratchBytes backward_scratch_bytes{};
   /// A few words for `lamina summary`.
   std::string algorithm{};
 };
@@ -123,7 +127,7 @@ struct StepMemory {
   std::span<void* const> input_gradients{};
   void* prepared = nullptr;
   void* saved = nullptr;
-  void* scratch = nullptr;
+  Scratch scratch{};
   /// Set if the request has a `loss`.
   LossMemory loss{};
   Index iteration = 0;
@@ -194,7 +198,7 @@ class Operands {
   }
   [[nodiscard]] void* prepared() const { return memory_->prepared; }
   [[nodiscard]] void* saved() const { return memory_->saved; }
-  [[nodiscard]] void* scratch() const { return memory_->scratch; }
+  [[nodiscard]] Scratch scratch() const { return memory_->scratch; }
   [[nodiscard]] const T* targets() const { return static_cast<const T*>(memory_->loss.targets); }
   [[nodiscard]] const T* loss_weights() const {
     return static_cast<const T*>(memory_->loss.weights);
@@ -256,30 +260,5 @@ static HelperChoice make_reference(const HelperRequest& request) {
 
 /// For a layer that changes nothing in this plan. It is never run.
 [[nodiscard]] HelperChoice make_identity(const HelperRequest& request);
-
-/// Throws InputError past the limit. It takes a double, which cannot have overflowed.
-void check_scratch(double bytes);
-
-/// A typed part of a helper's scratch or saved memory, with one copy or one for each worker.
-template <class T>
-class Slot {
- public:
-  Slot() = default;
-  /// Adds its size to `total_bytes`.
-  Slot(std::size_t& total_bytes, Index count, Index copies = 1) : offset_(total_bytes) {
-    check_scratch(static_cast<double>(total_bytes) +
-                  static_cast<double>(count) * sizeof(T) * static_cast<double>(copies));
-    stride_ = aligned(count * sizeof(T));
-    total_bytes += stride_ * copies;
-  }
-
-  [[nodiscard]] T* in(void* memory, Index copy = 0) const {
-    return reinterpret_cast<T*>(static_cast<std::byte*>(memory) + offset_ + stride_ * copy);
-  }
-
- private:
-  std::size_t offset_ = 0;
-  std::size_t stride_ = 0;
-};
 
 }  // namespace lamina

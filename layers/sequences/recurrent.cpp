@@ -60,7 +60,7 @@ class ReferenceDirection {
   /// It adds to the input's gradient.
   void backward(Operands<T> step) const {
     void* saved = step.saved();
-    void* scratch = step.scratch();
+    const Scratch scratch = step.scratch();
     std::fill_n(hidden_gradient_.in(scratch), batch_ * shape_.units, T{0});
     std::fill_n(cell_gradient_.in(scratch), batch_ * shape_.units, T{0});
     std::fill_n(input_sums_gradient_.in(scratch), rows_ * width_, T{0});
@@ -99,7 +99,7 @@ class ReferenceDirection {
   }
 
   void undo_turn(Operands<T> step, Index turn) const {
-    void* scratch = step.scratch();
+    const Scratch scratch = step.scratch();
     T* hidden = hidden_gradient_.in(scratch);
     T* cells = cell_gradient_.in(scratch);
     T* of_input = input_sums_gradient_.in(scratch) + turn * batch_ * width_;

@@ -6,7 +6,7 @@ namespace lamina {
 
 Index least_batch(const Blueprint& blueprint) {
   const bool is_on_host = &blueprint.assignments.front().backend->device() == &host_device();
-  return is_on_host ? 1 : inference_batch(blueprint);
+  return is_on_host ? 1 : InferenceParts(blueprint).most();
 }
 
 Index least_batch(const MultiLayerNetwork& network) {

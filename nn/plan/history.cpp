@@ -34,11 +34,12 @@ class HistoryHelper final : public Helper {
     own_ = request.layer->input_shape()[1] * step_bytes;
 
     needs_.saved_bytes = aligned(needs_.saved_bytes);
-    needs_.backward_scratch_bytes = aligned(needs_.backward_scratch_bytes);
+    needs_.backward_scratch_bytes.shared = aligned(needs_.backward_scratch_bytes.shared);
     joined_ = Slot<std::byte>(needs_.saved_bytes, runs_ * (history_ + own_));
     gradient_ = Slot<std::byte>(needs_.backward_scratch_bytes, runs_ * (history_ + own_));
     needs_.state_bytes = runs_ * history_;
     needs_.backward_reads_input = needs_.forward_in_place = needs_.backward_in_place = false;
+    needs_.backward_over_input = false;
   }
 
   void run_prepare(const StepMemory& memory) const override { inner_->run_prepare(memory); }

@@ -251,7 +251,7 @@ class StepBuilder {
                                 .input_gradient = input_gradient,
                                 .parameter_gradients = !layer.is_frozen,
                                 .input_layout = arriving_layout(layer, *step.backend),
-                                .threads = blueprint_.threads,
+                                .threads = plan_.threads,
                                 .seed = graph_.config().seed,
                                 .shares_statistics = plan_.key.shares_statistics,
                                 .precision = blueprint_.precision,
@@ -294,7 +294,7 @@ class StepBuilder {
             .to = form.layout,
             .dtype = value.dtype,
             .batch = value.shape[0],
-            .threads = blueprint_.threads,
+            .threads = plan_.threads,
             .changes_layout = value.layout != form.layout && layout_matters(example),
             .storage = value.storage,
             .new_storage = form.storage};
@@ -398,7 +398,7 @@ Plan make_plan(const Blueprint& blueprint, const PlanKey& key) {
   Plan plan{.key = key,
             .graph = &blueprint.graph,
             .dtype = blueprint.graph.dtype(),
-            .threads = blueprint.threads};
+            .threads = key.on_one_thread ? 1 : blueprint.threads};
   if (key.steps != 0) {
     plan.resized_graph = std::make_unique<const Graph>(blueprint.graph.at_steps(key.steps));
     plan.graph = plan.resized_graph.get();

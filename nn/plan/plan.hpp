@@ -42,6 +42,8 @@ struct PlanKey {
   Index steps = 0;
   /// As in HelperRequest.
   Index state_steps = 0;
+  /// For a pass that runs beside others, with a thread for each.
+  bool on_one_thread = false;
 
   [[nodiscard]] static PlanKey training(Index batch) {
     return {.batch = batch, .mode = Mode::training, .loss = true, .backward = true};
@@ -174,6 +176,9 @@ struct Plan {
   std::vector<PlanInput> inputs{};
   std::vector<PlanOutput> outputs{};  ///< in the order of time
   std::vector<Block> blocks{};
+  /// All steps' scratch for each worker, with `worker_stride` bytes from one to the next.
+  BlockId worker_scratch = no_block;
+  std::size_t worker_stride = 0;
   std::vector<Arena> arenas{};  ///< one for each device
   /// For each time, the blocks that are dead after it.
   std::vector<std::vector<BlockId>> expiring{};

@@ -14,6 +14,7 @@ class MemoryBuilder {
       if (!plan_.steps[i].is_dropped()) add_step(i);
     }
     add_inputs_and_outputs();
+    add_worker_scratch();
     if (plan_.key.keeps_values) {
       keep_all_blocks();
     } else {
@@ -62,7 +63,7 @@ class MemoryBuilder {
     for (const Index input : step.inputs) use_data(input, forward);
     use_data(step.output, forward);
     use(step.saved, *step.backend, needs.saved_bytes, forward);
-    use(step.forward_scratch, *step.backend, needs.forward_scratch_bytes, forward);
+    use(step.forward_scratch, *step.backend, needs.forward_scratch_bytes.shared, forward);
     use_loss(step, forward);
     if (!step.runs_backward) return;
 
@@ -75,7 +76,7 @@ class MemoryBuilder {
     use_loss(step, backward);
     if (!step.loss) use_gradient(step.output, backward);
     use(step.saved, *step.backend, needs.saved_bytes, backward);
-    use(step.backward_scratch, *step.backend, needs.backward_scratch_bytes, backward);
+    use(step.backward_scratch, *step.backend, needs.backward_scratch_bytes.shared, backward);
   }
 
   void use_loss(const Step& step, Index time) {
@@ -96,6 +97,19 @@ class MemoryBuilder {
     }
   }
 
+  void add_worker_scratch() {
+    ScratchBytes most;
+    for (const Step& step : plan_.steps) {
+      const Requirements& needs = step.helper->requirements();
+      most.cover(needs.forward_scratch_bytes);
+      if (step.runs_backward) most.cover(needs.backward_scratch_bytes);
+    }
+    plan_.worker_stride = most.per_worker;
+    for (const Index time : {Index{0}, plan_.end_time()}) {
+      use(plan_.worker_scratch, reference_backend(), most.per_worker * plan_.threads, time);
+    }
+  }
+
   void keep_all_blocks() {
     for (Block& block : plan_.blocks) block.lifetime = {block.lifetime.bytes, 0, plan_.end_time()};
   }
@@ -110,9 +124,13 @@ class MemoryBuilder {
     }
     for (Index i = std::ssize(plan_.steps) - 1; i >= 0; --i) {
       const Step& step = plan_.steps[i];
-      if (!step.helper->requirements().backward_in_place) continue;
-      hand_over(plan_.values[step.output].gradient, plan_.values[step.inputs.front()].gradient,
-                plan_.backward_time(i));
+      const Requirements& needs = step.helper->requirements();
+      Value& input = plan_.values[step.inputs.front()];
+      if (needs.backward_in_place) {
+        hand_over(plan_.values[step.output].gradient, input.gradient, plan_.backward_time(i));
+      } else if (needs.backward_over_input) {
+        hand_over(plan_.values[input.origin].data, input.gradient, plan_.backward_time(i));
+      }
     }
   }
 

@@ -71,8 +71,10 @@ std::vector<std::string> precision_notes_of(const Blueprint& blueprint) {
 
 MemoryNeed need_to_predict(const Blueprint& blueprint, Index batch) {
   const Graph& graph = blueprint.graph;
+  const auto [parts, side_by_side] = InferenceParts(blueprint).of(batch, graph.input().elements());
   MemoryNeed need = memory_need(
-      blueprint, make_plan(blueprint, {.batch = std::min(batch, inference_batch(blueprint))}));
+      blueprint, make_plan(blueprint, {.batch = parts[0].size(), .on_one_thread = side_by_side}));
+  if (side_by_side) need.workspace *= std::min<Index>(blueprint.threads, parts.count());
   need.features = bytes_of(batch * graph.input().elements(), graph.dtype());
   return need;
 }

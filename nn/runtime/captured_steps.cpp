@@ -15,7 +15,8 @@ const StepCapturer* capturer_of(const Blueprint& blueprint) {
   const bool runs_all = std::ranges::all_of(
       blueprint.assignments, [&](const Assignment& layer) { return layer.backend == first; });
   const bool has_arena = blueprint.workspace.training == WorkspaceMode::enabled;
-  return runs_all && has_arena ? first->step_capturer() : nullptr;
+  const bool updates_on_host = std::holds_alternative<Muon>(blueprint.graph.config().updater);
+  return runs_all && has_arena && !updates_on_host ? first->step_capturer() : nullptr;
 }
 
 /// One thread would take longer over a large batch than a GPU takes to train on it.

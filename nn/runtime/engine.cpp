@@ -1,10 +1,13 @@
 #include "nn/runtime/engine.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
+#include <thread>
 #include <utility>
 
 #include "core/interruption.hpp"
+#include "core/throwing_tasks.hpp"
 #include "nn/plan/memory_need.hpp"
 #include "nn/runtime/sequences.hpp"
 
@@ -24,24 +27,24 @@ void multiply(Tensor& tensor, double factor) {
   for (float& value : tensor.values<float>()) value *= static_cast<float>(factor);
 }
 
-}  // namespace
-
-Index inference_batch(const Blueprint& blueprint) {
-  const Graph& graph = blueprint.graph;
-  // A part should stay in a CPU's cache, but must be large to keep a GPU busy.
-  const bool is_on_host = &blueprint.assignments.front().backend->device() == &host_device();
-  const Index most_values = Index{1} << (is_on_host ? 22 : 26);
-  Index largest = graph.input().elements();
-  for (const Layer& layer : graph.layers()) {
-    largest = std::max(largest, layer.output_shape.elements());
-  }
-  return std::clamp<Index>(most_values / largest, 1, 256);
+/// `run_part(part)` returns how many examples it ran. Only the caller's thread can report them.
+template <class RunPart>
+void run_side_by_side(int threads, Index parts, const RunPart& run_part) {
+  std::atomic<Index> unreported = 0;
+  const std::thread::id caller = std::this_thread::get_id();
+  run_throwing_tasks(threads, parts, [&](Index part, const auto& /*has_failed*/) {
+    unreported += run_part(part);
+    if (std::this_thread::get_id() == caller) allow_interruption(unreported.exchange(0));
+  });
+  if (unreported > 0) allow_interruption(unreported);
 }
+
+}  // namespace
 
 Engine::Engine(Blueprint blueprint)
     : blueprint_(std::move(blueprint)),
       parameters_(blueprint_),
-      inference_batch_(inference_batch(blueprint_)),
+      inference_parts_(blueprint_),
       predictors_(blueprint_.workspace.inference),
       training_executor_(blueprint_.workspace.training) {}
 
@@ -101,21 +104,32 @@ double Engine::infer(const Pass& pass, PlanKey key) {
                             : static_cast<std::byte*>(place) + bytes_of(values, graph().dtype());
   };
   key.loss = pass.batch.labels.has_value();
-  // Sequences may be far longer than the network's own.
-  const Index stretch = ceil_div(features.shape().example().elements(), graph().input().elements());
-  const Blocks parts(features.shape()[0], ceil_div(inference_batch_, stretch));
-  double total_loss = 0;
-  for (Index i = 0; i < parts.count(); ++i) {
-    const Range rows = parts[i];
-    key.batch = rows.size();
-    const Pass part{.batch = pass.batch.rows(rows),
-                    .output = past(pass.output, rows.begin * example_values),
-                    .losses = past(pass.losses, rows.begin),
-                    .probe = pass.probe};
-    total_loss += run(key, part) * static_cast<double>(rows.size());
-    allow_interruption(rows.size());
+  // They are added up at the end, so that the mean does not depend on the parts.
+  const Shape examples{features.shape()[0]};
+  Tensor own_losses;
+  if (key.loss && pass.losses == nullptr) own_losses.resize(examples, graph().dtype());
+  void* losses = pass.losses != nullptr || !key.loss ? pass.losses : own_losses.bytes().data();
+  // How far a part is padded decides its last bits, which must not depend on the threads.
+  const bool in_turn = pass.probe != nullptr || pass.batch.lengths.has_value();
+  const auto [parts, side_by_side] =
+      inference_parts_.of(examples[0], features.shape().example().elements(), in_turn);
+  key.on_one_thread = side_by_side;
+  const auto run_part = [&, parts = parts](Index part) {
+    const Range rows = parts[part];
+    PlanKey own = key;
+    own.batch = rows.size();
+    run(own, {.batch = pass.batch.rows(rows),
+              .output = past(pass.output, rows.begin * example_values),
+              .losses = past(losses, rows.begin),
+              .probe = pass.probe});
+    return rows.size();
+  };
+  if (side_by_side) {
+    run_side_by_side(blueprint_.threads, parts.count(), run_part);
+  } else {
+    for (Index part = 0; part < parts.count(); ++part) allow_interruption(run_part(part));
   }
-  return total_loss / static_cast<double>(parts.total());
+  return key.loss ? mean_of({examples, graph().dtype(), losses}) : 0;
 }
 
 double Engine::run_scaled(const PlanKey& key, Pass pass, Tensor& feature_gradient) {

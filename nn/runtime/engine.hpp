@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include <lamina/network.hpp>
+#include "nn/plan/inference_parts.hpp"
 #include "nn/plan/plan_cache.hpp"
 #include "nn/runtime/executor_pool.hpp"
 #include "nn/runtime/progress.hpp"
@@ -62,17 +63,13 @@ class Engine {
   Blueprint blueprint_;
   Parameters parameters_;
   NetworkProgress progress_;
-  Index inference_batch_;
+  InferenceParts inference_parts_;
   PlanCache plans_;
   ExecutorPool predictors_;
   /// All other passes share the gradient buffers, so they take turns.
   std::recursive_mutex training_mutex_;
   Executor training_executor_;
 };
-
-/// Inference runs this many examples at a time, which keeps the largest activation near 4 million
-/// values, and so in the last-level cache.
-[[nodiscard]] Index inference_batch(const Blueprint& blueprint);
 
 /// For the validator, and for the commands that time and trace a network's steps.
 [[nodiscard]] Engine& engine_of(MultiLayerNetwork& network);

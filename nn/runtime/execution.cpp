@@ -137,7 +137,9 @@ StepMemory Execution::memory_of(const Step& step, Direction direction, Index tim
       .output_gradient = gradient_at(step.output, time),
       .input_gradients = workspace_.input_gradients_,
       .saved = address_at(step.saved, time),
-      .scratch = address_at(forward ? step.forward_scratch : step.backward_scratch, time),
+      .scratch = {address_at(forward ? step.forward_scratch : step.backward_scratch, time),
+                  static_cast<std::byte*>(address_at(plan_.worker_scratch, time)),
+                  plan_.worker_stride},
       .iteration = context_.iteration,
       .share = context_.share,
       .first_example = context_.share == nullptr ? 0 : context_.share->first};

@@ -8,6 +8,7 @@
 
 #include "core/random.hpp"
 #include "core/text.hpp"
+#include "nn/runtime/matrices.hpp"
 
 namespace lamina {
 namespace {
@@ -79,9 +80,13 @@ void Parameters::place(Role role) {
     partition.size = round_up(entry.range.end, alignment);
     if (role != Role::frozen) partition.moving = partition.size;
     if (role != Role::trained) continue;
+    const Layer& layer = blueprint_.graph.layers()[entry.layer];
+    const bool is_matrix = std::holds_alternative<Muon>(blueprint_.graph.config().updater) &&
+                           is_hidden_matrix(layer, spec);
     partition.segments.push_back({entry.range, spec.l1, spec.l2, spec.weight_decay,
-                                  blueprint_.graph.layers()[entry.layer].learning_rate_factor,
-                                  spec.is_lazy ? spec.shape[1] : 0});
+                                  layer.learning_rate_factor, spec.is_lazy ? spec.shape[1] : 0,
+                                  is_matrix ? spec.shape[0] : 1});
+    (is_matrix ? partition.matrices : partition.elementwise).push_back(partition.segments.back());
     partition.trained = partition.size;
   }
 }
@@ -110,7 +115,10 @@ void Parameters::reserve_gradients() {
 }
 
 void Parameters::release_memory() {
-  for (Partition& partition : partitions_) partition.gradients = {};
+  for (Partition& partition : partitions_) {
+    partition.gradients = {};
+    partition.matrix_update.reset();
+  }
   gradient_addresses_.clear();
   prepared_.release();
 }
@@ -314,15 +322,24 @@ double Parameters::gradient_norm() const {
   return std::sqrt(squares);
 }
 
+void Parameters::descend(const UpdateRule& rule, Partition& partition) const {
+  FlatParameters view = flat(partition);
+  view.gradients = partition.gradients.data();
+  view.state = partition.state_addresses;
+  view.segments = partition.elementwise;
+  partition.backend->update_kernel().update(rule, view);
+  if (partition.matrices.empty()) return;
+  view.segments = partition.matrices;
+  if (!partition.matrix_update)
+    partition.matrix_update = make_matrix_update(*partition.backend, view);
+  partition.matrix_update->update(rule, view);
+}
+
 void Parameters::update(const UpdateRule& rule) {
   prepared_.mark_trained_stale();
   reserve_state();
-  for (const Partition& partition : partitions_) {
-    FlatParameters view = flat(partition);
-    view.gradients = partition.gradients.data();
-    view.state = partition.state_addresses;
-    partition.backend->update_kernel().update(rule, view);
-
+  for (Partition& partition : partitions_) {
+    descend(rule, partition);
     const std::size_t start = bytes_of(partition.trained, dtype_);
     if (partition.moving == partition.trained) continue;
     partition.backend->device().copy(partition.values.data() + start,

@@ -106,6 +106,10 @@ class Parameters {
   struct Partition {
     const Backend* backend = nullptr;
     std::vector<Segment> segments{};
+    /// The same in two parts, of which only Muon has the first.
+    std::vector<Segment> matrices{};
+    std::vector<Segment> elementwise{};
+    std::unique_ptr<MatrixUpdate> matrix_update{};
     Index trained = 0;
     Index moving = 0;  ///< the trained values and the running statistics after them
     Index size = 0;
@@ -120,6 +124,7 @@ class Parameters {
   [[nodiscard]] Buffer zeros(const Partition& partition, Index count) const;
   [[nodiscard]] std::vector<void*> addresses(Buffer Partition::* buffer) const;
   [[nodiscard]] FlatParameters flat(const Partition& partition) const;
+  void descend(const UpdateRule& rule, Partition& partition) const;
   [[nodiscard]] double regularize(bool add_gradients) const;
   [[nodiscard]] Tensor read(const Entry& entry, const Buffer& buffer) const;
   [[nodiscard]] TensorSource source(const Entry& entry, const Buffer& buffer) const;

@@ -56,7 +56,7 @@ class FaultyHelper final : public Helper {
   FaultyHelper(const Fault& fault, const HelperRequest& request, std::unique_ptr<Helper> correct)
       : fault_(fault), request_(request), correct_(std::move(correct)) {
     needs_ = correct_->requirements();
-    needs_.forward_scratch_bytes += sizeof(double);
+    needs_.forward_scratch_bytes.shared += sizeof(double);
   }
 
   void run_prepare(const StepMemory& memory) const override { correct_->run_prepare(memory); }

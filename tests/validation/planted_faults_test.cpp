@@ -68,7 +68,7 @@ void accumulate_bias_gradient(const Call& call) {
 
 template <class T>
 void read_stale_scratch(const Call& call) {
-  const T assumed_zero = *static_cast<const T*>(call.memory.scratch);
+  const T assumed_zero = *static_cast<const T*>(call.memory.scratch.shared);
   call.run();
   call.output<T>()[0] += assumed_zero;
 }

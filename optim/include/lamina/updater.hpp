@@ -54,6 +54,27 @@ struct RmsProp {
   std::optional<double> clip_value{};
 };
 
-using Updater = std::variant<Nesterovs, Sgd, Adam, RmsProp>;
+/// The weights of hidden convolutions, dense, recurrent and attention layers follow their Nesterov
+/// momentum, once `steps` rounds of Newton and Schulz have made that matrix nearly orthogonal. It
+/// is scaled to the size of Adam's steps. All other parameters follow Adam, at the same rate.
+struct Muon {
+  static constexpr std::string_view type = "muon";
+
+  LearningRate learning_rate = 0.001;
+  double momentum = 0.95;
+  Index steps = 5;
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double eps = 1e-8;
+  std::optional<double> clip_norm{};
+  std::optional<double> clip_value{};
+
+  /// The updater of those other parameters. It is implicit so that a visitor of the four updaters
+  /// above still compiles.
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  operator Adam() const { return {learning_rate, beta1, beta2, eps, clip_norm, clip_value}; }
+};
+
+using Updater = std::variant<Nesterovs, Sgd, Adam, RmsProp, Muon>;
 
 }  // namespace lamina
