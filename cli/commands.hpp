@@ -79,6 +79,7 @@ struct InitOptions : CommonOptions {
   std::string images;
   std::string group;
   std::string time;
+  std::optional<double> minutes;
 };
 int init(const InitOptions& options);
 

@@ -29,6 +29,8 @@ constexpr Rewording rewordings[] = {
     {"use generate,", "use lamina generate,"},
     {"text, a sequence and a forecast are", "--text, --sequence and --forecast are"},
     {"far longer, set unfreeze", "far longer, add --unfreeze"},
+    {"another budget, set minutes", "another budget, add --minutes"},
+    {"a budget of minutes chooses", "--minutes chooses"},
     {"a pretrained model is for", "--pretrained is for"},
     {"list it in data.masks.unlabelled", "give it as --unlabelled, or in data.masks.unlabelled"},
     {"an unlabelled value is for masks; name their folder", "--unlabelled needs --masks"},

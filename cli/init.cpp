@@ -34,7 +34,8 @@ int init(const InitOptions& options) {
                           .images = options.images,
                           .more_labels = {labels.begin() + 1, labels.end()},
                           .group = options.group,
-                          .time = options.time};
+                          .time = options.time,
+.minutes = options.minutes};
   if (!options.task.empty()) settings.is_regression = options.task == "regression";
   if (options.threads > 0) settings.threads = options.threads;
   const Proposal proposal = commands::init(console(), data, settings);

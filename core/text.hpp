@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
@@ -20,6 +21,9 @@ namespace lamina {
 /// As in `unknown key "kernal"; did you mean "kernel"? Valid: n_out, kernel`.
 [[nodiscard]] std::string unknown_name(std::string_view kind, std::string_view word,
                                        std::span<const std::string_view> names);
+
+/// As in "3 epochs".
+[[nodiscard]] std::string counted(std::int64_t count, std::string_view noun);
 
 /// As in "1.5 MiB".
 [[nodiscard]] std::string format_bytes(std::size_t bytes);

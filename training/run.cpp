@@ -7,6 +7,7 @@
 #include <new>
 #include <utility>
 
+#include "core/text.hpp"
 #include "core/half.hpp"
 #include "nn/model/frozen_body.hpp"
 #include "nn/model/schedule_length.hpp"
@@ -39,10 +40,6 @@ std::string config_for_report(const Config& config, const RunData& data) {
 }
 
 }  // namespace
-
-std::string counted(Index count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
 
 Run::Run(MultiLayerNetwork& network, const RunData& data, Config config,
          const TrainOptions& options, RunObserver& observer)

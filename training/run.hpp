@@ -19,9 +19,6 @@
 
 namespace lamina::training {
 
-/// As in "3 epochs".
-[[nodiscard]] std::string counted(Index count, std::string_view noun);
-
 /// A shared_ptr that owns nothing, for an object that outlives its use.
 template <class T>
 std::shared_ptr<T> borrowed(T* object) {

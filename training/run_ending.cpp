@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/text.hpp"
 #include "nn/model/ensemble.hpp"
 #include "training/figures.hpp"
 #include "training/members.hpp"

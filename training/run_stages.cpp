@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/text.hpp"
 #include "core/arithmetic.hpp"
 #include "nn/model/fit.hpp"
 #include "nn/model/frozen_body.hpp"

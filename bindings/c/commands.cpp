@@ -153,6 +153,7 @@ lamina_status lamina_propose(const char* data, const char* out, const char* opti
     read_options(options, [&](Object& object) {
       list_table_options(object, settings);
       list_image_options(object, settings);
+      object.optional("minutes", settings.minutes, positive);
     });
     Call call(monitor, "choosing a network for the data");
     place.give(parts_of(commands::init(call, text_of(data, "data"), settings), settings.out));

@@ -100,8 +100,8 @@ class EpochRecorder final : public TrainingListener {
     Json json{
         {"finished", has_finished}, {"epochs", progress.epoch}, {"iterations", progress.iteration}};
     std::string text = fmt::format("{} after {} ({})", has_finished ? "finished" : "stopped",
-                                   training::counted(progress.iteration, "iteration"),
-                                   training::counted(progress.epoch, "whole epoch"));
+                                   counted(progress.iteration, "iteration"),
+                                   counted(progress.epoch, "whole epoch"));
     if (!history_.empty()) {
       json["score"] = epoch_.score;
       text += fmt::format(": score {:.4g}", epoch_.score);

@@ -25,6 +25,22 @@ std::vector<Index> counts_of(const std::vector<Index>& labels) {
 
 }  // namespace
 
+Json Draft::to_json(const ProposeOptions& options) const {
+  return with_overrides({{"format_version", config_version},
+                         {"network", network},
+                         {"data", data},
+                         {"training", training}},
+                        options.overrides);
+}
+
+Config Draft::to_config(const ProposeOptions& options) const {
+  const Json json = to_json(options);
+  Config config =
+      naming("overrides", [&] { return parse_config(json, options.out.parent_path()); });
+  if (config.network.input.rank() == 0) config.network.input = input;
+  return config;
+}
+
 void Draft::add_classes(const std::vector<std::string>& names, const std::vector<Index>& labels) {
   constexpr std::size_t most_shown = 30;
   const std::vector<Index> counts = counts_of(labels);
@@ -80,6 +96,7 @@ void Draft::add_split(const std::vector<Index>& strata) {
 
 void Draft::set_training(Index examples, Index batch_size, Index epochs) {
   training = {{"batch_size", batch_size}, {"epochs", epochs}};
+  workload.training = examples;
   // A checkpoint waits for the disk, which takes longer than a small table's epoch.
   if (constexpr Index steps = 1000; examples < steps * batch_size) {
     training["checkpoint_every"] = steps;

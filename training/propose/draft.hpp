@@ -14,6 +14,20 @@ namespace lamina::training {
 
 struct TypedFrame;
 
+/// What decides a run's time, beside its config.
+struct Workload {
+  /// The examples of each set.
+  Index training = 1;
+  Index validation = 0;
+  Index test = 0;
+  /// To decode every image once.
+  double reading_seconds = 0;
+  /// A budget may lengthen the run to this many.
+  Index most_epochs = 0;
+  /// Whether such runs take minutes, so that their time is told unasked.
+  bool is_long = false;
+};
+
 /// A config for some data, and what was found in the data.
 struct Draft {
   Json network{};
@@ -24,6 +38,11 @@ struct Draft {
   Json findings = Json::object();
   /// The input's shape, if `network` leaves it to the data.
   Shape input{};
+  Workload workload{};
+
+  /// After the overrides.
+  [[nodiscard]] Json to_json(const ProposeOptions& options) const;
+  [[nodiscard]] Config to_config(const ProposeOptions& options) const;
 
   /// Reports the classes, their counts and any imbalance.
   void add_classes(const std::vector<std::string>& names, const std::vector<Index>& labels);

@@ -3,10 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/arithmetic.hpp"
 #include "core/text.hpp"
 #include "core/threads.hpp"
+#include "training/propose/mirror_trial.hpp"
+#include "training/propose/run_time.hpp"
 
 namespace lamina::training {
 namespace {
@@ -24,45 +27,40 @@ Extent input_size(Extent usual) {
   return {scaled(usual.height), scaled(usual.width)};
 }
 
-/// With many examples, a dense layer learns what goes where. With few, pooling over the whole
-/// picture generalises better, but a number may be a place or a size, which pooling would lose.
-Json layers_for(Extent size, Index examples, ImageLabels labels, Index outputs) {
-  const bool are_numbers = labels == ImageLabels::numbers;
+Index batch_size_for(Index examples) {
+  return examples < 1000 ? 16 : examples < many_examples ? 32 : 64;
+}
+
+/// A number may be a place or a size, which pooling over the whole picture would lose.
+Json layers_for_numbers(Extent size, Index examples, Index outputs) {
   Json layers = Json::array();
-  const auto add_norm = [&] { layers.push_back({{"type", "batch_norm"}, {"activation", "relu"}}); };
   Index side = std::min(size.height, size.width);
   Index width = side > 48 ? 16 : 32;
-  const auto add_convolution = [&] {
-    layers.push_back({{"type", "conv2d"},
-                      {"n_out", width},
-                      {"kernel", 3},
-                      {"padding", "same"},
-                      {"bias", false}});
-    add_norm();
+  const auto convolve = [&] {
+    add_convolution(layers, width);
+    add_norm(layers);
     width = std::min<Index>(2 * width, 128);
   };
   for (; side > 8; side /= 2) {
-    add_convolution();
+    convolve();
     layers.push_back({{"type", "pool2d"}, {"kernel", 2}});
   }
-  if (examples < many_examples || layers.empty()) add_convolution();
-  if (examples < many_examples && !are_numbers && side < std::min(size.height, size.width)) {
-    layers.push_back({{"type", "global_pool"}});
-    // One of several labels is there if any part of the picture shows it.
-    if (labels == ImageLabels::several) layers.back()["mode"] = "max";
-  } else {
-    layers.push_back({{"type", "dense"}, {"n_out", 128}, {"bias", false}});
-    add_norm();
-  }
-  if (!are_numbers) layers.push_back({{"type", "dropout"}, {"rate", 0.2}});
+  if (examples < many_examples || layers.empty()) convolve();
+  layers.push_back({{"type", "dense"}, {"n_out", 128}, {"bias", false}});
+  add_norm(layers);
   layers.push_back({{"type", "output"}, {"n_out", outputs}});
   return layers;
 }
 
-/// A mirror image may be of another class, as with letters, so flipping is left to the user.
-Json augmentation_for(Extent size, Index examples) {
-  const Index shift = std::min(size.height, size.width) / (examples < many_examples ? 12 : 24);
-  return {{"flip", false}, {"padded_crop", shift}, {"brightness", 0.1}, {"contrast", 0.1}};
+std::string_view line_for(Mirroring mirroring) {
+  if (mirroring == Mirroring::keeps_labels) {
+    return "mirroring: on, because a trial network knew mirror images as well as the others";
+  }
+  if (mirroring == Mirroring::misleads) {
+    return "mirroring: off, because a trial network knew mirror images less well than the others";
+  }
+  return "mirroring: off, because a trial could not tell; if a mirror image keeps its class, set "
+         "data.images.augment.flip to true";
 }
 
 Json with_six_digits(const std::vector<double>& values) {
@@ -167,28 +165,80 @@ void ImageDraft::add_sizes() {
   draft_.findings["largest"] = {most.height, most.width};
 }
 
-void ImageDraft::add_network_for(ImageLabels labels, Index outputs) {
+void ImageDraft::add_workload(double examples_per_file) {
+  const DataConfig data = data_from_here();
+  const double listed = examples_per_file * static_cast<double>(files_.size());
+  const auto share_of = [&](const std::optional<DataSource>& source) {
+    return source && source->type == DataFormat::split ? source->fraction : 0;
+  };
+  const double held_out = share_of(data.validation);
+  const double tested = share_of(data.test);
+  draft_.workload = {
+      .training = std::max<Index>(std::llround(listed * (1 - held_out - tested)), 1),
+      .validation = held_out > 0 ? std::llround(listed * held_out) : survey_.validation_examples,
+      .test = tested > 0 ? std::llround(listed * tested) : survey_.test_examples,
+      .reading_seconds = survey_.seconds,
+      .most_epochs = base_ ? 30 : most_image_epochs,
+      .is_long = true};
+}
+
+void ImageDraft::add_augmentation(const ResidualJob& job, const std::vector<ListedImage>& examples) {
+  const Index shift = std::min(input_[1], input_[2]) / (job.examples < many_examples ? 12 : 16);
+  images()["augment"] = {
+      {"flip", true}, {"padded_crop", shift}, {"brightness", 0.1}, {"contrast", 0.1}};
+  const bool is_left_on = overridden_images(images()).augment.flip;
+  images()["augment"]["flip"] = false;
+  const ImageOptions chosen = overridden_images(images());
+  if (chosen.augment.flip == is_left_on) return;  // the overrides have settled it
+  const Mirroring mirroring = try_mirroring(job, examples, chosen, threads_);
+  images()["augment"]["flip"] = mirroring == Mirroring::keeps_labels;
+  draft_.findings["flip"] = mirroring == Mirroring::keeps_labels;
+  draft_.lines.emplace_back(line_for(mirroring));
+}
+
+void ImageDraft::add_residual_network(const ResidualJob& job) {
+  const auto write = [&](const ResidualNetwork& network) {
+    draft_.network = network.to_json();
+    draft_.training = {{"batch_size", network.batch_size()}, {"epochs", network.epochs}};
+  };
+  ResidualNetwork network = ResidualNetwork::usual(job);
+  write(network);
+  if (options_.minutes) {
+    const RunTime time = time_run(draft_, options_);
+    const double epochs = (60 * *options_.minutes - time.once) / time.epoch;
+    network = ResidualNetwork::within(job, epochs * network.flops_per_epoch());
+    write(network);
+  }
+  draft_.lines.push_back(fmt::format("network: residual, with {} channels in its first block", network.width));
+}
+
+void ImageDraft::add_network_for_numbers(Index outputs) {
   const Index examples = std::ssize(files_);
-  const Extent size{input_[1], input_[2]};
+  const Index batch_size = batch_size_for(examples);
+  const Index batches = ceil_div(examples, batch_size);
+  const Index steps = std::clamp<Index>(20 * batches, 600, 4000);
+  const Index epochs = std::clamp<Index>(ceil_div(steps, batches), 5, 150);
+  draft_.training = {{"batch_size", batch_size}, {"epochs", epochs}};
+  draft_.network = {{"input", {input_[0], input_[1], input_[2]}},
+                    {"updater", updater_for(batches, epochs, 0.003)},
+                    {"layers", layers_for_numbers({input_[1], input_[2]}, examples, outputs)}};
+}
+
+void ImageDraft::add_network_for(ImageLabels labels, Index outputs,
+                                 const std::vector<ListedImage>& examples) {
   images() = {{"resize", "crop"}};
+  add_workload();
+  const ResidualJob job{input_, labels, outputs, draft_.workload.training};
   // A shift or a change of light may change the very number that is to be read. And a body whose
   // outputs are cached never sees them.
-  if (labels != ImageLabels::numbers && (!base_ || options_.unfreeze)) {
-    images()["augment"] = augmentation_for(size, examples);
-    draft_.lines.emplace_back(
-        "if a mirror image keeps its class, set data.images.augment.flip to true");
-  }
-  const Index batch_size = examples < 1000 ? 16 : examples < many_examples ? 32 : 64;
-  const Index batches = ceil_div(examples, batch_size);
+  if (labels != ImageLabels::numbers && (!base_ || options_.unfreeze)) add_augmentation(job, examples);
   if (base_) {
-    base_->propose(draft_, outputs, batch_size, batches, options_);
+    const Index batch_size = batch_size_for(std::ssize(files_));
+    base_->propose(draft_, outputs, batch_size, ceil_div(std::ssize(files_), batch_size), options_);
+  } else if (labels == ImageLabels::numbers) {
+    add_network_for_numbers(outputs);
   } else {
-    const Index steps = std::clamp<Index>(20 * batches, 600, 4000);
-    const Index epochs = std::clamp<Index>(ceil_div(steps, batches), 5, 150);
-    draft_.training = {{"batch_size", batch_size}, {"epochs", epochs}};
-    draft_.network = {{"input", {input_[0], input_[1], input_[2]}},
-                      {"updater", updater_for(batches, epochs, 0.003)},
-                      {"layers", layers_for(size, examples, labels, outputs)}};
+    add_residual_network(job);
   }
   if (labels == ImageLabels::classes) return;
   // What such a label tells of may lie anywhere, also in the margins that a crop would cut off.

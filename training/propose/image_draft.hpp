@@ -11,6 +11,7 @@
 #include "training/propose/draft.hpp"
 #include "training/propose/image_survey.hpp"
 #include "training/propose/pretrained.hpp"
+#include "training/propose/residual_network.hpp"
 
 namespace lamina::training {
 
@@ -36,8 +37,10 @@ class ImageDraft {
   void choose_input(Extent size);
 
   void add_sizes();
+  /// Counts the examples of each set, once the draft has its sets. A file may give several.
+  void add_workload(double examples_per_file = 1);
   /// With its augmentation and its training.
-  void add_network_for(ImageLabels labels, Index outputs);
+  void add_network_for(ImageLabels labels, Index outputs, const std::vector<ListedImage>& examples);
   /// How the levels of pictures with 16 bits are normalised.
   enum class Levels { standardised, divided, kept };
   /// Those for unreadable files, transparency and 16 bits. They come after a pretrained model's.
@@ -54,6 +57,9 @@ class ImageDraft {
   Draft draft_;
 
  private:
+  void add_augmentation(const ResidualJob& job, const std::vector<ListedImage>& examples);
+  void add_residual_network(const ResidualJob& job);
+  void add_network_for_numbers(Index outputs);
   void add_unreadable();
   void add_background();
   void add_bit_depth(Levels levels);

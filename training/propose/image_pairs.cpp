@@ -152,9 +152,6 @@ class PairProposer : ImageDraft {
     }
     const DataConfig data = data_from_here();
     draft_.report_validation(data.validation);
-    if (data.validation && data.validation->type == DataFormat::split) {
-      training_share_ = 1 - data.validation->fraction;
-    }
     if (data.test && data.test->type != DataFormat::split) {
       draft_.lines.push_back("test: " + printable(data.test->path.string()));
     }
@@ -320,13 +317,12 @@ class PairProposer : ImageDraft {
 
   /// Small batches take more steps for the same work, and each picture has many labels.
   void add_training(double most_flops) {
-    double examples = training_share_ * static_cast<double>(files_.size());
-    if (tile_scale_) {
-      examples *= std::ceil(area_of(at_scale(usual_size(), *tile_scale_)) /
-                            static_cast<double>(input_.example().elements()));
-    }
+    add_workload(tile_scale_ ? std::ceil(area_of(at_scale(usual_size(), *tile_scale_)) /
+                                         static_cast<double>(input_.example().elements()))
+                             : 1);
+    const auto examples = static_cast<double>(draft_.workload.training);
     const Index batch_size = examples < 2000 ? 4 : 16;
-    const Index batches = ceil_div(std::max<Index>(std::llround(examples), 1), batch_size);
+    const Index batches = ceil_div(draft_.workload.training, batch_size);
     draft_.network["updater"] = updater_for(batches, 1, 0.003);
     const Index affordable =
         std::llround(most_flops / (examples * training_flops(draft_.network, input_)));
@@ -348,7 +344,6 @@ class PairProposer : ImageDraft {
   bool has_deep_targets_ = false;
   /// Set if it trains on tiles.
   std::optional<double> tile_scale_;
-  double training_share_ = 1;
 };
 
 }  // namespace

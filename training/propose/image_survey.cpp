@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/timing.hpp"
 #include "loaders/images/each_image.hpp"
 #include "loaders/images/transform.hpp"
 #include "loaders/opened_data.hpp"
@@ -67,11 +68,12 @@ ImageFolder ImageSurvey::without_unreadable(ImageFolder folder) const {
 ImageSurvey survey_images(DataConfig sets, const NetworkConfig& stand_in, int threads) {
   sets.images.cache_mib = 0;
   sets.images.subfolders = Subfolders::classes;
+  const Stopwatch reading;
   OpenedData data = open_data({.network = stand_in, .data = sets, .runtime = {.threads = threads}});
   // The background has yet to be chosen.
   std::erase(data.warnings, data.watch.warning_of(ImageTrait::vanishes));
   std::ranges::sort(data.skipped_files);
-  return {std::move(data.watch), std::move(data.skipped_files), std::move(data.warnings)};
+  return {std::move(data.watch), std::move(data.skipped_files), std::move(data.warnings), data.validation ? data.validation->size() : 0, data.test ? data.test->size() : 0, reading.milliseconds() / 1000};
 }
 
 ChannelStatistics statistics_of(const std::vector<std::string>& files, const Shape& input,

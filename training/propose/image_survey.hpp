@@ -27,6 +27,11 @@ struct ImageSurvey {
   /// Sorted.
   std::vector<std::string> unreadable{};
   std::vector<std::string> warnings{};
+  /// Of those sets, if they were given.
+  Index validation_examples = 0;
+  Index test_examples = 0;
+  /// How long it took.
+  double seconds = 0;
 
   [[nodiscard]] ImageFolder without_unreadable(ImageFolder folder) const;
 };

@@ -92,7 +92,7 @@ class ImageTableProposer : ImageDraft {
     split_by_column(draft_, table.sheet(), options_);
     draft_.report_validation(data_from_here().validation);
     report_column_splits(draft_, table.sheet(), strata, data_from_here());
-    add_network_for(kind_, outputs);
+    add_network_for(kind_, outputs, table.images());
     add_reading_rules();
     return std::move(draft_);
   }

@@ -29,7 +29,7 @@ class ImageProposer : ImageDraft {
     draft_.add_classes(train_.classes, train_.labels);
     add_sizes();
     add_sets();
-    add_network_for(ImageLabels::classes, std::ssize(train_.classes));
+    add_network_for(ImageLabels::classes, std::ssize(train_.classes), listed_images());
     add_folder_rule();
     add_reading_rules();
     return std::move(draft_);
@@ -80,6 +80,14 @@ class ImageProposer : ImageDraft {
     }
     files_ = train_.files;
     choose_input(base_ ? Extent{base_->input()[1], base_->input()[2]} : small_input());
+  }
+
+  [[nodiscard]] std::vector<ListedImage> listed_images() const {
+    std::vector<ListedImage> images;
+    for (std::size_t i = 0; i < train_.files.size(); ++i) {
+      images.push_back({train_.files[i], train_.labels[i]});
+    }
+    return images;
   }
 
   [[nodiscard]] Json source_for(const std::filesystem::path& set) const {

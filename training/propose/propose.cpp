@@ -9,11 +9,10 @@
 #include "core/limits.hpp"
 #include "core/text.hpp"
 #include "loaders/images/folder.hpp"
-#include "nn/config/config_json.hpp"
-#include "nn/config/overrides.hpp"
 #include "training/propose/column_split.hpp"
 #include "training/propose/draft.hpp"
 #include "training/propose/frame.hpp"
+#include "training/propose/run_time.hpp"
 
 namespace lamina::training {
 namespace {
@@ -97,6 +96,7 @@ Index check_table_options(const ProposeOptions& options) {
 }
 
 Draft draft_for(const std::string& data, const ProposeOptions& options) {
+  check_minutes(options);
   check_image_options(data, options);
   check_split_options(data, options);
   const Index jobs = check_table_options(options);
@@ -153,19 +153,12 @@ fs::path write_config(const fs::path& path, std::string_view text) {
   return backup;
 }
 
-Proposal proposal_of(const Draft& draft, const ProposeOptions& options) {
-  const Json json = with_overrides({{"format_version", config_version},
-                                    {"network", draft.network},
-                                    {"data", draft.data},
-                                    {"training", draft.training}},
-                                   options.overrides);
-  Proposal proposal{
-      .config = naming("overrides", [&] { return parse_config(json, options.out.parent_path()); }),
-      .config_json = laid_out(json) + "\n",
-      .findings_text = fmt::to_string(fmt::join(draft.lines, "\n")),
-      .findings_json = dump_json(draft.findings, 2)};
-  if (Shape& input = proposal.config.network.input; input.rank() == 0) input = draft.input;
-  return proposal;
+Proposal proposal_of(Draft draft, const ProposeOptions& options) {
+  add_run_time(draft, options);
+  return {.config = draft.to_config(options),
+          .config_json = laid_out(draft.to_json(options)) + "\n",
+          .findings_text = fmt::to_string(fmt::join(draft.lines, "\n")),
+          .findings_json = dump_json(draft.findings, 2)};
 }
 
 }  // namespace

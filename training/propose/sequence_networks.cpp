@@ -131,6 +131,8 @@ void add_character_network(Draft& draft, Index characters, Index vocabulary) {
                    {"layers", layers}};
   draft.set_training(pieces, batch_size, epochs);
   draft.training["checkpoint_every"] = 1000;
+  draft.workload = {
+      .training = pieces, .validation = pieces / 9, .most_epochs = 40, .is_long = true};
 }
 
 }  // namespace lamina::training

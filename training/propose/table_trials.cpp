@@ -13,6 +13,7 @@
 #include "data/label_coding.hpp"
 #include "data/rows.hpp"
 #include "loaders/split.hpp"
+#include "training/propose/trials.hpp"
 
 namespace lamina::training {
 namespace {
@@ -63,14 +64,7 @@ struct DesignTrial {
 
  private:
   [[nodiscard]] DataSet part(const std::vector<Index>& folds, Index fold, bool is_held_out) const {
-    std::vector<Index> rows;
-    for (Index row = 0; row < data.size(); ++row) {
-      if ((folds[row] == fold) == is_held_out) rows.push_back(row);
-    }
-    DataSet some;
-    gather_rows(data.features, rows, some.features);
-    gather_rows(data.labels, rows, some.labels);
-    return some;
+    return rows_where(data, [&](Index row) { return (folds[row] == fold) == is_held_out; });
   }
 
   /// Numbers are compared in their own units, as shares of their ranges, since the scales differ.
@@ -132,12 +126,9 @@ std::vector<Errors> run_trials(const std::vector<DesignTrial>& trials,
 
 /// The mean gain over the same rows, less a share of its standard error.
 double sure_gain(const Errors& before, const Errors& after) {
-  const auto count = static_cast<double>(before.size());
-  const double mean = (sum_of(before) - sum_of(after)) / count;
-  double squares = 0;
-  for (std::size_t i = 0; i < before.size(); ++i)
-    squares += std::pow(before[i] - after[i] - mean, 2);
-  return mean - 0.5 * std::sqrt(squares) / count;
+  Mean gain;
+  for (std::size_t i = 0; i < before.size(); ++i) gain.add(before[i] - after[i]);
+  return gain.value() - 0.5 * gain.error();
 }
 
 }  // namespace

@@ -63,6 +63,7 @@ def init(
     tiles: bool = False,
     pretrained: Path | None = None,
     unfreeze: bool = False,
+    minutes: float | None = None,
     threads: int | None = None,
     overrides: Mapping[str, Any] | None = None,
     progress: bool | None = None,
@@ -90,6 +91,7 @@ def init(
         tiles=tiles,
         pretrained=pretrained,
         unfreeze=unfreeze,
+        minutes=minutes,
         threads=threads,
         overrides=settings(overrides, threads=threads),
     )

@@ -56,6 +56,10 @@ struct ProposeOptions {
   /// For a table, at most one of these two columns, as in `DataSource`. A group is then no input.
   std::string group{};
   std::string time{};
+
+  /// How long training may take on this machine. It chooses the epochs, and for classes or labels
+  /// of images the network's width. If unset, those follow from the data alone.
+  std::optional<double> minutes{};
 };
 
 struct Proposal {
@@ -71,8 +75,8 @@ struct Proposal {
 };
 
 /// `data` is a folder of images, a CSV, or plain text. Without masks or targets, the folder holds a
-/// folder for each class. For a small table of features, it trains a few networks to choose among
-/// them, which takes some seconds.
+/// folder for each class. It takes some seconds for trials: of a few networks for a small table of
+/// features, and of mirroring for images.
 Proposal propose(const std::filesystem::path& data, const ProposeOptions& options = {});
 
 }  // namespace lamina

@@ -295,7 +295,7 @@ lamina_status lamina_train(const char* config, const char* out, const char* opti
                            lamina_monitor* monitor, lamina_result** result);
 /** As `lamina init`. The JSON's "config" is `out`, or if that is NULL the config itself. Options:
  * label, task, text, sequence, forecast, group, time, images, masks, targets, unlabelled, tiles,
- * pretrained, unfreeze, threads, overrides. */
+ * pretrained, unfreeze, minutes, threads, overrides. */
 lamina_status lamina_propose(const char* data, const char* out, const char* options,
                              lamina_monitor* monitor, lamina_result** result);
 /** `config` may be a model too. Options: layers, workspace, weights, data, overrides. */
