@@ -1,4 +1,8 @@
-// Batch norm's sums, where one value or all of them are far from the rest or from zero.
+// Batch norm's sums, where one value or all of them are far from the rest or from zero, and the
+// max pool that it takes in.
+
+#include <cmath>
+#include <limits>
 
 #include <catch2/catch.hpp>
 
@@ -48,6 +52,32 @@ TEST_CASE("batch norm is as exact as the reference, at any offset and spread") {
                std::pair(1e18, 1e13), std::pair(0.0, 1e25));
   CAPTURE(mean, spread);
   check_against_float64(Random(1).normal_tensor({8, 3, 32, 32}, DType::float32, mean, spread));
+}
+
+TEST_CASE("a max pool that is fused with batch norm picks the reference's winner among ties") {
+  const Activation activation = GENERATE(Activation::identity, Activation::relu, Activation::relu6);
+  const Pool2D pool = GENERATE(Pool2D{.kernel = 2}, Pool2D{.kernel = 3, .stride = 2, .padding = 1});
+  const NetworkConfig config = network_of({19, 7, 9}, {BatchNorm{.activation = activation}, pool});
+  DataSet batch = random_data(config, 3);
+  for (double& value : batch.features.values<double>()) value = std::round(2 * value);
+  const NamedTensors expected = trace(*make_engine(config, reference_backend()), batch);
+  for (const Backend* backend : host_backends()) {
+    INFO(label_of(*backend));
+    CHECK(mismatch(trace(*make_engine(config, *backend), batch), expected, 1e-11) == "");
+  }
+}
+
+TEST_CASE("NaN and infinity pass through batch norm with its max pool") {
+  using Limits = std::numeric_limits<double>;
+  const NetworkConfig config =
+      network_of({5, 4, 4}, {BatchNorm{.activation = Activation::relu}, Pool2D{.kernel = 2}});
+  DataSet batch = random_data(config, 2);
+  batch.features.values<double>()[37] =
+      GENERATE(Limits::quiet_NaN(), Limits::infinity(), -Limits::infinity());
+  for (const Backend* backend : host_backends()) {
+    INFO(label_of(*backend));
+    CHECK(std::isnan(trace(*make_engine(config, *backend), batch).at("score").at(0)));
+  }
 }
 
 }  // namespace

@@ -164,7 +164,7 @@ TEST_CASE("training matches the reference however the GPU and the CPU share the 
   config.updater =
       GENERATE(as<Updater>{}, Nesterovs{.learning_rate = 0.05},
                Sgd{.learning_rate = 0.05, .clip_value = 0.02}, Adam{.eps = 1e-4, .clip_norm = 0.1},
-               RmsProp{.eps = 1e-4, .clip_norm = 0.5, .clip_value = 0.02});
+               RmsProp{.eps = 1e-4, .clip_norm = 0.5, .clip_value = 0.02}, Muon{.eps = 1e-4});
   const auto trained = [&](const Preference& preference) {
     TestEngine engine(Blueprint(config, {.threads = 1}, preference));
     engine.parameters().initialise(config.seed);

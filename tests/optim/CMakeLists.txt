@@ -1,1 +1,1 @@
-lamina_test(optim torch_values_test.cpp)
+lamina_test(optim muon_test.cpp torch_values_test.cpp)

@@ -102,12 +102,12 @@ double ResidualNetwork::flops_per_epoch() const {
 }
 
 Json ResidualNetwork::to_json() const {
-  Json updater = updater_for(ceil_div(job.examples, batch_size()), epochs, 0.007);
+  Json updater = updater_for(ceil_div(job.examples, batch_size()), epochs, 0.014);
   updater["learning_rate"]["unit"] = "iteration";
   // Three rounds train as well as five, which take longer.
   updater.update({{"type", "muon"}, {"momentum", 0.8}, {"steps", 3}, {"beta2", 0.99}});
   return {{"input", {job.input[0], job.input[1], job.input[2]}},
-          {"defaults", {{"weight_decay", 0.6}}},
+          {"defaults", {{"weight_decay", 0.3}}},
           {"updater", updater},
           {"layers", layers_for(job, width)}};
 }
