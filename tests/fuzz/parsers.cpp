@@ -1,6 +1,6 @@
 #include "tests/fuzz/parsers.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <zlib.h>
 
 #include <array>
@@ -26,14 +26,6 @@ const RuntimeConfig one_thread{.helpers = Helpers::cpu, .threads = 1};
 fs::path file_of(std::string_view bytes, const TempFolder& folder) {
   folder.write("input", bytes);
   return folder / "input";
-}
-
-std::vector<std::string> parts_of(std::string_view bytes) {
-  std::vector<std::string> parts;
-  for (const auto part : std::views::split(bytes, part_separator)) {
-    parts.emplace_back(part.begin(), part.end());
-  }
-  return parts;
 }
 
 /// A valid network may be as large as it likes, and running it would only slow the search.
@@ -165,15 +157,30 @@ void parse_dl4j(std::string_view bytes, const TempFolder& folder) {
 
 }  // namespace
 
+std::vector<std::string> parts_of(std::string_view bytes) {
+  std::vector<std::string> parts;
+  for (const auto part : std::views::split(bytes, part_separator)) {
+    parts.emplace_back(part.begin(), part.end());
+  }
+  return parts;
+}
+
+std::string joined(const std::vector<std::string>& parts) {
+  return fmt::to_string(fmt::join(parts, part_separator));
+}
+
 std::span<const Parser> parsers() {
-  static constexpr std::array<Parser, 8> all{{{"config", parse_config, config_seeds},
+  static constexpr std::array<Parser, 11> all{{{"config", parse_config, config_seeds},
                                               {"safetensors", parse_safetensors, safetensors_seeds},
                                               {"npy", parse_npy, npy_seeds},
                                               {"idx", parse_idx, idx_seeds},
                                               {"image", parse_image, image_seeds},
                                               {"table", parse_table, table_seeds},
                                               {"onnx", parse_onnx, onnx_seeds},
-                                              {"dl4j", parse_dl4j, dl4j_seeds}}};
+                                              {"dl4j", parse_dl4j, dl4j_seeds},
+{"init", parse_init, init_seeds},
+{"published", parse_published, published_seeds},
+{"c_api", parse_c_call, c_call_seeds}}};
   return all;
 }
 

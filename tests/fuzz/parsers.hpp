@@ -23,12 +23,25 @@ struct Parser {
 
 [[nodiscard]] std::span<const Parser> parsers();
 
-// A fuzzer cannot keep lengths and checksums true, so two formats come in parts with this between.
+// A fuzzer cannot keep lengths and checksums true, so some formats come in parts with this between.
 // A model is its header and its values, and a Deeplearning4j zip is the entries below.
 constexpr std::string_view part_separator = "\n<part>\n";
 constexpr const char* dl4j_entries[] = {"configuration.json", "coefficients.bin",
                                         "updaterState.bin", "normalizer.bin"};
 
+[[nodiscard]] std::vector<std::string> parts_of(std::string_view bytes);
+[[nodiscard]] std::string joined(const std::vector<std::string>& parts);
+
+/// The flags of `init` on one line, and then a table or a text.
+void parse_init(std::string_view bytes, const TempFolder& folder);
+/// A backbone's config.json and preprocessor_config.json, and a name of weights to lay beside them.
+void parse_published(std::string_view bytes, const TempFolder& folder);
+/// A function's name, the index of a network, its options, and then its arrays or columns.
+void parse_c_call(std::string_view bytes, const TempFolder& folder);
+
+Seeds init_seeds();
+Seeds published_seeds();
+Seeds c_call_seeds();
 Seeds config_seeds();
 Seeds safetensors_seeds();
 Seeds npy_seeds();
