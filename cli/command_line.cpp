@@ -197,8 +197,9 @@ class CommandLine {
     command.add_option("--label", options.labels,
                        "The column to predict, or several; default: label, target, "
                        "class, or the last");
-    command.add_option("--minutes", options.minutes,
-                       "How long training may take on this machine; default: as the data's size suggests");
+    command.add_option(
+        "--minutes", options.minutes,
+        "How long training may take on this machine; default: as the data's size suggests");
     command.add_option("--images", options.images, "The folder of the images that the table names");
     add_pair_options(command, options);
     command.add_flag("--tiles", options.tiles,

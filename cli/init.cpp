@@ -35,7 +35,7 @@ int init(const InitOptions& options) {
                           .more_labels = {labels.begin() + 1, labels.end()},
                           .group = options.group,
                           .time = options.time,
-.minutes = options.minutes};
+                          .minutes = options.minutes};
   if (!options.task.empty()) settings.is_regression = options.task == "regression";
   if (options.threads > 0) settings.threads = options.threads;
   const Proposal proposal = commands::init(console(), data, settings);

@@ -7,8 +7,8 @@
 #include <new>
 #include <utility>
 
-#include "core/text.hpp"
 #include "core/half.hpp"
+#include "core/text.hpp"
 #include "nn/model/frozen_body.hpp"
 #include "nn/model/schedule_length.hpp"
 #include "optim/updater.hpp"

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "core/text.hpp"
 #include "core/arithmetic.hpp"
+#include "core/text.hpp"
 #include "nn/model/fit.hpp"
 #include "nn/model/frozen_body.hpp"
 #include "nn/model/schedule_length.hpp"

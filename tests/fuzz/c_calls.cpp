@@ -41,7 +41,9 @@ class Arguments {
     const std::size_t chosen = std::strtoul(parts_[1].c_str(), nullptr, 10) % networks.size();
     check(lamina_network_create(networks[chosen], one_thread, nullptr, &network));
     // Options may ask for any number of epochs.
-    const auto ends_soon = [](const lamina_event* event) -> std::int32_t { return event->iteration > 5; };
+    const auto ends_soon = [](const lamina_event* event) -> std::int32_t {
+      return event->iteration > 5;
+    };
     check(lamina_monitor_create(ends_soon, nullptr, LAMINA_EVENT_ALL, &monitor));
   }
   Arguments(const Arguments&) = delete;
@@ -72,7 +74,8 @@ class Arguments {
     if (count > 1000) return &array;  // its values are NULL
     constexpr std::array<std::size_t, 6> widths{1, 4, 8, 8, 1, 4};
     const std::size_t width = widths[static_cast<std::size_t>(array.dtype) % widths.size()];
-    array.data = filled(static_cast<std::size_t>(count) * width, part.substr(std::min(line.size() + 1, part.size())));
+    array.data = filled(static_cast<std::size_t>(count) * width,
+                        part.substr(std::min(line.size() + 1, part.size())));
     return &array;
   }
 
@@ -85,7 +88,12 @@ class Arguments {
   const lamina_pixels* pixels() {
     const auto& [height, width, channels, stride, a, b, c, d] = array(0)->shape;
     const bool is_small = std::max({height, width, channels, stride}) <= 16;
-    pixels_ = {is_small ? filled(std::size_t{16} * 16 * 16, text()) : nullptr, width, height, channels, stride, 0};
+    pixels_ = {is_small ? filled(std::size_t{16} * 16 * 16, text()) : nullptr,
+               width,
+               height,
+               channels,
+               stride,
+               0};
     return &pixels_;
   }
 
@@ -113,7 +121,8 @@ class Arguments {
  private:
   const std::uint8_t* filled(std::size_t size, const std::string& pattern) {
     std::vector<std::uint8_t>& bytes = buffers_.emplace_back(size);
-    for (std::size_t i = 0; i < size && !pattern.empty(); ++i) bytes[i] = pattern[i % pattern.size()];
+    for (std::size_t i = 0; i < size && !pattern.empty(); ++i)
+      bytes[i] = pattern[i % pattern.size()];
     return bytes.data();
   }
 
@@ -145,15 +154,34 @@ const std::map<std::string, lamina_status (*)(Arguments&)> calls{
     {"evaluate", with_data<lamina_network_evaluate>},
     {"predict_rows", with_rows<lamina_network_predict_rows>},
     {"evaluate_rows", with_rows<lamina_network_evaluate_rows>},
-    {"fit", [](Arguments& a) { return lamina_network_fit(a.network, a.data(), a.data(), a.options(), a.monitor, &a.result); }},
-    {"fit_batch", [](Arguments& a) { return lamina_network_fit_batch(a.network, a.data(), nullptr); }},
-    {"pixels", [](Arguments& a) { return lamina_network_predict_pixels(a.network, a.pixels(), 1, a.options(), a.monitor, &a.result); }},
-    {"top", [](Arguments& a) { return lamina_network_top_classes(a.network, a.array(0), std::strtoll(a.options(), nullptr, 10), &a.result); }},
-    {"set", [](Arguments& a) { check(lamina_network_set(a.network, a.options(), a.text()));
-                               return lamina_network_get(a.network, a.options(), &a.result); }},
-    {"parameter", [](Arguments& a) { return lamina_network_set_parameter(a.network, a.options(), a.array(0)); }},
-    {"summary", [](Arguments& a) { return lamina_network_summary(a.network, a.options(), &a.result); }},
-    {"propose", [](Arguments& a) { return lamina_propose_rows(a.rows(), a.options(), a.monitor, &a.result); }}};
+    {"fit",
+     [](Arguments& a) {
+       return lamina_network_fit(a.network, a.data(), a.data(), a.options(), a.monitor, &a.result);
+     }},
+    {"fit_batch",
+     [](Arguments& a) { return lamina_network_fit_batch(a.network, a.data(), nullptr); }},
+    {"pixels",
+     [](Arguments& a) {
+       return lamina_network_predict_pixels(a.network, a.pixels(), 1, a.options(), a.monitor,
+                                            &a.result);
+     }},
+    {"top",
+     [](Arguments& a) {
+       return lamina_network_top_classes(a.network, a.array(0),
+                                         std::strtoll(a.options(), nullptr, 10), &a.result);
+     }},
+    {"set",
+     [](Arguments& a) {
+       check(lamina_network_set(a.network, a.options(), a.text()));
+       return lamina_network_get(a.network, a.options(), &a.result);
+     }},
+    {"parameter",
+     [](Arguments& a) { return lamina_network_set_parameter(a.network, a.options(), a.array(0)); }},
+    {"summary",
+     [](Arguments& a) { return lamina_network_summary(a.network, a.options(), &a.result); }},
+    {"propose", [](Arguments& a) {
+       return lamina_propose_rows(a.rows(), a.options(), a.monitor, &a.result);
+     }}};
 
 }  // namespace
 
@@ -174,7 +202,8 @@ Seeds c_call_seeds() {
           joined({"predict_array", "1", "{}", "4 2 1 2 2\nabc"}),
           joined({"evaluate", "0", R"({"top": 2})", flat, "3 2"}),
           joined({"evaluate", "1", "{}", "2 2 1 2 2", "4 2 2\n\1\0"s}),
-          joined({"fit", "2", R"({"epochs": 2, "batch_size": 1, "shuffle": false})", ids, ids, "1 2\n\0\0\0?"s, "4 2\n\2\3"}),
+          joined({"fit", "2", R"({"epochs": 2, "batch_size": 1, "shuffle": false})", ids, ids,
+                  "1 2\n\0\0\0?"s, "4 2\n\2\3"}),
           joined({"fit_batch", "0", "", flat, "1 2 2\n\0\0\0?"s}),
           joined({"pixels", "1", "{}", "4 3 5 4 0\nrgba"}),
           joined({"top", "0", "2", "1 3 2\n\0\0\0?"s}),

@@ -170,17 +170,18 @@ std::string joined(const std::vector<std::string>& parts) {
 }
 
 std::span<const Parser> parsers() {
-  static constexpr std::array<Parser, 11> all{{{"config", parse_config, config_seeds},
-                                              {"safetensors", parse_safetensors, safetensors_seeds},
-                                              {"npy", parse_npy, npy_seeds},
-                                              {"idx", parse_idx, idx_seeds},
-                                              {"image", parse_image, image_seeds},
-                                              {"table", parse_table, table_seeds},
-                                              {"onnx", parse_onnx, onnx_seeds},
-                                              {"dl4j", parse_dl4j, dl4j_seeds},
-{"init", parse_init, init_seeds},
-{"published", parse_published, published_seeds},
-{"c_api", parse_c_call, c_call_seeds}}};
+  static constexpr std::array<Parser, 11> all{
+      {{"config", parse_config, config_seeds},
+       {"safetensors", parse_safetensors, safetensors_seeds},
+       {"npy", parse_npy, npy_seeds},
+       {"idx", parse_idx, idx_seeds},
+       {"image", parse_image, image_seeds},
+       {"table", parse_table, table_seeds},
+       {"onnx", parse_onnx, onnx_seeds},
+       {"dl4j", parse_dl4j, dl4j_seeds},
+       {"init", parse_init, init_seeds},
+       {"published", parse_published, published_seeds},
+       {"c_api", parse_c_call, c_call_seeds}}};
   return all;
 }
 

@@ -39,7 +39,8 @@ std::string table_of(const std::string& header, const Row& row) {
 void parse_init(std::string_view bytes, const TempFolder& folder) {
   const std::vector<std::string> parts = parts_of(bytes);
   // A table of 100 rows would start trials, which only slow the search.
-  if (parts.size() != 2 || std::ranges::count_if(parts[1], [](char c) { return c < ' '; }) > 90) return;
+  if (parts.size() != 2 || std::ranges::count_if(parts[1], [](char c) { return c < ' '; }) > 90)
+    return;
   const bool is_plain = parts[0].empty();
   const std::string name = is_plain ? "input.txt" : "input.csv";
   folder.write(name, parts[1]);
@@ -66,13 +67,13 @@ Seeds init_seeds() {
     return fmt::format("\"né {} 字 to w{}\";{}.3.2021 10:{:02};{}", n, n % 3, n + 1, n,
                        n % 2 == 0 ? "yes" : "no");
   });
-  const std::string series = table_of("id,a,y", [](int n) {
-    return fmt::format("s{},{},{}", n / 3, n % 5, n / 3 % 2);
-  });
+  const std::string series =
+      table_of("id,a,y", [](int n) { return fmt::format("s{},{},{}", n / 3, n % 5, n / 3 % 2); });
   const std::string months = table_of("month,v", [](int n) {
     return fmt::format("{}-{:02},{}", 2020 + n / 12, n % 12 + 1, n * 7 % 11);
   });
-  const std::string verse = table_of("Ünë", [](int n) { return fmt::format("the {} cats sat on the mat", n); });
+  const std::string verse =
+      table_of("Ünë", [](int n) { return fmt::format("the {} cats sat on the mat", n); });
   return {joined({"label y", mixed}),
           joined({"label y group town", mixed}),
           joined({"label z also y regression time day", mixed}),

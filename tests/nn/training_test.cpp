@@ -79,11 +79,13 @@ TEST_CASE("training gives the same bits at 1, 2 and 5 threads and in both worksp
   }
 }
 
-TEST_CASE("prediction gives the same bits whether threads share each layer or take parts of their own") {
+TEST_CASE(
+    "prediction gives the same bits whether threads share each layer or take parts of their own") {
   const NetworkConfig config = noisy_network(DType::float32);
   const Tensor features = random_data(config, GENERATE(1, 7, 40, 300)).features;
   const auto predicted = [&](Index threads) {
-    return MultiLayerNetwork(config, {.helpers = Helpers::cpu, .threads = threads}).output(features);
+    return MultiLayerNetwork(config, {.helpers = Helpers::cpu, .threads = threads})
+        .output(features);
   };
   const Tensor expected = predicted(1);
   for (const Index threads : {2, 5}) CHECK(predicted(threads) == expected);

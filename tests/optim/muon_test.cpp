@@ -98,9 +98,11 @@ TEST_CASE("Muon leaves a matrix whose gradient is zero as it is") {
 }
 
 NetworkConfig with_every_kind_of_matrix(DType dtype) {
-  NetworkConfig config = network_of(
-      {3, 6}, {Conv1D{.n_out = 40, .kernel = 3}, Attention{.heads = 2}, GRU{.n_out = 7},
-               LSTM{.n_out = 5, .keep = Keep::last}, Dense{.n_out = 130}}, dtype);
+  NetworkConfig config =
+      network_of({3, 6},
+                 {Conv1D{.n_out = 40, .kernel = 3}, Attention{.heads = 2}, GRU{.n_out = 7},
+                  LSTM{.n_out = 5, .keep = Keep::last}, Dense{.n_out = 130}},
+                 dtype);
   config.updater = Muon{.learning_rate = 0.01, .eps = 1e-4, .clip_norm = 0.5};
   return config;
 }

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Runs every command in the README, then builds its C++ example and that of docs/data.md against an
-# installed Lamina and runs them. usage: readme_test.sh BUILD_DIR
+# Runs every command in the README and docs/start.md, then builds the C++ examples of that page and
+# docs/data.md against an installed Lamina and runs them. usage: readme_test.sh BUILD_DIR
 set -euo pipefail
 if [[ -z ${LAMINA_TEST_README:-} ]]; then
   echo "skipped: it needs Fashion-MNIST and a release build, which scripts/test provides"
@@ -16,12 +16,12 @@ ln -s "$BUILD_DIR" build
 
 # shellcheck source=tests/package/markdown.sh
 source "$root/tests/package/markdown.sh"
-blocks() { blocks_of "$root/${2:-README.md}" "$1"; }
+blocks() { blocks_of "$root/${2:-docs/start.md}" "$1"; }
 # Succeeds if a line of a file starts with a label, and the number after that is at least a bound.
 at_least() { awk -F': ' -v label="$2" -v bound="$3" '$1 == label && $2 + 0 >= bound {ok = 1} END {exit !ok}' "$1"; }
 
 # All but the command that is running this test, and pip's, which wheel_test.sh runs with the Python.
-blocks sh | grep -vE '^(scripts/test|pip )' >commands.sh
+{ blocks sh README.md && blocks sh; } | grep -vE '^(scripts/test|pip )' >commands.sh
 bash -ex commands.sh | tee commands.out
 at_least commands.out 'test accuracy' 0.91
 grep -q '^PASSED' commands.out

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Runs the README's pip command and its Python in a clean virtual environment, and then does the same
-# with the wheel. It builds the package again, so .ci/run calls it, and scripts/test does not.
+# Runs the pip command and the Python of docs/start.md in a clean virtual environment, and then does the
+# same with the wheel. It builds the package again, so .ci/run calls it, and scripts/test does not.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/../.." && pwd)
 folder=$(mktemp -d)
@@ -14,8 +14,8 @@ fail() {
 }
 # shellcheck source=tests/package/markdown.sh
 source "$root/tests/package/markdown.sh"
-blocks() { blocks_of "$root/README.md" "$1"; }
-run_readme() {
+blocks() { blocks_of "$root/docs/start.md" "$1"; }
+run_example() {
   blocks python | python - | tee python.out
   awk '$1 == "accuracy:" && $2 >= 0.8 {ok = 1} END {exit !ok}' python.out
   lamina validate "$root/examples/conv_pool.json" --layers conv2d --set training.batch_size=2 | tail -1
@@ -25,14 +25,14 @@ python3 -m venv venv
 PATH=$folder/venv/bin:$PATH
 echo "pip installs the checkout."
 (cd "$root" && blocks sh | grep '^pip ' | PIP_QUIET=1 CMAKE_ARGS=${CMAKE_FLAGS:-} bash -e)
-run_readme
+run_example
 
 echo "The wheel is small, serves any Python 3, and carries its libraries."
 wheel=$("$root/scripts/wheel" dist)
 [[ $wheel == *-py3-none-manylinux* ]] || fail "its name is $wheel"
 (($(stat -c %s "$wheel") < 25000000)) || fail "it has 25 MB or more"
 pip install --quiet --force-reinstall --no-deps "$wheel"
-run_readme
+run_example
 package=$(echo "$folder"/venv/lib/python3*/site-packages/lamina)
 [[ -e $package/py.typed && -s $package.libs/licences/libtiff6 ]] || fail "a file is missing"
 LD_DEBUG=files python -c 'import lamina as l; l.Network([l.layers.Output(2)], input=[3]).validate()' 2>trace

@@ -28,8 +28,9 @@ TEST_CASE("a residual network is valid for pictures of any size") {
   const auto labels = GENERATE(ImageLabels::classes, ImageLabels::several);
   const Json json = ResidualNetwork::usual({{3, side, 2 * side}, labels, 4, 300}).to_json();
   const MultiLayerNetwork network(NetworkConfig::from_json(json.dump()));
-  CHECK(network.output(Tensor({1, 3, side, 2 * side}, std::vector<float>(6 * side * side)))
-            .shape() == Shape{1, 4});
+  CHECK(
+      network.output(Tensor({1, 3, side, 2 * side}, std::vector<float>(6 * side * side))).shape() ==
+      Shape{1, 4});
 }
 
 struct Budgets : TempFolder {
@@ -57,7 +58,8 @@ TEST_CASE_METHOD(Budgets, "a budget too short for one epoch says what one would 
              Contains("one epoch would take about") && Contains("give it at least"));
 }
 
-TEST_CASE_METHOD(Budgets, "a budget that is no number above 0, or has epochs beside it, is refused") {
+TEST_CASE_METHOD(Budgets,
+                 "a budget that is no number above 0, or has epochs beside it, is refused") {
   for (const double minutes : {0.0, -1.0, std::nan(""), HUGE_VAL}) {
     CHECK_THAT(input_error_of([&] { (void)within("photos", minutes); }), Contains("above 0"));
   }

@@ -182,7 +182,8 @@ void ImageDraft::add_workload(double examples_per_file) {
       .is_long = true};
 }
 
-void ImageDraft::add_augmentation(const ResidualJob& job, const std::vector<ListedImage>& examples) {
+void ImageDraft::add_augmentation(const ResidualJob& job,
+                                  const std::vector<ListedImage>& examples) {
   const Index shift = std::min(input_[1], input_[2]) / (job.examples < many_examples ? 12 : 16);
   images()["augment"] = {
       {"flip", true}, {"padded_crop", shift}, {"brightness", 0.1}, {"contrast", 0.1}};
@@ -209,7 +210,8 @@ void ImageDraft::add_residual_network(const ResidualJob& job) {
     network = ResidualNetwork::within(job, epochs * network.flops_per_epoch());
     write(network);
   }
-  draft_.lines.push_back(fmt::format("network: residual, with {} channels in its first block", network.width));
+  draft_.lines.push_back(
+      fmt::format("network: residual, with {} channels in its first block", network.width));
 }
 
 void ImageDraft::add_network_for_numbers(Index outputs) {
@@ -231,7 +233,8 @@ void ImageDraft::add_network_for(ImageLabels labels, Index outputs,
   const ResidualJob job{input_, labels, outputs, draft_.workload.training};
   // A shift or a change of light may change the very number that is to be read. And a body whose
   // outputs are cached never sees them.
-  if (labels != ImageLabels::numbers && (!base_ || options_.unfreeze)) add_augmentation(job, examples);
+  if (labels != ImageLabels::numbers && (!base_ || options_.unfreeze))
+    add_augmentation(job, examples);
   if (base_) {
     const Index batch_size = batch_size_for(std::ssize(files_));
     base_->propose(draft_, outputs, batch_size, ceil_div(std::ssize(files_), batch_size), options_);

@@ -73,7 +73,12 @@ ImageSurvey survey_images(DataConfig sets, const NetworkConfig& stand_in, int th
   // The background has yet to be chosen.
   std::erase(data.warnings, data.watch.warning_of(ImageTrait::vanishes));
   std::ranges::sort(data.skipped_files);
-  return {std::move(data.watch), std::move(data.skipped_files), std::move(data.warnings), data.validation ? data.validation->size() : 0, data.test ? data.test->size() : 0, reading.milliseconds() / 1000};
+  return {std::move(data.watch),
+          std::move(data.skipped_files),
+          std::move(data.warnings),
+          data.validation ? data.validation->size() : 0,
+          data.test ? data.test->size() : 0,
+          reading.milliseconds() / 1000};
 }
 
 ChannelStatistics statistics_of(const std::vector<std::string>& files, const Shape& input,

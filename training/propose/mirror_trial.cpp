@@ -27,7 +27,8 @@ constexpr Index width = 16;
 
 Shape shrunken(const Shape& input) {
   const Index side = std::max({input[1], input[2], longest_side});
-  return {input[0], ceil_div(input[1] * longest_side, side), ceil_div(input[2] * longest_side, side)};
+  return {input[0], ceil_div(input[1] * longest_side, side),
+          ceil_div(input[2] * longest_side, side)};
 }
 
 /// Pictures of 16 bits may use any small part of their range.

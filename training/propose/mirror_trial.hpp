@@ -1,7 +1,8 @@
 #pragma once
 
 // Whether a mirror image keeps its labels. A small network learns from the pictures as they are. If
-// it then knows mirrored ones as well as plain ones, mirroring gives more examples of the same kind.
+// it then knows mirrored ones as well as plain ones, mirroring gives more examples of the same
+// kind.
 
 #include <vector>
 
@@ -18,7 +19,8 @@ enum class Mirroring {
 };
 
 /// Tries a sample of the `images`, and passes over those that it cannot read.
-[[nodiscard]] Mirroring try_mirroring(const ResidualJob& job, const std::vector<ListedImage>& images,
+[[nodiscard]] Mirroring try_mirroring(const ResidualJob& job,
+                                      const std::vector<ListedImage>& images,
                                       const ImagePreprocessing& preprocessing, int threads);
 
 }  // namespace lamina::training

@@ -111,10 +111,10 @@ void report(Draft& draft, const RunTime& time, const TrainingConfig& training) {
   const Index epochs = epochs_of(training);
   const double seconds = time.once + time.epoch * static_cast<double>(epochs);
   draft.findings["expected_seconds"] = rounded(seconds);
-  draft.lines.push_back(fmt::format(
-      "time: {} {} for {} on this machine, with {}; for another budget, set minutes",
-      training.early_stopping ? "at most" : "about", duration_text(seconds),
-      counted(epochs, "epoch"), counted(time.threads, "thread")));
+  draft.lines.push_back(
+      fmt::format("time: {} {} for {} on this machine, with {}; for another budget, set minutes",
+                  training.early_stopping ? "at most" : "about", duration_text(seconds),
+                  counted(epochs, "epoch"), counted(time.threads, "thread")));
 }
 
 }  // namespace
@@ -146,13 +146,15 @@ RunTime time_run(const Draft& draft, const ProposeOptions& options) {
 void check_minutes(const ProposeOptions& options) {
   if (!options.minutes) return;
   if (!(*options.minutes > 0) || std::isinf(*options.minutes)) {
-    throw InputError(fmt::format("a budget of {} minutes is none; give a number above 0, such as 10",
-                                 *options.minutes));
+    throw InputError(fmt::format(
+        "a budget of {} minutes is none; give a number above 0, such as 10", *options.minutes));
   }
   for (const std::string& setting : options.overrides) {
-    if (!setting.starts_with("training.epochs") && !setting.starts_with("training.unfreeze")) continue;
-    throw InputError(fmt::format("a budget of minutes chooses the epochs, and so does {}; leave one out",
-                                 printable(setting)));
+    if (!setting.starts_with("training.epochs") && !setting.starts_with("training.unfreeze"))
+      continue;
+    throw InputError(
+        fmt::format("a budget of minutes chooses the epochs, and so does {}; leave one out",
+                    printable(setting)));
   }
 }
 
@@ -165,7 +167,8 @@ void add_run_time(Draft& draft, const ProposeOptions& options) {
   } catch (const Error& error) {
     // The config may be meant for another machine, with a GPU or more memory.
     if (options.minutes) throw;
-    draft.lines.push_back(fmt::format("time: unknown, because it cannot run here: {}", error.what()));
+    draft.lines.push_back(
+        fmt::format("time: unknown, because it cannot run here: {}", error.what()));
     return;
   }
   if (options.minutes) fit_epochs(draft, time, *options.minutes, training);
