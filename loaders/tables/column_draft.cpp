@@ -79,7 +79,7 @@ ColumnDraft::ColumnDraft(const Sheet& sheet, const TrainingRows& training,
       code_(&encoding.code.emplace()),
       is_smooth_(sheet.rules().inputs == TableInputs::smooth) {
   const Index column = sheet.column(encoding.name, "an input");
-  if (is_listed_as_date(sheet, column)) {
+  if (sheet.is_among(column, sheet.rules().dates)) {
     take_dates(sheet, column, training.rows);
   } else if (encoding.scaling) {
     std::vector<double> values;

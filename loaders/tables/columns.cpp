@@ -198,11 +198,6 @@ ColumnEncoding label_encoding(const Sheet& sheet, Index label, const std::vector
 
 }  // namespace
 
-bool is_listed_as_date(const Sheet& sheet, Index column) {
-  return std::ranges::any_of(sheet.rules().dates,
-                             [&](const std::string& name) { return sheet.find(name) == column; });
-}
-
 TableOptions rules_to_keep(const TableOptions& rules) {
   return {.encoding = rules.encoding,
           .missing = rules.missing,

@@ -18,8 +18,6 @@ namespace lamina {
 /// the column, as the sheet's rules say.
 [[nodiscard]] std::optional<double> number_in(const Sheet& sheet, Index row, Index column);
 
-[[nodiscard]] bool is_listed_as_date(const Sheet& sheet, Index column);
-
 /// Those of a series' ids or dates, which are no inputs.
 [[nodiscard]] std::vector<Index> ordering_columns(const Sheet& sheet, const TableOptions& rules);
 

@@ -12,7 +12,6 @@
 #include "core/limits.hpp"
 #include "core/text.hpp"
 #include "loaders/tables/dialect.hpp"
-#include "loaders/tables/extra_rows.hpp"
 #include "loaders/tables/number.hpp"
 
 namespace lamina {
@@ -36,8 +35,6 @@ Dialect dialect_for(std::string_view text, const TableOptions& options,
   return dialect;
 }
 
-std::string numbered_name(Index number) { return fmt::format("column {}", number); }
-
 /// A table for a model that had no header has none either, unless it spells out the model's names.
 TableStart start_for(const Records& records, const TableOptions& options,
                      const std::vector<std::string>& expected, const TablePreprocessing* model) {
@@ -58,14 +55,6 @@ bool line_starts_with_quote(std::string_view text, Index line) {
     text.remove_prefix(std::min(text.find('\n'), text.size() - 1) + 1);
   }
   return text.starts_with('"');
-}
-
-std::string first_cells(const Records& records, Index row) {
-  std::vector<std::string> cells;
-  for (Index at = 0; at < records.width(row) && cells.size() < 3; ++at) {
-    if (!records.cell(row, at).empty()) cells.emplace_back(records.cell(row, at));
-  }
-  return listed(cells);
 }
 
 bool has_reached_rows(const Records& records, const TableOptions& options,
@@ -220,12 +209,6 @@ void Grid::list_rows(Index first, std::size_t bytes) {
   }
 }
 
-void Grid::settle_rows(const TableOptions& options) {
-  settle_extra_rows(options.extra_rows.value_or(ExtraRows::error));
-  settle_ragged_rows(options.ragged_rows.value_or(BadRows::error));
-  std::ranges::sort(gaps_, {}, &Gap::line);
-}
-
 void Grid::note_empty_lines() {
   Index count = 0;
   Index first = 0;
@@ -258,7 +241,7 @@ void Grid::note_start() {
   const Index line = records_.line(start_.row);
   if (start_.row > 0) {
     add_note(fmt::format("rows above the table, left out: {}; the first is line {} ({})",
-                         start_.row, records_.line(0), first_cells(records_, 0)));
+                         start_.row, records_.line(0), first_cells(0)));
   }
   if (!has_header()) {
     add_note(
@@ -269,7 +252,7 @@ void Grid::note_start() {
     add_note(
         fmt::format("line {} ({}) is taken as the header, but could be an example; if it is, set "
                     "data.table.header to false",
-                    line, first_cells(records_, start_.row)));
+                    line, first_cells(start_.row)));
   }
 }
 
@@ -278,143 +261,6 @@ void Grid::note_row_names() {
   tally("the header is one cell short, so each row's first cell is its name, and is left out",
         rows(),
         fmt::format("the first is {} on line {}", in_quotes(records_.cell(rows_[0], 0)), line(0)));
-}
-
-/// If every line ends with a separator, a cell that is cut in two pushes the last one into the
-/// column with no heading. Such rows are few, and have words where their neighbours have numbers.
-void Grid::find_widths(bool finds_shifted_rows) {
-  least_width_ = most_width_;
-  while (records_.cell(start_.row, least_width_ - 1 - row_name_cells_).empty()) --least_width_;
-  if (!finds_shifted_rows || least_width_ == most_width_) return;
-  Index spilling = 0;
-  Index shifted = 0;
-  for (Index row = 0; row < rows(); ++row) {
-    if (records_.cell(rows_[row], least_width_).empty()) continue;
-    ++spilling;
-    const Index neighbour = rows_[row == 0 ? rows() - 1 : row - 1];
-    Index at = 0;
-    const auto is_out_of_place = [&](std::string_view text) {
-      return is_number(records_.cell(neighbour, at++)) && !is_missing_marker(text) &&
-             !is_number(text);
-    };
-    if (records_.count_cells(rows_[row], is_out_of_place) > 0) ++shifted;
-  }
-  if (10 * spilling < rows() && 2 * shifted > spilling) most_width_ = least_width_;
-}
-
-/// A column with no heading and no cell is left out, unless it is `expected` to get some.
-void Grid::name_columns(const std::vector<std::string>& expected) {
-  const auto heading = [&](Index at) { return records_.cell(start_.row, at - row_name_cells_); };
-  std::set<std::string, std::less<>> headings;
-  for (Index at = row_name_cells_; at < most_width_; ++at) headings.emplace(heading(at));
-  std::vector<std::string> names;
-  std::vector<std::string> renamed;
-  std::map<std::string, Index> uses;
-  for (Index at = row_name_cells_; at < most_width_; ++at) {
-    const auto is_empty = [&](Index row) { return records_.cell(row, at).empty(); };
-    const std::string given =
-        heading(at).empty() ? numbered_name(std::ssize(names) + 1) : std::string(heading(at));
-    if (heading(at).empty() && std::ranges::all_of(rows_, is_empty) &&
-        std::ranges::count(expected, given) == 0)
-      continue;
-    std::string name = given;
-    if (Index& use = uses[given]; ++use > 1) {
-      while (headings.contains(name = fmt::format("{} ({})", given, use))) ++use;
-      renamed.push_back(name);
-    }
-    names.push_back(std::move(name));
-    positions_.push_back(at);
-  }
-  names_ = NameIndex(names);
-  if (renamed.empty()) return;
-  add_note(fmt::format("columns{} that repeat a name, and so get a number: {}; they are {}",
-                       is_frame() ? "" : fmt::format(" on line {}", records_.line(start_.row)),
-                       renamed.size(), listed(renamed, 6)));
-}
-
-/// A table to predict from may lack the label's column.
-void Grid::number_columns(const TablePreprocessing* model) {
-  const auto is_unused = [&](Index at) {
-    return std::ranges::all_of(rows_, [&](Index row) { return records_.cell(row, at).empty(); });
-  };
-  least_width_ = most_width_;
-  while (least_width_ > 1 && is_unused(least_width_ - 1)) --least_width_;
-  const Index known = model == nullptr ? 0 : model->unnamed_columns;
-  if (known > 0 && (least_width_ > known || most_width_ + 1 < known)) {
-    throw InputError(
-        fmt::format("line {}: the rows have {} cells, but the model's table had {} and no header; "
-                    "give the same "
-                    "columns in the same order, with or without the label",
-                    line(0), least_width_, known));
-  }
-  std::vector<std::string> names;
-  for (Index number = 1; number <= (known > 0 ? known : least_width_); ++number) {
-    if (most_width_ < known && numbered_name(number) == model->label) continue;
-    positions_.push_back(std::ssize(names));
-    names.push_back(numbered_name(number));
-  }
-  names_ = NameIndex(names);
-}
-
-void Grid::settle_extra_rows(ExtraRows rule) {
-  const std::vector<ExtraRow> found =
-      stream_model_ == nullptr ? find_extra_rows(*this)
-                               : find_extra_rows_in_stream(*this, *stream_model_, unit_rows_);
-  unit_rows_ += std::ranges::count(found, units_or_headings, &ExtraRow::content);
-  if (std::ssize(found) < rows()) gaps_ = std::exchange(closing_gaps_, {});
-  if (found.empty()) return;
-  if (rule == ExtraRows::error) {
-    throw InputError(fmt::format(
-        "line {}: the row ({}) seems to hold {}, and no example; set data.table.extra_rows to "
-        "\"skip\" to leave out such rows, of which there are {}{}, or to \"keep\"",
-        line(found[0].row), first_cells(records_, rows_[found[0].row]), found[0].content,
-        found.size(), stream_model_ == nullptr ? "" : " so far"));
-  }
-  std::vector<std::string_view> said;
-  for (const auto& [row, content] : found) {
-    if (std::ranges::count(said, content) > 0) continue;
-    said.push_back(content);
-    tally(fmt::format("rows that seem to hold {}, {} (data.table.extra_rows)", content,
-                      rule == ExtraRows::skip ? "left out" : "kept"),
-          std::ranges::count(found, content, &ExtraRow::content),
-          fmt::format("the first is line {} ({})", line(row), first_cells(records_, rows_[row])));
-  }
-  if (rule == ExtraRows::keep) return;
-  leave_gaps_for(found);
-  std::vector<Index> rows(found.size());
-  std::ranges::transform(found, rows.begin(), &ExtraRow::row);
-  drop_rows(rows);
-}
-
-void Grid::leave_gaps_for(const std::vector<ExtraRow>& found) {
-  for (Index n = 0; n < std::ssize(found); ++n) {
-    const auto& [row, content] = found[n];
-    if (content == units_or_headings) continue;
-    const bool is_below_examples = rows() - row == std::ssize(found) - n;
-    (is_below_examples ? closing_gaps_ : gaps_).push_back({row_in_file(row), line(row)});
-    if (!is_below_examples) continue;
-    for (Index at = 0; at < records_.width(rows_[row]); ++at) {
-      closing_records_.add_cell(records_.written(rows_[row], at));
-    }
-    closing_records_.end_row(line(row));
-  }
-}
-
-void Grid::settle_ragged_rows(BadRows rule) {
-  std::vector<Index> ragged;
-  for (Index row = 0; row < rows(); ++row) {
-    if (is_ragged(row)) ragged.push_back(row);
-  }
-  if (ragged.empty()) return;
-  if (rule == BadRows::error || (std::ssize(ragged) == rows() && stream_model_ == nullptr))
-    throw InputError(why_ragged(ragged[0]));
-  tally("rows with too many or too few cells, left out (data.table.ragged_rows)",
-        std::ssize(ragged),
-        fmt::format("the first is line {}, which has {} and not {}", line(ragged[0]),
-                    written_cells(ragged[0]), least_width_));
-  ragged_rows_ += std::ssize(ragged);
-  for (const Index row : ragged) gaps_.push_back({row_in_file(row), line(row)});
-  drop_rows(ragged);
 }
 
 std::vector<std::string> Grid::written_on(Index line, const std::vector<Index>& columns) const {
@@ -427,64 +273,12 @@ std::vector<std::string> Grid::written_on(Index line, const std::vector<Index>& 
   return cells;
 }
 
-Index Grid::written_cells(Index row) const {
-  Index cells = records_.width(rows_[row]);
-  while (cells > most_width_ && records_.cell(rows_[row], cells - 1).empty()) --cells;
-  return cells;
-}
-
-bool Grid::is_ragged(Index row) const {
-  const Index cells = written_cells(row);
-  return cells < least_width_ || cells > most_width_;
-}
-
-std::string Grid::why_ragged(Index row) const {
-  const Index cells = written_cells(row);
-  const auto next = std::ranges::lower_bound(positions_, cells);
-  const std::string remedy =
-      cells < least_width_ && next != positions_.end()
-          ? fmt::format("add the cell for {}", in_quotes(names()[next - positions_.begin()]))
-          : "put a cell that holds the separator in double quotes";
-  const std::string others = has_header() && row_name_cells_ == 0
-                                 ? fmt::format("the header on line {} has", start_line_)
-                                 : "most have";
-  return fmt::format(
-      "line {}, column {}: the row has {} cells, but {} {}; {}, or set data.table.ragged_rows to "
-      "\"skip\"",
-      line(row), std::min(cells, most_width_) + 1, cells, others, least_width_, remedy);
-}
-
-void Grid::drop_rows(const std::vector<Index>& rows) {
-  if (std::ssize(rows) == this->rows() && stream_model_ == nullptr) {
-    throw InputError(fmt::format("no row is left as an example: {}", notes_.back()));
+std::string Grid::first_cells(Index record) const {
+  std::vector<std::string> cells;
+  for (Index at = 0; at < records_.width(record) && cells.size() < 3; ++at) {
+    if (!records_.cell(record, at).empty()) cells.emplace_back(records_.cell(record, at));
   }
-  constexpr std::uint32_t dropped = std::numeric_limits<std::uint32_t>::max();
-  for (const Index row : rows) rows_[row] = dropped;
-  std::erase(rows_, dropped);
-}
-
-std::optional<Index> Grid::find(const std::string& name) const {
-  if (const auto found = names_.find(name)) return found;
-  if (!has_header()) return names_.find("column " + name);
-  if (name.size() != 1) return std::nullopt;
-  const auto same = std::ranges::find(names(), lower_case(name), lower_case);
-  if (same == names().end()) return std::nullopt;
-  return same - names().begin();
-}
-
-Index Grid::column(const std::string& name, std::string_view role) const {
-  if (const auto found = find(name)) return *found;
-  const std::string problem = fmt::format("there is no column {} ({})", in_quotes(name), role);
-  if (!has_header()) {
-    throw InputError(fmt::format(
-        "{}. Line {} is read as an example, so the columns are \"column 1\" to {}; add a row that "
-        "names the columns, or set data.table.header to true if that line does",
-        problem, start_line_, in_quotes(names().back())));
-  }
-  const std::vector<std::string_view> views(names().begin(), names().end());
-  const std::optional<std::size_t> near = near_name(name, views);
-  const std::string guess = near ? fmt::format("; did you mean {}?", in_quotes(views[*near])) : ".";
-  throw InputError(fmt::format("{}{} The columns are {}", problem, guess, listed(names())));
+  return listed(cells);
 }
 
 std::string Grid::place(Index row) const {

@@ -40,6 +40,7 @@ class Grid {
   /// Throws an InputError that lists the real columns. `role` says what the column is wanted for.
   [[nodiscard]] Index column(const std::string& name, std::string_view role) const;
   [[nodiscard]] std::optional<Index> find(const std::string& name) const;
+  [[nodiscard]] bool is_among(Index column, const std::vector<std::string>& names) const;
 
   [[nodiscard]] std::string_view text(Index row, Index column) const {
     return records_.cell(rows_[row], positions_[column]);
@@ -120,6 +121,8 @@ class Grid {
   void number_columns(const TablePreprocessing* model);
   void settle_extra_rows(ExtraRows rule);
   void settle_ragged_rows(BadRows rule);
+  /// For a message.
+  [[nodiscard]] std::string first_cells(Index record) const;
   [[nodiscard]] Index written_cells(Index row) const;
   [[nodiscard]] std::string why_ragged(Index row) const;
 

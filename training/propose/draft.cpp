@@ -68,7 +68,7 @@ void Draft::add_classes(const std::vector<std::string>& names, const std::vector
 }
 
 void Draft::choose_split(const std::vector<Index>& strata) {
-  const double fraction = strata.size() < 10'000 ? 0.2 : 0.1;
+  const double fraction = strata.size() < 10'000 ? 0.2 : strata.size() < 40'000 ? 0.1 : 0.05;
   if (std::llround(fraction * static_cast<double>(std::ranges::max(counts_of(strata)))) > 0) {
     data["validation"] = {{"type", "split"}, {"fraction", fraction}};
   }

@@ -17,6 +17,7 @@
 #include "training/propose/column_survey.hpp"
 #include "training/propose/forecaster.hpp"
 #include "training/propose/table.hpp"
+#include "training/propose/table_report.hpp"
 #include "training/propose/table_rules.hpp"
 
 namespace lamina::training {

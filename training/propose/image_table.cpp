@@ -14,6 +14,7 @@
 #include "training/propose/column_split.hpp"
 #include "training/propose/image_draft.hpp"
 #include "training/propose/table.hpp"
+#include "training/propose/table_report.hpp"
 #include "training/propose/table_rules.hpp"
 
 namespace lamina::training {

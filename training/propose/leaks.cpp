@@ -73,16 +73,12 @@ struct LeakSample {
   }
 };
 
-bool is_named_in(const Sheet& sheet, Index column, const std::vector<std::string>& names) {
-  return std::ranges::any_of(names, [&](const auto& name) { return sheet.find(name) == column; });
-}
-
 SampledColumn sample_column(const Sheet& sheet, Index column, const std::vector<Index>& rows) {
   const TableOptions& rules = sheet.rules();
-  const bool is_text = rules.text && is_named_in(sheet, column, *rules.text);
+  const bool is_text = rules.text && sheet.is_among(column, *rules.text);
   SampledColumn sampled{.name = sheet.names()[column],
-                        .is_numeric = is_named_in(sheet, column, rules.numeric) ||
-                                      (!is_text && !is_named_in(sheet, column, rules.categorical) &&
+                        .is_numeric = sheet.is_among(column, rules.numeric) ||
+                                      (!is_text && !sheet.is_among(column, rules.categorical) &&
                                        is_numeric(sheet, column, rows))};
   NameIndex categories;
   std::set<double> different;
@@ -128,8 +124,8 @@ class LeakFinder {
     std::vector<SampledColumn> numeric;
     for (Index column = 0; column < sheet.columns(); ++column) {
       if (std::ranges::count(table.label_columns(), column) > 0 ||
-          is_named_in(sheet, column, sheet.rules().ignore) ||
-          is_named_in(sheet, column, {sheet.rules().sequence})) {
+          sheet.is_among(column, sheet.rules().ignore) ||
+          sheet.is_among(column, {sheet.rules().sequence})) {
         continue;
       }
       allow_interruption();

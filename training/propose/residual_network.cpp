@@ -56,6 +56,11 @@ Json layers_for(const ResidualJob& job, Index width) {
 /// A wider network pays only while the work still covers this many epochs.
 Index enough_epochs(Index examples) { return std::clamp<Index>(60'000 / examples, 12, 60); }
 
+/// A weight should forget the same share of a run, however long that is.
+double weight_decay_for(Index steps) {
+  return std::clamp(std::round(45'000 / static_cast<double>(steps)), 5.0, 30.0) / 100;
+}
+
 }  // namespace
 
 void add_convolution(Json& layers, Index channels) {
@@ -84,7 +89,7 @@ ResidualNetwork ResidualNetwork::within(const ResidualJob& job, double flops) {
 
 ResidualNetwork ResidualNetwork::usual(const ResidualJob& job) {
   // The most is about ten minutes on two cores.
-  constexpr double most_flops = 2e14;
+  constexpr double most_flops = 2.35e14;
   constexpr double flops_per_value = 1.9e6;
   const double flops = flops_per_value * static_cast<double>(job.examples * job.input.elements());
   ResidualNetwork network = within(job, std::min(flops, most_flops));
@@ -102,12 +107,13 @@ double ResidualNetwork::flops_per_epoch() const {
 }
 
 Json ResidualNetwork::to_json() const {
-  Json updater = updater_for(ceil_div(job.examples, batch_size()), epochs, 0.014);
+  const Index batches = ceil_div(job.examples, batch_size());
+  Json updater = updater_for(batches, epochs, 0.014);
   updater["learning_rate"]["unit"] = "iteration";
   // Three rounds train as well as five, which take longer.
   updater.update({{"type", "muon"}, {"momentum", 0.8}, {"steps", 3}, {"beta2", 0.99}});
   return {{"input", {job.input[0], job.input[1], job.input[2]}},
-          {"defaults", {{"weight_decay", 0.3}}},
+          {"defaults", {{"weight_decay", weight_decay_for(batches * epochs)}}},
           {"updater", updater},
           {"layers", layers_for(job, width)}};
 }

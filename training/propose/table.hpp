@@ -14,12 +14,8 @@ namespace lamina::training {
 [[nodiscard]] Sheet open_for_survey(const std::string& file, const std::string& label,
                                     TableOptions options);
 
-/// Throws InputError if the classes leave nothing to learn.
-void report_classes(Draft& draft, const LabelledTable& table, Index label);
 /// For one of several labels that do not all say yes or no. Throws an InputError with a line.
 void require_numbers_as_label(const Sheet& sheet, Index column);
-void report_layout(Draft& draft, const Sheet& sheet);
-void report_inputs(Draft& draft, const TablePreprocessing& preprocessing);
 
 /// For a draft that has its source and its horizon.
 void complete_forecast(Draft& draft, Sheet sheet, Index label, const ProposeOptions& options);
