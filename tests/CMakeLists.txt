@@ -39,6 +39,12 @@ if(NOT TARGET lamina_cli)
   return() # a cross build stops here
 endif()
 
+add_library(lamina_test_pictures STATIC support/pictures.cpp)
+lamina_configure(lamina_test_pictures)
+lamina_build_quickly(lamina_test_pictures 0)
+target_link_libraries(lamina_test_pictures PUBLIC lamina::loaders ZLIB::ZLIB
+  lamina::libjpeg lamina::libpng lamina::libtiff lamina::libwebp)
+
 add_subdirectory(loaders)
 add_subdirectory(training)
 add_subdirectory(cli)

@@ -1,9 +1,8 @@
 add_library(lamina_fuzzed_parsers STATIC
-  c_calls.cpp parsers.cpp proposals.cpp published.cpp seeds.cpp ../support/pictures.cpp)
+  c_calls.cpp parsers.cpp proposals.cpp published.cpp seeds.cpp)
 lamina_configure(lamina_fuzzed_parsers)
 lamina_build_quickly(lamina_fuzzed_parsers 0)
-target_link_libraries(lamina_fuzzed_parsers PUBLIC lamina_converters_support lamina::training ZLIB::ZLIB
-  lamina::libjpeg lamina::libpng lamina::libtiff lamina::libwebp)
+target_link_libraries(lamina_fuzzed_parsers PUBLIC lamina_converters_support lamina::training lamina_test_pictures)
 # The objects, because libFuzzer would not see into a shared library that hides its symbols.
 target_link_libraries(lamina_fuzzed_parsers PRIVATE lamina_c_objects)
 target_include_directories(lamina_fuzzed_parsers PRIVATE ${PROJECT_SOURCE_DIR}/bindings/c/include)

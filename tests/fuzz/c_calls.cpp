@@ -21,7 +21,7 @@ constexpr std::array networks{
         {"type": "output", "n_out": 2, "activation": "sigmoid", "loss": "binary_cross_entropy"}]})",
     R"({"input": [3], "layers": [{"type": "embedding", "vocabulary": 3, "n_out": 2},
         {"type": "gru", "n_out": 2}, {"type": "loss"}]})"};
-constexpr const char* one_thread = R"({"threads": 1, "helpers": "cpu"})";
+constexpr const char* runtime_json = R"({"threads": 1, "helpers": "cpu"})";
 constexpr const char* table_config = R"({"runtime": {"threads": 1}, "training": {"epochs": 1},
     "data": {"train": {"type": "csv", "path": "rows", "label": "y"}},
     "network": {"layers": [{"type": "output", "n_out": 2}]}})";
@@ -39,7 +39,7 @@ class Arguments {
   explicit Arguments(std::vector<std::string> parts) : parts_(std::move(parts)) {
     parts_.resize(std::max<std::size_t>(parts_.size(), 3));
     const std::size_t chosen = std::strtoul(parts_[1].c_str(), nullptr, 10) % networks.size();
-    check(lamina_network_create(networks[chosen], one_thread, nullptr, &network));
+    check(lamina_network_create(networks[chosen], runtime_json, nullptr, &network));
     // Options may ask for any number of epochs.
     const auto ends_soon = [](const lamina_event* event) -> std::int32_t {
       return event->iteration > 5;

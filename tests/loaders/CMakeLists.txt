@@ -1,5 +1,4 @@
 file(GLOB cases CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
-lamina_test(loaders ${cases} ../support/pictures.cpp)
-target_link_libraries(loaders_test PRIVATE lamina::training
-  lamina::libjpeg lamina::libpng lamina::libtiff lamina::libwebp)
+lamina_test(loaders ${cases})
+target_link_libraries(loaders_test PRIVATE lamina::training lamina_test_pictures)
 add_dependencies(loaders_test lamina_cli)
