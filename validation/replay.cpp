@@ -266,6 +266,8 @@ class Replayer final : public StepRunner {
 
   /// Where the input's gradient takes the input's place, the poison has just filled both.
   void restore_input(const StepCall& call, const Layer& first) const {
+    // An input that backward does not read may lie where the upstream gradient now is.
+    if (!call.step.helper->requirements().backward_over_input) return;
     void* input = call.memory.inputs.front();
     if (input == nullptr || input != call.memory.input_gradients.front()) return;
     write_value(call.plan, call.step.inputs.front(), recording_.output_of(first.inputs.front()),

@@ -27,14 +27,18 @@ void multiply(Tensor& tensor, double factor) {
   for (float& value : tensor.values<float>()) value *= static_cast<float>(factor);
 }
 
-/// `run_part(part)` returns how many examples it ran. Only the caller's thread can report them.
+/// `run_part(part, lane)` returns how many examples it ran. Only the caller's thread can report
+/// them. Each lane starts with a part of its own, so that all have their memory after one call.
 template <class RunPart>
-void run_side_by_side(int threads, Index parts, const RunPart& run_part) {
+void run_side_by_side(int lanes, Index parts, const RunPart& run_part) {
   std::atomic<Index> unreported = 0;
+  std::atomic<Index> next = lanes;
   const std::thread::id caller = std::this_thread::get_id();
-  run_throwing_tasks(threads, parts, [&](Index part, const auto& /*has_failed*/) {
-    unreported += run_part(part);
-    if (std::this_thread::get_id() == caller) allow_interruption(unreported.exchange(0));
+  run_throwing_tasks(lanes, lanes, [&](Index lane, const std::atomic<bool>& has_failed) {
+    for (Index part = lane; part < parts && !has_failed; part = next++) {
+      unreported += run_part(part, lane);
+      if (std::this_thread::get_id() == caller) allow_interruption(unreported.exchange(0));
+    }
   });
   if (unreported > 0) allow_interruption(unreported);
 }
@@ -110,24 +114,33 @@ double Engine::infer(const Pass& pass, PlanKey key) {
   if (key.loss && pass.losses == nullptr) own_losses.resize(examples, graph().dtype());
   void* losses = pass.losses != nullptr || !key.loss ? pass.losses : own_losses.bytes().data();
   // How far a part is padded decides its last bits, which must not depend on the threads.
-  const bool in_turn = pass.probe != nullptr || pass.batch.lengths.has_value();
+  const bool in_turn =
+      pass.probe != nullptr || !key.only_predicts() || pass.batch.lengths.has_value();
   const auto [parts, side_by_side] =
       inference_parts_.of(examples[0], features.shape().example().elements(), in_turn);
   key.on_one_thread = side_by_side;
-  const auto run_part = [&, parts = parts](Index part) {
+  const auto run_part = [&, parts = parts](Index part, const auto& run_pass) {
     const Range rows = parts[part];
     PlanKey own = key;
     own.batch = rows.size();
-    run(own, {.batch = pass.batch.rows(rows),
-              .output = past(pass.output, rows.begin * example_values),
-              .losses = past(losses, rows.begin),
-              .probe = pass.probe});
+    run_pass(own, {.batch = pass.batch.rows(rows),
+                   .output = past(pass.output, rows.begin * example_values),
+                   .losses = past(losses, rows.begin),
+                   .probe = pass.probe});
     return rows.size();
   };
+  const Index count = parts.count();
   if (side_by_side) {
-    run_side_by_side(blueprint_.threads, parts.count(), run_part);
+    predictors_.lend(blueprint_.threads, [&](ExecutorPool::Executors& lent) {
+      run_side_by_side(blueprint_.threads, count, [&](Index part, Index lane) {
+        return run_part(part, [&](const PlanKey& own, const Pass& piece) {
+          lent[lane].run(*plan(key_for(own, piece.batch)), parameters_, progress_.iteration, piece);
+        });
+      });
+    });
   } else {
-    for (Index part = 0; part < parts.count(); ++part) allow_interruption(run_part(part));
+    const auto run_shared = [&](const PlanKey& own, const Pass& piece) { run(own, piece); };
+    for (Index part = 0; part < count; ++part) allow_interruption(run_part(part, run_shared));
   }
   return key.loss ? mean_of({examples, graph().dtype(), losses}) : 0;
 }

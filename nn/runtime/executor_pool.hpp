@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -11,38 +12,49 @@ namespace lamina {
 /// An executor for each thread that predicts at the same time.
 class ExecutorPool {
  public:
+  using Executors = std::deque<Executor>;
+
   explicit ExecutorPool(WorkspaceMode mode) : mode_(mode) {}
 
-  /// As `Executor::run`, and safe from many threads.
-  double run(const Plan& plan, const Parameters& parameters, Index iteration, const Pass& pass) {
-    std::unique_ptr<Executor> executor = take();
-    const double loss = executor->run(plan, parameters, iteration, pass);
+  /// Lends `use` at least `count` executors, which are in the same order in each loan. It is safe
+  /// from many threads.
+  template <class Use>
+  void lend(Index count, const Use& use) {
+    std::unique_ptr<Executors> executors = take();
+    while (std::ssize(*executors) < count) executors->emplace_back(mode_);
+    use(*executors);
     const std::scoped_lock lock(mutex_);
-    idle_.push_back(std::move(executor));
+    idle_.push_back(std::move(executors));
+  }
+
+  /// As `Executor::run`.
+  double run(const Plan& plan, const Parameters& parameters, Index iteration, const Pass& pass) {
+    double loss = 0;
+    lend(1, [&](Executors& lent) { loss = lent.front().run(plan, parameters, iteration, pass); });
     return loss;
   }
 
   /// What the next pass would find there already.
   [[nodiscard]] std::size_t bytes_at_hand(const Device& device) const {
     const std::scoped_lock lock(mutex_);
-    return idle_.empty() ? 0 : idle_.back()->workspace().bytes_on(device);
+    return idle_.empty() ? 0 : idle_.back()->front().workspace().bytes_on(device);
   }
 
   /// Not while any pass runs.
   void release_memory() { idle_.clear(); }
 
  private:
-  std::unique_ptr<Executor> take() {
+  std::unique_ptr<Executors> take() {
     const std::scoped_lock lock(mutex_);
-    if (idle_.empty()) return std::make_unique<Executor>(mode_);
-    std::unique_ptr<Executor> executor = std::move(idle_.back());
+    if (idle_.empty()) return std::make_unique<Executors>();
+    std::unique_ptr<Executors> executors = std::move(idle_.back());
     idle_.pop_back();
-    return executor;
+    return executors;
   }
 
   WorkspaceMode mode_;
   mutable std::mutex mutex_;
-  std::vector<std::unique_ptr<Executor>> idle_;
+  std::vector<std::unique_ptr<Executors>> idle_;
 };
 
 }  // namespace lamina

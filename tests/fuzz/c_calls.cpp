@@ -209,7 +209,7 @@ Seeds c_call_seeds() {
           joined({"top", "0", "2", "1 3 2\n\0\0\0?"s}),
           joined({"set", "0", "class_names", R"(["a", "b"])"}),
           joined({"set", "0", "learning_rate", "0.5"}),
-          joined({"set", "1", "thresholds", "[0.5, 0.25]"}),
+          joined({"set", "1", "thresholds", "[0.25]"}),
           joined({"parameter", "0", "0.weight", flat}),
           joined({"summary", "2", R"({"batch_size": 4})"}),
           joined({"propose", "0", R"({"label": "y", "numeric": ["x"], "threads": 1})", x, y}),

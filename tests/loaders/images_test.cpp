@@ -377,7 +377,7 @@ TEST_CASE_METHOD(Photos, "init, train, eval and predict take a small folder of p
   const auto base = MultiLayerNetwork::load(*this / "run/model.safetensors");
   const auto tuned = MultiLayerNetwork::load(*this / "tuned/model.safetensors");
   CHECK(tuned.parameter("0.weight") == base.parameter("0.weight"));
-  CHECK(tuned.parameter("1.running_var") == base.parameter("1.running_var"));
+  CHECK(tuned.parameter("stage1.running_var") == base.parameter("stage1.running_var"));
   CHECK(tuned.parameter_names().back() == "head.bias");
   CHECK(Json::parse(run("eval tuned/model.safetensors sub/tune.json --json"))["accuracy"] == 1);
 

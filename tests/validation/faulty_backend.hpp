@@ -172,7 +172,10 @@ inline void check_blame(const Fault& fault, const NetworkConfig& config,
     ++failures;
     CHECK(result.failure->layer == fault.layer);
     CHECK(result.failure->phase == fault.phase);
-    CHECK(result.failure->tensor == fault.tensor);
+    // A fused step has no output but that of its last layer.
+    const std::vector<std::string>& fused = result.failure->fused_with;
+    const bool is_hidden = !fused.empty() && fault.tensor == fault.layer + ".output";
+    CHECK(result.failure->tensor == (is_hidden ? fused.back() + ".output" : fault.tensor));
   }
   CHECK(failures == 4);  // its type alone and all together, in both workspace modes
 }
