@@ -68,6 +68,17 @@ HWY_INLINE Vector<T> clamped(Vector<T> x, Clamp<T> clamp) {
 /// Brings a line to the second-level cache. The address need not be valid.
 HWY_INLINE void fetch_soon(const void* address) { __builtin_prefetch(address, 0, 2); }
 
+/// Also takes the line from any other core, which a store would otherwise have to wait for.
+template <class T>
+HWY_INLINE void fetch_to_write(const T* address) {
+#if HWY_ARCH_X86_64
+  // The builtin would only read, since Highway's targets do not name this instruction.
+  asm volatile("prefetchw %a0" : : "p"(address));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
 template <class T>
 HWY_INLINE void fetch_soon(const T* values, Index count) {
   for (Index i = 0; i < count; i += cache_line / sizeof(T)) fetch_soon(values + i);

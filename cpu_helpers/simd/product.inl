@@ -76,7 +76,7 @@ HWY_NOINLINE void multiply_tiles(const Product<T>& p, const PanelBlock<T>& block
     unrolled<Height>([&](Index r) LAMINA_LAMBDA {
       const Index row = first + (r == Height - 1 ? height - 1 : r);
       a[r] = block.a + p.a_rows[row];
-      hwy::Prefetch(block.c + p.c_rows[row]);
+      fetch_to_write(block.c + p.c_rows[row]);
       unrolled<Vectors>([&](Index v) LAMINA_LAMBDA { sums[r][v] = zeros<T>(); });
     });
     const T* b = block.b;
