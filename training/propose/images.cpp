@@ -84,6 +84,7 @@ class ImageProposer : ImageDraft {
 
   [[nodiscard]] std::vector<ListedImage> listed_images() const {
     std::vector<ListedImage> images;
+    images.reserve(train_.files.size());
     for (std::size_t i = 0; i < train_.files.size(); ++i) {
       images.push_back({train_.files[i], train_.labels[i]});
     }

@@ -113,7 +113,7 @@ void report(Draft& draft, const RunTime& time, const TrainingConfig& training) {
   draft.findings["expected_seconds"] = rounded(seconds);
   draft.lines.push_back(
       fmt::format("time: {} {} for {} on this machine, with {}; for another budget, set minutes",
-                  training.early_stopping ? "at most" : "about", duration_text(seconds),
+                  training.early_stopping ? "up to about" : "about", duration_text(seconds),
                   counted(epochs, "epoch"), counted(time.threads, "thread")));
 }
 
