@@ -6,6 +6,6 @@ target_link_libraries(run_test PRIVATE lamina::training)
 
 lamina_test(jobs budget_test.cpp forecasts_test.cpp importance_test.cpp leaks_test.cpp members_test.cpp
   mirroring_test.cpp rich_inputs_test.cpp plain_text_test.cpp
-  rare_class_test.cpp series_test.cpp splits_test.cpp table_text_test.cpp)
+  rare_class_test.cpp series_test.cpp splits_test.cpp table_text_test.cpp table_trials_test.cpp)
 add_dependencies(jobs_test lamina_cli)
 target_link_libraries(jobs_test PRIVATE lamina::training lamina_test_pictures)
