@@ -119,28 +119,29 @@ double Engine::infer(const Pass& pass, PlanKey key) {
   const auto [parts, side_by_side] =
       inference_parts_.of(examples[0], features.shape().example().elements(), in_turn);
   key.on_one_thread = side_by_side;
-  const auto run_part = [&, parts = parts](Index part, const auto& run_pass) {
+  const auto run_part = [&, parts = parts](Index part, Executor* lent) {
     const Range rows = parts[part];
     PlanKey own = key;
     own.batch = rows.size();
-    run_pass(own, {.batch = pass.batch.rows(rows),
-                   .output = past(pass.output, rows.begin * example_values),
-                   .losses = past(losses, rows.begin),
-                   .probe = pass.probe});
+    const Pass piece{.batch = pass.batch.rows(rows),
+                     .output = past(pass.output, rows.begin * example_values),
+                     .losses = past(losses, rows.begin),
+                     .probe = pass.probe};
+    if (lent == nullptr) {
+      run(own, piece);
+    } else {
+      lent->run(*plan(key_for(own, piece.batch)), parameters_, progress_.iteration, piece);
+    }
     return rows.size();
   };
   const Index count = parts.count();
   if (side_by_side) {
     predictors_.lend(blueprint_.threads, [&](ExecutorPool::Executors& lent) {
-      run_side_by_side(blueprint_.threads, count, [&](Index part, Index lane) {
-        return run_part(part, [&](const PlanKey& own, const Pass& piece) {
-          lent[lane].run(*plan(key_for(own, piece.batch)), parameters_, progress_.iteration, piece);
-        });
-      });
+      run_side_by_side(blueprint_.threads, count,
+                       [&](Index part, Index lane) { return run_part(part, &lent[lane]); });
     });
   } else {
-    const auto run_shared = [&](const PlanKey& own, const Pass& piece) { run(own, piece); };
-    for (Index part = 0; part < count; ++part) allow_interruption(run_part(part, run_shared));
+    for (Index part = 0; part < count; ++part) allow_interruption(run_part(part, nullptr));
   }
   return key.loss ? mean_of({examples, graph().dtype(), losses}) : 0;
 }
