@@ -20,6 +20,7 @@
 #include "data/rows.hpp"
 #include "nn/model/class_balance.hpp"
 #include "nn/model/network_state.hpp"
+#include "nn/runtime/batch.hpp"
 
 namespace lamina::cli {
 namespace {
@@ -292,8 +293,8 @@ int bench(const NetworkOptions& options) {
   Config config = load_config_or_model(options.config, options);
   if (balances_classes(config.network)) set_class_weights(config.network, {});  // as fast as any
   fit_to_ranks(config.runtime);
-  // Random labels make many networks diverge at their own rate. A tiny one is the same work.
-  std::visit([](auto& updater) { updater.learning_rate = 1e-9; }, config.network.updater);
+  std::visit([](auto& updater) { updater.learning_rate = rate_for_timing; },
+             config.network.updater);
   MultiLayerNetwork network(config.network, config.runtime);
   log_warnings_of(network, options.config, options);
   const Json result = team() ? measure_ranks(network, config) : measure(network, config);

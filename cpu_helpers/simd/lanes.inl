@@ -73,7 +73,7 @@ template <class T>
 HWY_INLINE void fetch_to_write(const T* address) {
 #if HWY_ARCH_X86_64
   // The builtin would only read, since Highway's targets do not name this instruction.
-  asm volatile("prefetchw %a0" : : "p"(address));
+  asm volatile("prefetchw (%0)" : : "r"(address));
 #else
   __builtin_prefetch(address, 1);
 #endif

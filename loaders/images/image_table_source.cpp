@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "core/encoding.hpp"
+#include "core/mean.hpp"
 #include "core/text.hpp"
 #include "loaders/images/image_table.hpp"
 #include "loaders/tables/columns.hpp"
@@ -45,19 +46,12 @@ ImageLabels labels_for(const DataSource& source, const Task& task) {
 
 Scaling scaling_of_label(const std::vector<ListedImage>& images, const std::vector<Index>& rows,
                          std::size_t label) {
-  Scaling scaling{0, 0};
-  double count = 0;
-  double squared_deviation = 0;
-  for (const Index row : rows) {
-    const double step = images[row].values[label] - scaling.mean;  // Welford's update
-    scaling.mean += step / ++count;
-    squared_deviation += step * (images[row].values[label] - scaling.mean);
-  }
-  if (!std::isfinite(squared_deviation)) {
+  Mean mean;
+  for (const Index row : rows) mean.add(images[row].values[label]);
+  if (mean.has_overflowed()) {
     throw InputError("the labels are too large to standardise; use a larger unit");
   }
-  scaling.std = std::sqrt(squared_deviation / count);
-  return scaling;
+  return {mean.value(), mean.deviation()};
 }
 
 /// Those that a model file can hold.

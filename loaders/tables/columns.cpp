@@ -11,6 +11,7 @@
 #include <lamina/error.hpp>
 #include "core/interruption.hpp"
 #include "core/limits.hpp"
+#include "core/mean.hpp"
 #include "data/label_coding.hpp"
 #include "loaders/tables/categories.hpp"
 #include "loaders/tables/number.hpp"
@@ -23,9 +24,7 @@ namespace {
 class Spread {
  public:
   void add(double value) {
-    const double step = value - mean_;  // Welford's update: a constant gives exactly 0
-    mean_ += step / ++count_;
-    squared_deviation_ += step * (value - mean_);
+    mean_.add(value);
     range_ = {std::min(range_.min, value), std::max(range_.max, value)};
     are_whole_ = are_whole_ && value == std::floor(value) && std::abs(value) < 0x1p53;
     // What is left when equal sums are subtracted is a small multiple of a power of two.
@@ -35,12 +34,12 @@ class Spread {
     if (different_.size() <= few) different_.insert(value);
   }
 
-  [[nodiscard]] bool has_overflowed() const { return !std::isfinite(squared_deviation_); }
+  [[nodiscard]] bool has_overflowed() const { return mean_.has_overflowed(); }
   [[nodiscard]] std::optional<ColumnRange> range() const {
-    return count_ > 0 ? std::optional(range_) : std::nullopt;
+    return mean_.count() > 0 ? std::optional(range_) : std::nullopt;
   }
   [[nodiscard]] Scaling scaling() const {
-    return {mean_, is_rounding() ? 0 : std::sqrt(squared_deviation_ / std::max(count_, 1.0))};
+    return {mean_.value(), is_rounding() ? 0 : mean_.deviation()};
   }
 
  private:
@@ -57,9 +56,7 @@ class Spread {
     return width <= 1e-13 * size || is_float32_rounding || are_residues_;
   }
 
-  double count_ = 0;
-  double mean_ = 0;
-  double squared_deviation_ = 0;
+  Mean mean_;
   ColumnRange range_{std::numeric_limits<double>::max(), std::numeric_limits<double>::lowest()};
   bool are_whole_ = true;
   bool are_residues_ = true;

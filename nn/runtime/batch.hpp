@@ -75,5 +75,7 @@ class StagedInputs {
 [[nodiscard]] Tensor random_features(const Graph& graph, Index examples, Random& random);
 /// A class id for each position, which suits any loss.
 [[nodiscard]] Tensor random_labels(const Graph& graph, Index examples, Random& random);
+/// Random labels make many networks diverge at their own rate. A step at this one is the same work.
+constexpr double rate_for_timing = 1e-9;
 
 }  // namespace lamina

@@ -1,4 +1,5 @@
-lamina_test(layers known_values_test.cpp layer_table_test.cpp losses_test.cpp shape_rules_test.cpp)
+lamina_test(layers known_values_test.cpp layer_table.cpp layer_table_test.cpp losses_test.cpp
+  shape_rules_test.cpp)
 
 if(TARGET lamina_cli)
   lamina_test(custom_layers custom_layer_test.cpp custom_loss_test.cpp)

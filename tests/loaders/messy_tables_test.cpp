@@ -15,19 +15,13 @@
 #include "core/random.hpp"
 #include "loaders/opened_data.hpp"
 #include "tests/support/files.hpp"
+#include "tests/support/tables.hpp"
 
 namespace lamina::test {
 namespace {
 
 using Catch::Contains;
 using Texts = std::vector<std::string>;
-
-/// A line for each row from 0, each ended.
-std::string lines_of(Index count, const std::function<std::string(Index)>& line) {
-  std::string text;
-  for (Index row = 0; row < count; ++row) text += line(row) + "\n";
-  return text;
-}
 
 class MessyTables : public TempFolder {
  public:

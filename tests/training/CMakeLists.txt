@@ -1,4 +1,5 @@
-lamina_test(run half_precision_test.cpp library_test.cpp run_test.cpp left_out_test.cpp schedules_test.cpp)
+lamina_test(run fine_tuning_test.cpp half_precision_test.cpp left_out_test.cpp library_test.cpp
+  run_test.cpp schedules_test.cpp)
 add_dependencies(run_test lamina_cli)
 target_compile_definitions(run_test PRIVATE LAMINA_PROGRAM="$<TARGET_FILE:lamina_cli>")
 target_include_directories(run_test SYSTEM PRIVATE ${LAMINA_PROTOZERO_INCLUDE_DIR})

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <functional>
 #include <memory>
 #include <sstream>
 #include <string>
@@ -17,18 +16,11 @@
 #include "core/random.hpp"
 #include "loaders/opened_data.hpp"
 #include "tests/support/files.hpp"
+#include "tests/support/tables.hpp"
 
 namespace lamina::test {
 
 using Catch::Contains;
-
-/// A header, and a line for each row from 0.
-inline std::string table_of(const std::string& header, Index rows,
-                            const std::function<std::string(Index)>& line) {
-  std::string text = header + "\n";
-  for (Index row = 0; row < rows; ++row) text += line(row) + "\n";
-  return text;
-}
 
 /// One file, from `propose` through training to prediction.
 class Job : public TempFolder {

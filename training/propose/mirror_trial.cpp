@@ -8,6 +8,7 @@
 
 #include <lamina/network.hpp>
 #include "core/arithmetic.hpp"
+#include "core/mean.hpp"
 #include "core/random.hpp"
 #include "data/rows.hpp"
 #include "loaders/images/decode.hpp"

@@ -19,9 +19,6 @@
 namespace lamina::training {
 namespace {
 
-/// Weights that barely move cannot diverge on random labels, and their step is the same work.
-constexpr double tiny_rate = 1e-9;
-
 /// The first call plans and allocates, which counts for little only beside a slow one.
 template <class Action>
 double seconds_of(const Action& action, double budget_ms) {
@@ -41,7 +38,7 @@ class Pace {
     const Index count = std::min(config.training.batch_size, examples);
     Random random(0);
     batch_ = {random_features(graph, count, random), random_labels(graph, count, random)};
-    network_.set_learning_rate(tiny_rate);
+    network_.set_learning_rate(rate_for_timing);
   }
 
   [[nodiscard]] double training(double budget_ms) {
@@ -53,7 +50,7 @@ class Pace {
 
  private:
   static NetworkConfig unfrozen_if_it_will_be(const Config& config) {
-    return config.training.unfreeze ? unfrozen(config.network, tiny_rate) : config.network;
+    return config.training.unfreeze ? unfrozen(config.network, rate_for_timing) : config.network;
   }
   [[nodiscard]] double batch_size() const { return static_cast<double>(batch_.size()); }
 

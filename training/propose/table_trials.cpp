@@ -8,6 +8,7 @@
 
 #include <lamina/network.hpp>
 #include "core/arithmetic.hpp"
+#include "core/mean.hpp"
 #include "core/random.hpp"
 #include "core/throwing_tasks.hpp"
 #include "data/label_coding.hpp"
