@@ -1,5 +1,5 @@
 add_library(lamina_fuzzed_parsers STATIC
-  c_calls.cpp parsers.cpp proposals.cpp published.cpp seeds.cpp)
+  c_calls.cpp edits.cpp models.cpp parsers.cpp pictures.cpp proposals.cpp published.cpp seeds.cpp)
 lamina_configure(lamina_fuzzed_parsers)
 lamina_build_quickly(lamina_fuzzed_parsers 0)
 target_link_libraries(lamina_fuzzed_parsers PUBLIC lamina_converters_support lamina::training lamina_test_pictures)
@@ -13,6 +13,7 @@ target_link_libraries(fuzz_seeds_test PRIVATE lamina_fuzzed_parsers)
 # Every build compiles the entry point, but only one made by scripts/fuzz can link it.
 add_library(lamina_fuzz_entry OBJECT entry.cpp)
 lamina_configure(lamina_fuzz_entry)
+target_link_libraries(lamina_fuzz_entry PRIVATE lamina_fuzzed_parsers)
 if(LAMINA_SANITIZE MATCHES "fuzzer-no-link")
   add_executable(fuzzer)
   target_link_libraries(fuzzer PRIVATE lamina_fuzz_entry lamina_fuzzed_parsers)

@@ -6,6 +6,7 @@
 #include <fstream>
 #include <stdexcept>
 
+#include "tests/fuzz/edits.hpp"
 #include "tests/fuzz/parsers.hpp"
 
 namespace {
@@ -31,6 +32,17 @@ extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
     std::ofstream(std::filesystem::path(corpus) / std::to_string(++number)) << seed;
   }
   return 0;
+}
+
+extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t room);
+
+extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size,
+                                               std::size_t room, unsigned seed) {
+  if (seed % 2 == 0) return LLVMFuzzerMutate(data, size, room);
+  auto* text = reinterpret_cast<char*>(data);
+  const std::size_t kept =
+      lamina::test::fuzz::with_token_edited({text, size}, seed).copy(text, room);
+  return kept > 0 ? kept : LLVMFuzzerMutate(data, size, room);
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {

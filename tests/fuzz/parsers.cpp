@@ -1,17 +1,15 @@
 #include "tests/fuzz/parsers.hpp"
 
 #include <fmt/format.h>
-#include <zlib.h>
 
 #include <array>
-#include <cstdint>
 #include <ranges>
 #include <stdexcept>
 
 #include <lamina/loaders.hpp>
-#include "core/safetensors.hpp"
 #include "loaders/images/masks.hpp"
 #include "loaders/images/transform.hpp"
+#include "nn/model/model_file.hpp"
 #include "nn/plan/graph.hpp"
 #include "tests/support/dl4j.hpp"
 #include "tests/support/networks.hpp"
@@ -21,35 +19,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-const RuntimeConfig one_thread{.helpers = Helpers::cpu, .threads = 1};
-
 fs::path file_of(std::string_view bytes, const TempFolder& folder) {
   folder.write("input", bytes);
   return folder / "input";
-}
-
-/// A valid network may be as large as it likes, and running it would only slow the search.
-bool is_small(const NetworkConfig& config) {
-  constexpr double most_values = 20'000;
-  const Graph graph(config);
-  auto values = static_cast<double>(config.input.elements());
-  for (const Layer& layer : graph.layers()) {
-    values += static_cast<double>(layer.output_shape.elements());
-    for (const ParameterSpec& spec : layer.parameters) {
-      values += static_cast<double>(spec.shape.elements());
-    }
-  }
-  return values <= most_values;
-}
-
-void run(MultiLayerNetwork network) {
-  const DataSet batch = random_data(network.config(), 2);
-  (void)network.output(batch.features);
-  try {
-    network.fit(batch);
-  } catch (const DivergenceError&) {
-    return;  // what wild weights should give
-  }
 }
 
 void run_model(const fs::path& path) {
@@ -65,37 +37,6 @@ void parse_config(std::string_view bytes, const TempFolder& folder) {
     throw std::logic_error("the config changes in a round trip");
   }
   if (is_small(config.network)) run(MultiLayerNetwork(config.network, one_thread));
-}
-
-/// As docs/model-file.md defines it.
-std::string checksum_of(const Safetensors& file) {
-  uLong sum = 0;
-  const auto add = [&](const auto& bytes) {
-    if (bytes.empty()) return;
-    sum = crc32_z(sum, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
-  };
-  for (const auto& [key, value] : file.metadata) {
-    if (key != "checksum") add(key + value);
-  }
-  for (const auto& [name, tensor] : file.tensors) {
-    add(name);
-    add(to_string(tensor.dtype()));
-    add(tensor.view().bytes());
-  }
-  return fmt::format("crc32:{:08x}", sum);
-}
-
-void parse_safetensors(std::string_view bytes, const TempFolder& folder) {
-  std::string whole(bytes);
-  if (const auto parts = parts_of(bytes); parts.size() == 2) {
-    const std::uint64_t length = parts[0].size();
-    whole.assign(reinterpret_cast<const char*>(&length), sizeof length);
-    whole.append(parts[0]).append(parts[1]);
-  }
-  Safetensors file = read_safetensors(file_of(whole, folder));
-  file.metadata["checksum"] = checksum_of(file);
-  write_safetensors(folder / "model", file);
-  run_model(folder / "model");
 }
 
 void parse_npy(std::string_view bytes, const TempFolder& folder) {
@@ -157,6 +98,29 @@ void parse_dl4j(std::string_view bytes, const TempFolder& folder) {
 
 }  // namespace
 
+bool is_small(const NetworkConfig& config) {
+  constexpr double most_values = 20'000;
+  const Graph graph(config);
+  auto values = static_cast<double>(config.input.elements());
+  for (const Layer& layer : graph.layers()) {
+    values += static_cast<double>(layer.output_shape.elements());
+    for (const ParameterSpec& spec : layer.parameters) {
+      values += static_cast<double>(spec.shape.elements());
+    }
+  }
+  return values <= most_values;
+}
+
+void run(MultiLayerNetwork network) {
+  const DataSet batch = random_data(network.config(), 2);
+  (void)network.output(batch.features);
+  try {
+    network.fit(batch);
+  } catch (const DivergenceError&) {
+    return;  // what wild weights should give
+  }
+}
+
 std::vector<std::string> parts_of(std::string_view bytes) {
   std::vector<std::string> parts;
   for (const auto part : std::views::split(bytes, part_separator)) {
@@ -170,13 +134,15 @@ std::string joined(const std::vector<std::string>& parts) {
 }
 
 std::span<const Parser> parsers() {
-  static constexpr std::array<Parser, 11> all{
+  static constexpr std::array<Parser, 13> all{
       {{"config", parse_config, config_seeds},
        {"safetensors", parse_safetensors, safetensors_seeds},
+       {"checkpoint", parse_checkpoint, checkpoint_seeds},
        {"npy", parse_npy, npy_seeds},
        {"idx", parse_idx, idx_seeds},
        {"image", parse_image, image_seeds},
        {"table", parse_table, table_seeds},
+       {"image_table", parse_image_table, image_table_seeds},
        {"onnx", parse_onnx, onnx_seeds},
        {"dl4j", parse_dl4j, dl4j_seeds},
        {"init", parse_init, init_seeds},

@@ -6,6 +6,7 @@
 
 #include <lamina/training.hpp>
 #include "tests/fuzz/parsers.hpp"
+#include "tests/support/tables.hpp"
 
 namespace lamina::test::fuzz {
 namespace {
@@ -27,11 +28,49 @@ ProposeOptions options_in(const std::string& line) {
   return options;
 }
 
-template <class Row>
-std::string table_of(const std::string& header, const Row& row) {
-  std::string table = header + "\n";
-  for (int n = 0; n < 28; ++n) table.append(row(n)).append("\n");
-  return table;
+/// Each is the words for `options_in`, and a file.
+std::vector<std::pair<std::string, std::string>> data_of_each_kind() {
+  constexpr Index rows = 28;
+  const std::string mixed = table_of("day,town,x,y,z", rows, [](Index n) {
+    return fmt::format("2024-02-{:02},t{},{},{},{}", n + 1, n % 7, n % 5 == 0 ? "NA" : "1.5", n % 2,
+                       n * n % 13);
+  });
+  const std::string notes = table_of("note;when;y", rows, [](Index n) {
+    return fmt::format("\"né {} 字 to w{}\";{}.3.2021 10:{:02};{}", n, n % 3, n + 1, n,
+                       n % 2 == 0 ? "yes" : "no");
+  });
+  const std::string series = table_of(
+      "id,a,y", rows, [](Index n) { return fmt::format("s{},{},{}", n / 3, n % 5, n / 3 % 2); });
+  const std::string months = table_of("month,v", rows, [](Index n) {
+    return fmt::format("{}-{:02},{}", 2020 + n / 12, n % 12 + 1, n * 7 % 11);
+  });
+  const std::string verse =
+      table_of("Ünë", rows, [](Index n) { return fmt::format("the {} cats sat on the mat", n); });
+  return {{"label y", mixed},
+          {"label y group town", mixed},
+          {"label z also y regression time day", mixed},
+          {"label y text note", notes},
+          {"label y sequence id", series},
+          {"label v forecast 2", months},
+          {"", verse}};
+}
+
+Config config_for(const std::string& words, const std::string& content, const TempFolder& folder) {
+  const char* name = words.empty() ? "input.txt" : "input.csv";
+  folder.write(name, content);
+  return propose(folder / name, options_in(words)).config;
+}
+
+/// The fewest weights that take the same data, so that most of a model's bytes are structure.
+NetworkConfig shrunk(const NetworkConfig& network) {
+  auto builder = NetworkConfig::builder().input(network.input);
+  if (const auto* ids = network.layers.front().config.get_if<Embedding>()) {
+    builder.layer(Embedding{.vocabulary = ids->vocabulary, .n_out = 1});
+    builder.layer(Conv1D{.n_out = ids->vocabulary, .kernel = 1});
+  } else if (network.input.rank() > 1) {
+    builder.layer(GlobalPool{});
+  }
+  return builder.layer(network.layers.back().config).build();
 }
 
 }  // namespace
@@ -41,46 +80,44 @@ void parse_init(std::string_view bytes, const TempFolder& folder) {
   // A table of 100 rows would start trials, which only slow the search.
   if (parts.size() != 2 || std::ranges::count_if(parts[1], [](char c) { return c < ' '; }) > 90)
     return;
-  const bool is_plain = parts[0].empty();
-  const std::string name = is_plain ? "input.txt" : "input.csv";
-  folder.write(name, parts[1]);
-  const ProposeOptions options = options_in(parts[0]);
-  if (options.forecast > 30) return;
-  const Config config = propose(folder / name, options).config;
+  if (options_in(parts[0]).forecast > 30) return;
+  const Config config = config_for(parts[0], parts[1], folder);
 
-  MultiLayerNetwork network(config.network, {.helpers = Helpers::cpu, .threads = 1});
+  MultiLayerNetwork network(config.network, one_thread);
   const auto batches = training_batches(network, config);
   batches->reset(0);
   for (DataSet batch; batches->next(batch);) continue;
-  if (is_plain) return;
-  (void)predict_files(network, {folder / name}, {.keeps_all = true}).to_csv();
+  if (parts[0].empty()) return;
+  (void)predict_files(network, {config.data.train->path}, {.keeps_all = true}).to_csv();
   std::istringstream stream(parts[1]);
   (void)predict_files(network, {"-"}, {.stream = &stream}).to_json();
 }
 
 Seeds init_seeds() {
-  const std::string mixed = table_of("day,town,x,y,z", [](int n) {
-    return fmt::format("2024-02-{:02},t{},{},{},{}", n + 1, n % 7, n % 5 == 0 ? "NA" : "1.5", n % 2,
-                       n * n % 13);
-  });
-  const std::string notes = table_of("note;when;y", [](int n) {
-    return fmt::format("\"né {} 字 to w{}\";{}.3.2021 10:{:02};{}", n, n % 3, n + 1, n,
-                       n % 2 == 0 ? "yes" : "no");
-  });
-  const std::string series =
-      table_of("id,a,y", [](int n) { return fmt::format("s{},{},{}", n / 3, n % 5, n / 3 % 2); });
-  const std::string months = table_of("month,v", [](int n) {
-    return fmt::format("{}-{:02},{}", 2020 + n / 12, n % 12 + 1, n * 7 % 11);
-  });
-  const std::string verse =
-      table_of("Ünë", [](int n) { return fmt::format("the {} cats sat on the mat", n); });
-  return {joined({"label y", mixed}),
-          joined({"label y group town", mixed}),
-          joined({"label z also y regression time day", mixed}),
-          joined({"label y text note", notes}),
-          joined({"label y sequence id", series}),
-          joined({"label v forecast 2", months}),
-          joined({"", verse})};
+  Seeds seeds;
+  for (const auto& [words, content] : data_of_each_kind())
+    seeds.push_back(joined({words, content}));
+  return seeds;
+}
+
+Seeds proposed_configs() {
+  const TempFolder folder;
+  Seeds seeds;
+  for (const auto& [words, content] : data_of_each_kind()) {
+    seeds.push_back(config_for(words, content, folder).to_json());
+  }
+  return seeds;
+}
+
+Seeds proposed_model_seeds() {
+  const TempFolder folder;
+  Seeds seeds;
+  for (const auto& [words, content] : data_of_each_kind()) {
+    Config config = config_for(words, content, folder);
+    config.network = shrunk(config.network);
+    seeds.push_back(model_with_input(config, content, folder));
+  }
+  return seeds;
 }
 
 }  // namespace lamina::test::fuzz

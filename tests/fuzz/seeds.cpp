@@ -2,7 +2,6 @@
 #include <tiff.h>
 
 #include <cstdint>
-#include <cstring>
 
 #include "converters/onnx/file.hpp"
 #include "tests/converters/foreign.hpp"
@@ -48,12 +47,6 @@ void save(const NetworkConfig& config, const std::filesystem::path& path) {
   MultiLayerNetwork network(config, {.threads = 1});
   network.fit(random_data(config, 2));
   network.save(path);
-}
-
-std::string model_in_parts(const std::string& file) {
-  std::uint64_t length = 0;
-  std::memcpy(&length, file.data(), sizeof length);
-  return file.substr(sizeof length).insert(length, part_separator);
 }
 
 std::string npy_of(const std::string& type, const char* is_fortran, std::size_t bytes) {
@@ -117,9 +110,10 @@ std::string zip_in_parts(dl4j::Saved& saved) {
 Seeds config_seeds() {
   Seeds seeds;
   for (const NetworkConfig& network : tiny_networks()) seeds.push_back(Config{network}.to_json());
-  for (const char* name : {"config_v1.json", "checkpoint_v1.json"}) {
+  for (const char* name : {"config_v1.json", "config_v1_tables.json", "checkpoint_v1.json"}) {
     seeds.push_back(read_file(source_path("tests/fixtures") / name));
   }
+  for (std::string& config : proposed_configs()) seeds.push_back(std::move(config));
   return seeds;
 }
 
@@ -131,6 +125,9 @@ Seeds safetensors_seeds() {
     seeds.push_back(model_in_parts(read_file(folder / "model")));
   }
   seeds.push_back(read_file(folder / "model"));
+  for (const Seeds& more : {proposed_model_seeds(), picture_model_seeds()}) {
+    seeds.insert(seeds.end(), more.begin(), more.end());
+  }
   return seeds;
 }
 
