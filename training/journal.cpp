@@ -22,14 +22,19 @@ double number_in(const Json& value) {
   return value.is_null() ? std::numeric_limits<double>::quiet_NaN() : value.get<double>();
 }
 
+/// Throws unless it is a count, where `get` would convert any number, even one out of range.
+Index step_in(const Json& value) {
+  return static_cast<Index>(value.get_ref<const Json::number_unsigned_t&>());
+}
+
 Measurement measurement_of(const Json& line) {
   if (!line.contains("evaluation")) {
     return {"train",
-            line.at("iteration").get<Index>(),
+            step_in(line.at("iteration")),
             {{"score", number_in(line.at("score"))},
              {"learning_rate", number_in(line.at("learning_rate"))}}};
   }
-  Measurement result{line.at("evaluation").get<std::string>(), line.at("iterations").get<Index>()};
+  Measurement result{line.at("evaluation").get<std::string>(), step_in(line.at("iterations"))};
   for (const auto& item : line.items()) {
     const std::string& key = item.key();
     if (key == "evaluation" || key == "epoch" || key == "iterations" || key == "examples" ||

@@ -287,6 +287,16 @@ TEST_CASE_METHOD(Runs, "weights that are not finite never become a checkpoint") 
   CHECK_THAT(read_file(*this / "run/report.html"), Contains("Failed: "));
 }
 
+TEST_CASE_METHOD(Runs, "a line of metrics whose step is no count is left out, with a warning") {
+  train("--out run");
+  std::string metrics = read_file(*this / "run/metrics.jsonl");
+  const std::string_view wild = R"({"iteration":-1e308,"":0,)";
+  REQUIRE(metrics.substr(0, wild.size()) == R"({"iteration":0,"epoch":0,)");
+  write("run/metrics.jsonl", metrics.replace(0, wild.size(), wild));
+  CHECK_THAT(train("--out run --resume --set training.epochs=3").err,
+             Contains("1 of its lines cannot be read"));
+}
+
 // The fixture was stopped inside its second epoch, after seven iterations.
 TEST_CASE_METHOD(Runs, "a checkpoint of version 1 resumes, and a later or damaged one is refused") {
   std::string bytes = read_file(source_path("tests/fixtures/checkpoint_v1.safetensors"));
