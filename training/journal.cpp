@@ -22,10 +22,8 @@ double number_in(const Json& value) {
   return value.is_null() ? std::numeric_limits<double>::quiet_NaN() : value.get<double>();
 }
 
-/// Throws unless it is a count, where `get` would convert any number, even one out of range.
-Index step_in(const Json& value) {
-  return static_cast<Index>(value.get_ref<const Json::number_unsigned_t&>());
-}
+/// Negative unless it is a count. `get` would convert any number, even one out of range.
+Index step_in(const Json& value) { return value.is_number_integer() ? value.get<Index>() : -1; }
 
 Measurement measurement_of(const Json& line) {
   if (!line.contains("evaluation")) {
@@ -54,7 +52,12 @@ void for_measurements(const std::filesystem::path& path, RunObserver& observer,
   Index damaged = 0;
   for (std::string text; std::getline(file, text);) {
     try {
-      visit(measurement_of(Json::parse(text)));
+      const Measurement measurement = measurement_of(Json::parse(text));
+      if (measurement.step < 0) {
+        ++damaged;
+      } else {
+        visit(measurement);
+      }
     } catch (const Json::exception&) {
       ++damaged;
     }

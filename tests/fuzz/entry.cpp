@@ -6,6 +6,7 @@
 #include <fstream>
 #include <stdexcept>
 
+#include <lamina/error.hpp>
 #include "tests/fuzz/edits.hpp"
 #include "tests/fuzz/parsers.hpp"
 
@@ -49,7 +50,11 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   static const Parser& parser = chosen_parser();
   static const lamina::test::TempFolder folder;
   const std::string_view bytes(reinterpret_cast<const char*>(data), size);
-  (void)lamina::test::input_error_of([&] { parser.parse(bytes, folder); });
+  try {
+    (void)lamina::test::input_error_of([&] { parser.parse(bytes, folder); });
+  } catch (const lamina::DivergenceError&) {
+    return 0;  // what wild weights should give
+  }
   return 0;
 }
 // NOLINTEND(readability-identifier-naming)

@@ -108,11 +108,7 @@ void parse_checkpoint(std::string_view bytes, const TempFolder& folder) {
   fs::remove_all(folder / "run");
   folder.write("run/metrics.jsonl", parts[2]);
   write_sealed(bytes, folder / "run/checkpoint.safetensors", folder);
-  try {
-    (void)train_in(folder / "run", 3);
-  } catch (const DivergenceError&) {
-    return;  // what wild weights should give
-  }
+  (void)train_in(folder / "run", 3);
 }
 
 Seeds checkpoint_seeds() {

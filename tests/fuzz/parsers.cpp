@@ -114,11 +114,7 @@ bool is_small(const NetworkConfig& config) {
 void run(MultiLayerNetwork network) {
   const DataSet batch = random_data(network.config(), 2);
   (void)network.output(batch.features);
-  try {
-    network.fit(batch);
-  } catch (const DivergenceError&) {
-    return;  // what wild weights should give
-  }
+  network.fit(batch);
 }
 
 std::vector<std::string> parts_of(std::string_view bytes) {

@@ -17,7 +17,8 @@ using Seeds = std::vector<std::string>;
 
 struct Parser {
   std::string_view name;
-  /// Reads the bytes, and uses what it read. Any failure but an InputError is a finding.
+  /// Reads the bytes, and uses what it read. Any failure but an InputError or a DivergenceError is
+  /// a finding.
   void (*parse)(std::string_view bytes, const TempFolder& folder);
   /// Valid inputs to start from.
   Seeds (*seeds)();

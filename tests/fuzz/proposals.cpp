@@ -104,7 +104,9 @@ Seeds proposed_configs() {
   const TempFolder folder;
   Seeds seeds;
   for (const auto& [words, content] : data_of_each_kind()) {
-    seeds.push_back(config_for(words, content, folder).to_json());
+    Config config = config_for(words, content, folder);
+    config.network = shrunk(config.network);
+    seeds.push_back(config.to_json());
   }
   return seeds;
 }

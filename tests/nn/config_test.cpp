@@ -34,6 +34,17 @@ TEST_CASE("the example networks are the same in JSON and in C++") {
   CHECK(from_file("conv_lrn") != from_file("conv_batchnorm"));
 }
 
+TEST_CASE("every example config describes a network") {
+  int count = 0;
+  for (const auto& file : std::filesystem::recursive_directory_iterator(source_path("examples"))) {
+    if (file.path().extension() != ".json") continue;
+    CAPTURE(file.path());
+    CHECK(Config::load(file.path()).network.layers.size() > 1);
+    ++count;
+  }
+  CHECK(count > 0);
+}
+
 TEST_CASE("a whole config survives the round trip") {
   const Config config = Config::from_json(
       config_with(R"({"type": "dropout", "name": "drop", "inputs": ["input"]})",
