@@ -53,6 +53,8 @@ void parse_image(std::string_view bytes, const TempFolder& /*folder*/) {
   Tensor pixels;
   transform.resize_batch(pixels, 1);
   transform.finish(transform.prepare(bytes, &facts), std::nullopt, pixels, 0);
+  // A few bytes may be millions of pixels, which would only slow the search.
+  if (facts.size.height * facts.size.width > 100'000) return;
   // A sound picture may be no mask.
   (void)input_error_of([&] {
     const MaskContent content = mask_content(bytes, std::nullopt);
