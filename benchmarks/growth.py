@@ -117,7 +117,7 @@ KINDS = (
     Kind("characters of plain text", plain_text, 300_000, "data.txt", ""),
     Kind("photos of 28x28", photos, 5_000, "photos", "photos --out out.csv"),
     Kind("photos in a table", image_table, 5_000, "data.csv --images photos --label a b"),
-    Kind("masks of 64x64", masks, 300, "photos --masks masks", "photos --out out"),
+    Kind("masks of 64x64", masks, 300, "photos --masks masks", "photos --out out/"),
 )
 
 
