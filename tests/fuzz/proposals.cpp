@@ -61,8 +61,11 @@ Config config_for(const std::string& words, const std::string& content, const Te
   return propose(folder / name, options_in(words)).config;
 }
 
-/// The fewest weights that take the same data, so that most of a model's bytes are structure.
-NetworkConfig shrunk(const NetworkConfig& network) {
+/// With the fewest weights that take the same data, so that most of a model's bytes are structure.
+Config small_config_for(const std::string& words, const std::string& content,
+                        const TempFolder& folder) {
+  Config config = config_for(words, content, folder);
+  const NetworkConfig& network = config.network;
   auto builder = NetworkConfig::builder().input(network.input);
   if (const auto* ids = network.layers.front().config.get_if<Embedding>()) {
     builder.layer(Embedding{.vocabulary = ids->vocabulary, .n_out = 1});
@@ -70,7 +73,8 @@ NetworkConfig shrunk(const NetworkConfig& network) {
   } else if (network.input.rank() > 1) {
     builder.layer(GlobalPool{});
   }
-  return builder.layer(network.layers.back().config).build();
+  config.network = builder.layer(network.layers.back().config).build();
+  return config;
 }
 
 }  // namespace
@@ -104,9 +108,7 @@ Seeds proposed_configs() {
   const TempFolder folder;
   Seeds seeds;
   for (const auto& [words, content] : data_of_each_kind()) {
-    Config config = config_for(words, content, folder);
-    config.network = shrunk(config.network);
-    seeds.push_back(config.to_json());
+    seeds.push_back(small_config_for(words, content, folder).to_json());
   }
   return seeds;
 }
@@ -115,9 +117,7 @@ Seeds proposed_model_seeds() {
   const TempFolder folder;
   Seeds seeds;
   for (const auto& [words, content] : data_of_each_kind()) {
-    Config config = config_for(words, content, folder);
-    config.network = shrunk(config.network);
-    seeds.push_back(model_with_input(config, content, folder));
+    seeds.push_back(model_with_input(small_config_for(words, content, folder), content, folder));
   }
   return seeds;
 }
