@@ -354,6 +354,8 @@ class CommandLine {
                      "Leave out Deeplearning4j's updater and other training settings");
     command.add_flag("--with-preprocessing", options.with_preprocessing,
                      "Put the normalisation of pixels and the label's scale into the ONNX graph");
+    command.add_flag("--mirrored", options.mirrored,
+                     "Write a model that takes the mean over each picture and its mirror image");
   }
 
   CLI::App app_{"Lamina trains neural networks that are described in JSON.", "lamina"};

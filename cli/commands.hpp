@@ -129,6 +129,7 @@ struct ConvertOptions : CommonOptions {
   std::string dtype;
   bool weights_only = false;
   bool with_preprocessing = false;
+  bool mirrored = false;
 };
 int convert(const ConvertOptions& options);
 

@@ -10,7 +10,8 @@ int convert(const ConvertOptions& options) {
                                       .task = options.task,
                                       .dtype = options.dtype,
                                       .weights_only = options.weights_only,
-                                      .with_preprocessing = options.with_preprocessing};
+                                      .with_preprocessing = options.with_preprocessing,
+                                      .mirrored = options.mirrored};
   if (!options.input.empty()) {
     request.input = blaming("--input", [&] { return parse_shape(options.input); });
   }

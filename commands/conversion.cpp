@@ -40,7 +40,12 @@ std::optional<Precision> storage_named(std::string_view name) {
 
 void check_ending(const Frontend& frontend, const ConversionRequest& request, Format format) {
   const std::filesystem::path ending = std::filesystem::path(request.out).extension();
-  const bool is_export = format == Format::model && request.dtype.empty();
+  if (request.mirrored && (format != Format::model || ending != ".safetensors")) {
+    throw InputError(
+        frontend.option("mirrored") +
+        " makes one .safetensors file of another; import or export in a step of its own");
+  }
+  const bool is_export = format == Format::model && request.dtype.empty() && !request.mirrored;
   if (ending == (is_export ? ".onnx" : ".safetensors")) return;
   const std::string with_dtype = " with " + frontend.option("dtype");
   const std::string wanted =
@@ -54,7 +59,7 @@ Conversion run_conversion(const Frontend& frontend, const ConversionRequest& req
   const Format format = format_of(request.in);
   check_ending(frontend, request, format);
   const std::optional<Precision> storage = storage_named(request.dtype);
-  if (request.with_preprocessing && (format != Format::model || storage)) {
+  if (request.with_preprocessing && (format != Format::model || storage || request.mirrored)) {
     throw InputError(frontend.option("with_preprocessing") +
                      " is for an export to ONNX; leave it out");
   }
@@ -64,6 +69,7 @@ Conversion run_conversion(const Frontend& frontend, const ConversionRequest& req
                                    frontend.option("input"), frontend.option("task"),
                                    frontend.option("weights_only")));
     }
+    if (request.mirrored) return mirror_model(request.in, request.out, storage);
     return storage ? convert_model(request.in, request.out, *storage)
                    : export_onnx(request.in, request.out,
                                  {.with_preprocessing = request.with_preprocessing});

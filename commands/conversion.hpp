@@ -26,6 +26,7 @@ struct ConversionRequest {
   std::string dtype{};
   bool weights_only = false;
   bool with_preprocessing = false;
+  bool mirrored = false;
 };
 
 struct ConversionResult {

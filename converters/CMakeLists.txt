@@ -57,6 +57,7 @@ lamina_library(converters COMPONENT
   dl4j/training.cpp
   draft.cpp
   fixed_layers.cpp
+  mirrored.cpp
   model_output.cpp
   padding.cpp
   preprocessing.cpp

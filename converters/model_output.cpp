@@ -9,18 +9,6 @@
 namespace lamina::converters {
 namespace {
 
-/// The position goes with the updater's state, because Adam's corrections assume that they match.
-void leave_training_out(Model& model, Findings& findings) {
-  if (!extract_updater_state(model.tensors).empty() || model.progress.iteration > 0) {
-    findings.notice(
-        "the updater's state and the count of iterations are left out, so training from this file "
-        "starts afresh from its weights");
-  }
-  model.progress = {};
-  model.last_batch.reset();
-  model.run.clear();
-}
-
 void narrow_to_float32(Model& model, Findings& findings) {
   if (model.network.dtype == DType::float32) return;
   findings.notice(
@@ -41,6 +29,26 @@ void cast_to_float32(NamedTensors& tensors) {
 
 }  // namespace
 
+// The position goes with the updater's state, because Adam's corrections assume that they match.
+void leave_training_out(Model& model, Findings& findings) {
+  if (!extract_updater_state(model.tensors).empty() || model.progress.iteration > 0) {
+    findings.notice(
+        "the updater's state and the count of iterations are left out, so training from this file "
+        "starts afresh from its weights");
+  }
+  model.progress = {};
+  model.last_batch.reset();
+  model.run.clear();
+}
+
+void require_another_file(const std::filesystem::path& from, const std::filesystem::path& to) {
+  if (std::error_code ignored; std::filesystem::equivalent(from, to, ignored)) {
+    throw InputError(fmt::format(
+        "{}: the result has less than the model, and would replace it; give it another name",
+        to.string()));
+  }
+}
+
 Conversion write_converted(Model model, const std::filesystem::path& path,
                            std::optional<Precision> stored_as, Findings& findings) {
   if (stored_as) {
@@ -58,11 +66,7 @@ namespace lamina {
 
 Conversion convert_model(const std::filesystem::path& from, const std::filesystem::path& to,
                          Precision stored_as) {
-  if (std::error_code ignored; std::filesystem::equivalent(from, to, ignored)) {
-    throw InputError(fmt::format(
-        "{}: the result has less than the model, and would replace it; give it another name",
-        to.string()));
-  }
+  converters::require_another_file(from, to);
   converters::Findings findings;
   return converters::write_converted(read_model(from), to, stored_as, findings);
 }

@@ -3,6 +3,7 @@ lamina_library(nn
   config/layer_json.cpp
   config/network_config.cpp
   config/overrides.cpp
+  model/branches.cpp
   model/class_balance.cpp
   model/copies.cpp
   model/data_fit.cpp

@@ -187,6 +187,7 @@ lamina_status lamina_convert(const char* in, const char* out, const char* option
       list_choice(object, "dtype", request.dtype, {"float32", "bfloat16", "float16"});
       object.optional("weights_only", request.weights_only);
       object.optional("with_preprocessing", request.with_preprocessing);
+      object.optional("mirrored", request.mirrored);
     });
     Call call(monitor, "converting");
     call.defer_cancellation();  // its warnings come once the file is written

@@ -5,11 +5,8 @@
 #include <algorithm>
 
 #include <lamina/error.hpp>
-#include <lamina/layers/add.hpp>
-#include <lamina/layers/dense.hpp>
-#include <lamina/layers/loss.hpp>
 #include <lamina/layers/output.hpp>
-#include <lamina/layers/scale.hpp>
+#include "nn/model/branches.hpp"
 #include "nn/model/copies.hpp"
 #include "nn/model/network_state.hpp"
 #include "nn/plan/graph.hpp"
@@ -17,57 +14,11 @@
 namespace lamina {
 namespace {
 
+constexpr const char* ending_prefix = "members.";
 constexpr const char* sum_name = "members.sum";
-constexpr const char* mean_name = "members.mean";
 constexpr const char* loss_name = "members.loss";
 
 std::string prefix_of(Index member) { return fmt::format("member{}.", member + 1); }
-
-Dense without_loss(const Output& output) {
-  return {.n_out = output.n_out,
-          .bias = output.bias,
-          .activation = Activation::identity,
-          .weight_init = output.weight_init,
-          .bias_init = output.bias_init,
-          .l1 = output.l1,
-          .l2 = output.l2,
-          .weight_decay = output.weight_decay};
-}
-
-LossLayer loss_alone(const Layer& layer) {
-  const auto& output = layer.settings<Output>();
-  return {.activation = layer.activation,
-          .loss = output.loss,
-          .delta = output.delta,
-          .label_smoothing = output.label_smoothing,
-          .class_weights = output.class_weights};
-}
-
-/// Returns the name of its last layer.
-std::string add_member(NetworkConfig& ensemble, const Graph& member, const std::string& prefix) {
-  const std::span<const Layer> layers = member.layers();
-  for (std::size_t i = 0; i < layers.size(); ++i) {
-    LayerEntry& entry = ensemble.layers.emplace_back(member.config().layers[i]);
-    entry.wiring.name = prefix + layers[i].name;
-    entry.wiring.inputs.clear();
-    for (const Index input : layers[i].inputs) {
-      entry.wiring.inputs.push_back(input == network_input ? "input" : prefix + layers[input].name);
-    }
-  }
-  ensemble.layers.back().config = without_loss(layers.back().settings<Output>());
-  return ensemble.layers.back().wiring.name;
-}
-
-NetworkConfig ensemble_config(const Graph& member, Index members) {
-  NetworkConfig ensemble = member.config();
-  ensemble.layers.clear();
-  std::vector<std::string> ends(members);
-  for (Index i = 0; i < members; ++i) ends[i] = add_member(ensemble, member, prefix_of(i));
-  if (members > 1) ensemble.layers.push_back({Add{}, {.name = sum_name, .inputs = ends}});
-  ensemble.layers.push_back({ScaleLayer{1 / static_cast<double>(members)}, {.name = mean_name}});
-  ensemble.layers.push_back({loss_alone(member.layers().back()), {.name = loss_name}});
-  return ensemble;
-}
 
 }  // namespace
 
@@ -85,17 +36,18 @@ void require_joinable(const NetworkConfig& member) {
 }
 
 Model ensemble_model(const MultiLayerNetwork& like, std::span<const NamedTensors> members) {
-  const Index count = std::ssize(members);
-  Model model{.network = ensemble_config(engine_of(like).graph(), count),
+  const Graph& member = engine_of(like).graph();
+  Model model{.network = member.config(),
               .class_names = like.class_names(),
               .preprocessing = like.preprocessing(),
               .task = like.task().kind()};
-  for (Index i = 0; i < count; ++i) {
+  model.network.layers.clear();
+  std::vector<std::string> ends;
+  for (Index i = 0; i < std::ssize(members); ++i) {
+    ends.push_back(add_branch(model.network, member, prefix_of(i)));
     for (const auto& [name, tensor] : members[i]) model.tensors[prefix_of(i) + name] = tensor;
   }
-  const Index outputs = like.task().channels();
-  const Tensor shares({outputs}, std::vector(outputs, 1 / static_cast<double>(count)));
-  model.tensors[fmt::format("{}.weight", mean_name)] = Tensor(shares, model.network.dtype);
+  end_with_mean(model, member, ends, ending_prefix);
   return model;
 }
 

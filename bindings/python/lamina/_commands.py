@@ -131,14 +131,16 @@ def convert(
     dtype: Literal["float32", "bfloat16", "float16"] | None = None,
     weights_only: bool = False,
     with_preprocessing: bool = False,
+    mirrored: bool = False,
 ) -> Result:
-    """ONNX or Deeplearning4j to a model; a model to ONNX, or with `dtype` to a smaller model."""
+    """ONNX or Deeplearning4j to a model; a model to ONNX, or to a smaller or `mirrored` one."""
     options = c_options(
         input=input,
         task=task,
         dtype=dtype,
         weights_only=weights_only,
         with_preprocessing=with_preprocessing,
+        mirrored=mirrored,
     )
     return Monitor().call(_library.convert, c_path(source), c_path(out), options).result()
 

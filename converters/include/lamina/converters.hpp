@@ -48,6 +48,10 @@ struct Conversion {
 /// matrices and filters, and so halves the file again. It loads as any other model does.
 Conversion convert_model(const std::filesystem::path& from, const std::filesystem::path& to,
                          Precision stored_as);
+/// Writes a model that takes the mean over each picture and its mirror image, at twice the work.
+/// It has no state of training. With `stored_as`, it is written as `convert_model` writes one.
+Conversion mirror_model(const std::filesystem::path& from, const std::filesystem::path& to,
+                        std::optional<Precision> stored_as = {});
 /// Its notices say what the graph leaves to its user.
 Conversion export_onnx(const std::filesystem::path& model, const std::filesystem::path& onnx,
                        const ExportOptions& options = {});

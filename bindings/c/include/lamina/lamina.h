@@ -301,8 +301,8 @@ lamina_status lamina_propose(const char* data, const char* out, const char* opti
 /** `config` may be a model too. Options: layers, workspace, weights, data, overrides. */
 lamina_status lamina_validate(const char* config, const char* options, lamina_monitor* monitor,
                               lamina_result** result);
-/** Once begun, it is not cancelled. Options: input, task, dtype, weights_only, with_preprocessing.
- */
+/** Once begun, it is not cancelled. Options: input, task, dtype, weights_only, with_preprocessing,
+ * mirrored. */
 lamina_status lamina_convert(const char* in, const char* out, const char* options,
                              lamina_monitor* monitor, lamina_result** result);
 lamina_status lamina_info(lamina_result** result);
