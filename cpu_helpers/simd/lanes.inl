@@ -72,7 +72,8 @@ HWY_INLINE void fetch_soon(const void* address) { __builtin_prefetch(address, 0,
 template <class T>
 HWY_INLINE void fetch_to_write(const T* address) {
 #if HWY_ARCH_X86_64
-  // The builtin would only read, since Highway's targets do not name this instruction.
+  // The builtin would only read, since Highway's targets do not name this instruction. The
+  // address is a register operand, which Clang takes too.
   asm volatile("prefetchw (%0)" : : "r"(address));
 #else
   __builtin_prefetch(address, 1);

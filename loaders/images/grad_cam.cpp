@@ -53,7 +53,7 @@ GradCam::Site site_in(const MultiLayerNetwork& model) {
   if (maps == nullptr) {
     throw InputError(
         "no layer of the model keeps the rows and columns of a picture, as Grad-CAM needs; give a "
-        "convolutional network or a vision transformer");
+        "convolutional network or a vision transformer, and not an ensemble or a mirrored model");
   }
   const Layer* attention = last_layer_where(
       graph, end, [](const Layer& layer) { return layer.built_in_type() == "attention"; });

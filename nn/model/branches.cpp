@@ -72,4 +72,12 @@ void end_with_mean(Model& whole, const Graph& branch, const std::vector<std::str
   whole.tensors[prefix + "mean.weight"] = Tensor(shares, whole.network.dtype);
 }
 
+bool is_mean_of_branches(const NetworkConfig& network) {
+  const std::vector<LayerEntry>& layers = network.layers;
+  const auto is_named = [&](std::size_t from_end, std::string_view ending) {
+    return layers[layers.size() - from_end].wiring.name.ends_with(ending);
+  };
+  return layers.size() > 3 && is_named(3, ".sum") && is_named(2, ".mean") && is_named(1, ".loss");
+}
+
 }  // namespace lamina

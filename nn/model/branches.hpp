@@ -22,4 +22,7 @@ std::string add_branch(NetworkConfig& whole, const Graph& branch, const std::str
 void end_with_mean(Model& whole, const Graph& branch, const std::vector<std::string>& ends,
                    const std::string& prefix);
 
+/// Whether it ends as `end_with_mean` ends a network of several branches.
+[[nodiscard]] bool is_mean_of_branches(const NetworkConfig& network);
+
 }  // namespace lamina

@@ -74,7 +74,8 @@ TEST_CASE("a mirrored classifier takes the mean of the logits of both views") {
 }
 
 TEST_CASE("a mirrored model turns an output picture back before it takes the mean") {
-  const NetworkConfig config = network_of({1, 4, 7}, {Conv2D{.n_out = 2, .kernel = 2}, LossLayer{.loss = Loss::mse}});
+  const NetworkConfig config =
+      network_of({1, 4, 7}, {Conv2D{.n_out = 2, .kernel = 2}, LossLayer{.loss = Loss::mse}});
   const MultiLayerNetwork plain(config, {Helpers::cpu});
   const TempFolder folder;
   const Tensor pictures = random_data(config, 2).features;
@@ -85,6 +86,15 @@ TEST_CASE("a mirrored model turns an output picture back before it takes the mea
   for (Index i = 0; i < actual.size(); ++i) {
     CHECK(actual.at(i) == Approx((one.at(i) + other.at(i)) / 2).margin(1e-12));
   }
+}
+
+TEST_CASE("a mirrored model is no backbone for a new head") {
+  const TempFolder folder;
+  (void)mirrored(classifier(), folder);
+  std::filesystem::create_directories(folder / "photos/a");
+  const Outcome outcome = folder.lamina("init photos --pretrained both.safetensors --out c.json");
+  CHECK(outcome.status == 2);
+  CHECK_THAT(outcome.err, Contains("give a plain model"));
 }
 
 TEST_CASE("a model that cannot be mirrored is refused, and nothing is written") {

@@ -71,6 +71,34 @@ TEST_CASE("Winograd's tiles agree with the reference, and give one result on any
             algorithms, [](const std::string& name) { return name.starts_with("Winograd"); }) >= 6);
 }
 
+TEST_CASE("kernel rows that fall on padding are left out without changing the result") {
+  Random random(7);
+  const auto between = [&](Index low, Index high) { return low + random.below(high - low + 1); };
+  for (int round = 0; round < 24; ++round) {
+    const Index groups = between(1, 2);
+    const Index rows = between(1, 4);
+    const Index dilation = between(1, 4);
+    const Conv2D layer{.n_out = groups * between(2, 20),
+                       .kernel = {rows, between(1, 3)},
+                       .stride = {between(1, 3), between(1, 2)},
+                       .padding = {rows * dilation / 2 + between(0, 3), between(0, 2)},
+                       .dilation = dilation,
+                       .groups = groups,
+                       .activation = round % 2 == 0 ? Activation::relu : Activation::tanh};
+    const NetworkConfig config =
+        network_of({groups * between(2, 20), between(2, 12), between(24, 30)}, {layer});
+    const DataSet batch = random_data(config, between(1, 5));
+    const NamedTensors expected = trace(*make_engine(config, reference_backend()), batch);
+    for (const Backend* backend : host_backends()) {
+      if (backend == &reference_backend()) continue;
+      INFO(label_of(*backend) << ": " << config.to_json());
+      const NamedTensors actual = trace(*make_engine(config, *backend, {.threads = 1}), batch);
+      CHECK_THAT(mismatch(actual, expected, 1e-11), Catch::Equals(""));
+      CHECK(trace(*make_engine(config, *backend, {.threads = 3}), batch) == actual);
+    }
+  }
+}
+
 TEST_CASE("one infinity reaches only the outputs whose windows hold it") {
   const Mode mode = GENERATE(Mode::inference, Mode::training);
   const double odd_value = GENERATE(std::nan(""), std::numeric_limits<double>::infinity());

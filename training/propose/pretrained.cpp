@@ -12,6 +12,7 @@
 #include "nn/config/input_kind.hpp"
 #include "nn/config/layer_json.hpp"
 #include "nn/config/overrides.hpp"
+#include "nn/model/branches.hpp"
 #include "nn/plan/graph.hpp"
 #include "nn/zoo/positions.hpp"
 #include "nn/zoo/published_config.hpp"
@@ -171,6 +172,11 @@ Pretrained::Pretrained(const ProposeOptions& options) : model_(model_to_fine_tun
   const auto body = graph.layers().first(graph.layers().size() - 1);
   if (std::ranges::all_of(body, [](const Layer& layer) { return layer.parameters.empty(); })) {
     throw InputError(path + ": it has no weights but its head's; do without a pretrained model");
+  }
+  if (is_mean_of_branches(model_.network)) {
+    throw InputError(path +
+                     ": it is an ensemble or a mirrored model, so a new head would see only "
+                     "its logits; give a plain model");
   }
 }
 
