@@ -44,6 +44,7 @@ class Upcoming {
 
   /// What a tile of that many steps fetches: along a long row, or else down a column of lines.
   [[nodiscard, gnu::noinline]] Walk take(Index steps) {
+    if (steps == 0) return {};  // outputs that see only padding
     Block& block = blocks_[next_];
     const std::intptr_t first = block.first + column_;
     const bool goes_down = std::min(block.rows, steps) * cache_line > block.bytes;

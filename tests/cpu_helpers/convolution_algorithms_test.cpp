@@ -8,6 +8,7 @@
 #include <catch2/catch.hpp>
 
 #include "core/random.hpp"
+#include "cpu_helpers/upcoming.hpp"
 #include "tests/support/networks.hpp"
 
 namespace lamina::test {
@@ -97,6 +98,15 @@ TEST_CASE("kernel rows that fall on padding are left out without changing the re
       CHECK(trace(*make_engine(config, *backend, {.threads = 3}), batch) == actual);
     }
   }
+}
+
+TEST_CASE("a tile with no depth fetches nothing, even if a fetch is owed") {
+  const std::vector<float> values(64);
+  cpu::Upcoming upcoming;
+  upcoming.add(values.data(), {1, 64, 64});
+  REQUIRE(upcoming.over(10)->is_due(10));
+  CHECK(upcoming.take(0).step == 0);
+  CHECK(upcoming.take(4).first == reinterpret_cast<std::intptr_t>(values.data()));
 }
 
 TEST_CASE("one infinity reaches only the outputs whose windows hold it") {
