@@ -24,7 +24,7 @@ void require_mirrorable(const Graph& graph) {
         "its input is {}, which has no left and right to mirror; give a model of pictures",
         to_string(graph.input())));
   }
-  if (!can_be_branch(graph.config())) {
+  if (!can_be_branch(graph)) {
     throw InputError(R"(to be mirrored, it must end with an "output" or a "loss" layer)");
   }
   for (const Layer& layer : graph.layers()) {
@@ -52,12 +52,11 @@ void add_mirrored_twin(Model& model) {
   NetworkConfig& both = model.network;
   both.layers.clear();
   both.frozen_through.clear();
-  const std::string own = ending_prefix;
   const std::string plain_end = add_branch(both, plain, "");
-  const std::string mirror = add_mirror(both, "input", plain.input(), own + "mirror");
+  const std::string mirror = add_mirror(both, "input", plain.input(), "views.mirror");
   std::string twin_end = add_branch(both, plain, twin_prefix, mirror);
   if (has_columns(plain.output())) {
-    twin_end = add_mirror(both, twin_end, plain.output(), own + "mirror_back");
+    twin_end = add_mirror(both, twin_end, plain.output(), "views.mirror_back");
   }
   for (auto& [name, tensor] : NamedTensors(model.tensors)) {
     model.tensors[twin_prefix + name] = std::move(tensor);

@@ -33,9 +33,8 @@ LossLayer loss_alone(const Layer& layer) {
 
 }  // namespace
 
-bool can_be_branch(const NetworkConfig& network) {
-  if (network.layers.empty()) return false;
-  const auto type = network.layers.back().config.type();
+bool can_be_branch(const Graph& graph) {
+  const auto type = graph.layers().back().config.type();
   return type == Output::type || type == LossLayer::type;
 }
 

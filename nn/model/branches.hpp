@@ -11,7 +11,7 @@
 namespace lamina {
 
 /// Whether its last layer is one that the mean can be put before.
-[[nodiscard]] bool can_be_branch(const NetworkConfig& network);
+[[nodiscard]] bool can_be_branch(const Graph& graph);
 
 /// Appends the branch's layers without their loss, under names that start with `prefix`, to read
 /// the layer `input`. Returns the name of the layer that gives its logits or numbers.
